@@ -1,0 +1,224 @@
+"""Simulate pull requests against the evidence rule and five simpler rules.
+
+Run `python -m benchmarks.evidence`; it prints the tables of docs/evidence.md.
+"""
+
+import argparse
+import random
+from collections import Counter
+from dataclasses import dataclass, field
+
+from goldgate.gate.evidence import Evidence, Ruling, recording_asks, weigh
+from goldgate.gate.statistics import Score, luck
+
+
+class Agent:
+    """Passes each case with a fixed probability, and counts its calls.
+
+    It has one right and one wrong answer to a case, so it often repeats itself by chance:
+    the hardest kind of flaky agent to tell from a deterministic one.
+    """
+
+    def __init__(self, rates, rng):
+        self.rates, self.rng, self.calls = rates, rng, 0
+
+    def ask(self, case, trials=1):
+        self.calls += trials
+        return [self.rng.random() < self.rates[case] for _ in range(trials)]
+
+    def results(self, case, trials):
+        return ["pass" if passed else "fail" for passed in self.ask(case, trials)]
+
+
+@dataclass
+class Verdict:
+    blocked: bool
+    named: set = field(default_factory=set)
+    inconclusive: bool = False
+    rounds: int = 0
+
+
+def repeats(answers):
+    return len(answers) > 1 and len(set(answers)) == 1
+
+
+def record(base, base_can_run):
+    """A baseline, as `goldgate run --baseline` records it."""
+    results = {case: [] for case in base.rates}
+    same = set()
+    while asks := recording_asks(results, base_can_run=base_can_run, repeats=same):
+        for case, trials in asks.items():
+            results[case] += base.results(case, trials)
+        same = {case for case, answers in results.items() if repeats(answers)}
+    return {case: [result == "pass" for result in trials] for case, trials in results.items()}
+
+
+def goldgate(stored, base, head):
+    """The product's rule, in rounds as the gate drives it. `base` is None if it cannot run."""
+    cases = {
+        case: Evidence(grades, [], [], False, repeats(grades)) for case, grades in stored.items()
+    }
+    rounds = 0
+    while not isinstance(step := weigh(cases, base_can_run=base is not None), Ruling):
+        rounds += 1
+        for ask in step:
+            case = cases[ask.case]
+            if ask.side == "head":
+                case.head += head.results(ask.case, ask.trials)
+                case.head_repeats = repeats(case.head)
+            else:
+                case.base += base.results(ask.case, ask.trials)
+                case.base_repeats = repeats([*case.stored, *(r == "pass" for r in case.base)])
+    named = {case for case, outcome in step.outcomes.items() if outcome == "regressed"}
+    return Verdict(bool(named) or step.broad_drop, named, bool(step.unsettled), rounds)
+
+
+def naming(cases):
+    named = set(cases)
+    return Verdict(bool(named), named)
+
+
+def plain_diff(stored, base, head):
+    return naming(case for case in stored if not head.ask(case)[0] and stored[case][0])
+
+
+def best_of_three(stored, base, head):
+    return naming(case for case in stored if sum(head.ask(case, 3)) < 2 <= sum(stored[case][:3]))
+
+
+def up_to_three_tries(stored, base, head):
+    return naming(
+        case
+        for case in stored
+        if not any(head.ask(case)[0] for _ in range(3)) and any(stored[case][:3])
+    )
+
+
+def five_point_threshold(stored, base, head):
+    lost = sum(stored[case][0] - head.ask(case)[0] for case in stored)
+    return Verdict(lost / len(stored) > 0.05)
+
+
+def repeated_fisher(stored, base, head):
+    """Fisher's test after every two trials of a suspect, and a stratified test of one pass."""
+    first = {case: head.ask(case) for case in stored}
+    verdict = naming(
+        case
+        for case in stored
+        if not first[case][0] and fisher_fires(case, list(stored[case]), base, head, len(stored))
+    )
+    verdict.blocked |= luck((Score.of(stored[c]), Score.of(first[c])) for c in stored) <= 0.005
+    return verdict
+
+
+def fisher_fires(case, before, base, head, size):
+    after = [False]
+    while len(after) < 24 and Score.of(before).rate - Score.of(after).rate >= 0.25:
+        after += head.ask(case, 2)
+        before += base.ask(case, 2) if base else []
+        if luck([(Score.of(before), Score.of(after))]) <= 0.05 / size:
+            return True
+    return False
+
+
+RULES = {
+    "goldgate": goldgate,
+    "repeated Fisher + stratified": repeated_fisher,
+    "plain diff": plain_diff,
+    "best of three": best_of_three,
+    "up to three tries": up_to_three_tries,
+    "5-point threshold": five_point_threshold,
+}
+
+
+def steady(size, rng):
+    flaky, failing = round(0.12 * size), round(0.08 * size)
+    rates = [rng.uniform(0.4, 0.95) for _ in range(flaky)] + [0.02] * failing
+    return rates + [0.995] * (size - len(rates))
+
+
+def rough(size, rng):
+    return [rng.betavariate(0.83, 0.37) for _ in range(size)]
+
+
+# Each suite: how its pass probabilities are drawn, and whether its base can be re-run.
+SUITES = {"steady": (steady, True), "rough": (rough, True), "steady, no re-run": (steady, False)}
+# Each change: how many cases above 0.99 it hits, their new rate, and a factor on all the others.
+CHANGES = {
+    "harmless": (0, 0.0, 1.0),
+    "one case to 0": (1, 0.0, 1.0),
+    "three cases to 0.5": (3, 0.5, 1.0),
+    "all lose 15%": (0, 0.0, 0.85),
+    "all to 0": (0, 0.0, 0.0),
+}
+
+
+def pull_request(rule, suite, change, size, rng):
+    """One fresh suite, baseline and change: the verdict, the cases hit, and the agent calls."""
+    (draw, base_can_run), (hits, new_rate, factor) = SUITES[suite], CHANGES[change]
+    while True:
+        rates = {f"case-{number}": rate for number, rate in enumerate(draw(size, rng))}
+        solid = [case for case, rate in rates.items() if rate > 0.99]
+        if len(solid) >= hits:
+            break
+    hit = set(rng.sample(solid, hits))
+    stored = record(Agent(rates, rng), base_can_run)
+    base = Agent(rates, rng)
+    head = Agent({case: new_rate if case in hit else r * factor for case, r in rates.items()}, rng)
+    verdict = RULES[rule](stored, base if base_can_run else None, head)
+    return verdict, hit, base.calls + head.calls
+
+
+def measure(rule, suite, change, size, count, seed):
+    """The mean of each figure over `count` pull requests."""
+    rng = random.Random(f"{seed} {suite} {change} {size}")
+    totals = Counter()
+    for _ in range(count):
+        verdict, hit, calls = pull_request(rule, suite, change, size, rng)
+        totals["not green"] += verdict.blocked or verdict.inconclusive
+        totals["blocked"] += verdict.blocked
+        totals["named"] += hit <= verdict.named
+        totals["passes"] += calls / size
+        totals["rounds"] += verdict.rounds
+    return {figure: total / count for figure, total in totals.items()}
+
+
+# Each column: its heading, the change, the figure and its format.
+COLUMNS = (
+    ("Harmless: not green", "harmless", "not green", ".2%"),
+    ("One case to 0: named", "one case to 0", "named", ".1%"),
+    ("Three to 0.5: blocked", "three cases to 0.5", "blocked", ".1%"),
+    ("All lose 15%: blocked", "all lose 15%", "blocked", ".1%"),
+    ("Harmless: passes", "harmless", "passes", ".2f"),
+    ("All to 0: passes", "all to 0", "passes", ".2f"),
+)
+
+
+def row(rule, suite, size, count, seed):
+    cells = {change: measure(rule, suite, change, size, count, seed) for change in CHANGES}
+    if rule == "5-point threshold":  # it names nothing, so a block has to do
+        cells["one case to 0"]["named"] = cells["one case to 0"]["blocked"]
+    figures = [format(cells[change][figure], style) for _, change, figure, style in COLUMNS]
+    rounds = cells["harmless"]["rounds"]
+    return [suite, rule, *figures, f"{rounds:.1f}" if rounds else ""]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--prs", type=int, default=2000, help="pull requests a cell")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--cases", type=int, nargs="+", default=[60, 20, 600])
+    parser.add_argument("--rules", nargs="+", choices=RULES, help="default: all at 60 cases")
+    options = parser.parse_args()
+    headings = ["Suite", "Rule", *(column[0] for column in COLUMNS), "Harmless: rounds"]
+    for size in options.cases:
+        print(f"\n{size} cases, {options.prs} pull requests a cell\n")
+        print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
+        for suite in SUITES:
+            for rule in options.rules or (RULES if size == 60 else ["goldgate"]):
+                cells = row(rule, suite, size, options.prs, options.seed)
+                print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

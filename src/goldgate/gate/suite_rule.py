@@ -1,0 +1,92 @@
+"""The evidence rule for a whole suite: a collapse, or a drop too shallow to see in any one case.
+
+Both tests read the first few trials of every case, never all that a case has: a suspect has more
+trials because it failed, and counting those would tilt the test.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from goldgate.gate.statistics import Score, luck
+from goldgate.gate.trials import Need, Trials
+
+# The trials that every case has at each sweep, with the luck above which the sweeps end there.
+# A sweep costs whole passes over the suite, so a harmless change should seldom earn the next.
+SWEEPS = (
+    (Need(1, 0), 0.15),
+    (Need(2, 0), 0.05),
+    (Need(3, 2), 0.03),
+    (Need(4, 4), 0.02),
+    (Need(6, 6), 0.0),
+)
+# The luck below which the suite has dropped. With CASE_BAR it keeps false blocks under 1%.
+SUITE_BAR = 0.001
+# The live base has to bear a drop out by itself, or drift since the recording would block.
+LIVE_BAR = 0.02
+# A collapse names cases on two trials each, so it has to be beyond doubt.
+COLLAPSE_BAR = 0.0001
+
+
+class Drop(NamedTuple):
+    """What a test over the suite found, or the trials that it needs of every case first."""
+
+    found: bool = False
+    need: Need | None = None
+    excused: bool = False  # worse than the stored baseline, but no worse than the live base
+
+
+def most_collapsed(pairs: Iterable[tuple[Score, Score]]) -> bool:
+    """Whether most of the cases that mostly passed before now mostly fail."""
+    fell = [now.rate < 0.5 for before, now in pairs if before.rate > 0.5 and now.trials]
+    return 2 * sum(fell) > len(fell)
+
+
+def find_collapse(cases: Collection[Trials], base_can_run: bool) -> Drop:
+    pairs = _against_baseline(cases, Need(1, 0))
+    if not most_collapsed(pairs) or luck(pairs) > COLLAPSE_BAR:
+        return Drop()
+    if not base_can_run:
+        return Drop(found=True)
+    return Drop(luck(_against_live(cases, Need(1, 1))) <= COLLAPSE_BAR, Need(1, 1))
+
+
+def find_broad_drop(cases: Collection[Trials], base_can_run: bool, tries: int) -> Drop:
+    below_baseline = False
+    for sweep, give_up in SWEEPS:
+        if any(_lacks(case, sweep, base_can_run, tries) for case in cases):
+            return Drop(need=sweep)
+        chance = luck(_against_baseline(cases, sweep))
+        if chance <= SUITE_BAR:
+            if not base_can_run or luck(_against_live(cases, sweep)) <= LIVE_BAR:
+                return Drop(found=True)
+            below_baseline = True
+        elif chance > give_up:
+            break
+    return Drop(excused=below_baseline)
+
+
+def need_of(case: Trials, sweep: Need) -> Need:
+    """With nothing stored, the live base has to keep pace with head."""
+    return sweep if case.stored.trials else Need(sweep.head, sweep.head)
+
+
+def _lacks(case: Trials, sweep: Need, base_can_run: bool, tries: int) -> bool:
+    head, live = need_of(case, sweep)
+    return bool(case.head.missing(head, tries) or (base_can_run and case.live.missing(live, tries)))
+
+
+def _against_baseline(cases: Iterable[Trials], sweep: Need) -> list[tuple[Score, Score]]:
+    return [
+        (case.pooled(need_of(case, sweep).live), Score.of(case.head.grades[: sweep.head]))
+        for case in cases
+    ]
+
+
+def _against_live(cases: Iterable[Trials], sweep: Need) -> list[tuple[Score, Score]]:
+    return [
+        (
+            Score.of(case.live.grades[: need_of(case, sweep).live]),
+            Score.of(case.head.grades[: sweep.head]),
+        )
+        for case in cases
+    ]
