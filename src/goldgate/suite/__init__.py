@@ -1,0 +1,1 @@
+"""Settings, cases and the other plain records that every layer shares."""

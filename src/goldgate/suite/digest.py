@@ -1,0 +1,12 @@
+"""Short, stable keys for plain data."""
+
+import hashlib
+
+import msgspec
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def digest(*parts: object) -> str:
+    """Sixteen hex digits that depend on the values, and not on the order of keys."""
+    return hashlib.sha256(_encode(parts)).hexdigest()[:16]

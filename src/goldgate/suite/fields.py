@@ -1,0 +1,65 @@
+"""Reading one value as people type it. Each reader raises ValueError with the cause."""
+
+import difflib
+import re
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError(f"expected text, not {_kind(value)}")
+    if not str(value).strip():
+        raise ValueError("is empty")
+    return str(value)
+
+
+def identifier(value: Any) -> str:
+    # A spreadsheet or pandas writes the id 7 as 7.0.
+    whole = isinstance(value, float) and value.is_integer()
+    return text(int(value) if whole else value).strip()
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    return tuple(text(item) for item in listed(value))
+
+
+def flag(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "false", "yes", "no", "1", "0"):
+        raise ValueError(f"expected true or false, not {value!r}")
+    return word in ("true", "yes", "1")
+
+
+def count(value: Any) -> int:
+    if not (number := re.fullmatch(r"\s*(\d+)(\.0+)?\s*", str(value))):
+        raise ValueError(f"expected a whole number from 0 up, not {value!r}")
+    return int(number[1])
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"expected an object, not {_kind(value)}")
+    return value
+
+
+def likely_meant(key: str, known: Collection[str]) -> str | None:
+    """The known key of which `key` looks like a misspelling."""
+    return _closest(key, tuple(known))
+
+
+@lru_cache(maxsize=256)
+def _closest(key: str, known: tuple[str, ...]) -> str | None:
+    spelt = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key.strip()).lower()
+    shuffled = [name for name in known if sorted(name) == sorted(spelt)]
+    return next(iter(shuffled or difflib.get_close_matches(spelt, known, 1, cutoff=0.8)), None)
+
+
+def _kind(value: Any) -> str:
+    kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+    return "null" if value is None else kinds.get(type(value), "a number")

@@ -1,0 +1,111 @@
+"""Reading the files that people write: one JSON object a line, or one array of them."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeVar
+
+from goldgate.suite import limits
+from goldgate.suite.errors import UsageError
+
+T = TypeVar("T")
+
+_CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
+_SEPARATOR = re.compile(r"\s*,?\s*")
+
+
+def decode(data: bytes, path: str) -> str:
+    """The text of a user's file, with Unix line ends."""
+    if len(data) > limits.FILE_BYTES:
+        raise UsageError(f"{path}: larger than {limits.FILE_BYTES // limits.MIB} MiB; split it")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}:{line}: not UTF-8; save the file as UTF-8") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if marker := _CONFLICT_MARKER.search(text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise UsageError(f"{path}:{line}: merge-conflict marker; finish the merge")
+    return text
+
+
+def read_records(data: bytes, path: str, build: Callable[[dict[str, Any], int], T]) -> list[T]:
+    """Call `build(object, line)` for each record. Its ValueErrors are all reported at once."""
+    text = decode(data, path)
+    sources = _array_items(text, path) if text.lstrip().startswith("[") else _lines(text)
+    records, problems = [], []
+    for line, source in sources:
+        try:
+            records.append(build(_parse(source), line))
+        except ValueError as error:
+            problems.append(f"{path}:{line}: {error}")
+    if problems:
+        raise UsageError("\n".join(problems))
+    return records
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    # Not splitlines(): it also splits at U+2028, which JSON allows inside a string.
+    for number, line in enumerate(text.split("\n"), 1):
+        # Joining files with `cat` leaves each one's BOM at the start of a line.
+        if source := line.lstrip("\ufeff").strip():
+            yield number, source
+
+
+def _array_items(text: str, path: str) -> Iterator[tuple[int, str]]:
+    decoder = json.JSONDecoder()
+    position, counted, line = text.index("[") + 1, 0, 1
+    while True:
+        gap = _SEPARATOR.match(text, position)
+        start = gap.end() if gap else position
+        line += text.count("\n", counted, start)
+        counted = start
+        if text.startswith("]", start):
+            if text[start + 1 :].strip():
+                raise UsageError(f"{path}:{line}: text follows the array; write one object a line")
+            return
+        try:
+            _, position = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise UsageError(f"{path}:{error.lineno}: {_not_json(error)}") from None
+        except RecursionError:
+            raise UsageError(f"{path}:{line}: {_TOO_DEEP}") from None
+        yield line, text[start:position]
+
+
+def _parse(source: str) -> dict[str, Any]:
+    if len(source) > limits.CASE_CHARACTERS:
+        raise ValueError(f"longer than {limits.CASE_CHARACTERS:,} characters")
+    try:
+        value = _decoder.decode(source)
+    except json.JSONDecodeError as error:
+        raise ValueError(_not_json(error)) from None
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    if not isinstance(value, dict):
+        raise ValueError("expected a JSON object")
+    if limits.too_deep(value):
+        raise ValueError(_TOO_DEEP)
+    return value
+
+
+def _not_json(error: json.JSONDecodeError) -> str:
+    return f"not valid JSON: {error.msg} (column {error.colno})"
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f'the key "{key}" appears twice')
+        found[key] = value
+    return found
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"not valid JSON: {name}")
+
+
+_TOO_DEEP = f"nested more than {limits.NESTING} levels deep"
+_decoder = json.JSONDecoder(object_pairs_hook=_without_duplicates, parse_constant=_refuse_constant)
