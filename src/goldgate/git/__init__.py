@@ -1,0 +1,1 @@
+"""Everything that goldgate asks of git."""

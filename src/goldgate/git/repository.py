@@ -1,0 +1,165 @@
+"""The user's repository. It is only read: new objects go to a scratch store laid over it."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Self
+
+from goldgate.git.command import Git, GitError
+from goldgate.git.remote import TRANSFER_SECONDS, Remote
+from goldgate.git.tree import SUBMODULE, Tree
+from goldgate.suite.errors import ServiceDown, UsageError
+
+_LEAVE_NO_TRACE = [
+    ("core.splitIndex", "false"),
+    ("core.fsmonitor", "false"),
+    ("core.hooksPath", "/dev/null"),
+    ("core.safecrlf", "false"),
+]
+
+
+class Repository:
+    """A context manager. Leaving it removes `scratch`, and every checkout with it."""
+
+    def __init__(self, folder: Path, token: str | None = None) -> None:
+        places = ("--git-path", "objects", "--git-path", "index", "--git-path", "shallow")
+        try:
+            found = Git(folder).line(
+                "rev-parse", "--show-object-format", "--path-format=absolute", "--show-toplevel",
+                *places,
+            )  # fmt: skip
+        except GitError as error:
+            raise UsageError(f"run goldgate inside a git repository ({error})") from None
+        self.object_format, *paths = found.split("\n")
+        self.root, objects, self._index, self._shallow = map(Path, paths)
+        self.scratch = Path(tempfile.mkdtemp(prefix="goldgate-")).resolve()
+        self._overlay = self.scratch / "overlay.git"
+        self._objects = self._overlay / "objects"
+        _borrow_objects(self._objects, objects)
+        self._token = token
+        self._git = Git(self.root, _LEAVE_NO_TRACE, GIT_OBJECT_DIRECTORY=str(self._objects))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._git.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def origin(self) -> Remote | None:
+        try:
+            url = self._git.line("remote", "get-url", "origin")
+        except GitError:
+            return None
+        return Remote(url if ":" in url else str(self.root / url), self._token)
+
+    def commit(self, ref: str) -> str | None:
+        """The commit that a name stands for, if this clone has it."""
+        try:
+            return self._git.line("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        except GitError:
+            return None
+
+    def parents(self, sha: str) -> list[str]:
+        # Read from the object, since in a shallow clone git hides a commit's parents.
+        return self._headers(sha, "parent")
+
+    def tree(self, ref: str) -> Tree:
+        sha = self._require(ref)
+        return Tree(self._git, self._headers(sha, "tree")[0], sha)
+
+    def work_tree(self) -> Tree:
+        """The files on disk, with uncommitted and untracked work, less what git ignores."""
+        if not self.commit("HEAD"):
+            raise UsageError("the repository has no commit yet; make one first")
+        head = self.tree("HEAD")
+        index = {"GIT_INDEX_FILE": str(self.scratch / "index")}
+        if self._index.exists():
+            shutil.copy2(self._index, index["GIT_INDEX_FILE"])
+        self._git.run("add", "--all", "--ignore-errors", env=index, allow=(0, 1))
+        tree_id = self._git.line("write-tree", env=index)
+        return head if tree_id == head.id else Tree(self._git, tree_id, head.sha, dirty=True)
+
+    def untracked(self) -> list[str]:
+        """What a checkout of HEAD would lack, ignored files too. Folders end in a slash."""
+        return self._git.names("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+
+    def merge_base(self, ref: str, other: str = "HEAD") -> str:
+        sha = self._require(ref)
+        try:
+            return self._git.line("merge-base", sha, other)
+        except GitError:
+            raise UsageError(
+                f"{ref} and {other} share no commit here; "
+                "if the clone is shallow, run `git fetch --unshallow`"
+            ) from None
+
+    def fetch(self, *shas: str) -> None:
+        """Make these commits readable. The clone itself gains nothing and keeps its depth."""
+        if missing := [sha for sha in shas if not self.commit(sha)]:
+            self._fetch("--depth=1", *missing)
+
+    def fetch_merge_base(self, *refs: str) -> str:
+        """The merge base of two commits or refs of origin, however shallow this clone is."""
+        names = [f"refs/wanted/{number}" for number in range(len(refs))]
+        wanted = [f"+{ref}:{name}" for ref, name in zip(refs, names, strict=True)]
+        for depth in (64, 1024, 2**31 - 1):
+            git = self._fetch(f"--depth={depth}", *wanted)
+            if found := git.run("merge-base", *names, allow=(0, 1)):
+                return found.decode().strip()
+        raise UsageError(f"{' and '.join(refs)} share no commit")
+
+    def checkout(self, tree: Tree) -> Path:
+        """A scratch folder with the tree's files, in which `git rev-parse HEAD` works."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch)) / (self.root.name or "repository")
+        folder.mkdir()
+        Git(folder, GIT_DIR=str(folder / ".git")).run(*self._init())
+        _borrow_objects(folder / ".git/objects", self._objects)
+        for name in ("HEAD", "shallow"):
+            (folder / ".git" / name).write_text(f"{tree.sha}\n")
+        self._write(tree, folder, folder / ".git/index")
+        return folder
+
+    def _write(self, tree: Tree, folder: Path, index: Path) -> None:
+        tree.write_to(folder, index)
+        for path, entry in tree.files.items():
+            if entry.mode == SUBMODULE and (self.root / path / ".git").exists():
+                with Repository(self.root / path, self._token) as module:
+                    module.fetch(entry.blob)
+                    module._write(module.tree(entry.blob), folder / path, module.scratch / "index")
+
+    def _fetch(self, depth: str, *wanted: str) -> Git:
+        origin = self.origin()
+        if origin is None:
+            raise ServiceDown(f"cannot fetch {wanted[0]}: the clone has no remote named origin")
+        git = origin.git(self._overlay)
+        if not (self._overlay / "HEAD").exists():
+            git.run(*self._init(), "--bare")
+            if self._shallow.exists():
+                shutil.copy(self._shallow, self._overlay / "shallow")
+        try:
+            git.run("fetch", "-q", "--no-tags", depth, "--", origin.url, *wanted,
+                    timeout=TRANSFER_SECONDS)  # fmt: skip
+        except GitError as error:
+            raise ServiceDown(
+                f"cannot fetch {wanted[0]} from origin ({error}); "
+                "the job needs `contents: read`, or `fetch-depth: 2` on its checkout"
+            ) from None
+        return git
+
+    def _init(self) -> tuple[str, ...]:
+        return ("init", "-q", "--template=", f"--object-format={self.object_format}")
+
+    def _require(self, ref: str) -> str:
+        if sha := self.commit(ref):
+            return sha
+        raise UsageError(f"no commit is named {ref!r} here; check the name, or `git fetch` it")
+
+    def _headers(self, sha: str, name: str) -> list[str]:
+        header = self._git.read(sha).partition(b"\n\n")[0].decode(errors="replace")
+        return [row.split()[1] for row in header.split("\n") if row.startswith(f"{name} ")]
+
+
+def _borrow_objects(objects: Path, lender: Path) -> None:
+    (objects / "info").mkdir(parents=True, exist_ok=True)
+    (objects / "info/alternates").write_bytes(bytes(lender) + b"\n")

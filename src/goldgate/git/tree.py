@@ -1,0 +1,99 @@
+"""The files of one revision."""
+
+import os
+import posixpath
+import tempfile
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from goldgate.git.command import Git
+
+FILE, SYMLINK, SUBMODULE = "100644", "120000", "160000"
+_MOST_LINKS = 16
+
+
+class Entry(NamedTuple):
+    mode: str
+    blob: str  # for a submodule, its commit
+
+
+class Tree:
+    """`sha` is the commit; where `dirty`, the files differ from that commit's."""
+
+    def __init__(self, git: Git, tree_id: str, sha: str, dirty: bool = False) -> None:
+        self._git, self.id, self.sha, self.dirty = git, tree_id, sha, dirty
+
+    @cached_property
+    def files(self) -> dict[str, Entry]:
+        files = {}
+        for row in self._git.names("ls-tree", "-r", "-z", self.id):
+            details, _, path = row.partition("\t")
+            mode, _, blob = details.split(" ")
+            files[path] = Entry(mode, blob)
+        return files
+
+    def resolve(self, path: str) -> str | None:
+        """The file that a path leads to through symlinks, or None if it is not in the tree."""
+        for _ in range(_MOST_LINKS):
+            link, rest = path, ""
+            while link and link not in self.files:
+                link, _, name = link.rpartition("/")
+                rest = f"/{name}{rest}"
+            if not link or self.files[link].mode != SYMLINK:
+                return None if rest or not link else link
+            target = os.fsdecode(self.blob(link))
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(link), target) + rest)
+        return None
+
+    def read(self, path: str) -> bytes | None:
+        """A file's bytes, through symlinks. None for a missing file or a submodule."""
+        found = self.resolve(path)
+        return None if found is None or self.files[found].mode == SUBMODULE else self.blob(found)
+
+    def blob(self, path: str) -> bytes:
+        """The bytes of the entry itself: for a symlink, its target."""
+        return self._git.read(self.files[path].blob)
+
+    def changed_paths(self, other: "Tree") -> list[str]:
+        """Paths that differ. A renamed file appears under both names."""
+        return self._diff(other, "--no-renames", "--name-only")
+
+    def renames(self, newer: "Tree") -> dict[str, str]:
+        """Old path to new path."""
+        row = self._diff(newer, "--find-renames", "--diff-filter=R", "--name-status")
+        return dict(zip(row[1::3], row[2::3], strict=True))
+
+    def grep(self, pattern: str, *pathspecs: str) -> list[str]:
+        """Text files that match an extended regular expression, ignoring case."""
+        options = ("-l", "-z", "-I", "-i", "-E", "--no-color", "--no-recurse-submodules")
+        found = self._git.names(
+            "grep", *options, "-e", pattern, self.id, "--", *pathspecs, allow=(0, 1)
+        )
+        return [name.partition(":")[2] for name in found]
+
+    def edited(self, edits: Mapping[str, bytes | Entry | None]) -> "Tree":
+        """This tree with files replaced, added or (None) deleted."""
+        rows = []
+        for path, edit in edits.items():
+            if isinstance(edit, bytes):
+                blob = self._git.run("hash-object", "-w", "--stdin", stdin=edit).decode().strip()
+                edit = Entry(self.files[path].mode if path in self.files else FILE, blob)
+            mode, blob = edit or ("0", "0" * len(self.id))
+            rows.append(os.fsencode(f"{mode} {blob}\t{path}\0"))
+        with tempfile.TemporaryDirectory(prefix="goldgate-") as folder:
+            index = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self._git.run("read-tree", self.id, env=index)
+            self._git.run("update-index", "-z", "--index-info", stdin=b"".join(rows), env=index)
+            return Tree(self._git, self._git.line("write-tree", env=index), self.sha, dirty=True)
+
+    def write_to(self, folder: Path, index: Path) -> None:
+        env = {"GIT_INDEX_FILE": str(index)}
+        self._git.run("read-tree", self.id, env=env)
+        self._git.run("checkout-index", "--all", f"--prefix={folder}/", env=env)
+
+    def _diff(self, other: "Tree", *options: str) -> list[str]:
+        return self._git.names(
+            "diff-tree", "-r", "-z", "--ignore-submodules=none", *options, self.id, other.id
+        )
