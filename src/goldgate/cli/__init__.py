@@ -1,0 +1,1 @@
+"""The command line: thin commands, which import what they need when they run."""

@@ -1,0 +1,62 @@
+"""The `goldgate` command: finds a subcommand, and turns its errors into an exit status."""
+
+import importlib
+import signal
+import traceback
+from typing import Any
+
+import click
+
+from goldgate.suite.errors import GoldgateError
+
+# Each is the attribute `command` of the module of that name in this package.
+COMMANDS = (
+    "demo", "init", "plan", "check", "run", "action", "history", "show", "report", "prune",
+    "judge", "review", "import", "compare", "mutate",
+)  # fmt: skip
+
+
+class Goldgate(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = importlib.import_module(f"goldgate.cli.{module}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # As an exception, SIGTERM unwinds like Ctrl-C: children end and scratch folders go.
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except GoldgateError as error:
+            _fail(ctx, str(error), error.exit_status)
+        except KeyboardInterrupt:
+            _fail(ctx, "interrupted; the answers so far are kept", GoldgateError.exit_status)
+        except Exception:
+            # Python's own status for a crash is 1, which here would read as "blocked".
+            _fail(ctx, f"a bug in goldgate:\n{traceback.format_exc()}", GoldgateError.exit_status)
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+
+def _fail(ctx: click.Context, message: str, status: int) -> None:
+    from goldgate.report.plain import plain
+
+    for line in message.split("\n"):
+        click.echo(f"error: {plain(line)}", err=True)
+    ctx.exit(status)
+
+
+@click.group(cls=Goldgate, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="goldgate")
+def cli() -> None:
+    """Did this change make the AI agent worse?
+
+    Exit status: 0 pass, 1 blocked, 2 bad usage, settings or cases, 3 inconclusive.
+    """

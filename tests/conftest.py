@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.project import Project
+
+NOWHERE = "http://127.0.0.1:9"
+FOREIGN = ("GITHUB_", "GH_", "INPUT_", "ANTHROPIC_", "OPENAI_", "LANGFUSE_", "AGENT_", "GIT_CONFIG")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch):
+    """No test sees the developer's keys or git settings, or can reach a real service."""
+    for name in list(os.environ):
+        if name.startswith(FOREIGN):
+            monkeypatch.delenv(name)
+    for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "LANGFUSE_BASE_URL", "GITHUB_API_URL"):
+        monkeypatch.setenv(name, NOWHERE)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("goldgate.throttle.FIRST_WAIT", 0.005)
+    monkeypatch.setattr("goldgate.throttle.PATIENCE", 0.3)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty git repository on `main`, as the current directory."""
+    project = Project(tmp_path / "project")
+    monkeypatch.chdir(project.root)
+    return project
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Third-party payloads and answers, which are kept outside the repository."""
+    beside = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("GOLDGATE_TEST_DATA", beside))
+    if not folder.is_dir():
+        pytest.skip("no third-party test data; set GOLDGATE_TEST_DATA")
+    return folder
