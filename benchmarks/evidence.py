@@ -141,8 +141,14 @@ def rough(size, rng):
     return [rng.betavariate(0.83, 0.37) for _ in range(size)]
 
 
-# Each suite: how its pass probabilities are drawn, and whether its base can be re-run.
-SUITES = {"steady": (steady, True), "rough": (rough, True), "steady, no re-run": (steady, False)}
+# Each suite: how its pass probabilities are drawn, whether its base can be re-run, and whether a
+# baseline was recorded.
+SUITES = {
+    "steady": (steady, True, True),
+    "rough": (rough, True, True),
+    "steady, no re-run": (steady, False, True),
+    "steady, nothing stored": (steady, True, False),
+}
 # Each change: how many cases above 0.99 it hits, their new rate, and a factor on all the others.
 CHANGES = {
     "harmless": (0, 0.0, 1.0),
@@ -155,14 +161,14 @@ CHANGES = {
 
 def pull_request(rule, suite, change, size, rng):
     """One fresh suite, baseline and change: the verdict, the cases hit, and the agent calls."""
-    (draw, base_can_run), (hits, new_rate, factor) = SUITES[suite], CHANGES[change]
+    (draw, base_can_run, recorded), (hits, new_rate, factor) = SUITES[suite], CHANGES[change]
     while True:
         rates = {f"case-{number}": rate for number, rate in enumerate(draw(size, rng))}
         solid = [case for case, rate in rates.items() if rate > 0.99]
         if len(solid) >= hits:
             break
     hit = set(rng.sample(solid, hits))
-    stored = record(Agent(rates, rng), base_can_run)
+    stored = record(Agent(rates, rng), base_can_run) if recorded else dict.fromkeys(rates, ())
     base = Agent(rates, rng)
     head = Agent({case: new_rate if case in hit else r * factor for case, r in rates.items()}, rng)
     verdict = RULES[rule](stored, base if base_can_run else None, head)
@@ -190,7 +196,8 @@ COLUMNS = (
     ("Three to 0.5: blocked", "three cases to 0.5", "blocked", ".1%"),
     ("All lose 15%: blocked", "all lose 15%", "blocked", ".1%"),
     ("Harmless: passes", "harmless", "passes", ".2f"),
-    ("All to 0: passes", "all to 0", "passes", ".2f"),
+    ("All lose 15%: passes", "all lose 15%", "passes", ".1f"),
+    ("All to 0: passes", "all to 0", "passes", ".1f"),
 )
 
 
@@ -208,14 +215,14 @@ def main():
     parser.add_argument("--prs", type=int, default=2000, help="pull requests a cell")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cases", type=int, nargs="+", default=[60, 20, 600])
-    parser.add_argument("--rules", nargs="+", choices=RULES, help="default: all at 60 cases")
+    parser.add_argument("--alone", action="store_true", help="leave out the simpler rules")
     options = parser.parse_args()
     headings = ["Suite", "Rule", *(column[0] for column in COLUMNS), "Harmless: rounds"]
     for size in options.cases:
         print(f"\n{size} cases, {options.prs} pull requests a cell\n")
         print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
-        for suite in SUITES:
-            for rule in options.rules or (RULES if size == 60 else ["goldgate"]):
+        for suite, (_, _, recorded) in SUITES.items():
+            for rule in RULES if recorded and size == 60 and not options.alone else ["goldgate"]:
                 cells = row(rule, suite, size, options.prs, options.seed)
                 print("|", " | ".join(cells), "|", flush=True)
 

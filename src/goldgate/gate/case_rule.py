@@ -14,9 +14,11 @@ LOOKS = (Need(4, 3), Need(8, 6), Need(14, 12), Need(22, 20), Need(32, 30))
 # cannot raise a false alarm, so they take no share.
 CASE_BAR = 0.01
 # A suspect is followed while its rates, should they hold to the last look, would get this far.
-PROMISING = 0.01
+PROMISING = 0.004
 # A case has to pass this often on the base to have something to lose.
 MOSTLY = 0.5
+# How far both sides must fall below the stored rate to be called drifted, and not just flaky.
+DRIFT = 0.75
 # Three passes after three failures are rarely luck, and `fixed` decides no verdict.
 FIXED_TRIALS = 3
 # Failures in a row after which a baseline too thin for the test is not worth more trials.
@@ -53,7 +55,7 @@ def examine(case: Trials, setting: Setting) -> Finding:
     if not case.base.trials:
         return _without_base(case, "failing")
     if case.yardstick.rate >= MOSTLY and head.rate < case.yardstick.rate:
-        if setting.collapsed:
+        if setting.collapsed and (case.live.score.passed or not setting.base_can_run):
             return _in_collapse(case)
         if finding := _suspect(case, setting):
             return finding
@@ -62,7 +64,7 @@ def examine(case: Trials, setting: Setting) -> Finding:
 
 def _passing(case: Trials, setting: Setting) -> Finding:
     if case.base.passed == case.base.trials:
-        return Finding("passing")
+        return Finding("flaky" if case.head.crashes else "passing")
     if case.base.passed:
         return Finding("flaky")
     trials = FIXED_TRIALS - 1 if setting.deterministic else FIXED_TRIALS
@@ -114,7 +116,9 @@ def _suspect(case: Trials, setting: Setting) -> Finding | None:
         if setting.deterministic and not head.passed:
             return Finding("regressed")
     if look and _promising(base, head, setting):
-        return Finding("flaky", look, unsettled="looks worse, but too few trials could be graded")
+        # A case that is known to fail now and then gets a second try before a whole look.
+        need = Need(head=2) if head.trials == 1 and base.passed < base.trials else look
+        return Finding("flaky", need, unsettled="looks worse, but too few trials could be graded")
     if head.passed or base.passed < base.trials:
         return None
     # It always passed and now always fails, but the stored trials are too few to prove it.
@@ -136,12 +140,13 @@ def _cleared(case: Trials) -> Finding:
     if head.rate >= MOSTLY or live.passed == live.trials:
         return Finding(outcome)
     if not stored.trials:
-        return Finding(outcome, excused=True)
+        # One unlucky trial of the base must not clear a broken case.
+        return Finding(outcome, Need(live=2), excused=True)
     if stored.rate - head.rate < MOSTLY:
         return Finding(outcome)
     # By the stored trials alone this case would be a suspect, so one live failure is too little.
     need = Need(live=LOOKS[0].live)
     if live.trials < need.live:
         return Finding(outcome, need, unsettled="the base could not be graded")
-    drifted = stored.rate - max(live.rate, head.rate) > 0.75
+    drifted = stored.rate - max(live.rate, head.rate) > DRIFT
     return Finding("drifted" if drifted else outcome, excused=True)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal
 
-from goldgate.gate.case_rule import Finding, Setting, examine
+from goldgate.gate.case_rule import LOOKS, Finding, Setting, examine
 from goldgate.gate.statistics import Score
 from goldgate.gate.suite_rule import find_broad_drop, find_collapse, most_collapsed, need_of
 from goldgate.gate.trials import Evidence, Need, Result, Side, Trials
@@ -17,6 +17,8 @@ __all__ = ["Ask", "Evidence", "Result", "Ruling", "is_outage", "recording_asks",
 TRIES, TRIES_WHEN_RETRIES_HELP = 3, 10
 # When this share of the cases crashes, the server is more likely down than the change at fault.
 NEARLY_ALL = 0.8
+# More intermittent suspects than this wait for the suite-wide test, which is cheaper for so many.
+CROWD = 4
 # Cases that the live base must pass before its failures excuse head's, and the tries for each.
 CONTROLS, CONTROL_TRIES = 5, 2
 # Trials that a baseline records. A base that cannot be re-run has only these to speak for it.
@@ -40,15 +42,17 @@ class Ruling:
 
 
 def weigh(cases: Mapping[str, Evidence], *, base_can_run: bool) -> list[Ask] | Ruling:
-    """The next round of trials, or the ruling once no more are needed."""
+    """The next round of trials, or the ruling once no more are needed.
+
+    Each step below waits until the one before it has all the trials that it can get.
+    """
     suite = {name: Trials(evidence) for name, evidence in cases.items()}
     tries = _tries(suite.values())
 
     def asks_for(needs: Mapping[str, Need]) -> list[Ask]:
         return _asks(suite, needs, base_can_run, tries)
 
-    first = {name: Need(1, 0 if case.stored.trials else 1) for name, case in suite.items()}
-    if asks := asks_for(first):
+    if asks := asks_for({name: need_of(case, Need(head=1)) for name, case in suite.items()}):
         return asks
     collapse = find_collapse(suite.values(), base_can_run)
     if collapse.need and (asks := asks_for(dict.fromkeys(suite, collapse.need))):
@@ -56,14 +60,20 @@ def weigh(cases: Mapping[str, Evidence], *, base_can_run: bool) -> list[Ask] | R
 
     setting = _setting(suite.values(), base_can_run, tries, collapse.found)
     findings = {name: examine(case, setting) for name, case in suite.items()}
-    if asks := asks_for({name: finding.need for name, finding in findings.items()}):
+    needs = {name: finding.need for name, finding in findings.items()}
+    crowd = _crowd(suite, findings)
+    if asks := asks_for({name: need for name, need in needs.items() if name not in crowd}):
         return asks
 
     # Named cases are left out, so that a broad drop is news beyond them.
     rest = {name: case for name, case in suite.items() if findings[name].outcome != "regressed"}
     drop = collapse if collapse.found else find_broad_drop(rest.values(), base_can_run, tries)
-    if drop.need and not drop.found:
+    if drop.found:
+        findings |= dict.fromkeys(crowd, Finding("flaky"))
+    elif drop.need:
         return asks_for({name: need_of(case, drop.need) for name, case in rest.items()})
+    elif asks := asks_for(needs):
+        return asks
 
     excused = {name for name, finding in findings.items() if finding.excused}
     if drop.excused:
@@ -127,6 +137,16 @@ def _setting(cases: Collection[Trials], base_can_run: bool, tries: int, collapse
     )
 
 
+def _crowd(suite: Mapping[str, Trials], findings: Mapping[str, Finding]) -> set[str]:
+    """The suspects that still pass at times, if they are too many to follow one by one."""
+    suspects = {
+        name
+        for name, finding in findings.items()
+        if finding.need in LOOKS and suite[name].head.score.passed
+    }
+    return suspects if len(suspects) > CROWD else set()
+
+
 def _controls(suite: Mapping[str, Trials]) -> dict[str, Trials]:
     """Cases that a healthy base should pass, since head does and no stored trial failed."""
     sound = [
@@ -137,6 +157,8 @@ def _controls(suite: Mapping[str, Trials]) -> dict[str, Trials]:
     if vouched := [name for name in sound if suite[name].stored.trials]:
         # Spread out, because neighbouring ids tend to share whatever the base may be lacking.
         sound = vouched[:: max(1, len(vouched) // CONTROLS)][:CONTROLS]
+    # Where head passes nothing, only the base's own passes can speak for it.
+    sound = sound or [name for name, case in suite.items() if case.live.score.passed]
     return {name: suite[name] for name in sound}
 
 

@@ -10,19 +10,21 @@ from typing import NamedTuple
 from goldgate.gate.statistics import Score, luck
 from goldgate.gate.trials import Need, Trials
 
+# The luck below which the suite has dropped. With CASE_BAR it keeps false blocks under 1%.
+SUITE_BAR = 0.001
 # The trials that every case has at each sweep, with the luck above which the sweeps end there.
 # A sweep costs whole passes over the suite, so a harmless change should seldom earn the next.
 SWEEPS = (
     (Need(1, 0), 0.15),
-    (Need(2, 0), 0.05),
-    (Need(3, 2), 0.03),
-    (Need(4, 4), 0.02),
-    (Need(6, 6), 0.0),
+    (Need(2, 0), 0.03),
+    (Need(3, 2), 0.01),
+    (Need(4, 4), 0.005),
+    (Need(6, 6), SUITE_BAR),
 )
-# The luck below which the suite has dropped. With CASE_BAR it keeps false blocks under 1%.
-SUITE_BAR = 0.001
 # The live base has to bear a drop out by itself, or drift since the recording would block.
 LIVE_BAR = 0.02
+# Above this luck the live base is plainly no better than head, and more sweeps would not help.
+LIVE_GIVE_UP = 0.3
 # A collapse names cases on two trials each, so it has to be beyond doubt.
 COLLAPSE_BAR = 0.0001
 
@@ -56,11 +58,15 @@ def find_broad_drop(cases: Collection[Trials], base_can_run: bool, tries: int) -
         if any(_lacks(case, sweep, base_can_run, tries) for case in cases):
             return Drop(need=sweep)
         chance = luck(_against_baseline(cases, sweep))
-        if chance <= SUITE_BAR:
-            if not base_can_run or luck(_against_live(cases, sweep)) <= LIVE_BAR:
-                return Drop(found=True)
-            below_baseline = True
-        elif chance > give_up:
+        if chance > give_up:
+            break
+        if chance > SUITE_BAR:
+            continue
+        live_chance = luck(_against_live(cases, sweep)) if base_can_run else 0.0
+        if live_chance <= LIVE_BAR:
+            return Drop(found=True)
+        below_baseline = True
+        if sweep.live and live_chance > LIVE_GIVE_UP:
             break
     return Drop(excused=below_baseline)
 
