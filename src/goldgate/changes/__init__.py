@@ -1,0 +1,1 @@
+"""What a change touches: the surface, the detectors and the selection of cases."""

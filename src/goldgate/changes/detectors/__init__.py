@@ -1,0 +1,1 @@
+"""Find prompts, model strings and tools in the bytes of one file. Nothing here does I/O."""

@@ -1,0 +1,170 @@
+"""Python source, read with the standard library's parser."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+
+from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
+
+_ROLES: dict[type[ast.AST], Role] = {
+    ast.List: Role.LIST,
+    ast.Tuple: Role.LIST,
+    ast.Set: Role.LIST,
+    ast.Raise: Role.FOR_PEOPLE,
+    ast.Assert: Role.FOR_PEOPLE,
+}
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_IMPORT_BY_CALL = re.compile(rb"""(?:import_module|__import__)\(\s*["']([\w.]+)["']""")
+_IMPORT_LINE = re.compile(rb"^\s*(?:from +([\w.]+) +)?import +([\w.]+)", re.MULTILINE)
+
+
+def parse(data: bytes) -> Node:
+    return _convert(_module(data), "", 1)
+
+
+def imports(data: bytes) -> list[str]:
+    """The dotted names that may be imported modules; relative ones keep their leading dots."""
+    names = [name.decode() for name in _IMPORT_BY_CALL.findall(data)]
+    try:
+        return [*_imported(_module(data)), *names]
+    except UnparsableError:  # perhaps written for a newer Python than this one
+        return [_join(a.decode(), b.decode()) for a, b in _IMPORT_LINE.findall(data)] + names
+
+
+def _module(data: bytes) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the user's invalid escapes are theirs
+            return ast.parse(data)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise UnparsableError from error
+
+
+def _imported(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        package = "." * node.level + (node.module or "")
+        yield from (_join(package, alias.name) for alias in node.names)
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for statement in getattr(node, block, ()):
+            yield from _imported(statement)
+
+
+def _join(package: str, name: str) -> str:
+    return f"{package}.{name}" if package.strip(".") else package + name
+
+
+def _convert(source: ast.AST, field: str, line: int) -> Node:
+    line = getattr(source, "lineno", line)
+    end_line = getattr(source, "end_lineno", line)
+    node = Node(Role.OTHER, f"{field}:{type(source).__name__}", line, end_line)
+    match source:
+        case ast.Constant(value=str(text)):
+            node.role, node.text, node.token = Role.TEXT, text, f"{node.token}'{text}"
+        case ast.Constant(value=value):
+            node.token += hex(value) if type(value) is int else repr(value)
+        case ast.Name(id=name):
+            node.role, node.name, node.token = Role.NAME, name, f"{node.token} {name}"
+        case ast.JoinedStr():
+            _fill_template(node, source)
+        case ast.Dict(keys=keys, values=values):
+            node.role = Role.MAPPING
+            node.children = [_pair(key, value) for key, value in zip(keys, values, strict=True)]
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            _fill_definition(node, source)
+        case _:
+            _fill(node, source)
+            _assign_role(node, source)
+    return node
+
+
+def _fill(node: Node, source: ast.AST, skip: tuple[str, ...] = ("ctx",)) -> None:
+    """Copy each field. Empty ones are left out, as they vary between versions of Python."""
+    children = []
+    for field in source._fields:
+        value = getattr(source, field, None)
+        if value is None or field in skip:
+            continue
+        for index, item in enumerate(value if isinstance(value, list) else [value]):
+            if isinstance(item, ast.AST):
+                children.append(_convert(item, field, node.line))
+            else:
+                node.token += f" {field}{index}={item}"
+    node.children = children
+
+
+def _assign_role(node: Node, source: ast.AST) -> None:
+    match source:
+        case ast.Call(func=function):
+            node.role, node.name = Role.CALL, _dotted(function)
+        case ast.keyword(arg=str(name)):
+            node.role, node.name = Role.BINDING, name
+        case (
+            ast.Assign(targets=[target, *_])
+            | ast.AugAssign(target=target)
+            | ast.AnnAssign(target=target, value=ast.expr())
+        ):
+            node.role, node.name = Role.BINDING, _dotted(target).rpartition(".")[2]
+            node.children = sorted(node.children, key=lambda n: n.token.startswith("value:"))
+        case ast.arguments():
+            _bind_defaults(node, source)
+        case ast.Expr(value=ast.Constant(value=str())):
+            node.role, node.children = Role.DOCSTRING, ()
+            node.token += ast.unparse(source)
+        case _:
+            node.role = _ROLES.get(type(source), Role.OTHER)
+
+
+def _bind_defaults(node: Node, source: ast.arguments) -> None:
+    positional = [*source.posonlyargs, *source.args]
+    keyword = [a for a, value in zip(source.kwonlyargs, source.kw_defaults, strict=True) if value]
+    owners = iter([*keyword, *positional[len(positional) - len(source.defaults) :]])
+    node.children = [
+        Node(Role.BINDING, "default", child.line, child.end_line, [child], next(owners).arg)
+        if child.token.startswith(("defaults:", "kw_defaults:"))
+        else child
+        for child in node.children
+    ]
+
+
+def _fill_template(node: Node, source: ast.JoinedStr) -> None:
+    pieces = [str(v.value) if isinstance(v, ast.Constant) else None for v in source.values]
+    node.role, node.token = Role.TEXT, node.token + repr(pieces)
+    node.text = "".join("{}" if piece is None else piece for piece in pieces)
+    node.children = [
+        _convert(v, "", node.line) for v in source.values if not isinstance(v, ast.Constant)
+    ]
+
+
+def _pair(key: ast.expr | None, value: ast.expr) -> Node:
+    sides = [_convert(side, "", value.lineno) for side in (key, value) if side]
+    name = sides[0].text or sides[0].name if key else ""
+    return Node(Role.BINDING, "pair", sides[0].line, sides[-1].end_line, sides, name)
+
+
+def _fill_definition(node: Node, source: _Definition) -> None:
+    _fill(node, source, skip=("body", "decorator_list"))
+    decorators = [
+        Node(Role.DECORATOR, "@", d.lineno, d.lineno, [_convert(d, "", d.lineno)], _dotted(d))
+        for d in source.decorator_list
+    ]
+    body = [_convert(statement, "body", node.line) for statement in source.body]
+    if isinstance(source, ast.ClassDef):
+        node.role, node.text = Role.CLASS, " ".join(map(_dotted, source.bases))
+    else:
+        node.role, start = Role.FUNCTION, int(body[0].role is Role.DOCSTRING)
+        body[start:] = [Node(Role.BODY, "body", body[0].line, node.end_line, body[start:])]
+    node.name, node.children = source.name, [*decorators, *node.children, *body]
+    node.line = decorators[0].line if decorators else node.line
+
+
+def _dotted(source: ast.expr) -> str:
+    match source:
+        case ast.Name(id=name):
+            return name
+        case ast.Attribute(value=owner, attr=name) | ast.Subscript(owner, ast.Constant(str(name))):
+            return f"{_dotted(owner)}.{name}"
+        case ast.Call(func=inner) | ast.Subscript(value=inner):
+            return _dotted(inner)
+    return ""

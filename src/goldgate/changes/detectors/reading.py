@@ -1,0 +1,183 @@
+"""Read one file: its findings, the digest of its normalised content and the files it mentions."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from goldgate.changes.detectors import json_and_toml, paths, python, rules, text, vocabulary
+from goldgate.changes.detectors.marks import Certainty, Finding, Mark
+from goldgate.changes.detectors.paths import Language
+from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
+
+_LARGEST_PARSED = 2_000_000
+_FILE_NAME = re.compile(r"[^\n\"'<>|]{1,200}\.[A-Za-z]\w{0,9}(?=(\?\w+)?$)")
+_ANY_FILE = re.compile(r"((\*\*|\{\})/)?(\*|\{\})\.\w+")
+_INCLUDE = re.compile(
+    r"""(?:\b(?:include|extends|import|from|render)\b[ (:=]*["']?|file://|(?<!\S)@|\{\{ *> *)"""
+    r"""((?<=["'])[^\n"']{1,200}\.\w+(?=["'])|[\w./-]{1,200}\.\w+)"""
+)
+
+
+class Token(NamedTuple):
+    text: str
+    line: int
+    finding: tuple[str, str] | None = None
+    """The kind and name of the finding that this token stands in for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    digest: str
+    findings: tuple[Finding, ...] = ()
+    is_found: bool = False
+    """Whether the findings are enough to put the file on a surface."""
+    outline: tuple[Token, ...] = ()
+    """The normalised content, with one token in the place of each finding."""
+    is_prompt: bool = False
+    """Whether the outline is itself prompt text rather than code."""
+    mentions: tuple[str, ...] = ()
+    """Strings that may be the names of other files; `{}` and `*` stand for unknown parts."""
+
+
+def read(path: str, data: bytes, *, as_prompt: bool = False) -> Reading:
+    """`as_prompt` is for a file that is known to be sent to a model as it is."""
+    if b"\0" in data[:8000]:
+        return Reading(hashlib.sha256(data).hexdigest(), is_prompt=as_prompt)
+    source = data.decode("utf-8-sig", errors="surrogateescape")
+    language = paths.language_of(path)
+    is_unknown_prompt = language is Language.UNKNOWN and paths.says_prompt(path)
+    if as_prompt or language is Language.PROSE or (is_unknown_prompt and source[:2] != "#!"):
+        return _read_prose(path, source, as_prompt)
+    try:
+        return _read_syntax(path, _parse(language, data, source))
+    except (UnparsableError, RecursionError):
+        return _read_syntax(path, text.search(source))
+
+
+def digest(pieces: Iterable[str]) -> str:
+    joined = "".join(f"{len(piece)}:{piece}" for piece in pieces)
+    return hashlib.sha256(joined.encode(errors="surrogatepass")).hexdigest()
+
+
+def _parse(language: Language, data: bytes, source: str) -> Node:
+    if len(data) > _LARGEST_PARSED:
+        raise UnparsableError
+    match language:
+        case Language.PYTHON:
+            return python.parse(data)
+        case Language.TYPESCRIPT | Language.JSX:
+            from goldgate.changes.detectors import javascript
+
+            return javascript.parse(data, jsx=language is Language.JSX)
+        case Language.YAML:
+            from goldgate.changes.detectors import yaml_documents
+
+            return yaml_documents.parse(data)
+        case Language.JSON:
+            return json_and_toml.parse_json(source)
+        case Language.TOML:
+            return json_and_toml.parse_toml(source)
+        case Language.ENV:
+            return text.parse_env(source)
+    return text.search(source)
+
+
+def _read_prose(path: str, source: str, as_prompt: bool) -> Reading:
+    root = text.parse_prompt(source)
+    marks = [mark for mark in rules.mark(root, path) if mark.value]
+    is_template = path.endswith((".j2", ".jinja", ".jinja2", ".hbs", ".mustache", ".txt"))
+    opening = re.sub(r"\A---.*?\n---|^#[^\n]*", "", source[:2000], flags=re.DOTALL | re.MULTILINE)
+    is_found = (
+        as_prompt
+        or paths.says_prompt(path)
+        or vocabulary.has_persona(opening.strip()[:200])
+        or (is_template and vocabulary.count_words(source) > 8 and _gives_orders(source))
+    )
+    if is_found:
+        marks.append(Mark("prompt", "", root))
+    return _assemble(root, marks, is_prompt=True, mentions=_INCLUDE.findall(source))
+
+
+def _gives_orders(source: str) -> bool:
+    return vocabulary.has_persona(source[:4000]) or vocabulary.count_cues(source[:1000]) >= 3
+
+
+def _read_syntax(path: str, root: Node) -> Reading:
+    is_prompt = paths.says_prompt(path) and not paths.is_source(path)
+    return _assemble(root, rules.mark(root, path), is_prompt=is_prompt, mentions=_mentions(root))
+
+
+def _mentions(root: Node) -> list[str]:
+    strings = [node.text for node in root.walk() if node.role is Role.TEXT]
+    names = [name[0].removeprefix("file://") for s in strings if (name := _FILE_NAME.match(s))]
+    # In `Path("policies").glob("*.md")` the folder is a string of its own.
+    patterns = {name for name in names if _ANY_FILE.fullmatch(name)}
+    folders = {s.strip("/") for s in strings if patterns and re.fullmatch(r"[\w./-]{1,80}", s)}
+    names += [f"{f}/{pattern.rpartition('/')[2]}" for f in sorted(folders) for pattern in patterns]
+    return names + [name for s in strings if "." in s for name in _INCLUDE.findall(s)]
+
+
+def _assemble(root: Node, marks: list[Mark], *, is_prompt: bool, mentions: list[str]) -> Reading:
+    splitter = _Splitter(marks)
+    splitter.visit(root, [splitter.outline])
+    best = max((mark.certainty for mark in marks), default=None)
+    return Reading(
+        digest=digest(splitter.everything),
+        findings=tuple(splitter.finding(mark) for mark in marks),
+        is_found=best is Certainty.SURE
+        or (best is Certainty.LIKELY and vocabulary.names_provider(" ".join(splitter.everything))),
+        outline=tuple(splitter.outline),
+        is_prompt=is_prompt,
+        mentions=tuple(dict.fromkeys(mentions)),
+    )
+
+
+class _Splitter:
+    """Deals a tree's tokens out to their findings, and the rest to the outline."""
+
+    def __init__(self, marks: list[Mark]) -> None:
+        self.everything: list[str] = []
+        self.outline: list[Token] = []
+        self._tokens: dict[Mark, dict[str, list[Token]]] = {m: defaultdict(list) for m in marks}
+        self._marks = {mark.node: mark for mark in marks}
+        self._parts = {
+            node: (mark, part)
+            for mark in marks
+            if not mark.is_code_too
+            for node, part in mark.parts.items()
+        }
+
+    def visit(self, node: Node, sinks: list[list[Token]]) -> None:
+        if node in self._parts:
+            owner, part = self._parts[node]
+            sinks = [self._tokens[owner][part] if part else self.outline]
+        if mark := self._marks.get(node):
+            own = self._tokens[mark]["definition"]
+            if mark.is_code_too:
+                sinks = [*sinks, own]
+            else:
+                for sink in sinks:
+                    sink.append(Token("", node.line, (mark.kind, mark.name)))
+                sinks = [own]
+        self._emit(Token("(" + node.token, node.line), sinks)
+        for child in node.children:
+            self.visit(child, sinks)
+        self._emit(Token(")", node.end_line), sinks)
+
+    def _emit(self, token: Token, sinks: list[list[Token]]) -> None:
+        self.everything.append(token.text)
+        for sink in sinks:
+            sink.append(token)
+
+    def finding(self, mark: Mark) -> Finding:
+        parts = {
+            part: digest(token.text for token in tokens if not token.finding)
+            for part, tokens in self._tokens[mark].items()
+        }
+        return Finding(
+            *(mark.kind, mark.name, mark.node.line, mark.node.end_line),
+            *(mark.certainty, mark.is_code_too, mark.value, parts),
+        )

@@ -1,0 +1,187 @@
+"""Walk a syntax tree and mark its prompts, model strings and tools."""
+
+import re
+from typing import NamedTuple
+
+from goldgate.changes.detectors import paths, tools, vocabulary
+from goldgate.changes.detectors.marks import Certainty, Kind, Mark
+from goldgate.changes.detectors.syntax import Node, Role
+
+_SPEAKERS = {"system", "developer", "user", "human", "assistant"}
+_MESSAGE_CALL = re.compile(r"(System|Human|Developer|User)(Chat)?Message|PromptTemplate")
+_TEXT_FILE = re.compile(r"\S+\.(md|txt|j2|jinja2?|prompty?|ya?ml)")
+_ANONYMOUS = {"content", "text", "default", "value"}
+
+
+class _Place(NamedTuple):
+    """What the syntax around a node says of it."""
+
+    name: str = ""
+    prompt: Certainty | None = None
+    model: Certainty | None = None
+    among_tools: bool = False
+    for_people: bool = False
+
+
+def mark(root: Node, path: str) -> list[Mark]:
+    marker = _Marker(tools.offered_names(root), paths.says_tool(path))
+    prompt = Certainty.LIKELY if paths.says_prompt(path) else None
+    marker.visit(root, _Place(prompt=prompt, among_tools=marker.in_tool_file))
+    if path.endswith("pyproject.toml"):  # its `tool` tables are for packaging
+        return [m for m in marker.marks if m.kind != "tool"]
+    defined = [m for m in marker.marks if m.kind == "tool" and not m.is_code_too]
+    if not defined:
+        return marker.marks
+    tools.adopt_definitions(root, defined)
+    adopted = {
+        node
+        for tool in defined
+        for holder, part in tool.parts.items()
+        if part and not tool.node.line <= holder.line <= tool.node.end_line
+        for node in holder.walk()
+    }
+    return [m for m in marker.marks if m.node not in adopted]
+
+
+class _Marker:
+    def __init__(self, offered: set[str], in_tool_file: bool) -> None:
+        self.marks: list[Mark] = []
+        self.offered = offered
+        self.in_tool_file = in_tool_file
+
+    def visit(self, node: Node, place: _Place) -> None:
+        if node.role is Role.TEXT:
+            if found := _mark_model(node, place) or _mark_prompt(node, place):
+                self.marks.append(found)
+        elif node.role is Role.FOR_PEOPLE:
+            place = _Place(place.name, for_people=True)
+        elif node.role is Role.BINDING:
+            self._visit_binding(node, place)
+            return
+        elif node.role is not Role.OTHER and node.children:
+            if self._visit_tool(node, place):
+                return
+            place = self._enter(node, place)
+        for child in node.children:
+            self.visit(child, place)
+
+    def _visit_tool(self, node: Node, place: _Place) -> bool:
+        tool = tools.mark_tool(
+            node, place.name, among_tools=place.among_tools, offered=self.offered
+        ) or tools.mark_schema(node, place.name, in_tool_file=self.in_tool_file)
+        if tool is None:
+            return False
+        self.marks.append(tool)
+        if tool.is_code_too:
+            for child in node.children:  # a settings class has descriptions, and defaults too
+                self.visit(child, _Place(tool.name, for_people=True))
+            return True
+        code = [child for child, part in tool.parts.items() if part is None]
+        nested = {inner for outer in code for child in outer.children for inner in child.walk()}
+        for child in code:
+            if child not in nested:
+                self.visit(child, _Place(tool.name))
+        return True
+
+    def _visit_binding(self, node: Node, place: _Place) -> None:
+        for target in node.children[:-1]:  # such as the keys of a table of token limits
+            if target.role is Role.TEXT and (found := _mark_model(target, _Place(place.name))):
+                self.marks.append(found)
+        self.visit(node.value, self._name(node, place))
+
+    def _name(self, node: Node, place: _Place) -> _Place:
+        """Enter a binding or a function. Its name tells what the strings inside are for."""
+        name = node.name
+        if not name or (name in _ANONYMOUS and place.name):
+            return place
+        if vocabulary.names_prompt(name):
+            self._mark_surroundings("prompt", node)
+            asks = place.for_people and name.lower() == "prompt"
+            return _Place(name, None if asks else Certainty.SURE, for_people=asks)
+        if vocabulary.names_model(name):
+            self._mark_surroundings("model", node)
+            sure = vocabulary.names_language_model(name) and node.role is Role.BINDING
+            return _Place(name, model=Certainty.SURE if sure else Certainty.LIKELY)
+        if vocabulary.names_tools(name):
+            self._mark_surroundings("tool", node)
+            return _Place(name, among_tools=True, for_people=place.for_people)
+        if vocabulary.is_name_for_people(name):
+            return _Place(name, for_people=True)
+        prompt = place.prompt or (Certainty.LIKELY if vocabulary.may_name_prompt(name) else None)
+        is_choice = name in ("name", "id") or vocabulary.names_provider(name)
+        model = Certainty.LIKELY if place.model and is_choice else None
+        return _Place(name, prompt, model, place.among_tools, place.for_people)
+
+    def _mark_surroundings(self, kind: Kind, node: Node) -> None:
+        """Code that assembles a prompt, or that picks a model or the tools on offer."""
+        self.marks.append(Mark(kind, node.name, node, Certainty.POSSIBLE, is_code_too=True))
+
+    def _enter(self, node: Node, place: _Place) -> _Place:
+        if node.role in (Role.FUNCTION, Role.CLASS):
+            return self._name(node, place._replace(model=None))._replace(model=None)
+        if speaker := _speaker(node):
+            self.marks.append(Mark("prompt", place.name, node, Certainty.POSSIBLE, True))
+            sure = speaker in ("system", "developer")
+            return _Place(place.name, Certainty.SURE if sure else Certainty.LIKELY)
+        if node.role is not Role.CALL:
+            return place
+        if vocabulary.is_call_for_people(node.name):
+            return _Place(place.name, for_people=True)
+        if vocabulary.names_prompt(node.name.removesuffix(".append").removesuffix(".push")):
+            return place._replace(prompt=place.prompt or Certainty.LIKELY)
+        # In `model = settings.get("name")`, the string is a key and no model.
+        picks_model = vocabulary.names_provider(node.name) or vocabulary.names_model(node.name)
+        return place if picks_model or place.model is None else place._replace(model=None)
+
+
+def _speaker(node: Node) -> str | None:
+    """Who speaks, if the node is a chat message."""
+    if node.role is Role.CALL and (found := _MESSAGE_CALL.search(node.name)):
+        return (found[1] or "system").lower()
+    if node.role is Role.LIST:
+        is_pair = len(node.children) == 2 and node.value.text not in _SPEAKERS
+        speaker = node.children[0].text if is_pair else ""
+    else:
+        role = node.fields().get("role")
+        speaker = role.value.text if role else ""
+    return speaker if speaker in _SPEAKERS else None
+
+
+def _mark_model(node: Node, place: _Place) -> Mark | None:
+    if not place.for_people and (model := vocabulary.model_id(node.text)):
+        # The rest of a string such as "serve --model x --port 1" is code.
+        has_more = " " in node.text.strip()
+        return Mark("model", place.name, node, is_code_too=has_more, value=model)
+    if place.model and vocabulary.could_be_alias(node.text):
+        certainty = Certainty.SURE if re.fullmatch("o[134]", node.text) else place.model
+        return Mark("model", place.name, node, certainty, value=node.text)
+    return None
+
+
+def _mark_prompt(node: Node, place: _Place) -> Mark | None:
+    if place.prompt is Certainty.SURE and _TEXT_FILE.fullmatch(node.text):
+        return Mark("prompt", place.name, node, is_code_too=True)  # it is loaded from that file
+    certainty = _prompt_certainty(node.text, place)
+    if certainty is None:
+        return None
+    return Mark("prompt", place.name, node, certainty, certainty is Certainty.POSSIBLE)
+
+
+def _prompt_certainty(text: str, place: _Place) -> Certainty | None:
+    if text.isascii() and " " not in text:
+        return None
+    length = vocabulary.count_words(text)
+    if length >= 4 and vocabulary.has_persona(text):
+        return Certainty.POSSIBLE if place.for_people else Certainty.SURE
+    if place.for_people or length < 2:
+        return None
+    if place.prompt is Certainty.SURE:
+        is_question = length < 12 and text.rstrip(" ").endswith(("?", ":", ">", "]", ")"))
+        is_bare = vocabulary.words(place.name)[-1:] == ("prompt",) and text.endswith(" ")
+        return Certainty.LIKELY if is_question and is_bare else Certainty.SURE
+    cues = vocabulary.count_cues(text)
+    if (cues >= 3 and length >= 20) or (place.prompt and cues and length >= 8):
+        return Certainty.SURE
+    if (place.prompt and length >= 4) or (cues and length >= 8):
+        return Certainty.LIKELY
+    return Certainty.POSSIBLE if length >= 6 else None

@@ -1,0 +1,58 @@
+"""The small syntax tree that every language is turned into, so that each rule is written once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Role(Enum):
+    TEXT = auto()  # a string; its children are its placeholders
+    NAME = auto()  # an identifier
+    BINDING = auto()  # an assignment, keyword argument or key; its last child is the value
+    MAPPING = auto()
+    LIST = auto()
+    CALL = auto()
+    FUNCTION = auto()
+    CLASS = auto()
+    DECORATOR = auto()
+    DOCSTRING = auto()
+    BODY = auto()  # the statements of a function
+    FOR_PEOPLE = auto()  # markup, raised errors and imports: their strings reach no model
+    OTHER = auto()
+
+
+class UnparsableError(Exception):
+    """The file is not valid in the language that its name suggests."""
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    role: Role
+    token: str
+    """All that the node means apart from its children. Layout and comments are left out."""
+    line: int
+    end_line: int
+    children: Sequence["Node"] = ()
+    name: str = ""
+    """What is bound, defined, called or referred to."""
+    text: str = ""
+    """A string's value, with `{}` for each placeholder; a class's bases."""
+
+    @property
+    def value(self) -> "Node":
+        return self.children[-1]
+
+    def having(self, role: Role) -> list["Node"]:
+        return [child for child in self.children if child.role is role]
+
+    def fields(self) -> dict[str, "Node"]:
+        """The bindings of a mapping or class, or the named arguments of a call."""
+        holders = [self, *self.having(Role.MAPPING)] if self.role is Role.CALL else [self]
+        return {field.name: field for holder in holders for field in holder.having(Role.BINDING)}
+
+    def walk(self) -> Iterator["Node"]:
+        stack = [self]
+        while stack:
+            node = stack.pop()
+            yield node
+            stack.extend(reversed(node.children))

@@ -1,0 +1,187 @@
+"""The shapes that a tool's definition takes."""
+
+import re
+from collections import Counter
+
+from goldgate.changes.detectors import vocabulary
+from goldgate.changes.detectors.marks import Certainty, Mark
+from goldgate.changes.detectors.syntax import Node, Role
+
+_TOOL_SCHEMA_KEYS = {"input_schema", "inputSchema", "args_schema", "params_json_schema"}
+_SCHEMA_KEYS = _TOOL_SCHEMA_KEYS | {"parameters", "schema", "arguments", "args", "inputs"}
+_DESCRIPTION_KEYS = {"description", "docstring"}
+_HANDLER_KEYS = {"execute", "handler", "func", "fn", "run", "generate", "coroutine"}
+_VENDOR_TYPE = re.compile(
+    r"[a-z_]+_20\d{6}|web_search_preview|code_interpreter|file_search|computer_use_preview"
+)
+_DECORATOR = re.compile(r"(?<!call_)tool(_plain)?$|(kernel|ai|openai)_function$|_for_llm$", re.I)
+_FACTORY = re.compile(r"tool(\.from_?(function|defaults))?$|^zodFunction$|Declaration$", re.I)
+_TOOL_BASE = re.compile(r"Tool\b|OpenAISchema")
+_ARGUMENTS_NAME = re.compile(r"(Tool|Args|Arguments|Input|Params|Parameters)(Schema)?$")
+
+
+def mark_tool(node: Node, name: str, *, among_tools: bool, offered: set[str]) -> Mark | None:
+    """`name` is what the node is bound to; `offered` holds the names in the file's tool lists."""
+    decorated = any(_DECORATOR.search(d.name) for d in node.having(Role.DECORATOR))
+    if node.role is Role.FUNCTION:
+        listed = node.name in offered and node.having(Role.DOCSTRING)
+        return _function(node) if decorated or listed else None
+    if node.role is Role.CLASS:
+        described = node.having(Role.DOCSTRING) or "description" in node.fields()
+        derived = described and (_TOOL_BASE.search(node.text) or node.name in offered)
+        return _record(node, node.name) if decorated or derived else None
+    if node.role is Role.CALL and _FACTORY.search(node.name):
+        return _factory_call(node, name)
+    return _mapping(node, name, among_tools) if node.role in (Role.MAPPING, Role.CALL) else None
+
+
+def mark_schema(node: Node, name: str, *, in_tool_file: bool) -> Mark | None:
+    """A pydantic or zod schema with descriptions. Which tool uses it, if any, is not known."""
+    is_pydantic = node.role is Role.CLASS and re.search("BaseModel|TypedDict", node.text)
+    is_zod = node.role is Role.CALL and node.name.startswith(("z.object", "z.strictObject"))
+    if not (is_pydantic or is_zod):
+        return None
+    name = node.name if is_pydantic else name
+    described = any(
+        call.name.endswith(".describe") or "description" in call.fields()
+        for call in node.walk()
+        if call.role is Role.CALL
+    )
+    if described:
+        sure = is_zod or in_tool_file or _ARGUMENTS_NAME.search(name)
+        return Mark("tool", name, node, Certainty.SURE if sure else Certainty.LIKELY, True)
+    if node.having(Role.DOCSTRING) or in_tool_file:
+        return Mark("tool", name, node, Certainty.POSSIBLE, True)
+    return None
+
+
+def offered_names(root: Node) -> set[str]:
+    """The identifiers in lists such as `tools=[search, refund]`."""
+    return {
+        item.name
+        for node in root.walk()
+        if node.role in (Role.BINDING, Role.CALL) and vocabulary.names_tools(node.name)
+        for holder in (node.having(Role.LIST) or ([node] if node.role is Role.CALL else []))
+        for item in holder.having(Role.NAME)
+    }
+
+
+def adopt_definitions(root: Node, tools: list[Mark]) -> None:
+    """Make a schema or a text that is defined apart, and used by one tool only, part of it."""
+    uses = Counter(node.name for node in root.walk() if node.role is Role.NAME)
+    definitions = {node.name: node for node in _top_level(root)}
+    for tool in tools:
+        own = Counter(node.name for node in tool.node.walk() if node.role is Role.NAME)
+        for holder, part in list(tool.parts.items()):
+            for use in holder.walk() if part else ():
+                definition = definitions.get(use.name) if use.role is Role.NAME else None
+                if definition is None or definition.line <= tool.node.line <= definition.end_line:
+                    continue
+                inside = sum(n.role is Role.NAME and n.name == use.name for n in definition.walk())
+                if uses[use.name] == own[use.name] + inside and _is_declarative(definition):
+                    tool.parts[definition] = part
+
+
+def _top_level(node: Node) -> list[Node]:
+    if node.role in (Role.BINDING, Role.CLASS):
+        return [node]
+    return [d for c in node.children for d in _top_level(c)] if node.role is Role.OTHER else []
+
+
+def _is_declarative(definition: Node) -> bool:
+    if any(node.role is Role.FUNCTION for node in definition.walk()):
+        return False
+    if definition.role is Role.CLASS:
+        return True
+    value = definition.value
+    return value.role in (Role.TEXT, Role.MAPPING) or value.name.startswith("z.")
+
+
+def _literal(fields: dict[str, Node], *keys: str) -> str:
+    return next((fields[k].value.text for k in keys if k in fields and fields[k].value.text), "")
+
+
+def _first_text(call: Node) -> str:
+    return next((text.text for text in call.having(Role.TEXT)), "")
+
+
+def _function(node: Node) -> Mark:
+    mark = Mark("tool", node.name, node)
+    for child in node.children:
+        if child.role is Role.DECORATOR:
+            call = child.value
+            given = _literal(call.fields(), "name", "name_override") or _first_text(call)
+            if _DECORATOR.search(child.name):
+                mark.name = given if vocabulary.could_be_alias(given) else mark.name
+                mark.parts |= _parts(call)
+            else:
+                mark.parts[child] = None
+        else:
+            by_role = {Role.DOCSTRING: "description", Role.BODY: None}
+            mark.parts[child] = by_role.get(child.role, "parameters")
+    return mark
+
+
+def _parts(node: Node) -> dict[Node, str | None]:
+    parts: dict[Node, str | None] = dict.fromkeys(node.having(Role.DOCSTRING), "description")
+    if node.role is Role.CLASS:  # fields without a default
+        parts |= dict.fromkeys(node.having(Role.OTHER), "parameters")
+    for key, field in node.fields().items():
+        if key in _DESCRIPTION_KEYS:
+            parts[field] = "description"
+        elif key in _HANDLER_KEYS:
+            parts[field] = None
+        elif key in _SCHEMA_KEYS or (node.role is Role.CLASS and key != "name"):
+            parts[field] = "parameters"
+    return parts
+
+
+def _record(node: Node, name: str, inner: Node | None = None) -> Mark:
+    """A tool written as keys and values: in a mapping, in a call or in a class."""
+    inner = inner or node
+    given = _literal(inner.fields(), "name", "id", "name_override")
+    mark = Mark("tool", given or name, node, parts=_parts(inner))
+    mark.parts |= {child: None for child in node.walk() if child.role is Role.FUNCTION}
+    # Without its real name, the cases that call the tool cannot be told from the rest.
+    mark.is_code_too = not given and ("name" in inner.fields() or not name or "{}" in mark.name)
+    return mark
+
+
+def _factory_call(node: Node, name: str) -> Mark | None:
+    keys, first = node.fields().keys(), _first_text(node)
+    registers = vocabulary.could_be_alias(first) and (
+        node.having(Role.FUNCTION) or len(node.having(Role.TEXT)) > 1
+    )
+    if not (registers or keys & _DESCRIPTION_KEYS or keys & _TOOL_SCHEMA_KEYS):
+        return None
+    mark = _record(node, first if vocabulary.could_be_alias(first) else name)
+    if registers:  # server.tool("name", "description", {...}, handler)
+        mark.parts |= dict.fromkeys(node.having(Role.TEXT)[1:], "description")
+        mark.parts |= dict.fromkeys(node.having(Role.MAPPING), "parameters")
+    return mark
+
+
+def _mapping(node: Node, name: str, among_tools: bool) -> Mark | None:
+    fields = node.fields()
+    kind, keys = _literal(fields, "type"), fields.keys()
+    if kind == "function" and "function" in keys:
+        inner = fields["function"].value
+        is_definition = inner.fields().keys() & {"description", "parameters"}
+        return _record(node, name, inner) if is_definition else None
+    if _VENDOR_TYPE.fullmatch(kind):
+        return _record(node, kind)
+    described = bool(keys & _DESCRIPTION_KEYS)
+    if keys & _TOOL_SCHEMA_KEYS and (described or "name" in keys):
+        return _record(node, name)
+    # OpenAPI's operations and pipelines' steps have `parameters` too, but as a list.
+    has_parameters = "parameters" in keys and fields["parameters"].value.role is not Role.LIST
+    is_named = "name" in keys and (described or kind == "function")
+    if has_parameters and (is_named or keys & _HANDLER_KEYS):
+        return _record(node, name)
+    if described and keys & _SCHEMA_KEYS and (among_tools or keys & _HANDLER_KEYS):
+        return _record(node, name)
+    if among_tools and described and "name" in keys:
+        mark = _record(node, name)
+        mark.certainty = Certainty.LIKELY
+        return mark
+    return None

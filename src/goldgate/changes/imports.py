@@ -1,0 +1,83 @@
+"""Following imports to the files of the same repository."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from goldgate.changes.detectors import paths, python
+from goldgate.changes.detectors.paths import Language
+from goldgate.git.tree import Tree
+
+_ROOTS = ("", "src")
+_SPECIFIER = re.compile(rb"""\b(?:from|import|require)\s*\(?\s*["']((?:\.|[@~#]/)[^"'\n]*)["']""")
+_SCRIPT_SUFFIXES = (".ts", ".tsx", ".js", ".mjs", ".cjs", ".jsx", ".mts")
+_names: dict[tuple[str, Language], list[str]] = {}
+
+
+def local_imports(tree: Tree, module_name: str) -> list[str]:
+    """A Python module's file and the local files that it imports, however indirectly."""
+    return sorted(closure(module_files(tree, module_name), lambda path: imported_by(tree, path)))
+
+
+def module_files(tree: Tree, module_name: str, roots: Iterable[str] = _ROOTS) -> list[str]:
+    """What Python runs to import a module: its file and its packages' `__init__.py` files."""
+    parts = re.split(r"[./]", module_name.removesuffix(".py").removeprefix("./"))
+    stems = [
+        posixpath.join(root, *parts[:length])
+        for root in roots
+        for length in range(1, len(parts) + 1)
+    ]
+    candidates = [name for stem in stems for name in (f"{stem}.py", f"{stem}/__init__.py")]
+    return [path for path in candidates if tree.resolve(path)]
+
+
+def imported_by(tree: Tree, path: str) -> list[str]:
+    language, found = paths.language_of(path), tree.resolve(path)
+    if found is None or language not in (Language.PYTHON, Language.TYPESCRIPT, Language.JSX):
+        return []
+    key = (tree.files[found].blob, language)
+    if key not in _names:
+        data = tree.read(found) or b""
+        specifiers = (name.decode(errors="replace") for name in _SPECIFIER.findall(data))
+        _names[key] = python.imports(data) if language is Language.PYTHON else list(specifiers)
+    resolve = _python_files if language is Language.PYTHON else _script_files
+    return [file for name in _names[key] for file in resolve(tree, name, path)]
+
+
+def closure(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        new = set(neighbours(pending.pop())) - reached
+        reached |= new
+        pending += new
+    return reached
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The folders that hold a file, nearest first; the last is the root, ""."""
+    while path:
+        path = posixpath.dirname(path)
+        yield path
+
+
+def _python_files(tree: Tree, name: str, importer: str) -> list[str]:
+    module = name.lstrip(".")
+    if level := len(name) - len(module):
+        package = list(ancestors(importer))[level - 1 : level]
+        return module_files(tree, "__init__", package) + module_files(tree, module, package)
+    # A script's own folder is on the path, and so is a project that lives below the root.
+    return module_files(tree, module, {*_ROOTS, *ancestors(importer)})
+
+
+def _script_files(tree: Tree, specifier: str, importer: str) -> list[str]:
+    if specifier.startswith("."):
+        stems = [posixpath.join(posixpath.dirname(importer), specifier)]
+    else:  # `@/lib/x`, by convention a project's root or its src/
+        stems = [posixpath.join(a, r, specifier[2:]) for a in ancestors(importer) for r in _ROOTS]
+    for stem in map(posixpath.normpath, stems):
+        bare = re.sub(r"\.[mc]?jsx?$", "", stem)  # TypeScript imports x.ts as x.js
+        names = [stem, *(f"{bare}{i}{end}" for i in ("", "/index") for end in _SCRIPT_SUFFIXES)]
+        if found := next((name for name in names if tree.resolve(name)), None):
+            return [found]
+    return []

@@ -1,0 +1,197 @@
+"""The files that make up a suite's agent at one revision.
+
+`among` and `holds` answer for a few files without reading the rest of the repository. `paths`
+applies the same rules to all of it.
+"""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from goldgate.changes.claims import Claims
+from goldgate.changes.detectors import paths, vocabulary
+from goldgate.changes.detectors.marks import Certainty, Kind
+from goldgate.changes.detectors.reading import Reading
+from goldgate.changes.files import files_of
+from goldgate.changes.imports import closure
+from goldgate.changes.references import possible_referrers, references, through_links
+from goldgate.git.tree import SUBMODULE, SYMLINK, Tree
+from goldgate.suite.digest import digest
+from goldgate.suite.errors import UsageError
+from goldgate.suite.settings import SETTINGS_FILE, Settings
+
+
+class Span(NamedTuple):
+    """Where a prompt or a tool is written. A prompt that is a whole file has no name."""
+
+    path: str
+    name: str
+    line: int
+    end_line: int
+
+
+class Surface:
+    def __init__(self, tree: Tree, settings: Settings, suite: str) -> None:
+        self.tree, self.settings, self.name = tree, settings, suite
+        self.suite = settings.suites[suite]
+        self._files = files_of(tree)
+        others = {name: Claims(self._files, each) for name, each in settings.suites.items()}
+        self._claims, self._others = others.pop(suite), list(others.values())
+        self._own_files = {settings.path, SETTINGS_FILE, settings.judge.prompt}
+        self._own_files |= {settings.judge.labels, *(s.cases for s in settings.suites.values())}
+        self._seeded_folders: dict[str, bool] = {}
+        # Where imports can be followed, or `watch` lists the code, there is no need to guess.
+        self._guesses_code = self.suite.agent.kind in ("http", "command") and not self.suite.watch
+
+    def holds(self, path: str) -> bool:
+        return path in self.among([path])
+
+    def among(self, candidates: Iterable[str]) -> set[str]:
+        """Those of the candidates that are on the surface."""
+        wanted = {path for path in candidates if path in self.tree.files and self._may_hold(path)}
+        held = self._direct(wanted)
+        # Walk back from the others to whatever includes them, then forward from what is held.
+        seen, pending = set(wanted), wanted - held
+        while pending:
+            referrers = {
+                path
+                for path in possible_referrers(self._files, pending)
+                if path not in seen and self._may_hold(path) and self._references(path) & pending
+            }
+            seen |= referrers
+            held |= self._direct(referrers)
+            pending = referrers - held
+        if wanted - held:
+            held = closure(held, lambda path: self._references(path) & seen)
+        return held & wanted
+
+    @cached_property
+    def paths(self) -> list[str]:
+        direct = self._direct([path for path in self.tree.files if self._may_hold(path)])
+        return sorted(closure(direct, self._references))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([self.state(path) for path in self.paths], self.suite.agent.identity())
+
+    @cached_property
+    def prompts(self) -> list[Span]:
+        return self._spans("prompt")
+
+    @cached_property
+    def tool_spans(self) -> list[Span]:
+        return self._spans("tool")
+
+    @cached_property
+    def tools(self) -> frozenset[str]:
+        return frozenset(span.name for span in self.tool_spans)
+
+    @property
+    def claimed(self) -> set[str]:
+        """Files whose place on or off the surface depends on what some agent imports."""
+        return self._claims.code.union(*(other.reach for other in self._others))
+
+    def state(self, path: str) -> str:
+        """All that a file adds to the fingerprint, with whether it brings in its neighbours."""
+        content = self._files.summary(path, self._is_the_prompt(path)).digest
+        brings_neighbours = self._guesses_code and paths.is_source(path) and self._is_found(path)
+        return digest(path.encode(errors="surrogateescape"), content, brings_neighbours)
+
+    def read(self, path: str) -> Reading:
+        return self._files.read(path, self._is_the_prompt(path))
+
+    def check_named_files(self) -> None:
+        agent = self.suite.agent
+        named = [("agent.prompt", agent.prompt), ("agent.tools", agent.tools)]
+        named += [("scopes", path) for path in self.suite.scopes if not re.search(r"[*?\[]", path)]
+        for setting, path in named:
+            if path and not self._exists(path):
+                raise UsageError(
+                    f"{self.settings.path}: suites.{self.name}.{setting} names {path}, which does "
+                    "not exist or is ignored by git; correct the path or add the file"
+                )
+
+    def _exists(self, path: str) -> bool:
+        entries = through_links(self._files, path.strip("/"))
+        linked = any(self.tree.files[entry].mode == SYMLINK for entry in entries)
+        is_folder = path.endswith("/") or not any(f"{path}/".startswith(f"{e}/") for e in entries)
+        is_bare_name = path in self.suite.scopes and path in self._files.by_name
+        return is_bare_name or bool(
+            self.tree.resolve(path) if linked and not is_folder else entries
+        )
+
+    def _is_the_prompt(self, path: str) -> bool:
+        prompt = self.suite.agent.prompt
+        return prompt is not None and path in (prompt, self.tree.resolve(prompt))
+
+    def _may_hold(self, path: str) -> bool:
+        if path in self._own_files:
+            return False
+        excluded = path.startswith((".goldgate/", ".github/")) or self._claims.ignores(path)
+        return not excluded or path in self._claims.named
+
+    def _references(self, path: str) -> set[str]:
+        return set(filter(self._may_hold, references(self._files, path)))
+
+    def _direct(self, candidates: Collection[str]) -> set[str]:
+        """The files that are held for what they are, not because another includes them."""
+        claims = self._claims
+        held = {p for p in candidates if p in claims.named or claims.watches(p) or p in claims.code}
+        rest = [path for path in candidates if path not in held and self._is_searched(path)]
+        neighbours = set(filter(paths.is_logic, rest)) if self._guesses_code else set()
+        folders = {posixpath.dirname(path) for path in neighbours}
+        sources = [path for folder in folders for path in self._sources_in(folder)]
+        self._files.matching(vocabulary.PREFILTER, rest + sources)  # one search for them all
+        return held | {
+            path
+            for path in rest
+            if self._is_found(path)
+            or (path in neighbours and self._is_seeded(path) and not self._is_elsewhere(path))
+        }
+
+    def _is_searched(self, path: str) -> bool:
+        return paths.is_searched(path if self._files.is_plain(path) else f"{path}/") or (
+            self.tree.files[path].mode == SYMLINK and paths.is_searched(path)
+        )
+
+    def _is_found(self, path: str) -> bool:
+        mode = self.tree.files[path].mode
+        if not self._is_searched(path):
+            return False
+        if mode == SUBMODULE:
+            found = True  # nothing inside it can be seen
+        elif mode == SYMLINK:
+            found = paths.says_prompt(path) or paths.says_prompt(f"{path}/")
+        else:
+            worth_parsing = paths.says_prompt(path) or self._files.matching(
+                vocabulary.PREFILTER, [path]
+            )
+            found = bool(worth_parsing) and self._files.summary(path).is_found
+        return found and not self._is_elsewhere(path)
+
+    def _is_elsewhere(self, path: str) -> bool:
+        """Whether another suite claims the file and this one does not."""
+        if not any(other.watches(path) or path in other.reach for other in self._others):
+            return False
+        return not (self._claims.watches(path) or path in self._claims.code)
+
+    def _sources_in(self, folder: str) -> list[str]:
+        sources = filter(paths.is_source, self._files.by_folder[folder])
+        return [path for path in sources if self._may_hold(path)]
+
+    def _is_seeded(self, path: str) -> bool:
+        """Whether a found source file lies beside this one."""
+        folder = posixpath.dirname(path)
+        if folder not in self._seeded_folders:
+            self._seeded_folders[folder] = any(map(self._is_found, self._sources_in(folder)))
+        return self._seeded_folders[folder]
+
+    def _spans(self, kind: Kind) -> list[Span]:
+        return [
+            Span(path, found.name, found.line, found.end_line)
+            for path in self.paths
+            for found in self._files.summary(path, self._is_the_prompt(path)).findings
+            if found.kind == kind and found.certainty > Certainty.POSSIBLE and not found.is_code_too
+        ]
