@@ -1,0 +1,1 @@
+"""One report, written for a pull request, a terminal or another program."""

@@ -1,0 +1,31 @@
+"""Other people's text, made safe to print in a terminal or a job log."""
+
+import re
+
+from goldgate.suite.secrets import Redactor
+
+_BREAKS = re.compile(r"\r\n|[\t\n\r\u2028\u2029]")
+# Control codes, marks that hide or reorder text, and what UTF-8 or XML cannot hold.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff"
+    r"\ud800-\udfff\ufffe\uffff]"
+)
+# A runner obeys `::` after leading space, and `##[` anywhere in a line.
+_WORKFLOW_COMMAND = re.compile(r"^\s*:(?=:)|##(?=\[)")
+
+
+def plain(text: str) -> str:
+    """One line without secrets, which neither a terminal nor a workflow runner acts on."""
+    return inert(Redactor().text(text))
+
+
+def inert(text: str) -> str:
+    """`plain` for text that is redacted already. A backslash shows where it was disarmed."""
+    line = _BREAKS.sub(" ", text)
+    line = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line)
+    return _WORKFLOW_COMMAND.sub(r"\g<0>\\", line)
+
+
+def clip(text: str, most: int) -> str:
+    """Redact first: half a secret is no longer recognised as one."""
+    return text if len(text) <= most else text[: most - 1] + "…"
