@@ -202,7 +202,10 @@ COLUMNS = (
 
 
 def row(rule, suite, size, count, seed):
-    cells = {change: measure(rule, suite, change, size, count, seed) for change in CHANGES}
+    # Large suites are slow to simulate, and only a false-block rate needs the whole sample.
+    counts = dict.fromkeys(CHANGES, count if size <= 100 else max(1, count // 10))
+    counts["harmless"] = count
+    cells = {change: measure(rule, suite, change, size, counts[change], seed) for change in CHANGES}
     if rule == "5-point threshold":  # it names nothing, so a block has to do
         cells["one case to 0"]["named"] = cells["one case to 0"]["blocked"]
     figures = [format(cells[change][figure], style) for _, change, figure, style in COLUMNS]
@@ -219,7 +222,7 @@ def main():
     options = parser.parse_args()
     headings = ["Suite", "Rule", *(column[0] for column in COLUMNS), "Harmless: rounds"]
     for size in options.cases:
-        print(f"\n{size} cases, {options.prs} pull requests a cell\n")
+        print(f"\n{size} cases\n")
         print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
         for suite, (_, _, recorded) in SUITES.items():
             for rule in RULES if recorded and size == 60 and not options.alone else ["goldgate"]:

@@ -20,7 +20,7 @@ NEARLY_ALL = 0.8
 # More intermittent suspects than this wait for the suite-wide test, which is cheaper for so many.
 CROWD = 4
 # Cases that the live base must pass before its failures excuse head's, and the tries for each.
-CONTROLS, CONTROL_TRIES = 5, 2
+CONTROLS, CONTROL_TRIES = 5, 4
 # Trials that a baseline records. A base that cannot be re-run has only these to speak for it.
 RECORDED, RECORDED_WITHOUT_RERUN = 3, 5
 

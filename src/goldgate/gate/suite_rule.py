@@ -15,14 +15,14 @@ SUITE_BAR = 0.001
 # The trials that every case has at each sweep, with the luck above which the sweeps end there.
 # A sweep costs whole passes over the suite, so a harmless change should seldom earn the next.
 SWEEPS = (
-    (Need(1, 0), 0.15),
+    (Need(1, 0), 0.12),
     (Need(2, 0), 0.03),
     (Need(3, 2), 0.01),
     (Need(4, 4), 0.005),
     (Need(6, 6), SUITE_BAR),
 )
 # The live base has to bear a drop out by itself, or drift since the recording would block.
-LIVE_BAR = 0.02
+LIVE_BAR = 0.01
 # Above this luck the live base is plainly no better than head, and more sweeps would not help.
 LIVE_GIVE_UP = 0.3
 # A collapse names cases on two trials each, so it has to be beyond doubt.
