@@ -1,0 +1,1 @@
+"""Where results are kept: SQLite here, and a branch that shares them."""

@@ -1,0 +1,162 @@
+"""The local store: runs, their answers and grades, and the judge's cache."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from msgspec.structs import astuple
+
+from goldgate.store import rows
+from goldgate.store.connection import Connection, marks
+from goldgate.store.privacy import WITHHELD, Masker
+from goldgate.store.tallies import case_tallies, pass_rate
+from goldgate.suite.errors import UsageError
+from goldgate.suite.trials import Judgement, Role, Run, Tally, Trial, now
+
+_REMEMBER = "INSERT OR IGNORE INTO judgements VALUES (?, ?, ?, ?, ?, ?)"
+# One answer may come twice, whole and withheld. The whole one is worth more.
+_ADD_ANSWER = """
+    INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+    SET output = excluded.output, tool_calls = excluded.tool_calls, error = excluded.error,
+        whole = excluded.whole
+    WHERE excluded.whole > whole"""
+_decode_trial = msgspec.json.Decoder(Trial).decode
+
+
+class Store:
+    """A context manager. Many processes and threads may use one folder at once."""
+
+    def __init__(self, root: Path) -> None:
+        self.connection = Connection(root)
+        self.folder = self.connection.path.parent
+        self._mask = Masker()
+        self._begun: dict[str, int] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+
+    def save(self, run: Run) -> None:
+        """Replaces what was kept of the run while it was incomplete. A complete one stays."""
+        masked = self._mask.run(run)
+        with self.connection.transaction() as db:
+            _write(db, masked)
+
+    def save_pulled(self, runs: Iterable[tuple[str, Run]]) -> None:
+        """Runs from the results branch, each with its path there. Their writer redacted them."""
+        with self.connection.transaction() as db:
+            for path, run in runs:
+                _write(db, run)
+                db.execute("INSERT OR IGNORE INTO pulled VALUES (?, ?)", (path, run.id))
+
+    def keep(self, run: Run, trial: Trial) -> None:
+        """One more trial of a run in progress. It outlives the process once this returns."""
+        if run.id not in self._begun:
+            with self.connection.transaction() as db:
+                header = msgspec.structs.replace(self._mask.header(run), complete=False)
+                _write_header(db, header, Tally(0, 0), "NOTHING")
+                self._begun[run.id] = self._number(run.id)
+        self.connection.rows(
+            "INSERT INTO unfinished SELECT number, ? FROM runs WHERE number = ? AND NOT complete",
+            rows.as_json(self._mask.trial(trial)),
+            self._begun[run.id],
+        )
+
+    def runs(
+        self, suite: str, fingerprint: str, role: Role, pull_request: int | None = None
+    ) -> Iterator[Run]:
+        """Newest first, incomplete and suspect ones too. Each is read when it is reached."""
+        return self._load(
+            """WHERE suite = ? AND fingerprint = ? AND role = ? AND pull_request IS ?
+            ORDER BY ran_at DESC, number DESC""",
+            suite, fingerprint, role, pull_request,
+        )  # fmt: skip
+
+    def latest_runs(self, suite: str | None, limit: int) -> list[Run]:
+        """Complete runs of any role, newest first."""
+        clauses = "WHERE complete AND suite = coalesce(?, suite) ORDER BY ran_at DESC LIMIT ?"
+        return list(self._load(clauses, suite, limit))
+
+    def judgement(self, key: str) -> Judgement | None:
+        found = self.connection.rows("SELECT * FROM judgements WHERE key = ?", key)
+        return rows.read_judgement(found[0]) if found else None
+
+    def remember(self, judgement: Judgement) -> None:
+        self.connection.rows(_REMEMBER, *astuple(self._mask.judgement(judgement)))
+
+    def review(self, run_id: str, case_id: str, passed: bool, reason: str) -> None:
+        """A person's verdict. `results` shows it in place of the grade, which is kept."""
+        self.connection.rows(
+            "INSERT OR REPLACE INTO reviews VALUES (?, ?, ?, ?)",
+            self._number(run_id), case_id, passed, self._mask.text(reason),
+        )  # fmt: skip
+
+    def reviewed(self, run_id: str) -> set[str]:
+        sql = "SELECT case_id FROM reviews JOIN runs ON run = number WHERE id = ?"
+        return {case_id for (case_id,) in self.connection.rows(sql, run_id)}
+
+    def note_calibration(self, judge_key: str, agreement: float) -> None:
+        sql = "INSERT OR REPLACE INTO calibrations VALUES (?, ?, ?)"
+        self.connection.rows(sql, judge_key, agreement, now())
+
+    def calibrated(self, judge_key: str) -> bool:
+        return bool(self.connection.rows("SELECT 1 FROM calibrations WHERE judge = ?", judge_key))
+
+    def _number(self, run_id: str) -> int:
+        if found := self.connection.rows("SELECT number FROM runs WHERE id = ?", run_id):
+            return int(found[0][0])
+        raise UsageError(f"no stored run has the id {run_id}")
+
+    def _load(self, clauses: str, *values: object) -> Iterator[Run]:
+        for (number,) in self.connection.rows(f"SELECT number FROM runs {clauses}", *values):
+            with self.connection.transaction("DEFERRED") as db:
+                run = _read(db, number)
+            if run:
+                yield run
+
+
+def _read(db: sqlite3.Connection, number: int) -> Run | None:
+    key = (number,)
+    header = db.execute(f"SELECT {rows.RUN_COLUMNS} FROM runs WHERE number = ?", key).fetchone()
+    if header is None:  # pruned meanwhile
+        return None
+    kept = db.execute("SELECT trial FROM unfinished WHERE run = ? ORDER BY rowid", key)
+    trials = [_decode_trial(trial) for (trial,) in kept]
+    graded = f"""SELECT {rows.TRIAL_COLUMNS} FROM trials JOIN answers ON answer = id
+        WHERE run = ? ORDER BY position"""
+    trials += map(rows.read_trial, db.execute(graded, key))
+    return rows.read_run(header, trials)
+
+
+def _write_header(db: sqlite3.Connection, run: Run, rate: Tally, otherwise: str) -> bool:
+    row = rows.run_row(run, rate)
+    sql = f"INSERT INTO runs ({rows.RUN_COLUMNS}) VALUES ({marks(row)}) ON CONFLICT (id) DO "
+    return bool(db.execute(sql + otherwise, row).rowcount)
+
+
+def _write(db: sqlite3.Connection, run: Run) -> None:
+    tallies = case_tallies(run.trials) if run.complete else []
+    fresh = ", ".join(f"excluded.{name.strip()}" for name in rows.RUN_COLUMNS.split(","))
+    update = f"UPDATE SET ({rows.RUN_COLUMNS}) = ({fresh}) WHERE NOT complete"
+    if not _write_header(db, run, pass_rate(tallies), update):
+        return
+    (number,) = db.execute("SELECT number FROM runs WHERE id = ?", (run.id,)).fetchone()
+    db.execute("DELETE FROM unfinished WHERE run = ?", (number,))
+    judgements = (each for trial in run.trials if trial.grade for each in trial.grade.judgements)
+    db.executemany(_REMEMBER, (astuple(each) for each in judgements if each.reason != WITHHELD))
+    if not run.complete:
+        kept = ((number, rows.as_json(trial)) for trial in run.trials)
+        db.executemany("INSERT INTO unfinished VALUES (?, ?)", kept)
+        return
+    db.executemany(_ADD_ANSWER, (rows.answer_row(trial.answer) for trial in run.trials))
+    db.executemany(
+        "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (rows.trial_row(number, position, trial) for position, trial in enumerate(run.trials)),
+    )
+    db.executemany(
+        "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?)", ((number, *case) for case in tallies)
+    )
