@@ -109,16 +109,25 @@ def test_unrelated_files_layout_and_comments_change_nothing(changes):
     "files",
     [
         {"app.py": 'SYSTEM = (HERE / "docs" / "returns.md").read_text()'},
-        {"app.py": APP, "load.py": 'open(f"docs/{topic}.md")'},
-        {"app.py": APP + 'Path("docs").glob("*.md")'},
+        {"app.py": APP, "load.py": 'open("docs/returns.md")'},
         {"app.ts": "import text from './docs/returns.md?raw'; const model = 'gpt-5'"},
-        {"prompts/a.j2": '{% include "part.txt" %}', "x/part.txt": "{% include 'returns.md' %}"},
+        {
+            "prompts/a.j2": '{% include "part.txt" %}',
+            "x/part.txt": "{% include 'docs/returns.md' %}",
+        },
         {"agent.yaml": "system_prompt: file://docs/returns.md"},
     ],
 )
 def test_an_included_file_is_a_prompt_even_among_the_docs(changes, files):
     found = changes(files | {"docs/returns.md": "A\n30 days"}, {"docs/returns.md": "A\n14 days"})
     assert summaries(found) == ["prompt `docs/returns.md`, line 2"]
+
+
+@pytest.mark.parametrize("loader", ['open(f"FOLDER/{topic}.md")', 'Path("FOLDER").glob("*.md")'])
+@pytest.mark.parametrize(("folder", "count"), [("policies", 1), ("docs", 0)])
+def test_a_pattern_includes_a_folders_files_but_not_the_docs(changes, loader, folder, count):
+    files = {"app.py": APP + loader.replace("FOLDER", folder), f"{folder}/a.md": "A"}
+    assert len(changes(files, {f"{folder}/a.md": "B"})) == count
 
 
 def test_a_file_included_only_from_outside_the_surface_is_not_held(changes):

@@ -31,7 +31,11 @@ def compare(old: Version, new: Version) -> list[Change]:
         for side in (old, new)
     )
     if changes and _meaning(before) == _meaning(after):
-        return changes
+        unknown = {
+            f.name for side in (old, new) for f in side.reading.findings if not f.is_name_known
+        }
+        vague = next((c for c in changes if c.kind == "tool" and (c.name or "") in unknown), None)
+        return [*changes, _whole(new, vague.line, "changed")] if vague else changes
     index = _first_difference(_meaning(before), _meaning(after))
     rest = _whole(new, after[min(index, len(after) - 1)].line if after else None, "changed")
     return changes if any(c.kind == rest.kind for c in changes) else [*changes, rest]

@@ -68,9 +68,10 @@ def _mentioned(files: Files, name: str, source: str) -> list[str]:
         for p in candidates
         if fnmatch.fnmatchcase(f"/{p}", f"*/{glob}") and paths.is_includable(p)
     ]
-    # The code may have built the rest of the path, so failing a near match any match counts.
+    # The code may have built the rest of the path, so failing a near match any match counts,
+    # except among docs and tests, where a name such as index.md means little.
     near = {posixpath.join(folder, ending) for folder in ancestors(source)}
-    return [path for path in matches if path in near] or matches
+    return [p for p in matches if p in near] or [p for p in matches if not paths.is_doc_or_test(p)]
 
 
 def _needles(target: str) -> list[str]:

@@ -23,6 +23,8 @@ class Mark:
     certainty: Certainty = Certainty.SURE
     is_code_too: bool = False
     """An edit here may do more than the kind and name say, so it must not narrow a plan."""
+    is_name_known: bool = True
+    """Without a tool's real name, the cases that call it cannot be told from the rest."""
     value: str = ""
     parts: dict[Node, str | None] = field(default_factory=dict)
     """Nodes that form a named part. None hands one back to the code, as with a tool's body."""
@@ -36,6 +38,7 @@ class Finding:
     end_line: int
     certainty: Certainty
     is_code_too: bool
+    is_name_known: bool
     value: str
     """The model id, for a model."""
     parts: dict[str, str]

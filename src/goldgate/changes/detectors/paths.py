@@ -45,21 +45,23 @@ _NEVER_THE_AGENT = re.compile(
     | (^|/)(package(-lock)?\.json|pnpm-lock\.yaml|npm-shrinkwrap\.json|go\.(sum|mod)|mkdocs\.yml
            |(requirements|constraints)[\w.-]*\.txt|tsconfig[\w.]*\.json|\.[a-z-]*ignore
            |\.cursorrules|\.pre-commit-config\.yaml|\.gitlab-ci\.yml)$
-    | \.(lockb?|min\.js|map|d\.ts|pyi|snap|log)$
+    | \.(lockb?|min\.js|map|d\.ts|pyi|snap|log|png|jpe?g|gif|webp|ico|mp[34]|mov|wav|woff2?|[ot]tf)$
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_DOC_OR_TEST_FOLDER = r"(^|/)(docs?|documentation|tests?|testdata|e2e|cypress|fixtures|cassettes)/"
 _DOCS_AND_TESTS = re.compile(
-    r"""
-    (^|/)(docs?|documentation|tests?|testdata|e2e|cypress|fixtures|cassettes|\.claude)/
+    rf"""
+    {_DOC_OR_TEST_FOLDER} | (^|/)\.claude/
     | (^|/)(test_[^/]*\.py|conftest\.py|tests?\.py|AGENTS\.md|CLAUDE\.md|GEMINI\.md)$
-    | [._](test|spec|mock|stories)\.\w+$
-    | \.(ipynb|css|scss|less|svg|html?|csv|tsv|jsonl|ndjson|sql|pot?|patch|diff)$
+    | [._](tests?|spec|mock|stories)\.\w+$
+    | (^|[/_-])(results|outputs|logs)/.*\.(json|md|txt)$
+    | \.(ipynb|css|scss|less|svg|html?|csv|tsv|jsonl|ndjson|sql|pot?|patch|diff|pdf|docx|zip|gz)$
     """,
     re.VERBOSE,
 )
 _PAGE_OR_BUILD_SCRIPT = re.compile(
-    r"\.(tsx|jsx|vue|svelte)$|(^|/)(setup\.py|noxfile\.py|\.\w+rc\.\w+"
+    r"\.(tsx|jsx|vue|svelte)$|(^|/)(setup\.py|_*version_*\.py|noxfile\.py|\.\w+rc\.\w+"
     r"|(next|vite|vitest|jest|tailwind|postcss|eslint|prettier|playwright|webpack|babel|drizzle"
     r"|rollup|tsup)\.config\.\w+)$"
 )
@@ -87,6 +89,10 @@ def is_housekeeping(path: str) -> bool:
     return _NEVER_THE_AGENT.search(path) is not None
 
 
+def is_doc_or_test(path: str) -> bool:
+    return re.search(_DOC_OR_TEST_FOLDER, path) is not None
+
+
 def is_includable(path: str) -> bool:
     """Text or data that code could load by name and pass to a model."""
     kinds = (Language.PROSE, Language.YAML, Language.TOML, Language.JSON)
@@ -108,7 +114,9 @@ def says_prompt(path: str) -> bool:
     stem, suffix = posixpath.splitext(name)
     if suffix in (".prompt", ".prompty", ".poml") or name == "SKILL.md":
         return True
-    if _TEMPLATE_OF_CODE.search(name) and not _in_prompt_folder(path):
+    if (
+        _TEMPLATE_OF_CODE.search(name) or _PAGE_OR_BUILD_SCRIPT.search(name)
+    ) and not _in_prompt_folder(path):
         return False
     names = [stem, stem.partition(".")[0]]
     leads = language_of(path) is Language.PROSE and vocabulary.words(stem)[:1] == ("prompt",)

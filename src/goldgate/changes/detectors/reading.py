@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from goldgate.changes.detectors import json_and_toml, paths, python, rules, text, vocabulary
@@ -113,11 +114,16 @@ def _read_syntax(path: str, root: Node) -> Reading:
 def _mentions(root: Node) -> list[str]:
     strings = [node.text for node in root.walk() if node.role is Role.TEXT]
     names = [name[0].removeprefix("file://") for s in strings if (name := _FILE_NAME.match(s))]
-    # In `Path("policies").glob("*.md")` the folder is a string of its own.
+    # In `HERE / "docs" / "a.md"` and `Path("policies").glob("*.md")` the folder stands apart.
+    names += [f"{a}/{b}" for a, b in pairwise(strings) if a.isidentifier() and _is_bare_name(b)]
     patterns = {name for name in names if _ANY_FILE.fullmatch(name)}
     folders = {s.strip("/") for s in strings if patterns and re.fullmatch(r"[\w./-]{1,80}", s)}
     names += [f"{f}/{pattern.rpartition('/')[2]}" for f in sorted(folders) for pattern in patterns]
     return names + [name for s in strings if "." in s for name in _INCLUDE.findall(s)]
+
+
+def _is_bare_name(text: str) -> bool:
+    return re.fullmatch(r"[^/*{}\n]{1,200}\.[A-Za-z]\w{0,9}", text) is not None
 
 
 def _assemble(root: Node, marks: list[Mark], *, is_prompt: bool, mentions: list[str]) -> Reading:
@@ -179,5 +185,5 @@ class _Splitter:
         }
         return Finding(
             *(mark.kind, mark.name, mark.node.line, mark.node.end_line),
-            *(mark.certainty, mark.is_code_too, mark.value, parts),
+            *(mark.certainty, mark.is_code_too, mark.is_name_known, mark.value, parts),
         )

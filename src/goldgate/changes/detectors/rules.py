@@ -10,6 +10,8 @@ from goldgate.changes.detectors.syntax import Node, Role
 _SPEAKERS = {"system", "developer", "user", "human", "assistant"}
 _MESSAGE_CALL = re.compile(r"(System|Human|Developer|User)(Chat)?Message|PromptTemplate")
 _TEXT_FILE = re.compile(r"\S+\.(md|txt|j2|jinja2?|prompty?|ya?ml)")
+_SIMPLE_CHOICE = 10  # nodes: `model = settings.fast`, and not a whole client's construction
+_ASKS_MODEL = re.compile(r"invoke|generate|complet|predict|\bchat|\bask|send_?message", re.I)
 _ANONYMOUS = {"content", "text", "default", "value"}
 
 
@@ -99,7 +101,8 @@ class _Marker:
             asks = place.for_people and name.lower() == "prompt"
             return _Place(name, None if asks else Certainty.SURE, for_people=asks)
         if vocabulary.names_model(name):
-            self._mark_surroundings("model", node)
+            if node.role is Role.BINDING and sum(1 for _ in node.walk()) <= _SIMPLE_CHOICE:
+                self._mark_surroundings("model", node)
             sure = vocabulary.names_language_model(name) and node.role is Role.BINDING
             return _Place(name, model=Certainty.SURE if sure else Certainty.LIKELY)
         if vocabulary.names_tools(name):
@@ -117,17 +120,20 @@ class _Marker:
         self.marks.append(Mark(kind, node.name, node, Certainty.POSSIBLE, is_code_too=True))
 
     def _enter(self, node: Node, place: _Place) -> _Place:
+        if node.role is Role.CLASS and not vocabulary.names_prompt(node.name):
+            return place._replace(name=node.name, model=None)
         if node.role in (Role.FUNCTION, Role.CLASS):
             return self._name(node, place._replace(model=None))._replace(model=None)
         if speaker := _speaker(node):
             self.marks.append(Mark("prompt", place.name, node, Certainty.POSSIBLE, True))
-            sure = speaker in ("system", "developer")
+            sure = speaker != "assistant"  # a greeting in a chat window is written the same way
             return _Place(place.name, Certainty.SURE if sure else Certainty.LIKELY)
         if node.role is not Role.CALL:
             return place
         if vocabulary.is_call_for_people(node.name):
             return _Place(place.name, for_people=True)
-        if vocabulary.names_prompt(node.name.removesuffix(".append").removesuffix(".push")):
+        target = node.name.removesuffix(".append").removesuffix(".push")
+        if vocabulary.names_prompt(target) or _ASKS_MODEL.search(target.rpartition(".")[2]):
             return place._replace(prompt=place.prompt or Certainty.LIKELY)
         # In `model = settings.get("name")`, the string is a key and no model.
         picks_model = vocabulary.names_provider(node.name) or vocabulary.names_model(node.name)
@@ -182,6 +188,7 @@ def _prompt_certainty(text: str, place: _Place) -> Certainty | None:
     cues = vocabulary.count_cues(text)
     if (cues >= 3 and length >= 20) or (place.prompt and cues and length >= 8):
         return Certainty.SURE
-    if (place.prompt and length >= 4) or (cues and length >= 8):
+    is_error = vocabulary.last_word(place.name) in ("error", "warning", "detail")
+    if (place.prompt and length >= 4) or (cues and length >= 8 and not is_error):
         return Certainty.LIKELY
     return Certainty.POSSIBLE if length >= 6 else None

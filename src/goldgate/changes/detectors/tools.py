@@ -63,6 +63,7 @@ def offered_names(root: Node) -> set[str]:
         if node.role in (Role.BINDING, Role.CALL) and vocabulary.names_tools(node.name)
         for holder in (node.having(Role.LIST) or ([node] if node.role is Role.CALL else []))
         for item in holder.having(Role.NAME)
+        if item.name != node.name
     }
 
 
@@ -142,8 +143,9 @@ def _record(node: Node, name: str, inner: Node | None = None) -> Mark:
     given = _literal(inner.fields(), "name", "id", "name_override")
     mark = Mark("tool", given or name, node, parts=_parts(inner))
     mark.parts |= {child: None for child in node.walk() if child.role is Role.FUNCTION}
-    # Without its real name, the cases that call the tool cannot be told from the rest.
-    mark.is_code_too = not given and ("name" in inner.fields() or not name or "{}" in mark.name)
+    # `const searchTool = tool(...)` is offered under some other name, which is not known here.
+    is_alias = "name" in inner.fields() or not name or "tool" in vocabulary.words(name)
+    mark.is_name_known = "{}" not in given if given else not is_alias
     return mark
 
 
@@ -155,6 +157,7 @@ def _factory_call(node: Node, name: str) -> Mark | None:
     if not (registers or keys & _DESCRIPTION_KEYS or keys & _TOOL_SCHEMA_KEYS):
         return None
     mark = _record(node, first if vocabulary.could_be_alias(first) else name)
+    mark.is_name_known |= mark.name == first != ""
     if registers:  # server.tool("name", "description", {...}, handler)
         mark.parts |= dict.fromkeys(node.having(Role.TEXT)[1:], "description")
         mark.parts |= dict.fromkeys(node.having(Role.MAPPING), "parameters")

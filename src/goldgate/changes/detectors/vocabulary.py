@@ -58,6 +58,7 @@ _PROMPT_SUFFIXES = _PROMPT_WORDS | {
     *("template", "text", "message", "msg", "str", "string", "content", "body", "base", "v"),
     *("prefix", "suffix", "header", "footer", "part", "section", "line", "file", "path", "en"),
 }
+_STARTER_WORDS = {"example", "suggested", "starter", "sample", "shell"}
 _TEMPLATE_WORDS = {"template", "structure", "guideline", "rule", "policy", "shot", "role", "goal"}
 _MODEL_USES = {"llm", "chat", "embedding", "completion", "reasoning", "ai", "gpt", "claude"}
 _HUMAN_CALLS = {
@@ -73,7 +74,7 @@ PREFILTER = "|".join(
         "prompt|instruction|persona[^l]|backstory|preamble|tool|_function|input_?schema",
         "(system|role|template|model(s|_?name|_?id)?|description|parameters).? *[:=]",
         "system_?(m|t|c)|.system.,|[.]describe[(]|_20[0-9]{6}",
-        f"({_ORDERS}) ",
+        f"({_ORDERS}|you must|you should|the user|always|never) ",
         _PERSONAS,
         _PROVIDERS,
         _MODEL_FAMILIES,
@@ -86,7 +87,9 @@ PREFILTER = "|".join(
 def words(name: str) -> tuple[str, ...]:
     """`SYSTEM_PROMPTS` and `systemPrompt` both give ("system", "prompt")."""
     found = (word.lower() for word in _WORD.findall(name))
-    return tuple(w[:-1] if w.endswith("s") and not w.endswith("ss") else w for w in found)
+    return tuple(
+        w.removesuffix("s") if w not in ("is", "has") and w[-2:] != "ss" else w for w in found
+    )
 
 
 def last_word(name: str) -> str:
@@ -95,7 +98,7 @@ def last_word(name: str) -> str:
 
 def names_prompt(name: str) -> bool:
     parts = words(name)
-    if not parts:
+    if not parts or not _STARTER_WORDS.isdisjoint(parts):
         return False
     if parts[0] == "system" or parts[-2:] in (("system", "message"), ("system", "template")):
         return len(parts) == 1 or parts[-1] in _PROMPT_SUFFIXES
@@ -111,7 +114,8 @@ def names_model(name: str) -> bool:
     parts = words(name)
     while parts[-1:] in (("name",), ("id",), ("version",), ("default",), ("list",), ("map",)):
         parts = parts[:-1]
-    return parts[-1:] in (("model",), ("llm",), ("deployment",))
+    is_flag_or_handler = parts[:1] in (("is",), ("has",), ("on",), ("handle",), ("show",))
+    return parts[-1:] in (("model",), ("llm",), ("deployment",)) and not is_flag_or_handler
 
 
 def names_language_model(name: str) -> bool:
