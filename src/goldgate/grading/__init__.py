@@ -1,0 +1,1 @@
+"""Grading answers: deterministic checks, then the judge."""
