@@ -1,0 +1,109 @@
+"""How a command prints its report and shows that it is at work."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn, TypeVar
+
+import click
+
+from goldgate.suite.errors import UsageError
+
+if TYPE_CHECKING:
+    from goldgate.gate.report import Report
+
+F = TypeVar("F", bound=Callable[..., object])
+
+BAR_AFTER = 0.7  # seconds
+LINE_EVERY = 5.0
+
+
+def output_options(command: F) -> F:
+    format_ = click.option(
+        "--format",
+        "format_",
+        type=click.Choice(["text", "json", "junit", "markdown"]),
+        default="text",
+        help="What to print on standard output.",
+    )
+    junit = click.option(
+        "--junit",
+        type=click.Path(dir_okay=False, writable=True, path_type=Path),
+        help="Also write JUnit XML to this file.",
+    )
+    return format_(junit(command))
+
+
+def emit(report: "Report", format_: str, junit: Path | None) -> NoReturn:
+    """Print the report, and exit with the status of its verdict."""
+    from goldgate.report.json_ import as_json
+    from goldgate.report.markdown import comment
+    from goldgate.report.terminal import show
+    from goldgate.suite.outcomes import EXIT_STATUS
+
+    if format_ == "text":
+        show(report)
+    else:
+        render = {"json": as_json, "junit": _as_junit, "markdown": comment}[format_]
+        click.echo(render(report).rstrip("\n"))
+    if junit:
+        try:
+            junit.parent.mkdir(parents=True, exist_ok=True)
+            junit.write_text(_as_junit(report), encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"cannot write {junit}: {error.strerror}; change --junit") from None
+    raise click.exceptions.Exit(EXIT_STATUS[report.verdict or "pass"])
+
+
+def _as_junit(report: "Report") -> str:
+    from goldgate.report.junit import as_junit
+
+    return as_junit(report)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a function of label, done and total, which only notes them for a thread to show."""
+    meter = _Meter()
+    thread = threading.Thread(target=meter.bar if sys.stderr.isatty() else meter.lines, daemon=True)
+    thread.start()
+    try:
+        yield meter.update
+    finally:
+        meter.finished.set()
+        thread.join()
+
+
+class _Meter:
+    def __init__(self) -> None:
+        self.finished = threading.Event()
+        self._state = ("working", 0, 0)
+
+    def update(self, label: str, done: int, total: int) -> None:
+        self._state = (label, done, total)
+
+    def lines(self) -> None:
+        while not self.finished.wait(LINE_EVERY):
+            click.echo(self._caption(), err=True)
+
+    def bar(self) -> None:
+        if self.finished.wait(BAR_AFTER):
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        columns = BarColumn(), TextColumn("{task.description}", markup=False)
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as live:
+            task = live.add_task(self._caption(), total=None)
+            while not self.finished.wait(0.1):
+                _, done, total = self._state
+                live.update(task, description=self._caption(), completed=done, total=total or None)
+
+    def _caption(self) -> str:
+        from goldgate.report.plain import plain
+
+        label, done, total = self._state
+        return plain(f"{label} {done:,}/{total:,}" if total else label)

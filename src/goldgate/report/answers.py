@@ -1,0 +1,44 @@
+"""A case's question and the answers to it, as labelled passages."""
+
+from dataclasses import dataclass
+
+from goldgate.gate.report import CaseReport
+from goldgate.report.plain import clip, inert
+from goldgate.suite.cases import as_text
+from goldgate.suite.trials import Answer
+
+_LONGEST_CALL = 200
+_MOST_CALLS = 15
+
+
+@dataclass(frozen=True)
+class Exchange:
+    name: str
+    question: str
+    answers: dict[str, Answer]  # by the name of the side
+
+    def lines(self, longest: int) -> list[str]:
+        """Aligned and inert, with each text cut at `longest` characters."""
+        passages = {"Asked": clip(self.question, longest).splitlines()}
+        passages |= {side: _answer(answer, longest) for side, answer in self.answers.items()}
+        width = max(map(len, passages)) + 2
+        return [
+            inert(f"{'' if number else label:{width}}{line}").rstrip()
+            for label, lines in passages.items()
+            for number, line in enumerate(filter(str.strip, lines))
+        ]
+
+
+def exchange(name: str, case: CaseReport, sides: tuple[str, str]) -> Exchange:
+    pairs = zip(sides, (case.base_answer, case.head_answer), strict=True)
+    return Exchange(name, case.question, {side: answer for side, answer in pairs if answer})
+
+
+def _answer(answer: Answer, longest: int) -> list[str]:
+    calls = answer.tool_calls
+    lines = [clip(f"→ {c.name} {as_text(c.args)}", _LONGEST_CALL) for c in calls[:_MOST_CALLS]]
+    if len(calls) > _MOST_CALLS:
+        lines.append(f"→ and {len(calls) - _MOST_CALLS:,} more")
+    text = f"(error) {answer.error}" if answer.error else answer.output.strip()
+    missing = "(no text)" if answer.whole else "(text not stored)"
+    return lines + clip(text or missing, longest).splitlines()

@@ -1,0 +1,62 @@
+"""A report as one JSON object. docs/output.md describes it; fields are only ever added."""
+
+import json
+
+from msgspec import to_builtins
+from msgspec.structs import asdict
+
+from goldgate.gate.report import CaseReport, Report
+from goldgate.suite.secrets import Redactor
+from goldgate.suite.trials import Answer
+
+SCHEMA = 1
+
+
+def as_json(report: Report) -> str:
+    report = Redactor().record(report)
+    tallies = {"base": report.base_rate, "head": report.head_rate}
+    data = {
+        "schema": SCHEMA,
+        "kind": report.kind,
+        "verdict": report.verdict,
+        "base": report.base,
+        "head": report.head,
+        "base_name": report.base_name,
+        "dirty": report.dirty,
+        "models": report.models,
+        "pass_rate": {side: tally.rate if tally else None for side, tally in tallies.items()},
+        "passed": {
+            side: {"passed": tally.passed, "cases": tally.trials} if tally else None
+            for side, tally in tallies.items()
+        },
+        "changes": report.changes,
+        "left_out": report.left_out,
+        "cases": [_case(case) for case in report.cases],
+        "golden_edits": report.golden_edits,
+        "blockers": report.blockers,
+        "problems": report.problems,
+        "notes": report.notes,
+        "accept_digest": report.accept_digest,
+        "accepted_by": report.accepted_by,
+        "estimated_calls": report.estimated_calls,
+        "cost_usd": round(report.cost_usd, 8),
+        "cost_is_complete": all(spend.cost_usd is not None for spend in report.spending),
+        "spending": [asdict(spend) | {"usage": asdict(spend.usage)} for spend in report.spending],
+        "seconds": round(report.seconds, 3),
+    }
+    # One line of ASCII, in which only `##[` could still mean something to a job log.
+    return json.dumps(data, default=to_builtins).replace("##[", "##\\u005b")
+
+
+def _case(case: CaseReport) -> dict[str, object]:
+    return asdict(case) | {
+        "base_answer": _answer(case.base_answer),
+        "head_answer": _answer(case.head_answer),
+        "seconds": round(case.seconds, 3),
+    }
+
+
+def _answer(answer: Answer | None) -> dict[str, object] | None:
+    if answer is None:
+        return None
+    return {"output": answer.output, "tool_calls": answer.tool_calls, "error": answer.error}

@@ -1,0 +1,90 @@
+"""A report as JUnit XML, which is red exactly when the verdict is not a pass."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from goldgate.gate.report import CaseReport, Report
+from goldgate.report import wording
+from goldgate.report.answers import exchange
+from goldgate.report.plain import inert
+from goldgate.suite.secrets import Redactor
+
+_GATE = "goldgate"  # the test suite for what belongs to no case
+_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def as_junit(report: Report) -> str:
+    report = Redactor().record(report)
+    suites: dict[str, list[Element]] = defaultdict(list)
+    for case in report.cases:
+        suites[case.suite].append(_case(case, report))
+    suites[_GATE] += _beyond_cases(report)
+    tests = [test for each in suites.values() for test in each]
+    red = any(result.tag != "skipped" for test in tests for result in test)
+    if report.verdict in ("blocked", "inconclusive") and not red:
+        result = "failure" if report.verdict == "blocked" else "error"
+        tests.append(_test(_GATE, "verdict", result, wording.verdict(report)))
+        suites[_GATE].append(tests[-1])
+    root = Element("testsuites", _totals(_GATE, tests), time=f"{report.seconds:.3f}")
+    for name, members in suites.items():
+        if members:
+            SubElement(root, "testsuite", _totals(name, members)).extend(members)
+    indent(root)
+    # Character references keep the file what its declaration says, on any standard output.
+    body = tostring(root, encoding="us-ascii").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'
+
+
+def _case(case: CaseReport, report: Report) -> Element:
+    result = _result(case, report)
+    tallies = [f"{side} {n}" for side, n in (("base", case.base), ("head", case.head)) if n]
+    message = f"{case.outcome or 'planned'}: {case.reason or case.why}"
+    lines = [", ".join(tallies), *exchange(case.id, case, ("Base", "Head")).lines(4000)]
+    test = _test(case.suite, case.id, result, message, lines if result != "skipped" else ())
+    test.attrib |= {"time": f"{case.seconds:.3f}", "file": inert(case.place.path)}
+    if case.place.line:
+        test.set("line", str(case.place.line))
+    return test
+
+
+def _result(case: CaseReport, report: Report) -> str | None:
+    """A case that fails without standing in the way is skipped: neither green nor red."""
+    if case.outcome == "errored":
+        return _unless_passed("error", report)
+    blamed = case.outcome == ("drifted" if report.kind == "drift" else "regressed")
+    if blamed or (report.kind == "run" and wording.fails(case)):
+        return _unless_passed("failure", report)
+    ran = case.selected and case.head and case.head.trials
+    return None if ran and not wording.fails(case) else "skipped"
+
+
+def _beyond_cases(report: Report) -> Iterator[Element]:
+    failure, error = _unless_passed("failure", report), _unless_passed("error", report)
+    for edit in report.edits_in_the_way:
+        name = "/".join(filter(None, (edit.suite, edit.id)))
+        message = edit.kind + (", and hides a failure" if edit.masks_failure else "")
+        yield _test(_GATE, f"golden edit: {name}", failure, message, edit.details)
+    for number, blocker in enumerate(report.blockers, 1):
+        yield _test(_GATE, f"check on the suite {number}", failure, blocker)
+    for number, problem in enumerate(report.problems, 1):
+        yield _test(_GATE, f"not evaluated {number}", error, problem)
+
+
+def _unless_passed(result: str, report: Report) -> str:
+    return "skipped" if report.verdict in ("pass", None) else result
+
+
+def _test(
+    suite: str, name: str, result: str | None, message: str, lines: Sequence[str] = ()
+) -> Element:
+    test = Element("testcase", classname=inert(suite), name=inert(name))
+    if result:
+        SubElement(test, result, message=inert(message)).text = "\n".join(map(inert, lines))
+    return test
+
+
+def _totals(name: str, tests: list[Element]) -> dict[str, str]:
+    results = [result.tag for test in tests for result in test]
+    counts = {attribute: str(results.count(tag)) for attribute, tag in _COUNTS.items()}
+    return {"name": inert(name), "tests": str(len(tests))} | counts

@@ -1,0 +1,220 @@
+"""What a report says and in which order. Markdown and the terminal only lay it out."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from goldgate.gate.report import CaseReport, Place, Report
+from goldgate.report import wording
+from goldgate.report.answers import Exchange, exchange
+from goldgate.report.wording import count, fails
+from goldgate.suite.outcomes import GoldenEdit, Spend
+from goldgate.suite.secrets import Redactor
+
+_TO_REPRODUCE = 5  # cases in the command; more would not be read before it is pasted
+
+
+@dataclass(frozen=True)
+class Item:
+    sentence: str
+    names: Sequence[str] = ()  # the ids or paths that it is about
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str  # never holds anyone else's text
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()  # a name, then sentences
+    items: Sequence[Item] = ()
+    exchanges: Sequence[Exchange] = ()
+    command: str | None = None  # reproduces what the section shows
+
+
+class Outline:
+    """A redacted report, as `findings` that a reader must see and `details` that may fold away."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report = Redactor().record(report)
+        suites = {case.suite for case in report.cases} | {e.suite for e in report.golden_edits}
+        self._several_suites = len(suites - {None}) > 1
+        self.verdict, self.context = wording.verdict(report), wording.context(report)
+        self.findings, self.details = _filled(self._findings()), _filled(self._details())
+
+    @property
+    def digest(self) -> str | None:
+        """The digest to offer, if accepting it would turn the check green."""
+        waiting = self.report.kind == "check" and self.report.verdict != "pass"
+        return self.report.accept_digest if waiting else None
+
+    @property
+    def offer(self) -> str:
+        """The start of the sentence that says how to accept."""
+        if self.report.verdict == "inconclusive":
+            return "To go ahead although this was not evaluated"
+        return "If all this is intended"
+
+    def _findings(self) -> Iterator[Section]:
+        report = self.report
+        in_the_way = report.edits_in_the_way
+        yield self._edits(
+            "Hidden by an edit: fails as the base wrote it",
+            (edit for edit in in_the_way if edit.masks_failure),
+        )
+        yield self._cases("Newly failing", report.having("regressed"), reproduce=True)
+        if report.kind == "run":
+            failing = [case for case in report.cases if case.outcome != "regressed" and fails(case)]
+            yield self._cases("Failing", failing, reproduce=True)
+        yield _sentences("Failed checks on the suite", report.blockers)
+        yield self._edits(
+            "Edits to what counts as correct",
+            (edit for edit in report.golden_edits if _weakens(edit)),
+        )
+        yield _sentences("Not evaluated", report.problems)
+        yield self._cases("Could not be graded", report.having("errored"))
+        if report.kind == "drift":
+            yield self._cases("Drifted", report.having("drifted"), reproduce=True)
+        elif report.kind == "check":
+            yield self._cases(
+                "Drifted: the base fails now too, so the cause is outside this change",
+                report.having("drifted"),
+            )
+            new = [case for case in report.having("new") if fails(case)]
+            yield self._cases("New and failing, which does not block", new, reproduce=True)
+        yield _sentences("Notes", report.notes)
+
+    def _details(self) -> Iterator[Section]:
+        report = self.report
+        yield self._answers()
+        flaky = report.having("flaky")
+        if report.kind == "run":
+            yield self._counted("flaky case", [case for case in flaky if not fails(case)])
+        else:
+            yield self._counted("flaky case", flaky)
+            yield self._counted("fixed case", report.having("fixed"))
+            new = [case for case in report.having("new") if not fails(case)]
+            yield self._counted("new passing case", new)
+            yield self._counted("already failing case", report.having("failing"))
+        grown = [(self._name(case), case.growth) for case in report.cases if case.growth]
+        yield Section(f"{count(len(grown), 'case')} took more work", ("Case", "Growth"), grown)
+        stricter = [edit for edit in report.golden_edits if not edit.needs_acceptance]
+        yield self._edits(count(len(stricter), "addition or tightening", _STRICTER), stricter)
+        yield Section("What changed", items=list(self._changes()))
+        if report.kind in ("plan", "check"):
+            yield self._selection()
+        yield Section("Tokens and cost", _SPENDING, [_spend(each) for each in report.spending])
+
+    def _name(self, of: CaseReport | GoldenEdit) -> str:
+        return f"{of.suite}/{of.id}" if self._several_suites and of.suite else of.id
+
+    def _counted(self, noun: str, cases: list[CaseReport]) -> Section:
+        return self._cases(count(len(cases), noun), cases)
+
+    def _cases(self, title: str, cases: list[CaseReport], *, reproduce: bool = False) -> Section:
+        before, after = _SIDES[self.report.kind]
+        columns = {
+            before: [str(case.base or "") for case in cases],
+            after: [str(case.head or "") for case in cases],
+            "Why": [case.reason or "" for case in cases],
+        }
+        used = {header: cells for header, cells in columns.items() if any(cells)}
+        rows = list(zip(map(self._name, cases), *used.values(), strict=True))
+        command = self._command(cases) if reproduce else None
+        return Section(title, ("Case", *used), rows, self._causes(cases), command=command)
+
+    def _causes(self, cases: list[CaseReport]) -> list[Item]:
+        blamed: dict[tuple[Place, ...], list[str]] = defaultdict(list)
+        for case in cases:
+            if case.cause is not None:
+                blamed[case.cause].append(self._name(case))
+        return [
+            Item(f"Cause: {_cause(cause)}.")
+            if len(names) == len(cases)
+            else Item(f"Cause: {_cause(cause)}, for", names)
+            for cause, names in blamed.items()
+        ]
+
+    def _command(self, cases: list[CaseReport]) -> str | None:
+        ids = dict.fromkeys(case.id for case in cases[:_TO_REPRODUCE])
+        # An id that has to be altered or cut for display would not be found.
+        words = [word for id_ in ids if _typable(id_) for word in ("--case", id_)]
+        return shlex.join(["goldgate", "run", *words]) if words else None
+
+    def _edits(self, title: str, edits: Iterable[GoldenEdit]) -> Section:
+        rows = []
+        for edit in edits:
+            kind = f"renamed to `{edit.renamed_to}`" if edit.renamed_to else edit.kind
+            details = "; ".join(edit.details)
+            where = wording.place(Place(edit.path, edit.line)) if edit.path else ""
+            rows.append((self._name(edit), f"{kind}: {details}" if details else kind, where))
+        return Section(title, ("Edited", "How", "Where"), rows)
+
+    def _answers(self) -> Section:
+        answered = [case for case in self.report.cases if case.head_answer]
+        answered.sort(key=lambda case: (case.outcome != "regressed", case.outcome == "flaky"))
+        sides = ("Before", "Answer") if self.report.kind == "run" else _SIDES[self.report.kind]
+        exchanges = [exchange(self._name(case), case, sides) for case in answered]
+        compared = any(case.base_answer for case in answered)
+        return Section("Answers before and after" if compared else "Answers", exchanges=exchanges)
+
+    def _changes(self) -> Iterator[Item]:
+        for change in self.report.changes:
+            what = change.summary or " ".join(filter(None, (change.kind, change.name, "changed")))
+            yield Item(f"{wording.place(Place(change.path, change.line))}: {what}")
+        if self.report.left_out:
+            yield Item("Changed, but not taken to be part of the agent:", self.report.left_out)
+
+    def _selection(self) -> Section:
+        groups: dict[tuple[bool, str], list[str]] = defaultdict(list)
+        for case in sorted(self.report.cases, key=lambda case: not case.selected):
+            groups[case.selected, case.why].append(self._name(case))
+        items = [
+            Item(f"{count(len(names), 'case')} ({why}):", names)
+            if selected
+            else Item(f"{count(len(names), 'case')} skipped" + (f" ({why})" if why else ""))
+            for (selected, why), names in groups.items()
+        ]
+        title = "Cases to run" if self.report.kind == "plan" else "Why these cases ran"
+        return Section(title, items=items if self.report.relevant else [])
+
+
+_SIDES = {
+    "plan": ("Base", "Head"),
+    "check": ("Base", "Head"),
+    "run": ("Before", "Passed"),
+    "drift": ("Baseline", "Now"),
+}
+_STRICTER = "additions or tightenings"
+_SPENDING = ("Model", "Stage", "Calls", "Tokens in", "Of which cached", "Tokens out", "USD")
+
+
+def _filled(sections: Iterable[Section]) -> list[Section]:
+    return [each for each in sections if each.rows or each.items or each.exchanges]
+
+
+def _sentences(title: str, sentences: list[str]) -> Section:
+    return Section(title, items=[Item(sentence) for sentence in sentences])
+
+
+def _weakens(edit: GoldenEdit) -> bool:
+    return edit.needs_acceptance and not edit.masks_failure
+
+
+def _typable(name: str) -> bool:
+    return len(name) <= 200 and name.isprintable()
+
+
+def _cause(places: tuple[Place, ...]) -> str:
+    if not places:
+        return "not found"
+    together = ", only together" if len(places) > 1 else ""
+    return " and ".join(map(wording.place, places)) + together
+
+
+def _spend(spend: Spend) -> tuple[str, ...]:
+    usage = spend.usage
+    read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+    tokens = (read, usage.cache_read_tokens, usage.output_tokens)
+    shown = [f"{number:,}" if any(tokens) else "unknown" for number in tokens]
+    cost = "unknown" if spend.cost_usd is None else wording.dollars(spend.cost_usd)
+    return (spend.model or "unknown", spend.stage, f"{spend.calls:,}", *shown, cost)

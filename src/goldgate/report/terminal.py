@@ -1,0 +1,96 @@
+"""A report as text. Only a terminal gets wrapped lines; in a pipe each case keeps to one."""
+
+import io
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+
+import click
+
+from goldgate.gate.report import Report
+from goldgate.report import wording
+from goldgate.report.outline import Outline, Section
+from goldgate.report.plain import clip, inert
+
+_COLOURS = {"pass": "green", "blocked": "red", "inconclusive": "yellow", None: None}
+_INDENT = "  "
+_LONGEST = 1000  # characters of one reason
+_DETAIL = 10  # rows or items of a section that is not a finding; `--format json` has them all
+_NAMES = 5
+_EXCHANGES = 3
+_DRAWN_ROWS = 200  # rich takes about a millisecond a row
+_NAME = re.compile(r"`([^`]+)`")
+
+
+def show(report: Report) -> None:
+    text = "\n".join(_lines(Outline(report)))
+    click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _lines(outline: Outline) -> Iterator[str]:
+    report = outline.report
+    verdict = click.style(_bare(outline.verdict), bold=True, fg=_COLOURS[report.verdict])
+    yield f"{verdict} {_bare(outline.context)}"
+    for section in outline.findings:
+        yield from _section(section, report, most=None)
+    for section in outline.details:
+        if not (section.exchanges and report.kind == "run"):
+            yield from _section(section, report, most=None if report.kind == "plan" else _DETAIL)
+    if report.kind != "plan":
+        yield ""
+        yield click.style(wording.time_and_cost(report), dim=True)
+    # The end is what stays on the screen, so what is in the way is said again there.
+    if outline.digest:
+        option = click.style(f"--accept {inert(outline.digest)}", bold=True)
+        yield f"{verdict} {outline.offer}, run again with {option}"
+
+
+def _section(section: Section, report: Report, most: int | None) -> Iterator[str]:
+    yield ""
+    yield click.style(section.title, bold=True)
+    lines = [*_table(section.header, section.rows[:most], draw=report.kind in ("check", "drift"))]
+    for item in section.items[:most]:
+        names = item.names[: most and _NAMES]
+        more = f" and {len(item.names) - len(names):,} more" if item.names[len(names) :] else ""
+        lines.append(f"{item.sentence} {', '.join(names)}{more}")
+    for exchange in section.exchanges[:_EXCHANGES]:
+        lines += [exchange.name, *(_INDENT + line for line in exchange.lines(400))]
+    hidden = len(section.exchanges[_EXCHANGES:])
+    if most:
+        hidden += len(section.rows[most:]) + len(section.items[most:])
+    if hidden:
+        lines.append(f"and {hidden:,} more")
+    if section.command:
+        lines.append(f"Reproduce: {section.command}")
+    yield from (inert(_INDENT + line).rstrip() for line in lines)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], *, draw: bool) -> list[str]:
+    if not rows:
+        return []
+    cells = [[inert(name), *(inert(clip(text, _LONGEST)) for text in rest)] for name, *rest in rows]
+    if draw and len(rows) <= _DRAWN_ROWS and sys.stdout.isatty():
+        return _wrapped(header, cells)
+    cells.insert(0, list(header))
+    widths = [min(48, max(map(len, column))) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)) for row in cells]
+
+
+def _wrapped(header: Sequence[str], cells: list[list[str]]) -> list[str]:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(each, overflow="fold") for each in header), box=None, pad_edge=False)
+    for row in cells:
+        table.add_row(*map(Text, row))
+    width = shutil.get_terminal_size().columns - len(_INDENT)
+    table.columns[0].no_wrap = max(len(row[0]) for row in cells) < 0.6 * width
+    Console(file=(drawn := io.StringIO()), width=width, color_system=None).print(table)
+    return drawn.getvalue().splitlines()
+
+
+def _bare(sentence: str) -> str:
+    return inert(_NAME.sub(r"\1", sentence))

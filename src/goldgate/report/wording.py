@@ -1,0 +1,127 @@
+"""The phrases that every format shares. As in a report's sentences, backticks mark names."""
+
+from goldgate.gate.report import CaseReport, Place, Report
+from goldgate.suite.trials import Tally
+
+
+def count(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def percent(tally: Tally) -> str:
+    """Rounding never turns "nearly all" into 100%, or "hardly any" into 0%."""
+    share = 100 * (tally.rate or 0.0)
+    if 0 < tally.passed < tally.trials:
+        share = min(99.9, max(0.1, share))
+    return f"{share:.1f}%".replace(".0%", "%")
+
+
+def place(where: Place) -> str:
+    return f"`{where.path}`" + (f" line {where.line}" if where.line else "")
+
+
+def dollars(amount: float) -> str:
+    if 0 < amount < 0.01:
+        return f"{max(amount, 0.0001):.4f}"
+    return f"{amount:,.2f}"
+
+
+def time_and_cost(report: Report) -> str:
+    minutes, seconds = divmod(round(report.seconds), 60)
+    time = f"{minutes} min {seconds} s" if minutes else f"{report.seconds:.1f} s"
+    known = f"${dollars(report.cost_usd)}"
+    if any(spend.cost_usd is None for spend in report.spending):
+        return f"{time} · " + (f"{known} plus unknown cost" if report.cost_usd else "cost unknown")
+    return f"{time} · {known}" if report.spending else time
+
+
+def fails(case: CaseReport) -> bool:
+    """Whether most of its trials at head failed, whoever is to blame."""
+    graded = case.head is not None and case.head.trials > 0 and case.outcome != "errored"
+    return graded and not (case.head and case.head.most_passed)
+
+
+def verdict(report: Report) -> str:
+    """The first words of every report."""
+    selected = sum(case.selected for case in report.cases)
+    if report.kind == "plan":
+        calls = report.estimated_calls
+        estimate = f", about {count(calls, 'agent call')}" if calls else ""
+        return f"Plan: {selected:,} of {count(len(report.cases), 'case')} to run{estimate}."
+    if report.kind == "run":
+        return _run_verdict(report)
+    obstacles = "; ".join(_obstacles(report))
+    if report.accepted_by:
+        return f"Passed, accepted by `{report.accepted_by}`: {obstacles or 'see below'}."
+    if report.verdict == "inconclusive":
+        return f"Inconclusive: {obstacles or 'not evaluated'}."
+    if report.kind == "drift":
+        drifted = count(len(report.having("drifted")), "case has", "cases have")
+        return f"Drift: {drifted} begun to fail." if report.verdict == "blocked" else "No drift."
+    if report.verdict == "blocked":
+        return f"Blocked: {obstacles or 'see below'}."
+    if not report.relevant:
+        return "Passed: nothing here touches the agent or its cases."
+    failing = sum(map(fails, report.having("new")))
+    aside = f", but {count(failing, 'new case fails', 'new cases fail')}" if failing else ""
+    return f"Passed: no case got worse{aside}."
+
+
+def context(report: Report) -> str:
+    """What follows the verdict on its line: the pass rates, and what was compared."""
+    if report.kind == "run":
+        return f"Commit {commit(report)}, {models(report)}."
+    base = f"`{report.base[:7]}`" if report.base else "the base"
+    if report.kind == "drift":
+        base = "the stored baseline"
+    elif report.base_name and not (report.base or "").startswith(report.base_name):
+        base = f"`{report.base_name}` at {base}" if report.base else f"`{report.base_name}`"
+    before, after = _rate(report.base_rate), _rate(report.head_rate)
+    if after is None:
+        return f"Compared with {base}."
+    if before is None:
+        return f"Pass rate {after}, with no results for {base}."
+    return f"Pass rate {before} → {after} against {base}."
+
+
+def commit(report: Report) -> str:
+    return f"`{report.head[:7] or 'none'}`" + (" plus uncommitted work" if report.dirty else "")
+
+
+def models(report: Report) -> str:
+    names = ", ".join(f"`{model}`" for model in report.models)
+    return f"model{'s' * (len(report.models) > 1)} {names or 'not reported'}"
+
+
+def _rate(tally: Tally | None) -> str | None:
+    return f"{tally} ({percent(tally)})" if tally and tally.trials else None
+
+
+def _run_verdict(report: Report) -> str:
+    tally = report.head_rate
+    score = f"{tally} pass ({percent(tally)})" if tally and tally.trials else "no case was graded"
+    if report.verdict == "inconclusive":
+        return f"Inconclusive: {score}."
+    if report.verdict == "blocked":
+        return f"Failed: {score}."
+    return f"{score}." if tally and tally.trials else "Nothing to run."
+
+
+def _obstacles(report: Report) -> list[str]:
+    masking = sum(edit.masks_failure for edit in report.golden_edits)
+    edits = len(report.edits_in_the_way) - masking
+    needs = "" if report.accepted_by else f" need{'s' * (edits == 1)} acceptance"
+    found = [
+        (masking, "golden edit hides a failure", "golden edits hide failures"),
+        (len(report.having("regressed")), "case newly fails", "cases newly fail"),
+        (edits, f"golden edit{needs}", f"golden edits{needs}"),
+    ]
+    phrases = [count(*each) for each in found if each[0]]
+    if report.blockers and not phrases:
+        phrases.append(count(len(report.blockers), "check on the suite fails", "checks fail"))
+    if errored := len(report.having("errored")):
+        phrases.append(f"{count(errored, 'case')} not evaluated")
+    elif report.problems:
+        graded = any(case.selected and case.head and case.head.trials for case in report.cases)
+        phrases.append("not evaluated in full" if graded else "not evaluated")
+    return phrases
