@@ -1,9 +1,11 @@
 """Answers, their grades and the runs that hold them. These records are the stored format."""
 
+import contextlib
 import os
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct, field
 
 DETERMINISTIC = "deterministic"
@@ -27,6 +29,21 @@ def now() -> str:
 class ToolCall(Struct, frozen=True):
     name: str
     args: dict[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def read(given: Any) -> "ToolCall | None":
+        """A call in goldgate's, Anthropic's or OpenAI's spelling, or only a tool's name."""
+        if isinstance(given, dict) and isinstance(given.get("function"), dict):
+            given = given["function"]
+        call = {"name": given} if isinstance(given, str) else given
+        if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+            return None
+        args = call.get("args") or call.get("input") or call.get("arguments") or {}
+        if isinstance(args, str):
+            # A model may write arguments that are not JSON; the call still counts.
+            with contextlib.suppress(msgspec.DecodeError, RecursionError):
+                args = msgspec.json.decode(args)
+        return ToolCall(call["name"], args if isinstance(args, dict) else {"arguments": args})
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -88,6 +105,7 @@ class Run(Struct, omit_defaults=True):
     agent_model: str | None = None
     complete: bool = False  # a run that was cut short is never a baseline
     suspect: bool = False  # it looks like an outage, and no second run has agreed
+    drifted: list[str] = field(default_factory=list)  # cases that a scheduled run saw stop passing
     mcp_tools: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by server
     batches: list[str] = field(default_factory=list)  # judge batches that it has paid for
     trials: list[Trial] = field(default_factory=list)  # in the order of asking, for each case
