@@ -26,6 +26,7 @@ def summaries(found):
 
 def test_without_settings_the_surface_is_found_files_and_the_source_beside_them(project, surface):
     held = {"bot/app.py": APP, "bot/util.py": "x = 1", "prompts/é ü.md": "Hi", "z/t.py": TOOL}
+    held["prompts/changelog.md"] = "Hi"
     left_out = {
         "bot/page.tsx": "x = 1",
         "bot/notes.md": "Hi",
@@ -43,6 +44,7 @@ def test_without_settings_the_surface_is_found_files_and_the_source_beside_them(
     assert surface().tool_spans == [Span("z/t.py", "refund", 1, 4)]
     assert surface().prompts == [
         Span("bot/app.py", "SYSTEM", 1, 1),
+        Span("prompts/changelog.md", "", 1, 1),
         Span("prompts/é ü.md", "", 1, 1),
     ]
 
@@ -52,7 +54,11 @@ def test_a_python_agent_is_what_it_imports(project, surface):
         "src/bot/__init__.py": "",
         "src/bot/app.py": "import json\nfrom . import a\ndef f():\n    from lib.b import x",
         "src/bot/a.py": "importlib.import_module('late')",
-        "lib/b.py": "import bot.app",
+        "lib/b.py": "import o as p, bot.app\ntry: from . import ( # import x\n c as d, e,)",
+        "lib/c.py": "x = 1; from .deep.f import *  # import bot.unused",
+        "lib/e.py": "from ..lib \\\n    import g",
+        "lib/g.py": "",
+        "lib/deep/f.py": "",
         "late.py": "",
     }
     project.commit(imported | {"src/bot/unused.py": "", "goldgate.toml": PYTHON})

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from goldgate.changes.detectors import paths, python
 from goldgate.changes.detectors.paths import Language
+from goldgate.changes.files import files_of
 from goldgate.git.tree import Tree
 
 _ROOTS = ("", "src")
@@ -28,7 +29,7 @@ def module_files(tree: Tree, module_name: str, roots: Iterable[str] = _ROOTS) ->
         for length in range(1, len(parts) + 1)
     ]
     candidates = [name for stem in stems for name in (f"{stem}.py", f"{stem}/__init__.py")]
-    return [path for path in candidates if tree.resolve(path)]
+    return [path for path in candidates if _exists(tree, path)]
 
 
 def imported_by(tree: Tree, path: str) -> list[str]:
@@ -41,7 +42,7 @@ def imported_by(tree: Tree, path: str) -> list[str]:
         specifiers = (name.decode(errors="replace") for name in _SPECIFIER.findall(data))
         _names[key] = python.imports(data) if language is Language.PYTHON else list(specifiers)
     resolve = _python_files if language is Language.PYTHON else _script_files
-    return [file for name in _names[key] for file in resolve(tree, name, path)]
+    return [file for name in set(_names[key]) for file in resolve(tree, name, path)]
 
 
 def closure(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
@@ -61,6 +62,11 @@ def ancestors(path: str) -> Iterator[str]:
         yield path
 
 
+def _exists(tree: Tree, path: str) -> bool:
+    # Most candidates are misses, and most trees have no link that could hide one.
+    return path in tree.files or bool(files_of(tree).links and tree.resolve(path))
+
+
 def _python_files(tree: Tree, name: str, importer: str) -> list[str]:
     module = name.lstrip(".")
     if level := len(name) - len(module):
@@ -78,6 +84,6 @@ def _script_files(tree: Tree, specifier: str, importer: str) -> list[str]:
     for stem in map(posixpath.normpath, stems):
         bare = re.sub(r"\.[mc]?jsx?$", "", stem)  # TypeScript imports x.ts as x.js
         names = [stem, *(f"{bare}{i}{end}" for i in ("", "/index") for end in _SCRIPT_SUFFIXES)]
-        if found := next((name for name in names if tree.resolve(name)), None):
+        if found := next((name for name in names if _exists(tree, name)), None):
             return [found]
     return []

@@ -4,7 +4,6 @@
 applies the same rules to all of it.
 """
 
-import posixpath
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
@@ -41,7 +40,6 @@ class Surface:
         self._claims, self._others = others.pop(suite), list(others.values())
         self._own_files = {settings.path, SETTINGS_FILE, settings.judge.prompt}
         self._own_files |= {settings.judge.labels, *(s.cases for s in settings.suites.values())}
-        self._seeded_folders: dict[str, bool] = {}
         # Where imports can be followed, or `watch` lists the code, there is no need to guess.
         self._guesses_code = self.suite.agent.kind in ("http", "command") and not self.suite.watch
 
@@ -96,7 +94,9 @@ class Surface:
     def state(self, path: str) -> str:
         """All that a file adds to the fingerprint, with whether it brings in its neighbours."""
         content = self._files.summary(path, self._is_the_prompt(path)).digest
-        brings_neighbours = self._guesses_code and paths.is_source(path) and self._is_found(path)
+        brings_neighbours = (
+            self._guesses_code and paths.is_source(path) and bool(self._found([path]))
+        )
         return digest(path.encode(errors="surrogateescape"), content, brings_neighbours)
 
     def read(self, path: str) -> Reading:
@@ -138,38 +138,38 @@ class Surface:
     def _direct(self, candidates: Collection[str]) -> set[str]:
         """The files that are held for what they are, not because another includes them."""
         claims = self._claims
-        held = {p for p in candidates if p in claims.named or claims.watches(p) or p in claims.code}
-        rest = [path for path in candidates if path not in held and self._is_searched(path)]
-        neighbours = set(filter(paths.is_logic, rest)) if self._guesses_code else set()
-        folders = {posixpath.dirname(path) for path in neighbours}
-        sources = [path for folder in folders for path in self._sources_in(folder)]
-        self._files.matching(vocabulary.PREFILTER, rest + sources)  # one search for them all
-        return held | {
+        held = (claims.named | claims.code).intersection(candidates)
+        held.update(filter(claims.watches, candidates))
+        rest = [path for path in candidates if path not in held]
+        sources = list(filter(paths.is_source, rest)) if self._guesses_code else []
+        folders = {_folder(path) for path in sources}
+        found = self._found({*rest, *(p for folder in folders for p in self._sources_in(folder))})
+        seeded = {_folder(path) for path in found if paths.is_source(path)}
+        beside = [path for path in sources if _folder(path) in seeded and paths.is_logic(path)]
+        held.update(p for p in beside if self._is_searched(p) and not self._is_elsewhere(p))
+        return held | found.intersection(rest)
+
+    def _found(self, candidates: Collection[str]) -> set[str]:
+        """The files in which a detector finds something. The quickest tests come first."""
+        files = self._files
+        worth_parsing = set(files.matching(vocabulary.PREFILTER, candidates))
+        worth_parsing.update(p for p in candidates if paths.says_prompt(p) or not files.is_plain(p))
+        return {
             path
-            for path in rest
-            if self._is_found(path)
-            or (path in neighbours and self._is_seeded(path) and not self._is_elsewhere(path))
+            for path in worth_parsing
+            if self._is_searched(path) and self._has_findings(path) and not self._is_elsewhere(path)
         }
 
     def _is_searched(self, path: str) -> bool:
-        return paths.is_searched(path if self._files.is_plain(path) else f"{path}/") or (
-            self.tree.files[path].mode == SYMLINK and paths.is_searched(path)
-        )
+        is_folder = self.tree.files[path].mode == SUBMODULE
+        return paths.is_searched(f"{path}/" if is_folder else path)
 
-    def _is_found(self, path: str) -> bool:
+    def _has_findings(self, path: str) -> bool:
         mode = self.tree.files[path].mode
-        if not self._is_searched(path):
-            return False
-        if mode == SUBMODULE:
-            found = True  # nothing inside it can be seen
-        elif mode == SYMLINK:
-            found = paths.says_prompt(path) or paths.says_prompt(f"{path}/")
-        else:
-            worth_parsing = paths.says_prompt(path) or self._files.matching(
-                vocabulary.PREFILTER, [path]
-            )
-            found = bool(worth_parsing) and self._files.summary(path).is_found
-        return found and not self._is_elsewhere(path)
+        if mode == SYMLINK:
+            return paths.says_prompt(path) or paths.says_prompt(f"{path}/")
+        # Nothing inside a submodule can be seen, so it may hold anything.
+        return mode == SUBMODULE or self._files.summary(path).is_found
 
     def _is_elsewhere(self, path: str) -> bool:
         """Whether another suite claims the file and this one does not."""
@@ -181,13 +181,6 @@ class Surface:
         sources = filter(paths.is_source, self._files.by_folder[folder])
         return [path for path in sources if self._may_hold(path)]
 
-    def _is_seeded(self, path: str) -> bool:
-        """Whether a found source file lies beside this one."""
-        folder = posixpath.dirname(path)
-        if folder not in self._seeded_folders:
-            self._seeded_folders[folder] = any(map(self._is_found, self._sources_in(folder)))
-        return self._seeded_folders[folder]
-
     def _spans(self, kind: Kind) -> list[Span]:
         return [
             Span(path, found.name, found.line, found.end_line)
@@ -195,3 +188,7 @@ class Surface:
             for found in self._files.summary(path, self._is_the_prompt(path)).findings
             if found.kind == kind and found.certainty > Certainty.POSSIBLE and not found.is_code_too
         ]
+
+
+def _folder(path: str) -> str:
+    return path.rpartition("/")[0]

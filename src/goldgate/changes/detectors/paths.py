@@ -3,6 +3,7 @@
 import posixpath
 import re
 from enum import Enum, auto
+from functools import cache
 
 from goldgate.changes.detectors import vocabulary
 
@@ -39,9 +40,7 @@ _SOURCE = {Language.PYTHON, Language.TYPESCRIPT, Language.JSX, Language.OTHER_SO
 _NEVER_THE_AGENT = re.compile(
     r"""
     (^|/)(node_modules|site-packages|\.venv|\.yarn|\.next|\.vscode|\.idea|\.devcontainer|\.cursor
-         |\.changeset|\.husky|\.circleci|locales?|i18n|__(tests|mocks|snapshots)__)/
-    | (^|/)(readme|changelog|changes|contributing|licen[cs]e|notice|code_of_conduct
-           |pull_request_template)([._-][\w-]+)?(\.(mdx?|rst|txt))?$(?<!\.py)(?<!\.[jt]s)
+         |\.changeset|\.husky|\.circleci|__(tests|mocks|snapshots)__)/
     | (^|/)(package(-lock)?\.json|pnpm-lock\.yaml|npm-shrinkwrap\.json|go\.(sum|mod)|mkdocs\.yml
            |(requirements|constraints)[\w.-]*\.txt|tsconfig[\w.]*\.json|\.[a-z-]*ignore
            |\.cursorrules|\.pre-commit-config\.yaml|\.gitlab-ci\.yml)$
@@ -49,10 +48,15 @@ _NEVER_THE_AGENT = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_PROJECT_NOTES = re.compile(
+    r"(^|/)(readme|changelog|changes|contributing|licen[cs]e|notice|code_of_conduct)"
+    r"(([._-][\w-]+)?\.(mdx?|rst|txt))?$",
+    re.IGNORECASE,
+)
 _DOC_OR_TEST_FOLDER = r"(^|/)(docs?|documentation|tests?|testdata|e2e|cypress|fixtures|cassettes)/"
 _DOCS_AND_TESTS = re.compile(
     rf"""
-    {_DOC_OR_TEST_FOLDER} | (^|/)\.claude/
+    {_DOC_OR_TEST_FOLDER} | (^|/)(\.claude|locales?|i18n)/
     | (^|/)(test_[^/]*\.py|conftest\.py|tests?\.py|AGENTS\.md|CLAUDE\.md|GEMINI\.md)$
     | [._](tests?|spec|mock|stories)\.\w+$
     | (^|[/_-])(results|outputs|logs)/.*\.(json|md|txt)$
@@ -65,9 +69,11 @@ _PAGE_OR_BUILD_SCRIPT = re.compile(
     r"|(next|vite|vitest|jest|tailwind|postcss|eslint|prettier|playwright|webpack|babel|drizzle"
     r"|rollup|tsup)\.config\.\w+)$"
 )
+_PROMPT_HINT = re.compile("|".join([*vocabulary.PROMPT_WORDS, "system", "skill", "poml"]))
 _TEMPLATE_OF_CODE = re.compile(r"\.(html?|css|js|py|sh|conf|sql|xml|service)\.\w+$")
 
 
+@cache
 def language_of(path: str) -> Language:
     name = posixpath.basename(path).lower()
     if name.startswith((".env", "env.example", "env.sample")) or ".env." in name:
@@ -86,6 +92,8 @@ def is_logic(path: str) -> bool:
 
 def is_housekeeping(path: str) -> bool:
     """Lock files, READMEs and the like: code that mentions one is seldom prompting with it."""
+    if notes := _PROJECT_NOTES.search(path):
+        return notes[2].lower() == "readme" or not _in_prompt_folder(path)
     return _NEVER_THE_AGENT.search(path) is not None
 
 
@@ -100,6 +108,7 @@ def is_includable(path: str) -> bool:
     return is_text and not is_housekeeping(path) and not path.endswith("pyproject.toml")
 
 
+@cache
 def is_searched(path: str) -> bool:
     """Whether detectors look at a file of their own accord. Docs, tests and data are passed by."""
     if is_housekeeping(path):
@@ -109,7 +118,10 @@ def is_searched(path: str) -> bool:
     return not found or (not is_source(path) and _in_prompt_folder(path[: found.start()] + "/"))
 
 
+@cache
 def says_prompt(path: str) -> bool:
+    if not _PROMPT_HINT.search(path.lower()):
+        return False  # the quick way out, for nearly every file of a large repository
     name = posixpath.basename(path)
     stem, suffix = posixpath.splitext(name)
     if suffix in (".prompt", ".prompty", ".poml") or name == "SKILL.md":

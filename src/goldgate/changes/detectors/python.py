@@ -3,7 +3,6 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
 
 from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
 
@@ -15,40 +14,35 @@ _ROLES: dict[type[ast.AST], Role] = {
     ast.Assert: Role.FOR_PEOPLE,
 }
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-_IMPORT_BY_CALL = re.compile(rb"""(?:import_module|__import__)\(\s*["']([\w.]+)["']""")
-_IMPORT_LINE = re.compile(rb"^\s*(?:from +([\w.]+) +)?import +([\w.]+)", re.MULTILINE)
+_IMPORT_BY_CALL = re.compile(r"""(?:import_module|__import__)\(\s*["']([\w.]+)["']""")
+_IMPORT = re.compile(
+    r"(?:^|[;:])[ \t]*+(?:from[ \t]*([\w.]+)[ \t]*)?\bimport\b[ \t]*(\([^)]*|[^;\n]*)", re.MULTILINE
+)
+_COMMENT = re.compile(r"#.*")
 
 
 def parse(data: bytes) -> Node:
-    return _convert(_module(data), "", 1)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the user's invalid escapes are theirs
+            module = ast.parse(data)
+    except (SyntaxError, ValueError, MemoryError) as error:
+        raise UnparsableError from error
+    return _convert(module, "", 1)
 
 
 def imports(data: bytes) -> list[str]:
-    """The dotted names that may be imported modules; relative ones keep their leading dots."""
-    names = [name.decode() for name in _IMPORT_BY_CALL.findall(data)]
-    try:
-        return [*_imported(_module(data)), *names]
-    except UnparsableError:  # perhaps written for a newer Python than this one
-        return [_join(a.decode(), b.decode()) for a, b in _IMPORT_LINE.findall(data)] + names
+    """The dotted names that may be imported modules; relative ones keep their leading dots.
 
-
-def _module(data: bytes) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # the user's invalid escapes are theirs
-            return ast.parse(data)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise UnparsableError from error
-
-
-def _imported(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        package = "." * node.level + (node.module or "")
-        yield from (_join(package, alias.name) for alias in node.names)
-    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-        for statement in getattr(node, block, ()):
-            yield from _imported(statement)
+    Every plan follows all of an agent's imports, so this avoids the cost of parsing. It also
+    reads files written for a newer Python. At worst it takes a docstring's example for an import.
+    """
+    source = _COMMENT.sub("", data.decode("utf-8-sig", errors="replace"))
+    source = re.sub(r"\\\r?\n", " ", source)
+    return _IMPORT_BY_CALL.findall(source) + [
+        _join(package, name)
+        for package, listed in _IMPORT.findall(source)
+        for name in re.findall(r"(?:^|[(,])\s*([\w.]+|\*)", listed)
+    ]
 
 
 def _join(package: str, name: str) -> str:

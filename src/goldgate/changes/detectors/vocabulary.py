@@ -52,9 +52,9 @@ _MARKUP_OR_QUERY = re.compile(
 _PLAIN_WORD = re.compile(r"(?<!\S)[(\"'*]*[^\W\d_]+(?:['’][a-z]+)?[.,:;!?)\"'*]*(?!\S)")
 _UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{2}")
 
-_PROMPT_WORDS = {"prompt", "instruction", "persona", "backstory", "preamble", "systemprompt"}
+PROMPT_WORDS = {"prompt", "instruction", "persona", "backstory", "preamble", "systemprompt"}
 # These may follow a prompt word in a name that still names a prompt. `prompt_label` does not.
-_PROMPT_SUFFIXES = _PROMPT_WORDS | {
+_PROMPT_SUFFIXES = PROMPT_WORDS | {
     *("template", "text", "message", "msg", "str", "string", "content", "body", "base", "v"),
     *("prefix", "suffix", "header", "footer", "part", "section", "line", "file", "path", "en"),
 }
@@ -103,11 +103,11 @@ def names_prompt(name: str) -> bool:
     if parts[0] == "system" or parts[-2:] in (("system", "message"), ("system", "template")):
         return len(parts) == 1 or parts[-1] in _PROMPT_SUFFIXES
     constant = name.isupper() and parts[0] == "prompt"  # PROMPT_SUMMARY
-    return constant or (parts[-1] in _PROMPT_SUFFIXES and not _PROMPT_WORDS.isdisjoint(parts))
+    return constant or (parts[-1] in _PROMPT_SUFFIXES and not PROMPT_WORDS.isdisjoint(parts))
 
 
 def may_name_prompt(name: str) -> bool:
-    return last_word(name) in _TEMPLATE_WORDS or not _PROMPT_WORDS.isdisjoint(words(name))
+    return last_word(name) in _TEMPLATE_WORDS or not PROMPT_WORDS.isdisjoint(words(name))
 
 
 def names_model(name: str) -> bool:
