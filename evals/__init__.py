@@ -1,0 +1,1 @@
+"""The example: a support agent for a camping shop, with its golden cases."""

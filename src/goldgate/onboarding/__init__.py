@@ -1,0 +1,1 @@
+"""First steps: the demo, and setting goldgate up in a repository."""

@@ -1,0 +1,59 @@
+"""What a new workflow needs: where the action is, which form of it, and the steps before it."""
+
+import json
+import re
+from importlib.metadata import distribution
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from goldgate.git.repository import Repository
+from goldgate.github.workflow import workflow
+from goldgate.onboarding.files import Files
+from goldgate.suite.errors import UsageError
+from goldgate.suite.settings import Agent
+
+WORKFLOW = ".github/workflows/goldgate.yml"
+PLACEHOLDER = "OWNER/goldgate@REF"
+
+_NAME = r"[\w.-]+/[\w.-]+"
+
+
+def workflow_text(files: Files, agents: list[Agent], uses: str, branch: str) -> str:
+    # The container has Python and uv alone; the runner has Node and other toolchains.
+    host = any(agent.command or agent.start for agent in agents)
+    pinned = next((name for name in (".nvmrc", ".node-version") if files.has(name)), None)
+    steps = ""
+    if pinned and any(map(uses_node, agents)):
+        steps = f"- uses: actions/setup-node@v6\n  with:\n    node-version-file: {pinned}"
+    text = workflow(host=host, branch=branch, uses=uses, steps=steps)
+    if any(agent.url == "${AGENT_URL}" for agent in agents):
+        text += "          agent-url: ${{ vars.AGENT_URL }}\n"
+    if uses == PLACEHOLDER:
+        text = text.replace("@REF\n", "@REF  # PLACEHOLDER: fill in OWNER and REF\n")
+    return text
+
+
+def uses_node(agent: Agent) -> bool:
+    return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.start or agent.command)))
+
+
+def choose_action(given: str | None) -> str:
+    """OWNER/REPO@REF: as given, else where this goldgate came from, else the placeholder."""
+    if given is None:
+        return installed_from(distribution("goldgate").read_text("direct_url.json")) or PLACEHOLDER
+    if not re.fullmatch(rf"{_NAME}@[\w./-]+", given):
+        raise UsageError(f"--action: expected OWNER/REPO@REF, not {given!r}")
+    return given
+
+
+def installed_from(direct_url: str | None) -> str | None:
+    """The GitHub commit behind an installer's record of origin (PEP 610), if there is one."""
+    record = json.loads(direct_url or "{}")
+    url, commit = record.get("url", ""), record.get("vcs_info", {}).get("commit_id")
+    folder = Path(unquote(urlsplit(url).path))
+    if url.startswith("file:") and (folder / ".git").exists():
+        with Repository(folder) as checkout:
+            origin = checkout.origin()
+            url, commit = origin.url if origin else "", commit or checkout.commit("HEAD")
+    name = re.search(rf"(?://|@)github\.com[:/]({_NAME}?)(\.git)?/?$", url)
+    return f"{name[1]}@{commit}" if name and commit else None

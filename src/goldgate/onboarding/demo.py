@@ -1,0 +1,119 @@
+"""The demo: the real gate, on a scratch repository that holds the example agent."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from goldgate.gate.check import check
+from goldgate.gate.job import Job
+from goldgate.gate.report import Report
+from goldgate.gate.run import run
+from goldgate.git.command import Git
+from goldgate.git.repository import Repository
+from goldgate.onboarding.starters import settings_text
+from goldgate.report.terminal import show
+from goldgate.suite.errors import GoldgateError, UsageError
+from goldgate.suite.settings import SETTINGS_FILE, Agent, Suite
+
+CASE = "six-days-late-credit"
+BREAK = ("evals/system.md", "`days_late` is over 5", "`days_late` is over 7")
+HIDE = (
+    "evals/cases.jsonl",
+    '"must_call": ["lookup_order", "issue_credit"]',
+    '"must_call": ["lookup_order"]',
+)
+
+
+def play(keep: Path | None) -> None:
+    if keep and keep.exists() and any(keep.iterdir()):
+        raise UsageError(f"{keep} is not empty; give --keep a new folder")
+    with tempfile.TemporaryDirectory(prefix="goldgate-demo-") as scratch, _own_environment():
+        _tell_story((keep or Path(scratch)).resolve())
+    _narrate("Both changes were blocked. `goldgate init` sets this up in your own repository.")
+    if keep:
+        click.echo(f"To play on: cd {shlex.quote(str(keep))} && goldgate check --base main")
+
+
+def _tell_story(root: Path) -> None:
+    git = _make_repository(root)
+    _narrate("1. A support agent is on main, with a rule-based stand-in for its model. Record it.")
+    with Repository(root) as repo:
+        recorded = run(Job(repo, repo.work_tree()), baseline=True)
+    _show(recorded, as_told=recorded.verdict == "pass")
+
+    git.run("switch", "-q", "-c", "fewer-credits")
+    _narrate("2. A pull request changes one number in the system prompt.")
+    broken = _propose(git, root, "Give credits only after seven days", *BREAK)
+    regressed = [case.id for case in broken.having("regressed")]
+    _show(broken, as_told=broken.verdict == "blocked" and regressed == [CASE])
+
+    _narrate("3. A second push hides the break: it edits the case until the case passes.")
+    hidden = _propose(git, root, "Make the case pass", *HIDE)
+    masked = [edit.id for edit in hidden.golden_edits if edit.masks_failure]
+    _show(hidden, as_told=hidden.verdict == "blocked" and masked == [CASE])
+
+
+def _make_repository(root: Path) -> Git:
+    # A wheel carries the example beside this file; a checkout has it at the root.
+    packaged = Path(__file__).with_name("example")
+    example = packaged if packaged.is_dir() else Path(__file__).parents[3] / "evals"
+    left_out = shutil.ignore_patterns("__pycache__", "claude.toml", "judged.jsonl", "README.md")
+    shutil.copytree(example, root / "evals", ignore=left_out)
+    agent = Agent(
+        python="evals.app:answer",
+        interpreter=os.path.realpath(sys.executable),  # it outlives a throwaway environment
+        env={"SUPPORT_MODEL": "rule-based-stand-in"},
+    )
+    suite = Suite(agent=agent, watch=("evals/system.md", "evals/tools.json"))
+    (root / SETTINGS_FILE).write_text(settings_text("support", suite), encoding="utf-8")
+    (root / ".gitignore").write_text("__pycache__/\n")
+    git = Git(root, [("user.name", "goldgate demo"), ("user.email", "demo@example.com")])
+    git.run("init", "-q", "--template=", "-b", "main")
+    git.run("add", "--all", "--force")
+    git.run("commit", "-q", "-m", "Add the support agent")
+    return git
+
+
+def _propose(git: Git, root: Path, message: str, path: str, old: str, new: str) -> Report:
+    """Commit an edit, and gate the branch against main."""
+    click.echo(f"{path}\n  - {old}\n  + {new}\n")
+    file = root / path
+    file.write_bytes(file.read_bytes().replace(old.encode(), new.encode()))
+    git.run("commit", "-q", "--all", "-m", message)
+    with Repository(root) as repo:
+        head = repo.work_tree()
+        report = check(Job(repo, head), repo.tree("main"), head)
+    report.base_name = "main"
+    return report
+
+
+def _show(report: Report, as_told: bool) -> None:
+    show(report)
+    if not as_told:
+        raise GoldgateError("the demo did not go as described; please report the output above")
+
+
+def _narrate(line: str) -> None:
+    click.secho(f"\n{line}\n", bold=True, fg="cyan")
+
+
+@contextmanager
+def _own_environment() -> Iterator[None]:
+    """Without the user's git settings, identity or model key."""
+    before = dict(os.environ)
+    for name in before:
+        if name.startswith(("GIT_", "ANTHROPIC_")):
+            del os.environ[name]
+    os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)

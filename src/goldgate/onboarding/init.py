@@ -1,0 +1,124 @@
+"""Setting a repository up: settings, starter cases and a workflow, and what to do next."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goldgate.git.command import Git
+from goldgate.git.repository import Repository
+from goldgate.onboarding import ci, discovery
+from goldgate.onboarding.discovery import Found
+from goldgate.onboarding.files import Files
+from goldgate.onboarding.hook import install_hook
+from goldgate.onboarding.starters import cases_text, settings_text
+from goldgate.suite.errors import UsageError
+from goldgate.suite.settings import SETTINGS_FILE, Agent, Suite
+from goldgate.suite.settings_file import parse_settings
+
+_NO_AGENT = Found(
+    Agent(url="${AGENT_URL}"),
+    "no agent, so the settings read its address from $AGENT_URL",
+    (
+        "Set AGENT_URL, here and as a repository variable. Or name the agent in "
+        f"{SETTINGS_FILE}: `python`, `command`, `start` or `prompt`, in place of `url`.",
+    ),
+)
+
+
+def initialise(
+    folder: Path, stated: dict[str, str], cases: str | None, action: str | None, hook: bool
+) -> Iterator[str]:
+    """Does the work, and tells of it line by line. `stated` holds agent settings by name."""
+    with Repository(folder) as repo:
+        root = repo.root
+    files, uses, branch = Files(root), ci.choose_action(action), _default_branch(root)
+    if files.has(SETTINGS_FILE):
+        if stated or cases:
+            raise UsageError(f"{SETTINGS_FILE} exists, and init overwrites nothing; edit it")
+        settings, to_check = (root / SETTINGS_FILE).read_bytes(), []
+    else:
+        found = _agent(files, stated)
+        golden = cases or discovery.find_cases(files)
+        suite = Suite(golden or Suite().cases, found.agent)
+        settings, to_check = settings_text("default", suite).encode(), list(found.to_check)
+        yield f"{'Using' if found.stated else 'Found'} {found.what}"
+        if golden and files.has(golden):
+            yield f"Found cases in {golden}"
+    suites = list(parse_settings(settings).suites.values())  # before anything is written
+
+    yield _write(root, SETTINGS_FILE, settings)
+    for suite in suites:
+        if not files.has(suite.cases):
+            to_check.append(f'Finish the drafts in {suite.cases}, and drop their "draft": true.')
+        tools = discovery.tool_names(files, suite.agent.tools) if suite.agent.tools else []
+        yield _write(root, suite.cases, cases_text(tools).encode())
+    if uses == ci.PLACEHOLDER and not files.has(ci.WORKFLOW):
+        to_check.append(
+            f"In {ci.WORKFLOW}, replace the placeholder {uses} with a GitHub repository that "
+            "holds goldgate, and a commit of it."
+        )
+    agents = [suite.agent for suite in suites]
+    yield _write(root, ci.WORKFLOW, ci.workflow_text(files, agents, uses, branch).encode())
+    if hook:
+        yield install_hook(root)
+    yield from _next_steps(to_check, branch)
+
+
+def _agent(files: Files, stated: dict[str, str]) -> Found:
+    given = replace(Agent(), **stated)
+    if given.python or given.command or given.url or given.start or given.prompt:
+        found = Found(_completed(files, given), "the agent that the options name", stated=True)
+    else:
+        found = discovery.find_agent(files) or _NO_AGENT
+    agent = replace(found.agent, **stated)
+    if not agent.prompt and (agent.tools or agent.model):
+        raise UsageError("--tools and --model go with --prompt")
+    for path in (agent.prompt, agent.tools):
+        if path and not files.has(path):
+            raise UsageError(f"there is no {path}; give its path from the repository's root")
+    return found._replace(agent=agent)
+
+
+def _completed(files: Files, agent: Agent) -> Agent:
+    """With the set-up or model that goes without saying."""
+    if agent.prompt:
+        return replace(agent, model=discovery.DEFAULT_MODEL)
+    if agent.python:
+        return replace(agent, setup=discovery.python_setup(files))
+    return replace(agent, setup=discovery.node_setup(files)) if ci.uses_node(agent) else agent
+
+
+def _write(root: Path, path: str, content: bytes) -> str:
+    file = root / path
+    if os.path.lexists(file):
+        return f"Left {path} as it is"
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+    except OSError as error:
+        raise UsageError(f"cannot write {path} ({error}); mend that, and run init again") from None
+    return f"Wrote {path}"
+
+
+def _default_branch(root: Path) -> str:
+    git = Git(root)
+    refs = ("refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master")
+    listed = git.line("for-each-ref", "--format=%(symref:lstrip=3) %(refname)", *refs)
+    rows = [row.split(" ") for row in listed.splitlines()]
+    names = [target for target, _ in rows if target] + [posixpath.basename(ref) for _, ref in rows]
+    return names[0] if names else git.line("branch", "--show-current") or "main"
+
+
+def _next_steps(to_check: list[str], branch: str) -> Iterator[str]:
+    steps = [
+        *to_check,
+        "Commit these files, and try the cases here: goldgate run",
+        "Give the workflow its one secret: gh secret set ANTHROPIC_API_KEY",
+        f"Push, and merge to {branch}. That records the baseline.",
+        f'Require the status check "goldgate" on {branch}, in the repository\'s Settings > Rules.',
+    ]
+    yield from ("", "Next:")
+    yield from (f"  {number}. {step}" for number, step in enumerate(steps, 1))

@@ -1,0 +1,50 @@
+"""The text of a first settings file and a first cases file."""
+
+import json
+from typing import Any
+
+from msgspec import to_builtins
+
+from goldgate.suite.settings import Suite
+
+
+def settings_text(name: str, suite: Suite) -> str:
+    lines = [f"[suites.{name}]", f"cases = {_toml(suite.cases)}"]
+    if suite.watch:
+        lines.append(f"watch = {_toml(suite.watch)}")
+    lines += ["", f"[suites.{name}.agent]"]
+    lines += [f"{key} = {_toml(value)}" for key, value in to_builtins(suite.agent).items()]
+    return "\n".join(lines) + "\n"
+
+
+def cases_text(tools: list[str]) -> str:
+    """One case that any agent should pass, and drafts that show the other kinds of check."""
+    question = "TODO: a question that your users ask"
+    drafts: dict[str, dict[str, Any]] = {
+        "states-a-fact": {
+            "input": question,
+            "must_include": ["TODO: a phrase that the answer needs"],
+        },
+        "meets-a-rubric": {
+            "input": question,
+            "rubric": "TODO: one thing that is true of a good answer",
+        },
+    }
+    for tool in tools or ["a_tool"]:
+        drafts[f"calls-{tool}"] = {
+            "input": f"TODO: a request that needs {tool}",
+            "must_call": [tool],
+        }
+        if tools:
+            drafts[f"calls-{tool}"]["tool_results"] = {tool: "TODO: what the tool returns"}
+    greeting = {"id": "answers-a-greeting", "tags": ["smoke"], "input": "Hello! What can you do?"}
+    cases = [greeting | {"must_match": [r"\w"]}]
+    cases += [{"id": name, "draft": True, **draft} for name, draft in drafts.items()]
+    return "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases)
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        pairs = ", ".join(f"{key} = {_toml(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}"
+    return json.dumps(value, ensure_ascii=False)  # strings and lists are the same in TOML
