@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 from goldgate.store import rows
 from goldgate.store.connection import Connection, marks
 from goldgate.store.privacy import WITHHELD, Masker
+from goldgate.store.run_file import Listed
 from goldgate.store.tallies import case_tallies, pass_rate
 from goldgate.suite.errors import UsageError
 from goldgate.suite.trials import Judgement, Role, Run, Tally, Trial, now
@@ -45,13 +46,6 @@ class Store:
         masked = self._mask.run(run)
         with self.connection.transaction() as db:
             _write(db, masked)
-
-    def save_pulled(self, runs: Iterable[tuple[str, Run]]) -> None:
-        """Runs from the results branch, each with its path there. Their writer redacted them."""
-        with self.connection.transaction() as db:
-            for path, run in runs:
-                _write(db, run)
-                db.execute("INSERT OR IGNORE INTO pulled VALUES (?, ?)", (path, run.id))
 
     def keep(self, run: Run, trial: Trial) -> None:
         """One more trial of a run in progress. It outlives the process once this returns."""
@@ -105,6 +99,26 @@ class Store:
 
     def calibrated(self, judge_key: str) -> bool:
         return bool(self.connection.rows("SELECT 1 FROM calibrations WHERE judge = ?", judge_key))
+
+    def save_pulled(self, path: str, run: Run) -> None:
+        """A run from that file of the results branch. Whoever published it redacted it."""
+        with self.connection.transaction() as db:
+            _write(db, run)
+            self.note_published(path, run.id)
+
+    def note_published(self, path: str, run_id: str) -> None:
+        sql = "INSERT OR IGNORE INTO pulled SELECT ?, id FROM runs WHERE id = ?"
+        self.connection.rows(sql, path, run_id)
+
+    def not_pulled(self, paths: Iterable[str]) -> list[str]:
+        sql = "SELECT 1 FROM pulled WHERE path = ?"
+        return [path for path in paths if not self.connection.rows(sql, path)]
+
+    def note_listed(self, files: Iterable[Listed]) -> None:
+        """Baseline runs that the branch holds, whether or not they are pulled."""
+        known = ((each.suite, each.ran_at, each.run_id, each.passed, each.cases) for each in files)
+        with self.connection.transaction() as db:
+            db.executemany("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)", known)
 
     def _number(self, run_id: str) -> int:
         if found := self.connection.rows("SELECT number FROM runs WHERE id = ?", run_id):

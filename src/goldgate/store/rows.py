@@ -10,7 +10,7 @@ from goldgate.suite.trials import Answer, Grade, Judgement, Run, Tally, ToolCall
 Row = tuple[Any, ...]
 
 RUN_COLUMNS = """id, suite, git_sha, fingerprint, role, pull_request, shard, shards, ran_at,
-    agent_model, complete, suspect, mcp_tools, batches, passed, cases"""
+    agent_model, complete, suspect, mcp_tools, batches, drifted, passed, cases"""
 TRIAL_COLUMNS = """case_id, base_version, stimulus, rules, status, reason, graded_by, judgements,
     answers.*"""
 
@@ -28,17 +28,18 @@ def run_row(run: Run, rate: Tally) -> Row:
     return (
         run.id, run.suite, run.git_sha, run.fingerprint, run.role, run.pull_request,
         *(run.shard or (None, None)), run.ran_at, run.agent_model, run.complete, run.suspect,
-        as_json(run.mcp_tools), as_json(run.batches), rate.passed, rate.trials,
+        as_json(run.mcp_tools), as_json(run.batches), as_json(run.drifted),
+        rate.passed, rate.trials,
     )  # fmt: skip
 
 
 def read_run(row: Row, trials: list[Trial]) -> Run:
     id_, suite, sha, fingerprint, role, pull_request, shard, shards, *rest = row
-    ran_at, model, complete, suspect, tools, batches, _, _ = rest
+    ran_at, model, complete, suspect, tools, batches, drifted, _, _ = rest
     return Run(
         suite, sha, fingerprint, role, pull_request, (shard, shards) if shards else None, id_,
-        ran_at, model, bool(complete), bool(suspect), msgspec.json.decode(tools),
-        msgspec.json.decode(batches), trials,
+        ran_at, model, bool(complete), bool(suspect), mcp_tools=msgspec.json.decode(tools),
+        batches=msgspec.json.decode(batches), drifted=msgspec.json.decode(drifted), trials=trials,
     )  # fmt: skip
 
 

@@ -18,7 +18,8 @@ CREATE TABLE runs (
     passed INTEGER NOT NULL,
     cases INTEGER NOT NULL,
     mcp_tools TEXT NOT NULL,
-    batches TEXT NOT NULL
+    batches TEXT NOT NULL,
+    drifted TEXT NOT NULL
 );
 CREATE INDEX runs_by_fingerprint ON runs (suite, fingerprint, role, pull_request, ran_at);
 CREATE INDEX runs_by_time ON runs (suite, ran_at);

@@ -1,0 +1,70 @@
+"""One-line notes on a suite that has stopped earning its keep. None changes a verdict."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+from goldgate.store.database import Store
+from goldgate.store.history import perfect_since, recorded_at
+from goldgate.suite.cases import Case
+
+FEWEST_CASES = 20
+PERFECT_DAYS = 30
+STALE_DAYS = 30
+_NAMED_TOOLS = 5
+
+
+def health_notes(
+    store: Store,
+    suite: str,
+    cases: Sequence[Case],
+    tools: Collection[str],
+    *,
+    judge_key: str | None,
+) -> list[str]:
+    """`judge_key` is None where no case uses the judge."""
+    cases = [case for case in cases if not case.draft]
+    notes = [_few_cases(suite, len(cases)), _age(store, suite), _uncovered(suite, cases, tools)]
+    if judge_key and not store.calibrated(judge_key):
+        notes.append(
+            "The judge has never been calibrated: label some answers with `goldgate review`, "
+            "then run `goldgate judge calibrate`."
+        )
+    return [note for note in notes if note]
+
+
+def _few_cases(suite: str, count: int) -> str | None:
+    if count >= FEWEST_CASES:
+        return None
+    return (
+        f"Suite `{suite}` has only {count} case{'s' * (count != 1)}; with fewer than "
+        f"{FEWEST_CASES}, much can break unseen. `goldgate import` drafts more from traces."
+    )
+
+
+def _age(store: Store, suite: str) -> str | None:
+    if not (newest := recorded_at(store, suite)):
+        return None
+    last = datetime.fromisoformat(newest)
+    if (age := (datetime.now(UTC) - last).days) >= STALE_DAYS:
+        return (
+            f"The newest baseline of `{suite}` is {age} days old; "
+            "record one on a schedule, or with `goldgate run --baseline`."
+        )
+    first = perfect_since(store, suite)
+    if first and (days := (last - datetime.fromisoformat(first)).days) >= PERFECT_DAYS:
+        return (
+            f"Suite `{suite}` has passed 100% for {days} days, so it has stopped finding things; "
+            "add cases from recent failures."
+        )
+    return None
+
+
+def _uncovered(suite: str, cases: Sequence[Case], tools: Collection[str]) -> str | None:
+    # A case that only forbids a tool would not notice it breaking.
+    covered = {call.name for case in cases for call in case.expectation.must_call}
+    covered.update(name for case in cases for name in case.expectation.call_order)
+    if not (missed := sorted(set(tools) - covered)):
+        return None
+    names = ", ".join(f"`{name}`" for name in missed[:_NAMED_TOOLS])
+    more = f" or {len(missed) - _NAMED_TOOLS} more" if len(missed) > _NAMED_TOOLS else ""
+    return f"No case of `{suite}` expects a call to {names}{more}; add one with `must_call`."

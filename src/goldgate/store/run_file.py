@@ -1,0 +1,114 @@
+"""One run as a file on the results branch. Its path says enough to choose it without reading it."""
+
+import re
+from typing import Literal, NamedTuple, cast
+
+import msgspec
+
+from goldgate.store.connection import newer_format
+from goldgate.store.tallies import case_tallies, pass_rate
+from goldgate.suite.digest import digest
+from goldgate.suite.trials import Run
+
+FORMAT = 1
+
+State = Literal["complete", "suspect", "partial"]
+
+_PATH = re.compile(
+    r"runs/([\w-]+)/(?:pr-(\d{1,18})/)?([a-z]+)/[\d-]+/(\d{8}T\d{6,12})Z\.([\w-]+)\.([\w-]+)"
+    r"\.(\d{1,9})of([1-9]\d{0,8})\.(complete|suspect|partial)-(\d{1,9})of(\d{1,9})\.json",
+    re.ASCII,
+)
+_PLAIN = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
+_RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # Windows cannot check these out
+
+
+class Damaged(ValueError):
+    """A file that does not hold the run that its path promises."""
+
+
+class Listed(NamedTuple):
+    """What a path tells. Names are as `safe` writes them."""
+
+    stamp: str
+    path: str
+    suite: str
+    pull_request: int | None
+    role: str
+    fingerprint: str
+    run_id: str
+    shard: int
+    shards: int
+    state: State
+    passed: int  # of a partial run: how many trials are graded
+    cases: int  # of a partial run: how many trials and judge batches it has paid for
+
+    @property
+    def ran_at(self) -> str:
+        s = self.stamp
+        return f"{s[:4]}-{s[4:6]}-{s[6:8]}T{s[9:11]}:{s[11:13]}:{s[13:15]}.{s[15:]:0<6}Z"
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.role == "baseline" and self.pull_request is None
+
+    @property
+    def fullness(self) -> tuple[bool, int, int]:
+        return self.state != "partial", self.cases, self.passed
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _File(_Version):
+    run: Run
+
+
+def safe(name: str) -> str:
+    """A path segment that no other name shares, on any file system."""
+    if _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name):
+        return name
+    hint = re.sub("[^a-z0-9]+", "-", name.lower())[:24].strip("-")
+    return f"_{hint}-{digest(name)}"
+
+
+def path_of(run: Run) -> str:
+    if run.complete:
+        rate = pass_rate(case_tallies(run.trials))
+        state = f"{'suspect' if run.suspect else 'complete'}-{rate.passed}of{rate.trials}"
+    else:
+        graded = sum(trial.grade is not None for trial in run.trials)
+        state = f"partial-{graded}of{len(run.trials) + len(run.batches)}"
+    stamp, (shard, shards) = re.sub("[-:.]", "", run.ran_at), run.shard or (1, 1)
+    name = f"{stamp}.{safe(run.fingerprint)}.{safe(run.id)}.{shard}of{shards}.{state}.json"
+    group = run.role if run.pull_request is None else f"pr-{run.pull_request}/{run.role}"
+    # Folders by month keep small the trees that each commit has to write anew.
+    return f"runs/{safe(run.suite)}/{group}/{run.ran_at[:7]}/{name}"
+
+
+def parse_path(path: str) -> Listed | None:
+    if not (match := _PATH.fullmatch(path)):
+        return None
+    suite, pr, role, stamp, fingerprint, run_id, shard, shards, state, *counts = match.groups()
+    return Listed(
+        stamp, path, suite, int(pr) if pr else None, role, fingerprint, run_id, int(shard),
+        int(shards), cast(State, state), *map(int, counts),
+    )  # fmt: skip
+
+
+def encode(run: Run) -> bytes:
+    return msgspec.json.encode(_File(FORMAT, run)) + b"\n"
+
+
+def decode(data: bytes, path: str) -> Run:
+    """Raises Damaged, or UsageError for a newer format."""
+    try:
+        if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
+            raise newer_format(f"{path} on the results branch", version, FORMAT)
+        run = msgspec.json.decode(data, type=_File).run
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Damaged(error) from None
+    if path_of(run) != path:
+        raise Damaged("its content does not match its name")
+    return run
