@@ -130,15 +130,24 @@ def test_a_tool_added_to_a_list_is_a_tool_change_only():
     ]
 
 
-def test_a_vendor_tool_is_known_by_its_dated_type():
-    source = 'T = {"type": "bash_20241022", "name": "bash"}'
-    assert summaries("a.py", source, "20241022", "20250124") == ["tool `bash`: definition changed"]
+@pytest.mark.parametrize(
+    "source",
+    [
+        'T = {"type": "bash_20241022", "name": "bash"}',
+        'class Shell(Base):\n    name = "bash"\n    api_type = "bash_20241022"',
+    ],
+)
+def test_a_vendor_tool_is_known_by_its_dated_type(source):
+    found = edit("a.py", source, "20241022", "20250124")
+    assert [(change.kind, change.name) for change in found] == [("tool", "bash")]
 
 
 @pytest.mark.parametrize(
     ("source", "old", "new"),
     [
         (TOOLS["decorated.py"], 'OLD"""\n    return pay(1)', 'NEW"""\n    return pay(2)'),
+        ("searchTool = tool(description='OLD')", "OLD", "NEW"),
+        ("ToolNode([refund, cancel])", ", cancel", ""),
         ("agent = Agent(tools=[refund, cancel])", ", cancel", ""),
         ("class RefundArgs(BaseModel):\n    n: int = Field(description='OLD')", "OLD", "NEW"),
     ],

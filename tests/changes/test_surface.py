@@ -147,6 +147,23 @@ def test_a_plain_function_in_an_imported_tools_module_is_held(changes):
     assert [change.path for change in found] == ["tools/pay.py"]
 
 
+PICKER = "const Page = () => <b>Hi</b>; const models = ['gpt-5'];"
+
+
+@pytest.mark.parametrize(
+    ("page", "settings", "old", "new", "kinds"),
+    [
+        (PICKER, "", "Hi", "Bye", []),
+        (PICKER, "", "gpt-5", "gpt-4o", ["model"]),
+        (PICKER, suite('watch = ["*.tsx"]'), "Hi", "Bye", ["code"]),
+        (PICKER + "streamText({n: 1})", "", "n: 1", "n: 2", ["code"]),
+    ],
+)
+def test_in_a_page_that_only_lists_models_only_they_count(changes, page, settings, old, new, kinds):
+    found = changes({"a.tsx": page, "goldgate.toml": settings}, {"a.tsx": page.replace(old, new)})
+    assert [change.kind for change in found] == kinds
+
+
 def test_added_removed_and_moved_files(changes):
     files = {"prompts/old name.md": "Be kind.\n" * 9, "prompts/gone.md": "Bye"}
     edits = dict.fromkeys(files) | {"prompts/née.md": "Be kind.\n" * 9, "z/t.py": TOOL}

@@ -93,14 +93,14 @@ class Surface:
 
     def state(self, path: str) -> str:
         """All that a file adds to the fingerprint, with whether it brings in its neighbours."""
-        content = self._files.summary(path, self._is_the_prompt(path)).digest
+        content = self._counted(path, self._files.summary(path, self._is_the_prompt(path))).digest
         brings_neighbours = (
             self._guesses_code and paths.is_source(path) and bool(self._found([path]))
         )
         return digest(path.encode(errors="surrogateescape"), content, brings_neighbours)
 
     def read(self, path: str) -> Reading:
-        return self._files.read(path, self._is_the_prompt(path))
+        return self._counted(path, self._files.read(path, self._is_the_prompt(path)))
 
     def check_named_files(self) -> None:
         agent = self.suite.agent
@@ -122,6 +122,15 @@ class Surface:
             self.tree.resolve(path) if linked and not is_folder else entries
         )
 
+    def _counted(self, path: str, reading: Reading) -> Reading:
+        return reading.only_models() if self._is_model_picker(path) else reading
+
+    def _is_model_picker(self, path: str) -> bool:
+        """A page that names models and does no more. The rest of it is for people."""
+        if not paths.is_page(path) or self._claims.watches(path) or path in self._claims.code:
+            return False
+        return self._files.summary(path).is_only_about_models
+
     def _is_the_prompt(self, path: str) -> bool:
         prompt = self.suite.agent.prompt
         return prompt is not None and path in (prompt, self.tree.resolve(prompt))
@@ -133,6 +142,8 @@ class Surface:
         return not excluded or path in self._claims.named
 
     def _references(self, path: str) -> set[str]:
+        if self._is_model_picker(path):
+            return set()
         return set(filter(self._may_hold, references(self._files, path)))
 
     def _direct(self, candidates: Collection[str]) -> set[str]:
@@ -144,7 +155,7 @@ class Surface:
         sources = list(filter(paths.is_source, rest)) if self._guesses_code else []
         folders = {_folder(path) for path in sources}
         found = self._found({*rest, *(p for folder in folders for p in self._sources_in(folder))})
-        seeded = {_folder(path) for path in found if paths.is_source(path)}
+        seeded = {_folder(p) for p in found if paths.is_source(p) and not self._is_model_picker(p)}
         beside = [path for path in sources if _folder(path) in seeded and paths.is_logic(path)]
         held.update(p for p in beside if self._is_searched(p) and not self._is_elsewhere(p))
         return held | found.intersection(rest)

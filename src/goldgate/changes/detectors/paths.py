@@ -64,8 +64,8 @@ _DOCS_AND_TESTS = re.compile(
     """,
     re.VERBOSE,
 )
-_PAGE_OR_BUILD_SCRIPT = re.compile(
-    r"\.(tsx|jsx|vue|svelte)$|(^|/)(setup\.py|_*version_*\.py|noxfile\.py|\.\w+rc\.\w+"
+_BUILD_SCRIPT = re.compile(
+    r"(^|/)(setup\.py|_*version_*\.py|noxfile\.py|\.\w+rc\.\w+"
     r"|(next|vite|vitest|jest|tailwind|postcss|eslint|prettier|playwright|webpack|babel|drizzle"
     r"|rollup|tsup)\.config\.\w+)$"
 )
@@ -85,9 +85,13 @@ def is_source(path: str) -> bool:
     return language_of(path) in _SOURCE
 
 
+def is_page(path: str) -> bool:
+    return path.endswith((".tsx", ".jsx", ".vue", ".svelte"))
+
+
 def is_logic(path: str) -> bool:
     """Source that could take part in an answer, unlike a page or a build script."""
-    return is_source(path) and not _PAGE_OR_BUILD_SCRIPT.search(path)
+    return is_source(path) and not is_page(path) and not _BUILD_SCRIPT.search(path)
 
 
 def is_housekeeping(path: str) -> bool:
@@ -126,9 +130,7 @@ def says_prompt(path: str) -> bool:
     stem, suffix = posixpath.splitext(name)
     if suffix in (".prompt", ".prompty", ".poml") or name == "SKILL.md":
         return True
-    if (
-        _TEMPLATE_OF_CODE.search(name) or _PAGE_OR_BUILD_SCRIPT.search(name)
-    ) and not _in_prompt_folder(path):
+    if (_TEMPLATE_OF_CODE.search(name) or is_page(name)) and not _in_prompt_folder(path):
         return False
     names = [stem, stem.partition(".")[0]]
     leads = language_of(path) is Language.PROSE and vocabulary.words(stem)[:1] == ("prompt",)

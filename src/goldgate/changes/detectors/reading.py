@@ -39,8 +39,22 @@ class Reading:
     """The normalised content, with one token in the place of each finding."""
     is_prompt: bool = False
     """Whether the outline is itself prompt text rather than code."""
+    asks_model: bool = False
     mentions: tuple[str, ...] = ()
     """Strings that may be the names of other files; `{}` and `*` stand for unknown parts."""
+
+    @property
+    def is_only_about_models(self) -> bool:
+        """Whether model strings are all that was found, with no sign of a call to a model."""
+        kinds = {f.kind for f in self.findings if f.certainty > Certainty.POSSIBLE}
+        return kinds == {"model"} and not self.asks_model
+
+    def only_models(self) -> "Reading":
+        """The reading of a file in which nothing but the model strings counts."""
+        models = tuple(finding for finding in self.findings if finding.value)
+        return Reading(
+            digest(f.name + f.parts["definition"] for f in models), models, self.is_found
+        )
 
 
 def read(path: str, data: bytes, *, as_prompt: bool = False) -> Reading:
@@ -137,6 +151,7 @@ def _assemble(root: Node, marks: list[Mark], *, is_prompt: bool, mentions: list[
         or (best is Certainty.LIKELY and vocabulary.names_provider(" ".join(splitter.everything))),
         outline=tuple(splitter.outline),
         is_prompt=is_prompt,
+        asks_model=any(n.role is Role.CALL and vocabulary.calls_model(n.name) for n in root.walk()),
         mentions=tuple(dict.fromkeys(mentions)),
     )
 

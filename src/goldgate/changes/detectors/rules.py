@@ -11,7 +11,9 @@ _SPEAKERS = {"system", "developer", "user", "human", "assistant"}
 _MESSAGE_CALL = re.compile(r"(System|Human|Developer|User)(Chat)?Message|PromptTemplate")
 _TEXT_FILE = re.compile(r"\S+\.(md|txt|j2|jinja2?|prompty?|ya?ml)")
 _SIMPLE_CHOICE = 10  # nodes: `model = settings.fast`, and not a whole client's construction
-_ASKS_MODEL = re.compile(r"invoke|generate|complet|predict|\bchat|\bask|send_?message", re.I)
+_COLLECTS_TOOLS = re.compile(
+    r"Tool(Node|Collection|kit)$|(bind|add)_?[tT]ools?$|tools\.(append|push)"
+)
 _ANONYMOUS = {"content", "text", "default", "value"}
 
 
@@ -29,6 +31,8 @@ def mark(root: Node, path: str) -> list[Mark]:
     marker = _Marker(tools.offered_names(root), paths.says_tool(path))
     prompt = Certainty.LIKELY if paths.says_prompt(path) else None
     marker.visit(root, _Place(prompt=prompt, among_tools=marker.in_tool_file))
+    if prompt and paths.is_logic(path):
+        marker.marks.append(Mark("prompt", "", root, Certainty.POSSIBLE, is_code_too=True))
     if path.endswith("pyproject.toml"):  # its `tool` tables are for packaging
         return [m for m in marker.marks if m.kind != "tool"]
     defined = [m for m in marker.marks if m.kind == "tool" and not m.is_code_too]
@@ -106,7 +110,9 @@ class _Marker:
             sure = vocabulary.names_language_model(name) and node.role is Role.BINDING
             return _Place(name, model=Certainty.SURE if sure else Certainty.LIKELY)
         if vocabulary.names_tools(name):
-            self._mark_surroundings("tool", node)
+            lists_names = any(items.having(Role.NAME) for items in node.having(Role.LIST))
+            certainty = Certainty.LIKELY if lists_names else Certainty.POSSIBLE
+            self._mark_surroundings("tool", node, certainty)
             return _Place(name, among_tools=True, for_people=place.for_people)
         if vocabulary.is_name_for_people(name):
             return _Place(name, for_people=True)
@@ -115,9 +121,11 @@ class _Marker:
         model = Certainty.LIKELY if place.model and is_choice else None
         return _Place(name, prompt, model, place.among_tools, place.for_people)
 
-    def _mark_surroundings(self, kind: Kind, node: Node) -> None:
+    def _mark_surroundings(
+        self, kind: Kind, node: Node, certainty: Certainty = Certainty.POSSIBLE
+    ) -> None:
         """Code that assembles a prompt, or that picks a model or the tools on offer."""
-        self.marks.append(Mark(kind, node.name, node, Certainty.POSSIBLE, is_code_too=True))
+        self.marks.append(Mark(kind, node.name, node, certainty, is_code_too=True))
 
     def _enter(self, node: Node, place: _Place) -> _Place:
         if node.role is Role.CLASS and not vocabulary.names_prompt(node.name):
@@ -132,8 +140,10 @@ class _Marker:
             return place
         if vocabulary.is_call_for_people(node.name):
             return _Place(place.name, for_people=True)
+        if _COLLECTS_TOOLS.search(node.name):
+            self._mark_surroundings("tool", node)
         target = node.name.removesuffix(".append").removesuffix(".push")
-        if vocabulary.names_prompt(target) or _ASKS_MODEL.search(target.rpartition(".")[2]):
+        if vocabulary.names_prompt(target) or vocabulary.calls_model(target):
             return place._replace(prompt=place.prompt or Certainty.LIKELY)
         # In `model = settings.get("name")`, the string is a key and no model.
         picks_model = vocabulary.names_provider(node.name) or vocabulary.names_model(node.name)

@@ -12,7 +12,8 @@ _SCHEMA_KEYS = _TOOL_SCHEMA_KEYS | {"parameters", "schema", "arguments", "args",
 _DESCRIPTION_KEYS = {"description", "docstring"}
 _HANDLER_KEYS = {"execute", "handler", "func", "fn", "run", "generate", "coroutine"}
 _VENDOR_TYPE = re.compile(
-    r"[a-z_]+_20\d{6}|web_search_preview|code_interpreter|file_search|computer_use_preview"
+    r"[a-z_]*(bash|editor|computer|search|fetch|execution|memory|tool)[a-z_]*_20\d{6}"
+    r"|web_search_preview|code_interpreter|file_search|computer_use_preview"
 )
 _DECORATOR = re.compile(r"(?<!call_)tool(_plain)?$|(kernel|ai|openai)_function$|_for_llm$", re.I)
 _FACTORY = re.compile(r"tool(\.from_?(function|defaults))?$|^zodFunction$|Declaration$", re.I)
@@ -27,9 +28,7 @@ def mark_tool(node: Node, name: str, *, among_tools: bool, offered: set[str]) ->
         listed = node.name in offered and node.having(Role.DOCSTRING)
         return _function(node) if decorated or listed else None
     if node.role is Role.CLASS:
-        described = node.having(Role.DOCSTRING) or "description" in node.fields()
-        derived = described and (_TOOL_BASE.search(node.text) or node.name in offered)
-        return _record(node, node.name) if decorated or derived else None
+        return _record(node, node.name) if decorated or _is_tool_class(node, offered) else None
     if node.role is Role.CALL and _FACTORY.search(node.name):
         return _factory_call(node, name)
     return _mapping(node, name, among_tools) if node.role in (Role.MAPPING, Role.CALL) else None
@@ -81,6 +80,16 @@ def adopt_definitions(root: Node, tools: list[Mark]) -> None:
                 inside = sum(n.role is Role.NAME and n.name == use.name for n in definition.walk())
                 if uses[use.name] == own[use.name] + inside and _is_declarative(definition):
                     tool.parts[definition] = part
+
+
+def _is_tool_class(node: Node, offered: set[str]) -> bool:
+    fields = node.fields()
+    if any(_VENDOR_TYPE.fullmatch(field.value.text) for field in fields.values()):
+        return True
+    if "description" in fields and fields.keys() & {"parameters", *_TOOL_SCHEMA_KEYS}:
+        return True
+    described = node.having(Role.DOCSTRING) or "description" in fields
+    return bool(described and (_TOOL_BASE.search(node.text) or node.name in offered))
 
 
 def _top_level(node: Node) -> list[Node]:
@@ -145,6 +154,8 @@ def _record(node: Node, name: str, inner: Node | None = None) -> Mark:
     mark.parts |= {child: None for child in node.walk() if child.role is Role.FUNCTION}
     # `const searchTool = tool(...)` is offered under some other name, which is not known here.
     is_alias = "name" in inner.fields() or not name or "tool" in vocabulary.words(name)
+    # A class may inherit its name.
+    is_alias |= node.role is Role.CLASS and not node.having(Role.DECORATOR)
     mark.is_name_known = "{}" not in given if given else not is_alias
     return mark
 

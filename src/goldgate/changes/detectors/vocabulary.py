@@ -28,6 +28,12 @@ _PROVIDERS = (
 )
 _PROVIDER = re.compile(_PROVIDERS, re.IGNORECASE)
 
+_MODEL_CALL = re.compile(
+    r"(\b(a?invoke|a?completions?|complete|predict|a?generate|chat|ask)|send_?message"
+    r"|(generate|stream)_?(text|object|content|ui)|(completions|messages|responses)\.\w+)$",
+    re.IGNORECASE,
+)
+
 _PERSONAS = (
     r"you( a|.)re (an?|the) |you are [a-z]+, (an?|the) |you are (tasked|acting|given)"
     r"|your (task|job|goal|role|objective) is|act as (an?|the) |you will be (given|provided)"
@@ -132,6 +138,10 @@ def names_tools(name: str) -> bool:
 
 def names_provider(text: str) -> bool:
     return _PROVIDER.search(text) is not None
+
+
+def calls_model(callee: str) -> bool:
+    return _MODEL_CALL.search(callee) is not None
 
 
 def is_call_for_people(callee: str) -> bool:
