@@ -66,6 +66,8 @@ def _why_not_called(wanted: ExpectedCall, calls: Sequence[ToolCall]) -> str:
 
 
 def _shown(value: Any) -> str:
+    if value is MISSING:
+        return "no such key"
     # Whole or not at all: half of a secret would get past redaction.
     text = json.dumps(value, ensure_ascii=False)
     if len(text) <= _LONGEST_QUOTE:

@@ -18,14 +18,17 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", folded).translate(_QUOTES)
 
 
-def mismatches(wanted: Any, given: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Each (path, wanted, given) at which `given` falls short. Objects may hold further keys."""
+def mismatches(
+    wanted: Any, given: Any, path: str = "", in_list: bool = False
+) -> Iterator[tuple[str, Any, Any]]:
+    """Each (path, wanted, given) that differs. Objects may hold more keys, but a list is exact."""
     if isinstance(wanted, dict) and isinstance(given, dict):
-        for key, item in wanted.items():
-            yield from mismatches(item, given.get(key, MISSING), f"{path}.{key}" if path else key)
+        for key in wanted | given if in_list else wanted:
+            pair = wanted.get(key, MISSING), given.get(key, MISSING)
+            yield from mismatches(*pair, f"{path}.{key}" if path else key, in_list)
     elif isinstance(wanted, list) and isinstance(given, list) and len(wanted) == len(given):
         for index, item in enumerate(wanted):
-            yield from mismatches(item, given[index], f"{path}[{index}]")
+            yield from mismatches(item, given[index], f"{path}[{index}]", in_list=True)
     elif wanted != given or isinstance(wanted, bool) != isinstance(given, bool):
         yield path, wanted, given
 

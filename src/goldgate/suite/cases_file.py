@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
+
+from msgspec.structs import replace
 
 from goldgate.suite import fields
 from goldgate.suite.cases import Case, Expectation, ExpectedCall, Stimulus, as_text
 from goldgate.suite.digest import digest
-from goldgate.suite.jsonl import read_records
+from goldgate.suite.jsonl import parse_object, read_sources
+from goldgate.suite.unknown_keys import complaint, hint, is_note
 
 Readers = dict[str, Callable[[Any], Any]]
 
@@ -16,14 +20,19 @@ def parse_cases(data: bytes, path: str) -> list[Case]:
     """Every case, drafts included. One UsageError lists all the bad lines."""
     first_seen: dict[str, int] = {}
 
-    def build(record: dict[str, Any], line: int) -> Case:
-        case = read_case(record, line)
+    def build(source: str, line: int) -> Case:
+        case = _parse_case(source)
         if case.id in first_seen:
             raise ValueError(f'the id "{case.id}" is already used on line {first_seen[case.id]}')
         first_seen[case.id] = line
-        return case
+        return replace(case, line=line)
 
-    return read_records(data, path, build)
+    return read_sources(data, path, build)
+
+
+@lru_cache(maxsize=100_000)  # base and head share nearly every line
+def _parse_case(source: str) -> Case:
+    return read_case(parse_object(source))
 
 
 def read_case(record: dict[str, Any], line: int = 0) -> Case:
@@ -31,39 +40,29 @@ def read_case(record: dict[str, Any], line: int = 0) -> Case:
     own = _read(known, _OWN)
     stimulus, expected = _read(known, _STIMULUS), _read(known, _EXPECTATION)
     if "id" not in own:
-        raise ValueError('the case has no "id"')
+        raise ValueError(f'the case has no "id"{hint("id", notes)}')
     if ("input" in stimulus) == ("messages" in stimulus):
-        raise ValueError('give the case either "input" or "messages"')
+        raise ValueError(f'give the case either "input" or "messages"{hint("input", notes)}')
     if not own.get("draft") and all(value == () for value in expected.values()):
-        raise ValueError('the case expects nothing; add a check or a rubric, or "draft": true')
+        advice = hint("reference", notes) or '; add a check or a rubric, or "draft": true'
+        raise ValueError(f"the case expects nothing{advice}")
     own["meta"] = own.get("meta", {}) | notes
-    case = Case(
+    return Case(
         stimulus=Stimulus(**stimulus), expectation=Expectation(**expected), line=line, **own
     )
-    try:
-        digest(case.id, case.tags, case.stimulus.key, case.expectation.key)
-    except UnicodeEncodeError:
-        raise ValueError("a \\u escape is half of a surrogate pair") from None
-    return case
 
 
 def _sort_keys(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Split a record into known fields, under their main names, and the user's own notes."""
-    try:
-        checks = fields.mapping(record.get("checks") or {})
-    except ValueError as error:
-        raise ValueError(f"checks: {error}") from None
-    if unknown := [key for key in checks if _SPELLINGS.get(key, key) not in _EXPECTATION]:
-        raise ValueError(_unknown_key(unknown[0], "checks."))
     known: dict[str, Any] = {}
     notes: dict[str, Any] = {}
-    for key, value in [*record.items(), *checks.items()]:
+    for key, value in [*record.items(), *_checks(record).items()]:
         name = _SPELLINGS.get(key, key)
         if value is None or key == "checks" or (value == "" and name != "input"):
             continue
         if name not in _KEYS:
-            if key.startswith("must_") or fields.likely_meant(key, _KEYS):
-                raise ValueError(_unknown_key(key))
+            if not is_note(key, _KEYS):
+                raise ValueError(complaint(key, _KEYS))
             notes[key] = value
         elif name not in known:
             known[name] = value
@@ -74,10 +73,14 @@ def _sort_keys(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     return known, notes
 
 
-def _unknown_key(key: str, prefix: str = "") -> str:
-    meant = fields.likely_meant(key, _KEYS)
-    advice = f'did you mean "{meant}"?' if meant else 'notes belong under "meta"'
-    return f'unknown key "{prefix}{key}"; {advice}'
+def _checks(record: dict[str, Any]) -> dict[str, Any]:
+    checks = record.get("checks") or {}
+    if not isinstance(checks, dict):
+        raise ValueError('checks: expected an object, such as {"must_contain": ["3 March"]}')
+    for key in checks:
+        if _SPELLINGS.get(key, key) not in _EXPECTATION:
+            raise ValueError(complaint(key, _KEYS, "checks."))
+    return checks
 
 
 def _read(known: dict[str, Any], readers: Readers) -> dict[str, Any]:
@@ -96,20 +99,29 @@ def _phrases(value: Any) -> tuple[str, ...]:
 
 
 def _calls(value: Any) -> tuple[ExpectedCall, ...]:
-    calls = {digest(call): call for call in map(_call, fields.listed(value))}
-    return tuple(calls[key] for key in sorted(calls, key=lambda key: (calls[key].name, key)))
+    calls = []
+    for item in fields.listed(value):
+        calls += [_call(item)] if isinstance(item, dict) else map(ExpectedCall, fields.names(item))
+    if len({call.name for call in calls}) < len(calls):
+        by_content = {digest(call): call for call in calls}
+        calls = [by_content[key] for key in sorted(by_content)]
+    return tuple(sorted(calls, key=lambda call: call.name))
 
 
-def _call(value: Any) -> ExpectedCall:
-    if not isinstance(value, dict):
-        return ExpectedCall(fields.text(value))
-    given = {key: item for key, item in value.items() if item is not None}
-    readers: Readers = {"name": fields.text, "args": fields.mapping, "times": fields.count}
-    if unknown := given.keys() - readers.keys():
+def _call(record: dict[str, Any]) -> ExpectedCall:
+    given = {key: item for key, item in record.items() if item is not None}
+    if unknown := given.keys() - _CALL.keys():
         raise ValueError(f'unknown key "{min(unknown)}"; a call has "name", "args" and "times"')
     if "name" not in given:
         raise ValueError('a call needs a "name"')
-    return ExpectedCall(**_read(given, readers))
+    return ExpectedCall(**_read(given, _CALL))
+
+
+def _forbidden_calls(value: Any) -> tuple[ExpectedCall, ...]:
+    calls = _calls(value)
+    if any(call.times is not None for call in calls):
+        raise ValueError('a forbidden call has no "times"; count calls in "must_call"')
+    return calls
 
 
 def _patterns(value: Any) -> tuple[str, ...]:
@@ -124,18 +136,24 @@ def _patterns(value: Any) -> tuple[str, ...]:
 
 
 def _schema(value: Any) -> dict[str, Any]:
+    _check_schema(as_text(fields.mapping(value)))
+    return dict(value)
+
+
+@lru_cache(maxsize=256)  # this is slow, and many cases share one schema
+def _check_schema(source: str) -> None:
     import jsonschema
 
-    schema = fields.mapping(value)
+    schema = parse_object(source)
     try:
+        fields.text(schema.get("$schema", "none"))
         jsonschema.validators.validator_for(schema).check_schema(schema)
     except jsonschema.SchemaError as error:
         raise ValueError(f"not a JSON Schema: {error.message}") from None
-    return schema
 
 
 def _sources(value: Any) -> tuple[str, ...] | bool:
-    if str(value).lower() in ("true", "false"):
+    if str(value).strip().lower() in ("true", "false", "yes", "no", "1", "0"):
         return fields.flag(value) or ()
     return _phrases(value)
 
@@ -154,9 +172,10 @@ def _messages(value: Any) -> list[dict[str, Any]]:
     return messages
 
 
+_CALL: Readers = {"name": fields.identifier, "args": fields.mapping, "times": fields.count}
 _OWN: Readers = {
     "id": fields.identifier,
-    "tags": _phrases,
+    "tags": lambda value: tuple(sorted(set(fields.names(value)))),
     "meta": lambda value: value if isinstance(value, dict) else {"meta": value},
     "draft": fields.flag,
 }
@@ -168,8 +187,8 @@ _STIMULUS: Readers = {
 }
 _EXPECTATION: Readers = {
     "must_call": _calls,
-    "must_not_call": _calls,
-    "call_order": fields.texts,
+    "must_not_call": _forbidden_calls,
+    "call_order": fields.names,
     "max_tool_calls": fields.count,
     "must_include": _phrases,
     "must_not_include": _phrases,
@@ -178,11 +197,11 @@ _EXPECTATION: Readers = {
     "must_cite": _sources,
     "custom": _functions,
     "rubric": _phrases,
-    "reference": as_text,
+    "reference": lambda value: fields.text(as_text(value)),
 }
 _SPELLINGS = {
     "must_contain": "must_include",
     "must_not_contain": "must_not_include",
     "judge_expectation": "rubric",
 }
-_KEYS = (*_OWN, *_STIMULUS, *_EXPECTATION, *_SPELLINGS, "checks")
+_KEYS = frozenset({*_OWN, *_STIMULUS, *_EXPECTATION, *_SPELLINGS, "checks"})

@@ -3,11 +3,14 @@
 import difflib
 import re
 from collections.abc import Collection
-from functools import lru_cache
 from typing import Any
+
+_QUOTED_LIST = re.compile(r"""\[(["'])\w.*\1\]""")
 
 
 def text(value: Any) -> str:
+    if type(value) is str and value.strip():
+        return value
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError(f"expected text, not {_kind(value)}")
     if not str(value).strip():
@@ -26,7 +29,17 @@ def listed(value: Any) -> list[Any]:
 
 
 def texts(value: Any) -> tuple[str, ...]:
-    return tuple(text(item) for item in listed(value))
+    # A spreadsheet's cell turns a list into text, which would be searched for as it stands.
+    if isinstance(value, str) and _QUOTED_LIST.fullmatch(value):
+        raise ValueError(f"a list is written inside quotes; write {value} without them")
+    return tuple(map(text, listed(value)))
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """Tags or tools. No name holds a comma, so "a, b" is two of them."""
+    return tuple(
+        name for item in texts(value) for part in item.split(",") if (name := part.strip())
+    )
 
 
 def flag(value: Any) -> bool:
@@ -37,6 +50,8 @@ def flag(value: Any) -> bool:
 
 
 def count(value: Any) -> int:
+    if type(value) is int and value >= 0:
+        return value
     if not (number := re.fullmatch(r"\s*(\d+)(\.0+)?\s*", str(value))):
         raise ValueError(f"expected a whole number from 0 up, not {value!r}")
     return int(number[1])
@@ -50,14 +65,15 @@ def mapping(value: Any) -> dict[str, Any]:
 
 def likely_meant(key: str, known: Collection[str]) -> str | None:
     """The known key of which `key` looks like a misspelling."""
-    return _closest(key, tuple(known))
+    spelt = snake_case(key)
+    pairs = range(len(spelt) - 1)
+    swaps = {spelt[:i] + spelt[i + 1] + spelt[i] + spelt[i + 2 :] for i in pairs}
+    swapped = [name for name in known if name == spelt] or sorted(swaps.intersection(known))
+    return next(iter(swapped or difflib.get_close_matches(spelt, known, 1, cutoff=0.8)), None)
 
 
-@lru_cache(maxsize=256)
-def _closest(key: str, known: tuple[str, ...]) -> str | None:
-    spelt = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key.strip()).lower()
-    shuffled = [name for name in known if sorted(name) == sorted(spelt)]
-    return next(iter(shuffled or difflib.get_close_matches(spelt, known, 1, cutoff=0.8)), None)
+def snake_case(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", key.strip()).lower()
 
 
 def _kind(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
@@ -12,6 +13,8 @@ T = TypeVar("T")
 
 _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 _SEPARATOR = re.compile(r"\s*,?\s*")
+_SPREAD_OUT = re.compile(r"\s*(\[|\{[ \t]*\n)")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def decode(data: bytes, path: str) -> str:
@@ -32,12 +35,16 @@ def decode(data: bytes, path: str) -> str:
 
 def read_records(data: bytes, path: str, build: Callable[[dict[str, Any], int], T]) -> list[T]:
     """Call `build(object, line)` for each record. Its ValueErrors are all reported at once."""
+    return read_sources(data, path, lambda source, line: build(parse_object(source), line))
+
+
+def read_sources(data: bytes, path: str, build: Callable[[str, int], T]) -> list[T]:
+    """Like `read_records`, but `build` is given each record's text."""
     text = decode(data, path)
-    sources = _array_items(text, path) if text.lstrip().startswith("[") else _lines(text)
     records, problems = [], []
-    for line, source in sources:
+    for line, source in _spread_out(text, path) if _SPREAD_OUT.match(text) else _lines(text):
         try:
-            records.append(build(_parse(source), line))
+            records.append(build(source, line))
         except ValueError as error:
             problems.append(f"{path}:{line}: {error}")
     if problems:
@@ -53,15 +60,18 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
             yield number, source
 
 
-def _array_items(text: str, path: str) -> Iterator[tuple[int, str]]:
-    decoder = json.JSONDecoder()
-    position, counted, line = text.index("[") + 1, 0, 1
+def _spread_out(text: str, path: str) -> Iterator[tuple[int, str]]:
+    """The items of an array, or objects of several lines each, as `jq` prints them."""
+    decoder, is_array = json.JSONDecoder(), text.lstrip().startswith("[")
+    position, counted, line = text.index("[") + 1 if is_array else 0, 0, 1
     while True:
         gap = _SEPARATOR.match(text, position)
         start = gap.end() if gap else position
         line += text.count("\n", counted, start)
         counted = start
-        if text.startswith("]", start):
+        if not is_array and start == len(text):
+            return
+        if is_array and text.startswith("]", start):
             if text[start + 1 :].strip():
                 raise UsageError(f"{path}:{line}: text follows the array; write one object a line")
             return
@@ -69,12 +79,12 @@ def _array_items(text: str, path: str) -> Iterator[tuple[int, str]]:
             _, position = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise UsageError(f"{path}:{error.lineno}: {_not_json(error)}") from None
-        except RecursionError:
-            raise UsageError(f"{path}:{line}: {_TOO_DEEP}") from None
+        except (RecursionError, ValueError):
+            raise UsageError(f"{path}:{line}: {_TOO_DEEP}, or a number is too long") from None
         yield line, text[start:position]
 
 
-def _parse(source: str) -> dict[str, Any]:
+def parse_object(source: str) -> dict[str, Any]:
     if len(source) > limits.CASE_CHARACTERS:
         raise ValueError(f"longer than {limits.CASE_CHARACTERS:,} characters")
     try:
@@ -85,8 +95,10 @@ def _parse(source: str) -> dict[str, Any]:
         raise ValueError(_TOO_DEEP) from None
     if not isinstance(value, dict):
         raise ValueError("expected a JSON object")
-    if limits.too_deep(value):
+    if source.count("[") + source.count("{") > limits.NESTING and limits.too_deep(value):
         raise ValueError(_TOO_DEEP)
+    if _SURROGATE.search(source) and re.search("[\ud800-\udfff]", _write(value)):
+        raise ValueError("a \\u escape is half of a surrogate pair")
     return value
 
 
@@ -95,11 +107,10 @@ def _not_json(error: json.JSONDecodeError) -> str:
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f'the key "{key}" appears twice')
-        found[key] = value
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'the key "{key}" appears twice')
     return found
 
 
@@ -108,4 +119,5 @@ def refuse_constant(name: str) -> NoReturn:
 
 
 _TOO_DEEP = f"nested more than {limits.NESTING} levels deep"
+_write = json.JSONEncoder(ensure_ascii=False).encode
 _decoder = json.JSONDecoder(object_pairs_hook=_without_duplicates, parse_constant=refuse_constant)

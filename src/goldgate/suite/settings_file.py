@@ -21,11 +21,13 @@ from goldgate.suite.settings import (
     StoreSettings,
     Suite,
 )
+from goldgate.suite.toml_lines import line_of
 
 # Expanded when an agent starts, so that `plan` and a fork's job work without the secrets.
 _LATE = {"url", "base_url", "headers", "env", "start", "command", "setup", "model"}
 _LISTS = {"watch", "ignore", "share"}
 _PATHS = {"cases", "prompt", "tools", "labels"}
+_FLAGS = {"serves_head", "accept_own", "publish_answers"}
 _TABLES: dict[str, type[Struct]] = {
     "judge": JudgeSettings,
     "gate": GateSettings,
@@ -33,16 +35,26 @@ _TABLES: dict[str, type[Struct]] = {
 }
 
 
+class _Bad(Exception):
+    def __init__(self, setting: str, cause: str) -> None:
+        super().__init__(f"{setting}: {cause}")
+        self.setting = setting
+
+
 def parse_settings(data: bytes | None, path: str = SETTINGS_FILE) -> Settings:
     """The settings in a file; the defaults where there is no file."""
+    text = decode(data or b"", path)
     try:
-        given = _table(tomllib.loads(decode(data or b"", path)), "", ("suites", *_TABLES))
+        given = _table(tomllib.loads(text), "", ("suites", *_TABLES))
         tables = {name: _build(kind, given.get(name, {}), name) for name, kind in _TABLES.items()}
         named = _table(given.get("suites", {}), "suites") or {"default": {}}
         suites = {name: _suite(table, f"suites.{name}") for name, table in named.items()}
-    except (ValueError, ServiceDown, RecursionError) as error:
-        line = re.search(r"\(at line (\d+)", str(error))
-        raise UsageError(f"{path}{f':{line[1]}' if line else ''}: {error}") from None
+    except _Bad as error:
+        raise UsageError(f"{path}:{line_of(text, error.setting) or 1}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"\(at line (\d+)", str(error))
+        line = place[1] if place else text.rstrip().count("\n") + 1
+        raise UsageError(f"{path}:{line}: not valid TOML: {error}") from None
     return Settings(suites=suites, path=path, **tables)
 
 
@@ -58,20 +70,36 @@ def _suite(value: Any, where: str) -> Suite:
     return msgspec.structs.replace(
         suite,
         agent=_agent(agent, f"{where}.agent"),
-        scopes={path.removeprefix("./"): fields.texts(tags) for path, tags in scopes.items()},
+        scopes=dict(_scope(path, tags, f"{where}.scopes.{path}") for path, tags in scopes.items()),
         mcp={name: _server(server, f"{where}.mcp.{name}") for name, server in servers.items()},
     )
+
+
+def _scope(pattern: str, value: Any, where: str) -> tuple[str, tuple[str, ...]]:
+    try:
+        if not (tags := fields.names(value)):
+            raise ValueError("give at least one tag; `ignore` is for a file that affects no case")
+        return _pattern(pattern), tags
+    except ValueError as error:
+        raise _Bad(where, str(error)) from None
+
+
+def _pattern(pattern: str) -> str:
+    # A backslash escapes, as in .gitignore, so a Windows path would silently match nothing.
+    if re.search(r"\\(\w|\*|$)", pattern):
+        raise ValueError(f"write {pattern} with forward slashes")
+    return pattern.strip().removeprefix("./")
 
 
 def _agent(table: dict[str, Any], where: str) -> Agent:
     agent: Agent = _build(Agent, table, where)
     kinds = [name for name in ("url", "python", "command", "prompt") if table.get(name)]
     if len(kinds) > 1 or (agent.kind != "http" and (agent.start or agent.base_url)):
-        raise ValueError(f"{where}: choose one of url (or start), python, command and prompt")
+        raise _Bad(where, "choose one of url (or start), python, command and prompt")
     if agent.python and not re.fullmatch(r"[\w./-]+:[\w.]+", agent.python):
-        raise ValueError(f'{where}.python: expected "module:function", not {agent.python!r}')
+        raise _Bad(f"{where}.python", f'expected "module:function", not {agent.python!r}')
     if agent.prompt and not agent.model:
-        raise ValueError(f"{where}: a prompt agent needs a model")
+        raise _Bad(where, "a prompt agent needs a model")
     if kinds:
         return agent
     url = "http://127.0.0.1:${PORT}/" if agent.start else "${AGENT_URL}"
@@ -81,42 +109,52 @@ def _agent(table: dict[str, Any], where: str) -> Agent:
 def _server(value: Any, where: str) -> McpServer:
     server: McpServer = _build(McpServer, value, where)
     if (server.command is None) == (server.url is None):
-        raise ValueError(f"{where}: give the server either a command or a url")
+        raise _Bad(where, "give the server either a command or a url")
     return server
 
 
 def _build(kind: type[Struct], value: Any, where: str) -> Any:
     table = _table(value, where, kind.__struct_fields__)
     for key, item in table.items():
-        if key not in _LATE:
-            item = table[key] = variables.expand(item, variables.agent_environment())
-        if key in _LISTS:
-            table[key] = [each.removeprefix("./") for each in fields.texts(item)]
-        elif key in _PATHS and isinstance(item, str):
-            table[key] = _inside_repository(item, f"{where}.{key}")
-        elif key in ("env", "headers") and isinstance(item, dict):
-            table[key] = {name: str(each) for name, each in item.items()}
+        try:
+            table[key] = _value(key, item)
+        except (ValueError, ServiceDown) as error:
+            raise _Bad(f"{where}.{key}", str(error)) from None
     try:
         return msgspec.convert(table, kind, strict=False)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$")
-        raise ValueError(f"{where}{place.rstrip('`')}: {cause}") from None
+        raise _Bad(where + re.sub(r"\[.*|`", "", place), cause) from None
+
+
+def _value(key: str, item: Any) -> Any:
+    if key not in _LATE:
+        item = variables.expand(item, variables.agent_environment())
+    if key in _LISTS:
+        return [_pattern(each) for each in fields.texts(item)]
+    if key in _PATHS:
+        return _inside_repository(fields.text(item))
+    if key in _FLAGS:
+        return fields.flag(item)
+    if key in ("env", "headers"):
+        pairs = fields.mapping(item).items()
+        return {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in pairs}
+    return item
 
 
 def _table(value: Any, where: str, known: tuple[str, ...] | None = None) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise ValueError(f"{where}: expected a table")
+        raise _Bad(where, "expected a table")
     for key in value:
         if known is not None and key not in known:
             meant = fields.likely_meant(key, known)
             advice = f'did you mean "{meant}"?' if meant else f"known: {', '.join(known)}"
-            name = f"{where}.{key}" if where else key
-            raise ValueError(f'unknown setting "{name}"; {advice}')
+            raise _Bad(f"{where}.{key}" if where else key, f"unknown setting; {advice}")
     return dict(value)
 
 
-def _inside_repository(path: str, where: str) -> str:
+def _inside_repository(path: str) -> str:
     tidy = posixpath.normpath(path.replace("\\", "/"))
     if tidy.startswith(("/", "../")):
-        raise ValueError(f"{where}: give a path inside the repository, relative to its root")
+        raise ValueError("give a path inside the repository, relative to its root")
     return tidy

@@ -71,7 +71,9 @@ def _renames(missing: list[Case], added: list[Case]) -> dict[str, Case]:
 
 
 def _kind(old: Case, new: Case) -> EditKind | None:
-    if _content(old) == _content(new):
+    # Cases read from the same text share their parts, which spares the digests.
+    is_shared = old.stimulus is new.stimulus and old.expectation is new.expectation
+    if is_shared and old.tags == new.tags:
         return None
     return gravest(_in_stimulus(old.stimulus, new.stimulus)) or gravest(_differences(old, new))
 

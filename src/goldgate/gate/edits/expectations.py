@@ -136,14 +136,14 @@ def _in_data(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     def shown(value: Any) -> str:
         return quoted(json.dumps(value, ensure_ascii=False))
 
-    for path, was, now in mismatches(old, new):
+    differing = {path: (was, now) for path, was, now in mismatches(old, new)}
+    differing |= {path: (was, now) for path, now, was in mismatches(new, old)}
+    for path, (was, now) in differing.items():
         if now is MISSING:
             yield f"no longer has {quoted(path)} = {shown(was)}"
         else:
-            yield f"now has {quoted(path)} = {shown(now)} (was {shown(was)})"
-    for path, now, was in mismatches(new, old):
-        if was is MISSING:
-            yield f"now has {quoted(path)} = {shown(now)}"
+            earlier = "" if was is MISSING else f" (was {shown(was)})"
+            yield f"now has {quoted(path)} = {shown(now)}{earlier}"
 
 
 def _times(times: int | None) -> str:

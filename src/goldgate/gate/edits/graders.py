@@ -2,20 +2,19 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from goldgate.changes.files import normalised_digest
 from goldgate.changes.imports import local_imports
 from goldgate.gate.edits.differences import Difference, details, gravest, quoted, reworded
 from goldgate.gate.revision import Revision
 from goldgate.git.tree import Tree
+from goldgate.grading.labels import Label, parse_labels
 from goldgate.suite.digest import digest
 from goldgate.suite.errors import UsageError
 from goldgate.suite.jsonl import decode
 from goldgate.suite.outcomes import EditKind, GoldenEdit
-
-if TYPE_CHECKING:
-    from goldgate.grading.labels import Label
 
 
 def blob_id(tree: Tree, path: str | None) -> str | None:
@@ -81,13 +80,11 @@ def _text(tree: Tree, path: str | None) -> str:
     return decode(tree.read(path) or b"", path).strip() if path else ""
 
 
-def _labels(tree: Tree, path: str) -> dict[str, "Label"]:
+def _labels(tree: Tree, path: str) -> dict[str, Label]:
     """By what the judge is shown, since an id takes no part in calibration."""
-    from goldgate.grading.labels import parse_labels
-
     data = tree.read(path)
     labels = parse_labels(data, path) if data and data.strip() else []
-    return {digest(each.input, each.output, each.expectation): each for each in labels}
+    return {digest(replace(each, id="", label=False)): each for each in labels}
 
 
 def _custom_modules(revision: Revision) -> set[str]:
