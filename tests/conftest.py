@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.project import Project
+from tests.standins.anthropic import Anthropic
 
 NOWHERE = "http://127.0.0.1:9"
 FOREIGN = ("GITHUB_", "GH_", "INPUT_", "ANTHROPIC_", "OPENAI_", "LANGFUSE_", "AGENT_", "GIT_CONFIG")
@@ -43,3 +44,12 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("no third-party test data; set GOLDGATE_TEST_DATA")
     return folder
+
+
+@pytest.fixture
+def anthropic(isolated, monkeypatch):
+    """A stand-in for the Anthropic API, at which the SDK is pointed."""
+    with Anthropic() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server

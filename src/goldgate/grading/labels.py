@@ -1,0 +1,111 @@
+"""The labels file: answers whose verdict is known, against which the judge is measured."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from goldgate.suite import fields
+from goldgate.suite.cases import Expectation, Stimulus, as_text
+from goldgate.suite.digest import digest
+from goldgate.suite.jsonl import read_records
+from goldgate.suite.trials import Answer, ToolCall
+
+_REQUIRED = ("id", "output", "expectation", "label")
+_KEYS = (*_REQUIRED, "input", "messages", "context", "reference", "tool_calls")
+
+
+class Label(Struct, frozen=True, omit_defaults=True):
+    id: str
+    output: str
+    expectation: str | tuple[str, ...]  # one criterion, or several that must all hold
+    label: bool
+    input: Any = None
+    messages: list[dict[str, Any]] | None = None
+    context: Any = None
+    reference: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+
+    @property
+    def item(self) -> tuple[Stimulus, Expectation, Answer]:
+        """What the judge grades."""
+        rubric = (self.expectation,) if isinstance(self.expectation, str) else self.expectation
+        return (
+            Stimulus(self.input, self.messages, self.context),
+            Expectation(rubric=rubric, reference=self.reference),
+            Answer(self.output, self.tool_calls),
+        )
+
+    @property
+    def line(self) -> str:
+        return json.dumps(msgspec.to_builtins(self), ensure_ascii=False)
+
+
+def parse_labels(data: bytes, path: str) -> list[Label]:
+    """One UsageError lists all the bad lines. Other keys are the user's own notes."""
+    first_seen: dict[str, int] = {}
+
+    def build(record: dict[str, Any], line: int) -> Label:
+        label = _read(record)
+        if label.id in first_seen:
+            raise ValueError(f'the id "{label.id}" is already used on line {first_seen[label.id]}')
+        first_seen[label.id] = line
+        return label
+
+    return read_records(data, path, build)
+
+
+def _read(record: dict[str, Any]) -> Label:
+    for key in record.keys() - set(_KEYS):
+        # "labeler" beside "label" is a note, not a slip.
+        if (meant := fields.likely_meant(key, _KEYS)) and meant not in record:
+            raise ValueError(f'unknown key "{key}"; did you mean "{meant}"?')
+    given = {key: record[key] for key in _KEYS if record.get(key) is not None}
+    if missing := [key for key in _REQUIRED if key not in given]:
+        raise ValueError(f'the label has no "{missing[0]}"')
+    for key, read in _READERS.items():
+        try:
+            if key in given:
+                given[key] = read(given[key])
+        except (ValueError, msgspec.ValidationError) as error:
+            raise ValueError(f"{key}: {error}") from None
+    label = Label(**given)
+    try:
+        digest(label)
+    except UnicodeEncodeError:
+        raise ValueError("a \\u escape is half of a surrogate pair") from None
+    return label
+
+
+def _criteria(value: Any) -> str | tuple[str, ...]:
+    if not (criteria := fields.texts(value)):
+        raise ValueError("is empty")
+    return criteria[0] if len(criteria) == 1 else criteria
+
+
+def _verdict(value: Any) -> bool:
+    word = str(value).strip().lower()
+    return word == "pass" if word in ("pass", "fail") else fields.flag(value)
+
+
+class _Turn(Struct):
+    role: str
+    content: Any
+
+
+def _messages(value: Any) -> Any:
+    msgspec.convert(value, list[_Turn])
+    return value
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "id": fields.identifier,
+    "output": as_text,
+    "expectation": _criteria,
+    "label": _verdict,
+    "messages": _messages,
+    "reference": as_text,
+    "tool_calls": lambda value: msgspec.convert(value, tuple[ToolCall, ...]),
+}

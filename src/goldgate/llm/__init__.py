@@ -1,0 +1,1 @@
+"""The only users of the model SDKs: calls, limits, prices and the budget."""

@@ -1,0 +1,97 @@
+"""Anthropic's Batch API: half the price, and an answer within a day."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, cast
+
+import msgspec
+
+from goldgate.llm import names
+from goldgate.llm.endpoint import Endpoint
+from goldgate.llm.faults import Rejected
+from goldgate.llm.ledger import price
+from goldgate.llm.messages import Reply, Request
+from goldgate.llm.models import Models
+from goldgate.suite.errors import ServiceDown
+from goldgate.suite.trials import Usage
+from goldgate.throttle import Busy, Unavailable
+
+if TYPE_CHECKING:
+    from goldgate.llm.anthropic_client import AnthropicClient
+
+FIRST_POLL, LONGEST_POLL = 0.2, 30.0  # seconds
+MOST_REQUESTS, MOST_BYTES = 100_000, 100_000_000  # the API takes 256 MB, after its own escaping
+_EXPECTED_OUTPUT_TOKENS = 200
+
+
+def has_batches(model: str) -> bool:
+    return names.split(model)[0] == "anthropic"
+
+
+async def submit(
+    models: Models, model: str, requests: Mapping[str, Request], submitted: Callable[[str], None]
+) -> list[str]:
+    """Send the requests, whose keys are letters and digits. Returns the batches' ids."""
+    sizes = {key: len(msgspec.json.encode(request)) for key, request in requests.items()}
+    # A batch cannot be stopped half way, so the budget is checked against an estimate.
+    models.ledger.check_cost(sum(_estimate(model, size) for size in sizes.values()))
+    endpoint = await models.endpoint(model)
+    batches = []
+    for keys in _parts(sizes):
+        batches.append(await _create(endpoint, {key: requests[key] for key in keys}))
+        submitted(batches[-1])
+    return batches
+
+
+async def collect(models: Models, model: str, batch: str) -> dict[str, Reply]:
+    """Wait for a batch to end. It has no replies if the service no longer keeps it."""
+    endpoint = await models.endpoint(model)
+    client = cast("AnthropicClient", endpoint.client)
+    wait = FIRST_POLL
+    try:
+        while not await endpoint.call(lambda: client.batch_has_ended(batch)):
+            await asyncio.sleep(wait)
+            wait = min(LONGEST_POLL, wait * 1.5)
+        return await endpoint.call(lambda: client.batch_replies(batch))
+    except (Rejected, Unavailable) as error:
+        if isinstance(error, Rejected) and error.status == 404:
+            return {}
+        raise ServiceDown(
+            f"The Anthropic API did not give the results of `{batch}` ({error}); "
+            "run the same command again to resume it"
+        ) from None
+
+
+async def _create(endpoint: Endpoint, requests: Mapping[str, Request]) -> str:
+    async def attempt() -> str:
+        try:
+            client = cast("AnthropicClient", endpoint.client)
+            return await client.submit_batch(endpoint.name, requests)
+        except Busy:
+            raise
+        # Not retried: the batch may exist though its reply was lost, and would be paid for twice.
+        except (Unavailable, Rejected) as error:
+            raise ServiceDown(
+                f"The Anthropic API did not confirm the batch ({error}); "
+                "re-run, or leave out `--batch`"
+            ) from None
+
+    return await endpoint.call(attempt)
+
+
+def _estimate(model: str, size: int) -> float:
+    tokens = round(size / names.CHARACTERS_PER_TOKEN)
+    return price(model, Usage(tokens, _EXPECTED_OUTPUT_TOKENS), batch=True) or 0.0
+
+
+def _parts(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+    part: list[str] = []
+    total = 0
+    for key, size in sizes.items():
+        if part and (len(part) == MOST_REQUESTS or total + size > MOST_BYTES):
+            yield part
+            part, total = [], 0
+        part.append(key)
+        total += size
+    if part:
+        yield part

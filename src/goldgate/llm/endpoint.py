@@ -1,0 +1,143 @@
+"""One model at one service: its throttle, and telling slow thinking from a hang."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from goldgate.llm import names
+from goldgate.llm.faults import Refused, Rejected, TimedOut
+from goldgate.llm.ledger import Ledger
+from goldgate.llm.messages import Client, Reply, Request
+from goldgate.suite.errors import ServiceDown
+from goldgate.throttle import Throttle, Unavailable
+
+T = TypeVar("T")
+
+QUIET = 10.0  # seconds of silence before a ping, and the least time that the ping gets
+LAST_CHANCE = 3.0  # seconds for a ping when another model has just been found dead
+_PING: Request = {"max_tokens": 1, "messages": [{"role": "user", "content": "ping"}]}
+_SERVICES = {
+    "anthropic": "the Anthropic API",
+    "bedrock": "Bedrock",
+    "vertex": "Vertex AI",
+    "openai": "the OpenAI-compatible API",
+}
+
+
+class Endpoint:
+    def __init__(self, model: str, client: Client, ledger: Ledger, concurrency: int | None) -> None:
+        provider, self.name = names.split(model)
+        self.client, self._ledger = client, ledger
+        self.answered = False
+        start = 4 if provider == "openai" else 32  # often a small server of the user's own
+        self.throttle = Throttle(
+            f"`{self.name}` on {_SERVICES[provider]}",
+            start=concurrency or start,
+            most=concurrency or 128,
+        )
+        self._deadlines: set[asyncio.Timeout] = set()
+        self._heard_at = self._slowest = self._longest_limit = 0.0
+        self._down: ServiceDown | None = None
+        self._watch: asyncio.Task[None] | None = None
+        self._check: asyncio.Task[bool] | None = None
+
+    async def send(self, request: Request, limit: float) -> Reply:
+        """`limit` is in seconds, and does not count time in the queue."""
+        return await self.call(lambda: self._attempt(request, limit))
+
+    async def call(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """With retries. Once the service is given up, every call fails with the same message."""
+
+        async def guarded() -> T:
+            try:
+                return await attempt()
+            except Refused as error:
+                raise self.give_up(error) from None
+
+        try:
+            return await self.throttle.call(guarded)
+        except ServiceDown as error:
+            raise self.give_up(error) from None
+
+    def give_up(self, error: ServiceDown) -> ServiceDown:
+        if self._down is None:
+            self._down = error
+            self.throttle.give_up(str(error))
+            for deadline in self._deadlines:
+                if not deadline.expired():
+                    deadline.reschedule(0)
+        return type(self._down)(str(self._down))
+
+    async def is_up(self) -> bool:
+        """Whether the model has answered, or answers a ping at once. It is pinged only once."""
+        if self.answered:
+            return True
+        self._check = self._check or asyncio.create_task(self._accepts_ping())
+        return await asyncio.shield(self._check) or self.answered
+
+    async def close(self) -> None:
+        tasks = [task for task in (self._watch, self._check) if task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _attempt(self, request: Request, limit: float) -> Reply:
+        self._ledger.check_cost()  # here, so that the whole queue stops with the budget
+        began = time.monotonic()
+        if not self._deadlines:
+            self._heard_at = began
+        self._longest_limit = max(self._longest_limit, limit)
+        self._watch = self._watch or asyncio.create_task(self._watch_for_hang())
+        deadline = asyncio.timeout(limit)
+        self._deadlines.add(deadline)
+        try:
+            async with deadline:
+                reply = await self.client.send(self.name, request)
+        except TimeoutError:
+            raise (self.give_up(self._down) if self._down else TimedOut()) from None
+        finally:
+            self._deadlines.remove(deadline)
+        self.answered, self._heard_at = True, time.monotonic()
+        reply.seconds = self._heard_at - began
+        self._slowest = max(self._slowest, reply.seconds)
+        if reply.room is not None and reply.room < self.throttle.in_flight:
+            self.throttle.hold_at(reply.room)
+        return reply
+
+    async def _watch_for_hang(self) -> None:
+        """A model that is thinking still answers a one-token request. A hung one does not."""
+        while True:
+            silence = time.monotonic() - self._heard_at if self._deadlines else 0.0
+            if silence < QUIET:
+                await asyncio.sleep(QUIET - silence)
+                continue
+            heard_at = self._heard_at
+            # A server with one slot queues the ping, so allow for how slow it is known to be.
+            patience = max(QUIET, QUIET * self._longest_limit / 120, 2 * self._slowest)
+            try:
+                with suppress(Unavailable):  # the throttle deals with a service that fails aloud
+                    await self._ping(patience)
+                self._heard_at = time.monotonic()
+            except TimeoutError:
+                if self._deadlines and self._heard_at == heard_at:
+                    message = (
+                        f"{self.throttle.service} is not answering (silent for "
+                        f"{silence + patience:.0f} s); re-run when it is back, "
+                        "or raise `timeout` if it is that slow"
+                    )
+                    self.give_up(ServiceDown(message))
+                    return
+
+    async def _accepts_ping(self) -> bool:
+        try:
+            await self._ping(LAST_CHANCE)
+        except (TimeoutError, Unavailable):
+            return False
+        return True
+
+    async def _ping(self, seconds: float) -> None:
+        with suppress(Rejected, Refused):  # a no is a sign of life too
+            async with asyncio.timeout(seconds):
+                await self.client.send(self.name, _PING)

@@ -1,0 +1,50 @@
+"""The models that one invocation uses. Nothing is imported or opened until one is asked."""
+
+from typing import Self
+
+from goldgate.llm import names, sdk
+from goldgate.llm.endpoint import Endpoint
+from goldgate.llm.faults import Refused
+from goldgate.llm.ledger import Ledger
+from goldgate.llm.messages import Client
+
+
+class Models:
+    def __init__(self, ledger: Ledger, concurrency: int | None = None) -> None:
+        self.ledger, self._concurrency = ledger, concurrency
+        self._clients: dict[names.Provider, Client] = {}
+        self._endpoints: dict[str, Endpoint] = {}
+        self._refusals: dict[names.Provider, str] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for endpoint in self._endpoints.values():
+            await endpoint.close()
+        for client in self._clients.values():
+            await client.close()
+
+    def warm(self, *models: str) -> None:
+        """Start importing the SDKs that these models need, and return at once."""
+        for model in models:
+            sdk.start_loading(names.split(model)[0])
+
+    async def endpoint(self, model: str) -> Endpoint:
+        """Raises Refused if there are no credentials for the model's service."""
+        provider = names.split(model)[0]
+        await sdk.loaded(provider)
+        if model not in self._endpoints:
+            client = self._client(provider)
+            self._endpoints[model] = Endpoint(model, client, self.ledger, self._concurrency)
+        return self._endpoints[model]
+
+    def _client(self, provider: names.Provider) -> Client:
+        if provider not in self._clients and provider not in self._refusals:
+            try:
+                self._clients[provider] = sdk.connect(provider)
+            except Refused as error:  # kept, since each try at connecting is slow
+                self._refusals[provider] = str(error)
+        if provider in self._refusals:
+            raise Refused(self._refusals[provider])
+        return self._clients[provider]

@@ -1,0 +1,62 @@
+"""What a model's name says: who serves it, its family, and what it accepts."""
+
+import re
+from functools import cache
+from typing import Literal, NamedTuple
+
+Provider = Literal["anthropic", "bedrock", "vertex", "openai"]
+
+_PREFIXES: tuple[Provider, ...] = ("bedrock", "vertex", "openai")
+_CLAUDE = re.compile(r"claude-([a-z]+)-(\d+)(?:[-.](\d{1,2})(?!\d))?")
+_FIRST_WITH_EFFORT = {"opus": (4, 5), "sonnet": (4, 6)}
+CHARACTERS_PER_TOKEN = 3.5
+
+
+class Claude(NamedTuple):
+    line: str  # "haiku"
+    version: tuple[int, int]
+
+
+def split(model: str) -> tuple[Provider, str]:
+    """The provider, and the name by which it knows the model."""
+    for provider in _PREFIXES:
+        if model.startswith(f"{provider}:"):
+            return provider, model.removeprefix(f"{provider}:")
+    return "anthropic", model
+
+
+def identity(model: str) -> object:
+    """Equal for one model under any provider's spelling, dated or not."""
+    return _claude(model) or re.sub(r"-(\d{4}-?\d\d-?\d\d|latest)$", "", _bare(model))
+
+
+def family(model: str) -> str:
+    """The first word of the name: "claude", "gpt", "llama"."""
+    return "claude" if "claude" in model.lower() else re.split(r"[^a-z]", _bare(model))[0]
+
+
+def accepts_effort(model: str) -> bool:
+    claude = _claude(model)
+    return claude is not None and claude.version >= _FIRST_WITH_EFFORT.get(claude.line, (5, 0))
+
+
+def can_cache(model: str, characters: int) -> bool:
+    """Whether a prefix of this length reaches the least that the model caches."""
+    claude = _claude(model)
+    if claude is None or split(model)[0] == "openai":
+        return False
+    if claude.version < (5, 0):
+        least = 1024 if claude.line == "sonnet" else 4096
+    else:
+        least = 1024 if claude == ("sonnet", (5, 0)) else 512
+    return characters / CHARACTERS_PER_TOKEN >= least
+
+
+def _bare(model: str) -> str:
+    return split(model)[1].rpartition("/")[2].lower()
+
+
+@cache
+def _claude(model: str) -> Claude | None:
+    found = _CLAUDE.search(model)
+    return Claude(found[1], (int(found[2]), int(found[3] or 0))) if found else None

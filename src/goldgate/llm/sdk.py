@@ -1,0 +1,64 @@
+"""Importing an SDK takes seconds, so it happens in a thread while the agent is being asked."""
+
+import asyncio
+import gc
+import importlib
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+
+from goldgate.llm.faults import Refused
+from goldgate.llm.messages import Client
+from goldgate.llm.names import Provider
+
+_one_at_a_time = threading.Lock()
+
+
+def start_loading(provider: Provider) -> Future[None]:
+    return _loading("openai_client" if provider == "openai" else "anthropic_client")
+
+
+async def loaded(provider: Provider) -> None:
+    if not (loading := start_loading(provider)).done():
+        await asyncio.wrap_future(loading)
+
+
+def connect(provider: Provider) -> Client:
+    if provider != "openai":
+        from goldgate.llm.anthropic_client import AnthropicClient
+
+        return AnthropicClient(provider)
+    try:
+        from goldgate.llm.openai_client import OpenAIClient
+    except ImportError:
+        raise Refused("An `openai:` judge needs an extra; install `goldgate[openai]`") from None
+    return OpenAIClient()
+
+
+@cache
+def _loading(module: str) -> Future[None]:
+    loading: Future[None] = Future()
+    loading.set_running_or_notify_cancel()  # so that no waiter can cancel it for the others
+    threading.Thread(target=_load, args=(module, loading), daemon=True).start()
+    return loading
+
+
+def _load(module: str, loading: Future[None]) -> None:
+    with _one_at_a_time:
+        # The SDK defines thousands of classes, none of them garbage. Not searching them,
+        # now or later, saves about a third of the import.
+        collecting, interval = gc.isenabled(), sys.getswitchinterval()
+        gc.disable()
+        # After each socket call, the event loop waits this long to get the interpreter back.
+        sys.setswitchinterval(0.0002)
+        try:
+            with suppress(ImportError):  # `connect` meets it again, and says what to install
+                importlib.import_module(f"goldgate.llm.{module}")
+        finally:
+            sys.setswitchinterval(interval)
+            gc.freeze()
+            if collecting:
+                gc.enable()
+            loading.set_result(None)

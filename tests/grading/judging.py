@@ -1,0 +1,53 @@
+"""Running a judge against the stand-in, with a real store."""
+
+import asyncio
+
+from goldgate.git.repository import Repository
+from goldgate.grading.judge import Judge
+from goldgate.grading.together import each
+from goldgate.llm.ledger import Ledger
+from goldgate.llm.models import Models
+from goldgate.store.database import Store
+from goldgate.suite.cases import Expectation, Stimulus
+from goldgate.suite.settings import JudgeSettings
+from goldgate.suite.trials import Answer
+
+CHEAP, STRICT = JudgeSettings().cheap, JudgeSettings().strict
+
+
+def item(output="Your refund is on its way.", rubric='Mentions the "refund".', **expected):
+    rubric = (rubric,) if isinstance(rubric, str) else rubric
+    return Stimulus("Where is my money?"), Expectation(rubric=rubric, **expected), Answer(output)
+
+
+def items(count):
+    return [item(f"refund number {number}") for number in range(count)]
+
+
+class Bench:
+    """Each call is one invocation of goldgate; the store lasts from one to the next."""
+
+    def __init__(self, project, *, budget=10.0, concurrency=None, files=None, **settings):
+        project.commit(files)
+        self.root, self.settings = project.root, JudgeSettings(**settings)
+        self.budget, self.concurrency = budget, concurrency
+
+    def run(self, work):
+        async def invocation():
+            async with Models(self.ledger, self.concurrency) as models:
+                judge = Judge(self.settings, repo.work_tree(), models, store)
+                return await asyncio.wait_for(work(judge), 120)
+
+        self.ledger = Ledger(self.budget, 0)
+        with Repository(self.root) as repo, Store(self.root) as store:
+            return asyncio.run(invocation())
+
+    def grade(self, given=None):
+        return self.grade_all([given or item()])[0]
+
+    def grade_all(self, given):
+        return self.run(lambda judge: each(lambda one: judge.grade(*one), given))
+
+    @property
+    def cost(self):
+        return sum(row.cost_usd for row in self.ledger.spending())
