@@ -148,13 +148,14 @@ def test_a_bad_case_gets_its_line_and_cause(change, cause):
         ('{"id": "für"}'.encode("cp1252"), "not UTF-8"),
         ('{"id": "c",}', "not valid JSON"),
         ('{"id": NaN}', "not valid JSON"),
+        ("# billing", "remove the comment"),
         ('"text"', "expected a JSON object"),
         (r'{"id": "\ud83d"}', "half of a surrogate pair"),
         ('{"input": ' + "[" * 70 + "]" * 70 + "}", "nested more than 64"),
         ('{"input": ' + "[" * 100_000, "nested more than 64"),
         ('{"input": "' + "x" * 5_000_000 + '"}', "longer than 4,194,304 characters"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_line_gets_its_number_and_cause(line, cause):
     message = refusal(CLEAN.encode() + (line.encode() if isinstance(line, str) else line))

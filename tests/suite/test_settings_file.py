@@ -63,6 +63,7 @@ def test_variables_are_read_now_unless_they_may_hold_a_credential(monkeypatch):
         ("0.5", "'${UNSET}'", 12, "${UNSET}, which is not set"),
         ("0.5", "0,5", 12, "not valid TOML"),
         ("0.5", "0.5\nmin_pass_rate = 0", 13, "not valid TOML"),
+        ("accept_own = false", "golden_edits = 'no'", 11, '"block" or "warn"'),
         ("false", "'perhaps'", 11, "expected true or false"),
         ('"agent/**"', r"'agent\**'", 5, "forward slashes"),
         ('"agent/**"', "{}", 5, "suites.support.watch: expected text"),

@@ -71,7 +71,7 @@ def _lost_suite(base: Revision, head: Revision, name: str) -> GoldenEdit:
     }
     heir = max(kept, key=kept.__getitem__, default=None)
     kind: EditKind = "removed"
-    content: list[object] = sorted(ids)
+    content: object = sorted(ids)
     words = [f"the suite was deleted, with its {len(ids)} case{'s' * (len(ids) > 1)}"]
     if heir is not None and 2 * kept[heir] > len(ids):
         # Nothing else will compare the two, so this edit carries all that differs between them.

@@ -99,7 +99,7 @@ def _phrases(value: Any) -> tuple[str, ...]:
 
 
 def _calls(value: Any) -> tuple[ExpectedCall, ...]:
-    calls = []
+    calls: list[ExpectedCall] = []
     for item in fields.listed(value):
         calls += [_call(item)] if isinstance(item, dict) else map(ExpectedCall, fields.names(item))
     if len({call.name for call in calls}) < len(calls):

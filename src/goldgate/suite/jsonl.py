@@ -103,6 +103,8 @@ def parse_object(source: str) -> dict[str, Any]:
 
 
 def _not_json(error: json.JSONDecodeError) -> str:
+    if error.doc.startswith(("#", "//", "```"), error.pos):
+        return "not valid JSON: remove the comment or code fence"
     return f"not valid JSON: {error.msg} (column {error.colno})"
 
 

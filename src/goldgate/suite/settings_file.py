@@ -134,6 +134,10 @@ def _value(key: str, item: Any) -> Any:
         return [_pattern(each) for each in fields.texts(item)]
     if key in _PATHS:
         return _inside_repository(fields.text(item))
+    if key == "golden_edits":
+        if (word := fields.text(item).strip().lower()) not in ("block", "warn"):
+            raise ValueError(f'expected "block" or "warn", not {item!r}')
+        return word
     if key in _FLAGS:
         return fields.flag(item)
     if key in ("env", "headers"):
