@@ -1,0 +1,18 @@
+"""`goldgate action`."""
+
+import click
+
+
+@click.command("action")
+@click.pass_context
+def command(ctx: click.Context) -> None:
+    """Do what a GitHub Actions event calls for.
+
+    Inputs come from INPUT_* variables, or from GITHUB_TOKEN, ANTHROPIC_API_KEY and AGENT_URL.
+    """
+    from goldgate.cli.output import progress
+    from goldgate.github.action import Action
+
+    with progress() as show:
+        status = Action(show).run()
+    ctx.exit(status)

@@ -1,0 +1,134 @@
+"""One job, from its event to its exit status. Whatever goes wrong, the job says so."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+
+from goldgate.gate.job import Job, Progress
+from goldgate.gate.report import Report
+from goldgate.gate.shards import parse_shard
+from goldgate.git.repository import Repository
+from goldgate.github import runner
+from goldgate.github.activities import Activities
+from goldgate.github.api import Api
+from goldgate.github.client import Refused, in_background
+from goldgate.github.commands import obey
+from goldgate.github.event import (
+    Activity,
+    Evaluate,
+    Gate,
+    Obey,
+    RunWithSecrets,
+    Skip,
+    WatchDrift,
+    activity,
+    read_event,
+)
+from goldgate.github.inputs import read_inputs
+from goldgate.github.payloads import Comment
+from goldgate.github.rerun import rerun_check
+from goldgate.github.results import write_results, write_skip
+from goldgate.github.sticky import Sticky
+from goldgate.suite.errors import GoldgateError
+from goldgate.suite.outcomes import EXIT_STATUS
+
+
+class Action:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._inputs = read_inputs()
+        self._api = Api(os.environ.get("GITHUB_REPOSITORY", ""), self._inputs.github_token)
+        self._is_part = self._inputs.shard[:1].isdigit()  # of a matrix, which one job merges
+        self._activity: Activity | None = None
+        self._early_comments: Future[list[Comment]] | None = None
+
+    def run(self) -> int:
+        try:
+            self._activity = wanted = self._decide()
+            if isinstance(wanted, Skip):
+                write_skip(wanted.why)
+                return 0
+            report = self._evaluate(wanted)
+            status = 0 if self._is_part else EXIT_STATUS[report.verdict or "inconclusive"]
+        except GoldgateError as error:
+            report, status = self._not_evaluated(str(error)), error.exit_status
+        except KeyboardInterrupt:  # a cancelled job has seconds left, so GitHub is not asked
+            self._write(self._not_evaluated("The job was cancelled; re-run it."))
+            raise
+        except Exception as error:
+            self._finish(self._not_evaluated(f"A bug in goldgate, shown in the log: {error!r}"))
+            raise
+        self._finish(report)
+        return status
+
+    def _decide(self) -> Evaluate | Skip:
+        wanted = activity(read_event())
+        if isinstance(wanted, Obey):
+            return obey(self._api, wanted, may_rerun=not self._is_part)
+        if isinstance(wanted, Gate) and not self._is_part:
+            # Importing PyGithub and asking GitHub take as long as gating an unrelated change.
+            number = wanted.pull.number
+            self._early_comments = in_background(lambda: self._api.comments(number))
+        return wanted
+
+    def _evaluate(self, wanted: Evaluate) -> Report:
+        inputs = self._inputs
+        workspace = Path(os.environ.get("GITHUB_WORKSPACE") or ".")
+        # A step may name a folder of its own, where the repository was checked out to a `path`.
+        folder = Path() if Path.cwd().is_relative_to(workspace.resolve()) else workspace
+        with Repository(folder, inputs.github_token) as repo:
+            job = Job(
+                repo,
+                on_disk=repo.tree("HEAD"),
+                config=inputs.config,
+                concurrency=inputs.parallelism(),
+                progress=self._progress,
+                publish=True,
+                shard=parse_shard(inputs.shard) if inputs.shard else None,
+            )
+            return Activities(job, self._api).evaluate(wanted)
+
+    def _finish(self, report: Report) -> None:
+        try:
+            if not self._is_part:
+                self._tell_github(report)
+        finally:
+            self._write(report)
+
+    def _tell_github(self, report: Report) -> None:
+        api, sticky = self._api, Sticky(self._api, self._inputs.config)
+        match self._activity:
+            case Gate(pull, has_secrets):
+                early = None if report.relevant else self._early_comments
+                thread = early.result if early else lambda: api.comments(pull.number)
+                _attempt(report, lambda: sticky.keep_comment(pull, report, thread()), has_secrets)
+            case RunWithSecrets(pull):
+                _attempt(
+                    report, lambda: sticky.keep_comment(pull, report, api.comments(pull.number))
+                )
+                _attempt(report, lambda: print(rerun_check(api, pull, only_if_red=False)))
+            case WatchDrift(is_trunk=True):
+                _attempt(report, lambda: sticky.keep_issue(report))
+
+    def _write(self, report: Report) -> None:
+        write_results(report, self._inputs, partial=self._is_part)
+
+    def _not_evaluated(self, why: str) -> Report:
+        wanted = self._activity
+        head = wanted.pull.head.sha if isinstance(wanted, Gate | RunWithSecrets) else ""
+        head = head or os.environ.get("GITHUB_SHA", "")
+        return Report("check", head, verdict="inconclusive", problems=why.split("\n"))
+
+
+def _attempt(report: Report, tell: Callable[[], None], may_write: bool = True) -> None:
+    """The verdict stands even if GitHub cannot be told of it."""
+    try:
+        tell()
+    except GoldgateError as error:
+        if isinstance(error, Refused) and not may_write:
+            runner.annotate("notice", "this job's token cannot comment; see the job summary")
+            return
+        runner.annotate("warning", str(error))
+        if str(error) not in report.notes:
+            report.notes.append(str(error))

@@ -1,0 +1,103 @@
+"""Carrying out what an event calls for, as far as a report."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+
+from goldgate.gate.check import check
+from goldgate.gate.job import Job
+from goldgate.gate.report import Report
+from goldgate.git.tree import Tree
+from goldgate.github import revisions
+from goldgate.github.api import Api
+from goldgate.github.commands import apply_acceptance
+from goldgate.github.event import Evaluate, Gate, GateQueue, Push, RunWithSecrets, WatchDrift
+from goldgate.github.payloads import MergeGroup, Pull
+from goldgate.suite.errors import GoldgateError, ServiceDown, UsageError
+from goldgate.suite.settings_file import parse_settings
+
+_QUEUED = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
+
+
+@dataclass
+class Activities:
+    job: Job
+    api: Api
+
+    def evaluate(self, activity: Evaluate) -> Report:
+        match activity:
+            case Gate(pull, has_secrets):
+                return self._gate(pull, has_secrets)
+            case RunWithSecrets(pull):
+                base, head = revisions.fetch_pull(self.job.repo, pull)
+                return self._check(base, head, pull.base.ref, pull.number)
+            case GateQueue(group):
+                return self._gate_queue(group)
+            case Push():
+                return self._push(activity)
+            case WatchDrift(batch, is_trunk):
+                from goldgate.gate.drift import watch_drift
+
+                return watch_drift(replace(self.job, publish=is_trunk), batch=batch)
+
+    def _gate(self, pull: Pull, has_secrets: bool) -> Report:
+        head = self.job.on_disk
+        base = revisions.base_of_checkout(self.job.repo, head, pull)
+        # What an agent says without its secrets must not be reused once it has them.
+        report = self._check(base, head, pull.base.ref, pull.number, publish=has_secrets)
+        if report.verdict != "pass" and not has_secrets:
+            sentences = report.problems if report.verdict == "inconclusive" else report.notes
+            sentences.append(
+                "This job has no secrets. To evaluate with them, a maintainer reads the code "
+                f"and comments `/goldgate run {pull.head.sha}`."
+            )
+        return report
+
+    def _gate_queue(self, group: MergeGroup) -> Report:
+        revisions.require_checkout(self.job.on_disk, group.head_sha)
+        base = revisions.fetch_tree(self.job.repo, group.base_sha)
+        number = int(found[1]) if (found := _QUEUED.search(group.head_ref)) else None
+        return self._check(base, self.job.on_disk, group.base_ref, number)
+
+    def _push(self, push: Push) -> Report:
+        """A branch that may yet be merged is gated: its job can pass for the required check."""
+        repo, head = self.job.repo, self.job.on_disk
+        revisions.require_checkout(head, push.after)
+        if push.is_trunk:
+            return self._record(push.before)
+        pull = self.api.open_pull_from(push.branch)
+        if not pull and os.environ.get("GITHUB_REF_PROTECTED") == "true":
+            return self._record(push.before)
+        target = pull.base.ref if pull else push.default_branch
+        base = repo.tree(repo.fetch_merge_base(f"refs/heads/{target}", head.sha))
+        return self._check(base, head, target, pull.number if pull else None)
+
+    def _record(self, before: str | None) -> Report:
+        from goldgate.gate.run import record_push
+
+        try:
+            previous = revisions.fetch_tree(self.job.repo, before) if before else None
+        except ServiceDown:  # a force push leaves it unreachable
+            previous = None
+        return record_push(self.job, previous)
+
+    def _check(
+        self, base: Tree, head: Tree, target: str, number: int | None, publish: bool = True
+    ) -> Report:
+        job = replace(self.job, pull_request=number, publish=publish and number is not None)
+        report = check(job, base, head)
+        report.base_name = target.removeprefix("refs/heads/")
+        if number is not None and report.accept_digest:
+            try:
+                apply_acceptance(self.api, report, number, self._may_accept_own(base, head))
+            except GoldgateError as error:
+                report.notes.append(str(error))
+        return report
+
+    def _may_accept_own(self, base: Tree, head: Tree) -> bool:
+        settings = base.read(self.job.config)
+        try:
+            found = head.read(self.job.config) if settings is None else settings
+            return parse_settings(found).gate.accept_own
+        except UsageError:  # a base that does not load has no rule to enforce
+            return True

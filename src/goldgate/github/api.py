@@ -1,0 +1,161 @@
+"""What goldgate asks of GitHub's API."""
+
+import itertools
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from goldgate.github.client import Client, Landed, Refused
+from goldgate.github.payloads import Comment, Issue, Pull, User, WorkflowRun, WorkflowRuns
+
+if TYPE_CHECKING:
+    from github import Github
+    from github.Repository import Repository
+
+T = TypeVar("T")
+
+ACTIONS_BOT = "github-actions[bot]"
+_COMMENTS, _ISSUES, _RUNS = "pull-requests: write", "issues: write", "actions: write"
+
+
+class _Permission(msgspec.Struct):
+    permission: str
+
+
+class Api:
+    """Every method raises Refused or ServiceDown with a sentence fit for the user."""
+
+    def __init__(self, repository: str, token: str | None) -> None:
+        self._name = repository
+        self._client = Client(token)
+
+    def pull(self, number: int) -> Pull:
+        pull, _ = self._get(f"pulls/{number}", Pull, "read the pull request", _COMMENTS)
+        return msgspec.structs.replace(pull, number=number)
+
+    def open_pull_from(self, branch: str) -> Pull | None:
+        head = f"{self._name.partition('/')[0]}:{branch}"
+        pulls = self._pages("pulls", list[Pull], "list pull requests", _COMMENTS, head=head)
+        return next((p for p in pulls if p.head.ref == branch and not p.from_fork), None)
+
+    def can_write(self, user: User) -> bool:
+        path = f"collaborators/{quote(user.login, safe='')}/permission"
+        try:
+            found, _ = self._get(path, _Permission, "check a commenter's role", "contents: read")
+        except Refused as refusal:
+            if refusal.status == 404:
+                return False
+            raise
+        return found.permission in ("write", "maintain", "admin", "owner")
+
+    def is_self(self, user: User | None) -> bool:
+        """Whether the token writes as this user."""
+        if user is None or self._person:
+            return user is not None and user.login == self._person
+        return user.login == ACTIONS_BOT or (user.is_bot and user.login == self._app)
+
+    def comments(self, number: int) -> list[Comment]:
+        return self._pages(f"issues/{number}/comments", list[Comment], "read comments", _COMMENTS)
+
+    def add_comment(self, number: int, body: str, landed: Landed) -> None:
+        self._write(
+            "comment", _COMMENTS, lambda r: r.get_issue(number).create_comment(body), landed
+        )
+
+    def edit_comment(self, number: int, comment: Comment, body: str) -> None:
+        self._write(
+            "update its comment",
+            _COMMENTS,
+            lambda repo: repo.get_issue(number).get_comment(comment.id).edit(body),
+        )
+
+    def delete_comment(self, number: int, comment: Comment) -> None:
+        self._write(
+            "delete a doubled comment",
+            _COMMENTS,
+            lambda repo: repo.get_issue(number).get_comment(comment.id).delete(),
+        )
+
+    def own_open_issues(self) -> list[Issue]:
+        creator = self._person or self._app
+        return self._pages("issues", list[Issue], "list issues", _ISSUES, creator=creator)
+
+    def open_issue(self, title: str, body: str, landed: Landed) -> None:
+        self._write("open an issue", _ISSUES, lambda repo: repo.create_issue(title, body), landed)
+
+    def edit_issue(self, number: int, body: str, state: str) -> None:
+        self._write(
+            "update its issue", _ISSUES, lambda r: r.get_issue(number).edit(body=body, state=state)
+        )
+
+    def pull_request_runs(self, head: str) -> list[WorkflowRun]:
+        query = {"head_sha": head, "event": "pull_request", "per_page": 100}
+        found, _ = self._get("actions/runs", WorkflowRuns, "find the check", _RUNS, **query)
+        return found.workflow_runs
+
+    def rerun(self, run: WorkflowRun, landed: Landed) -> None:
+        # PyGithub's own `rerun` hides why GitHub refused.
+        path = f"/repos/{self._name}/actions/runs/{run.id}/rerun"
+        self._client.call(
+            "re-run the check",
+            _RUNS,
+            lambda github: github.requester.requestJsonAndCheck("POST", path),
+            landed,
+        )
+
+    @cached_property
+    def _person(self) -> str | None:
+        """The owner of a personal token. GitHub refuses this question from any other."""
+        try:
+            return self._get("/user", User, "name the token's owner", "")[0].login
+        except Refused:
+            return None
+
+    @cached_property
+    def _app(self) -> str:
+        def ask(github: "Github") -> str:
+            _, reply = github.requester.graphql_query("query { viewer { login } }", {})
+            return f"{reply['data']['viewer']['login'].removesuffix('[bot]')}[bot]"
+
+        try:
+            return self._client.call("name the token's app", "", ask) or ACTIONS_BOT
+        except Refused:
+            return ACTIONS_BOT
+
+    def _write(
+        self,
+        doing: str,
+        permission: str,
+        change: Callable[["Repository"], object],
+        landed: Landed = lambda: False,
+    ) -> None:
+        self._client.call(doing, permission, lambda hub: change(hub.get_repo(self._name)), landed)
+
+    def _pages(
+        self, path: str, kind: type[list[T]], doing: str, permission: str, **query: Any
+    ) -> list[T]:
+        items: list[T] = []
+        for page in itertools.count(1):
+            found, more = self._get(path, kind, doing, permission, per_page=100, page=page, **query)
+            items += found
+            if not (found and more):
+                break
+        return items
+
+    def _get(
+        self, path: str, kind: type[T], doing: str, permission: str, **query: Any
+    ) -> tuple[T, bool]:
+        """A reply, and whether there is a next page."""
+        url = path if path.startswith("/") else f"/repos/{self._name}/{path}"
+
+        # Plain records, since PyGithub's objects go back to the server for each absent field.
+        def get(github: "Github") -> tuple[T, bool]:
+            headers, data = github.requester.requestJsonAndCheck("GET", url, query)
+            return msgspec.convert(data, kind), 'rel="next"' in headers.get("link", "")
+
+        found = self._client.call(doing, permission, get)
+        assert found is not None
+        return found

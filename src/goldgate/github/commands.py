@@ -1,0 +1,83 @@
+"""`/goldgate accept` and `/goldgate run`: which comments give a command, and who may."""
+
+import re
+from collections.abc import Iterator
+
+from goldgate.gate.acceptance import accept
+from goldgate.gate.report import Report
+from goldgate.github.api import Api
+from goldgate.github.event import Obey, RunWithSecrets, Skip
+from goldgate.github.payloads import Comment
+from goldgate.github.rerun import rerun_check
+from goldgate.github.sticky import MARKER_START
+from goldgate.suite.errors import UsageError
+
+_COMMAND = re.compile(r"/goldgate +(accept|run)(?: +(\S+?)[.,]?)?(?:\s.*)?")
+
+
+def commands(comment: Comment) -> list[tuple[str, str]]:
+    """Each verb with its argument, as a person typed it in their own voice."""
+    body, user = comment.body or "", comment.user
+    # Anyone with write permission can edit a comment, so an edited one may not be its author's.
+    edited = comment.updated_at != comment.created_at
+    if "/goldgate" not in body or MARKER_START in body or edited or not user or user.is_bot:
+        return []
+    found = (_COMMAND.fullmatch(line.strip()) for line in _own_words(body))
+    return [(match[1], (match[2] or "").strip("`").lower()) for match in found if match]
+
+
+def apply_acceptance(api: Api, report: Report, number: int, may_accept_own: bool) -> None:
+    """Pass the report if someone who has write permission now has accepted its digest."""
+    digest = report.accept_digest or ""
+    accepting = (each for each in api.comments(number) if ("accept", digest) in commands(each))
+    for user in dict.fromkeys(comment.user for comment in accepting if comment.user):
+        if not api.can_write(user):
+            continue
+        if may_accept_own or user.login != (api.pull(number).user or user).login:
+            accept(report, digest, user.login)
+            return
+        report.notes.append(
+            "The author's own acceptance does not count here (`gate.accept_own`); "
+            "someone else with write permission must give it."
+        )
+
+
+def obey(api: Api, order: Obey, *, may_rerun: bool) -> RunWithSecrets | Skip:
+    """Check a new comment's command. An acceptance is only passed on to the check."""
+    given, user = dict(commands(order.comment)), order.comment.user
+    if not given or not user:
+        return Skip("there is no new command")
+    if not api.can_write(user):
+        return Skip(f"{user.login} has no write permission")
+    pull = api.pull(order.number)
+    if pull.state != "open":
+        return Skip("the pull request is closed")
+    if "run" not in given:
+        return Skip(rerun_check(api, pull, only_if_red=True) if may_rerun else "this is a shard")
+    # Whoever writes both commits can make two share a short id in seconds.
+    if len(given["run"]) < len(pull.head.sha):
+        raise UsageError("`/goldgate run` needs the full id of the commit that you have read")
+    if given["run"] != pull.head.sha:
+        raise UsageError(
+            f"{given['run'][:7]} is not the head of this pull request, so nothing was run; "
+            "read what has been pushed since, and name the new head"
+        )
+    return RunWithSecrets(pull)
+
+
+def _own_words(body: str) -> Iterator[str]:
+    """The lines of top-level paragraphs: no quotation, list, code or HTML."""
+    from markdown_it import MarkdownIt
+
+    for block in MarkdownIt().parse(body):
+        if block.type == "html_block":
+            return  # it may open a quotation, or hide what follows
+        if block.type != "inline" or block.level != 1:
+            continue
+        text = ""
+        for token in block.children or ():
+            if token.type == "html_inline":
+                break
+            marked = f"{token.markup}{token.content}{token.markup}"  # code keeps its backticks
+            text += "\n" if token.type.endswith("break") else marked
+        yield from text.split("\n")

@@ -1,0 +1,138 @@
+"""The event that started the job, and what it calls for."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from goldgate.github.payloads import Comment, MergeGroup, Payload, Pull
+from goldgate.suite.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Gate:
+    pull: Pull
+    has_secrets: bool
+
+
+@dataclass(frozen=True)
+class GateQueue:
+    group: MergeGroup
+
+
+@dataclass(frozen=True)
+class Obey:
+    number: int
+    comment: Comment
+
+
+@dataclass(frozen=True)
+class RunWithSecrets:
+    """What obeying `/goldgate run` comes to, once its author and its commit are checked."""
+
+    pull: Pull
+
+
+@dataclass(frozen=True)
+class Push:
+    branch: str
+    default_branch: str
+    before: str | None
+    after: str
+    is_trunk: bool
+
+
+@dataclass(frozen=True)
+class WatchDrift:
+    batch: bool
+    is_trunk: bool
+
+
+@dataclass(frozen=True)
+class Skip:
+    why: str
+
+
+Evaluate = Gate | RunWithSecrets | GateQueue | Push | WatchDrift
+Activity = Evaluate | Obey | Skip
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    payload: Payload
+    ref: str = ""
+
+
+def read_event() -> Event:
+    name, path = os.environ.get("GITHUB_EVENT_NAME"), os.environ.get("GITHUB_EVENT_PATH")
+    if not name or not path:
+        raise UsageError(
+            "`goldgate action` needs the GITHUB_EVENT_NAME and GITHUB_EVENT_PATH of a workflow; "
+            "elsewhere, run `goldgate check`"
+        )
+    try:
+        payload = msgspec.json.decode(Path(path).read_bytes(), type=Payload)
+    except (OSError, msgspec.DecodeError) as error:
+        raise UsageError(f"cannot read the {name} event in {path}: {error}") from None
+    return Event(name, payload, payload.ref or os.environ.get("GITHUB_REF", ""))
+
+
+def activity(event: Event) -> Activity:
+    """Only an event whose job cannot count as a pull request's check is ever skipped."""
+    payload = event.payload
+    match event.name:
+        case "pull_request" | "pull_request_review" if payload.pull_request:
+            return _on_pull(payload, payload.pull_request)
+        case "merge_group" if payload.merge_group:
+            return GateQueue(payload.merge_group)
+        case "issue_comment":
+            return _on_comment(payload)
+        case "push":
+            return _on_push(event)
+        case "schedule":
+            return WatchDrift(batch=True, is_trunk=True)
+        case "workflow_dispatch":
+            return WatchDrift(batch=False, is_trunk=not event.ref or _on_trunk(event))
+        case "pull_request_target":
+            raise UsageError(
+                "goldgate refuses `pull_request_target`, which would hand secrets to a fork's "
+                "code; use `pull_request`, and `/goldgate run SHA` for a fork you have reviewed"
+            )
+    raise UsageError(
+        f"goldgate cannot act on this `{event.name}` event; start it on pull_request, "
+        "merge_group, push, issue_comment, schedule or workflow_dispatch"
+    )
+
+
+def _on_pull(payload: Payload, pull: Pull) -> Activity:
+    if payload.action == "closed" or pull.state == "closed":
+        return Skip("the pull request is closed")
+    pull = msgspec.structs.replace(pull, number=pull.number or payload.number)
+    return Gate(pull, has_secrets=not pull.from_fork and payload.sender.login != "dependabot[bot]")
+
+
+def _on_comment(payload: Payload) -> Activity:
+    issue, comment = payload.issue, payload.comment
+    if not issue or issue.pull_request is None:
+        return Skip("the comment is not on a pull request")
+    if payload.action != "created" or not comment or "/goldgate" not in (comment.body or ""):
+        return Skip("there is no new command")
+    return Obey(issue.number, comment)
+
+
+def _on_push(event: Event) -> Activity:
+    before, after = event.payload.before, event.payload.after
+    if event.payload.deleted or (after and not after.strip("0")):
+        return Skip(f"{event.ref} was deleted")
+    if event.ref.startswith("refs/tags/"):
+        return Skip("a tag records no baseline")
+    branch = event.ref.removeprefix("refs/heads/")
+    default = event.payload.repository.default_branch
+    return Push(branch, default, before if before.strip("0") else None, after, _on_trunk(event))
+
+
+def _on_trunk(event: Event) -> bool:
+    trunks = (event.payload.repository.default_branch, "main", "master")
+    return event.ref.removeprefix("refs/heads/") in trunks

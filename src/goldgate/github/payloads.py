@@ -1,0 +1,89 @@
+"""The fields that goldgate reads from webhook payloads and REST replies."""
+
+from msgspec import Struct
+
+
+class User(Struct, frozen=True):
+    login: str = ""
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type == "Bot" or self.login.endswith("[bot]")
+
+
+class Repo(Struct, frozen=True):
+    id: int | None = None
+    full_name: str = ""
+    default_branch: str = "main"
+
+
+class End(Struct, frozen=True):
+    """The base or the head of a pull request."""
+
+    sha: str
+    ref: str = ""
+    repo: Repo | None = Repo()  # null once a fork is deleted
+
+
+class Pull(Struct, frozen=True):
+    base: End
+    head: End
+    number: int = 0
+    state: str = "open"
+    user: User | None = None
+    merge_commit_sha: str | None = None
+
+    @property
+    def from_fork(self) -> bool:
+        head, base = self.head.repo, self.base.repo
+        return not head or not base or (head.id, head.full_name) != (base.id, base.full_name)
+
+
+class Comment(Struct, frozen=True):
+    id: int = 0
+    body: str | None = None
+    user: User | None = None  # null once the account is deleted
+    created_at: str = ""
+    updated_at: str = ""
+
+
+class Issue(Struct, frozen=True):
+    number: int
+    body: str | None = None
+    user: User | None = None
+    pull_request: dict[str, object] | None = None
+
+
+class MergeGroup(Struct, frozen=True):
+    base_sha: str
+    head_sha: str
+    base_ref: str = ""
+    head_ref: str = ""
+
+
+class WorkflowRun(Struct, frozen=True):
+    id: int
+    name: str | None = None
+    path: str = ""
+    status: str | None = "completed"
+    conclusion: str | None = None
+
+
+class WorkflowRuns(Struct, frozen=True):
+    workflow_runs: list[WorkflowRun]
+
+
+class Payload(Struct, frozen=True):
+    action: str | None = None
+    number: int = 0
+    repository: Repo = Repo()
+    sender: User = User()
+    pull_request: Pull | None = None
+    issue: Issue | None = None
+    comment: Comment | None = None
+    merge_group: MergeGroup | None = None
+    ref: str | None = None
+    before: str = ""
+    after: str = ""
+    deleted: bool = False

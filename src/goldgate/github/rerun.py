@@ -1,0 +1,35 @@
+"""Re-running a pull request's check, which no other event's job can turn green."""
+
+import os
+
+from goldgate.github.api import Api
+from goldgate.github.payloads import Pull, WorkflowRun
+
+
+def rerun_check(api: Api, pull: Pull, *, only_if_red: bool) -> str:
+    """Returns a sentence on what was done."""
+
+    def latest() -> WorkflowRun | None:
+        return _latest_gate(api.pull_request_runs(pull.head.sha))
+
+    def restarted() -> bool:
+        return (run := latest()) is not None and run.status != "completed"
+
+    run = latest()
+    if run is None:
+        return f"goldgate has no pull_request run for {pull.head.sha[:7]} to re-run"
+    if run.status != "completed":
+        return "the check is still running; re-run it if it ends red"
+    if only_if_red and run.conclusion == "success":
+        return "the check is green already"
+    api.rerun(run, landed=restarted)
+    return "the check is running again"
+
+
+def _latest_gate(runs: list[WorkflowRun]) -> WorkflowRun | None:
+    """Of this workflow; or, where comments have a workflow apart, of one named for goldgate."""
+    name, ref = os.environ.get("GITHUB_WORKFLOW"), os.environ.get("GITHUB_WORKFLOW_REF", "")
+    same_file = [run for run in runs if f"/{run.path.partition('@')[0]}@" in ref]
+    same_name = [run for run in runs if name in (None, run.name)]
+    named = [run for run in runs if "goldgate" in f"{run.name} {run.path}".lower()]
+    return max(same_file or named or same_name, key=lambda run: run.id, default=None)

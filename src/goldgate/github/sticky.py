@@ -1,0 +1,76 @@
+"""The one comment on a pull request, and the one issue about drift, each edited in place."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+from urllib.parse import quote
+
+from goldgate.gate.report import Report
+from goldgate.github import runner
+from goldgate.github.api import Api
+from goldgate.github.client import Refused
+from goldgate.github.payloads import Comment, Issue, Pull
+from goldgate.report import markdown
+from goldgate.suite.settings import SETTINGS_FILE
+
+Post = TypeVar("Post", Comment, Issue)
+
+MARKER_START = "<!-- goldgate:"
+_MOST_CHARACTERS = 65_536
+
+
+class Sticky:
+    """A post is ours if our token wrote it and its last line is the marker of our settings."""
+
+    def __init__(self, api: Api, config: str) -> None:
+        self._api, self._config = api, config
+        self._marker = f"{MARKER_START} {quote(config)} -->"
+
+    def keep_comment(self, pull: Pull, report: Report, thread: Sequence[Comment]) -> None:
+        api, number = self._api, pull.number
+        own = self._own(thread)
+        if not (own or report.relevant) or self._is_overtaken(pull):
+            return
+        body = self._body(report)
+        if own:
+            api.edit_comment(number, own[0], body)
+        else:
+            api.add_comment(number, body, landed=lambda: bool(self._own(api.comments(number))))
+        for double in own[1:]:  # two jobs that both found none
+            api.delete_comment(number, double)
+
+    def keep_issue(self, report: Report) -> None:
+        """A night that could not be evaluated neither opens the issue nor closes it."""
+        if report.verdict == "inconclusive":
+            return
+        api, body, drifted = self._api, self._body(report), report.verdict == "blocked"
+        own = self._own(api.own_open_issues())
+        for issue in own:
+            api.edit_issue(issue.number, body, "open" if drifted and issue is own[0] else "closed")
+        if drifted and not own:
+            which = "" if self._config == SETTINGS_FILE else f" ({self._config})"
+            title = f"goldgate: the agent has drifted from its baseline{which}"
+            api.open_issue(title, body, landed=lambda: bool(self._own(api.own_open_issues())))
+
+    def _is_overtaken(self, pull: Pull) -> bool:
+        try:
+            head = self._api.pull(pull.number).head.sha
+        except Refused:
+            return False
+        if head != pull.head.sha:
+            runner.annotate(
+                "notice", f"the comment is left to the run for {head[:7]}, now the head"
+            )
+        return head != pull.head.sha
+
+    def _own(self, posts: Sequence[Post]) -> list[Post]:
+        return [
+            post
+            for post in posts
+            if (post.body or "").rstrip().endswith(f"\n{self._marker}")
+            and self._api.is_self(post.user)
+        ]
+
+    def _body(self, report: Report) -> str:
+        end = f"\n\n{self._marker}"
+        limit = _MOST_CHARACTERS - len(end)
+        return markdown.comment(report, limit=limit, run_url=runner.run_url()).rstrip() + end

@@ -1,0 +1,30 @@
+import pytest
+
+from goldgate.github.api import Api
+from tests.github.hosted import APP, GATE, Hosted
+from tests.standins.github import REPOSITORY, TOKEN, GitHub
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr("goldgate.github.client.FIRST_WAIT", 0.005)
+
+
+@pytest.fixture
+def github():
+    with GitHub() as server:
+        yield server
+
+
+@pytest.fixture
+def hosted(tmp_path, github):
+    """A shop's agent and its three cases, on main."""
+    hosted = Hosted(tmp_path, github)
+    hosted.push(APP | GATE)
+    return hosted
+
+
+@pytest.fixture
+def api(github, monkeypatch):
+    monkeypatch.setenv("GITHUB_API_URL", github.api)
+    return Api(REPOSITORY, TOKEN)
