@@ -1,0 +1,42 @@
+# Require the check "goldgate" on main. Add no path filter and no job condition:
+# GitHub counts a skipped job as green, and goldgate passes an unrelated change at once.
+name: goldgate
+
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, edited]  # edited: the base branch may have changed
+  merge_group:
+  push:
+    branches: ["main"]
+  # A comment starts a fork's code only if a person with write permission names its exact commit.
+  issue_comment:  # zizmor: ignore[dangerous-triggers]
+    types: [created]
+  schedule:
+    - cron: "43 3 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: goldgate-${{ github.event.pull_request.number || github.run_id }}
+  cancel-in-progress: true
+
+jobs:
+  goldgate:
+    # Only the gate itself reports under the required name.
+    name: ${{ (github.event.pull_request || github.event.merge_group) && 'goldgate' || format('goldgate ({0})', github.event_name) }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write  # store results on the goldgate-results branch
+      pull-requests: write  # comment
+      actions: write  # re-run the check after /goldgate accept and /goldgate run
+      issues: write  # report nightly drift
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1  # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./  # zizmor: ignore[self-repository]
+        with:
+          anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}
+          # Without a key, as on a fork, the example runs on its stand-in for the model.
+          config: ${{ secrets.ANTHROPIC_API_KEY != '' && 'evals/claude.toml' || 'goldgate.toml' }}
