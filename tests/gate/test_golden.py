@@ -126,12 +126,13 @@ def test_a_deleted_suite_is_removed_and_a_new_one_only_adds(edits):
 
 
 def test_renaming_a_suite_does_not_hide_an_edit_to_its_cases(edits):
-    renamed = {"goldgate.toml": "[suites.t]"}
-    looser = renamed | {"evals/cases.jsonl": [CASES[0], CASES[1] | {"must_include": "b"}]}
-    [plain], [edit] = ([e for e in edits(head) if not e.is_case] for head in (renamed, looser))
-    assert (edit.id, edit.kind, edit.renamed_to) == ("suites.s", "renamed", "t")
-    assert "`b`: no longer requires `c`" in edit.details
-    assert edit.content != plain.content
+    looser = [CASES[0], CASES[1] | {"must_include": "b"}]
+    found = edits({"goldgate.toml": "[suites.t]\nignore = 'app'", "evals/cases.jsonl": looser})
+    assert [(edit.suite, edit.id, edit.kind, edit.renamed_to) for edit in found] == [
+        ("t", "b", "loosened", None),
+        ("s", "suites.s", "renamed", "t"),
+        ("t", "suites.t.ignore", "loosened", None),
+    ]
 
 
 def test_the_pull_request_that_adds_goldgate_only_adds(tree):

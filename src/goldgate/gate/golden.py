@@ -15,14 +15,17 @@ from goldgate.suite.toml_lines import line_of
 
 def golden_edits(base: Revision, head: Revision) -> list[GoldenEdit]:
     """Whether an edit masks a failure is found out later, by running its case."""
-    edits = [edit for name in head.cases for edit in _in_cases(base, head, name, name)]
+    heirs = _heirs(base, head)
+    former = {new: old for old, new in heirs.items()}
+    edits = [e for name in head.cases for e in _in_cases(base, head, former.get(name, name), name)]
     if not base.cases and not base.unreadable:
         return edits  # the pull request that adds goldgate has no rules to weaken
-    for name in base.cases:
-        if name in head.cases:
-            edits += _in_suite_settings(base, head, name, name)
-        elif base.active(name):
-            edits.append(_lost_suite(base, head, name))
+    for name, old in base.settings.suites.items():
+        heir = heirs.get(name, name)
+        if name not in head.cases and base.active(name):
+            edits.append(_lost_suite(base, head, name, heirs.get(name)))
+        if new := head.settings.suites.get(heir):
+            edits += _as_edits(suite_settings(old, new, head.tree.files), head, heir)
     cases = sum(map(len, base.cases.values()))
     return [
         *edits,
@@ -33,6 +36,18 @@ def golden_edits(base: Revision, head: Revision) -> list[GoldenEdit]:
     ]
 
 
+def _heirs(base: Revision, head: Revision) -> dict[str, str]:
+    """A suite that head lacks was renamed if a new one holds most of its cases."""
+    heirs: dict[str, str] = {}
+    for name in (name for name in base.cases if name not in head.cases):
+        ids = {case.id for case in base.active(name)}
+        free = (new for new in head.cases if new not in base.cases and new not in heirs.values())
+        kept = {new: sum(case.id in ids for case in head.active(new)) for new in free}
+        if kept and 2 * max(kept.values()) > len(ids):
+            heirs[name] = max(kept, key=kept.__getitem__)
+    return heirs
+
+
 def _in_cases(base: Revision, head: Revision, old_name: str, name: str) -> list[GoldenEdit]:
     path = head.settings.suites[name].cases
     if old_name in base.cases:
@@ -40,13 +55,6 @@ def _in_cases(base: Revision, head: Revision, old_name: str, name: str) -> list[
         if graders.blob_id(base.tree, old_path) == graders.blob_id(head.tree, path):
             return []
     return case_edits(base.cases.get(old_name, []), head.cases[name], name, path)
-
-
-def _in_suite_settings(
-    base: Revision, head: Revision, old_name: str, name: str
-) -> Iterator[GoldenEdit]:
-    old, new = base.settings.suites[old_name], head.settings.suites[name]
-    return _as_edits(suite_settings(old, new, head.tree.files), head, name)
 
 
 def _as_edits(
@@ -60,31 +68,14 @@ def _as_edits(
             yield GoldenEdit(name, kind, suite, path, line, words, content, is_case=False)
 
 
-def _lost_suite(base: Revision, head: Revision, name: str) -> GoldenEdit:
-    """A suite that head lacks was renamed if a new one holds most of its cases."""
-    cases = base.active(name)
-    ids = {case.id for case in cases}
-    kept = {
-        other: len(ids.intersection(case.id for case in head.active(other)))
-        for other in head.cases
-        if other not in base.cases
-    }
-    heir = max(kept, key=kept.__getitem__, default=None)
-    kind: EditKind = "removed"
-    content: object = sorted(ids)
-    words = [f"the suite was deleted, with its {len(ids)} case{'s' * (len(ids) > 1)}"]
-    if heir is not None and 2 * kept[heir] > len(ids):
-        # Nothing else will compare the two, so this edit carries all that differs between them.
-        inner = [*_in_cases(base, head, name, heir), *_in_suite_settings(base, head, name, heir)]
-        inner = [edit for edit in inner if edit.needs_acceptance]
-        kind, content = "renamed", [heir, *sorted((edit.id, edit.content) for edit in inner)]
-        words = [f"the suite is now called {quoted(heir)}, and starts a new history"]
-        words += [f"{quoted(edit.id)}: {'; '.join(edit.details)}" for edit in inner]
-    else:
-        heir = None
+def _lost_suite(base: Revision, head: Revision, name: str, heir: str | None) -> GoldenEdit:
+    ids = sorted(case.id for case in base.active(name))
+    kind: EditKind = "renamed" if heir else "removed"
+    words = f"is now called {quoted(heir)}" if heir else "was deleted, with all its cases"
     path, line = head.settings.path, _line(head, f"suites.{heir}") if heir else None
+    content = digest(heir or ids)
     return GoldenEdit(
-        f"suites.{name}", kind, name, path, line, tuple(words), digest(content), False, heir
+        f"suites.{name}", kind, name, path, line, (words,), content, is_case=False, renamed_to=heir
     )
 
 
