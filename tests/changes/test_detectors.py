@@ -66,6 +66,7 @@ MODELS = [
     ("a.py", 'import openai\nMODEL = "{}"', "house-small", "house-large"),
     ("a.ts", "const m = provider.imageModel('{}')", "grok-2-image", "dall-e-3"),
     ("a.ts", "export const DEFAULT_CHAT_MODEL = '{}'", "quick", "careful"),
+    ("a.tsx", "const P = () => <option value='{}'/>", "gpt-4o", "gpt-5"),
     ("a.toml", 'fallbacks = ["{}"]', "openrouter/meta-llama/llama-3.3-70b", "deepseek-chat"),
     ("a.json", '[["{}"]]', "us.anthropic.claude-sonnet-5-v1:0", "amazon.nova-pro-v1:0"),
     (".env.example", "PORT=80\nMODEL={}\n", "claude-sonnet-5", "claude-sonnet-5-6"),
@@ -162,9 +163,18 @@ def test_reordered_tools_are_not_hidden_behind_an_edited_one():
     assert [change.kind for change in found] == ["tool", "code"]
 
 
-def test_a_prompt_change_gives_the_edited_line():
-    source = 'import os\n\nSYSTEM = """Be kind.\nBe brief.\nBe right."""\n'
-    assert summaries("app.py", source, "brief", "long") == ["prompt `SYSTEM` in `app.py`, line 4"]
+@pytest.mark.parametrize(
+    ("path", "source"),
+    [
+        ("a.py", 'import os\n\nSYSTEM = """Be kind.\nBe brief.\nBe right."""\n'),
+        ("a.ts", "// a\n\nconst SYSTEM = `Be kind.\nBe brief.`"),
+        ("a.toml", '[a] # SYSTEM = 1\nb = 1\nSYSTEM = """Be kind.\nBe brief.\n"""\n'),
+        ("a.yaml", "a: 1\nSYSTEM: |\n  Be kind.\n  Be brief.\nb: 2"),
+        ("a.json", '{\n"a": [1,\n {}],\n"SYSTEM": "Be brief."}'),
+    ],
+)
+def test_a_prompt_change_gives_the_edited_line(path, source):
+    assert summaries(path, source, "brief", "long") == [f"prompt `SYSTEM` in `{path}`, line 4"]
 
 
 @pytest.mark.parametrize(
@@ -234,6 +244,7 @@ LOOK_ALIKES = {
     "denied.py": 'reply = "You are not allowed to open this page."',
     "tools/release.py": 'def main():\n    """Tag a release."""',
     "prompt-form.tsx": 'const PromptForm = () => <input placeholder="Ask me anything you like"/>',
+    "welcome.tsx": 'const QUICK_START_PROMPTS = ["Plan a trip to Rome"]',
     "call.tsx": "const V = ({tool}) => tool.name === 'refund' && <p className='a b c d e f'/>",
     "pyproject.toml": '[tool.poetry]\nname = "a"\ndescription = "b c"\nopenai = "1"',
     "openapi.yaml": "get:\n  description: List\n  parameters:\n  - {name: a, description: b}",

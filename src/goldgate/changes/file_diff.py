@@ -102,8 +102,7 @@ def _named_changes(old: Version, new: Version, *, possible: bool) -> list[Change
         was, now = before.get(key, []), after.get(key, [])
         if [f.parts for f in was] == [f.parts for f in now]:
             continue
-        lost = [f for f in was if all(f.parts != other.parts for other in now)]
-        gained = [f for f in now if all(f.parts != other.parts for other in was)]
+        lost, gained = _missing(was, now), _missing(now, was)
         subject = (gained or now or lost)[0]
         line = subject.line if now else None
         if lost and gained:
@@ -122,6 +121,11 @@ def _named_changes(old: Version, new: Version, *, possible: bool) -> list[Change
             )
         )
     return changes
+
+
+def _missing(findings: list[Finding], others: list[Finding]) -> list[Finding]:
+    known = {frozenset(other.parts.items()) for other in others}
+    return [finding for finding in findings if frozenset(finding.parts.items()) not in known]
 
 
 def _source(version: Version, finding: Finding) -> list[bytes]:

@@ -20,8 +20,8 @@ _ROLES = {
     "generator_function_declaration": Role.FUNCTION,
     "method_definition": Role.FUNCTION,
     "class_declaration": Role.CLASS,
-    "jsx_element": Role.FOR_PEOPLE,
-    "jsx_self_closing_element": Role.FOR_PEOPLE,
+    "jsx_element": Role.MARKUP,
+    "jsx_self_closing_element": Role.MARKUP,
     "throw_statement": Role.FOR_PEOPLE,
     "import_statement": Role.FOR_PEOPLE,
 }

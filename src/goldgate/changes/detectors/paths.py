@@ -86,7 +86,8 @@ def is_source(path: str) -> bool:
 
 
 def is_page(path: str) -> bool:
-    return path.endswith((".tsx", ".jsx", ".vue", ".svelte"))
+    is_component = path.endswith(".js") and "/components/" in f"/{path}"
+    return is_component or path.endswith((".tsx", ".jsx", ".vue", ".svelte"))
 
 
 def is_logic(path: str) -> bool:

@@ -13,7 +13,7 @@ from goldgate.changes.detectors.marks import Certainty, Finding, Mark
 from goldgate.changes.detectors.paths import Language
 from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
 
-_LARGEST_PARSED = 2_000_000
+_LARGEST_SEARCHED = 2_000_000  # beyond this a file is data or a bundle, whatever its suffix
 _FILE_NAME = re.compile(r"[^\n\"'<>|]{1,200}\.[A-Za-z]\w{0,9}(?=(\?\w+)?$)")
 _ANY_FILE = re.compile(r"((\*\*|\{\})/)?(\*|\{\})\.\w+")
 _INCLUDE = re.compile(
@@ -59,7 +59,7 @@ class Reading:
 
 def read(path: str, data: bytes, *, as_prompt: bool = False) -> Reading:
     """`as_prompt` is for a file that is known to be sent to a model as it is."""
-    if b"\0" in data[:8000]:
+    if len(data) > _LARGEST_SEARCHED or b"\0" in data[:8000]:
         return Reading(hashlib.sha256(data).hexdigest(), is_prompt=as_prompt)
     source = data.decode("utf-8-sig", errors="surrogateescape")
     language = paths.language_of(path)
@@ -78,8 +78,6 @@ def digest(pieces: Iterable[str]) -> str:
 
 
 def _parse(language: Language, data: bytes, source: str) -> Node:
-    if len(data) > _LARGEST_PARSED:
-        raise UnparsableError
     match language:
         case Language.PYTHON:
             return python.parse(data)

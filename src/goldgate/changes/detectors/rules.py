@@ -25,6 +25,7 @@ class _Place(NamedTuple):
     model: Certainty | None = None
     among_tools: bool = False
     for_people: bool = False
+    in_markup: bool = False  # where a model id is an entry of a picker, not part of a log line
 
 
 def mark(root: Node, path: str) -> list[Mark]:
@@ -59,8 +60,8 @@ class _Marker:
         if node.role is Role.TEXT:
             if found := _mark_model(node, place) or _mark_prompt(node, place):
                 self.marks.append(found)
-        elif node.role is Role.FOR_PEOPLE:
-            place = _Place(place.name, for_people=True)
+        elif node.role in (Role.FOR_PEOPLE, Role.MARKUP):
+            place = _Place(place.name, for_people=True, in_markup=node.role is Role.MARKUP)
         elif node.role is Role.BINDING:
             self._visit_binding(node, place)
             return
@@ -119,7 +120,7 @@ class _Marker:
         prompt = place.prompt or (Certainty.LIKELY if vocabulary.may_name_prompt(name) else None)
         is_choice = name in ("name", "id") or vocabulary.names_provider(name)
         model = Certainty.LIKELY if place.model and is_choice else None
-        return _Place(name, prompt, model, place.among_tools, place.for_people)
+        return place._replace(name=name, prompt=prompt, model=model)
 
     def _mark_surroundings(
         self, kind: Kind, node: Node, certainty: Certainty = Certainty.POSSIBLE
@@ -164,7 +165,7 @@ def _speaker(node: Node) -> str | None:
 
 
 def _mark_model(node: Node, place: _Place) -> Mark | None:
-    if not place.for_people and (model := vocabulary.model_id(node.text)):
+    if (place.in_markup or not place.for_people) and (model := vocabulary.model_id(node.text)):
         # The rest of a string such as "serve --model x --port 1" is code.
         has_more = " " in node.text.strip()
         return Mark("model", place.name, node, is_code_too=has_more, value=model)

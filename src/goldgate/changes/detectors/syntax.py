@@ -17,7 +17,8 @@ class Role(Enum):
     DECORATOR = auto()
     DOCSTRING = auto()
     BODY = auto()  # the statements of a function
-    FOR_PEOPLE = auto()  # markup, raised errors and imports: their strings reach no model
+    MARKUP = auto()
+    FOR_PEOPLE = auto()  # raised errors and imports: their strings reach no model
     OTHER = auto()
 
 

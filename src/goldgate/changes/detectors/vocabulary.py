@@ -64,7 +64,7 @@ _PROMPT_SUFFIXES = PROMPT_WORDS | {
     *("template", "text", "message", "msg", "str", "string", "content", "body", "base", "v"),
     *("prefix", "suffix", "header", "footer", "part", "section", "line", "file", "path", "en"),
 }
-_STARTER_WORDS = {"example", "suggested", "starter", "sample", "shell"}
+_STARTER_WORDS = {"example", "suggested", "starter", "quickstart", "sample", "shell"}
 _TEMPLATE_WORDS = {"template", "structure", "guideline", "rule", "policy", "shot", "role", "goal"}
 _MODEL_USES = {"llm", "chat", "embedding", "completion", "reasoning", "ai", "gpt", "claude"}
 _HUMAN_CALLS = {
@@ -104,7 +104,7 @@ def last_word(name: str) -> str:
 
 def names_prompt(name: str) -> bool:
     parts = words(name)
-    if not parts or not _STARTER_WORDS.isdisjoint(parts):
+    if not parts or not _STARTER_WORDS.isdisjoint([*parts, "".join(parts[:2])]):
         return False
     if parts[0] == "system" or parts[-2:] in (("system", "message"), ("system", "template")):
         return len(parts) == 1 or parts[-1] in _PROMPT_SUFFIXES
