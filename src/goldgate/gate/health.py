@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
+from goldgate.store.baselines import perfect_since, recorded_at
 from goldgate.store.database import Store
-from goldgate.store.history import perfect_since, recorded_at
 from goldgate.suite.cases import Case
 
 FEWEST_CASES = 20
@@ -26,7 +26,7 @@ def health_notes(
     notes = [_few_cases(suite, len(cases)), _age(store, suite), _uncovered(suite, cases, tools)]
     if judge_key and not store.calibrated(judge_key):
         notes.append(
-            "The judge has never been calibrated: label some answers with `goldgate review`, "
+            "No calibration of the judge is on record: label some answers with `goldgate review`, "
             "then run `goldgate judge calibrate`."
         )
     return [note for note in notes if note]
