@@ -1,0 +1,70 @@
+"""The time limit on a trial, which does not count time spent in a small server's queue."""
+
+import asyncio
+import statistics
+from collections.abc import Awaitable
+from typing import NamedTuple, TypeVar
+
+from goldgate.throttle import Throttle
+
+T = TypeVar("T")
+
+_RECENT = 32
+
+
+class _Finished(NamedTuple):
+    at: float
+    seconds: float
+
+
+class TimeLimit:
+    """A server that answers one request at a time makes each trial wait for those before it.
+
+    That wait is goldgate's doing. Where it shows, the clock starts when the trials ahead have
+    finished, and fewer are sent at once.
+    """
+
+    def __init__(self, seconds: float, throttle: Throttle) -> None:
+        self.seconds, self._throttle = seconds, throttle
+        self._finished: list[_Finished] = []
+        self._fastest = seconds
+        self._most_at_once = 0
+
+    async def apply(self, trial: Awaitable[T]) -> tuple[T, float]:
+        """The result and the seconds that it took. Raises TimeoutError."""
+        loop = asyncio.get_running_loop()
+        started, before = loop.time(), len(self._finished)
+        self._most_at_once = max(self._most_at_once, self._throttle.in_flight)
+
+        timer: asyncio.TimerHandle
+
+        def when_due() -> None:
+            nonlocal timer
+            ahead = self._finished[before : before + self._most_at_once]
+            if self._queueing(ahead) and ahead[-1].at + self.seconds > loop.time():
+                timer = loop.call_at(ahead[-1].at + self.seconds, when_due)
+            else:
+                scope.reschedule(loop.time())
+
+        async with asyncio.timeout(None) as scope:
+            timer = loop.call_later(self.seconds, when_due)
+            try:
+                result = await trial
+            finally:
+                timer.cancel()
+        self._note(_Finished(loop.time(), loop.time() - started))
+        return result, self._finished[-1].seconds
+
+    def _note(self, finished: _Finished) -> None:
+        self._finished.append(finished)
+        self._fastest = min(self._fastest, finished.seconds)
+        recent = self._finished[-_RECENT:]
+        if finished.seconds > self.seconds / 2 and self._queueing(recent):
+            # As many at once as the server has lately finished in half of the limit.
+            since = finished.at - self.seconds / 2
+            self._throttle.hold_at(sum(other.at > since for other in self._finished[-256:]))
+
+    def _queueing(self, finished: list[_Finished]) -> bool:
+        """The agent can be quick, yet lately it has typically taken much longer."""
+        typical = statistics.median(trial.seconds for trial in finished) if finished else 0.0
+        return typical > max(self.seconds / 4, 1.4 * self._fastest)
