@@ -28,8 +28,10 @@ class Goldgate(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        # As an exception, SIGTERM unwinds like Ctrl-C: children end and scratch folders go.
-        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # SIGTERM unwinds like Ctrl-C, so that children end and scratch folders go. A shell
+        # starts background jobs with SIGINT ignored, so its handler is put back first.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        before = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):

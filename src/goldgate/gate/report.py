@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from goldgate.suite.outcomes import Change, GoldenEdit, Outcome, Spend, Verdict
+from goldgate.suite.settings import SETTINGS_FILE
 from goldgate.suite.trials import Answer, Tally
 
 
@@ -38,13 +39,14 @@ class Report(Struct):
     head: str
     base: str | None = None
     base_name: str | None = None  # "main"
+    config: str = SETTINGS_FILE
     dirty: bool = False  # head has uncommitted work
     verdict: Verdict | None = None  # None in a plan
     base_rate: Tally | None = None  # both rates cover the same cases
     head_rate: Tally | None = None
     models: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)  # changed files outside every surface
+    left_out: list[str] = field(default_factory=list)  # edited files that change no agent
     cases: list[CaseReport] = field(default_factory=list)
     golden_edits: list[GoldenEdit] = field(default_factory=list)
     edits_block: bool = True  # False under golden_edits = "warn"

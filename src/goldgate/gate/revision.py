@@ -1,12 +1,14 @@
 """A revision's files, with the settings and cases that they hold."""
 
+import contextlib
+from collections import Counter
 from dataclasses import dataclass, field
 
 from goldgate.git.tree import Tree
 from goldgate.suite.cases import Case
 from goldgate.suite.cases_file import parse_cases
 from goldgate.suite.errors import UsageError
-from goldgate.suite.settings import SETTINGS_FILE, Settings
+from goldgate.suite.settings import SETTINGS_FILE, Settings, Suite
 from goldgate.suite.settings_file import parse_settings
 
 
@@ -41,3 +43,45 @@ def load(tree: Tree, config: str = SETTINGS_FILE) -> Revision:
     if problems:
         raise UsageError("\n".join(problems))
     return Revision(tree, settings, cases)
+
+
+def load_base(tree: Tree, head: Revision) -> Revision:
+    """Never raises: a base that is broken must not stop the pull request that repairs it."""
+    base = Revision(tree, head.settings, {})
+    try:
+        base.settings = _base_settings(tree, head.settings)
+    except UsageError:
+        base.unreadable.append(head.settings.path)
+    for name, suite in base.settings.suites.items():
+        if (data := tree.read(suite.cases)) is None:
+            continue
+        if name in head.cases and head.tree.read(head.settings.suites[name].cases) == data:
+            base.cases[name] = head.cases[name]
+            continue
+        try:
+            base.cases[name] = parse_cases(data, suite.cases)
+        except UsageError:
+            base.unreadable.append(suite.cases)
+            base.cases[name] = _salvage(data)
+    return base
+
+
+def _base_settings(tree: Tree, head: Settings) -> Settings:
+    if (data := tree.read(head.path)) is not None:
+        return parse_settings(data, head.path)
+    # Without a file, the default rules are in force wherever the default cases file is.
+    users = [name for name, suite in head.suites.items() if suite.cases == Suite().cases]
+    if head.path != SETTINGS_FILE or tree.read(Suite().cases) is None:
+        return head
+    suites = {name: Suite(agent=head.suites[name].agent) for name in users[:1]}
+    return Settings(suites=suites) if suites else Settings()
+
+
+def _salvage(data: bytes) -> list[Case]:
+    """The lines of a broken file that still load, less any id that is used twice."""
+    cases: list[Case] = []
+    for line in data.split(b"\n"):
+        with contextlib.suppress(UsageError):
+            cases += parse_cases(line.rstrip().removesuffix(b","), "")
+    uses = Counter(case.id for case in cases)
+    return [case for case in cases if uses[case.id] == 1]

@@ -64,9 +64,9 @@ class Git:
     def line(self, *args: str, env: Mapping[str, str] | None = None) -> str:
         return os.fsdecode(self.run(*args, env=env)).removesuffix("\n")
 
-    def names(self, *args: str, allow: tuple[int, ...] = (0,)) -> list[str]:
+    def names(self, *args: str, allow: tuple[int, ...] = (0,), **env: str) -> list[str]:
         """The NUL-separated output of a command that was given `-z`."""
-        return os.fsdecode(self.run(*args, allow=allow)).split("\0")[:-1]
+        return os.fsdecode(self.run(*args, allow=allow, env=env)).split("\0")[:-1]
 
     def read(self, object_id: str) -> bytes:
         """An object's bytes, through one long-lived process. Not thread-safe."""

@@ -66,10 +66,10 @@ class Tree:
         return dict(zip(row[1::3], row[2::3], strict=True))
 
     def grep(self, pattern: str, *pathspecs: str) -> list[str]:
-        """Text files that match an extended regular expression, ignoring case."""
+        """Text files that match an extended regular expression, ignoring ASCII case."""
         options = ("-l", "-z", "-I", "-i", "-E", "--no-color", "--no-recurse-submodules")
         found = self._git.names(
-            "grep", *options, "-e", pattern, self.id, "--", *pathspecs, allow=(0, 1)
+            "grep", *options, "-e", pattern, self.id, "--", *pathspecs, allow=(0, 1), LC_ALL="C"
         )
         return [name.partition(":")[2] for name in found]
 

@@ -91,6 +91,7 @@ class JudgeSettings(Struct, frozen=True):
     prompt: str | None = None
     labels: str = "evals/labels.jsonl"
     min_agreement: Share = 0.9
+    timeout: Annotated[float, Meta(gt=0)] = 120.0
 
 
 class GateSettings(Struct, frozen=True):
@@ -101,7 +102,7 @@ class GateSettings(Struct, frozen=True):
     max_agent_calls: Annotated[int, Meta(ge=0)] | None = None
 
     def call_budget(self, cases: int) -> int:
-        return max(2000, 12 * cases) if self.max_agent_calls is None else self.max_agent_calls
+        return max(2000, 14 * cases + 300) if self.max_agent_calls is None else self.max_agent_calls
 
 
 class StoreSettings(Struct, frozen=True):

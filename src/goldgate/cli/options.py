@@ -1,0 +1,57 @@
+"""Options that several commands share, and the job that they describe."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from goldgate.gate.job import Job
+    from goldgate.git.repository import Repository
+
+config_option = click.option(
+    "--config",
+    default="goldgate.toml",
+    metavar="FILE",
+    help="The settings file, from the repository's root.",
+    callback=lambda _context, _option, value: Path(value).as_posix(),
+)
+concurrency_option = click.option(
+    "--concurrency",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="At most this many calls at once to each service. By default it adapts.",
+)
+base_option = click.option(
+    "--base",
+    metavar="REF",
+    help="Compare with the merge base of this ref. By default, the main branch.",
+)
+all_option = click.option("--all", "everything", is_flag=True, help="Select every case.")
+tag_option = click.option("--tag", "tags", multiple=True, help="Only cases with this tag.")
+case_option = click.option("--case", "ids", multiple=True, metavar="ID", help="Only this case.")
+
+
+@contextmanager
+def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
+    """A job on the work tree of the current directory, which shows its progress."""
+    from goldgate.cli.output import progress
+    from goldgate.gate.job import Job
+    from goldgate.git.repository import Repository
+
+    with Repository(Path.cwd()) as repo, progress() as show:
+        given = Path(config).resolve()
+        if Path(config).is_absolute() and given.is_relative_to(repo.root):
+            config = given.relative_to(repo.root).as_posix()
+        yield Job(repo, repo.work_tree(), config, concurrency, show)
+
+
+def base_name(repo: "Repository", given: str | None) -> str:
+    from goldgate.suite.errors import UsageError
+
+    usual = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+    if name := given or next(filter(repo.commit, usual), None):
+        return name
+    raise UsageError("there is no main branch to compare with; name one with --base")

@@ -1,0 +1,36 @@
+"""`goldgate run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from goldgate.cli import options
+from goldgate.cli.output import emit, output_options
+
+
+@click.command("run")
+@options.tag_option
+@options.case_option
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N cases.")
+@click.option("--trials", type=click.IntRange(min=1), default=1, metavar="N", help="Trials a case.")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    metavar="RATE",
+    help="Fail only if the pass rate is under this, such as 0.9.",
+)
+@click.option("--baseline", is_flag=True, help="Record as many trials as a baseline needs.")
+@click.option("--batch", is_flag=True, help="Judge through the Batch API: slow, at half price.")
+@options.config_option
+@options.concurrency_option
+@output_options
+def command(
+    config: str, concurrency: int | None, format_: str, junit: Path | None, **choices: Any
+) -> None:
+    """Run the cases on the work tree, and record the results."""
+    from goldgate.gate.run import run
+
+    with options.local_job(config, concurrency) as job:
+        report = run(job, **choices)
+    emit(report, format_, junit)

@@ -1,0 +1,126 @@
+"""The base's side of a comparison: its stored baseline, and live trials where it can run."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from goldgate.gate import servers
+from goldgate.gate.baseline import Baseline, graded, passed
+from goldgate.gate.evidence import is_outage
+from goldgate.gate.grader import Subject, is_graded_for, is_usable_for
+from goldgate.gate.plan import SuitePlan
+from goldgate.gate.results import Tools
+from goldgate.gate.sampler import Sampler
+from goldgate.gate.session import Session, together
+from goldgate.running import isolation
+from goldgate.running.serving import is_commit
+from goldgate.store.tallies import BASE_VERSION
+from goldgate.suite.errors import ServiceDown
+from goldgate.suite.trials import Trial
+
+
+class BaseSide:
+    def __init__(self, session: Session, suite: SuitePlan, tools: Tools, fresh: bool) -> None:
+        self._session, self._suite, self._tools = session, suite, tools
+        self._surface = surface = suite.base or suite.head
+        results, agent = session.results, surface.suite.agent
+        self.baseline = (
+            results.baseline(surface, len(suite.cases), tools) if suite.base else Baseline()
+        )
+        self.stored: dict[str, list[Trial]] = {}  # by subject, under today's rules
+        self.can_run = agent.base_can_run
+        self.checks = session.runner(surface.tree, agent)
+        if agent.base_url and not agent.start:
+            agent = replace(agent, url=agent.base_url)
+        earlier = [] if fresh else results.earlier(surface, "base", tools)
+        run = session.new_run(surface, "base", tools)
+        self._live = Sampler(session, run, session.runner(surface.tree, agent), earlier)
+        # Regrades and blame's probes are paid for too, but are no trials of either side.
+        self.paid = [] if fresh else results.earlier(surface, "local")
+        self.extras = replace(session.new_run(surface, "local", tools), complete=True)
+        session.keep(lambda: self.extras if self.extras.trials else None)
+
+    def trials(self, name: str) -> tuple[list[Trial], list[Trial]]:
+        """A subject's stored and live trials."""
+        return self.stored.get(name, []), self._live.trials.get(name, [])
+
+    def all_trials(self, name: str) -> list[Trial]:
+        stored, live = self.trials(name)
+        return [*stored, *live]
+
+    async def grade_stored(self, subjects: Sequence[Subject]) -> None:
+        """Stored answers are graded again where the rules have changed, so both sides match."""
+
+        async def regrade(subject: Subject, trials: list[Trial], index: int) -> None:
+            trial = trials[index] = await self._session.grader.graded(subject, trials[index])
+            if trial.grade and trial.grade.judgements:
+                self.extras.trials.append(replace(trial, case_id=BASE_VERSION + subject.case.id))
+
+        found = {s: [t for t in self.baseline.of(s.case) if is_usable_for(s, t)] for s in subjects}
+        await together(
+            regrade(subject, trials, index)
+            for subject, trials in found.items()
+            for index, trial in enumerate(trials)
+            if not is_graded_for(subject, trial)
+        )
+        self.stored = {subject.name: graded(trials) for subject, trials in found.items()}
+        if (
+            self._suite.compares
+            and self.can_run
+            and self.baseline.runs
+            and not self.baseline.any_pass
+        ):
+            self._drop_stored("Nothing passes in the stored baseline")
+
+    async def draw(self, wanted: Mapping[Subject, int]) -> None:
+        try:
+            await self._live.draw(wanted)
+        except ServiceDown as error:
+            # The stored baseline may be enough, and the pull request may be the repair.
+            self.can_run = False
+            self._session.report.notes.append(f"The base could not be run: {error}")
+
+    def finish(self) -> None:
+        self._live.run.complete = self.can_run
+
+    def distrust_stored(self, head: Mapping[str, Sequence[Trial]]) -> bool:
+        """Drops a baseline that fails most of what head passes: it may be of an outage.
+
+        Kept, it would excuse whatever head breaks as failing on the base too.
+        """
+        stored = {name: [*map(passed, trials)] for name, trials in self.stored.items() if trials}
+        now = {name: [*map(passed, graded(trials))] for name, trials in head.items()}
+        if outage := is_outage(now, stored):
+            self._drop_stored("The stored baseline fails most of the cases that pass now")
+        return outage
+
+    def why_useless(self) -> str | None:
+        trials = [t for name in {*self.stored, *self._live.trials} for t in self.all_trials(name)]
+        if trials and not any(map(passed, trials)):
+            errors = [trial.answer.error for trial in trials if trial.answer.error]
+            return (
+                f"nothing passes on the base{f' ({errors[0]})' if errors else ''}, so a failure "
+                "of this change could not be seen; mend the base, or its `setup`"
+            )
+        return None
+
+    async def doubt(self) -> str | None:
+        """Why the live base's failures may not be its own."""
+        runner, head = self._live.runner, self._suite.head.tree
+        if runner.agent.runs_any_revision:
+            changed = runner.tree.changed_paths(head)
+            return await isolation.doubt(runner, self._surface.paths, changed)
+        answers = [trial.answer for trial in graded(self._live.snapshot().trials)]
+        if answers and all(is_commit(answer.revision, [runner.tree.sha]) for answer in answers):
+            return None
+        return "`base_url` may be serving other code; have it return its commit as `revision`"
+
+    def outside_changes(self) -> list[str]:
+        if not self.baseline.runs:
+            return []
+        model = self._live.model if self._live.trials else None
+        return servers.outside_changes(self.baseline.runs[0], self._tools, model)
+
+    def _drop_stored(self, why: str) -> None:
+        self.stored = {}
+        self._session.report.notes.append(f"{why}, as after an outage, so it was not used.")

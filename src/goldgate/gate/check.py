@@ -1,0 +1,104 @@
+"""The gate: did head make the agent worse than it is on the base?"""
+
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from goldgate.changes.detectors.paths import is_searched
+from goldgate.gate.acceptance import decide
+from goldgate.gate.job import Job
+from goldgate.gate.plan import SuitePlan, Survey, survey
+from goldgate.gate.report import Report
+from goldgate.git.tree import Tree
+from goldgate.suite.digest import digest
+
+if TYPE_CHECKING:
+    from goldgate.gate.session import Session
+
+
+def check(
+    job: Job, base: Tree, head: Tree, *, everything: bool = False, fresh: bool = False
+) -> Report:
+    started = time.monotonic()
+    found = survey(job, base, head, everything)
+    report = found.report
+    suites = [suite for suite in found.suites if _may_differ(suite, report)]
+    if suites or _judge_changed(report):
+        _evaluate(job, found, suites, fresh or everything)
+    for case in report.cases:
+        case.outcome = case.outcome or ("errored" if case.selected else "skipped")
+    if report.having("errored") and not report.head_rate and not report.problems:
+        report.problems.append("no case could be evaluated; re-run the job")
+    paths = sorted({change.path for change in report.changes})
+    decide(report, digest([head.files.get(path) for path in paths]))
+    report.seconds = time.monotonic() - started
+    return report
+
+
+def _may_differ(suite: SuitePlan, report: Report) -> bool:
+    # An MCP server's tools can come from any file, and only the running server can say.
+    serves = any(server.command for server in suite.head.suite.mcp.values())
+    unseen = serves and any(map(is_searched, report.left_out))
+    servers_differ = suite.base is not None and suite.base.suite.mcp != suite.head.suite.mcp
+    return bool(suite.changes or suite.edited or suite.everything or unseen or servers_differ)
+
+
+def _judge_changed(report: Report) -> bool:
+    settings = ("judge.cheap", "judge.strict", "judge.prompt")
+    return any(not edit.is_case and edit.id in settings for edit in report.golden_edits)
+
+
+def _evaluate(job: Job, found: Survey, suites: list[SuitePlan], fresh: bool) -> None:
+    # Imported here, so that a pull request which touches nothing relevant does not pay for them.
+    from goldgate.gate.comparison import compare
+    from goldgate.gate.rows import pass_rate
+    from goldgate.gate.session import Session
+
+    report = found.report
+    rules = found.base if found.base.cases else found.head
+    size = sum(max(len(suite.cases), len(suite.base_cases)) for suite in found.suites)
+    session = Session(job, rules, report, size)
+    works = [partial(compare, session, suite, fresh) for suite in suites]
+    if _judge_changed(report) and not job.part:
+        works.append(partial(_calibrate, session, found))
+    session.carry_out(works)
+    if job.part and not session.published:
+        report.problems.append("this shard's results were not stored, so they cannot be merged")
+
+    shared = [case for case in report.cases if case.base]
+    report.base_rate = pass_rate(case.base for case in shared)
+    report.head_rate = pass_rate(
+        case.head for case in shared or [c for c in report.cases if c.head]
+    )
+    _hold_to_floor(report, rules.settings.gate.min_pass_rate)
+
+
+def _hold_to_floor(report: Report, floor: float) -> None:
+    base, head = report.base_rate, report.head_rate
+    if not base or not head or report.problems:
+        return
+    if head.passed < base.passed and head.passed < floor * head.trials:
+        report.blockers.append(
+            f"The pass rate fell from {base} to {head}, under `min_pass_rate` ({floor:.0%})."
+        )
+
+
+async def _calibrate(session: "Session", found: Survey) -> None:
+    """A new judge must agree with the labels, as the base has them, before it takes over."""
+    from goldgate.grading.calibration import calibrate
+    from goldgate.grading.labels import parse_labels
+
+    report = found.report
+    for revision in (found.base, found.head):
+        path = revision.settings.judge.labels
+        if data := revision.tree.read(path):
+            break
+    else:
+        report.notes.append(f"The judge changed, and there is no `{path}` to measure it against.")
+        return
+    least = found.base.settings.judge.min_agreement
+    result = await calibrate(session.judge_of(found.head), parse_labels(data, path), least)
+    if not result.evaluated:
+        report.problems.append(result.summary)
+    else:
+        (report.notes if result.passed else report.blockers).append(result.summary)
