@@ -9,8 +9,9 @@ from goldgate.llm.ledger import Ledger
 from goldgate.llm.models import Models
 from goldgate.store.database import Store
 from goldgate.suite.cases import Expectation, Stimulus
+from goldgate.suite.cases_file import read_case
 from goldgate.suite.settings import JudgeSettings
-from goldgate.suite.trials import Answer
+from goldgate.suite.trials import Answer, Run, Trial
 
 CHEAP, STRICT = JudgeSettings().cheap, JudgeSettings().strict
 
@@ -51,3 +52,29 @@ class Bench:
     @property
     def cost(self):
         return sum(row.cost_usd for row in self.ledger.spending())
+
+
+def case(name, rubric='Says "refund".', **more):
+    return {"id": name, "input": f"About {name}?", "rubric": rubric, **more}
+
+
+def label(name, output, verdict, expectation='Says "refund".'):
+    return {"id": name, "output": output, "expectation": expectation, "label": verdict}
+
+
+def store_run(project, answered, model=None, **details):
+    """Writes the cases, and stores a run that gave these answers: (case, output) pairs."""
+    records = {record["id"]: record for record, _ in answered}
+    bench = Bench(project, files={"evals/cases.jsonl": list(records.values())})
+    cases = [read_case(record) for record, _ in answered]
+    answers = [Answer(output, model=model) for _, output in answered]
+    pairs = list(zip(cases, answers, strict=True))
+    grades = bench.grade_all([(one.stimulus, one.expectation, answer) for one, answer in pairs])
+    trials = [
+        Trial(one.id, one.stimulus.key, answer, grade=grade)
+        for (one, answer), grade in zip(pairs, grades, strict=True)
+    ]
+    run = Run("default", "0" * 40, "print", "baseline", complete=True, trials=trials, **details)
+    with Store(project.root) as store:
+        store.save(run)
+    return run

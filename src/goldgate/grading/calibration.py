@@ -8,6 +8,7 @@ from goldgate.grading.judge import Judge
 from goldgate.grading.labels import Label
 from goldgate.grading.together import Tick, each
 from goldgate.suite.intervals import wilson
+from goldgate.suite.outcomes import Verdict
 from goldgate.suite.trials import Grade
 
 ENOUGH_LABELS = 30
@@ -56,6 +57,10 @@ class Calibration(Struct, frozen=True):
     @property
     def passed(self) -> bool:
         return self.evaluated and (self.agreement.rate or 0.0) >= self.min_agreement
+
+    @property
+    def verdict(self) -> Verdict:
+        return "pass" if self.passed else "blocked" if self.evaluated else "inconclusive"
 
     @property
     def summary(self) -> str:

@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from goldgate.git.tree import Tree
-from goldgate.grading.judge_prompt import JudgePrompt, Question
+from goldgate.grading.judge_prompt import Files, JudgePrompt, Question
 from goldgate.grading.rung import VERDICT_SCHEMA, NoVerdict, Rung, Verdict
 from goldgate.grading.together import each
 from goldgate.llm import batches as batch_api
@@ -22,30 +21,33 @@ from goldgate.suite.trials import Answer, Grade, Judgement
 
 
 class Judge:
-    def __init__(self, settings: JudgeSettings, tree: Tree, models: Models, store: Store) -> None:
+    def __init__(self, settings: JudgeSettings, tree: Files, models: Models, store: Store) -> None:
         self._models, self._store = models, store
         self._prompt = JudgePrompt(tree, settings.prompt)
         self.key = digest(settings.cheap, settings.strict, self._prompt.key)
-        self.strict = Rung(settings.strict, "strict judge", models, 120.0)
+        self.strict = Rung(settings.strict, "strict judge", models, settings.timeout)
         self.cheap = None
         if settings.cheap != settings.strict:
-            self.cheap = Rung(settings.cheap, "cheap judge", models, 120.0)
+            self.cheap = Rung(settings.cheap, "cheap judge", models, settings.timeout)
         self.rungs = [rung for rung in (self.cheap, self.strict) if rung]
         self._being_asked: dict[str, asyncio.Event] = {}
 
     def warm(self) -> None:
         self._models.warm(*(rung.model for rung in self.rungs))
 
-    async def grade(self, stimulus: Stimulus, expectation: Expectation, answer: Answer) -> Grade:
+    async def grade(
+        self, stimulus: Stimulus, expectation: Expectation, answer: Answer, *, fresh: bool = False
+    ) -> Grade:
         """Every criterion must pass. Raises ServiceDown or BudgetSpent."""
-        grades = await each(self.decide, questions(stimulus, expectation, answer))
+        asked = questions(stimulus, expectation, answer)
+        grades = await each(lambda question: self._decide(question, fresh), asked)
         # One sure fail settles the answer, even if another criterion could not be judged.
         order = ("fail", "error", "pass")
         worst = min(grades, key=lambda grade: order.index(grade.status), default=Grade("pass"))
         judgements = tuple(judgement for grade in grades for judgement in grade.judgements)
         return Grade(worst.status, worst.reason, worst.graded_by, judgements)
 
-    async def decide(self, question: Question, *, fresh: bool = False) -> Grade:
+    async def _decide(self, question: Question, fresh: bool) -> Grade:
         """The ladder on one criterion."""
         asked = await self._ask_cheaply(question, fresh)
         if not (asked and settles(asked[0])):

@@ -4,11 +4,10 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
-from goldgate.git.tree import Tree
 from goldgate.suite.cases import Stimulus, as_text
 from goldgate.suite.digest import digest
 from goldgate.suite.errors import UsageError
@@ -41,6 +40,12 @@ _OTHER_NAMES = {  # as the cases and labels files spell them
 }
 
 
+class Files(Protocol):
+    """A revision's tree, or a folder."""
+
+    def read(self, path: str) -> bytes | None: ...
+
+
 class Question(Struct, frozen=True, dict=True):
     """Does this answer meet this criterion?"""
 
@@ -58,7 +63,7 @@ class Question(Struct, frozen=True, dict=True):
 class JudgePrompt:
     """The built-in prompt, or the user's Jinja file followed by whatever it leaves out."""
 
-    def __init__(self, tree: Tree, path: str | None) -> None:
+    def __init__(self, files: Files, path: str | None) -> None:
         parts = [_TASK, EVIDENCE, _REPLY] if path else [_TASK, _GUIDANCE, EVIDENCE, _REPLY]
         self.system = "\n\n".join(parts)
         self.shared = ""  # the text with which every message starts
@@ -66,7 +71,7 @@ class JudgePrompt:
         self._used: set[str] = set()
         source = ""
         if path:
-            if (data := tree.read(path)) is None:
+            if (data := files.read(path)) is None:
                 raise UsageError(f"{path}: no such judge prompt in the repository")
             source = decode(data, path)
             self._template, self._used = _compile(source, path)

@@ -90,6 +90,13 @@ def _verdict(value: Any) -> bool:
     return word == "pass" if word in ("pass", "fail") else fields.flag(value)
 
 
+def _calls(value: Any) -> tuple[ToolCall, ...]:
+    calls = [ToolCall.read(given) for given in fields.listed(value)]
+    if None in calls:
+        raise ValueError('a call needs a "name"')
+    return tuple(filter(None, calls))
+
+
 class _Turn(Struct):
     role: str
     content: Any
@@ -107,5 +114,5 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "label": _verdict,
     "messages": _messages,
     "reference": as_text,
-    "tool_calls": lambda value: msgspec.convert(value, tuple[ToolCall, ...]),
+    "tool_calls": _calls,
 }

@@ -1,0 +1,137 @@
+"""What `judge calibrate`, `judge probe`, `judge audit` and `review` print."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec import to_builtins
+from msgspec.structs import asdict
+
+from goldgate.grading.audit import Audit
+from goldgate.grading.calibration import Calibration, Judged, Rate
+from goldgate.grading.judge_prompt import listed_calls
+from goldgate.grading.probes import Finding
+from goldgate.grading.samples import Sample
+from goldgate.report.json_ import SCHEMA
+from goldgate.report.plain import clip, plain
+from goldgate.report.wording import count, dollars
+from goldgate.suite.cases import as_text
+from goldgate.suite.outcomes import Spend, Verdict
+from goldgate.suite.secrets import Redactor
+
+_LONGEST = 400  # characters of a reason or an answer in a list
+
+
+def as_json(verdict: Verdict, result: Mapping[str, object], spending: Sequence[Spend]) -> str:
+    data = {
+        "schema": SCHEMA,
+        "verdict": verdict,
+        **result,
+        "cost_usd": round(sum(spend.cost_usd or 0.0 for spend in spending), 8),
+        "cost_is_complete": all(spend.cost_usd is not None for spend in spending),
+        "spending": [asdict(spend) | {"usage": asdict(spend.usage)} for spend in spending],
+    }
+    return json.dumps(Redactor().record(to_builtins(data))).replace("##[", "##\\u005b")
+
+
+def as_lines(lines: Iterable[str], spending: Sequence[Spend]) -> str:
+    costs = [_spend(spend) for spend in spending] or ["No model call was paid for."]
+    return "\n".join(map(plain, [*lines, "", *costs]))
+
+
+def calibration_lines(result: Calibration) -> Iterator[str]:
+    yield result.summary
+    yield ""
+    yield f"  Agreement         {_with_interval(result.agreement)}"
+    yield f"  On true labels    {_with_interval(result.on_true)}"
+    yield f"  On false labels   {_with_interval(result.on_false)}"
+    if result.kappa is None or result.kappa_interval is None:
+        yield "  Cohen's kappa     undefined"
+    else:
+        low, high = result.kappa_interval
+        yield f"  Cohen's kappa     {result.kappa:.2f}, roughly {low:.2f} to {high:.2f}"
+    yield from _listed("Disagreements", map(_disagreement, result.disagreements))
+    yield from _listed("No verdict", (f"{each.id}: {each.reason}" for each in result.errors))
+    yield from _listed("Notes", result.notes)
+
+
+def probe_lines(findings: Mapping[str, Finding]) -> Iterator[str]:
+    for name, finding in findings.items():
+        status = "FOUND" if finding.status == "found" else finding.status
+        yield f"{name}: {status}. {finding.summary[:1].upper()}{finding.summary[1:]}."
+        yield from (f"  {example}" for example in finding.examples)
+
+
+def audit_lines(result: Audit) -> Iterator[str]:
+    upheld = _with_interval(result.upheld)
+    yield f"Confident passes of the cheap judge that the strict judge upholds: {upheld}."
+    yield f"The ladder sends {result.escalated} of the judgements to the strict judge."
+    if result.ladder_usd is None or result.strict_alone_usd is None or result.saved_usd is None:
+        yield "What it saved is unknown, since a judge's price is."
+    else:
+        outcome = "saved" if result.saved_usd >= 0 else "wasted"
+        yield (
+            f"It cost about ${dollars(result.ladder_usd)}, against "
+            f"${dollars(result.strict_alone_usd)} for the strict judge alone: "
+            f"${dollars(abs(result.saved_usd))} {outcome}."
+        )
+    wrong = [
+        line
+        for each in result.wrong_passes
+        for line in (
+            f"{each.id}: {each.criterion}",
+            f"  answer: {_short(each.answer)}",
+            f"  cheap:  {_short(each.cheap_reason)}",
+            f"  strict: {_short(each.strict_reason)}",
+        )
+    ]
+    yield from _listed("Passed wrongly", wrong)
+    yield from _listed("No verdict", result.errors)
+
+
+def card(sample: Sample) -> list[tuple[str, list[str]]]:
+    """What a reviewer is shown, by heading: all that the judge saw, and nothing that it said."""
+    given, expected = sample.stimulus, sample.expectation
+    turns = [f"{turn['role']}: {as_text(turn['content'])}" for turn in given.messages or []]
+    parts = {
+        "Context": given.context,
+        "Question": "\n".join(turns) or given.input,
+        "Tool calls": listed_calls(sample.answer) if sample.answer.tool_calls else None,
+        "Answer": sample.answer.output or "(empty)",
+        "Reference": expected.reference,
+        "Must hold": "\n".join(expected.criteria),
+    }
+    redact = Redactor().text  # before splitting, since a key may span lines
+    return [
+        (heading, [plain(line) for line in redact(as_text(value)).splitlines()])
+        for heading, value in parts.items()
+        if value is not None
+    ]
+
+
+def _listed(title: str, items: Iterable[str]) -> list[str]:
+    lines = [f"  {item}" for item in items]
+    return ["", title, *lines] if lines else []
+
+
+def _disagreement(each: Judged) -> str:
+    said = "labelled true, failed" if each.label else "labelled false, passed"
+    return f"{each.id}: {said} by {each.graded_by}: {_short(each.reason.removeprefix('judge: '))}"
+
+
+def _with_interval(rate: Rate) -> str:
+    low, high = rate.interval
+    return f"{rate}, 95% interval {low:.0%} to {high:.0%}" if rate.total else "none"
+
+
+def _short(text: str) -> str:
+    return clip(plain(text), _LONGEST)
+
+
+def _spend(spend: Spend) -> str:
+    usage = spend.usage
+    read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+    cost = "cost unknown" if spend.cost_usd is None else f"${dollars(spend.cost_usd)}"
+    return (
+        f"{spend.stage} {spend.model}: {count(spend.calls, 'call')}, "
+        f"{read:,} tokens in, {usage.output_tokens:,} out, {cost}"
+    )
