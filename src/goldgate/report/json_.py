@@ -44,8 +44,12 @@ def as_json(report: Report) -> str:
         "spending": [asdict(spend) | {"usage": asdict(spend.usage)} for spend in report.spending],
         "seconds": round(report.seconds, 3),
     }
-    # One line of ASCII, in which only `##[` could still mean something to a job log.
-    return json.dumps(data, default=to_builtins).replace("##[", "##\\u005b")
+    return dumps(data)
+
+
+def dumps(data: object, indent: int | None = None) -> str:
+    """JSON that is safe in a job log: in ASCII, only `##[` could still be taken for a command."""
+    return json.dumps(data, default=to_builtins, indent=indent).replace("##[", "##\\u005b")
 
 
 def _case(case: CaseReport) -> dict[str, object]:

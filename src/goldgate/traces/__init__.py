@@ -1,0 +1,1 @@
+"""Production traces, turned into draft cases."""
