@@ -88,7 +88,7 @@ def run(**fields):
     failing = case("gift-wrap", "failing", None, (0, 1), reason="tool not called: add_note")
     usual = {"kind": "run", "verdict": "blocked", "base": None, "base_name": None}
     usual |= {"base_rate": None, "models": ["claude-sonnet-5-6"]}
-    return check(case("greeting", base=None), failing, **usual | fields)
+    return replace(check(case("greeting", base=None), failing, **usual), **fields)
 
 
 def plan():

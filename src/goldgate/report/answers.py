@@ -1,5 +1,6 @@
 """A case's question and the answers to it, as labelled passages."""
 
+import textwrap
 from dataclasses import dataclass
 
 from goldgate.gate.report import CaseReport
@@ -17,10 +18,19 @@ class Exchange:
     question: str
     answers: dict[str, Answer]  # by the name of the side
 
-    def lines(self, longest: int) -> list[str]:
+    def lines(self, longest: int, wrap_at: int | None = None) -> list[str]:
         """Aligned and inert, with each text cut at `longest` characters."""
         passages = {"Asked": clip(self.question, longest).splitlines()}
         passages |= {side: _answer(answer, longest) for side, answer in self.answers.items()}
+        if wrap_at:
+            passages = {
+                label: [
+                    part
+                    for line in lines
+                    for part in textwrap.wrap(line, wrap_at, break_on_hyphens=False)
+                ]
+                for label, lines in passages.items()
+            }
         width = max(map(len, passages)) + 2
         return [
             inert(f"{'' if number else label:{width}}{line}").rstrip()
@@ -29,7 +39,8 @@ class Exchange:
         ]
 
 
-def exchange(name: str, case: CaseReport, sides: tuple[str, str]) -> Exchange:
+def exchange(name: str, case: CaseReport) -> Exchange:
+    sides = ("Before", "After" if case.base_answer else "Answer")
     pairs = zip(sides, (case.base_answer, case.head_answer), strict=True)
     return Exchange(name, case.question, {side: answer for side, answer in pairs if answer})
 

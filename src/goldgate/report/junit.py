@@ -40,7 +40,7 @@ def _case(case: CaseReport, report: Report) -> Element:
     result = _result(case, report)
     tallies = [f"{side} {n}" for side, n in (("base", case.base), ("head", case.head)) if n]
     message = f"{case.outcome or 'planned'}: {case.reason or case.why}"
-    lines = [", ".join(tallies), *exchange(case.id, case, ("Base", "Head")).lines(4000)]
+    lines = [", ".join(tallies), *exchange(case.id, case).lines(4000)]
     test = _test(case.suite, case.id, result, message, lines if result != "skipped" else ())
     test.attrib |= {"time": f"{case.seconds:.3f}", "file": inert(case.place.path)}
     if case.place.line:

@@ -72,6 +72,10 @@ def _size(text: str) -> int:
     return len(text.encode())
 
 
+def _sentence(text: str, longest: int = 1000) -> str:
+    return markdown_text.escape(clip(text, longest))
+
+
 @cache
 def _template() -> "Template":
     from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -85,7 +89,7 @@ def _template() -> "Template":
         keep_trailing_newline=True,
     )
     environment.filters |= {
-        "sentence": lambda text, longest=1000: markdown_text.escape(clip(text, longest)),
+        "sentence": _sentence,
         "name": lambda name: markdown_text.code(clip(name, _LONGEST_NAME)),
         "cell": markdown_text.cell,
         "fenced": markdown_text.fenced,

@@ -11,6 +11,7 @@ from goldgate.report.answers import Exchange, exchange
 from goldgate.report.wording import count, fails
 from goldgate.suite.outcomes import GoldenEdit, Spend
 from goldgate.suite.secrets import Redactor
+from goldgate.suite.settings import SETTINGS_FILE
 
 _TO_REPRODUCE = 5  # cases in the command; more would not be read before it is pasted
 
@@ -58,7 +59,7 @@ class Outline:
         report = self.report
         in_the_way = report.edits_in_the_way
         yield self._edits(
-            "Hidden by an edit: fails as the base wrote it",
+            "Golden edits that hide a failure: without the edit, the case fails",
             (edit for edit in in_the_way if edit.masks_failure),
         )
         yield self._cases("Newly failing", report.having("regressed"), reproduce=True)
@@ -67,7 +68,7 @@ class Outline:
             yield self._cases("Failing", failing, reproduce=True)
         yield _sentences("Failed checks on the suite", report.blockers)
         yield self._edits(
-            "Edits to what counts as correct",
+            "Golden edits: changes to what counts as correct",
             (edit for edit in report.golden_edits if _weakens(edit)),
         )
         yield _sentences("Not evaluated", report.problems)
@@ -86,15 +87,7 @@ class Outline:
     def _details(self) -> Iterator[Section]:
         report = self.report
         yield self._answers()
-        flaky = report.having("flaky")
-        if report.kind == "run":
-            yield self._counted("flaky case", [case for case in flaky if not fails(case)])
-        else:
-            yield self._counted("flaky case", flaky)
-            yield self._counted("fixed case", report.having("fixed"))
-            new = [case for case in report.having("new") if not fails(case)]
-            yield self._counted("new passing case", new)
-            yield self._counted("already failing case", report.having("failing"))
+        yield self._other_outcomes()
         grown = [(self._name(case), case.growth) for case in report.cases if case.growth]
         yield Section(f"{count(len(grown), 'case')} took more work", ("Case", "Growth"), grown)
         stricter = [edit for edit in report.golden_edits if not edit.needs_acceptance]
@@ -107,12 +100,31 @@ class Outline:
     def _name(self, of: CaseReport | GoldenEdit) -> str:
         return f"{of.suite}/{of.id}" if self._several_suites and of.suite else of.id
 
-    def _counted(self, noun: str, cases: list[CaseReport]) -> Section:
-        return self._cases(count(len(cases), noun), cases)
+    def _other_outcomes(self) -> Section:
+        report = self.report
+        groups = {
+            "flaky": report.having("flaky"),
+            "fixed": report.having("fixed"),
+            "new and passing": [case for case in report.having("new") if not fails(case)],
+            "already failing": report.having("failing"),
+        }
+        if report.kind == "run":  # its failures are findings, and it has no "before"
+            groups = {"flaky": [case for case in groups["flaky"] if not fails(case)]}
+        title = ", ".join(f"{len(cases):,} {word}" for word, cases in groups.items() if cases)
+        words = [word for word, cases in groups.items() for _ in cases]
+        return self._cases(title, [case for cases in groups.values() for case in cases], words)
 
-    def _cases(self, title: str, cases: list[CaseReport], *, reproduce: bool = False) -> Section:
-        before, after = _SIDES[self.report.kind]
+    def _cases(
+        self,
+        title: str,
+        cases: list[CaseReport],
+        outcomes: Sequence[str] = (),
+        *,
+        reproduce: bool = False,
+    ) -> Section:
+        before, after = _SIDES.get(self.report.kind, ("Base", "This change"))
         columns = {
+            "Outcome": outcomes,
             before: [str(case.base or "") for case in cases],
             after: [str(case.head or "") for case in cases],
             "Why": [case.reason or "" for case in cases],
@@ -138,7 +150,8 @@ class Outline:
         ids = dict.fromkeys(case.id for case in cases[:_TO_REPRODUCE])
         # An id that has to be altered or cut for display would not be found.
         words = [word for id_ in ids if _typable(id_) for word in ("--case", id_)]
-        return shlex.join(["goldgate", "run", *words]) if words else None
+        config = ["--config", self.report.config] if self.report.config != SETTINGS_FILE else []
+        return shlex.join(["goldgate", "run", *config, *words]) if words else None
 
     def _edits(self, title: str, edits: Iterable[GoldenEdit]) -> Section:
         rows = []
@@ -152,8 +165,7 @@ class Outline:
     def _answers(self) -> Section:
         answered = [case for case in self.report.cases if case.head_answer]
         answered.sort(key=lambda case: (case.outcome != "regressed", case.outcome == "flaky"))
-        sides = ("Before", "Answer") if self.report.kind == "run" else _SIDES[self.report.kind]
-        exchanges = [exchange(self._name(case), case, sides) for case in answered]
+        exchanges = [exchange(self._name(case), case) for case in answered]
         compared = any(case.base_answer for case in answered)
         return Section("Answers before and after" if compared else "Answers", exchanges=exchanges)
 
@@ -179,8 +191,6 @@ class Outline:
 
 
 _SIDES = {
-    "plan": ("Base", "Head"),
-    "check": ("Base", "Head"),
     "run": ("Before", "Passed"),
     "drift": ("Baseline", "Now"),
 }
