@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from goldgate.git.repository import Repository
 from goldgate.github.workflow import workflow
+from goldgate.onboarding.discovery import uses_node
 from goldgate.onboarding.files import Files
 from goldgate.suite.errors import UsageError
 from goldgate.suite.settings import Agent
@@ -15,6 +16,7 @@ from goldgate.suite.settings import Agent
 WORKFLOW = ".github/workflows/goldgate.yml"
 PLACEHOLDER = "OWNER/goldgate@REF"
 
+_SETUP_NODE = "actions/setup-node@820762786026740c76f36085b0efc47a31fe5020  # v7.0.0"
 _NAME = r"[\w.-]+/[\w.-]+"
 
 
@@ -24,17 +26,13 @@ def workflow_text(files: Files, agents: list[Agent], uses: str, branch: str) -> 
     pinned = next((name for name in (".nvmrc", ".node-version") if files.has(name)), None)
     steps = ""
     if pinned and any(map(uses_node, agents)):
-        steps = f"- uses: actions/setup-node@v6\n  with:\n    node-version-file: {pinned}"
+        steps = f"- uses: {_SETUP_NODE}\n  with:\n    node-version-file: {pinned}"
     text = workflow(host=host, branch=branch, uses=uses, steps=steps)
     if any(agent.url == "${AGENT_URL}" for agent in agents):
         text += "          agent-url: ${{ vars.AGENT_URL }}\n"
     if uses == PLACEHOLDER:
         text = text.replace("@REF\n", "@REF  # PLACEHOLDER: fill in OWNER and REF\n")
     return text
-
-
-def uses_node(agent: Agent) -> bool:
-    return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.start or agent.command)))
 
 
 def choose_action(given: str | None) -> str:

@@ -21,6 +21,7 @@ _MODEL_LIBRARY = re.compile(
     r"|claude_agent_sdk|llama_index|google\.genai|crewai|dspy|ollama|mistralai)",
     re.MULTILINE,
 )
+_SCRIPT = r"\.[cm]?[jt]s$"
 _SERVER = re.compile(r"createServer\b|\.listen\(|\bserve\(")
 _ROUTE = re.compile(r"""(?:\.post\(|(?:url|pathname)\s*[=!]==?)\s*["'`](/[\w/.-]*)["'`]""")
 
@@ -67,6 +68,16 @@ def node_setup(files: Files) -> str | None:
     if "build" in _node_scripts(files):
         steps.append(f"{manager} run build")
     return " && ".join(steps) or None
+
+
+def uses_node(agent: Agent) -> bool:
+    return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.start or agent.command)))
+
+
+def node_sources(files: Files) -> tuple[str, ...]:
+    """Patterns for `watch`, since a package script or a build hides which files are served."""
+    suffixes = {path.rpartition(".")[2] for path in _sources(files, _SCRIPT)}
+    return (*(f"*.{suffix}" for suffix in sorted(suffixes)), "!*.test.*", "!*.spec.*")
 
 
 def tool_names(files: Files, path: str) -> list[str]:
@@ -123,7 +134,7 @@ def _is_route_or_tool(decorator: ast.expr) -> bool:
 def _node_server(files: Files) -> Found | None:
     if not files.has("package.json"):
         return None
-    sources = {path: files.text(path) for path in _sources(files, r"\.[cm]?[jt]s$")}
+    sources = {path: files.text(path) for path in _sources(files, _SCRIPT)}
     server = next((path for path, text in sources.items() if _SERVER.search(text)), None)
     if server is None:
         return None

@@ -42,7 +42,8 @@ def initialise(
     else:
         found = _agent(files, stated)
         golden = cases or discovery.find_cases(files)
-        suite = Suite(golden or Suite().cases, found.agent)
+        watch = discovery.node_sources(files) if discovery.uses_node(found.agent) else ()
+        suite = Suite(golden or Suite().cases, found.agent, watch)
         settings, to_check = settings_text("default", suite).encode(), list(found.to_check)
         yield f"{'Using' if found.stated else 'Found'} {found.what}"
         if golden and files.has(golden):
@@ -88,7 +89,9 @@ def _completed(files: Files, agent: Agent) -> Agent:
         return replace(agent, model=discovery.DEFAULT_MODEL)
     if agent.python:
         return replace(agent, setup=discovery.python_setup(files))
-    return replace(agent, setup=discovery.node_setup(files)) if ci.uses_node(agent) else agent
+    return (
+        replace(agent, setup=discovery.node_setup(files)) if discovery.uses_node(agent) else agent
+    )
 
 
 def _write(root: Path, path: str, content: bytes) -> str:

@@ -38,7 +38,7 @@ def cases_text(tools: list[str]) -> str:
         if tools:
             drafts[f"calls-{tool}"]["tool_results"] = {tool: "TODO: what the tool returns"}
     greeting = {"id": "answers-a-greeting", "tags": ["smoke"], "input": "Hello! What can you do?"}
-    cases = [greeting | {"must_match": [r"\w"]}]
+    cases: list[dict[str, Any]] = [greeting | {"must_match": [r"\w"]}]
     cases += [{"id": name, "draft": True, **draft} for name, draft in drafts.items()]
     return "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases)
 

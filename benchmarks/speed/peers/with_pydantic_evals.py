@@ -1,0 +1,32 @@
+"""The job in pydantic-evals."""
+
+import asyncio
+
+import aiohttp
+from common import JOB, ask
+from pydantic_evals import Case, Dataset
+from pydantic_evals.evaluators import Contains, LLMJudge
+
+
+async def main():
+    check = Contains(JOB["phrase"])
+    if JOB["rubric"]:
+        check = LLMJudge(JOB["rubric"], model=f"anthropic:{JOB['model']}", include_input=True)
+    retries = None
+    if JOB["retries"]:
+        from tenacity import stop_after_attempt, wait_random
+
+        retries = {"stop": stop_after_attempt(50), "wait": wait_random(0, 0.5)}
+    cases = [Case(name=question, inputs=question) for question in JOB["questions"]]
+
+    async def agent(question):
+        return await ask(session, question)
+
+    async with aiohttp.ClientSession() as session:
+        report = await Dataset(name="speed", cases=cases, evaluators=[check]).evaluate(
+            agent, max_concurrency=JOB["concurrency"], progress=False, retry_evaluators=retries
+        )
+    print(sum(each.value for case in report.cases for each in case.assertions.values()), "passed")
+
+
+asyncio.run(main())

@@ -1,0 +1,178 @@
+import json
+import tomllib
+
+import pytest
+import yaml
+
+from goldgate.onboarding.ci import WORKFLOW, installed_from
+from goldgate.suite.cases_file import parse_cases
+from tests.project import Project
+
+ANSWER = "def answer(question):\n    return question\n"
+CASE = {"id": "due", "input": "When?", "checks": {"must_contain": ["March"]}}
+SERVER = "app.post('/health', ok); app.post('/api/chat', chat); app.listen(process.env.PORT)"
+TOOLS = json.dumps([{"name": "look_up", "input_schema": {"type": "object"}}])
+
+
+def init(project, *options):
+    result = project.goldgate("init", *options)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def suite(project):
+    return tomllib.loads((project.root / "goldgate.toml").read_text())["suites"]["default"]
+
+
+def steps(project):
+    return yaml.safe_load((project.root / WORKFLOW).read_text())["jobs"]["goldgate"]["steps"]
+
+
+@pytest.mark.parametrize(
+    ("files", "function"),
+    [
+        ({"app.py": ANSWER}, "app:answer"),
+        ({"src/bot/agent.py": "async def run(text, history=()): ..."}, "bot.agent:run"),
+        ({"bot/__init__.py": "import openai\n@traced\ndef chat_once(q): ..."}, "bot:chat_once"),
+        (
+            {"quiz.py": ANSWER, "bot/core.py": "import anthropic\ndef reply(q): ..."},
+            "bot.core:reply",
+        ),
+        ({"broken.py": "def (", "tests/test_a.py": ANSWER, "z/z/z.py": ANSWER}, "z.z.z:answer"),
+        ({"build.py": "def run(target): ..."}, None),
+        ({"app.py": "def answer(client, question): ..."}, None),
+        ({"agent.py": "@app.post('/')\ndef chat(body): ...\n@tool\ndef ask(q): ..."}, None),
+        ({".venv/lib/x.py": ANSWER, "venv/x.py": ANSWER}, None),
+    ],
+)
+def test_finds_the_function_that_looks_like_the_agent(project, files, function):
+    project.write(files)
+    init(project)
+    assert suite(project)["agent"].get("python") == function
+
+
+@pytest.mark.parametrize(
+    ("files", "ending"),
+    [
+        ({"uv.lock": "", "pyproject.toml": "[project]"}, "uv sync --quiet --frozen --inexact"),
+        ({"requirements.txt": "", "pyproject.toml": "[tool.ruff]"}, "-r requirements.txt"),
+        ({"pyproject.toml": "[project]"}, "-r pyproject.toml"),
+        ({"pyproject.toml": "[tool.ruff]"}, "no setup"),
+    ],
+)
+def test_a_python_agent_gets_its_dependencies(project, files, ending):
+    project.write({"app.py": ANSWER, **files})
+    init(project, "--action", "o/r@v1")
+    assert suite(project)["agent"].get("setup", "no setup").endswith(ending)
+    assert steps(project)[-1]["uses"] == "o/r@v1"
+
+
+def test_a_node_server_is_built_and_started_on_the_runner(project):
+    package = {"scripts": {"start": "node dist/a.js", "build": "tsc"}, "dependencies": {"a": "1"}}
+    project.write({"package.json": json.dumps(package), "src/a.ts": SERVER, ".nvmrc": "22"})
+    init(project, "--action", "o/r@v1")
+    agent = suite(project)["agent"]
+    assert (agent["url"], agent["start"]) == ("http://127.0.0.1:${PORT}/api/chat", "npm start")
+    assert agent["setup"].startswith("npm install") and agent["setup"].endswith("npm run build")
+    assert "*.ts" in suite(project)["watch"]
+    assert steps(project)[1]["with"] == {"node-version-file": ".nvmrc"}
+    assert steps(project)[2]["uses"] == "o/r/host@v1"
+
+
+def test_says_when_a_server_ignores_the_port(project):
+    project.write({"package.json": "{}", "server.js": "createServer(f).listen(3000)"})
+    assert "Make server.js listen on process.env.PORT" in init(project)
+
+
+def test_a_prompt_gets_a_draft_for_each_tool(project):
+    project.write({"prompts/a.md": "", "prompts/system.md": "", "a.json": "[1]", "t.json": TOOLS})
+    init(project)
+    assert suite(project)["agent"].items() >= {("prompt", "prompts/system.md"), ("tools", "t.json")}
+    cases = parse_cases((project.root / "evals/cases.jsonl").read_bytes(), "cases")
+    assert [case.tags for case in cases if not case.draft] == [("smoke",)]
+    assert "look_up" in cases[-1].expectation.tools & cases[-1].stimulus.tool_results.keys()
+
+
+def test_with_no_agent_the_workflow_passes_agent_url(project):
+    assert "Found no agent" in init(project)
+    assert suite(project)["agent"] == {"url": "${AGENT_URL}"}
+    assert steps(project)[-1]["with"]["agent-url"] == "${{ vars.AGENT_URL }}"
+
+
+def test_uses_the_cases_that_exist_and_not_other_json_lines(project):
+    project.write({"log.jsonl": [{"id": 1, "input": "hi"}], "qa/checks.jsonl": [CASE]})
+    assert "Found cases in qa/checks.jsonl" in init(project)
+    assert suite(project)["cases"] == "qa/checks.jsonl"
+    assert not (project.root / "evals").exists()
+
+
+def test_options_overrule_the_search_and_keep_their_text(project):
+    project.write({"app.py": ANSWER})
+    line = 'sh -c "echo \\"é 🙂\\""'
+    init(project, "--command", line, "--setup", "make", "--cases", "qa/golden.jsonl")
+    assert suite(project)["agent"] == {"command": line, "setup": "make"}
+    assert (project.root / "qa/golden.jsonl").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--python", "app"),
+        ("--python", "a:b", "--command", "c"),
+        ("--prompt", "missing.md"),
+        ("--model", "m"),
+        ("--action", "no-ref/here"),
+        ("--cases", "../outside.jsonl"),
+    ],
+)
+def test_bad_options_write_nothing(project, options):
+    assert project.goldgate("init", *options).exit_code == 2
+    assert project.git("status", "--porcelain") == ""
+
+
+def test_overwrites_nothing_and_fills_in_what_the_settings_lack(project):
+    settings = '[suites.a]\ncases = "a.jsonl"\nagent = { command = "a" }\n'
+    project.commit({"goldgate.toml": settings, WORKFLOW: "mine"})
+    said = init(project)
+    assert f"Left {WORKFLOW}" in said and "Left goldgate.toml" in said and "Wrote a.jsonl" in said
+    assert project.git("status", "--porcelain") == "?? a.jsonl"
+    assert "Wrote" not in init(project)
+    assert project.goldgate("init", "--python", "a:b").exit_code == 2
+
+
+def test_the_workflow_records_the_default_branch_not_the_current_one(project, tmp_path):
+    project.git("switch", "-c", "release/trunk")
+    project.commit()
+    project.git("clone", "-q", ".", str(tmp_path / "clone"))
+    clone = Project(tmp_path / "clone")
+    clone.git("switch", "-c", "main")
+    init(clone)
+    assert 'branches: ["release/trunk"]' in (clone.root / WORKFLOW).read_text()
+
+
+def test_an_unknown_origin_leaves_a_marked_placeholder(project, monkeypatch):
+    monkeypatch.setattr("goldgate.onboarding.ci.installed_from", lambda _: None)
+    assert "replace the placeholder OWNER/goldgate@REF" in init(project)
+    assert "uses: OWNER/goldgate@REF  # PLACEHOLDER" in (project.root / WORKFLOW).read_text()
+
+
+@pytest.mark.parametrize(
+    ("url", "uses"),
+    [
+        ("https://github.com/o/gold.gate.git", "o/gold.gate@abc"),
+        ("https://user:secret@github.com/o/r", "o/r@abc"),
+        ("ssh://git@github.com/o/r.git", "o/r@abc"),
+        ("https://git.example.com/o/r", None),
+        ("https://git.example.com/github.com/o/r", None),
+    ],
+)
+def test_the_action_is_pinned_to_the_commit_that_was_installed(url, uses):
+    assert installed_from(json.dumps({"url": url, "vcs_info": {"commit_id": "abc"}})) == uses
+
+
+def test_an_install_from_a_clone_names_that_clones_origin(project):
+    record = json.dumps({"url": project.root.as_uri(), "dir_info": {}})
+    sha = project.commit()
+    assert installed_from(record) is None
+    project.git("remote", "add", "origin", "git@github.com:o/r.git")
+    assert installed_from(record) == f"o/r@{sha}"
