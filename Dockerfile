@@ -8,7 +8,8 @@ WORKDIR /source
 COPY pyproject.toml uv.lock README.md ./
 COPY evals evals
 COPY src src
-RUN /opt/uv/bin/uv sync --quiet --system-certs --frozen --no-dev --all-extras --no-editable
+RUN /opt/uv/bin/uv sync --quiet --system-certs --frozen --no-dev --no-editable \
+    --extra mcp --extra openai
 
 FROM ${BASE}
 RUN command -v git || (apt-get update -qq \

@@ -41,7 +41,7 @@ def test_a_checkout_of_the_head_is_compared_with_the_merge_base(hosted):
 
 def test_any_other_checkout_is_refused(hosted):
     first = hosted.pull(UNRELATED)["pull_request"]["merge_commit_sha"]
-    hosted.author.git("push", "-q", "origin", f"{first}:refs/kept")
+    hosted.author.git("push", "-q", "origin", f"{first}:refs/kept/merge")
     event = hosted.pull(BREAK)
     for sha in (hosted.tip(), first):
         done = hosted.job("pull_request", event, sha)

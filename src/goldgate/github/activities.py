@@ -73,7 +73,7 @@ class Activities:
         return self._check(base, head, target, pull.number if pull else None)
 
     def _record(self, before: str | None) -> Report:
-        from goldgate.gate.run import record_push
+        from goldgate.gate.push import record_push
 
         try:
             previous = revisions.fetch_tree(self.job.repo, before) if before else None
