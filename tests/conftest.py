@@ -1,10 +1,12 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.project import Project
 from tests.standins.anthropic import Anthropic
+from tests.toy import Toy
 
 NOWHERE = "http://127.0.0.1:9"
 FOREIGN = ("GITHUB_", "GH_", "INPUT_", "ANTHROPIC_", "OPENAI_", "LANGFUSE_", "AGENT_", "GIT_CONFIG")
@@ -18,6 +20,7 @@ def isolated(monkeypatch):
             monkeypatch.delenv(name)
     for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "LANGFUSE_BASE_URL", "GITHUB_API_URL"):
         monkeypatch.setenv(name, NOWHERE)
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)  # agents run on this Python
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 
@@ -53,3 +56,9 @@ def anthropic(isolated, monkeypatch):
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture
+def toy(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD", str(tmp_path / "world"))
+    return Toy(project, tmp_path / "world")

@@ -1,0 +1,284 @@
+"""The gate through its command line, on real repositories and a real agent process."""
+
+import json
+import random
+import sqlite3
+
+import pytest
+
+from tests.toy import APP, SETTINGS, TOPICS, cases, having, prompt, row
+
+BREAK = {"prompt.md": prompt(topic3="wrong")}
+
+
+@pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])
+def test_a_break_is_blocked_and_its_line_named(toy, record):
+    toy.start(record=record)
+    report = toy.check(BREAK)
+    assert (report["verdict"], having(report, "regressed")) == ("blocked", ["topic3"])
+    assert report["pass_rate"] == {"base": 1.0, "head": 0.875}
+    assert row(report, "topic3")["cause"] == [{"path": "prompt.md", "line": 9}]
+    assert toy.project.goldgate("check", "--base", "main").exit_code == 1
+
+
+def test_a_harmless_edit_costs_one_pass_and_leaves_the_repository_alone(toy):
+    toy.start()
+    git_files = sorted((toy.project.root / ".git").rglob("*"))
+    report = toy.check({"prompt.md": prompt() + "Be brief.\n"})
+    assert (report["verdict"], sorted(toy.calls())) == ("pass", TOPICS)
+    assert toy.project.git("status", "--porcelain") == "M prompt.md"
+    assert sorted((toy.project.root / ".git").rglob("*")) == git_files
+
+
+def test_docs_and_comments_call_no_agent(toy):
+    toy.start()
+    report = toy.check({"README.md": "Hello", "app.py": APP + "# a remark\n"})
+    assert (report["verdict"], having(report, "skipped"), toy.calls()) == ("pass", TOPICS, [])
+
+
+def test_running_again_cannot_roll_the_dice(toy):
+    toy.start()
+    first = toy.check({"prompt.md": prompt(topic1="right|wrong", topic2="right|wrong|no")})
+    toy.calls()
+    toy.project.commit({"README.md": "a push that leaves the agent alone"})
+    again = toy.check()
+    assert toy.calls() == []
+    for key in ("outcome", "base", "head"):
+        assert [case[key] for case in again["cases"]] == [case[key] for case in first["cases"]]
+    toy.check({}, "--fresh")
+    assert set(toy.calls()) == set(TOPICS)
+
+
+def test_blame_finds_the_hunk_among_several(toy):
+    toy.start()
+    harmless = {topic: f"right you are, {topic}" for topic in TOPICS}
+    report = toy.check({"prompt.md": prompt(**harmless | {"topic5": "wrong"})})
+    assert row(report, "topic5")["cause"] == [{"path": "prompt.md", "line": 13}]
+    toy.calls()
+    assert row(toy.check(), "topic5")["cause"] == [{"path": "prompt.md", "line": 13}]
+    assert toy.calls() == []
+
+
+def test_a_case_that_now_crashes_has_regressed(toy):
+    toy.start()
+    report = toy.check({"prompt.md": prompt(topic0="CRASH")})
+    assert having(report, "regressed") == ["topic0"]
+    assert "RuntimeError: boom (app.py:" in row(report, "topic0")["reason"]
+
+
+def test_an_agent_that_no_longer_imports_is_blocked(toy):
+    toy.start()
+    report = toy.check({"app.py": "import missing_package\n" + APP})
+    assert (report["verdict"], having(report, "regressed")) == ("blocked", TOPICS)
+
+
+def test_fixed_failing_and_new_cases_do_not_block(toy):
+    toy.start({"prompt.md": prompt(topic0="wrong", topic1="wrong")})
+    new = {"id": "new", "input": "other", "must_include": "right"}
+    report = toy.check({"prompt.md": prompt(topic1="wrong"), "evals/cases.jsonl": [*cases(), new]})
+    outcomes = [row(report, name)["outcome"] for name in ("topic0", "topic1", "new")]
+    assert (report["verdict"], outcomes) == ("pass", ["fixed", "failing", "new"])
+    assert report["pass_rate"] == {"base": 0.75, "head": 0.875}
+
+
+def test_an_edited_expectation_is_graded_on_stored_answers(toy):
+    toy.start()
+    report = toy.check({"evals/cases.jsonl": cases(topic2={"must_include": ["right", "more"]})})
+    assert (report["verdict"], having(report, "failing"), toy.calls()) == ("pass", ["topic2"], [])
+
+
+@pytest.mark.parametrize(
+    ("edit", "kind"),
+    [
+        ({"must_include": [], "must_not_include": "zebra"}, "loosened"),
+        ({"input": "topic4"}, "rewritten"),
+        ({"id": "other", "must_include": "wrong"}, "renamed"),
+        ({"draft": True}, "removed"),
+        ({"must_include": ["right", "never said"]}, "tightened"),
+        (None, "removed"),
+    ],
+)
+def test_an_edit_that_hides_a_break_blocks_even_when_edits_only_warn(toy, edit, kind):
+    toy.start({"goldgate.toml": SETTINGS + '[gate]\ngolden_edits = "warn"\n'})
+    report = toy.check(BREAK | {"evals/cases.jsonl": cases(topic3=edit)})
+    edits = [(e["id"], e["kind"], e["masks_failure"]) for e in report["golden_edits"]]
+    assert (report["verdict"], edits) == ("blocked", [("topic3", kind, True)])
+
+
+def test_a_wider_ignore_does_not_hide_a_break(toy):
+    toy.start()
+    report = toy.check(BREAK | {"goldgate.toml": SETTINGS + 'ignore = ["prompt.md"]\n'})
+    assert having(report, "regressed") == ["topic3"]
+
+
+def test_head_is_held_to_the_bases_custom_check(toy):
+    check = "def good(answer):\n    return 'right' in answer['output'] or 'not right'\n"
+    custom = {"must_include": None, "custom": "evals.checks:good"}
+    toy.start({"evals/checks.py": check, "evals/cases.jsonl": cases(topic3=custom)})
+    assert row(toy.check(BREAK), "topic3")["reason"] == "evals.checks:good: not right"
+    report = toy.check({"evals/checks.py": "def good(answer):\n    return True\n"})
+    assert [(e["id"], e["masks_failure"]) for e in report["golden_edits"]] == [
+        ("custom.evals.checks", True)
+    ]
+
+
+def test_acceptance_lapses_with_a_further_break_and_ends_with_the_merge(toy):
+    toy.start()
+    digest = toy.check(BREAK)["accept_digest"]
+    toy.project.commit({"README.md": "another commit"})
+    assert toy.check({}, "--accept", digest)["verdict"] == "pass"
+    worse = {"prompt.md": prompt(topic3="wrong", topic4="wrong")}
+    assert toy.check(worse, "--accept", digest)["verdict"] == "blocked"
+
+    toy.project.git("checkout", "-q", "-f", "-B", "main")
+    report = toy.check({"prompt.md": prompt(topic3="wrong") + "Be brief.\n"})
+    assert (report["verdict"], having(report, "failing")) == ("pass", ["topic3"])
+
+
+def test_both_sides_are_measured_by_the_same_new_judge(toy, anthropic):
+    judged = cases(topic0={"rubric": 'Says "topic0".'})
+    toy.start({"evals/cases.jsonl": judged})
+    toy.project.git("checkout", "-q", "main")
+    toy.project.commit({"goldgate.toml": SETTINGS + '[judge]\ncheap = "claude-sonnet-5"\n'})
+    anthropic.requests.clear()
+    report = toy.check({"prompt.md": prompt(topic0="right, topic0")})
+    assert (report["verdict"], sorted(toy.calls())) == ("pass", TOPICS)
+    asked = [request.json for request in anthropic.requests]
+    assert [request["model"] for request in asked] == ["claude-sonnet-5"] * 2
+    assert any("right topic0" in json.dumps(request) for request in asked)
+
+
+@pytest.mark.parametrize(("label", "verdict"), [(True, "pass"), (False, "blocked")])
+def test_a_new_judge_is_calibrated(toy, anthropic, label, verdict):
+    warn = SETTINGS + '[gate]\ngolden_edits = "warn"\n'
+    labels = [
+        {"id": "a", "output": "yes", "expectation": 'Says "yes".', "label": label},
+        {"id": "b", "output": "no", "expectation": 'Says "yes".', "label": False},
+    ]
+    toy.start({"goldgate.toml": warn, "evals/labels.jsonl": labels}, record=False)
+    report = toy.check({"goldgate.toml": warn + '[judge]\ncheap = "claude-sonnet-5"\n'})
+    assert (report["verdict"], toy.calls()) == (verdict, [])
+    assert anthropic.requests[0].json["model"] == "claude-sonnet-5"
+
+
+def test_a_case_that_fails_its_checks_costs_no_judge_call(toy, anthropic):
+    toy.start({"evals/cases.jsonl": cases(topic3={"rubric": "Is kind."})} | BREAK, record=False)
+    result = toy.project.goldgate("run")
+    assert (result.exit_code, anthropic.requests) == (1, [])
+    assert "7/8 pass (87.5%)" in result.stdout
+
+
+def test_the_pull_request_that_adds_goldgate_has_only_new_cases(toy):
+    toy.project.commit({"app.py": APP, "prompt.md": prompt(topic0="wrong")})
+    report = toy.check({"goldgate.toml": SETTINGS, "evals/cases.jsonl": cases()})
+    assert (report["verdict"], having(report, "new")) == ("pass", TOPICS)
+
+
+def test_a_broken_cases_file_can_be_repaired_and_still_binds_head(toy):
+    broken = "".join(json.dumps(case) + "\n" for case in cases()) + "{oops\n"
+    toy.start({"evals/cases.jsonl": broken}, record=False)
+    assert toy.check({"evals/cases.jsonl": cases()})["verdict"] == "pass"
+    assert having(toy.check(BREAK), "regressed") == ["topic3"]
+
+
+def test_a_suite_with_no_case_is_never_green(toy):
+    toy.start({"evals/cases.jsonl": ""}, record=False)
+    assert toy.check(BREAK)["verdict"] == "inconclusive"
+    assert toy.project.goldgate("run").exit_code == 3
+
+
+def test_a_spent_budget_is_inconclusive_and_keeps_its_answers(toy):
+    toy.start({"goldgate.toml": SETTINGS + "[gate]\nmax_agent_calls = 10\n"}, record=False)
+    report = toy.check({"prompt.md": prompt() + "Be brief.\n"})
+    assert (report["verdict"], len(toy.calls())) == ("inconclusive", 10)
+    assert (toy.check()["verdict"], len(toy.calls())) == ("pass", 6)
+
+
+def test_a_scoped_prompt_runs_its_tags_and_carries_the_rest(toy):
+    settings = SETTINGS + 'scopes = { "prompt.md" = "one" }\n'
+    tagged = cases(topic1={"tags": "one"}, topic2={"tags": "smoke"})
+    toy.start({"goldgate.toml": settings, "evals/cases.jsonl": tagged})
+    report = toy.check({"prompt.md": prompt(topic1="right on")})
+    assert sorted(toy.calls()) == ["topic1", "topic2"]
+    assert (len(having(report, "skipped")), report["pass_rate"]["head"]) == (6, 1.0)
+
+    report = toy.check({"prompt.md": prompt(topic2="wrong", topic6="wrong")})
+    assert having(report, "regressed") == ["topic2", "topic6"]
+    assert row(report, "topic6")["why"].startswith("widened")
+
+
+def test_a_case_whose_tool_calls_grow_is_listed(toy):
+    app = "def answer(q):\n    return {'output': 'right', 'tool_calls': ['look'] * %d}\n"
+    toy.start({"app.py": app % 3})
+    report = toy.check({"app.py": app % 11})
+    assert report["verdict"] == "pass"
+    assert row(report, "topic0")["growth"] == "tool calls grew from 3 to 11"
+
+
+def test_only_a_run_of_the_committed_agent_is_a_baseline(toy):
+    toy.start(record=False)
+    toy.project.write({"notes.tmp": "a stray file"})
+    toy.project.goldgate("run")
+    toy.project.write(BREAK)
+    toy.project.goldgate("run")
+    assert toy.project.goldgate("run", "--baseline").exit_code == 2
+    database = sqlite3.connect(toy.project.root / ".goldgate/results.db")
+    roles = database.execute("SELECT role FROM runs ORDER BY ran_at").fetchall()
+    database.close()
+    assert roles == [("baseline",), ("local",)]
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [
+        ((), 1),
+        (("--threshold", "0.875"), 0),
+        (("--threshold", "0.9"), 1),
+        (("--case", "topic0"), 0),
+        (("--limit", "3"), 0),
+        (("--case", "topik0"), 2),
+    ],
+)
+def test_the_exit_status_of_run(toy, options, status):
+    toy.start(BREAK, record=False)
+    assert toy.project.goldgate("run", *options).exit_code == status
+
+
+REPLAY = """\
+import json, os, random
+from pathlib import Path
+ANSWERS = json.loads(Path("answers.json").read_text())
+PROMPT = Path("prompt.md").read_text()
+DICE = {}
+
+def answer(question):
+    case, recorded = ANSWERS[question]
+    dice = DICE.setdefault(case, random.Random(PROMPT + case + os.environ["SEED"]))
+    return "" if f"Ignore {case}." in PROMPT else dice.choice(recorded)
+"""
+
+
+def test_a_real_flaky_agent_is_blocked_only_for_a_real_break(toy, shared_data):
+    def read(name):
+        return list(map(json.loads, (shared_data / "tau-airline" / name).read_text().splitlines()))
+
+    golden, recorded = read("cases.jsonl"), read("answers.jsonl")
+    by_id = {case["id"]: [a for a in recorded if a["id"] == case["id"]] for case in golden}
+    answers = {case["input"]: [case["id"], by_id[case["id"]]] for case in golden}
+    files = {"app.py": REPLAY, "answers.json": json.dumps(answers), "evals/cases.jsonl": golden}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEED", "base")
+        toy.start(files)
+        verdicts = []
+        for number in range(20):
+            patch.setenv("SEED", str(number))
+            verdicts.append(toy.check({"prompt.md": f"{prompt()}Edit {number}.\n"})["verdict"])
+        steady = [
+            case["id"]
+            for case in golden
+            if case.get("must_call") and all(a["passes_checks"] for a in by_id[case["id"]])
+        ]
+        victim = random.Random(0).choice(steady)
+        report = toy.check({"prompt.md": f"{prompt()}Ignore {victim}.\n"})
+    assert verdicts.count("pass") >= 19
+    assert (report["verdict"], having(report, "regressed")) == ("blocked", [victim])

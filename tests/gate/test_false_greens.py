@@ -1,0 +1,150 @@
+"""The ways in which a broken change could pass for harmless, and real drift beside them."""
+
+import venv
+
+import pytest
+
+from tests.standins.server import Reply, Server
+from tests.toy import APP, SETTINGS, cases, having, prompt
+
+BREAK = {"prompt.md": prompt(topic3="wrong")}
+HARMLESS = {"prompt.md": prompt() + "Be brief.\n"}
+MAIN = "import json, sys\nfrom bot.app import answer\nprint(json.dumps(answer(json.load(sys.stdin)['input'])))"
+
+
+def problems(report):
+    return " ".join(report["problems"])
+
+
+def test_real_drift_is_named_and_does_not_block(toy):
+    toy.start()
+    (toy.world / "broken-topic3").touch()
+    report = toy.check(HARMLESS)
+    assert (report["verdict"], having(report, "drifted")) == ("pass", ["topic3"])
+
+
+def test_drift_does_not_clear_a_change_of_dependencies(toy):
+    toy.start({"requirements.txt": "model-sdk==1\n"})
+    (toy.world / "broken-topic3").touch()
+    report = toy.check(HARMLESS | {"requirements.txt": "model-sdk==2\n"})
+    assert (report["verdict"], having(report, "drifted")) == ("inconclusive", [])
+    assert "requirements.txt" in problems(report)
+
+
+@pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])
+@pytest.mark.parametrize("agent", ['python = "bot.app:answer"', 'command = "python main.py"'])
+def test_an_editable_install_cannot_make_the_base_fail_for_head(
+    toy, tmp_path, monkeypatch, agent, record
+):
+    environment = tmp_path / "environment"
+    venv.create(environment, symlinks=True)
+    packages = next(environment.glob("lib/*/site-packages"))
+    (packages / "bot.pth").write_text(f"{toy.project.root}/lib\n")
+    monkeypatch.setenv("VIRTUAL_ENV", str(environment))
+    files = {"lib/bot/__init__.py": "", "lib/bot/app.py": APP, "lib/bot/prompt.md": prompt()}
+    settings = f"[suites.toy]\nagent = {{ {agent} }}\n"
+    toy.start(files | {"main.py": MAIN, "goldgate.toml": settings}, record=record)
+    report = toy.check({"lib/bot/prompt.md": prompt(topic3="wrong")})
+    assert report["verdict"] == "inconclusive"
+    assert "head's" in problems(report)
+
+
+def test_a_path_into_the_work_tree_is_moved_to_the_bases_checkout(toy, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(toy.project.root / "lib"))
+    files = {"lib/bot/__init__.py": "", "lib/bot/app.py": APP, "lib/bot/prompt.md": prompt()}
+    toy.start(files | {"goldgate.toml": SETTINGS.replace("app:", "bot.app:")}, record=False)
+    report = toy.check({"lib/bot/prompt.md": prompt(topic3="wrong")})
+    assert having(report, "regressed") == ["topic3"]
+
+
+@pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])
+@pytest.mark.parametrize("needs", ["True", "question == 'topic3'"], ids=["all", "one"])
+def test_a_base_that_lacks_an_untracked_file_clears_nothing(toy, needs, record):
+    guard = f"    if {needs} and not Path('index.db').exists():\n        return 'No data.'\n"
+    app = APP.replace("    for line", guard + "    for line")
+    toy.start({"app.py": app, ".gitignore": "*.db\n", "index.db": "data"}, record=record)
+    assert toy.check(BREAK)["verdict"] == "inconclusive"
+
+
+def test_a_shared_file_lets_the_base_run(toy):
+    app = APP.replace("    for line", "    Path('index.db').read_text()\n    for line")
+    settings = SETTINGS.replace(" }", ', share = "index.db" }')
+    toy.start({"app.py": app, ".gitignore": "*.db\n", "index.db": "", "goldgate.toml": settings})
+    assert having(toy.check(BREAK), "regressed") == ["topic3"]
+
+
+@pytest.mark.parametrize("spared", [{}, {"must_include": None, "must_not_include": "secret"}])
+def test_a_first_baseline_recorded_in_an_outage_excuses_nothing(toy, spared):
+    (toy.world / "outage").touch()
+    toy.start({"evals/cases.jsonl": cases(topic0=spared or {"tags": []})})
+    (toy.world / "outage").unlink()
+    assert having(toy.check(BREAK), "regressed") == ["topic3"]
+
+
+def test_an_outage_stays_out_of_the_baseline_until_a_second_run_agrees(toy):
+    toy.start()
+    (toy.world / "outage").touch()
+    assert "looks like an outage" in toy.project.goldgate("run", "--baseline").stdout
+    (toy.world / "outage").unlink()
+    report = toy.check(BREAK)
+    assert (having(report, "regressed"), report["pass_rate"]["base"]) == (["topic3"], 1.0)
+
+    toy.project.git("checkout", "prompt.md")
+    (toy.world / "outage").touch()
+    assert "starts a new baseline" in toy.project.goldgate("run", "--baseline").stdout
+
+
+def test_an_outage_during_the_gate_is_inconclusive(toy):
+    toy.start()
+    (toy.world / "outage").touch()
+    assert toy.check(BREAK)["verdict"] == "inconclusive"
+
+
+@pytest.fixture
+def deployed(toy, monkeypatch):
+    """A server that answers well, under a public name that a proxy on loopback resolves."""
+    with Server(lambda request: Reply({"output": "right", **server.says})) as server:
+        server.says = {}
+        monkeypatch.setenv("http_proxy", server.url)
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.setenv("AGENT_URL", "http://agent.example/chat")
+        toy.start({"goldgate.toml": "[suites.toy]\n"}, record=False)
+        yield server
+
+
+def test_a_url_outside_the_job_must_say_what_it_serves(toy, deployed):
+    report = toy.check(BREAK)
+    assert (report["verdict"], "revision" in problems(report)) == ("inconclusive", True)
+    deployed.says = {"revision": toy.project.git("rev-parse", "main")}
+    head = toy.project.commit()
+    assert "deploy it" in problems(toy.check())
+    deployed.says = {"revision": head[:12]}
+    assert toy.check()["verdict"] == "pass"
+
+
+def test_a_failure_with_no_baseline_and_no_way_to_run_the_base_is_inconclusive(toy, deployed):
+    deployed.says = {"output": "wrong", "revision": toy.project.commit(BREAK)}
+    report = toy.check()
+    assert report["verdict"] == "inconclusive"
+    assert "goldgate run --baseline" in problems(report)
+
+
+def test_a_base_url_that_is_heads_server_clears_nothing(toy, monkeypatch):
+    def handle(request):
+        broken = f"{request.json['input']}: wrong" in (toy.project.root / "prompt.md").read_text()
+        return Reply("wrong" if broken else "right")
+
+    with Server(handle) as server:
+        monkeypatch.setenv("AGENT_URL", server.url)
+        toy.start({"goldgate.toml": '[suites.toy]\nagent = { base_url = "${AGENT_URL}" }\n'})
+        assert "base_url" in problems(toy.check(BREAK))
+
+
+def test_a_judge_that_is_down_is_inconclusive_but_checks_still_block(toy, anthropic, monkeypatch):
+    toy.start({"evals/cases.jsonl": cases(topic0={"rubric": 'Says "right".'})})
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    report = toy.check({"prompt.md": prompt(topic0="right on")})
+    assert (report["verdict"], len(report["problems"])) == ("inconclusive", 1)
+    assert "ANTHROPIC_API_KEY" in problems(report)
+    report = toy.check({"prompt.md": prompt(topic0="right on", topic3="wrong")})
+    assert (report["verdict"], having(report, "regressed")) == ("blocked", ["topic3"])
