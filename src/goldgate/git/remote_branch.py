@@ -53,6 +53,7 @@ class RemoteBranch:
         # Told which commit we have, the server would take it that we have its blobs too.
         self._git.run("config", "fetch.negotiationAlgorithm", "noop")
         self._local = remote.url.startswith(("/", "file://"))
+        self._http = remote.url.startswith(("http://", "https://"))
         self._tip: str | None = None
         self._files: dict[str, str] | None = None
 
@@ -95,12 +96,24 @@ class RemoteBranch:
         try:
             self._fetch("--depth=1", "results", f"+{self._ref}:refs/results")
         except GitError as error:
-            if f"couldn't find remote ref {self._ref}" in str(error):
-                return None, {}
-            raise
+            if f"couldn't find remote ref {self._ref}" not in str(error):
+                raise
+            if self._is_web_page():
+                raise GitError("the remote answered with a web page, not as a git server") from None
+            return None, {}
         rows = (row.partition("\t") for row in self._git.names("ls-tree", "-rz", "refs/results"))
         files = {path: details.rpartition(" ")[2] for details, _, path in rows}
         return self._git.line("rev-parse", "refs/results"), files
+
+    def _is_web_page(self) -> bool:
+        """Git reads a proxy's page as an empty repository, and objects only if asked by id."""
+        if not self._http:
+            return False
+        try:
+            self._fetch("--depth=1", "results", self._git.line("hash-object", "--stdin"))
+        except GitError as error:
+            return "dumb http" in str(error)
+        return False
 
     def _fetch(self, *args: str, stdin: str = "") -> None:
         options = ["-q", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--filter=blob:none"]

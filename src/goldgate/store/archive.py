@@ -28,6 +28,11 @@ class Archive:
     def suites(self) -> list[str]:
         return [name for name in history.suites(self.store) if self._suite in (None, name)]
 
+    def other_suites(self) -> list[str]:
+        """The names to suggest when the one asked for has no runs."""
+        listed = set() if self._offline else {file.suite for file in self._branch.listing()}
+        return sorted(listed.union(history.suites(self.store)) - {self._suite})
+
     def fill(self, roles: Sequence[Role], limit: int, pull_request: int | None = None) -> None:
         """Each suite's newest runs in these roles; with `pull_request`, only that one's."""
 

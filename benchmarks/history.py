@@ -1,0 +1,151 @@
+"""Times `history`, a pull request's baseline look-up and the store's writes, as history grows.
+
+    python benchmarks/history.py [--nights 30 365] [--cases 1000] [--keep FOLDER]
+
+The remote is a bare repository on this disk, so the times leave out a network's round trips.
+"""
+
+import argparse
+import json
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+
+from goldgate.git.repository import Repository
+from goldgate.store.branch import POOLED, Branch
+from goldgate.store.database import Store
+from goldgate.suite.trials import Answer, Grade, Judgement, Run, ToolCall, Trial, Usage, new_id
+
+WORDS = "order parcel credit refund invoice late days your the we have sent is on its way".split()  # noqa: SIM905
+REPEATS = 5
+
+
+def nightly(night, nights, cases):
+    """Answers of 60 words with two tool calls; a quarter judged; a few flaky or broken cases."""
+    chance, trials = random.Random(night), []
+    model = "claude-sonnet-5-5" if night > nights - 12 else "claude-sonnet-4-6"
+    for number in range(cases):
+        broken = number % 100 == 7 and night >= nights - 3 - number // 100
+        passed = not broken and chance.random() > (0.3 if number % 50 == 3 else 0.0)
+        order = {"order_id": str(7000 + number)}
+        calls = (ToolCall("lookup_order", order), ToolCall("issue_credit", order | {"usd": 10}))
+        text = " ".join(chance.choices(WORDS, k=60))
+        answer = Answer(text, calls[: 1 + passed], model, Usage(900, 80), seconds=1.2)
+        grade = Grade("pass") if passed else Grade("fail", "tool not called: issue_credit")
+        if passed and number % 4 == 0:
+            verdict = Judgement(new_id(), "States the credit.", "judge", True, True, "It does.")
+            grade = Grade("pass", "judge: It does.", "judge", (verdict,))
+        trials.append(Trial(f"case-{number}", f"{number:016x}", answer, f"{number:016x}", grade))
+    ran_at = (datetime.now(UTC) - timedelta(nights - night)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    sha = f"{chance.getrandbits(160):040x}"
+    fields = {"ran_at": ran_at, "agent_model": model, "complete": True, "trials": trials}
+    return Run("default", sha, "fingerprint", "baseline", **fields)
+
+
+def git(folder, *args):
+    identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com")
+    subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True)
+
+
+def build(folder, nights, cases):
+    """A clone whose store holds every night's run, as does its origin's results branch."""
+    clone = folder / "clone"
+    (clone / "evals").mkdir(parents=True)
+    git(folder, "init", "--bare", "origin.git")
+    git(clone, "init")
+    git(clone, "remote", "add", "origin", str(folder / "origin.git"))
+    rows = (
+        {"id": f"case-{n}", "input": f"Where is order {7000 + n}?", "must_call": ["issue_credit"]}
+        | {"tags": [WORDS[n % 4]]}
+        for n in range(cases)
+    )
+    (clone / "evals/cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    git(clone, "add", ".")
+    git(clone, "commit", "-m", "Add cases")
+    with Repository(clone) as repo, Store(clone) as store:
+        branch = Branch(repo, store)
+        for start in range(0, nights, 30):
+            runs = [nightly(n, nights, cases) for n in range(start, min(nights, start + 30))]
+            for run in runs:
+                store.save(run)
+            branch.publish(runs, answers=True)
+    git(folder / "origin.git", "repack", "-adq", "--window=0")  # as a forge would hold it
+    return clone
+
+
+def look_up(clone):
+    with Repository(clone) as repo, Store(clone) as store:
+        Branch(repo, store).pull("default", "fingerprint", 12)
+        assert len(list(islice(store.runs("default", "fingerprint", "baseline"), POOLED))) == POOLED
+
+
+def goldgate(*args):
+    command = [sys.executable, "-m", "goldgate", *args]
+    return lambda clone: subprocess.run(command, cwd=clone, check=True, capture_output=True)
+
+
+def median_seconds(work, clone, cold):
+    times = []
+    for _ in range(REPEATS):
+        if cold:
+            shutil.rmtree(clone / ".goldgate", ignore_errors=True)
+        started = time.perf_counter()
+        work(clone)
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def time_reading(folder, nights, cases):
+    warm = build(folder, nights, cases)
+    cold = shutil.copytree(warm, folder / "cold", ignore=shutil.ignore_patterns(".goldgate"))
+    size = (warm / ".goldgate/results.db").stat().st_size / 1e6
+    print(f"{nights} nights of {cases} cases; results.db holds {size:.0f} MB")
+    for name, work in {
+        "baseline look-up": look_up,
+        "history": goldgate("history"),
+        "history CASE": goldgate("history", "case-7"),
+        "report": goldgate("report", "--output", str(folder / "report.html")),
+    }.items():
+        times = median_seconds(work, cold, True), median_seconds(work, warm, False)
+        print(f"  {name:18} cold {times[0]:.2f} s   warm {times[1]:.2f} s")
+
+
+def time_writing(folder):
+    run, second = nightly(0, 1, 10_000), nightly(1, 1, 10_000)
+    with Store(folder) as store:
+        started = time.perf_counter()
+        for trial in run.trials:
+            store.keep(run, trial)
+        kept = time.perf_counter()
+        store.save(run)
+        saved = time.perf_counter()
+        tracemalloc.start()
+        store.save(second)
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+    print(f"10,000 trials: keep {kept - started:.2f} s, save {saved - kept:.2f} s in {peak:.0f} MB")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nights", type=int, nargs="+", default=[30, 365])
+    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--keep", type=Path, help="build in this folder, and leave it")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        time_writing(Path(scratch))
+        for nights in options.nights:
+            folder = (options.keep or Path(scratch)).resolve() / str(nights)
+            time_reading(folder, nights, options.cases)
+
+
+if __name__ == "__main__":
+    main()

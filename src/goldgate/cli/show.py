@@ -1,0 +1,32 @@
+"""`goldgate show`: one case's answers, before and after."""
+
+import click
+
+from goldgate.cli import past
+from goldgate.cli.options import config_option
+
+_RECENT = 10
+
+
+@click.command("show")
+@click.argument("case")
+@past.suite_option
+@past.pr_option
+@past.format_option
+@config_option
+def command(case: str, suite: str | None, pr: int | None, format_: str, config: str) -> None:
+    """Show CASE's newest answer and tool calls beside the base's."""
+    from goldgate.report import history, side_by_side
+    from goldgate.store.case_history import newest
+    from goldgate.store.history import SHOWN
+
+    with past.archive(suite) as (repo, archive):
+        archive.fill(SHOWN, _RECENT, pr)
+        for name in archive.suites():
+            archive.fill_to_last_pass(name, case)
+            if (head := newest(archive.store, name, case, pr)) and head.entry.pull_request:
+                archive.fill(("base",), _RECENT, head.entry.pull_request)
+        names = past.suites_with(archive, case, pr)
+        today = past.on_disk(repo, config)
+        pages = [side_by_side.Pair.read(archive.store, name, case, pr, today) for name in names]
+        click.echo(history.as_json(pages) if format_ == "json" else history.as_text(pages))

@@ -1,0 +1,63 @@
+import pytest
+
+from goldgate.gate.health import health_notes
+from goldgate.store.database import Store
+from goldgate.suite.cases import Case, Expectation, ExpectedCall, Stimulus
+from tests.store.runs import Origin, run
+
+EXPECTS = Expectation(must_call=(ExpectedCall("credit"),), must_not_call=(ExpectedCall("close"),))
+CASES = [Case(f"c{number}", Stimulus("Hello"), EXPECTS) for number in range(20)]
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store(tmp_path) as store:
+        yield store
+
+
+def notes(store, runs=(), cases=CASES, tools=("credit",), judge_key=None):
+    for each in runs:
+        store.save(each)
+    return health_notes(store, "default", cases, tools, judge_key=judge_key)
+
+
+def test_a_healthy_suite_gets_no_note(store):
+    assert notes(store) == notes(store, [run(days_ago=29), run()]) == []
+
+
+def test_drafts_do_not_make_a_suite_large_enough(store):
+    draft = Case("draft", Stimulus("Hello"), Expectation(), draft=True)
+    (note,) = notes(store, cases=[*CASES[1:], draft])
+    assert "only 19 cases" in note
+
+
+def test_thirty_days_without_a_failure_are_noted_until_one_comes(store):
+    (note,) = notes(store, [run({"a": "-"}, days_ago=50), run(days_ago=35), run()])
+    assert "100% for 35 days" in note
+    assert notes(store, [run({"a": "-"}, role="head"), run({"a": "-"}, suspect=True)]) == [note]
+    assert notes(store, [run({"a": "-"}, days_ago=10)]) == []
+
+
+def test_a_job_that_pulled_only_the_last_runs_still_sees_the_whole_month(tmp_path):
+    origin = Origin(tmp_path)
+    origin.publish(*(run(days_ago=day) for day in range(40, -1, -1)))
+    with origin.job() as (branch, store, _):
+        branch.pull("default", "f1")
+        assert ["100% for 40 days" in note for note in notes(store)] == [True]
+
+
+def test_an_old_baseline_is_stale_whatever_pull_requests_ran(store):
+    (note,) = notes(store, [run(days_ago=90), run(days_ago=45), run(role="head", pull_request=1)])
+    assert "45 days old" in note
+
+
+def test_a_tool_that_cases_only_forbid_is_not_covered(store):
+    (note,) = notes(store, tools=["credit", "close", "refund"])
+    assert "`close`, `refund`;" in note
+    assert "or 95 more" in notes(store, tools=map(str, range(100)))[0]
+
+
+def test_each_judge_needs_its_own_calibration(store):
+    store.note_calibration("old", 0.95)
+    assert notes(store, judge_key="old") == []
+    assert ["judge calibrate" in note for note in notes(store, judge_key="new")] == [True]
