@@ -71,7 +71,7 @@ def commit(root, files):
 def time_plan(root):
     started = time.perf_counter()
     command = [GOLDGATE, "plan", "--base", "HEAD~", "--format", "json"]
-    done = subprocess.run(command, cwd=root, check=True, stdout=subprocess.PIPE)
+    done = subprocess.run(command, cwd=root, check=True, capture_output=True)
     seconds = time.perf_counter() - started
     return seconds, sorted({change["kind"] for change in json.loads(done.stdout)["changes"]})
 

@@ -129,7 +129,7 @@ class Surface:
         """A page that names models and does no more. The rest of it is for people."""
         if not paths.is_page(path) or self._claims.watches(path) or path in self._claims.code:
             return False
-        return self._files.summary(path).is_only_about_models
+        return self._files.summary(path).is_model_picker
 
     def _is_the_prompt(self, path: str) -> bool:
         prompt = self.suite.agent.prompt

@@ -45,9 +45,17 @@ _ESCAPED_QUOTE = re.compile(r"""(\\\\)|\\(["'`])""")
 
 def parse(data: bytes, *, jsx: bool) -> Node:
     root = _parser(jsx).parse(data).root_node
-    if root.has_error:
+    if not _is_sound(root):
         raise UnparsableError
     return _convert(root)
+
+
+def _is_sound(source: tree_sitter.Node) -> bool:
+    """The grammar trips over a bare `&` in markup, which is valid and harms nothing around it."""
+    if source.is_error:
+        in_markup = source.parent is not None and source.parent.type in ("string", "jsx_element")
+        return in_markup and _source(source).startswith("&")
+    return not source.is_missing and all(_is_sound(c) for c in source.children if c.has_error)
 
 
 @cache
@@ -67,7 +75,7 @@ def _convert(source: tree_sitter.Node) -> Node:
     node.end_line = source.end_point[0] + 1
     if kind in ("string", "template_string") and source.is_named:
         _fill_string(node, source)
-    elif source.child_count == 0:
+    elif source.child_count == 0 or source.is_error:
         node.name = _source(source)
         node.token = " ".join(node.name.split()) if kind == "jsx_text" else node.name
     else:

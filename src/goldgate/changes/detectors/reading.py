@@ -39,15 +39,15 @@ class Reading:
     """The normalised content, with one token in the place of each finding."""
     is_prompt: bool = False
     """Whether the outline is itself prompt text rather than code."""
-    asks_model: bool = False
+    is_display: bool = False
+    """Whether the file holds markup and calls no model."""
     mentions: tuple[str, ...] = ()
     """Strings that may be the names of other files; `{}` and `*` stand for unknown parts."""
 
     @property
-    def is_only_about_models(self) -> bool:
-        """Whether model strings are all that was found, with no sign of a call to a model."""
+    def is_model_picker(self) -> bool:
         kinds = {f.kind for f in self.findings if f.certainty > Certainty.POSSIBLE}
-        return kinds == {"model"} and not self.asks_model
+        return kinds == {"model"} and self.is_display
 
     def only_models(self) -> "Reading":
         """The reading of a file in which nothing but the model strings counts."""
@@ -149,9 +149,15 @@ def _assemble(root: Node, marks: list[Mark], *, is_prompt: bool, mentions: list[
         or (best is Certainty.LIKELY and vocabulary.names_provider(" ".join(splitter.everything))),
         outline=tuple(splitter.outline),
         is_prompt=is_prompt,
-        asks_model=any(n.role is Role.CALL and vocabulary.calls_model(n.name) for n in root.walk()),
+        is_display=_is_display(root),
         mentions=tuple(dict.fromkeys(mentions)),
     )
+
+
+def _is_display(root: Node) -> bool:
+    has_markup = any(node.role is Role.MARKUP for node in root.walk())
+    callees = (node.name for node in root.walk() if node.role is Role.CALL)
+    return has_markup and not any(map(vocabulary.calls_model, callees))
 
 
 class _Splitter:
@@ -197,6 +203,13 @@ class _Splitter:
             for part, tokens in self._tokens[mark].items()
         }
         return Finding(
-            *(mark.kind, mark.name, mark.node.line, mark.node.end_line),
-            *(mark.certainty, mark.is_code_too, mark.is_name_known, mark.value, parts),
+            kind=mark.kind,
+            name=mark.name,
+            line=mark.node.line,
+            end_line=mark.node.end_line,
+            certainty=mark.certainty,
+            is_code_too=mark.is_code_too,
+            is_name_known=mark.is_name_known,
+            value=mark.value,
+            parts=parts,
         )

@@ -17,7 +17,7 @@ _MODEL_FAMILIES = (
     r"|voyage-([0-9]|code|large)|nomic-embed"
 )
 _MODEL_ID = re.compile(
-    rf"(?<![\w./@-])(?:[\w.@-]{{1,60}}[/:.-])?(?:[\w.-]{{1,40}}/)?(?:{_MODEL_FAMILIES})[\w.:@-]*",
+    rf"(?<![\w./@-])(?:\w[\w.:/@-]{{0,100}}?[/:.-])?(?:{_MODEL_FAMILIES})[\w.:@-]*",
     re.IGNORECASE,
 )
 _ALIAS = re.compile(r"[A-Za-z][\w.:/@-]{1,80}")
