@@ -22,15 +22,19 @@ def test_a_blocked_pull_request(snapshot):
 @pytest.mark.parametrize(
     ("report", "line"),
     [
-        (check(case("a")), f"**Passed: no case got worse.** {RATES}"),
+        (check(case("a")), f"**Passed: no regression.** {RATES}"),
         (
             check(case("a", "new", None, (0, 1))),
-            f"**Passed: no case got worse, but 1 new case fails.** {RATES}",
+            f"**Passed: no regression; 1 new case fails.** {RATES}",
         ),
         (
             check(case("a", "skipped", selected=False), base_rate=None, head_rate=None),
             "**Passed: nothing here touches the agent or its cases.** "
             "Compared with `main` at `9d2e41c`.",
+        ),
+        (
+            check(case("a", "drifted"), golden_edits=[REMOVED], edits_block=False),
+            f"**Passed: no regression; 1 case has drifted; 1 golden edit to review.** {RATES}",
         ),
         (
             check(verdict="blocked", golden_edits=[REMOVED]),

@@ -12,6 +12,7 @@ from goldgate.report.wording import count, fails
 from goldgate.suite.outcomes import GoldenEdit, Spend
 from goldgate.suite.secrets import Redactor
 from goldgate.suite.settings import SETTINGS_FILE
+from goldgate.suite.trials import Usage
 
 _TO_REPRODUCE = 5  # cases in the command; more would not be read before it is pasted
 
@@ -95,7 +96,8 @@ class Outline:
         yield Section("What changed", items=list(self._changes()))
         if report.kind in ("plan", "check"):
             yield self._selection()
-        yield Section("Tokens and cost", _SPENDING, [_spend(each) for each in report.spending])
+        if any(each.usage != Usage() for each in report.spending):
+            yield Section("Tokens and cost", _SPENDING, [_spend(each) for each in report.spending])
 
     def _name(self, of: CaseReport | GoldenEdit) -> str:
         return f"{of.suite}/{of.id}" if self._several_suites and of.suite else of.id
@@ -172,7 +174,8 @@ class Outline:
     def _changes(self) -> Iterator[Item]:
         for change in self.report.changes:
             what = change.summary or " ".join(filter(None, (change.kind, change.name, "changed")))
-            yield Item(f"{wording.place(Place(change.path, change.line))}: {what}")
+            where = wording.place(Place(change.path, change.line))
+            yield Item(what if f"`{change.path}`" in what else f"{where}: {what}")
         if self.report.left_out:
             yield Item("Changed, but not taken to be part of the agent:", self.report.left_out)
 

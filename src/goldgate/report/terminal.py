@@ -5,7 +5,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
@@ -25,14 +26,24 @@ _NAME = re.compile(r"`([^`]+)`")
 
 
 def show(report: Report) -> None:
-    text = "\n".join(_lines(Outline(report)))
-    click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+    _print(_lines(Outline(report)))
+
+
+def show_sections(sections: Iterable[Section], report: Report) -> None:
+    """Another command's findings, already redacted, and what it took to get them."""
+    lines = [line for section in sections for line in _section(section, report, most=None)]
+    _print([*lines[1:], "", click.style(wording.time_and_cost(report), dim=True)])
+
+
+def _print(lines: Iterable[str]) -> None:
+    click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
 
 
 def _lines(outline: Outline) -> Iterator[str]:
     report = outline.report
     verdict = click.style(_bare(outline.verdict), bold=True, fg=_COLOURS[report.verdict])
-    yield f"{verdict} {_bare(outline.context)}"
+    gap = "\n" if sys.stdout.isatty() else " "  # a script finds both on the first line
+    yield verdict + gap + inert(outline.context.replace("`", ""))
     for section in outline.findings:
         yield from _section(section, report, most=None)
     for section in outline.details:
@@ -44,19 +55,20 @@ def _lines(outline: Outline) -> Iterator[str]:
     # The end is what stays on the screen, so what is in the way is said again there.
     if outline.digest:
         option = click.style(f"--accept {inert(outline.digest)}", bold=True)
-        yield f"{verdict} {outline.offer}, run again with {option}"
+        yield verdict
+        yield f"{outline.offer}, run again with {option}"
 
 
 def _section(section: Section, report: Report, most: int | None) -> Iterator[str]:
     yield ""
     yield click.style(section.title, bold=True)
-    lines = [*_table(section.header, section.rows[:most], draw=report.kind in ("check", "drift"))]
+    lines = [*_table(section.header, section.rows[:most], draw=report.kind != "run")]
     for item in section.items[:most]:
         names = item.names[: most and _NAMES]
         more = f" and {len(item.names) - len(names):,} more" if item.names[len(names) :] else ""
-        lines.append(f"{item.sentence} {', '.join(names)}{more}")
+        lines += _wrapped(f"{_bare(item.sentence)} {', '.join(names)}{more}")
     for exchange in section.exchanges[:_EXCHANGES]:
-        lines += [exchange.name, *(_INDENT + line for line in exchange.lines(400))]
+        lines += [exchange.name, *(_INDENT + line for line in exchange.lines(400, _width(12)))]
     hidden = len(section.exchanges[_EXCHANGES:])
     if most:
         hidden += len(section.rows[most:]) + len(section.items[most:])
@@ -70,15 +82,15 @@ def _section(section: Section, report: Report, most: int | None) -> Iterator[str
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], *, draw: bool) -> list[str]:
     if not rows:
         return []
-    cells = [[inert(name), *(inert(clip(text, _LONGEST)) for text in rest)] for name, *rest in rows]
-    if draw and len(rows) <= _DRAWN_ROWS and sys.stdout.isatty():
-        return _wrapped(header, cells)
+    cells = [[inert(name), *(_bare(clip(text, _LONGEST)) for text in rest)] for name, *rest in rows]
+    if draw and len(rows) <= _DRAWN_ROWS and (width := _width(len(_INDENT))):
+        return _drawn(header, cells, width)
     cells.insert(0, list(header))
     widths = [min(48, max(map(len, column))) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)) for row in cells]
 
 
-def _wrapped(header: Sequence[str], cells: list[list[str]]) -> list[str]:
+def _drawn(header: Sequence[str], cells: list[list[str]], width: int) -> list[str]:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -86,11 +98,27 @@ def _wrapped(header: Sequence[str], cells: list[list[str]]) -> list[str]:
     table = Table(*(Column(each, overflow="fold") for each in header), box=None, pad_edge=False)
     for row in cells:
         table.add_row(*map(Text, row))
-    width = shutil.get_terminal_size().columns - len(_INDENT)
     table.columns[0].no_wrap = max(len(row[0]) for row in cells) < 0.6 * width
     Console(file=(drawn := io.StringIO()), width=width, color_system=None).print(table)
     return drawn.getvalue().splitlines()
 
 
+def _wrapped(line: str) -> list[str]:
+    if width := _width(len(_INDENT)):
+        return textwrap.wrap(
+            line, width, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False
+        )
+    return [line]
+
+
+def _width(margin: int) -> int | None:
+    return max(20, shutil.get_terminal_size().columns - margin) if sys.stdout.isatty() else None
+
+
 def _bare(sentence: str) -> str:
-    return inert(_NAME.sub(r"\1", sentence))
+    return inert(_NAME.sub(_unmarked, sentence))
+
+
+def _unmarked(name: re.Match[str]) -> str:
+    """A path or an identifier stands out by itself; ordinary words need quotes."""
+    return name[1] if re.fullmatch(r"\S*[\d/._-]\S*", name[1]) else f'"{name[1]}"'

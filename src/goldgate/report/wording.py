@@ -62,9 +62,7 @@ def verdict(report: Report) -> str:
         return f"Blocked: {obstacles or 'see below'}."
     if not report.relevant:
         return "Passed: nothing here touches the agent or its cases."
-    failing = sum(map(fails, report.having("new")))
-    aside = f", but {count(failing, 'new case fails', 'new cases fail')}" if failing else ""
-    return f"Passed: no case got worse{aside}."
+    return f"Passed: {'; '.join(['no regression', *_asides(report)])}."
 
 
 def context(report: Report) -> str:
@@ -105,6 +103,17 @@ def _run_verdict(report: Report) -> str:
     if report.verdict == "blocked":
         return f"Failed: {score}."
     return f"{score}." if tally and tally.trials else "Nothing to run."
+
+
+def _asides(report: Report) -> list[str]:
+    """What does not block, though a green check alone would give the wrong idea."""
+    weakened = sum(edit.needs_acceptance for edit in report.golden_edits)
+    found = [
+        (sum(map(fails, report.having("new"))), "new case fails", "new cases fail"),
+        (len(report.having("drifted")), "case has drifted", "cases have drifted"),
+        (weakened, "golden edit to review", "golden edits to review"),
+    ]
+    return [count(*each) for each in found if each[0]]
 
 
 def _obstacles(report: Report) -> list[str]:
