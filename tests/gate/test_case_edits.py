@@ -85,6 +85,7 @@ def test_an_edit_that_loosens_tightens_when_it_is_undone(field, weak, strong, lo
         ({"draft": True}, {}, "added"),
         ({"draft": True}, {"draft": True, "input": "Other"}, None),
         ({}, {"meta": {"owner": "billing"}, "notes": "new"}, None),
+        ({"custom": "m:f", "meta": {"cap": 5}}, {"custom": "m:f", "meta": {"cap": 9}}, "rewritten"),
         ({}, {"max_tool_calls": 12}, None),
         ({"must_call": pay(sum=250)}, {"must_call": pay(sum=250.0)}, None),
         ({"must_not_call": "pay"}, {"must_call": pay(0)}, None),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from goldgate.gate.edits import expectations
 from goldgate.gate.edits.differences import Difference, details, gravest, quoted, reworded
@@ -48,7 +49,12 @@ def case_edits(
 def _content(case: Case | None) -> object:
     if case is None or case.draft:
         return None
-    return case.id, case.stimulus.key, case.expectation.key, case.tags
+    return case.id, case.stimulus.key, case.expectation.key, case.tags, _meta(case)
+
+
+def _meta(case: Case) -> dict[str, Any]:
+    """Notes are part of the test where a custom check can read them."""
+    return case.meta if case.expectation.custom else {}
 
 
 def _renames(missing: list[Case], added: list[Case]) -> dict[str, Case]:
@@ -73,7 +79,7 @@ def _renames(missing: list[Case], added: list[Case]) -> dict[str, Case]:
 def _kind(old: Case, new: Case) -> EditKind | None:
     # Cases read from the same text share their parts, which spares the digests.
     is_shared = old.stimulus is new.stimulus and old.expectation is new.expectation
-    if is_shared and old.tags == new.tags:
+    if is_shared and old.tags == new.tags and old.meta is new.meta:
         return None
     return gravest(_in_stimulus(old.stimulus, new.stimulus)) or gravest(_differences(old, new))
 
@@ -81,6 +87,8 @@ def _kind(old: Case, new: Case) -> EditKind | None:
 def _differences(old: Case, new: Case) -> Iterator[Difference]:
     yield from _in_stimulus(old.stimulus, new.stimulus)
     yield from expectations.differences(old.expectation, new.expectation)
+    if old.expectation.custom and not is_same(old.meta, new.meta):
+        yield Difference("rewritten", reworded("the meta of its custom check", old.meta, new.meta))
     for tag in sorted(set(old.tags) ^ set(new.tags)):
         if tag in old.tags:
             yield Difference("loosened", f"no longer has the tag {quoted(tag)}")

@@ -26,7 +26,9 @@ def judge_prompt_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:
     old_path, new_path = base.settings.judge.prompt, head.settings.judge.prompt
     if blob_id(base.tree, old_path) == blob_id(head.tree, new_path):
         return
-    old, new = _text(base.tree, old_path), _text(head.tree, new_path)
+    old, new = "(unreadable)", _text(head.tree, new_path)
+    with contextlib.suppress(UsageError):  # the pull request may be the repair
+        old = _text(base.tree, old_path)
     if old == new:
         return
     if old and new:
