@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from goldgate.gate.edits import graders
 from goldgate.gate.edits.cases import case_edits
-from goldgate.gate.edits.differences import details, gravest, quoted
+from goldgate.gate.edits.differences import details, gravest
 from goldgate.gate.edits.settings import Setting, shared_settings, suite_settings
 from goldgate.gate.revision import Revision
 from goldgate.suite.digest import digest
@@ -71,11 +71,11 @@ def _as_edits(
 def _lost_suite(base: Revision, head: Revision, name: str, heir: str | None) -> GoldenEdit:
     ids = sorted(case.id for case in base.active(name))
     kind: EditKind = "renamed" if heir else "removed"
-    words = f"is now called {quoted(heir)}" if heir else "was deleted, with all its cases"
+    words = () if heir else ("was deleted, with all its cases",)
     path, line = head.settings.path, _line(head, f"suites.{heir}") if heir else None
     content = digest(heir or ids)
     return GoldenEdit(
-        f"suites.{name}", kind, name, path, line, (words,), content, is_case=False, renamed_to=heir
+        f"suites.{name}", kind, name, path, line, words, content, is_case=False, renamed_to=heir
     )
 
 

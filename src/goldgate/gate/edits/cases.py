@@ -37,8 +37,7 @@ def case_edits(
                 edits.append(edit(kind, was, now, details(_differences(was, now))))
         elif now := renames.get(was.id):
             del added[now.id]
-            words = (f"is now called {quoted(now.id)}", *details(_differences(was, now)))
-            edits.append(edit("renamed", was, now, words))
+            edits.append(edit("renamed", was, now, details(_differences(was, now))))
         elif now := drafts.get(was.id):
             edits.append(edit("removed", was, now, ["is now a draft, so it no longer runs"]))
         else:
