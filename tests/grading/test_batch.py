@@ -1,9 +1,12 @@
 import asyncio
+import subprocess
+import sys
+import threading
 
 import pytest
 
 from goldgate.suite.errors import BudgetSpent, ServiceDown
-from tests.grading.judging import CHEAP, STRICT, Bench, item, items
+from tests.grading.judging import CHEAP, STRICT, Bench, case, item, items
 from tests.standins.anthropic import Asked, error
 from tests.standins.server import RESET
 
@@ -110,3 +113,32 @@ def test_more_than_a_batch_can_hold_is_split(project, anthropic, monkeypatch):
     monkeypatch.setattr("goldgate.llm.batches.MOST_REQUESTS", 2)
     prefetch(Bench(project), items(5))
     assert [len(batch) for batch in anthropic.batches.values()] == [2, 2, 1]
+
+
+def test_run_batch_survives_kill_without_paying_twice(project, anthropic):
+    anthropic.agent = lambda body: f"{body['messages'][0]['content']} #{len(anthropic.answered)}"
+    cases = [case("退款/1"), case("refund 2"), case("refund " + "x" * 80)]
+    settings = '[suites.s]\nagent = { prompt = "system.md", model = "claude-sonnet-5-6" }'
+    project.commit({"goldgate.toml": settings, "system.md": "Help.", "evals/cases.jsonl": cases})
+    polled, serve = threading.Event(), anthropic.handle
+
+    def handle(request):
+        if request.method == "GET":
+            polled.set()
+        return serve(request)
+
+    anthropic.handle, anthropic.batches_end = handle, False
+    with subprocess.Popen([sys.executable, "-m", "goldgate", "run", "--batch"]) as process:
+        try:
+            assert polled.wait(120)
+        finally:
+            process.kill()
+
+    anthropic.batches_end = True
+    report = project.json("run", "--batch")
+    assert [each["head"]["passed"] for each in report["cases"]] == [0, 1, 1]
+    assert [(model, len(asked)) for model, asked in contents(anthropic)] == [
+        (CHEAP, 3),
+        (STRICT, 1),
+    ]
+    assert len(anthropic.answered) == 3  # the agent's, all before the kill

@@ -7,7 +7,7 @@ import pytest
 from goldgate.grading.pairwise import prefer
 from goldgate.suite.trials import Answer
 from tests.grading.judging import Bench, case, item, store_run
-from tests.standins.anthropic import Asked
+from tests.standins.anthropic import Asked, choose, honest
 from tests.standins.server import Reply, Server
 
 OWN, FOREIGN = "claude-sonnet-5-6", "gemini-3-pro"
@@ -15,14 +15,7 @@ ANSWERED = [(case(f"case-{n}"), f"refund {n}" if n % 2 else f"no {n}") for n in 
 
 
 def fair(asked):
-    if asked.answer is not None:
-        return asked.criterion.split('"')[1] in asked.answer
-    first, second = ("refund" in asked.part(f"{place}_answer") for place in ("first", "second"))
-    return choose("tie" if first == second else "first" if first else "second")
-
-
-def choose(winner):
-    return json.dumps({"reason": "it is better", "winner": winner})
+    return honest(asked) if asked.answer is None else asked.criterion.split('"')[1] in asked.answer
 
 
 def noisy(seed):

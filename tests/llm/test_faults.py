@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from goldgate.suite.errors import BudgetSpent, ServiceDown
@@ -33,8 +35,14 @@ def test_a_passing_fault_is_retried(project, anthropic, fault):
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
 def test_a_dead_service_is_one_message_that_names_it(project, anthropic, fault):
     anthropic.handle = lambda _: fault
-    with pytest.raises(ServiceDown, match="on the Anthropic API is not answering"):
-        Bench(project).grade_all(items(12))
+    outcomes = Bench(project).run(
+        lambda judge: asyncio.gather(
+            *(judge.grade(*one) for one in items(8)), return_exceptions=True
+        )
+    )
+    assert all(isinstance(outcome, ServiceDown) for outcome in outcomes)
+    (message,) = set(map(str, outcomes))
+    assert "on the Anthropic API is not answering" in message
 
 
 @pytest.mark.parametrize(

@@ -92,11 +92,22 @@ def error(status, text="something went wrong", code=None, **headers):
     return Reply({"type": "error", "error": body}, status, headers)
 
 
+def choose(winner):
+    return message(json.dumps({"reason": "it meets the criterion better", "winner": winner}))
+
+
 def honest(asked):
     """Passes an answer that has every phrase the criterion quotes, or else its last word."""
     quoted = re.findall(r'"([^"]+)"', asked.criterion) or re.findall(r"\w+", asked.criterion)[-1:]
-    missing = [phrase for phrase in quoted if phrase.lower() not in asked.answer.lower()]
-    return verdict(not missing, reason=f"does not mention {missing[0]}" if missing else None)
+
+    def missing(answer):
+        return [phrase for phrase in quoted if phrase.lower() not in answer.lower()]
+
+    if asked.answer is None:  # a pair
+        first, second = (len(missing(asked.part(f"{n}_answer"))) for n in ("first", "second"))
+        return choose("tie" if first == second else "first" if first < second else "second")
+    lacks = missing(asked.answer)
+    return verdict(not lacks, reason=f"does not mention {lacks[0]}" if lacks else None)
 
 
 def echo(body):

@@ -85,7 +85,12 @@ class Rung:
                 roomier = request | {"max_tokens": 2 * MAX_TOKENS}
                 return self.read(await self._send(endpoint, roomier), kind)
         except Unavailable as error:
-            raise NoVerdict(f"{self.model} is not answering ({error})") from None
+            if await endpoint.is_up():
+                raise NoVerdict(f"{self.model} keeps failing on this answer ({error})") from None
+            message = (
+                f"{endpoint.throttle.service} is not answering ({error}); re-run when it is back"
+            )
+            raise endpoint.give_up(ServiceDown(message)) from None
         except TimedOut:
             raise self._fault(endpoint, f"took more than {self._timeout:g} s") from None
         except Rejected as error:

@@ -16,7 +16,7 @@ from goldgate.throttle import Throttle, Unavailable
 T = TypeVar("T")
 
 QUIET = 10.0  # seconds of silence before a ping, and the least time that the ping gets
-LAST_CHANCE = 3.0  # seconds for a ping when another model has just been found dead
+LAST_CHANCE = 3.0  # seconds for a ping when calls have already failed
 _PING: Request = {"max_tokens": 1, "messages": [{"role": "user", "content": "ping"}]}
 _SERVICES = {
     "anthropic": "the Anthropic API",

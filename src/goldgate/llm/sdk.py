@@ -54,6 +54,9 @@ def _load(module: str, loading: Future[None]) -> None:
         # After each socket call, the event loop waits this long to get the interpreter back.
         sys.setswitchinterval(0.0002)
         try:
+            # First, since the main thread may want it at any moment, and two threads that
+            # import pydantic by different routes can each see it half made.
+            importlib.import_module("genai_prices")
             with suppress(ImportError):  # `connect` meets it again, and says what to install
                 importlib.import_module(f"goldgate.llm.{module}")
         finally:

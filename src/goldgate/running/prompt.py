@@ -20,6 +20,7 @@ from goldgate.throttle import Unavailable
 
 MOST_STEPS = 50  # tool calls, or turns; a model that goes past them is looping
 NO_RESULT = "The tool ran and returned nothing."
+_CALLS = ("tool_use", "server_tool_use")
 
 
 @dataclass
@@ -39,8 +40,8 @@ class _Progress:
         if reply.model and names.split(self.model)[0] == "anthropic":
             self.model = reply.model  # an alias resolves to a dated model
         for block in reply.content:
-            if block.get("type") in ("tool_use", "server_tool_use"):
-                self.calls.append(ToolCall(block["name"], block.get("input") or {}))
+            if block.get("type") in _CALLS and (call := ToolCall.read(block)):
+                self.calls.append(call)
 
     def answer(self, error: str | None = None) -> Answer:
         calls, seconds = tuple(self.calls), self.seconds
@@ -154,13 +155,13 @@ def _tool(given: Any, where: str) -> dict[str, Any]:
 
 
 def _result(call: Block, stimulus: Stimulus, uses: Counter[str]) -> Block:
-    name = call["name"]
+    name = call.get("name", "")
     result = (stimulus.tool_results or {}).get(name, NO_RESULT)
     match result:
         case {"sequence": [_, *_] as sequence, **others} if not others:
             result = sequence[min(uses[name], len(sequence) - 1)]
     uses[name] += 1
-    return {"type": "tool_result", "tool_use_id": call["id"], "content": as_text(result)}
+    return {"type": "tool_result", "tool_use_id": call.get("id"), "content": as_text(result)}
 
 
 def _read(tree: Tree, path: str) -> str:
