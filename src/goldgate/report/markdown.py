@@ -76,6 +76,10 @@ def _sentence(text: str, longest: int = 1000) -> str:
     return markdown_text.escape(clip(text, longest))
 
 
+def _lines(text: str, longest: int) -> str:
+    return "<br>".join(map(markdown_text.escape, clip(text, longest).split("\n")))
+
+
 @cache
 def _template() -> "Template":
     from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -90,6 +94,7 @@ def _template() -> "Template":
     )
     environment.filters |= {
         "sentence": _sentence,
+        "lines": _lines,
         "name": lambda name: markdown_text.code(clip(name, _LONGEST_NAME)),
         "cell": markdown_text.cell,
         "fenced": markdown_text.fenced,

@@ -11,6 +11,7 @@ from itertools import groupby
 from goldgate.report.plain import inert
 
 _NAME = re.compile(r"`([^`]+)`")
+_WORD = re.compile(r'(?:"[^"]*"|[^ ])+| +')  # a quoted phrase is kept in one piece
 _ACTIVE = re.compile(r"[\\`*\[\]<>&~|@#$]|://|(?<![^\W_])_|_(?![^\W_])|www\.|gh-\d|:[\w+-]+:", re.I)
 _STARTS_A_BLOCK = re.compile(r"[-+=]+|\d+[.)]")
 # What a program might look for in the source: a hidden marker, or a maintainer's command.
@@ -50,7 +51,7 @@ def _pieces(text: str) -> Iterator[tuple[bool, str]]:
         if index % 2:
             yield True, part
             continue
-        for position, word in enumerate(filter(None, re.split("( +)", part))):
+        for position, word in enumerate(_WORD.findall(part)):
             if index == position == 0 and _STARTS_A_BLOCK.fullmatch(word):
                 yield True, word
             elif _ACTIVE.search(word):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from goldgate.gate.report import CaseReport, Place, Report
 from goldgate.report import wording
 from goldgate.report.answers import Exchange, exchange
+from goldgate.report.plain import inert
 from goldgate.report.wording import count, fails
 from goldgate.suite.outcomes import GoldenEdit, Spend
 from goldgate.suite.secrets import Redactor
@@ -27,7 +28,7 @@ class Item:
 class Section:
     title: str  # never holds anyone else's text
     header: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()  # a name, then sentences
+    rows: Sequence[Sequence[str]] = ()  # a name, then cells that hold a sentence a line
     items: Sequence[Item] = ()
     exchanges: Sequence[Exchange] = ()
     command: str | None = None  # reproduces what the section shows
@@ -89,7 +90,7 @@ class Outline:
         report = self.report
         yield self._answers()
         yield self._other_outcomes()
-        grown = [(self._name(case), case.growth) for case in report.cases if case.growth]
+        grown = [(self._name(case), inert(case.growth)) for case in report.cases if case.growth]
         yield Section(f"{count(len(grown), 'case')} took more work", ("Case", "Growth"), grown)
         stricter = [edit for edit in report.golden_edits if not edit.needs_acceptance]
         yield self._edits(count(len(stricter), "addition or tightening", _STRICTER), stricter)
@@ -129,7 +130,7 @@ class Outline:
             "Outcome": outcomes,
             before: [str(case.base or "") for case in cases],
             after: [str(case.head or "") for case in cases],
-            "Why": [case.reason or "" for case in cases],
+            "Why": [inert(case.reason or "") for case in cases],
         }
         used = {header: cells for header, cells in columns.items() if any(cells)}
         rows = list(zip(map(self._name, cases), *used.values(), strict=True))
@@ -159,10 +160,9 @@ class Outline:
         rows = []
         for edit in edits:
             kind = f"renamed to `{edit.renamed_to}`" if edit.renamed_to else edit.kind
-            details = "; ".join(edit.details)
-            where = wording.place(Place(edit.path, edit.line)) if edit.path else ""
-            rows.append((self._name(edit), f"{kind}: {details}" if details else kind, where))
-        return Section(title, ("Edited", "How", "Where"), rows)
+            where = f" ({wording.place(Place(edit.path, edit.line))})" if edit.path else ""
+            rows.append((self._name(edit), "\n".join(map(inert, (kind + where, *edit.details)))))
+        return Section(title, ("Edited", "How"), rows)
 
     def _answers(self) -> Section:
         answered = [case for case in self.report.cases if case.head_answer]

@@ -82,12 +82,16 @@ def _section(section: Section, report: Report, most: int | None) -> Iterator[str
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], *, draw: bool) -> list[str]:
     if not rows:
         return []
-    cells = [[inert(name), *(_bare(clip(text, _LONGEST)) for text in rest)] for name, *rest in rows]
+    cells = [[inert(name), *map(_cell, rest)] for name, *rest in rows]
     if draw and len(rows) <= _DRAWN_ROWS and (width := _width(len(_INDENT))):
         return _drawn(header, cells, width)
-    cells.insert(0, list(header))
+    cells = [[cell.replace("\n", "; ") for cell in row] for row in (header, *cells)]
     widths = [min(48, max(map(len, column))) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)) for row in cells]
+
+
+def _cell(text: str) -> str:
+    return "\n".join(map(_bare, clip(text, _LONGEST).split("\n")))
 
 
 def _drawn(header: Sequence[str], cells: list[list[str]], width: int) -> list[str]:
