@@ -11,9 +11,9 @@ from goldgate.cli.output import emit, output_options
 
 @click.command("run")
 @options.tag_option
-@options.case_option
+@click.option("--case", "ids", multiple=True, metavar="ID", help="Only this case.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N cases.")
-@click.option("--trials", type=click.IntRange(min=1), default=1, metavar="N", help="Trials a case.")
+@options.trials_option
 @click.option(
     "--threshold",
     type=click.FloatRange(0, 1),

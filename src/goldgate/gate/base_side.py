@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from goldgate.gate import servers
 from goldgate.gate.baseline import Baseline, graded, passed
 from goldgate.gate.evidence import is_outage
-from goldgate.gate.grader import Subject, is_graded_for, is_usable_for
+from goldgate.gate.grader import Subject
 from goldgate.gate.plan import SuitePlan
 from goldgate.gate.results import Tools
+from goldgate.gate.rounds import Yardstick
 from goldgate.gate.sampler import Sampler
-from goldgate.gate.session import Session, together
+from goldgate.gate.session import Session
 from goldgate.running import isolation
 from goldgate.running.serving import is_commit
 from goldgate.store.tallies import BASE_VERSION
@@ -19,7 +20,7 @@ from goldgate.suite.errors import ServiceDown
 from goldgate.suite.trials import Trial
 
 
-class BaseSide:
+class BaseSide(Yardstick):
     def __init__(self, session: Session, suite: SuitePlan, tools: Tools, fresh: bool) -> None:
         self._session, self._suite, self._tools = session, suite, tools
         self._surface = surface = suite.base or suite.head
@@ -27,49 +28,28 @@ class BaseSide:
         self.baseline = (
             results.baseline(surface, len(suite.cases), tools) if suite.base else Baseline()
         )
-        self.stored: dict[str, list[Trial]] = {}  # by subject, under today's rules
-        self.can_run = agent.base_can_run
         self.checks = session.runner(surface.tree, agent)
         if agent.base_url and not agent.start:
             agent = replace(agent, url=agent.base_url)
         earlier = [] if fresh else results.earlier(surface, "base", tools)
         run = session.new_run(surface, "base", tools)
         self._live = Sampler(session, run, session.runner(surface.tree, agent), earlier)
+        super().__init__(self._live)
+        self.can_run = agent.base_can_run
         # Regrades and blame's probes are paid for too, but are no trials of either side.
         self.paid = [] if fresh else results.earlier(surface, "local")
         self.extras = replace(session.new_run(surface, "local", tools), complete=True)
         session.keep(lambda: self.extras if self.extras.trials else None)
 
-    def trials(self, name: str) -> tuple[list[Trial], list[Trial]]:
-        """A subject's stored and live trials."""
-        return self.stored.get(name, []), self._live.trials.get(name, [])
-
-    def all_trials(self, name: str) -> list[Trial]:
-        stored, live = self.trials(name)
-        return [*stored, *live]
-
     async def grade_stored(self, subjects: Sequence[Subject]) -> None:
-        """Stored answers are graded again where the rules have changed, so both sides match."""
-
-        async def regrade(subject: Subject, trials: list[Trial], index: int) -> None:
-            trial = trials[index] = await self._session.grader.graded(subject, trials[index])
-            if trial.grade and trial.grade.judgements:
-                self.extras.trials.append(replace(trial, case_id=BASE_VERSION + subject.case.id))
-
-        found = {s: [t for t in self.baseline.of(s.case) if is_usable_for(s, t)] for s in subjects}
-        await together(
-            regrade(subject, trials, index)
-            for subject, trials in found.items()
-            for index, trial in enumerate(trials)
-            if not is_graded_for(subject, trial)
+        regraded = await self.take(self.baseline, subjects, self._session.grader)
+        self.extras.trials += (
+            replace(trial, case_id=BASE_VERSION + trial.case_id)
+            for trial in regraded
+            if trial.grade and trial.grade.judgements
         )
-        self.stored = {subject.name: graded(trials) for subject, trials in found.items()}
-        if (
-            self._suite.compares
-            and self.can_run
-            and self.baseline.runs
-            and not self.baseline.any_pass
-        ):
+        nothing_passes = self.baseline.runs and not self.baseline.any_pass
+        if nothing_passes and self._suite.compares and self.can_run:
             self._drop_stored("Nothing passes in the stored baseline")
 
     async def draw(self, wanted: Mapping[Subject, int]) -> None:

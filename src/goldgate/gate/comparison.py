@@ -11,12 +11,13 @@ from goldgate.gate import rows, servers
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.baseline import as_seen, passed
 from goldgate.gate.blame import blame
-from goldgate.gate.evidence import Ask, Ruling, weigh
+from goldgate.gate.evidence import Ruling
 from goldgate.gate.grader import Subject
 from goldgate.gate.plan import SuitePlan, custom_edit_ids
 from goldgate.gate.results import Tools
+from goldgate.gate.rounds import settle
 from goldgate.gate.sampler import Sampler
-from goldgate.gate.session import Session, together
+from goldgate.gate.session import Session
 from goldgate.gate.shards import missing_parts, share_of
 from goldgate.grading.judge import self_judging_note
 from goldgate.store.tallies import BASE_VERSION
@@ -138,26 +139,10 @@ class Comparison:
 
     async def _rounds(self) -> Ruling:
         weighed = self._weighed()
-        while True:
-            evidence = {
-                name: rows.evidence_of(*self.base.trials(name), self.head.trials[name])
-                for name in weighed
-            }
-            step = weigh(evidence, base_can_run=self.base.can_run)
-            if isinstance(step, Ruling):
-                if not self.base.distrust_stored(
-                    {name: self.head.trials[name] for name in weighed}
-                ):
-                    return step
-            else:
-                await self._ask(step, weighed)
-
-    async def _ask(self, asks: Sequence[Ask], weighed: dict[str, Subject]) -> None:
-        head, base = (
-            {weighed[ask.case]: ask.trials for ask in asks if ask.side == side}
-            for side in ("head", "base")
-        )
-        await together([self.head.draw(head), self.base.draw(base)])
+        ruling = await settle([*weighed.values()], self.base, self.head)
+        if self.base.distrust_stored({name: self.head.trials[name] for name in weighed}):
+            return await self._rounds()
+        return ruling
 
     def _reason_to_widen(self, plan: Plan, ruling: Ruling) -> str | None:
         if not plan.narrowed or self.session.job.part:

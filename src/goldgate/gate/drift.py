@@ -3,16 +3,14 @@
 from functools import partial
 
 from goldgate.gate import rows, servers
-from goldgate.gate.baseline import Baseline, graded
-from goldgate.gate.evidence import Ruling, weigh
-from goldgate.gate.grader import is_usable_for
+from goldgate.gate.baseline import Baseline
 from goldgate.gate.job import Job
 from goldgate.gate.recording import Recording
 from goldgate.gate.report import Report
 from goldgate.gate.revision import load
+from goldgate.gate.rounds import Yardstick, settle
 from goldgate.gate.run import open_session, surface_of
-from goldgate.gate.session import Session, together
-from goldgate.suite.trials import Trial
+from goldgate.gate.session import Session
 
 RECOVERY_TRIALS = 3  # passes in a row that end a case's drift
 
@@ -44,17 +42,22 @@ async def _watch(session: Session, suite: str, batch: bool) -> None:
         await recording.draw_for_baseline(batch=batch)
         recording.finish()
         return
-    stored = await _regraded(recording, baseline)
+    then = Yardstick()
+    await then.take(baseline, recording.subjects.values(), session.grader)
     await recording.draw(dict.fromkeys(recording.subjects, 1), batch=batch)
     still = await _still_drifted(recording, baseline)
-    ruling = await _confirm(recording, {n: t for n, t in stored.items() if t and n not in still})
+    # The gate's own rule, with the stored trials as a base that cannot be run again.
+    weighed = [
+        s for name, s in recording.subjects.items() if then.stored[name] and name not in still
+    ]
+    ruling = await settle(weighed, then, recording.sampler)
     drifted = still | {name for name, outcome in ruling.outcomes.items() if outcome == "regressed"}
     recording.sampler.run.drifted = sorted(drifted)
     recording.finish()
     for name, subject in recording.subjects.items():
         outcome = "drifted" if name in drifted else ruling.outcomes.get(name, "new")
         trials = recording.sampler.trials[name]
-        rows.fill(recording.rows[name], subject.case, outcome, stored[name], trials)
+        rows.fill(recording.rows[name], subject.case, outcome, then.stored[name], trials)
     if ruling.broad_drop and not drifted:
         report.blockers.append(f"The suite `{suite}` as a whole passes less often than it did.")
     if unsure := [name for name in ruling.unsettled if ruling.outcomes[name] != "errored"]:
@@ -65,30 +68,7 @@ async def _watch(session: Session, suite: str, batch: bool) -> None:
     )
 
 
-async def _regraded(recording: Recording, baseline: Baseline) -> dict[str, list[Trial]]:
-    stored: dict[str, list[Trial]] = {}
-
-    async def regrade(name: str) -> None:
-        subject, grader = recording.subjects[name], recording.session.grader
-        usable = [trial for trial in baseline.of(subject.case) if is_usable_for(subject, trial)]
-        stored[name] = graded([await grader.graded(subject, trial) for trial in usable])
-
-    await together(map(regrade, recording.subjects))
-    return stored
-
-
 async def _still_drifted(recording: Recording, baseline: Baseline) -> set[str]:
     names = baseline.drifted & recording.subjects.keys()
     await recording.draw(dict.fromkeys(sorted(names), RECOVERY_TRIALS - 1))
     return {name for name in names if recording.rows[name].outcome != "passing"}
-
-
-async def _confirm(recording: Recording, stored: dict[str, list[Trial]]) -> Ruling:
-    """The gate's own rule, with the stored trials as a base that cannot be run again."""
-    now = recording.sampler.trials
-    while True:
-        evidence = {name: rows.evidence_of(stored[name], [], now[name]) for name in sorted(stored)}
-        step = weigh(evidence, base_can_run=False)
-        if isinstance(step, Ruling):
-            return step
-        await recording.draw({ask.case: ask.trials for ask in step})

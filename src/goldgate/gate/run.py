@@ -67,7 +67,10 @@ def surface_of(revision: Revision, suite: str) -> Surface:
 
 
 def choose_cases(
-    revision: Revision, tags: Collection[str], ids: Collection[str], limit: int | None
+    revision: Revision,
+    tags: Collection[str] = (),
+    ids: Collection[str] = (),
+    limit: int | None = None,
 ) -> dict[str, list[Case]]:
     """By suite: the cases with any of the tags or ids, or all of them if neither is given."""
     everything = [(suite, case) for suite in revision.cases for case in revision.active(suite)]

@@ -94,9 +94,11 @@ class Launcher:
             yield process, Tail(process.stderr if talks else process.stdout)
         finally:
             end_group(process)
-            # Closing the pipes lets wait() return even if a daemon has kept them open.
-            process._transport.close()  # type: ignore[attr-defined]
-            await process.wait()
+            try:
+                await exited(process)
+            finally:
+                # A daemon may still hold the pipes, and asyncio has no public way to close them.
+                process._transport.close()  # type: ignore[attr-defined]
 
     async def run(self, command: Command) -> None:
         async with self.start(self.arguments(command), talks=False) as (process, tail):

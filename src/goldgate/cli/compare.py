@@ -1,0 +1,52 @@
+"""`goldgate compare`."""
+
+import click
+
+from goldgate.cli import experiment, options
+
+
+@click.command("compare")
+@click.option("--ref", "refs", multiple=True, metavar="REF", help="The agent at this git ref.")
+@click.option("--model", "models", multiple=True, metavar="MODEL", help="The agent on this model.")
+@click.option(
+    "--prompt", "prompts", multiple=True, metavar="[OLD=]FILE", help="The agent with this prompt."
+)
+@click.option("--pairwise", is_flag=True, help="Also ask the judge which answer is better.")
+@options.trials_option
+@experiment.suite_option
+@options.tag_option
+@options.config_option
+@options.concurrency_option
+@experiment.format_option
+def command(
+    refs: tuple[str, ...],
+    models: tuple[str, ...],
+    prompts: tuple[str, ...],
+    pairwise: bool,
+    trials: int,
+    suite: str | None,
+    tags: tuple[str, ...],
+    config: str,
+    concurrency: int | None,
+    format_: str,
+) -> None:
+    """Run the suite on several refs, models or prompts, side by side."""
+    from msgspec.structs import asdict
+
+    from goldgate.experiments.bench import one_suite
+    from goldgate.experiments.compare import compare
+    from goldgate.experiments.variants import variants_of
+    from goldgate.gate.revision import load
+    from goldgate.gate.run import choose_cases, open_session
+    from goldgate.report.experiments import matrix_sections
+    from goldgate.suite.secrets import Redactor
+
+    with options.local_job(config, concurrency) as job:
+        revision = load(job.on_disk, job.config)
+        chosen = choose_cases(revision, tags)
+        suite = one_suite(chosen, suite)
+        variants = variants_of(job.repo, revision, suite, refs, models, prompts)
+        session = open_session(job, revision, trials * len(variants))
+        matrix = Redactor().record(compare(session, variants, chosen[suite], trials, pairwise))
+    sections = matrix_sections(matrix) if matrix.variants else ()
+    experiment.print_result(session.report, format_, asdict(matrix), sections)

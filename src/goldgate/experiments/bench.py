@@ -1,0 +1,42 @@
+"""Trying a variant of the agent on the work tree's cases, without adding to its history."""
+
+from collections.abc import Sequence
+
+from goldgate.changes.surface import Surface
+from goldgate.gate.grader import Subject
+from goldgate.gate.sampler import Sampler
+from goldgate.gate.session import Session
+from goldgate.store.tallies import BASE_VERSION
+from goldgate.suite import fields
+from goldgate.suite.cases import Case
+from goldgate.suite.errors import UsageError
+
+
+def one_suite(chosen: dict[str, list[Case]], name: str | None) -> str:
+    if name is None and len(chosen) == 1:
+        return next(iter(chosen))
+    if name in chosen:
+        return name
+    if not chosen:
+        raise UsageError("there is no case to run; add one, or complete a draft")
+    meant = fields.likely_meant(name or "", chosen)
+    raise UsageError(f"choose a suite with --suite: {meant or ', '.join(chosen)}")
+
+
+def hidden_subjects(session: Session, suite: str, cases: Sequence[Case]) -> list[Subject]:
+    """Under names that the store keeps out of `results`."""
+    rules = session.rules
+    checks = session.runner(rules.tree, rules.settings.suites[suite].agent)
+    return [session.grader.subject(case, checks, BASE_VERSION + case.id) for case in cases]
+
+
+def sampler_for(session: Session, variant: Surface, *, reuse: bool) -> Sampler:
+    agent = variant.suite.agent
+    if not agent.runs_any_revision:
+        raise UsageError(
+            "goldgate has to start each variant itself; give the agent a `start` command"
+        )
+    earlier = session.results.earlier(variant, "local") if reuse else []
+    run = session.new_run(variant, "local", {})
+    run.complete = True
+    return Sampler(session, run, session.runner(variant.tree, agent), earlier)

@@ -1,0 +1,127 @@
+"""Variants side by side. The first is the one that the others are measured against."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from goldgate.changes.surface import Surface
+from goldgate.experiments.bench import hidden_subjects, sampler_for
+from goldgate.gate import rows
+from goldgate.gate.baseline import graded
+from goldgate.gate.grader import Subject
+from goldgate.gate.rounds import Yardstick, settle
+from goldgate.gate.sampler import Sampler
+from goldgate.gate.session import Session, together
+from goldgate.grading.pairwise import prefer
+from goldgate.grading.rung import NoVerdict
+from goldgate.llm.ledger import price
+from goldgate.suite.cases import Case
+from goldgate.suite.intervals import wilson
+from goldgate.suite.outcomes import Outcome
+from goldgate.suite.trials import Tally, Trial
+
+
+class Variant(Struct):
+    """The figures are of the planned trials; those that confirm a suspect would skew them."""
+
+    name: str
+    model: str | None
+    passed: Tally
+    interval: tuple[float, float]  # 95%, over the cases
+    cost_usd: float | None  # of one pass over the cases
+    median_seconds: float
+    slowest_seconds: float
+    broad_drop: bool = False
+    preferred: dict[str, int] = field(default_factory=dict)  # wins, ties and losses
+
+
+class Difference(Struct):
+    id: str
+    tallies: list[Tally | None]  # for each variant
+    outcomes: list[Outcome | None]  # None for the first
+
+
+class Matrix(Struct):
+    variants: list[Variant] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
+
+
+def compare(
+    session: Session,
+    variants: dict[str, Surface],
+    cases: Sequence[Case],
+    trials: int,
+    pairwise: bool,
+) -> Matrix:
+    matrix = Matrix()
+
+    async def work() -> None:
+        subjects = hidden_subjects(session, next(iter(variants.values())).name, cases)
+        samplers = [sampler_for(session, variant, reuse=False) for variant in variants.values()]
+        await together(sampler.draw(dict.fromkeys(subjects, trials)) for sampler in samplers)
+        matrix.variants += map(_measure, variants, samplers)
+        for name, sampler in zip(variants, samplers, strict=True):
+            errors = {s.case.id: _error(sampler.trials[s.name]) for s in subjects}
+            causes = {case_id: f"{error} ({name})" for case_id, error in errors.items() if error}
+            session.report.problems += rows.not_evaluated(causes, session.grader.judge_down)
+        first, *others = samplers
+        rulings = [await settle(subjects, Yardstick(first), other) for other in others]
+        for subject in subjects:
+            tallies = [rows.tally(sampler.trials[subject.name]) for sampler in samplers]
+            if len({tally and tally.rate for tally in tallies}) > 1:
+                outcomes = [None, *(ruling.outcomes[subject.name] for ruling in rulings)]
+                matrix.differences.append(Difference(subject.case.id, tallies, outcomes))
+        for variant, ruling, other in zip(matrix.variants[1:], rulings, others, strict=True):
+            variant.broad_drop = ruling.broad_drop
+            if pairwise:
+                variant.preferred = await _preferences(session, subjects, other, first)
+
+    session.carry_out([work])
+    return matrix
+
+
+def _measure(name: str, sampler: Sampler) -> Variant:
+    by_case = list(sampler.trials.values())
+    answers = [trial.answer for trials in by_case for trial in trials]
+    rate = rows.pass_rate(map(rows.tally, by_case)) or Tally(0, 0)
+    costs = [cost for a in answers if (cost := price(a.model, a.usage)) is not None]
+    seconds = [answer.seconds for answer in answers]
+    return Variant(
+        name,
+        sampler.model,
+        rate,
+        wilson(rate.passed, rate.trials),
+        statistics.fmean(costs) * len(by_case) if costs else None,
+        statistics.median(seconds),
+        max(seconds),
+    )
+
+
+def _error(trials: Sequence[Trial]) -> str | None:
+    return None if graded(trials) else next((t.grade.reason for t in trials if t.grade), None)
+
+
+async def _preferences(
+    session: Session, subjects: Sequence[Subject], variant: Sampler, first: Sampler
+) -> dict[str, int]:
+    counts = Counter(wins=0, ties=0, losses=0)
+
+    async def ask(subject: Subject) -> None:
+        case = subject.case
+        answers = [
+            t.answer for side in (variant, first) for t in graded(side.trials[subject.name])[:1]
+        ]
+        if len(answers) == 2:
+            try:
+                chosen = await prefer(
+                    session.grader.judge, case.stimulus, case.expectation, *answers
+                )
+            except NoVerdict as error:
+                session.report.problems.append(f"a pair could not be judged: {error}")
+            else:
+                counts[{"first": "wins", "tie": "ties", "second": "losses"}[chosen.winner]] += 1
+
+    await together(map(ask, subjects))
+    return dict(counts)

@@ -1,0 +1,98 @@
+"""Would the suite notice? Each mutant is gated like a pull request, until one case catches it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from goldgate.changes.surface import Surface
+from goldgate.changes.words import words_in
+from goldgate.experiments.bench import hidden_subjects, sampler_for
+from goldgate.experiments.mutants import Mutant
+from goldgate.gate import rows
+from goldgate.gate.baseline import passed
+from goldgate.gate.grader import Subject
+from goldgate.gate.rounds import Yardstick, settle
+from goldgate.gate.sampler import Sampler
+from goldgate.gate.session import Session
+from goldgate.suite.cases import Case, as_text
+from goldgate.suite.errors import ServiceDown, UsageError
+
+FIRST_WAVE = 4  # cases tried first, the likeliest to notice; each later wave is four times larger
+
+# broken: the agent no longer runs at all, which says nothing about the cases.
+Fate = Literal["caught", "missed", "broken", "untested"]
+
+
+class Tested(Struct):
+    kind: str
+    path: str
+    line: int | None
+    deleted: str
+    fate: Fate = "untested"
+    caught_by: str | None = None
+
+
+def mutate(
+    session: Session, surface: Surface, cases: Sequence[Case], mutants: Sequence[Mutant]
+) -> list[Tested]:
+    results = [Tested(m.kind, m.place.path, m.place.line, m.deleted) for m in mutants]
+
+    async def work() -> None:
+        subjects = hidden_subjects(session, surface.name, cases)
+        whole = Yardstick(sampler_for(session, surface, reuse=True))
+        await whole.take(session.results.baseline(surface, len(cases)), subjects, session.grader)
+        await whole.draw({subject: 1 for subject in subjects if not whole.stored[subject.name]})
+        passing = [s for s in subjects if any(map(passed, whole.all_trials(s.name)))]
+        if not passing:
+            raise ServiceDown("no case passes as the agent stands; see why with `goldgate run`")
+        for mutant, result in zip(mutants, results, strict=True):
+            tree = surface.tree.edited({mutant.place.path: mutant.content})
+            damaged = sampler_for(
+                session, Surface(tree, surface.settings, surface.name), reuse=True
+            )
+            likeliest = sorted(passing, key=lambda s: _affinity(mutant, s.case), reverse=True)
+            try:
+                result.fate, result.caught_by = await _fate(likeliest, whole, damaged)
+            except UsageError:  # such as a tools file with no tool left
+                result.fate = "broken"
+            await session.release(damaged.runner)
+
+    session.carry_out([work])
+    if any(result.fate == "untested" for result in results) and not session.report.problems:
+        session.report.problems.append("some cases could not be graded on a mutant; run it again")
+    return results
+
+
+async def _fate(
+    subjects: Sequence[Subject], whole: Yardstick, damaged: Sampler
+) -> tuple[Fate, str | None]:
+    done, size = 0, FIRST_WAVE
+    unsure = False
+    while done < len(subjects):
+        wave = subjects[done : done + size]
+        ruling = await settle(wave, whole, damaged)
+        caught = [s for s in wave if ruling.outcomes[s.name] == "regressed"]
+        if caught and not await _runs_at_all(subjects, damaged):
+            return "broken", None
+        if caught or ruling.broad_drop:
+            return "caught", caught[0].case.id if caught else None
+        unsure |= bool(ruling.unsettled)
+        done, size = done + size, 4 * size
+    return "untested" if unsure else "missed", None
+
+
+async def _runs_at_all(subjects: Sequence[Subject], damaged: Sampler) -> bool:
+    def answered() -> bool:
+        return any(set(rows.results_of(own)) - {"crash"} for own in damaged.trials.values())
+
+    if not answered():
+        await damaged.draw(dict.fromkeys(subjects[-FIRST_WAVE:], 1))
+    return answered()
+
+
+def _affinity(mutant: Mutant, case: Case) -> tuple[bool, int]:
+    expected = case.expectation
+    about = [case.id, as_text(case.stimulus.question), *expected.must_include, *expected.rubric]
+    shared = set(words_in(mutant.deleted)).intersection(words_in(" ".join(about)))
+    return any(call.name in mutant.deleted for call in expected.must_call), len(shared)

@@ -1,0 +1,87 @@
+"""The agent at another ref, with another model, or with another prompt file."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goldgate.changes.surface import Surface
+from goldgate.gate.revision import Revision, load_base
+from goldgate.git.repository import Repository
+from goldgate.suite.errors import UsageError
+from goldgate.suite.settings import Agent
+
+
+def variants_of(
+    repo: Repository,
+    revision: Revision,
+    suite: str,
+    refs: Sequence[str],
+    models: Sequence[str],
+    prompts: Sequence[str],
+) -> dict[str, Surface]:
+    """Every combination, by name. A single one is compared with the agent as it stands."""
+    current = Surface(revision.tree, revision.settings, suite)
+    found = {}
+    for ref, model, prompt in itertools.product(refs or [""], models or [""], prompts or [""]):
+        variant = _at_ref(repo, revision, suite, ref) if ref else current
+        variant = _with_model(variant, model) if model else variant
+        variant = _with_prompt(variant, prompt) if prompt else variant
+        found[" + ".join(filter(None, (ref, model, prompt)))] = variant
+    if "" in found:
+        raise UsageError("name the variants with --ref, --model or --prompt")
+    return found if len(found) > 1 else {"work tree": current} | found
+
+
+def _at_ref(repo: Repository, revision: Revision, suite: str, ref: str) -> Surface:
+    there = load_base(repo.tree(ref), revision)
+    settings = there.settings if suite in there.settings.suites else revision.settings
+    return Surface(there.tree, settings, suite)
+
+
+def _with_model(surface: Surface, model: str) -> Surface:
+    agent = surface.suite.agent
+    if agent.kind == "prompt":
+        return _with_agent(surface, replace(agent, model=model))
+    if names := [name for name in agent.env if "MODEL" in name.upper()]:
+        return _with_agent(surface, replace(agent, env=agent.env | {_only(names, "model"): model}))
+    found = {
+        path: ids
+        for path in surface.paths
+        if (ids := {each.value for each in surface.read(path).findings if each.value})
+    }
+    old = _only(sorted(set().union(*found.values())), "model")
+    pattern = re.compile(rb"(?<![\w.-])%b(?![\w.-])" % re.escape(old.encode()))
+    edits = {path: pattern.sub(lambda _: model.encode(), surface.tree.blob(path)) for path in found}
+    return Surface(surface.tree.edited(edits), surface.settings, surface.name)
+
+
+def _with_prompt(surface: Surface, given: str) -> Surface:
+    target, _, source = given.rpartition("=")
+    whole_files = [span.path for span in surface.prompts if not span.name and span.path != source]
+    target = target or surface.suite.agent.prompt or _only(whole_files, "prompt")
+    if (path := surface.tree.resolve(target)) is None:
+        raise UsageError(f"--prompt: the repository has no file {target}")
+    try:
+        text = Path(source).read_bytes()
+    except OSError as error:
+        raise UsageError(f"--prompt: cannot read {source}: {error.strerror}") from None
+    return Surface(surface.tree.edited({path: text}), surface.settings, surface.name)
+
+
+def _with_agent(surface: Surface, agent: Agent) -> Surface:
+    suites = surface.settings.suites | {surface.name: replace(surface.suite, agent=agent)}
+    return Surface(surface.tree, replace(surface.settings, suites=suites), surface.name)
+
+
+def _only(candidates: Sequence[str], what: str) -> str:
+    if len(candidates) == 1:
+        return candidates[0]
+    advice = {
+        "model": "have the agent read it from one variable under `env`, named like MODEL",
+        "prompt": "say which to replace, as --prompt OLD=NEW",
+    }
+    found = ", ".join(candidates) or "none"
+    raise UsageError(f"--{what}: the agent must have exactly one (found: {found}); {advice[what]}")
