@@ -80,6 +80,16 @@ def test_acceptance_is_offered_only_while_it_is_needed():
     assert DIGEST not in comment(blocked(verdict="pass", accepted_by="octocat"))
 
 
+def test_an_outage_is_told_once_and_not_as_failures():
+    cases = [case(id, "errored", None, None, reason=NO_KEY) for id in "ab"]
+    cases.append(case("c", "errored", None, None, reason="timed out"))
+    report = run(verdict="inconclusive", cases=cases, problems=[NO_KEY], head_rate=Tally(0, 3))
+    text = comment(report)
+    assert text.startswith("**Inconclusive: 3 cases not evaluated.**")
+    assert text.count(NO_KEY) == 1
+    assert "- 2 cases: `a`, `b`\n- 1 case (timed out): `c`\n" in text
+
+
 def test_each_cause_names_its_cases():
     both = (PROMPT, Place("tools.json", None))
     text = comment(check(regressed("a", cause=both), regressed("b", cause=()), regressed("c")))

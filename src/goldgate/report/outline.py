@@ -74,7 +74,7 @@ class Outline:
             (edit for edit in report.golden_edits if _weakens(edit)),
         )
         yield _sentences("Not evaluated", report.problems)
-        yield self._cases("Could not be graded", report.having("errored"))
+        yield self._ungraded()
         if report.kind == "drift":
             yield self._cases("Drifted", report.having("drifted"), reproduce=True)
         elif report.kind == "check":
@@ -102,6 +102,17 @@ class Outline:
 
     def _name(self, of: CaseReport | GoldenEdit) -> str:
         return f"{of.suite}/{of.id}" if self._several_suites and of.suite else of.id
+
+    def _ungraded(self) -> Section:
+        """An outage is one item, however many cases it met."""
+        groups: dict[str, list[str]] = defaultdict(list)
+        for case in self.report.having("errored"):
+            groups[case.reason or ""].append(self._name(case))
+        problems, items = "\n".join(self.report.problems), []
+        for reason, names in groups.items():
+            why = "" if reason in problems else f" ({reason})"
+            items.append(Item(f"{count(len(names), 'case')}{why}:", names))
+        return Section("Could not be graded", items=items)
 
     def _other_outcomes(self) -> Section:
         report = self.report
@@ -177,7 +188,7 @@ class Outline:
             where = wording.place(Place(change.path, change.line))
             yield Item(what if f"`{change.path}`" in what else f"{where}: {what}")
         if self.report.left_out:
-            yield Item("Changed, but not taken to be part of the agent:", self.report.left_out)
+            yield Item("Edited, but not taken to change the agent:", self.report.left_out)
 
     def _selection(self) -> Section:
         groups: dict[tuple[bool, str], list[str]] = defaultdict(list)

@@ -98,6 +98,9 @@ def _rate(tally: Tally | None) -> str | None:
 def _run_verdict(report: Report) -> str:
     tally = report.head_rate
     score = f"{tally} pass ({percent(tally)})" if tally and tally.trials else "no case was graded"
+    if errored := len(report.having("errored")):
+        ungraded = f"{count(errored, 'case')} not evaluated"
+        score = f"{score}; {ungraded}" if tally and tally.trials > errored else ungraded
     if report.verdict == "inconclusive":
         return f"Inconclusive: {score}."
     if report.verdict == "blocked":
