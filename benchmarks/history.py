@@ -7,6 +7,7 @@ The remote is a bare repository on this disk, so the times leave out a network's
 
 import argparse
 import json
+import os
 import random
 import shutil
 import statistics
@@ -92,15 +93,25 @@ def goldgate(*args):
     return lambda clone: subprocess.run(command, cwd=clone, check=True, capture_output=True)
 
 
-def median_seconds(work, clone, cold):
+def timed(work, *args):
+    """Seconds on the clock, and of processor time with that of child processes."""
+    started, used = time.perf_counter(), sum(os.times()[:4])
+    work(*args)
+    return time.perf_counter() - started, sum(os.times()[:4]) - used
+
+
+def written(times):
+    clock, processor = map(statistics.median, zip(*times, strict=True))
+    return f"{clock:.2f} s ({processor:.2f} s CPU)"
+
+
+def repeated(work, clone, cold):
     times = []
     for _ in range(REPEATS):
         if cold:
             shutil.rmtree(clone / ".goldgate", ignore_errors=True)
-        started = time.perf_counter()
-        work(clone)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+        times.append(timed(work, clone))
+    return written(times)
 
 
 def time_reading(folder, nights, cases):
@@ -114,24 +125,20 @@ def time_reading(folder, nights, cases):
         "history CASE": goldgate("history", "case-7"),
         "report": goldgate("report", "--output", str(folder / "report.html")),
     }.items():
-        times = median_seconds(work, cold, True), median_seconds(work, warm, False)
-        print(f"  {name:18} cold {times[0]:.2f} s   warm {times[1]:.2f} s")
+        times = repeated(work, cold, True), repeated(work, warm, False)
+        print(f"  {name:18} cold {times[0]}   warm {times[1]}")
 
 
 def time_writing(folder):
     run, second = nightly(0, 1, 10_000), nightly(1, 1, 10_000)
     with Store(folder) as store:
-        started = time.perf_counter()
-        for trial in run.trials:
-            store.keep(run, trial)
-        kept = time.perf_counter()
-        store.save(run)
-        saved = time.perf_counter()
+        kept = written([timed(lambda: [store.keep(run, trial) for trial in run.trials])])
+        saved = written([timed(store.save, run)])
         tracemalloc.start()
         store.save(second)
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
-    print(f"10,000 trials: keep {kept - started:.2f} s, save {saved - kept:.2f} s in {peak:.0f} MB")
+    print(f"10,000 trials: keep {kept}, save {saved} in {peak:.0f} MB")
 
 
 def main():

@@ -14,6 +14,7 @@ ANSWER_SECONDS = 20.0
 RETRY_SECONDS = 0.5
 _QUICK_SECONDS = 5.0  # only a quick failure is retried, so that a dead remote costs under 30 s
 _SLOWEST_UPLOAD = 500_000  # bytes a second
+_SLOWEST_FILES = 10  # downloaded in a second
 _RACES = 40  # each race has a winner, so this many writers at once all get through
 
 _UNATTENDED = {
@@ -66,7 +67,8 @@ class RemoteBranch:
     def read(self, paths: Collection[str]) -> Callable[[str], bytes]:
         """Downloads these files in one request. Returns a way to read each."""
         files = self.files()
-        self._fetch("--stdin", "results", stdin="".join(f"{files[path]}\n" for path in paths))
+        wanted = "".join(f"{files[path]}\n" for path in paths).encode()
+        self._fetch("--stdin", "results", stdin=wanted, extra_seconds=len(paths) // _SLOWEST_FILES)
         return lambda path: self._git.run("cat-file", "blob", files[path], env=_UNATTENDED)
 
     def commit(self, message: str, edit: Callable[[Collection[str]], Edits]) -> None:
@@ -115,11 +117,12 @@ class RemoteBranch:
             return "dumb http" in str(error)
         return False
 
-    def _fetch(self, *args: str, stdin: str = "") -> None:
+    def _fetch(self, *args: str, stdin: bytes = b"", extra_seconds: float = 0) -> None:
         options = ["-q", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--filter=blob:none"]
         if self._local:
             options.append(f"--upload-pack={_LOCAL_SERVER} upload-pack")
-        self._ask("fetch", *options, "--no-recurse-submodules", *args, stdin=stdin.encode())
+        options += ["--no-recurse-submodules", *args]
+        self._ask("fetch", *options, stdin=stdin, extra_seconds=extra_seconds)
 
     def _push(self, message: str, edits: Edits) -> None:
         # fast-import builds a commit from trees alone; an index would send for every old blob.

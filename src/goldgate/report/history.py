@@ -1,11 +1,11 @@
 """Past runs as text or JSON."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol, Self
 
+from goldgate.report.json_ import SCHEMA, dumps
 from goldgate.report.plain import clip, inert, plain
 from goldgate.report.wording import count, percent
 from goldgate.store import history
@@ -36,9 +36,7 @@ def as_text(pages: Sequence[Page]) -> str:
 
 
 def as_json(pages: Sequence[Page]) -> str:
-    suites = Redactor().record([page.data() for page in pages])
-    # Escaped, `##[` is the same JSON but no longer a workflow command.
-    return json.dumps({"schema": 1, "suites": suites}).replace("##[", "##\\u005b")
+    return dumps({"schema": SCHEMA, "suites": Redactor().record([page.data() for page in pages])})
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from goldgate.store import rows
 from goldgate.store.connection import marks
@@ -17,7 +17,7 @@ SHOWN: tuple[Role, ...] = ("baseline", "local", "head")  # a gate's base side re
 _PAGE = 64
 
 
-class Entry(Struct):
+class Entry(Struct, array_like=True):
     run_id: str
     ran_at: str
     git_sha: str
@@ -51,8 +51,8 @@ class Flaky(NamedTuple):
 
 
 def suites(store: Store) -> list[str]:
-    found = store.connection.rows("SELECT DISTINCT suite FROM runs WHERE cases ORDER BY suite")
-    return [suite for (suite,) in found]
+    sql = f"SELECT DISTINCT suite FROM runs WHERE cases AND role IN ({marks(SHOWN)}) ORDER BY 1"
+    return [suite for (suite,) in store.connection.rows(sql, *SHOWN)]
 
 
 def entries(
@@ -69,8 +69,8 @@ def entries(
     waiting: list[tuple[object, Entry]] = []
     while page := store.connection.rows(sql, suite, *after, *only):
         after = page[-1][1], page[-1][-3]
-        for *header, suspect, passed, cases, number, shard, shards in page:
-            part = Entry(*(*header, bool(suspect), passed, cases, {shard: number}))
+        for *fields, number, shard, shards in page:
+            part = convert([*fields, {shard: number}], Entry, strict=False)
             _join(waiting, (part.git_sha, part.role, part.pull_request, shards), part)
         # The newest page's entries wait for the next, which may hold more of their shards.
         yield from (entry for _, entry in waiting[:-_PAGE])

@@ -166,7 +166,9 @@ for (const suite of JSON.parse(document.getElementById("data").textContent)) {
     const sound = [...item.marks].filter((_, index) => !suite.runs[index].suspect).join("");
     item.changed = /[pm]/.test(sound) && sound.includes("f");
   }
-  const urgency = (item) => 8 * (item.now === "f") + 4 * (item.now === "e") + 2 * item.changed + item.flaky;
+  // Cases that broke and stayed broken lead, then the other failures, then what moved.
+  const urgency = ({ now, changed, flaky }) =>
+    8 * (now === "f") + 4 * (now === "e") + 2 * (changed && !flaky) + flaky;
   suite.cases.sort((one, other) => urgency(other) - urgency(one));
   find("h2").textContent = suite.name;
   drawFigures(find(".figures"), suite);
