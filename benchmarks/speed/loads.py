@@ -49,7 +49,7 @@ ROWS = {
     ),
     "limited": Row("60 cases, judge allows 4 at once, default settings", LIMITED, 2),
     "limited-retries": Row(
-        "the same, peers set to keep retrying",
+        "the same, against the peers that can be set to keep retrying",
         LIMITED,
         peers_load=replace(LIMITED, retries=True),
         left_out=("bare-sdk", "promptfoo", "inspect"),  # nothing to set

@@ -56,7 +56,12 @@ def prepare(peer, load, folder, env):
     if peer == "promptfoo":
         return _promptfoo(load, folder, env)
     if load.retries:
-        env |= {"DEEPEVAL_RETRY_MAX_ATTEMPTS": "50", "DEEPEVAL_RETRY_CAP_SECONDS": "1"}
+        env |= {
+            "DEEPEVAL_RETRY_MAX_ATTEMPTS": "50",
+            "DEEPEVAL_RETRY_CAP_SECONDS": "1",
+            # Otherwise it divides its time limit among the 50 attempts.
+            "DEEPEVAL_PER_ATTEMPT_TIMEOUT_SECONDS_OVERRIDE": "60",
+        }
     job = {
         "questions": load.questions,
         "rubric": RUBRIC if load.judged else None,
