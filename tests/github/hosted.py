@@ -146,13 +146,19 @@ class Hosted:
         return finished(workspace, env, done.exit_code, done.output)
 
 
-def launch(workspace, env):
+def launch(workspace, env, meanwhile=lambda process: None):
     """A prepared job in a process of its own."""
-    command = [sys.executable, "-I", "-m", "goldgate", "action"]
-    done = subprocess.run(
-        command, cwd=workspace.root, env=os.environ | env, capture_output=True, text=True
-    )
-    return finished(workspace, env, done.returncode, done.stdout + done.stderr)
+    with subprocess.Popen(
+        [sys.executable, "-I", "-m", "goldgate", "action"],
+        cwd=workspace.root,
+        env=os.environ | env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        meanwhile(process)
+        log, _ = process.communicate(timeout=120)
+    return finished(workspace, env, process.returncode, log)
 
 
 def finished(workspace, env, status, log):

@@ -111,7 +111,7 @@ FAULTS = {
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("goldgate.github.client.TIMEOUT", 0.5)
+    monkeypatch.setattr("goldgate.github.client.TIMEOUT", 0.3)
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
@@ -128,7 +128,7 @@ def test_a_lasting_fault_is_given_up_on_once(post, github, impatient, fault):
     for _ in range(2):
         with pytest.raises(ServiceDown, match="GitHub is not answering"):
             post("case")
-    assert len(github.requests) == 4
+    assert len(github.requests) == 5
 
 
 def test_a_huge_retry_after_is_not_waited_for(post, github):

@@ -1,9 +1,13 @@
 """A pull request's life, from a depth-1 checkout of its test merge."""
 
 import json
+import os
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
+
+import pytest
 
 from tests.github.hosted import APP, BREAK, CASES, GATE, HARMLESS, PROMPT, RULES, Hosted, launch
 
@@ -142,3 +146,24 @@ def test_a_case_id_cannot_add_an_output_or_a_workflow_command(hosted):
     assert "##[" not in done.log
     assert set(re.findall(r"^\s*::([\w-]+)", done.log, re.MULTILINE)) == {"error"}
     assert "a%250A" in done.log
+
+
+def test_a_cancelled_job_is_inconclusive_and_ends_its_agent(hosted, tmp_path):
+    started = tmp_path / "started"
+    hosted.push({"agent.sh": f"echo $$ >{started}.$$; mv {started}.$$ {started}; exec sleep 100"})
+    event = hosted.pull(HARMLESS)
+
+    def cancel(process):
+        while not started.exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.terminate()
+        process.wait(45)
+
+    job = hosted.prepare("pull_request", event, event["pull_request"]["merge_commit_sha"])
+    done = launch(*job, meanwhile=cancel)
+    assert done.result == (3, "inconclusive")
+    assert "cancelled" in done.summary
+    with pytest.raises(ProcessLookupError):
+        for _ in range(1000):  # an orphan is listed until init collects it
+            os.kill(int(started.read_text()), 0)
+            time.sleep(0.02)

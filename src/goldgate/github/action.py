@@ -1,8 +1,9 @@
 """One job, from its event to its exit status. Whatever goes wrong, the job says so."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from pathlib import Path
 
 from goldgate.gate.job import Job, Progress
@@ -26,7 +27,7 @@ from goldgate.github.event import (
     read_event,
 )
 from goldgate.github.inputs import read_inputs
-from goldgate.github.payloads import Comment
+from goldgate.github.payloads import Comment, Pull
 from goldgate.github.rerun import rerun_check
 from goldgate.github.results import write_results, write_skip
 from goldgate.github.sticky import Sticky
@@ -39,6 +40,7 @@ class Action:
         self._progress = progress
         self._inputs = read_inputs()
         self._api = Api(os.environ.get("GITHUB_REPOSITORY", ""), self._inputs.github_token)
+        self._sticky = Sticky(self._api, self._inputs.config)
         self._is_part = self._inputs.shard[:1].isdigit()  # of a matrix, which one job merges
         self._activity: Activity | None = None
         self._early_comments: Future[list[Comment]] | None = None
@@ -97,19 +99,23 @@ class Action:
             self._write(report)
 
     def _tell_github(self, report: Report) -> None:
-        api, sticky = self._api, Sticky(self._api, self._inputs.config)
         match self._activity:
             case Gate(pull, has_secrets):
-                early = None if report.relevant else self._early_comments
-                thread = early.result if early else lambda: api.comments(pull.number)
-                _attempt(report, lambda: sticky.keep_comment(pull, report, thread()), has_secrets)
+                with _verdict_stands(report, may_write=has_secrets):
+                    self._comment(pull, report)
             case RunWithSecrets(pull):
-                _attempt(
-                    report, lambda: sticky.keep_comment(pull, report, api.comments(pull.number))
-                )
-                _attempt(report, lambda: print(rerun_check(api, pull, only_if_red=False)))
+                with _verdict_stands(report):
+                    self._comment(pull, report)
+                with _verdict_stands(report):
+                    print(rerun_check(self._api, pull, only_if_red=False))
             case WatchDrift(is_trunk=True):
-                _attempt(report, lambda: sticky.keep_issue(report))
+                with _verdict_stands(report):
+                    self._sticky.keep_issue(report)
+
+    def _comment(self, pull: Pull, report: Report) -> None:
+        early = None if report.relevant else self._early_comments  # stale after an evaluation
+        thread = early.result() if early else self._api.comments(pull.number)
+        self._sticky.keep_comment(pull, report, thread)
 
     def _write(self, report: Report) -> None:
         write_results(report, self._inputs, partial=self._is_part)
@@ -121,10 +127,11 @@ class Action:
         return Report("check", head, verdict="inconclusive", problems=why.split("\n"))
 
 
-def _attempt(report: Report, tell: Callable[[], None], may_write: bool = True) -> None:
-    """The verdict stands even if GitHub cannot be told of it."""
+@contextmanager
+def _verdict_stands(report: Report, may_write: bool = True) -> Iterator[None]:
+    """Failing to tell GitHub is only a warning."""
     try:
-        tell()
+        yield
     except GoldgateError as error:
         if isinstance(error, Refused) and not may_write:
             runner.annotate("notice", "this job's token cannot comment; see the job summary")

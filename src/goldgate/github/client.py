@@ -19,7 +19,7 @@ Landed = Callable[[], bool]
 TIMEOUT = 7.0  # seconds for one request
 PATIENCE = 15.0  # seconds for a request with its retries
 FIRST_WAIT = 0.5  # it doubles with each attempt
-ATTEMPTS = 4
+ATTEMPTS = 5
 
 
 class Refused(GoldgateError):

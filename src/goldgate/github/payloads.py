@@ -37,7 +37,10 @@ class Pull(Struct, frozen=True):
     @property
     def from_fork(self) -> bool:
         head, base = self.head.repo, self.base.repo
-        return not head or not base or (head.id, head.full_name) != (base.id, base.full_name)
+        if not head or not base:
+            return True
+        pairs = (head.id, base.id), (head.full_name, base.full_name)
+        return any(ours and theirs and ours != theirs for ours, theirs in pairs)
 
 
 class Comment(Struct, frozen=True):

@@ -12,5 +12,5 @@ def workflow(*, host: bool, branch: str, uses: str, steps: str = "") -> str:
         place, at, ref = uses.partition("@")
         uses = f"{place.rstrip('/')}/host{at}{ref}"
     source = files(__package__).joinpath("workflow.yml.j2").read_text(encoding="utf-8")
-    template = Template(source, trim_blocks=True, keep_trailing_newline=True)
+    template: Template = Template(source, trim_blocks=True, keep_trailing_newline=True)
     return template.render(branch=branch, uses=uses, steps=textwrap.dedent(steps).strip())
