@@ -9,7 +9,11 @@ from tests.toy import APP, SETTINGS, cases, having, prompt
 
 BREAK = {"prompt.md": prompt(topic3="wrong")}
 HARMLESS = {"prompt.md": prompt() + "Be brief.\n"}
-MAIN = "import json, sys\nfrom bot.app import answer\nprint(json.dumps(answer(json.load(sys.stdin)['input'])))"
+MAIN = """\
+import json, sys
+from bot.app import answer
+print(json.dumps(answer(json.load(sys.stdin)["input"])))
+"""
 
 
 def problems(report):
@@ -47,6 +51,7 @@ def test_an_editable_install_cannot_make_the_base_fail_for_head(
     report = toy.check({"lib/bot/prompt.md": prompt(topic3="wrong")})
     assert report["verdict"] == "inconclusive"
     assert "head's" in problems(report)
+    assert toy.check()["verdict"] == "inconclusive"
 
 
 def test_a_path_into_the_work_tree_is_moved_to_the_bases_checkout(toy, monkeypatch):
@@ -98,6 +103,15 @@ def test_an_outage_during_the_gate_is_inconclusive(toy):
     toy.start()
     (toy.world / "outage").touch()
     assert toy.check(BREAK)["verdict"] == "inconclusive"
+    (toy.world / "outage").unlink()
+    assert having(toy.check(), "regressed") == ["topic3"]
+
+
+def test_a_committed_store_is_refused(toy):
+    toy.start()
+    toy.project.git("add", "-f", ".goldgate/results.db")
+    result = toy.project.goldgate("check", "--base", "main")
+    assert (result.exit_code, "git rm" in result.stderr) == (2, True)
 
 
 @pytest.fixture

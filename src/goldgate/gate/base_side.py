@@ -34,6 +34,7 @@ class BaseSide(Yardstick):
         earlier = [] if fresh else results.earlier(surface, "base", tools)
         run = session.new_run(surface, "base", tools)
         self._live = Sampler(session, run, session.runner(surface.tree, agent), earlier)
+        self._was_cut_short = not all(run.complete for run in earlier)
         super().__init__(self._live)
         self.can_run = agent.base_can_run
         # Regrades and blame's probes are paid for too, but are no trials of either side.
@@ -60,8 +61,10 @@ class BaseSide(Yardstick):
             self.can_run = False
             self._session.report.notes.append(f"The base could not be run: {error}")
 
-    def finish(self) -> None:
+    def finish(self, *, trusted: bool) -> None:
         self._live.run.complete = self.can_run
+        if not trusted:
+            self._live.discredit()
 
     def distrust_stored(self, head: Mapping[str, Sequence[Trial]]) -> bool:
         """Drops a baseline that fails most of what head passes: it may be of an outage.
@@ -84,10 +87,12 @@ class BaseSide(Yardstick):
             )
         return None
 
-    async def doubt(self) -> str | None:
-        """Why the live base's failures may not be its own."""
+    async def doubt(self, example: Subject) -> str | None:
+        """Why the live base's failures, such as the example's, may not be its own."""
         runner, head = self._live.runner, self._suite.head.tree
         if runner.agent.runs_any_revision:
+            if self._was_cut_short and not self._live.has_asked:
+                await runner.ask(example.case.stimulus)  # only a base that has run can be watched
             changed = runner.tree.changed_paths(head)
             return await isolation.doubt(runner, self._surface.paths, changed)
         answers = [trial.answer for trial in graded(self._live.snapshot().trials)]

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from goldgate.changes.detectors.paths import is_searched
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.baseline import passed
 from goldgate.gate.culprit import Mix, find_culprit
 from goldgate.gate.grader import Subject
 from goldgate.gate.hunks import Hunk, apply, hunks_of
-from goldgate.gate.plan import SuitePlan
+from goldgate.gate.plan import SuitePlan, may_be_read
 from goldgate.gate.report import Place
 from goldgate.gate.session import Session, together
 from goldgate.running.runner import Runner
@@ -47,9 +46,8 @@ class _Experiment:
         self._trees = suite.base.tree, suite.head.tree
         self.agents = suite.base.suite.agent, suite.head.suite.agent
         settings = suite.head.settings.path
-        # A file outside the surface may still be read by the agent, so it is a suspect too.
         paths = {change.path for change in suite.changes if change.path != settings}
-        paths |= set(filter(is_searched, session.report.left_out))
+        paths |= set(filter(may_be_read, session.report.left_out))
         changed = [path for path in self._trees[0].changed_paths(self._trees[1]) if path in paths]
         self.hunks = list(hunks_of(*self._trees, changed))
         self._settings_hunk = None

@@ -4,10 +4,9 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING
 
-from goldgate.changes.detectors.paths import is_searched
 from goldgate.gate.acceptance import decide
 from goldgate.gate.job import Job
-from goldgate.gate.plan import SuitePlan, Survey, survey
+from goldgate.gate.plan import SuitePlan, Survey, may_be_read, survey
 from goldgate.gate.report import Report
 from goldgate.git.tree import Tree
 from goldgate.suite.digest import digest
@@ -38,7 +37,7 @@ def check(
 def _may_differ(suite: SuitePlan, report: Report) -> bool:
     # An MCP server's tools can come from any file, and only the running server can say.
     serves = any(server.command for server in suite.head.suite.mcp.values())
-    unseen = serves and any(map(is_searched, report.left_out))
+    unseen = serves and any(map(may_be_read, report.left_out))
     servers_differ = suite.base is not None and suite.base.suite.mcp != suite.head.suite.mcp
     return bool(suite.changes or suite.edited or suite.everything or unseen or servers_differ)
 

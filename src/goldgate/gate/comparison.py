@@ -85,11 +85,17 @@ class Comparison:
             [*(self.subjects[name] for name in self.shared), *self.held.values()]
         )
         ruling = await self._settle(plan)
+        excused = sorted(ruling.excused - ruling.unsettled.keys())
+        doubt = await self.base.doubt(self._weighed()[excused[0]]) if excused else None
+        useless = self.base.why_useless() if suite.compares and not job.part else None
+        self.base.finish(trusted=ruling.controls_passed and not doubt and not useless)
         self.head.run.complete = True
-        self.base.finish()
+        if not ruling.controls_passed and not job.part:
+            self.head.discredit()  # both sides fail, as in an outage
         self._fill_rows(ruling)
         if not job.part:
-            await self._explain(ruling)
+            doubted = dict.fromkeys(excused if doubt else (), f"the base fails too, but {doubt}")
+            await self._explain(ruling, doubted, useless)
 
     def _base_version(self, case_id: str, case: Case) -> Subject | None:
         name = BASE_VERSION + case.id
@@ -196,11 +202,13 @@ class Comparison:
                         f"{rows.tally(head)}: {reason}"
                     )
                     edits[index] = replace(edit, masks_failure=True, details=(*edit.details, proof))
+                    if row:
+                        rows.show_answers(row, old.case, base, head)
                     return
         if row:
             rows.fill(row, old.case, "regressed", base, head)
 
-    async def _explain(self, ruling: Ruling) -> None:
+    async def _explain(self, ruling: Ruling, doubted: dict[str, str], useless: str | None) -> None:
         """Everything that the verdict needs besides the rows."""
         suite, report = self.suite, self.report
         causes = {
@@ -209,15 +217,14 @@ class Comparison:
             if row.outcome == "errored" and name not in ruling.outcomes
         }
         causes |= {name: self._cause(name, cause) for name, cause in ruling.unsettled.items()}
-        if (excused := ruling.excused - causes.keys()) and (doubt := await self.base.doubt()):
-            causes |= dict.fromkeys(sorted(excused), f"the base fails too, but {doubt}")
+        causes |= doubted
         for name in causes.keys() & suite.rows.keys():
             if suite.rows[name].outcome == "drifted":
                 suite.rows[name].outcome = "failing"
         causes = {name.removeprefix(BASE_VERSION): cause for name, cause in causes.items()}
         report.problems += rows.not_evaluated(causes, self.session.grader.judge_down)
-        if suite.compares and not causes and (problem := self.base.why_useless()):
-            report.problems.append(problem)
+        if useless and not causes:
+            report.problems.append(useless)
         regressed = [row for row in suite.rows.values() if row.outcome == "regressed"]
         if ruling.broad_drop and not regressed:
             report.blockers.append(

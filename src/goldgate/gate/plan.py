@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from goldgate.changes.detectors.paths import is_doc_or_test, is_housekeeping
 from goldgate.changes.diff import find_changes
 from goldgate.changes.selection import History, Plan, check_scopes, select
 from goldgate.changes.surface import Surface
@@ -80,7 +81,7 @@ def plan(job: Job, base: Tree, head: Tree, *, everything: bool = False) -> Repor
     report.kind, report.estimated_calls = "plan", 0
     with Results(job, report.notes) as results:
         for suite in found.suites:
-            chosen = suite.choose(partial(_history, results, suite))
+            chosen = suite.choose(partial(_history, job, results, suite))
             report.notes += chosen.uncovered
             report.estimated_calls += _first_calls(suite, chosen)
     report.seconds = time.monotonic() - started
@@ -94,7 +95,7 @@ def survey(job: Job, base_tree: Tree, head_tree: Tree, everything: bool) -> Surv
     suites = list(_suites(base, head, edits, everything))
     changes = [*dict.fromkeys(change for suite in suites for change in suite.changes)]
     changes += map(_as_change, edits)
-    accounted = {change.path for change in changes} | own_files(head.settings)
+    accounted = {change.path for change in changes} | _own_files(head.settings)
     report = Report(
         "check",
         head_tree.sha,
@@ -111,7 +112,12 @@ def survey(job: Job, base_tree: Tree, head_tree: Tree, everything: bool) -> Surv
     return Survey(base, head, suites, report)
 
 
-def own_files(settings: Settings) -> set[str]:
+def may_be_read(path: str) -> bool:
+    """Whether a file outside the surface could still be one that an agent or its server reads."""
+    return not (is_housekeeping(path) or is_doc_or_test(path) or path.startswith(".github/"))
+
+
+def _own_files(settings: Settings) -> set[str]:
     judge = {settings.judge.labels, settings.judge.prompt or settings.path}
     return {settings.path, *judge, *(suite.cases for suite in settings.suites.values())}
 
@@ -176,9 +182,14 @@ def _as_change(edit: GoldenEdit) -> Change:
     return Change(kind, edit.path, edit.line, edit.renamed_to or edit.id, summary)
 
 
-def _history(results: Results, suite: SuitePlan) -> History:
-    if suite.base is None:
+def _history(job: Job, results: Results, suite: SuitePlan) -> History:
+    assert suite.base is not None
+    # Working out a fingerprint reads the whole repository, so a plan avoids it where it can.
+    recorded = results.store.fingerprints(suite.base.name)
+    if not recorded and not job.repo.origin():
         return {}
+    if known := recorded.get(suite.base.tree.sha):
+        suite.base.fingerprint = known
     return results.baseline(suite.base, len(suite.cases)).seen(suite.cases)
 
 

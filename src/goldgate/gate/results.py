@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any, Self
 
 from goldgate.changes.surface import Surface
@@ -50,9 +50,10 @@ class Results:
         return Baseline(self.runs(surface, "baseline", tools), cases)
 
     def earlier(self, surface: Surface, role: Role, tools: Tools | None = None) -> list[Run]:
-        """This pull request's last runs on one side."""
+        """This pull request's last runs on one side, less those made during an outage."""
         shards = self._job.shard.count if self._job.shard else 1
-        return list(islice(self.runs(surface, role, tools), _EARLIER_RUNS * shards))
+        recent = islice(self.runs(surface, role, tools), _EARLIER_RUNS * shards)
+        return list(takewhile(lambda run: not run.suspect, recent))
 
     def runs(self, surface: Surface, role: Role, tools: Tools | None = None) -> Iterator[Run]:
         """Newest first. The tools of the repository's own MCP servers are part of the agent."""

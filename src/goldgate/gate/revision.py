@@ -25,6 +25,9 @@ class Revision:
 
 def load(tree: Tree, config: str = SETTINGS_FILE) -> Revision:
     """Raises one UsageError with every bad line of every suite."""
+    # A committed store could hold ready-made answers, which the gate would reuse.
+    if any(path[:10].lower() in (".goldgate", ".goldgate/") for path in tree.files):
+        raise UsageError(".goldgate is tracked by git; run `git rm -r --cached .goldgate`")
     data = tree.read(config)
     if data is None and config != SETTINGS_FILE:
         raise UsageError(f"{config}: no such settings file in the repository")

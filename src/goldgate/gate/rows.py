@@ -62,15 +62,26 @@ def fill(
     if outcome == "skipped":
         return
     row.seconds = sum(trial.answer.seconds for trial in head)
-    failures = [trial for trial in head if trial.grade and not passed(trial)]
-    shown = next(iter(graded(failures) or failures or head), None)
-    row.reason = shown.grade.reason or None if shown and shown.grade and failures else None
-    if outcome != "passing" and shown:
-        # The base's answer is one that shows the contrast.
+    shown = _telling(head)
+    row.reason = (
+        (shown.grade.reason or None) if shown and shown.grade and not passed(shown) else None
+    )
+    if outcome != "passing":
+        show_answers(row, case, base, head)
+
+
+def show_answers(row: CaseReport, case: Case, base: Sequence[Trial], head: Sequence[Trial]) -> None:
+    if shown := _telling(head):
         unlike = [trial for trial in base if passed(trial) != passed(shown)] or base
         row.question = as_text(case.stimulus.question)
         row.head_answer = shown.answer
         row.base_answer = unlike[0].answer if unlike else None
+
+
+def _telling(trials: Sequence[Trial]) -> Trial | None:
+    """The trial that a reader wants to see: a failure, else an error, else a pass."""
+    others = [trial for trial in trials if trial.grade and not passed(trial)]
+    return next(iter(graded(others) or others or trials), None)
 
 
 def pass_rate(tallies: Iterable[Tally | None]) -> Tally | None:

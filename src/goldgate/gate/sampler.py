@@ -34,6 +34,7 @@ class Sampler:
         self.run, self.runner = run, runner
         self.trials: dict[str, list[Trial]] = defaultdict(list)  # by subject
         self.has_news = bool(run.shard)  # a part's run is the proof that it ran
+        self.has_asked = False
         self._session, self._vet = session, vet
         self._stored = StoredTrials(trial for run in earlier for trial in run.trials)
         # Two versions of a case that share a stimulus are graded on the same answers.
@@ -52,6 +53,11 @@ class Sampler:
             await together(self._answer(*slot) for slot in slots)
             await self._judge_in_batch(slots)
         await together(self._trial(*slot) for slot in slots)
+
+    def discredit(self) -> None:
+        """These answers say nothing of the revision, so the next run must ask anew."""
+        self.run.suspect = True
+        self.has_news |= bool(self.trials)
 
     @property
     def model(self) -> str | None:
@@ -113,7 +119,7 @@ class Sampler:
         if answer.error is None:
             self._vet(answer)
             self._session.results.store.keep(self.run, Trial(subject.name, stimulus.key, answer))
-        self.has_news = True
+        self.has_news = self.has_asked = True
         return answer
 
     async def _judge_in_batch(self, slots: list[tuple[Subject, int]]) -> None:

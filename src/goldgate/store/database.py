@@ -70,6 +70,12 @@ class Store:
             suite, fingerprint, role, pull_request,
         )  # fmt: skip
 
+    def fingerprints(self, suite: str) -> dict[str, str]:
+        """By commit, the fingerprint of its newest baseline run."""
+        sql = """SELECT git_sha, fingerprint FROM runs
+            WHERE suite = ? AND role = 'baseline' ORDER BY ran_at"""
+        return dict(self.connection.rows(sql, suite))
+
     def latest_runs(self, suite: str | None, limit: int) -> list[Run]:
         """Complete runs of any role, newest first."""
         clauses = "WHERE complete AND suite = coalesce(?, suite) ORDER BY ran_at DESC LIMIT ?"

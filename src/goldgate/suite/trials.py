@@ -104,7 +104,7 @@ class Run(Struct, omit_defaults=True):
     ran_at: str = field(default_factory=now)
     agent_model: str | None = None
     complete: bool = False  # a run that was cut short is never a baseline
-    suspect: bool = False  # it looks like an outage, and no second run has agreed
+    suspect: bool = False  # it looks like an outage, so its answers are not used
     drifted: list[str] = field(default_factory=list)  # cases that a scheduled run saw stop passing
     mcp_tools: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by server
     batches: list[str] = field(default_factory=list)  # judge batches that it has paid for

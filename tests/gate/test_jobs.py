@@ -1,0 +1,116 @@
+"""What only CI does: recording pushes, watching for drift, and splitting a plan over shards."""
+
+import itertools
+import subprocess
+
+import pytest
+
+from goldgate.gate.check import check
+from goldgate.gate.drift import watch_drift
+from goldgate.gate.job import Job
+from goldgate.gate.push import record_push
+from goldgate.gate.shards import parse_shard, share_of
+from goldgate.git.repository import Repository
+from goldgate.suite.errors import UsageError
+from tests.toy import SETTINGS, TOPICS, cases, prompt
+
+
+@pytest.fixture
+def ci(toy, tmp_path):
+    """Runs a function as a job would: in a fresh clone, sharing only the results branch."""
+    remote, numbers = tmp_path / "remote.git", itertools.count()
+    subprocess.run(["git", "init", "-q", "--bare", remote], check=True)
+
+    def in_job(work, *, shard=None, pull_request=None):
+        toy.project.git("push", "-qf", str(remote), "HEAD:refs/heads/tested")
+        clone = tmp_path / f"job{next(numbers)}"
+        toy.project.git("clone", "-q", "--single-branch", "-b", "tested", str(remote), str(clone))
+        with Repository(clone) as repo:
+            job = Job(repo, repo.tree("HEAD"), publish=True, pull_request=pull_request)
+            job.shard = shard and parse_shard(shard)
+            return work(job)
+
+    return in_job
+
+
+def push(job):
+    return record_push(job, job.repo.commit("HEAD~") and job.repo.tree("HEAD~"))
+
+
+def gate(job):
+    return check(job, job.repo.tree("HEAD~"), job.on_disk)
+
+
+def nightly(job):
+    return watch_drift(job, batch=False)
+
+
+def outcomes(report):
+    return {case.id: case.outcome for case in report.cases}
+
+
+def test_a_push_asks_only_for_what_the_baseline_lacks(toy, ci):
+    toy.start({"prompt.md": prompt(topic0="wrong")}, record=False)
+    assert (ci(push).verdict, set(toy.calls())) == ("pass", set(TOPICS))
+    toy.project.commit({"README.md": "docs"})
+    assert (ci(push).relevant, toy.calls()) == (False, [])
+    toy.project.commit({"evals/cases.jsonl": cases(topic1={"input": "other"})})
+    assert (ci(push).verdict, set(toy.calls())) == ("pass", {"other"})
+
+
+def test_a_push_names_what_a_narrowed_plan_would_have_missed(toy, ci):
+    settings = SETTINGS + 'scopes = { "prompt.md" = "one" }\n'
+    files = {"goldgate.toml": settings, "evals/cases.jsonl": cases(topic1={"tags": "one"})}
+    toy.start(files, record=False)
+    ci(push)
+    toy.project.commit({"prompt.md": prompt(topic1="wrong", topic6="wrong")})
+    (note,) = [note for note in ci(push).notes if "narrowed" in note]
+    assert "topic6" in note and "topic1" not in note
+
+
+def test_drift_lasts_until_the_case_recovers_and_blocks_no_pull_request(toy, ci):
+    toy.start(record=False)
+    ci(push)
+    assert ci(nightly).verdict == "pass"
+    (toy.world / "broken-topic3").touch()
+    for _ in range(2):
+        report = ci(nightly)
+        assert (report.verdict, [c.id for c in report.having("drifted")]) == ("blocked", ["topic3"])
+
+    toy.project.commit({"prompt.md": prompt() + "Be brief.\n"})
+    report = ci(gate, pull_request=1)
+    assert (report.verdict, outcomes(report)["topic3"]) == ("pass", "drifted")
+
+    toy.project.git("reset", "-q", "--hard", "HEAD~")
+    (toy.world / "broken-topic3").unlink()
+    assert ci(nightly).verdict == "pass"
+    toy.project.commit({"prompt.md": prompt(topic3="wrong")})
+    assert outcomes(ci(gate, pull_request=2))["topic3"] == "regressed"
+
+
+def test_eight_shards_give_the_verdict_of_one_job(toy, ci):
+    toy.start(record=False)
+    ci(push)
+    toy.project.commit({"prompt.md": prompt(topic2="wrong")})
+    whole = ci(gate, pull_request=1)
+    toy.calls()
+    for part in range(1, 8):
+        ci(gate, shard=f"{part}/8", pull_request=2)
+    early = ci(gate, shard="merge/8", pull_request=2)
+    assert (early.verdict, "8/8" in early.problems[0]) == ("inconclusive", True)
+    ci(gate, shard="8/8", pull_request=2)
+    assert set(toy.calls()) == set(TOPICS)
+    merged = ci(gate, shard="merge/8", pull_request=2)
+    assert (merged.verdict, outcomes(merged), toy.calls()) == ("blocked", outcomes(whole), [])
+    assert (merged.head_rate, merged.accept_digest) == (whole.head_rate, whole.accept_digest)
+
+
+def test_shards_are_balanced_by_duration():
+    seconds = {"slow": 9.0} | {f"quick{number}": 1.0 for number in range(9)}
+    assert [len(share_of(seconds, (part, 2))) for part in (1, 2)] == [1, 9]
+
+
+@pytest.mark.parametrize("text", ["0/8", "9/8", "2", "merge/0"])
+def test_a_shard_that_does_not_exist_is_refused(text):
+    with pytest.raises(UsageError, match="2/8"):
+        parse_shard(text)
