@@ -83,6 +83,13 @@ def test_a_fork_or_dependabot_is_gated_with_a_read_only_token(hosted, github, wh
     assert hosted.stored() == set()
 
 
+def test_without_secrets_a_case_that_fails_on_both_sides_is_not_excused_as_drift(hosted):
+    hosted.record()
+    (hosted.folder / "outside").write_text(BREAK[PROMPT])
+    assert hosted.gate(hosted.pull(HARMLESS, 1, fork=True)).result == (3, "inconclusive")
+    assert hosted.gate(hosted.pull(HARMLESS, 2)).result == (0, "pass")
+
+
 def test_the_merge_queue_uses_the_queued_pull_requests_acceptance(hosted, github):
     event = hosted.pull(BREAK)
     hosted.gate(event)

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 
+from goldgate.gate.acceptance import decide
 from goldgate.gate.check import check
 from goldgate.gate.job import Job
 from goldgate.gate.report import Report
@@ -43,8 +44,7 @@ class Activities:
     def _gate(self, pull: Pull, has_secrets: bool) -> Report:
         head = self.job.on_disk
         base = revisions.base_of_checkout(self.job.repo, head, pull)
-        # What an agent says without its secrets must not be reused once it has them.
-        report = self._check(base, head, pull.base.ref, pull.number, publish=has_secrets)
+        report = self._check(base, head, pull.base.ref, pull.number, has_secrets)
         if report.verdict != "pass" and not has_secrets:
             sentences = report.problems if report.verdict == "inconclusive" else report.notes
             sentences.append(
@@ -82,11 +82,15 @@ class Activities:
         return record_push(self.job, previous)
 
     def _check(
-        self, base: Tree, head: Tree, target: str, number: int | None, publish: bool = True
+        self, base: Tree, head: Tree, target: str, number: int | None, has_secrets: bool = True
     ) -> Report:
-        job = replace(self.job, pull_request=number, publish=publish and number is not None)
+        # What an agent says without its secrets must not be reused once it has them.
+        job = replace(self.job, pull_request=number, publish=has_secrets and number is not None)
         report = check(job, base, head)
         report.base_name = target.removeprefix("refs/heads/")
+        if not has_secrets and report.having("drifted"):
+            report.problems.append("Cases that used to pass fail here on the base too.")
+            decide(report, head.id)  # what looks like drift may be a missing key
         if number is not None and report.accept_digest:
             try:
                 apply_acceptance(self.api, report, number, self._may_accept_own(base, head))
