@@ -4,6 +4,7 @@ python benchmarks/plan_speed.py
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-FOLDERS, FILES_A_FOLDER, AGENT_MODULES, RUNS = 400, 50, 40, 7
+FOLDERS, FILES_A_FOLDER, AGENT_MODULES, RUNS = 400, 50, 40, 5
 GOLDGATE = Path(sys.executable).with_name("goldgate")
 BODIES = {
     "py": "def total_{n}(rows):\n    return sum(row.price * {n} for row in rows if row.paid)\n\n",
@@ -68,12 +69,20 @@ def commit(root, files):
     git(root, "commit", "--allow-empty", "-m", "change")
 
 
+def children_cpu():
+    return os.times().children_user + os.times().children_system
+
+
 def time_plan(root):
-    started = time.perf_counter()
+    started, cpu_before = time.perf_counter(), children_cpu()
     command = [GOLDGATE, "plan", "--base", "HEAD~", "--format", "json"]
     done = subprocess.run(command, cwd=root, check=True, capture_output=True)
     seconds = time.perf_counter() - started
-    return seconds, sorted({change["kind"] for change in json.loads(done.stdout)["changes"]})
+    return (
+        seconds,
+        children_cpu() - cpu_before,
+        sorted({change["kind"] for change in json.loads(done.stdout)["changes"]}),
+    )
 
 
 def main():
@@ -86,10 +95,11 @@ def main():
             commit(root, {"goldgate.toml": settings})
             for name, edits in pull_requests().items():
                 commit(root, edits)
-                times, kinds = zip(*(time_plan(root) for _ in range(RUNS)), strict=True)
+                times, cpu, kinds = zip(*(time_plan(root) for _ in range(RUNS)), strict=True)
                 print(
                     f"{agent}, {name}: median {statistics.median(times):.2f} s, "
-                    f"slowest {max(times):.2f} s; changes: {', '.join(kinds[0]) or 'none'}"
+                    f"slowest {max(times):.2f} s, CPU {statistics.median(cpu):.2f} s; "
+                    f"changes: {', '.join(kinds[0]) or 'none'}"
                 )
                 git(root, "reset", "--hard", "HEAD~")
 

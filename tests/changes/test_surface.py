@@ -82,6 +82,13 @@ def test_the_files_that_a_command_names_are_held(project, surface, agent, expect
     assert surface().paths == expected
 
 
+@pytest.mark.parametrize(("start", "count"), [("npm start", 1), ("node other/main.js", 0)])
+def test_a_command_that_names_no_source_could_run_any_of_it(changes, start, count):
+    files = {"a/server.js": "x = 1", "other/main.js": "", "action.yml": "model: gpt-5"}
+    files["goldgate.toml"] = suite(f'agent = {{ start = "{start}" }}')
+    assert len(changes(files, {"a/server.js": "x = 2", "action.yml": ""})) == count
+
+
 def test_watch_adds_and_ignore_takes_out_but_goldgates_own_files_never_count(project, surface):
     settings = suite('watch = ["docs/**", "evals/**"]\nignore = ["docs/ui/**", "old.py"]')
     names = ["docs/a.md", "docs/ui/a.md", "evals/cases.jsonl", "evals/labels.jsonl", "beside.py"]

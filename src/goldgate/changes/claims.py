@@ -51,6 +51,12 @@ class Claims:
         return {entry for path in reached for entry in through_links(self._files, path)}
 
     @cached_property
+    def hides_its_code(self) -> bool:
+        """Whether the agent is started by a command, such as `npm start`, that names no source."""
+        command = self._suite.agent.start or self._suite.agent.command
+        return command is not None and not any(map(paths.is_source, self._named_in(command)))
+
+    @cached_property
     def reach(self) -> set[str]:
         """The named files and the code, with whatever they include."""
         return closure(self.named | self.code, lambda path: references(self._files, path))

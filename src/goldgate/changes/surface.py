@@ -156,6 +156,8 @@ class Surface:
         folders = {_folder(path) for path in sources}
         found = self._found({*rest, *(p for folder in folders for p in self._sources_in(folder))})
         seeded = {_folder(p) for p in found if paths.is_source(p) and not self._is_model_picker(p)}
+        if sources and claims.hides_its_code:
+            seeded = folders  # it runs from this repository, and could be anywhere in it
         beside = [path for path in sources if _folder(path) in seeded and paths.is_logic(path)]
         held.update(p for p in beside if self._is_searched(p) and not self._is_elsewhere(p))
         return held | found.intersection(rest)

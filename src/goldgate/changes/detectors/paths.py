@@ -57,7 +57,7 @@ _DOC_OR_TEST_FOLDER = r"(^|/)(docs?|documentation|tests?|testdata|e2e|cypress|fi
 _DOCS_AND_TESTS = re.compile(
     rf"""
     {_DOC_OR_TEST_FOLDER} | (^|/)(\.claude|locales?|i18n)/
-    | (^|/)(test_[^/]*\.py|conftest\.py|tests?\.py|AGENTS\.md|CLAUDE\.md|GEMINI\.md)$
+    | (^|/)(test_[^/]*\.py|conftest\.py|tests?\.py|AGENTS\.md|CLAUDE\.md|GEMINI\.md|action\.ya?ml)$
     | [._](tests?|spec|mock|stories)\.\w+$
     | (^|[/_-])(results|outputs|logs)/.*\.(json|md|txt)$
     | \.(ipynb|css|scss|less|svg|html?|csv|tsv|jsonl|ndjson|sql|pot?|patch|diff|pdf|docx|zip|gz)$
