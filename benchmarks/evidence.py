@@ -88,9 +88,7 @@ def best_of_three(stored, base, head):
 
 def up_to_three_tries(stored, base, head):
     return naming(
-        case
-        for case in stored
-        if not any(head.ask(case)[0] for _ in range(3)) and any(stored[case][:3])
+        case for case in stored if not any(head.ask(case)[0] for _ in range(3)) and stored[case][0]
     )
 
 
@@ -216,7 +214,7 @@ def row(rule, suite, size, count, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prs", type=int, default=2000, help="pull requests a cell")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=11)
     parser.add_argument("--cases", type=int, nargs="+", default=[60, 20, 600])
     parser.add_argument("--alone", action="store_true", help="leave out the simpler rules")
     options = parser.parse_args()

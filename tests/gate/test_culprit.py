@@ -56,3 +56,8 @@ def test_a_sampling_agent_seldom_gets_the_wrong_hunk_blamed(name):
     assert shares["wrong"] <= 0.02 and max(calls) <= 25
     if name.startswith("one culprit"):
         assert shares["right"] >= 0.95
+
+
+def test_an_exception_from_a_trial_ends_the_search():
+    with pytest.raises(ZeroDivisionError):
+        search(8, lambda mix: 1 / 0)

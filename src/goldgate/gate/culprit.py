@@ -120,8 +120,13 @@ class _Search:
         if trials > self.budget:
             raise _BudgetSpent
         self.budget -= trials
-        results = await asyncio.gather(*(self.passes(mix) for _ in range(trials)))
-        return [result for result in results if result is not None]
+        probes = [self.passes(mix) for _ in range(trials)]
+        # All of them end before an exception is passed on, so that none outlives the search.
+        results = await asyncio.gather(*probes, return_exceptions=True)
+        for result in results:
+            if isinstance(result, BaseException):
+                raise result
+        return [result for result in results if isinstance(result, bool)]
 
 
 def _splits(hunks: list[int]) -> Iterator[Mix]:
