@@ -107,6 +107,13 @@ def test_an_outage_during_the_gate_is_inconclusive(toy):
     assert having(toy.check(), "regressed") == ["topic3"]
 
 
+def test_an_outage_with_no_baseline_is_not_vouched_for_by_cases_that_ask_little(toy):
+    lenient = {"must_include": None, "must_not_include": "secret"}
+    toy.start({"evals/cases.jsonl": cases(topic0=lenient, topic1=lenient)}, record=False)
+    (toy.world / "outage").touch()
+    assert "outage" in problems(toy.check(BREAK))
+
+
 def test_a_committed_store_is_refused(toy):
     toy.start()
     toy.project.git("add", "-f", ".goldgate/results.db")

@@ -1,5 +1,6 @@
 """The base's side of a comparison: its stored baseline, and live trials where it can run."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -18,6 +19,8 @@ from goldgate.running.serving import is_commit
 from goldgate.store.tallies import BASE_VERSION
 from goldgate.suite.errors import ServiceDown
 from goldgate.suite.trials import Trial
+
+_FEW = 4  # cases that may share a wrong answer without that being a sign of anything
 
 
 class BaseSide(Yardstick):
@@ -87,12 +90,16 @@ class BaseSide(Yardstick):
             )
         return None
 
-    async def doubt(self, example: Subject) -> str | None:
-        """Why the live base's failures, such as the example's, may not be its own."""
+    async def doubt(self, excused: Sequence[Subject]) -> str | None:
+        """Why the live base's failures of these subjects may not be its own."""
         runner, head = self._live.runner, self._suite.head.tree
+        if self._live.has_asked and not self._session.job.has_secrets:
+            return "this job has no secrets; a maintainer can comment `/goldgate run SHA`"
+        if self._gives_one_answer(excused):
+            return "it gives most cases one and the same answer, as in an outage; re-run the job"
         if runner.agent.runs_any_revision:
             if self._was_cut_short and not self._live.has_asked:
-                await runner.ask(example.case.stimulus)  # only a base that has run can be watched
+                await runner.ask(excused[0].case.stimulus)  # it can be watched only as it runs
             changed = runner.tree.changed_paths(head)
             return await isolation.doubt(runner, self._surface.paths, changed)
         answers = [trial.answer for trial in graded(self._live.snapshot().trials)]
@@ -105,6 +112,13 @@ class BaseSide(Yardstick):
             return []
         model = self._live.model if self._live.trials else None
         return servers.outside_changes(self.baseline.runs[0], self._tools, model)
+
+    def _gives_one_answer(self, excused: Sequence[Subject]) -> bool:
+        firsts = (trial.answer for s in excused for trial in self.trials(s.name)[1][:1])
+        counts = Counter(
+            answer.error or answer.output for answer in firsts if not answer.tool_calls
+        )
+        return max(counts.values(), default=0) > max(_FEW, len(self.stored) / 2)
 
     def _drop_stored(self, why: str) -> None:
         self.stored = {}

@@ -85,8 +85,9 @@ class Comparison:
             [*(self.subjects[name] for name in self.shared), *self.held.values()]
         )
         ruling = await self._settle(plan)
+        weighed = self._weighed()
         excused = sorted(ruling.excused - ruling.unsettled.keys())
-        doubt = await self.base.doubt(self._weighed()[excused[0]]) if excused else None
+        doubt = await self.base.doubt([weighed[name] for name in excused]) if excused else None
         useless = self.base.why_useless() if suite.compares and not job.part else None
         self.base.finish(trusted=ruling.controls_passed and not doubt and not useless)
         self.head.run.complete = True

@@ -20,6 +20,7 @@ class Job:
     progress: Progress | None = None
     pull_request: int | None = None  # a gate's runs are stored for, and reused by, only this one
     publish: bool = False  # push new runs to the results branch
+    has_secrets: bool = True  # False for a fork or Dependabot
     shard: Shard | None = None
 
     @property
