@@ -1,0 +1,26 @@
+"""Writes docs/commands.md from the commands' own help."""
+
+from pathlib import Path
+
+import click
+
+from goldgate.cli.main import cli
+
+PAGE = Path(__file__).parents[2] / "docs/commands.md"
+
+
+def sections(command, name, parent=None):
+    context = click.Context(command, parent, name, terminal_width=96, max_content_width=96)
+    title = f"## `{context.command_path}`" if parent else "# Commands"
+    yield f"{title}\n\n```text\n{command.get_help(context)}\n```\n"
+    if isinstance(command, click.Group):
+        for child in command.list_commands(context):
+            yield from sections(command.get_command(context, child), child, context)
+
+
+def page():
+    return "\n".join(sections(cli, "goldgate"))
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,118 @@
+"""The manual cannot drift from the code: its examples load, and its reference is complete."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import click
+import msgspec
+import pytest
+import yaml
+
+from goldgate.cli.main import cli
+from goldgate.running.replies import answer_of
+from goldgate.suite import settings
+from goldgate.suite.cases_file import read_case
+from goldgate.suite.settings_file import parse_settings
+from tests.docs import commands
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "evals/README.md", *sorted(ROOT.glob("docs/*.md"))]
+TEXT = {page: page.read_text(encoding="utf-8") for page in PAGES}
+
+
+def blocks(language):
+    fence = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    found = [(page, block) for page in PAGES for block in fence.findall(TEXT[page])]
+    assert found
+    return [pytest.param(block, id=page.stem) for page, block in found]
+
+
+def table(page, heading):
+    """The first two cells of each row under a heading, without their backticks."""
+    section = TEXT[ROOT / "docs" / page].split(f"## {heading}\n")[1].split("\n## ")[0]
+    return dict(re.findall(r"^\| `([\w-]+)` \| ?`?(.*?)`? ?\|", section, re.MULTILINE))
+
+
+@pytest.mark.parametrize("block", blocks("toml"))
+def test_settings_examples_load(block):
+    assert parse_settings(block.encode()).suites
+
+
+def test_examples_of_cases_and_replies_load():
+    lines = [line for block in blocks("jsonl?") for line in block.values[0].splitlines()]
+    records = [json.loads(line) for line in lines if re.fullmatch(r"\{.*\}", line)]
+    cases = [each for each in records if "id" in each and "output" not in each]
+    replies = [each for each in records if "id" not in each and "tool_calls" in each]
+    assert len(cases) > 3
+    assert replies
+    assert all(read_case(case).id == case["id"] for case in cases)
+    assert all(answer_of(reply).tool_calls for reply in replies)
+
+
+def test_every_command_line_is_one_that_goldgate_takes():
+    shown = [line for block in blocks("sh") for line in block.values[0].splitlines()]
+    shown += [
+        line for text in TEXT.values() for line in re.findall(r"`(goldgate \w[^`\n]*)`", text)
+    ]
+    lines = [line.removeprefix("uv run ").removesuffix("\\") for line in shown]
+    lines = [line for line in lines if line.startswith("goldgate ")]
+    assert len(lines) > 30
+    for line in lines:
+        command, words = cli, shlex.split(line, comments=True)[1:]
+        while isinstance(command, click.Group) and words:
+            command = command.get_command(click.Context(command), words.pop(0))
+            assert command, line
+        known = {name for option in command.params for name in option.opts}
+        assert {word for word in words if word.startswith("--")} <= known, line
+
+
+@pytest.mark.parametrize(
+    ("heading", "record"),
+    [
+        ("`[suites.NAME]`", settings.Suite),
+        ("`[suites.NAME.agent]`", settings.Agent),
+        ("`[suites.NAME.mcp.SERVER]`", settings.McpServer),
+        ("`[judge]`", settings.JudgeSettings),
+        ("`[gate]`", settings.GateSettings),
+        ("`[store]`", settings.StoreSettings),
+    ],
+)
+def test_every_setting_is_listed_with_its_default(heading, record):
+    defaults = {
+        field.name: json.dumps(field.default)
+        if isinstance(field.default, str | int | float)
+        else ""
+        for field in msgspec.structs.fields(record)
+    }
+    assert table("settings.md", heading) == defaults
+
+
+def test_every_input_and_output_of_the_action_is_listed():
+    action = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
+    assert table("github.md", "Inputs and outputs").keys() == {
+        *action["inputs"],
+        *action["outputs"],
+    }
+
+
+def test_the_page_of_commands_is_up_to_date():
+    assert TEXT[commands.PAGE] == commands.page(), "run: python -m tests.docs.commands"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", TEXT[page]):
+        target = (page.parent / path).resolve() if path else page
+        assert target.exists(), path
+        headings = re.findall(r"^#+ (.*)", TEXT.get(target, ""), re.MULTILINE)
+        anchors = {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+        assert not anchor or anchor in anchors, f"{path}#{anchor}"
+
+
+def test_every_test_that_the_docs_cite_exists():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
+    cited = {name for text in TEXT.values() for name in re.findall(r"`(test_\w+)`", text)}
+    assert cited
+    assert cited - set(re.findall(r"def (test_\w+)", source)) == set()
