@@ -66,6 +66,25 @@ def test_a_case_that_now_crashes_has_regressed(toy):
     assert "RuntimeError: boom (app.py:" in row(report, "topic0")["reason"]
 
 
+CRASHES = """
+import itertools
+calls, plain = itertools.count(), answer
+answer = lambda question: plain(question) if next(calls) % 2 else 1 / 0
+"""
+
+
+def test_crashing_at_times_is_blocked_however_often_the_job_is_run(toy):
+    toy.start()
+    for _ in range(2):
+        (blocker,) = toy.check({"app.py": APP + CRASHES})["blockers"]
+        assert "crashes on 24 of 48 calls, and the base on 0" in blocker
+
+
+def test_crashing_as_often_as_the_base_is_not_blocked(toy):
+    toy.start({"app.py": APP + CRASHES})
+    assert toy.check({"prompt.md": prompt() + "Be brief.\n"})["blockers"] == []
+
+
 def test_an_agent_that_no_longer_imports_is_blocked(toy):
     toy.start()
     report = toy.check({"app.py": "import missing_package\n" + APP})

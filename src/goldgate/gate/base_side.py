@@ -36,7 +36,8 @@ class BaseSide(Yardstick):
             agent = replace(agent, url=agent.base_url)
         earlier = [] if fresh else results.earlier(surface, "base", tools)
         run = session.new_run(surface, "base", tools)
-        self._live = Sampler(session, run, session.runner(surface.tree, agent), earlier)
+        self.runner = session.runner(surface.tree, agent)
+        self._live = Sampler(session, run, self.runner, earlier)
         self._was_cut_short = not all(run.complete for run in earlier)
         super().__init__(self._live)
         self.can_run = agent.base_can_run
@@ -92,7 +93,7 @@ class BaseSide(Yardstick):
 
     async def doubt(self, excused: Sequence[Subject]) -> str | None:
         """Why the live base's failures of these subjects may not be its own."""
-        runner, head = self._live.runner, self._suite.head.tree
+        runner, head = self.runner, self._suite.head.tree
         if self._live.has_asked and not self._session.job.has_secrets:
             return "this job has no secrets; a maintainer can comment `/goldgate run SHA`"
         if self._gives_one_answer(excused):

@@ -11,6 +11,7 @@ from goldgate.gate import rows, servers
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.baseline import as_seen, passed
 from goldgate.gate.blame import blame
+from goldgate.gate.crashes import crashes_more
 from goldgate.gate.evidence import Ruling
 from goldgate.gate.grader import Subject
 from goldgate.gate.plan import SuitePlan, custom_edit_ids
@@ -227,14 +228,21 @@ class Comparison:
         if useless and not causes:
             report.problems.append(useless)
         regressed = [row for row in suite.rows.values() if row.outcome == "regressed"]
-        if ruling.broad_drop and not regressed:
+        # When most cases are named, that the whole has dropped is no further news.
+        if ruling.broad_drop and 2 * len(regressed) < len(ruling.outcomes):
             report.blockers.append(
                 f"The suite `{suite.head.name}` as a whole passes less often than on the base, "
-                "by more than chance allows, though no one case proves it."
+                "by more than chance and any named cases explain."
             )
+        if self.base.can_run and (crashes := await self._crashes_more()):
+            report.blockers.append(crashes)
         self._take_notes()
         if suite.base and regressed:
             await blame(self.session, suite, self.base, [self.subjects[r.id] for r in regressed])
+
+    async def _crashes_more(self) -> str | None:
+        seen = [trial for run in [self.head.snapshot(), *self.earlier] for trial in run.trials]
+        return await crashes_more(self._weighed(), seen, self.base.runner, self.head.runner)
 
     def _cause(self, name: str, cause: str) -> str:
         trials = [*self.head.trials[name], *self.base.trials(name)[1]]

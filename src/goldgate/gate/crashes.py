@@ -1,0 +1,40 @@
+"""A change that makes the agent crash at times. Retries would hide it from the evidence rule."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
+
+from goldgate.gate.grader import Subject
+from goldgate.gate.session import together
+from goldgate.gate.statistics import Score, luck
+from goldgate.running.runner import Runner
+from goldgate.suite.trials import Trial
+
+# Head is looked into once this many of its trials, and this share of them, have crashed.
+LEAST_CRASHES, LEAST_SHARE = 4, 0.1
+# Fresh calls to each side, at the same time so that an outage hits both; and the luck that blocks.
+CALLS, BAR = 48, 0.001
+
+
+async def crashes_more(
+    subjects: Mapping[str, Subject], seen: Sequence[Trial], base: Runner, head: Runner
+) -> str | None:
+    """`seen` includes head's earlier runs, since a re-run is given only their good answers."""
+    answered = {trial.case_id for trial in seen if not trial.answer.error} & subjects.keys()
+    answers = {trial.answer.id: trial.answer for trial in seen if trial.case_id in answered}
+    crashes = [answer.error for answer in answers.values() if answer.error]
+    if len(crashes) < max(LEAST_CRASHES, LEAST_SHARE * len(answers)):
+        return None
+    failed = {base: 0, head: 0}
+
+    async def ask(runner: Runner, name: str) -> None:
+        answer = await runner.ask(subjects[name].case.stimulus)
+        failed[runner] += answer.error is not None
+
+    names = islice(cycle(sorted(answered)), CALLS)
+    await together(ask(runner, name) for name in names for runner in failed)
+    if luck([(Score(CALLS - failed[base], CALLS), Score(CALLS - failed[head], CALLS))]) > BAR:
+        return None
+    return (
+        f"The agent now crashes on {failed[head]} of {CALLS} calls, and the base on "
+        f"{failed[base]}: {crashes[0]}"
+    )
