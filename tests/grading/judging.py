@@ -2,7 +2,6 @@
 
 import asyncio
 
-from goldgate.git.repository import Repository
 from goldgate.grading.judge import Judge
 from goldgate.grading.together import each
 from goldgate.llm.ledger import Ledger
@@ -29,18 +28,21 @@ class Bench:
     """Each call is one invocation of goldgate; the store lasts from one to the next."""
 
     def __init__(self, project, *, budget=10.0, concurrency=None, files=None, **settings):
-        project.commit(files)
+        project.write(files or {})
         self.root, self.settings = project.root, JudgeSettings(**settings)
         self.budget, self.concurrency = budget, concurrency
+
+    def read(self, path):
+        return (self.root / path).read_bytes() if (self.root / path).exists() else None
 
     def run(self, work):
         async def invocation():
             async with Models(self.ledger, self.concurrency) as models:
-                judge = Judge(self.settings, repo.work_tree(), models, store)
+                judge = Judge(self.settings, self, models, store)
                 return await asyncio.wait_for(work(judge), 120)
 
         self.ledger = Ledger(self.budget, 0)
-        with Repository(self.root) as repo, Store(self.root) as store:
+        with Store(self.root) as store:
             return asyncio.run(invocation())
 
     def grade(self, given=None):
@@ -66,6 +68,8 @@ def store_run(project, answered, model=None, **details):
     """Writes the cases, and stores a run that gave these answers: (case, output) pairs."""
     records = {record["id"]: record for record, _ in answered}
     bench = Bench(project, files={"evals/cases.jsonl": list(records.values())})
+    if not (project.root / ".goldgate").exists():
+        project.commit()
     cases = [read_case(record) for record, _ in answered]
     answers = [Answer(output, model=model) for _, output in answered]
     pairs = list(zip(cases, answers, strict=True))

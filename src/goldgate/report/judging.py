@@ -1,6 +1,5 @@
 """What `judge calibrate`, `judge probe`, `judge audit` and `review` print."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import to_builtins
@@ -11,7 +10,7 @@ from goldgate.grading.calibration import Calibration, Judged, Rate
 from goldgate.grading.judge_prompt import listed_calls
 from goldgate.grading.probes import Finding
 from goldgate.grading.samples import Sample
-from goldgate.report.json_ import SCHEMA
+from goldgate.report.json_ import SCHEMA, dumps
 from goldgate.report.plain import clip, plain
 from goldgate.report.wording import count, dollars
 from goldgate.suite.cases import as_text
@@ -30,7 +29,7 @@ def as_json(verdict: Verdict, result: Mapping[str, object], spending: Sequence[S
         "cost_is_complete": all(spend.cost_usd is not None for spend in spending),
         "spending": [asdict(spend) | {"usage": asdict(spend.usage)} for spend in spending],
     }
-    return json.dumps(Redactor().record(to_builtins(data))).replace("##[", "##\\u005b")
+    return dumps(Redactor().record(to_builtins(data)))
 
 
 def as_lines(lines: Iterable[str], spending: Sequence[Spend]) -> str:
