@@ -15,6 +15,8 @@ FROM ${BASE}
 RUN command -v git || (apt-get update -qq \
     && apt-get install -qq --no-install-recommends git ca-certificates \
     && rm -rf /var/lib/apt/lists/*)
+# Whatever a job mounts belongs to the runner's user, and git would refuse to read it as root.
+RUN git config --system --add safe.directory '*'
 COPY --from=build /opt/uv/bin/uv /opt/uv/bin/uvx /usr/local/bin/
 # Not on the PATH: an agent's `python3` is the base image's, without goldgate's packages.
 COPY --from=build /opt/goldgate /opt/goldgate
