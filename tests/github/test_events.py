@@ -83,11 +83,15 @@ def test_a_fork_or_dependabot_is_gated_with_a_read_only_token(hosted, github, wh
     assert hosted.stored() == set()
 
 
-def test_without_secrets_a_case_that_fails_on_both_sides_is_not_excused_as_drift(hosted):
-    hosted.record()
+@pytest.mark.parametrize("has_baseline", [True, False])
+def test_without_secrets_a_case_that_fails_on_both_sides_is_not_excused(hosted, has_baseline):
+    if has_baseline:
+        hosted.record()
     (hosted.folder / "outside").write_text(BREAK[PROMPT])
-    assert hosted.gate(hosted.pull(HARMLESS, 1, fork=True)).result == (3, "inconclusive")
-    assert hosted.gate(hosted.pull(HARMLESS, 2)).result == (0, "pass")
+    event = hosted.pull(HARMLESS, fork=True)
+    assert hosted.gate(event).result == (3, "inconclusive")
+    assert hosted.say(f"/goldgate run {event['pull_request']['head']['sha']}").status == 0
+    assert hosted.gate(event).result == (0, "pass")
 
 
 def test_the_merge_queue_uses_the_queued_pull_requests_acceptance(hosted, github):

@@ -4,7 +4,6 @@ import os
 import re
 from dataclasses import dataclass, replace
 
-from goldgate.gate.acceptance import decide
 from goldgate.gate.check import check
 from goldgate.gate.job import Job
 from goldgate.gate.report import Report
@@ -85,12 +84,10 @@ class Activities:
         self, base: Tree, head: Tree, target: str, number: int | None, has_secrets: bool = True
     ) -> Report:
         # What an agent says without its secrets must not be reused once it has them.
-        job = replace(self.job, pull_request=number, publish=has_secrets and number is not None)
+        publish = has_secrets and number is not None
+        job = replace(self.job, pull_request=number, publish=publish, has_secrets=has_secrets)
         report = check(job, base, head)
         report.base_name = target.removeprefix("refs/heads/")
-        if not has_secrets and report.having("drifted"):
-            report.problems.append("Cases that used to pass fail here on the base too.")
-            decide(report, head.id)  # what looks like drift may be a missing key
         if number is not None and report.accept_digest:
             try:
                 apply_acceptance(self.api, report, number, self._may_accept_own(base, head))
