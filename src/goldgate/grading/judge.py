@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from goldgate.grading.judge_prompt import Files, JudgePrompt, Question
 from goldgate.grading.rung import VERDICT_SCHEMA, NoVerdict, Rung, Verdict
-from goldgate.grading.together import each
+from goldgate.grading.together import AT_ONCE, each
 from goldgate.llm import batches as batch_api
 from goldgate.llm import names
 from goldgate.llm.faults import Refused
@@ -31,6 +31,7 @@ class Judge:
             self.cheap = Rung(settings.cheap, "cheap judge", models, settings.timeout)
         self.rungs = [rung for rung in (self.cheap, self.strict) if rung]
         self._being_asked: dict[str, asyncio.Event] = {}
+        self._in_hand = asyncio.Semaphore(AT_ONCE)
 
     def warm(self) -> None:
         self._models.warm(*(rung.model for rung in self.rungs))
@@ -39,8 +40,9 @@ class Judge:
         self, stimulus: Stimulus, expectation: Expectation, answer: Answer, *, fresh: bool = False
     ) -> Grade:
         """Every criterion must pass. Raises ServiceDown or BudgetSpent."""
-        asked = questions(stimulus, expectation, answer)
-        grades = await each(lambda question: self._decide(question, fresh), asked)
+        async with self._in_hand:  # so that a long queue holds no rendered prompts
+            asked = questions(stimulus, expectation, answer)
+            grades = await each(lambda question: self._decide(question, fresh), asked)
         # One sure fail settles the answer, even if another criterion could not be judged.
         order = ("fail", "error", "pass")
         worst = min(grades, key=lambda grade: order.index(grade.status), default=Grade("pass"))

@@ -8,7 +8,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 Tick = Callable[[int, int], None]  # done, total
 
-_AT_ONCE = 256  # above any throttle's limit; it bounds memory, not requests
+AT_ONCE = 512  # above any throttle's limit; it bounds memory, not requests
 
 
 async def each(
@@ -33,7 +33,7 @@ async def each(
     if len(items) == 1:  # the usual number of criteria, and not worth a task
         await worker()
     else:
-        await asyncio.gather(*(worker() for _ in range(min(_AT_ONCE, len(items)))))
+        await asyncio.gather(*(worker() for _ in range(min(AT_ONCE, len(items)))))
     if failures:
         raise failures[0]
     return [results[index] for index in range(len(items))]
