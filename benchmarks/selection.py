@@ -155,7 +155,8 @@ def more_faults(team, each):
     edits[BLIND_SPOT] = project.theft(topics=1, in_other_words=True)
     print("| Planted fault | Blocked by a full run | Missed |\n|---|---|---|")
     for index, (name, edit) in enumerate(edits.items(), 1):
-        for number in range(1000 * index, 1000 * index + each):
+        count = 5 * each if name == BLIND_SPOT else each  # where misses are likely, look harder
+        for number in range(1000 * index, 1000 * index + count):
             team.push(team.edited(team.files, edit, number), number, name)
         print(f"| {name} | {team.blocked_by_full_run[name]} | {team.missed[name]} |", flush=True)
 
@@ -168,7 +169,8 @@ def main():
     with tempfile.TemporaryDirectory(prefix="goldgate-selection-") as folder:
         team = Team(Path(folder), options.seed)
         print_savings(team, *hundred_pull_requests(team))
-        more_faults(team, options.faults)
+    with tempfile.TemporaryDirectory(prefix="goldgate-selection-") as folder:
+        more_faults(Team(Path(folder), options.seed), options.faults)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 # Tool -> its topics, each as customers say it and as a synonym.
@@ -46,7 +47,8 @@ def initial_files(rng):
     scopes = ", ".join(f'"prompts/{area}.md" = ["{area}"]' for area in AREAS)
     files = {
         "goldgate.toml": f'[suites.shop]\ncases = "{CASES}"\nwatch = ["agent/**", "prompts/**"]\n'
-        f'agent = {{ python = "agent.app:answer" }}\nscopes = {{ {scopes} }}\n',
+        f'agent = {{ python = "agent.app:answer", interpreter = {json.dumps(sys.executable)} }}\n'
+        f"scopes = {{ {scopes} }}\n",
         ".gitignore": "__pycache__/\n",
         APP: Path(__file__).with_name("selection_agent.py").read_text(),
         TOOLS: json.dumps(tools, indent=2),

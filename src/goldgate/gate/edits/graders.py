@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from goldgate.changes.files import normalised_digest
-from goldgate.changes.imports import local_imports
+from goldgate.changes.files import files_of, normalised_digest
+from goldgate.changes.imports import local_imports, module_files
+from goldgate.changes.references import references
 from goldgate.gate.edits.differences import Difference, details, gravest, quoted, reworded
 from goldgate.gate.revision import Revision
 from goldgate.git.tree import Tree
@@ -66,12 +67,19 @@ def label_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:
 def custom_check_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:
     # A check that head no longer uses shows as an edit to its cases.
     for module in sorted(_custom_modules(base) & _custom_modules(head)):
-        paths = {*local_imports(base.tree, module), *local_imports(head.tree, module)}
+        paths = {*check_files(base.tree, module), *check_files(head.tree, module)}
         touched = [p for p in sorted(paths) if blob_id(base.tree, p) != blob_id(head.tree, p)]
         states = {p: [normalised_digest(r.tree, [p]) for r in (base, head)] for p in touched}
         if changed := {path: pair for path, pair in states.items() if pair[0] != pair[1]}:
-            words = tuple(f"the code of its checks changed in {quoted(path)}" for path in changed)
+            words = tuple(f"its checks changed in {quoted(path)}" for path in changed)
             yield _edit(f"custom.{module}", "rewritten", min(changed), words, digest(changed))
+
+
+def check_files(tree: Tree, module: str) -> list[str]:
+    """A custom check's code, and the data files that its own module names."""
+    own = filter(None, map(tree.resolve, module_files(tree, module)))
+    data = {named for path in own for named in references(files_of(tree), path)}
+    return sorted(data.union(local_imports(tree, module)))
 
 
 def _edit(name: str, kind: EditKind, path: str, words: tuple[str, ...], content: str) -> GoldenEdit:
