@@ -1,10 +1,10 @@
 """What is recognised in one file, and how an edit to it is named."""
 
 import json
-import re
 
 import pytest
 
+from goldgate.changes.detectors.paths import says_prompt
 from goldgate.changes.detectors.reading import read
 from goldgate.changes.detectors.vocabulary import PREFILTER
 from goldgate.changes.file_diff import Version, compare
@@ -45,6 +45,14 @@ PROMPTS = {
     "bot.rb": "TEXT = <<~END\n  You are a OLD clerk in a shop.\nEND\n",
     "Bot.java": 'String x = """\n  You are a OLD clerk in a shop.\n  """;',
     "broken.py": 'SYSTEM = """Be OLD now"""\ndef (:',
+    "outline.py": 'REPORT_STRUCTURE = """The report has an OLD opening\nand then a short close"""',
+    "prompts.py": 'lead = "Today is {date}, and the OLD topic is {topic}"',
+    "observation.yaml": "model:\n  observation_template: <OLD>{{output}}</OLD>",
+    "review.toml": 'user = """{{title}}\n{% if x %}OLD{% endif %}"""',
+    "loop.py": 'self.add_message("user", f"Stopped by OLD hand: {why}")',
+    "option.py": 'parser.add_argument("--voice", default="You are a OLD clerk.")',
+    "summary.jinja": "Summarise the OLD text below in one line:\n{{ text }}",
+    "agents/scout.md": "Research OLD news. Always cite. Never guess. Respond in JSON.",
     "prompts/any.md": "OLD",
     "system.txt": "OLD",
     "triage.prompty": "---\nname: x\n---\nOLD",
@@ -73,6 +81,14 @@ MODELS = [
     (".env.example", "PORT=80\nMODEL={}\n", "claude-sonnet-5", "claude-sonnet-5-6"),
     ("compose.yaml", "environment:\n  - MODEL={}\n", "mistral-large-2411", "qwen3:8b"),
     ("chart/templates/app.yaml", "{{{{- if .x }}}}\n  value: {}\n", "gpt-5", "command-r-plus"),
+    ("compose.yaml", "MODEL: ${{MODEL:-{}}}", "gpt-4o", "gpt-5"),
+    ("a.toml", 'model_weak = "{}"', "o3", "o1"),
+    ("a.ts", "const chat = openai('{}')", "o1", "house-large"),
+    ("a.ts", "const chat = ours.languageModel('{}')", "quick", "careful"),
+    ("a.py", 'x = "{}"', "openai/o3", "openrouter/acme/clerk-7b"),
+    ("a.py", 'model = "{}"', "Qwen2.5-72B", "Qwen3-32B"),
+    ("a.py", 'x = os.getenv("LLM_MODEL", "{}")', "quick", "careful"),
+    ("a.py", 'x = typer.Option("{}", help="Which one")', "gpt-4o", "gpt-5"),
     ("main.rs", 'let m = "{}";', "claude-haiku-5-5", "claude-opus-5-6"),
     ("a.prompty", "---\nmodel: {}\n---\nHello", "gpt-4o", "gpt-5"),
 ]
@@ -99,6 +115,7 @@ TOOLS = {
     "subclass.py": "class Args(BaseModel):\n    amount: int = Field(description='Cents')\n"
     "class R(BaseTool):\n    name = 'refund'\n    description = 'Pay OLD'\n"
     "    args_schema = Args\n    def _run(self): pay(1)",
+    "action.py": '@registry.action("Pay OLD")\ndef refund(amount):\n    return pay(1)',
     "zod.ts": "export const refund = tool({description: 'Pay OLD',\n"
     "inputSchema: z.object({amount: z.number()}), execute: async () => pay(1)})",
     "apart.ts": "const shape = z.object({amount: z.number().describe('Cents')});\n"
@@ -121,8 +138,9 @@ def test_the_body_of_a_tool_is_code(path):
 
 def test_every_form_passes_the_prefilter():
     sources = [*TOOLS.values(), *(source.format(old) for _, source, old, _ in MODELS)]
-    sources += [text for text in PROMPTS.values() if not text.endswith("OLD")]
-    assert [source for source in sources if not re.search(PREFILTER, source, re.I)] == []
+    sources += [text for path, text in PROMPTS.items() if not says_prompt(path)]
+    lines = PREFILTER.splitlines()
+    assert [text for text in sources if not any(line in text.lower() for line in lines)] == []
 
 
 def test_a_tool_added_to_a_list_is_a_tool_change_only():
@@ -149,6 +167,8 @@ def test_a_vendor_tool_is_known_by_its_dated_type(source):
     [
         (TOOLS["decorated.py"], 'OLD"""\n    return pay(1)', 'NEW"""\n    return pay(2)'),
         ("searchTool = tool(description='OLD')", "OLD", "NEW"),
+        ("class Pay(Tool):\n    def get_description(self): return 'OLD'", "OLD", "NEW"),
+        ("ARGS = {'type': 'object', 'properties': {'n': {'description': 'OLD'}}}", "OLD", "NEW"),
         ("ToolNode([refund, cancel])", ", cancel", ""),
         ("agent = Agent(tools=[refund, cancel])", ", cancel", ""),
         ("class RefundArgs(BaseModel):\n    n: int = Field(description='OLD')", "OLD", "NEW"),
@@ -156,6 +176,18 @@ def test_a_vendor_tool_is_known_by_its_dated_type(source):
 )
 def test_a_tool_change_that_may_reach_further_comes_with_a_code_change(source, old, new):
     assert [change.kind for change in edit("a.py", source, old, new)] == ["tool", "code"]
+
+
+@pytest.mark.parametrize(
+    ("path", "source"),
+    [
+        ("a.ts", "streamText({tools: {refund, cancel}})"),
+        ("a.ts", "streamText({activeTools: ['refund']})"),
+        ("a.py", "import langchain\ndef get_tools(user): return offer(user)"),
+    ],
+)
+def test_code_that_picks_the_tools_on_offer_is_found(path, source):
+    assert found_kinds(path, source) == {"tool"}
 
 
 def test_reordered_tools_are_not_hidden_behind_an_edited_one():
@@ -184,6 +216,9 @@ def test_a_prompt_change_gives_the_edited_line(path, source):
         ("a.py", 'PROMPT = f"Help {user} today"', "{user}", "{admin}"),
         ("a.py", 'PROMPT = "Help them today"', "them ", "them  "),
         ("a.py", "system_prompt = INTRO + RULES", "INTRO + RULES", "RULES + INTRO"),
+        ("a.py", 'if n > 1:\n    prompt += " Cite sources."', "> 1", "> 2"),
+        ("a.py", "text = SYSTEM_PROMPT.format(day=today)", "today", "now"),
+        ("a.ts", "streamText({system: `${regular}${extra}`})", "extra", "other"),
         ("a.ts", "const getPrompt = (x) => x > 1 ? a : b", "> 1", "> 2"),
         ("a.py", 'notes.append("That was not valid, so try it once more.")', "once", "twice"),
         ("prompts/a.md", "Be kind.\n", "\n", " \n"),
@@ -202,6 +237,7 @@ def test_an_edit_without_new_prose_is_still_a_prompt_change(path, source, old, n
         ("a.ts", "const f = x => g({a: 'it\\'s'})", '// c\nconst f = (x) =>\n g({"a": "it\'s",});'),
         ("a.tsx", "const a = <b>hi you</b>", "const a = (\n<b>\n  hi\n  you\n</b>\n);"),
         ("a.tsx", 'x = <a b="?c=1&d=2">Q & A</a>', '// c\nx = <a b="?c=1&d=2">Q & A</a>;'),
+        ("a.py", '__version__ = "1.0"', '__version__ = "1.1"'),
         ("a.json", '{"a":[1,"é"]}', '{\n "a": [\n  1, "\\u00e9"\n ]\n}\n'),
         ("a.yaml", "a: [x, y]", "# c\na:\n  - 'x'\n  - y\n"),
         ("a.toml", "a = {b = 'c'}", '[a] # c\nb = "c"\n'),
@@ -244,6 +280,14 @@ LOOK_ALIKES = {
     "cli.py": 'name = click.prompt("What is your name?")\nprompt = "Delete all files? "',
     "docstring.py": '"""You are a reader of the docs of gpt-4o."""\ndef f():\n    """Use it."""',
     "logs.py": 'log.info("gpt-4o")\nraise ValueError(f"The model gpt-4o is not known to us")',
+    "key.py": 'import openai\nkey = getpass(prompt="Paste the key from your account")',
+    "hint.py": 'class ConfirmPrompt(Widget):\n    hint = "Press enter to go on"',
+    "lookup.py": 'config["chat_model"] = answers["thinker"]',
+    "settings.py": "import openai\nclass Settings(BaseModel):\n    n = Field(description='A b')",
+    "starters.tsx": "const examples = [{prompt: 'Plan a trip to Rome'}]",
+    "rc.sh": 'PROMPT="%n at %m in %~ "',
+    "PROMPT_GUIDE.md": "How we write them",
+    "blurb/pyproject.toml": '[project]\nkeywords = ["gpt-4"]',
     "orm.py": 'class Car(models.Model):\n    model = "hatchback"',
     "api.py": 'class User(BaseModel):\n    name: str = Field(description="Full name")',
     "denied.py": 'reply = "You are not allowed to open this page."',

@@ -33,6 +33,8 @@ def test_without_settings_the_surface_is_found_files_and_the_source_beside_them(
         "bot/test_app.py": APP,
         "docs/prompts/a.md": "Hi",
         "README.md": "You are a reader.",
+        "README_zh": APP,
+        "bot/fake_llm.py": APP,
         "other/util.py": "x = 1",
         "uv.lock": 'model = "gpt-5"',
         ".github/workflows/a.yml": "model: gpt-5",

@@ -1,7 +1,5 @@
 """Searching and reading a tree's files. Work is keyed by blob, so revisions and suites share it."""
 
-import dataclasses
-import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
@@ -14,6 +12,7 @@ from goldgate.suite.digest import digest
 _MOST_PATHSPECS = 200
 _matches: dict[str, dict[str, bool]] = defaultdict(dict)
 _summaries: dict[tuple[str, str, bool], Reading] = {}
+_unmarked: set[tuple[str, str, bool]] = set()
 
 
 class Files:
@@ -48,14 +47,25 @@ class Files:
         entry = self.tree.files[path]
         if not self.is_plain(path):
             return Reading(digest(entry), is_prompt=as_prompt)
-        result = reading.read(path, self.tree.blob(path), as_prompt=as_prompt)
-        _summaries[entry.blob, path, as_prompt] = dataclasses.replace(result, outline=())
-        return result
+        return reading.read(path, self.tree.blob(path), as_prompt=as_prompt)
 
     def summary(self, path: str, as_prompt: bool = False) -> Reading:
-        """A reading that may lack its outline, which is too large to keep for every file."""
+        """A reading that lacks its outline, and is kept."""
+        if not self.is_plain(path):
+            return self.read(path, as_prompt)
         key = (self.tree.files[path].blob, path, as_prompt)
-        return _summaries[key] if key in _summaries else self.read(path, as_prompt)
+        if key not in _summaries:
+            _summaries[key] = reading.summarise(path, self.tree.blob(path), as_prompt=as_prompt)
+        return _summaries[key]
+
+    def has_findings(self, path: str) -> bool:
+        key = (self.tree.files[path].blob, path, False)
+        if key not in _summaries and key not in _unmarked:
+            if result := reading.summarise_if_marked(path, self.tree.blob(path)):
+                _summaries[key] = result
+            else:
+                _unmarked.add(key)
+        return key in _summaries and _summaries[key].is_found
 
     def _grouped(self, part: int) -> dict[str, list[str]]:
         groups = defaultdict(list)
@@ -77,7 +87,7 @@ def normalised_digest(tree: Tree, paths: Iterable[str]) -> str:
 
 def _pathspecs(paths: list[str]) -> list[str]:
     """The files, or their folders, or nothing (the whole tree): whichever is few enough."""
-    for names in (set(paths), {posixpath.dirname(path) for path in paths}):
+    for names in (set(paths), {path.rpartition("/")[0] for path in paths}):
         if len(names) <= _MOST_PATHSPECS and "" not in names:
             return [f":(literal){name}" for name in names]
     return []

@@ -182,7 +182,7 @@ class Surface:
         if mode == SYMLINK:
             return paths.says_prompt(path) or paths.says_prompt(f"{path}/")
         # Nothing inside a submodule can be seen, so it may hold anything.
-        return mode == SUBMODULE or self._files.summary(path).is_found
+        return mode == SUBMODULE or self._files.has_findings(path)
 
     def _is_elsewhere(self, path: str) -> bool:
         """Whether another suite claims the file and this one does not."""

@@ -8,6 +8,7 @@ import tree_sitter_typescript
 
 from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
 
+_OTHER = Role.OTHER  # looking up an enum member is slow, and this is done for every node
 _ROLES = {
     "object": Role.MAPPING,
     "array": Role.LIST,
@@ -20,6 +21,8 @@ _ROLES = {
     "generator_function_declaration": Role.FUNCTION,
     "method_definition": Role.FUNCTION,
     "class_declaration": Role.CLASS,
+    "if_statement": Role.BRANCH,
+    "subscript_expression": Role.LOOKUP,
     "jsx_element": Role.MARKUP,
     "jsx_self_closing_element": Role.MARKUP,
     "throw_statement": Role.FOR_PEOPLE,
@@ -37,6 +40,7 @@ _BINDINGS = {
     "object_assignment_pattern": ("left", "right"),
 }
 _CALLEES = {"call_expression": "function", "new_expression": "constructor"}
+_NAMED = {*_BINDINGS, *_CALLEES, "binary_expression"}
 # The tree's shape already says all that these do, and formatters add and remove them.
 _LAYOUT = {"comment", ";", ",", "(", ")", "{", "}", "empty_statement"}
 _WRAPPERS = {"parenthesized_expression", "formal_parameters", "arguments", "class_body"}
@@ -71,8 +75,7 @@ def _source(source: tree_sitter.Node | None) -> str:
 
 def _convert(source: tree_sitter.Node) -> Node:
     kind = source.type
-    node = Node(_ROLES.get(kind, Role.OTHER), kind, source.start_point[0] + 1, 0)
-    node.end_line = source.end_point[0] + 1
+    node = Node(_ROLES.get(kind, _OTHER), kind, source.start_point[0] + 1, source.end_point[0] + 1)
     if kind in ("string", "template_string") and source.is_named:
         _fill_string(node, source)
     elif source.child_count == 0 or source.is_error:
@@ -80,7 +83,8 @@ def _convert(source: tree_sitter.Node) -> Node:
         node.token = " ".join(node.name.split()) if kind == "jsx_text" else node.name
     else:
         node.children = _children(source)
-        _assign_role(node, source)
+        if kind in _NAMED or node.role is not _OTHER:
+            _assign_role(node, source)
     return node
 
 
@@ -134,6 +138,8 @@ def _assign_role(node: Node, source: tree_sitter.Node) -> None:
         node.role, node.name = Role.CALL, _dotted(field(_CALLEES[source.type]))
         if (arguments := field("arguments")) and arguments.type == "template_string":
             node.token = "tagged_template"
+    elif source.type == "binary_expression" and "=" in _source(field("operator")):
+        node.role = Role.LOOKUP
     elif node.role is Role.FUNCTION:
         node.name = _source(field("name"))
     elif node.role is Role.CLASS:

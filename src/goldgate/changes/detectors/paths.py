@@ -50,14 +50,15 @@ _NEVER_THE_AGENT = re.compile(
 )
 _PROJECT_NOTES = re.compile(
     r"(^|/)(readme|changelog|changes|contributing|licen[cs]e|notice|code_of_conduct)"
-    r"(([._-][\w-]+)?\.(mdx?|rst|txt))?$",
+    r"(([._-][\w-]+)?\.(mdx?|rst|txt)|[_-][a-z]{2})?$",
     re.IGNORECASE,
 )
 _DOC_OR_TEST_FOLDER = r"(^|/)(docs?|documentation|tests?|testdata|e2e|cypress|fixtures|cassettes)/"
 _DOCS_AND_TESTS = re.compile(
     rf"""
-    {_DOC_OR_TEST_FOLDER} | (^|/)(\.claude|locales?|i18n)/
-    | (^|/)(test_[^/]*\.py|conftest\.py|tests?\.py|AGENTS\.md|CLAUDE\.md|GEMINI\.md|action\.ya?ml)$
+    {_DOC_OR_TEST_FOLDER} | (^|/)(\.claude|locales?|i18n|mocks)/
+    | (^|/)(mock|fake|dummy|stub)s?([_-]?(llm|model|client|provider|data)s?)?\.(py|ts|js)$
+    | (^|/)(test_[^/]*\.py|conftest\.py|(unit)?tests?\.py|(AGENTS|CLAUDE|GEMINI)\.md|action\.ya?ml)$
     | [._](tests?|spec|mock|stories)\.\w+$
     | (^|[/_-])(results|outputs|logs)/.*\.(json|md|txt)$
     | \.(ipynb|css|scss|less|svg|html?|csv|tsv|jsonl|ndjson|sql|pot?|patch|diff|pdf|docx|zip|gz)$
@@ -70,6 +71,7 @@ _BUILD_SCRIPT = re.compile(
     r"|rollup|tsup)\.config\.\w+)$"
 )
 _PROMPT_HINT = re.compile("|".join([*vocabulary.PROMPT_WORDS, "system", "skill", "poml"]))
+_GUIDE = re.compile(r"prompts?[_-](guide|engineering|tips)\.mdx?$", re.IGNORECASE)
 _TEMPLATE_OF_CODE = re.compile(r"\.(html?|css|js|py|sh|conf|sql|xml|service)\.\w+$")
 
 
@@ -132,6 +134,8 @@ def says_prompt(path: str) -> bool:
     if suffix in (".prompt", ".prompty", ".poml") or name == "SKILL.md":
         return True
     if (_TEMPLATE_OF_CODE.search(name) or is_page(name)) and not _in_prompt_folder(path):
+        return False
+    if _GUIDE.search(name) and not _in_prompt_folder(path):
         return False
     names = [stem, stem.partition(".")[0]]
     leads = language_of(path) is Language.PROSE and vocabulary.words(stem)[:1] == ("prompt",)

@@ -10,6 +10,9 @@ _ROLES: dict[type[ast.AST], Role] = {
     ast.List: Role.LIST,
     ast.Tuple: Role.LIST,
     ast.Set: Role.LIST,
+    ast.If: Role.BRANCH,
+    ast.Subscript: Role.LOOKUP,
+    ast.Compare: Role.LOOKUP,
     ast.Raise: Role.FOR_PEOPLE,
     ast.Assert: Role.FOR_PEOPLE,
 }
@@ -27,7 +30,15 @@ def parse(data: bytes) -> Node:
             module = ast.parse(data)
     except (SyntaxError, ValueError, MemoryError) as error:
         raise UnparsableError from error
+    module.body = [statement for statement in module.body if not _sets_version(statement)]
     return _convert(module, "", 1)
+
+
+def _sets_version(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assign(targets=[ast.Name(id="__version__")], value=ast.Constant()):
+            return True
+    return False
 
 
 def imports(data: bytes) -> list[str]:

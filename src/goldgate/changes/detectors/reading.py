@@ -14,6 +14,7 @@ from goldgate.changes.detectors.paths import Language
 from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
 
 _LARGEST_SEARCHED = 2_000_000  # beyond this a file is data or a bundle, whatever its suffix
+_MAY_BE_PROMPT = re.compile(r"\.(j2|jinja2?|hbs|mustache|txt)$|(^|/)(agents|roles)/[^/]+$")
 _FILE_NAME = re.compile(r"[^\n\"'<>|]{1,200}\.[A-Za-z]\w{0,9}(?=(\?\w+)?$)")
 _ANY_FILE = re.compile(r"((\*\*|\{\})/)?(\*|\{\})\.\w+")
 _INCLUDE = re.compile(
@@ -59,21 +60,51 @@ class Reading:
 
 def read(path: str, data: bytes, *, as_prompt: bool = False) -> Reading:
     """`as_prompt` is for a file that is known to be sent to a model as it is."""
+    return _assemble(path, _mark(path, data, as_prompt), outlined=True)
+
+
+def summarise(path: str, data: bytes, *, as_prompt: bool = False) -> Reading:
+    """A reading without its outline, which is too large to keep for every file."""
+    return _assemble(path, _mark(path, data, as_prompt))
+
+
+def summarise_if_marked(path: str, data: bytes) -> Reading | None:
+    """None for a file that surely holds nothing, which saves most of the work of reading it."""
+    marked = _mark(path, data, as_prompt=False)
+    is_marked = any(mark.certainty > Certainty.POSSIBLE for mark in marked.marks)
+    return _assemble(path, marked) if is_marked else None
+
+
+class _Marked(NamedTuple):
+    root: Node
+    marks: list[Mark]
+    is_prompt: bool
+    prose: str | None = None
+
+
+def _mark(path: str, data: bytes, as_prompt: bool) -> _Marked:
     if len(data) > _LARGEST_SEARCHED or b"\0" in data[:8000]:
-        return Reading(hashlib.sha256(data).hexdigest(), is_prompt=as_prompt)
+        return _Marked(Node(Role.OTHER, hashlib.sha256(data).hexdigest(), 0, 0), [], as_prompt)
     source = data.decode("utf-8-sig", errors="surrogateescape")
-    language = paths.language_of(path)
-    is_unknown_prompt = language is Language.UNKNOWN and paths.says_prompt(path)
+    language, says_prompt = paths.language_of(path), paths.says_prompt(path)
+    is_unknown_prompt = language is Language.UNKNOWN and says_prompt
     if as_prompt or language is Language.PROSE or (is_unknown_prompt and source[:2] != "#!"):
-        return _read_prose(path, source, as_prompt)
+        root = text.parse_prompt(source)
+        marks = [mark for mark in rules.mark(root, path) if mark.value]
+        if as_prompt or says_prompt or _addresses_a_model(path, source):
+            marks.append(Mark("prompt", "", root))
+        return _Marked(root, marks, True, source)
+    is_prompt = says_prompt and not paths.is_source(path)
     try:
-        return _read_syntax(path, _parse(language, data, source))
+        root = _parse(language, data, source)
+        return _Marked(root, rules.mark(root, path), is_prompt)
     except (UnparsableError, RecursionError):
-        return _read_syntax(path, text.search(source))
+        root = text.search(source)
+        return _Marked(root, rules.mark(root, path), is_prompt)
 
 
 def digest(pieces: Iterable[str]) -> str:
-    joined = "".join(f"{len(piece)}:{piece}" for piece in pieces)
+    joined = "".join([f"{len(piece)}:{piece}" for piece in pieces])
     return hashlib.sha256(joined.encode(errors="surrogatepass")).hexdigest()
 
 
@@ -98,29 +129,15 @@ def _parse(language: Language, data: bytes, source: str) -> Node:
     return text.search(source)
 
 
-def _read_prose(path: str, source: str, as_prompt: bool) -> Reading:
-    root = text.parse_prompt(source)
-    marks = [mark for mark in rules.mark(root, path) if mark.value]
-    is_template = path.endswith((".j2", ".jinja", ".jinja2", ".hbs", ".mustache", ".txt"))
+def _addresses_a_model(path: str, source: str) -> bool:
     opening = re.sub(r"\A---.*?\n---|^#[^\n]*", "", source[:2000], flags=re.DOTALL | re.MULTILINE)
-    is_found = (
-        as_prompt
-        or paths.says_prompt(path)
-        or vocabulary.has_persona(opening.strip()[:200])
-        or (is_template and vocabulary.count_words(source) > 8 and _gives_orders(source))
-    )
-    if is_found:
-        marks.append(Mark("prompt", "", root))
-    return _assemble(root, marks, is_prompt=True, mentions=_INCLUDE.findall(source))
-
-
-def _gives_orders(source: str) -> bool:
-    return vocabulary.has_persona(source[:4000]) or vocabulary.count_cues(source[:1000]) >= 3
-
-
-def _read_syntax(path: str, root: Node) -> Reading:
-    is_prompt = paths.says_prompt(path) and not paths.is_source(path)
-    return _assemble(root, rules.mark(root, path), is_prompt=is_prompt, mentions=_mentions(root))
+    if vocabulary.has_persona(opening.strip()[:200]):
+        return True
+    if not _MAY_BE_PROMPT.search(path) or vocabulary.count_words(source) < 7:
+        return False
+    cues = vocabulary.count_cues(source[:1000])
+    opens_with_order = vocabulary.is_jinja(source) and vocabulary.opens_with_order(opening)
+    return cues >= 3 or opens_with_order or vocabulary.has_persona(source[:4000])
 
 
 def _mentions(root: Node) -> list[str]:
@@ -138,18 +155,23 @@ def _is_bare_name(text: str) -> bool:
     return re.fullmatch(r"[^/*{}\n]{1,200}\.[A-Za-z]\w{0,9}", text) is not None
 
 
-def _assemble(root: Node, marks: list[Mark], *, is_prompt: bool, mentions: list[str]) -> Reading:
+def _assemble(path: str, marked: _Marked, *, outlined: bool = False) -> Reading:
+    root, marks = marked.root, marked.marks
     splitter = _Splitter(marks)
-    splitter.visit(root, [splitter.outline])
+    splitter.visit(root, [splitter.outline] if outlined else [])
     best = max((mark.certainty for mark in marks), default=None)
+    is_found = best is Certainty.SURE or (
+        best is Certainty.LIKELY
+        and (paths.says_prompt(path) or vocabulary.names_provider(" ".join(splitter.everything)))
+    )
+    mentions = _mentions(root) if marked.prose is None else _INCLUDE.findall(marked.prose)
     return Reading(
         digest=digest(splitter.everything),
         findings=tuple(splitter.finding(mark) for mark in marks),
-        is_found=best is Certainty.SURE
-        or (best is Certainty.LIKELY and vocabulary.names_provider(" ".join(splitter.everything))),
-        outline=tuple(splitter.outline),
-        is_prompt=is_prompt,
-        is_display=_is_display(root),
+        is_found=is_found,
+        outline=tuple(splitter.outline) if outlined else (),
+        is_prompt=marked.is_prompt,
+        is_display=paths.is_page(path) and _is_display(root),
         mentions=tuple(dict.fromkeys(mentions)),
     )
 
@@ -187,15 +209,14 @@ class _Splitter:
                 for sink in sinks:
                     sink.append(Token("", node.line, (mark.kind, mark.name)))
                 sinks = [own]
-        self._emit(Token("(" + node.token, node.line), sinks)
+        self.everything.append(opening := "(" + node.token)
+        for sink in sinks:
+            sink.append(Token(opening, node.line))
         for child in node.children:
             self.visit(child, sinks)
-        self._emit(Token(")", node.end_line), sinks)
-
-    def _emit(self, token: Token, sinks: list[list[Token]]) -> None:
-        self.everything.append(token.text)
+        self.everything.append(")")
         for sink in sinks:
-            sink.append(token)
+            sink.append(Token(")", node.end_line))
 
     def finding(self, mark: Mark) -> Finding:
         parts = {

@@ -14,6 +14,9 @@ _SIMPLE_CHOICE = 10  # nodes: `model = settings.fast`, and not a whole client's 
 _COLLECTS_TOOLS = re.compile(
     r"Tool(Node|Collection|kit)$|(bind|add)_?[tT]ools?$|tools\.(append|push)"
 )
+_SELECTS_TOOLS = re.compile(r"_?(get|select|build|create|load|make)\w*[tT]ools")
+_FILLS_PROMPT = re.compile(r"\.(format|replace|render)$")
+_SHORT_BRANCH = 12  # lines: a condition around a piece of a prompt, and not around a program
 _ANONYMOUS = {"content", "text", "default", "value"}
 
 
@@ -25,17 +28,19 @@ class _Place(NamedTuple):
     model: Certainty | None = None
     among_tools: bool = False
     for_people: bool = False
-    in_markup: bool = False  # where a model id is an entry of a picker, not part of a log line
+    is_choice: bool = False  # a model id here is a default or a picker's entry, not a log line
+    in_request: bool = False  # among the arguments of a call to a model
 
 
 def mark(root: Node, path: str) -> list[Mark]:
-    marker = _Marker(tools.offered_names(root), paths.says_tool(path))
+    marker = _Marker(tools.offered_names(root), paths.says_tool(path), paths.is_page(path))
     prompt = Certainty.LIKELY if paths.says_prompt(path) else None
     marker.visit(root, _Place(prompt=prompt, among_tools=marker.in_tool_file))
     if prompt and paths.is_logic(path):
         marker.marks.append(Mark("prompt", "", root, Certainty.POSSIBLE, is_code_too=True))
-    if path.endswith("pyproject.toml"):  # its `tool` tables are for packaging
-        return [m for m in marker.marks if m.kind != "tool"]
+    if path.endswith("pyproject.toml"):  # its `tool` tables and its blurb are for packaging
+        packaging = ("keywords", "description", "dependencies")
+        return [m for m in marker.marks if m.kind != "tool" and m.name not in packaging]
     defined = [m for m in marker.marks if m.kind == "tool" and not m.is_code_too]
     if not defined:
         return marker.marks
@@ -51,26 +56,43 @@ def mark(root: Node, path: str) -> list[Mark]:
 
 
 class _Marker:
-    def __init__(self, offered: set[str], in_tool_file: bool) -> None:
+    def __init__(self, offered: set[str], in_tool_file: bool, on_page: bool) -> None:
         self.marks: list[Mark] = []
         self.offered = offered
         self.in_tool_file = in_tool_file
+        self.on_page = on_page
 
     def visit(self, node: Node, place: _Place) -> None:
-        if node.role is Role.TEXT:
+        if node.role is Role.OTHER:
+            pass  # most nodes
+        elif node.role is Role.TEXT:
             if found := _mark_model(node, place) or _mark_prompt(node, place):
                 self.marks.append(found)
         elif node.role in (Role.FOR_PEOPLE, Role.MARKUP):
-            place = _Place(place.name, for_people=True, in_markup=node.role is Role.MARKUP)
+            place = _Place(place.name, for_people=True, is_choice=node.role is Role.MARKUP)
+        elif node.role is Role.LOOKUP:
+            place = place._replace(model=None)
+        elif node.role is Role.BRANCH:
+            self._visit_branch(node, place)
+            return
         elif node.role is Role.BINDING:
             self._visit_binding(node, place)
             return
-        elif node.role is not Role.OTHER and node.children:
+        elif node.children:
             if self._visit_tool(node, place):
                 return
             place = self._enter(node, place)
         for child in node.children:
+            if child.children or child.text:
+                self.visit(child, place)
+
+    def _visit_branch(self, node: Node, place: _Place) -> None:
+        first = len(self.marks)
+        for child in node.children:
             self.visit(child, place)
+        holds_prompt = any(m.kind == "prompt" and not m.is_code_too for m in self.marks[first:])
+        if holds_prompt and node.end_line - node.line < _SHORT_BRANCH:
+            self.marks.append(Mark("prompt", place.name, node, Certainty.POSSIBLE, True))
 
     def _visit_tool(self, node: Node, place: _Place) -> bool:
         tool = tools.mark_tool(
@@ -99,12 +121,18 @@ class _Marker:
     def _name(self, node: Node, place: _Place) -> _Place:
         """Enter a binding or a function. Its name tells what the strings inside are for."""
         name = node.name
+        if place.is_choice and name in ("default", "value"):
+            return _Place(place.name)
         if not name or (name in _ANONYMOUS and place.name):
             return place
+        if self._is_for_people(node, place):
+            return _Place(name, for_people=True)
+        # What a request sends as its system prompt or its tools counts, wherever that is written.
+        sent = Certainty.SURE if place.in_request else None
         if vocabulary.names_prompt(name):
-            self._mark_surroundings("prompt", node)
-            asks = place.for_people and name.lower() == "prompt"
-            return _Place(name, None if asks else Certainty.SURE, for_people=asks)
+            is_system = name.lower().startswith(("system", "instructions"))
+            self._mark_surroundings("prompt", node, sent if is_system else None)
+            return _Place(name, Certainty.SURE)
         if vocabulary.names_model(name):
             if node.role is Role.BINDING and sum(1 for _ in node.walk()) <= _SIMPLE_CHOICE:
                 self._mark_surroundings("model", node)
@@ -112,40 +140,63 @@ class _Marker:
             return _Place(name, model=Certainty.SURE if sure else Certainty.LIKELY)
         if vocabulary.names_tools(name):
             lists_names = any(items.having(Role.NAME) for items in node.having(Role.LIST))
-            certainty = Certainty.LIKELY if lists_names else Certainty.POSSIBLE
-            self._mark_surroundings("tool", node, certainty)
+            selects = node.role is Role.FUNCTION and _SELECTS_TOOLS.fullmatch(name)
+            likely = Certainty.LIKELY if (lists_names or selects) and not self.on_page else None
+            self._mark_surroundings("tool", node, (sent if name[-1] == "s" else None) or likely)
             return _Place(name, among_tools=True, for_people=place.for_people)
         if vocabulary.is_name_for_people(name):
             return _Place(name, for_people=True)
         prompt = place.prompt or (Certainty.LIKELY if vocabulary.may_name_prompt(name) else None)
-        is_choice = name in ("name", "id") or vocabulary.names_provider(name)
-        model = Certainty.LIKELY if place.model and is_choice else None
-        return place._replace(name=name, prompt=prompt, model=model)
+        if prompt and name in ("description", "doc"):  # it speaks of the prompt
+            prompt = Certainty.LIKELY
+        picks = name in ("name", "id") or vocabulary.names_provider(name)
+        model = Certainty.LIKELY if place.model and picks else None
+        return place._replace(name=name, prompt=prompt, model=model, in_request=False)
 
-    def _mark_surroundings(
-        self, kind: Kind, node: Node, certainty: Certainty = Certainty.POSSIBLE
-    ) -> None:
+    def _is_for_people(self, node: Node, place: _Place) -> bool:
+        """A question at a terminal, or a list of questions to start a chat with."""
+        if place.for_people and node.name.lower() in ("prompt", "instruction"):
+            return True
+        is_list = node.role is Role.BINDING and node.value.role is Role.LIST
+        return is_list and vocabulary.names_starters(node.name, on_page=self.on_page)
+
+    def _mark_surroundings(self, kind: Kind, node: Node, level: Certainty | None = None) -> None:
         """Code that assembles a prompt, or that picks a model or the tools on offer."""
-        self.marks.append(Mark(kind, node.name, node, certainty, is_code_too=True))
+        self.marks.append(Mark(kind, node.name, node, level or Certainty.POSSIBLE, True))
 
     def _enter(self, node: Node, place: _Place) -> _Place:
         if node.role is Role.CLASS and not vocabulary.names_prompt(node.name):
             return place._replace(name=node.name, model=None)
         if node.role in (Role.FUNCTION, Role.CLASS):
-            return self._name(node, place._replace(model=None))._replace(model=None)
+            inside = place._replace(model=None, in_request=False)
+            return self._name(node, inside)._replace(model=None)
         if speaker := _speaker(node):
             self.marks.append(Mark("prompt", place.name, node, Certainty.POSSIBLE, True))
             sure = speaker != "assistant"  # a greeting in a chat window is written the same way
             return _Place(place.name, Certainty.SURE if sure else Certainty.LIKELY)
-        if node.role is not Role.CALL:
-            return place
-        if vocabulary.is_call_for_people(node.name):
-            return _Place(place.name, for_people=True)
+        return self._enter_call(node, place) if node.role is Role.CALL else place
+
+    def _enter_call(self, node: Node, place: _Place) -> _Place:
+        asks = vocabulary.is_input_call(node.name)
+        if asks or vocabulary.is_output_call(node.name):
+            return _Place(place.name, for_people=True, is_choice=asks)
+        if vocabulary.makes_model(node.name):
+            return _Place(place.name, model=Certainty.SURE)
         if _COLLECTS_TOOLS.search(node.name):
             self._mark_surroundings("tool", node)
+        if _FILLS_PROMPT.search(node.name) and vocabulary.names_prompt(
+            node.name.rpartition(".")[0]
+        ):
+            is_constant = node.name.partition(".")[0].isupper()
+            self._mark_surroundings("prompt", node, Certainty.LIKELY if is_constant else None)
         target = node.name.removesuffix(".append").removesuffix(".push")
-        if vocabulary.names_prompt(target) or vocabulary.calls_model(target):
+        requests = vocabulary.calls_model(target)
+        place = place._replace(in_request=requests)
+        if requests or vocabulary.names_prompt(target):
             return place._replace(prompt=place.prompt or Certainty.LIKELY)
+        key, *others = [text.text for text in node.having(Role.TEXT)] or [""]
+        if others and key.isupper() and vocabulary.names_model(key):  # getenv("MODEL", "quick")
+            return place._replace(model=Certainty.LIKELY)
         # In `model = settings.get("name")`, the string is a key and no model.
         picks_model = vocabulary.names_provider(node.name) or vocabulary.names_model(node.name)
         return place if picks_model or place.model is None else place._replace(model=None)
@@ -155,7 +206,9 @@ def _speaker(node: Node) -> str | None:
     """Who speaks, if the node is a chat message."""
     if node.role is Role.CALL and (found := _MESSAGE_CALL.search(node.name)):
         return (found[1] or "system").lower()
-    if node.role is Role.LIST:
+    if node.role is Role.CALL and vocabulary.words(node.name)[-2:] == ("add", "message"):
+        speaker = next((text.text for text in node.having(Role.TEXT)), "")
+    elif node.role is Role.LIST:
         is_pair = len(node.children) == 2 and node.value.text not in _SPEAKERS
         speaker = node.children[0].text if is_pair else ""
     else:
@@ -165,12 +218,14 @@ def _speaker(node: Node) -> str | None:
 
 
 def _mark_model(node: Node, place: _Place) -> Mark | None:
-    if (place.in_markup or not place.for_people) and (model := vocabulary.model_id(node.text)):
+    if (place.is_choice or not place.for_people) and (model := vocabulary.model_id(node.text)):
         # The rest of a string such as "serve --model x --port 1" is code.
         has_more = " " in node.text.strip()
         return Mark("model", place.name, node, is_code_too=has_more, value=model)
-    if place.model and vocabulary.could_be_alias(node.text):
-        certainty = Certainty.SURE if re.fullmatch("o[134]", node.text) else place.model
+    is_key = node.text.isupper() and vocabulary.names_model(node.text)
+    if place.model and vocabulary.could_be_alias(node.text) and not is_key:
+        is_known = re.fullmatch("o[134]", node.text) or vocabulary.model_id(node.text.lower())
+        certainty = Certainty.SURE if is_known else place.model
         return Mark("model", place.name, node, certainty, value=node.text)
     return None
 
@@ -185,21 +240,31 @@ def _mark_prompt(node: Node, place: _Place) -> Mark | None:
 
 
 def _prompt_certainty(text: str, place: _Place) -> Certainty | None:
+    is_templated = place.prompt or (place.name in _SPEAKERS and "\n" in text)
+    if is_templated and vocabulary.is_jinja(text):
+        return Certainty.SURE
     if text.isascii() and " " not in text:
         return None
     length = vocabulary.count_words(text)
     if length >= 4 and vocabulary.has_persona(text):
         return Certainty.POSSIBLE if place.for_people else Certainty.SURE
-    if place.for_people or length < 2:
+    if length < 2:
         return None
+    if place.for_people:  # an agent's loop may catch an error and show it to the model
+        return Certainty.POSSIBLE if length >= 10 and "the user" in text.lower() else None
+    if vocabulary.is_terminal_text(text):
+        return Certainty.POSSIBLE if place.prompt else None
     if place.prompt is Certainty.SURE:
         is_question = length < 12 and text.rstrip(" ").endswith(("?", ":", ">", "]", ")"))
         is_bare = vocabulary.words(place.name)[-1:] == ("prompt",) and text.endswith(" ")
         return Certainty.LIKELY if is_question and is_bare else Certainty.SURE
     cues = vocabulary.count_cues(text)
-    if (cues >= 3 and length >= 20) or (place.prompt and cues and length >= 8):
+    is_passage = "\n" in text.strip() and length * 2 > len(text[:4000].split())
+    if (cues >= 3 and length >= 20) or (place.prompt and (cues or is_passage) and length >= 8):
         return Certainty.SURE
     is_error = vocabulary.last_word(place.name) in ("error", "warning", "detail")
     if (place.prompt and length >= 4) or (cues and length >= 8 and not is_error):
+        return Certainty.LIKELY
+    if is_passage and (place.prompt or length >= 20):
         return Certainty.LIKELY
     return Certainty.POSSIBLE if length >= 6 else None

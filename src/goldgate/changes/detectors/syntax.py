@@ -17,6 +17,8 @@ class Role(Enum):
     DECORATOR = auto()
     DOCSTRING = auto()
     BODY = auto()  # the statements of a function
+    BRANCH = auto()  # an `if` statement
+    LOOKUP = auto()  # a subscript or a comparison: its strings are keys
     MARKUP = auto()
     FOR_PEOPLE = auto()  # raised errors and imports: their strings reach no model
     OTHER = auto()
@@ -54,6 +56,6 @@ class Node:
     def walk(self) -> Iterator["Node"]:
         stack = [self]
         while stack:
-            node = stack.pop()
-            yield node
-            stack.extend(reversed(node.children))
+            yield (node := stack.pop())
+            if node.children:
+                stack.extend(reversed(node.children))

@@ -18,36 +18,46 @@ _VENDOR_TYPE = re.compile(
 _DECORATOR = re.compile(r"(?<!call_)tool(_plain)?$|(kernel|ai|openai)_function$|_for_llm$", re.I)
 _FACTORY = re.compile(r"tool(\.from_?(function|defaults))?$|^zodFunction$|Declaration$", re.I)
 _TOOL_BASE = re.compile(r"Tool\b|OpenAISchema")
+_DESCRIBING_METHOD = re.compile(r"(?:get_?)?(?:(description)|parameters|input_?schema)", re.I)
 _ARGUMENTS_NAME = re.compile(r"(Tool|Args|Arguments|Input|Params|Parameters)(Schema)?$")
 
 
 def mark_tool(node: Node, name: str, *, among_tools: bool, offered: set[str]) -> Mark | None:
     """`name` is what the node is bound to; `offered` holds the names in the file's tool lists."""
-    decorated = any(_DECORATOR.search(d.name) for d in node.having(Role.DECORATOR))
+    if node.role is Role.CALL and _FACTORY.search(node.name):
+        return _factory_call(node, name)
+    if node.role in (Role.MAPPING, Role.CALL):
+        return _mapping(node, name, among_tools)
+    decorated = any(map(_declares_tool, node.having(Role.DECORATOR)))
     if node.role is Role.FUNCTION:
         listed = node.name in offered and node.having(Role.DOCSTRING)
         return _function(node) if decorated or listed else None
     if node.role is Role.CLASS:
         return _record(node, node.name) if decorated or _is_tool_class(node, offered) else None
-    if node.role is Role.CALL and _FACTORY.search(node.name):
-        return _factory_call(node, name)
-    return _mapping(node, name, among_tools) if node.role in (Role.MAPPING, Role.CALL) else None
+    return None
 
 
 def mark_schema(node: Node, name: str, *, in_tool_file: bool) -> Mark | None:
-    """A pydantic or zod schema with descriptions. Which tool uses it, if any, is not known."""
+    """A schema with descriptions. Which tool uses it, if any, is not known."""
     is_pydantic = node.role is Role.CLASS and re.search("BaseModel|TypedDict", node.text)
     is_zod = node.role is Role.CALL and node.name.startswith(("z.object", "z.strictObject"))
-    if not (is_pydantic or is_zod):
-        return None
-    name = node.name if is_pydantic else name
-    described = any(
-        call.name.endswith(".describe") or "description" in call.fields()
-        for call in node.walk()
-        if call.role is Role.CALL
+    is_json = (
+        node.role is Role.MAPPING
+        and (in_tool_file or re.search("tool|param|args", name, re.IGNORECASE))
+        and node.fields().keys() >= {"type", "properties"}
     )
+    name = node.name if is_pydantic else name
+    if not (is_pydantic or is_zod or is_json):
+        return None
+    described = any(
+        inner.name.endswith(".describe") or "description" in inner.fields()
+        for inner in node.walk()
+        if inner.role in (Role.CALL, Role.MAPPING)
+    )
+    if is_pydantic and name.endswith(("Settings", "Config", "Configuration")):
+        return None
     if described:
-        sure = is_zod or in_tool_file or _ARGUMENTS_NAME.search(name)
+        sure = not is_pydantic or in_tool_file or _ARGUMENTS_NAME.search(name)
         return Mark("tool", name, node, Certainty.SURE if sure else Certainty.LIKELY, True)
     if node.having(Role.DOCSTRING) or in_tool_file:
         return Mark("tool", name, node, Certainty.POSSIBLE, True)
@@ -59,7 +69,9 @@ def offered_names(root: Node) -> set[str]:
     return {
         item.name
         for node in root.walk()
-        if node.role in (Role.BINDING, Role.CALL) and vocabulary.names_tools(node.name)
+        if node.name
+        and node.role in (Role.BINDING, Role.CALL)
+        and vocabulary.names_tools(node.name)
         for holder in (node.having(Role.LIST) or ([node] if node.role is Role.CALL else []))
         for item in holder.having(Role.NAME)
         if item.name != node.name
@@ -82,20 +94,34 @@ def adopt_definitions(root: Node, tools: list[Mark]) -> None:
                     tool.parts[definition] = part
 
 
+def _declares_tool(decorator: Node) -> bool:
+    is_described_action = decorator.name.endswith(".action") and " " in _first_text(decorator.value)
+    return is_described_action or _DECORATOR.search(decorator.name) is not None
+
+
+def _describing_methods(node: Node) -> dict[Node, str]:
+    return {
+        method: "description" if found[1] else "parameters"
+        for method in node.having(Role.FUNCTION)
+        if (found := _DESCRIBING_METHOD.fullmatch(method.name))
+    }
+
+
 def _is_tool_class(node: Node, offered: set[str]) -> bool:
     fields = node.fields()
     if any(_VENDOR_TYPE.fullmatch(field.value.text) for field in fields.values()):
         return True
     if "description" in fields and fields.keys() & {"parameters", *_TOOL_SCHEMA_KEYS}:
         return True
-    described = node.having(Role.DOCSTRING) or "description" in fields
+    described = node.having(Role.DOCSTRING) or "description" in fields or _describing_methods(node)
     return bool(described and (_TOOL_BASE.search(node.text) or node.name in offered))
 
 
 def _top_level(node: Node) -> list[Node]:
     if node.role in (Role.BINDING, Role.CLASS):
         return [node]
-    return [d for c in node.children for d in _top_level(c)] if node.role is Role.OTHER else []
+    is_block = node.role in (Role.OTHER, Role.BRANCH)
+    return [d for c in node.children for d in _top_level(c)] if is_block else []
 
 
 def _is_declarative(definition: Node) -> bool:
@@ -121,9 +147,10 @@ def _function(node: Node) -> Mark:
         if child.role is Role.DECORATOR:
             call = child.value
             given = _literal(call.fields(), "name", "name_override") or _first_text(call)
-            if _DECORATOR.search(child.name):
+            if _declares_tool(child):
                 mark.name = given if vocabulary.could_be_alias(given) else mark.name
                 mark.parts |= _parts(call)
+                mark.parts |= {t: "description" for t in call.having(Role.TEXT) if " " in t.text}
             else:
                 mark.parts[child] = None
         else:
@@ -152,6 +179,7 @@ def _record(node: Node, name: str, inner: Node | None = None) -> Mark:
     given = _literal(inner.fields(), "name", "id", "name_override")
     mark = Mark("tool", given or name, node, parts=_parts(inner))
     mark.parts |= {child: None for child in node.walk() if child.role is Role.FUNCTION}
+    mark.parts |= _describing_methods(node)
     # `const searchTool = tool(...)` is offered under some other name, which is not known here.
     is_alias = "name" in inner.fields() or not name or "tool" in vocabulary.words(name)
     # A class may inherit its name.
@@ -176,7 +204,8 @@ def _factory_call(node: Node, name: str) -> Mark | None:
 
 
 def _mapping(node: Node, name: str, among_tools: bool) -> Mark | None:
-    fields = node.fields()
+    if not (fields := node.fields()):
+        return None
     kind, keys = _literal(fields, "type"), fields.keys()
     if kind == "function" and "function" in keys:
         inner = fields["function"].value
