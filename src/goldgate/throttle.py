@@ -39,6 +39,7 @@ class Throttle:
     def __init__(self, service: str, *, start: int, most: int) -> None:
         self.service = service
         self.in_flight = 0
+        self._sending = 0  # of those, the ones past the pause: a queued successor is not one yet
         self._limit, self._most = float(start), most
         self._pushed_back = self._answered = False
         self._waiting: deque[asyncio.Future[None]] = deque()
@@ -81,7 +82,11 @@ class Throttle:
                 await asyncio.sleep(pause)
             if self._down:
                 raise ServiceDown(str(self._down))
-            result = await request()
+            self._sending += 1
+            try:
+                result = await request()
+            finally:
+                self._sending -= 1
             self._answered, self._failing_since, self._lost = True, None, 0
             step = 1 / (4 * self._limit) if self._pushed_back else 1
             self._limit = min(self._most, self._limit + step)
@@ -100,7 +105,7 @@ class Throttle:
                 "re-run later"
             )
         wait = max(error.retry_after, _backoff(min(refusals, ATTEMPTS - 1)))
-        if not self.in_flight:
+        if not self._sending:
             self._note_failure(error, lost=False)
             self._paused_until = time.monotonic() + wait
         return wait
@@ -108,7 +113,7 @@ class Throttle:
     def _note_failure(self, error: Unavailable, lost: bool) -> None:
         self._failing_since = self._failing_since or time.monotonic()
         self._lost += lost
-        silent = not self.in_flight and time.monotonic() - self._failing_since > PATIENCE
+        silent = not self._sending and time.monotonic() - self._failing_since > PATIENCE
         if silent or self._lost >= _LOST_IN_A_ROW:
             raise self.give_up(f"{self.service} is not answering ({error}); re-run when it is back")
 

@@ -10,7 +10,7 @@ PAGE = Path(__file__).parents[2] / "docs/commands.md"
 
 
 def sections(command, name, parent=None):
-    context = click.Context(command, parent, name, terminal_width=96, max_content_width=96)
+    context = click.Context(command, parent, name, terminal_width=96, **command.context_settings)
     title = f"## `{context.command_path}`" if parent else "# Commands"
     yield f"{title}\n\n```text\n{command.get_help(context)}\n```\n"
     if isinstance(command, click.Group):

@@ -226,6 +226,27 @@ def test_a_scoped_prompt_runs_its_tags_and_carries_the_rest(toy):
     assert row(report, "topic6")["why"].startswith("widened")
 
 
+def test_an_untouched_suite_is_not_asked_and_counts_in_both_rates(toy):
+    other = '[suites.other]\ncases = "other.jsonl"\nagent = { command = "echo no" }\nwatch = "x"\n'
+    case = {"id": "other", "input": "", "must_include": "yes"}
+    toy.start({"goldgate.toml": SETTINGS + 'watch = "prompt.md"\n' + other, "other.jsonl": [case]})
+    report = toy.check(BREAK)
+    assert (having(report, "skipped"), report["pass_rate"]) == (
+        ["other"],
+        {"base": 8 / 9, "head": 7 / 9},
+    )
+
+
+def test_the_floor_blocks_a_real_fall_and_not_an_unlucky_trial(toy):
+    turns = "\nimport itertools\nplain, turn = answer, itertools.cycle(%r)\n"
+    turns += "answer = lambda q: next(turn) if q == 'topic0' else plain(q)\n"
+    floor = SETTINGS + "[gate]\nmin_pass_rate = 0.95\n"
+    toy.start({"goldgate.toml": floor, "app.py": APP + turns % ["right", "right", "no"]})
+    unlucky = toy.check({"app.py": APP + turns % ["no", "right"]})
+    assert (unlucky["verdict"], unlucky["pass_rate"]["head"]) == ("pass", 0.875)
+    assert "min_pass_rate" in toy.check(BREAK)["blockers"][0]
+
+
 def test_a_case_whose_tool_calls_grow_is_listed(toy):
     app = "def answer(q):\n    return {'output': 'right', 'tool_calls': ['look'] * %d}\n"
     toy.start({"app.py": app % 3})

@@ -170,7 +170,7 @@ def test_one_stored_pass_of_a_flaky_agent_proves_nothing():
         (("PPP", "P", "EP"), True, "passing", False),
         (("PPP", "CP", "CF"), True, "regressed", False),
         (("FFF", "F", "C"), True, "errored", False),
-        (("", "C", "C"), True, "errored", False),
+        (("", "C", "C"), True, "errored", True),
         (("", "C", "F"), True, "failing", False),
     ],
 )

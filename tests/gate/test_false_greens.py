@@ -1,5 +1,8 @@
 """The ways in which a broken change could pass for harmless, and real drift beside them."""
 
+import re
+import subprocess
+import sys
 import venv
 
 import pytest
@@ -65,10 +68,68 @@ def test_a_path_into_the_work_tree_is_moved_to_the_bases_checkout(toy, monkeypat
 @pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])
 @pytest.mark.parametrize("needs", ["True", "question == 'topic3'"], ids=["all", "one"])
 def test_a_base_that_lacks_an_untracked_file_clears_nothing(toy, needs, record):
-    guard = f"    if {needs} and not Path('index.db').exists():\n        return 'No data.'\n"
+    guard = f"    if {needs} and not [*Path().glob('*.db')]:\n        return 'No data.'\n"
     app = APP.replace("    for line", guard + "    for line")
     toy.start({"app.py": app, ".gitignore": "*.db\n", "index.db": "data"}, record=record)
     assert toy.check(BREAK)["verdict"] == "inconclusive"
+
+
+def test_unrelated_untracked_files_and_settings_raise_no_doubt(toy):
+    files = {".gitignore": "logs/", "logs/today": "", "pyproject.toml": "[project]\n"}
+    toy.start(files | {"prompt.md": prompt(topic0="see the logs")}, record=False)
+    edits = {
+        "prompt.md": prompt(topic0="read the logs"),
+        "pyproject.toml": "[project]\n[tool.ruff]",
+    }
+    assert toy.check(edits)["verdict"] == "pass"
+    toy.calls()
+    assert (toy.check()["verdict"], toy.calls()) == ("pass", [])
+
+
+def test_a_server_started_in_the_work_tree_clears_nothing(toy, monkeypatch):
+    client = (
+        "import os, urllib.request\n"
+        "def answer(question):\n"
+        "    page = urllib.request.urlopen(os.environ['SERVER'] + 'prompt.md').read().decode()\n"
+        "    return page.partition(question + ': ')[2][:6]\n"
+    )
+    command = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            monkeypatch.setenv(
+                "SERVER", re.search(rb"\((.*)\)", server.stdout.readline())[1].decode()
+            )
+            toy.start({"app.py": client})
+            assert "head's code is served" in problems(toy.check(BREAK))
+        finally:
+            server.kill()
+
+
+def test_a_case_that_crashes_on_both_sides_was_not_evaluated(toy):
+    toy.start({"prompt.md": prompt(topic0="CRASH")}, record=False)
+    assert (
+        toy.check({"prompt.md": prompt(topic0="CRASH", topic1="right!")})["verdict"]
+        == "inconclusive"
+    )
+
+
+def test_emptying_the_suite_is_not_green_when_edits_only_warn(toy):
+    toy.start({"goldgate.toml": SETTINGS + '[gate]\ngolden_edits = "warn"\n'})
+    assert toy.check({"evals/cases.jsonl": ""})["verdict"] == "inconclusive"
+
+
+def test_a_custom_checks_data_is_the_bases_too(toy):
+    check = "def good(answer):\n    return open('evals/want.txt').read() in answer['output']\n"
+    custom = cases(topic3={"must_include": None, "custom": "check:good"})
+    toy.start({"check.py": check, "evals/want.txt": "right", "evals/cases.jsonl": custom})
+    (edit,) = toy.check(BREAK | {"evals/want.txt": "wrong"})["golden_edits"]
+    assert edit["masks_failure"]
+
+
+def test_a_setting_that_is_only_named_like_a_secret_is_a_change(toy):
+    settings = SETTINGS.replace(" }", ', env = { PROMPT_KEY = "%s" } }')
+    toy.start({"goldgate.toml": settings % "long"})
+    assert having(toy.check({"goldgate.toml": settings % "short"}), "skipped") == []
 
 
 def test_a_shared_file_lets_the_base_run(toy):

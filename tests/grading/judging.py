@@ -3,7 +3,7 @@
 import asyncio
 
 from goldgate.grading.judge import Judge
-from goldgate.grading.together import each
+from goldgate.together import each
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.models import Models
 from goldgate.store.database import Store

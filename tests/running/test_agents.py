@@ -108,6 +108,30 @@ def test_python_trials_run_at_the_same_time(project):
     assert project.goldgate("run").exit_code == 0
 
 
+def test_one_at_a_time_a_function_runs_on_the_thread_that_imported_it(project):
+    app = (
+        "import sqlite3\nDB = sqlite3.connect('')\nanswer = lambda q: str(DB.execute('SELECT 1'))\n"
+    )
+    cases = [{"id": n, "input": n, "must_include": "Cursor"} for n in range(8)]
+    settings = '[suites.s]\nagent = { python = "app:answer" }\n'
+    project.commit({"app.py": app, "goldgate.toml": settings, "evals/cases.jsonl": cases})
+    assert project.goldgate("run", "--concurrency", "1").exit_code == 0
+
+
+def test_secrets_that_only_the_agent_is_given_are_masked_too(project, monkeypatch):
+    monkeypatch.setenv("VENDOR", "passed-on-value")
+    agent = 'command = "cat .env; echo $SHOP_KEY", env = { SHOP_KEY = "${VENDOR}" }'
+    files = {".env": 'export DB_PASSWORD="from the file"\n', ".gitignore": ".env"}
+    output = reply_of(project, agent, files)["output"]
+    assert output == 'export DB_PASSWORD="[redacted]"\n[redacted]'
+    assert b"passed-on" not in (project.root / ".goldgate/results.db").read_bytes()
+
+
+def test_text_that_happens_to_be_json_is_left_as_it_is(project):
+    with Server(lambda request: Reply("12.50")) as server:
+        assert reply_of(project, f'url = "{server.url}"', {})["output"] == "12.50"
+
+
 def test_the_agent_gets_no_github_token_input_or_runner_file(project, monkeypatch):
     hidden = {"INPUT_GITHUB-TOKEN": "job-token-1", "ALIAS": "job-token-1", "GITHUB_OUTPUT": "/out"}
     for name, value in (hidden | {"ACTIONS_RUNTIME_TOKEN": "x", "OWN": "kept"}).items():

@@ -59,6 +59,16 @@ def test_a_dead_agent_is_inconclusive_with_one_message(project, fault):
     assert (report["verdict"], len(report["problems"])) == ("inconclusive", 1)
 
 
+def test_a_handler_that_raises_has_regressed_on_those_cases(project):
+    broken = set()
+    with Server(lambda r: RESET if r.json["input"] in broken else Reply("fine")) as server:
+        start(project, f'url = "{server.url}"')
+        project.goldgate("run", "--baseline")
+        broken.update(["c1", "c2", "c3"])
+        report = project.json("check", "--base", "main", "--all")
+    assert having(report, "regressed") == ["c1", "c2", "c3"]
+
+
 def test_nothing_listening_is_inconclusive(project):
     start(project, 'url = "http://127.0.0.1:9"')
     (problem,) = project.json("run")["problems"]

@@ -1,8 +1,5 @@
 """`goldgate action`."""
 
-import atexit
-import gc
-
 import click
 
 
@@ -13,10 +10,6 @@ def command(ctx: click.Context) -> None:
 
     Inputs come from INPUT_* variables, or from GITHUB_TOKEN, ANTHROPIC_API_KEY and AGENT_URL.
     """
-    # Searching freshly imported modules for garbage would be a third of a short job.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-
     from goldgate.cli.output import progress
     from goldgate.github.action import Action
 

@@ -13,11 +13,11 @@ from goldgate.cli import experiment, options
 )
 @click.option("--pairwise", is_flag=True, help="Also ask the judge which answer is better.")
 @options.trials_option
-@experiment.suite_option
+@options.suite_option
 @options.tag_option
 @options.config_option
 @options.concurrency_option
-@experiment.format_option
+@options.format_option
 def command(
     refs: tuple[str, ...],
     models: tuple[str, ...],

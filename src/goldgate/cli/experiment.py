@@ -9,22 +9,13 @@ if TYPE_CHECKING:
     from goldgate.gate.report import Report
     from goldgate.report.outline import Section
 
-suite_option = click.option("--suite", metavar="NAME", help="Which suite, if there are several.")
-format_option = click.option(
-    "--format",
-    "format_",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    help="What to print.",
-)
-
 
 def print_result(
     report: "Report", format_: str, data: dict[str, object], sections: Iterable["Section"]
 ) -> None:
     """Ends the command as inconclusive if anything was left undone."""
     from goldgate.report import terminal
-    from goldgate.report.json_ import dumps
+    from goldgate.report.json_ import SCHEMA, dumps
     from goldgate.suite.errors import GoldgateError
 
     if format_ == "json":
@@ -33,7 +24,7 @@ def print_result(
             "cost_usd": report.cost_usd,
             "spending": report.spending,
         }
-        click.echo(dumps({"schema": 1, **data, **spent}))
+        click.echo(dumps({"schema": SCHEMA, **data, **spent}))
     else:
         terminal.show_sections(sections, report)
     if report.problems:

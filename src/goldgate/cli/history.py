@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from goldgate.cli import past
-from goldgate.cli.options import config_option
+from goldgate.cli import options, past
 
 if TYPE_CHECKING:
     from goldgate.gate.revision import Revision
@@ -15,12 +14,12 @@ if TYPE_CHECKING:
 @click.command("history")
 @click.argument("case", required=False)
 @click.option("--case", "case_option", metavar="ID", help="The same as CASE.")
-@past.suite_option
+@options.suite_option
 @past.pr_option
 @click.option("--baselines", is_flag=True, help="Only runs of clean commits.")
 @click.option("--limit", type=past.RUNS, default=10, show_default=True, help="Runs to show.")
-@past.format_option
-@config_option
+@options.format_option
+@options.config_option
 def command(
     case: str | None,
     case_option: str | None,

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from goldgate.cli.options import concurrency_option, config_option
+from goldgate.cli.options import concurrency_option, config_option, format_option
 from goldgate.cli.output import progress
-from goldgate.cli.past import format_option
 from goldgate.suite.errors import UsageError
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """What the `judge` and `review` commands work with. They import this only when they run."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import NoReturn, TypeVar
 import click
 
 from goldgate.cli import past
+from goldgate.cli.options import in_repository
 from goldgate.gate import revision
 from goldgate.git.repository import Repository
 from goldgate.grading.judge import Judge
@@ -38,7 +38,7 @@ class Desk:
         self, repo: Repository, store: Store, branch: Branch, config: str, format_: str
     ) -> None:
         self.store, self._repo, self._branch, self._format = store, repo, branch, format_
-        self._config = os.path.relpath(repo.root / config, repo.root)
+        self._config = in_repository(repo, config)
         if (data := self.read(config)) is None and config != SETTINGS_FILE:
             raise UsageError(f"{config}: no such settings file in the repository")
         self.settings = parse_settings(data, config)

@@ -1,5 +1,7 @@
 """The `goldgate` command: finds a subcommand, and turns its errors into an exit status."""
 
+import atexit
+import gc
 import importlib
 import signal
 import traceback
@@ -28,6 +30,9 @@ class Goldgate(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Searching freshly imported modules for garbage would be a third of a short command.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         # SIGTERM unwinds like Ctrl-C, so that children end and scratch folders go. A shell
         # starts background jobs with SIGINT ignored, so its handler is put back first.
         signal.signal(signal.SIGINT, signal.default_int_handler)

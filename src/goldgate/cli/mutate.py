@@ -7,10 +7,10 @@ from goldgate.cli import experiment, options
 
 @click.command("mutate")
 @click.option("--dry-run", is_flag=True, help="Only estimate the calls.")
-@experiment.suite_option
+@options.suite_option
 @options.config_option
 @options.concurrency_option
-@experiment.format_option
+@options.format_option
 def command(
     dry_run: bool, suite: str | None, config: str, concurrency: int | None, format_: str
 ) -> None:
@@ -24,6 +24,7 @@ def command(
     from goldgate.gate.revision import load
     from goldgate.gate.run import choose_cases, open_session, surface_of
     from goldgate.report.experiments import mutant_sections
+    from goldgate.report.json_ import SCHEMA, dumps
     from goldgate.suite.errors import UsageError
     from goldgate.suite.secrets import Redactor
 
@@ -41,6 +42,8 @@ def command(
             err=True,
         )
         if dry_run:
+            if format_ == "json":
+                click.echo(dumps({"schema": SCHEMA, "estimated_calls": [least, most]}))
             return
         session = open_session(job, revision, len(mutants))
         results = [*map(Redactor().record, mutate(session, surface, cases, mutants))]

@@ -1,5 +1,6 @@
 """Options that several commands share, and the job that they describe."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,14 @@ base_option = click.option(
     metavar="REF",
     help="Compare with the merge base of this ref. By default, the main branch.",
 )
+suite_option = click.option("--suite", metavar="NAME", help="Only this suite.")
+format_option = click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="What to print on standard output.",
+)
 all_option = click.option("--all", "everything", is_flag=True, help="Select every case.")
 tag_option = click.option("--tag", "tags", multiple=True, help="Only cases with this tag.")
 trials_option = click.option(
@@ -44,10 +53,12 @@ def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
     from goldgate.git.repository import Repository
 
     with Repository(Path.cwd()) as repo, progress() as show:
-        given = Path(config).resolve()
-        if Path(config).is_absolute() and given.is_relative_to(repo.root):
-            config = given.relative_to(repo.root).as_posix()
-        yield Job(repo, repo.work_tree(), config, concurrency, show)
+        yield Job(repo, repo.work_tree(), in_repository(repo, config), concurrency, show)
+
+
+def in_repository(repo: "Repository", config: str) -> str:
+    """`--config` as a path from the root, even if it was given in full."""
+    return os.path.relpath(Path(config).resolve(), repo.root) if config.startswith("/") else config
 
 
 def base_name(repo: "Repository", given: str | None) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from goldgate.cli.options import in_repository
 from goldgate.suite.errors import UsageError
 
 if TYPE_CHECKING:
@@ -16,19 +17,11 @@ if TYPE_CHECKING:
     from goldgate.store.branch import Branch
     from goldgate.store.database import Store
 
-suite_option = click.option("--suite", metavar="NAME", help="Only this suite.")
 pr_option = click.option(
     "--pr",
     type=click.IntRange(1, 2**53),
     metavar="NUMBER",
     help="Only this pull request's runs.",
-)
-format_option = click.option(
-    "--format",
-    "format_",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    help="What to print on standard output.",
 )
 RUNS = click.IntRange(1, 10_000)
 
@@ -72,7 +65,7 @@ def on_disk(repo: "Repository", config: str) -> "Revision | None":
     from goldgate.gate.revision import load
 
     try:
-        return load(repo.work_tree(), config)
+        return load(repo.work_tree(), in_repository(repo, config))
     except UsageError as error:
         first = str(error).partition("\n")[0]
         warn(f"Going on without the settings and cases: {first}")

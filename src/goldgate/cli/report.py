@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from goldgate.cli import past
-from goldgate.cli.options import config_option
+from goldgate.cli import options, past
 from goldgate.suite.errors import UsageError
 
 
@@ -17,9 +16,9 @@ from goldgate.suite.errors import UsageError
     required=True,
     help="The file to write.",
 )
-@past.suite_option
+@options.suite_option
 @click.option("--limit", type=past.RUNS, default=30, show_default=True, help="Runs to show.")
-@config_option
+@options.config_option
 def command(output: Path, suite: str | None, limit: int, config: str) -> None:
     """Write the trend, each case's results and its answers as one HTML file."""
     from goldgate.report.html import ROLES, as_html

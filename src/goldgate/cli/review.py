@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from goldgate.cli.options import config_option
-from goldgate.cli.past import format_option
+from goldgate.cli.options import config_option, format_option
 
 if TYPE_CHECKING:
     from goldgate.grading.samples import Sample

@@ -2,18 +2,17 @@
 
 import click
 
-from goldgate.cli import past
-from goldgate.cli.options import config_option
+from goldgate.cli import options, past
 
 _RECENT = 10
 
 
 @click.command("show")
 @click.argument("case")
-@past.suite_option
+@options.suite_option
 @past.pr_option
-@past.format_option
-@config_option
+@options.format_option
+@options.config_option
 def command(case: str, suite: str | None, pr: int | None, format_: str, config: str) -> None:
     """Show CASE's newest answer and tool calls beside the base's."""
     from goldgate.report import history, side_by_side

@@ -39,4 +39,4 @@ def sampler_for(session: Session, variant: Surface, *, reuse: bool) -> Sampler:
     earlier = session.results.earlier(variant, "local") if reuse else []
     run = session.new_run(variant, "local", {})
     run.complete = True
-    return Sampler(session, run, session.runner(variant.tree, agent), earlier)
+    return Sampler(session, run, session.new_runner(variant.tree, agent), earlier)

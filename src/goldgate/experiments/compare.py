@@ -13,7 +13,7 @@ from goldgate.gate.baseline import graded
 from goldgate.gate.grader import Subject
 from goldgate.gate.rounds import Yardstick, settle
 from goldgate.gate.sampler import Sampler
-from goldgate.gate.session import Session, together
+from goldgate.gate.session import Session
 from goldgate.grading.pairwise import prefer
 from goldgate.grading.rung import NoVerdict
 from goldgate.llm.ledger import price
@@ -21,6 +21,7 @@ from goldgate.suite.cases import Case
 from goldgate.suite.intervals import wilson
 from goldgate.suite.outcomes import Outcome
 from goldgate.suite.trials import Tally, Trial
+from goldgate.together import together
 
 
 class Variant(Struct):

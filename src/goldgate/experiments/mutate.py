@@ -56,7 +56,7 @@ def mutate(
                 result.fate, result.caught_by = await _fate(likeliest, whole, damaged)
             except UsageError:  # such as a tools file with no tool left
                 result.fate = "broken"
-            await session.release(damaged.runner)
+            await damaged.runner.close()
 
     session.carry_out([work])
     if any(result.fate == "untested" for result in results) and not session.report.problems:

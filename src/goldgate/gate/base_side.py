@@ -1,5 +1,6 @@
 """The base's side of a comparison: its stored baseline, and live trials where it can run."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +12,8 @@ from goldgate.gate.evidence import is_outage
 from goldgate.gate.grader import Subject
 from goldgate.gate.plan import SuitePlan
 from goldgate.gate.results import Tools
-from goldgate.gate.rounds import Yardstick
+from goldgate.gate.rounds import Yardstick, settle
+from goldgate.gate.rows import named
 from goldgate.gate.sampler import Sampler
 from goldgate.gate.session import Session
 from goldgate.running import isolation
@@ -20,6 +22,7 @@ from goldgate.store.tallies import BASE_VERSION
 from goldgate.suite.errors import ServiceDown
 from goldgate.suite.trials import Trial
 
+_WITH_FILES = f"{BASE_VERSION}with files "
 _FEW = 4  # cases that may share a wrong answer without that being a sign of anything
 
 
@@ -101,8 +104,7 @@ class BaseSide(Yardstick):
         if runner.agent.runs_any_revision:
             if self._was_cut_short and not self._live.has_asked:
                 await runner.ask(excused[0].case.stimulus)  # it can be watched only as it runs
-            changed = runner.tree.changed_paths(head)
-            return await isolation.doubt(runner, self._surface.paths, changed)
+            return await isolation.doubt(runner, head) or await self._lacks_a_file(excused)
         answers = [trial.answer for trial in graded(self._live.snapshot().trials)]
         if answers and all(is_commit(answer.revision, [runner.tree.sha]) for answer in answers):
             return None
@@ -113,6 +115,29 @@ class BaseSide(Yardstick):
             return []
         model = self._live.model if self._live.trials else None
         return servers.outside_changes(self.baseline.runs[0], self._tools, model)
+
+    async def _lacks_a_file(self, excused: Sequence[Subject]) -> str | None:
+        """Tries the base again, this time with all the untracked files that head has."""
+        if not (paths := await isolation.lacking(self.runner)):
+            return None
+        session, agent = self._session, self.runner.agent
+        apart = self.runner.tree.edited({".goldgate-with-untracked-files": b""})
+        runner = session.runner(apart, replace(agent, share=agent.share + paths))
+        run = replace(session.new_run(self._surface, "local", self._tools), complete=True)
+        subjects = [dataclasses.replace(s, name=_WITH_FILES + s.name) for s in excused]
+        earlier = [
+            replace(old, trials=[t for t in old.trials if t.case_id.startswith(_WITH_FILES)])
+            for old in self.paid
+        ]
+        ruling = await settle(
+            subjects, Yardstick(Sampler(session, run, runner, earlier)), self._live
+        )
+        if ruling.broad_drop or "regressed" in ruling.outcomes.values():
+            return (
+                f"only for lack of an untracked file (among {named(paths)}); "
+                "make that in `setup`, or list it in `share`"
+            )
+        return None
 
     def _gives_one_answer(self, excused: Sequence[Subject]) -> bool:
         firsts = (trial.answer for s in excused for trial in self.trials(s.name)[1][:1])

@@ -14,15 +14,18 @@ from goldgate.gate.grader import Subject
 from goldgate.gate.hunks import Hunk, apply, hunks_of
 from goldgate.gate.plan import SuitePlan, may_be_read
 from goldgate.gate.report import Place
-from goldgate.gate.session import Session, together
+from goldgate.gate.session import Session
 from goldgate.running.runner import Runner
 from goldgate.store.tallies import BASE_VERSION
+from goldgate.suite.cases import Stimulus
 from goldgate.suite.digest import digest
 from goldgate.suite.errors import BudgetSpent, ServiceDown, UsageError
-from goldgate.suite.trials import Trial
+from goldgate.suite.trials import Answer, Trial
+from goldgate.together import together
 
 # The verdict is already in, so the search must not cost much: cases, and seconds for them all.
 SEARCHED_CASES, SEARCH_SECONDS = 3, 300
+_KEPT_RUNNING = 2  # idle variants; each may be a process that holds the whole agent in memory
 
 
 async def blame(
@@ -55,6 +58,7 @@ class _Experiment:
             self._settings_hunk = len(self.hunks)
             self.hunks.append(Hunk(Place(settings, None)))
         self._runners: dict[Mix, Runner] = {}
+        self._in_use: Counter[Mix] = Counter()
         self._asked: Counter[str] = Counter()
         self._paid = {trial.case_id: trial for run in base.paid for trial in run.trials}
 
@@ -76,7 +80,7 @@ class _Experiment:
         row.cause = tuple(self.hunks[number].place for number in culprit.hunks)
 
     async def _probe(self, subject: Subject, mix: Mix) -> Trial:
-        runner, stimulus = self._runner(mix), subject.case.stimulus
+        stimulus = subject.case.stimulus
         chosen = [self.hunks[number] for number in sorted(mix)]
         content = [self._trees[1].files.get(hunk.place.path) for hunk in chosen]
         key = digest(subject.name, stimulus.key, [hunk.place for hunk in chosen], content)
@@ -85,15 +89,22 @@ class _Experiment:
         stored = self._paid.get(name)
         if stored and stored.rules == subject.rules and not stored.answer.error:
             return stored
-        trial = Trial(name, stimulus.key, await runner.ask(stimulus))
+        trial = Trial(name, stimulus.key, await self._ask(mix, stimulus))
         trial = replace(await self._session.grader.graded(subject, trial), case_id=name)
         self._base.extras.trials.append(trial)
         self._session.tick(done=1, total=1, label="looking for the cause")
         return trial
 
-    def _runner(self, mix: Mix) -> Runner:
+    async def _ask(self, mix: Mix, stimulus: Stimulus) -> Answer:
         if mix not in self._runners:
             in_files = [self.hunks[number] for number in sorted(mix - {self._settings_hunk})]
             agent = self.agents[self._settings_hunk in mix]
-            self._runners[mix] = self._session.runner(apply(*self._trees, in_files), agent)
-        return self._runners[mix]
+            self._runners[mix] = self._session.new_runner(apply(*self._trees, in_files), agent)
+        self._in_use[mix] += 1
+        try:
+            return await self._runners[mix].ask(stimulus)
+        finally:
+            self._in_use[mix] -= 1
+            idle = [other for other in self._runners if other != mix and not self._in_use[other]]
+            for runner in [self._runners.pop(other) for other in idle[:-_KEPT_RUNNING]]:
+                await runner.close()

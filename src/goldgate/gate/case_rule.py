@@ -72,8 +72,10 @@ def _passing(case: Trials, setting: Setting) -> Finding:
 
 
 def _without_base(case: Trials, outcome: Outcome) -> Finding:
-    if case.live.always_crashes:
+    if case.live.always_crashes and case.head.score.trials:
         return Finding(outcome, excused=True)
+    if case.live.always_crashes:  # a missing key looks just like this
+        return Finding(outcome, unsettled="crashes, and the base crashes too")
     cause = "the base could not be graded" if case.live.lost else "no baseline for this case"
     return Finding(outcome, unsettled=cause)
 

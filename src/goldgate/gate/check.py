@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING
 
 from goldgate.gate.acceptance import decide
 from goldgate.gate.job import Job
-from goldgate.gate.plan import SuitePlan, Survey, may_be_read, survey
-from goldgate.gate.report import Report
+from goldgate.gate.plan import Survey, survey
+from goldgate.gate.report import CaseReport, Report
+from goldgate.gate.statistics import Score, luck
 from goldgate.git.tree import Tree
 from goldgate.suite.digest import digest
 
 if TYPE_CHECKING:
     from goldgate.gate.session import Session
+
+# Under the floor, a flaky case counts as lost on less evidence than it takes to name it.
+FLOOR_LUCK = 0.02
 
 
 def check(
@@ -21,9 +25,10 @@ def check(
     started = time.monotonic()
     found = survey(job, base, head, everything)
     report = found.report
-    suites = [suite for suite in found.suites if _may_differ(suite, report)]
-    if suites or _judge_changed(report):
-        _evaluate(job, found, suites, fresh or everything)
+    if any(suite.may_differ for suite in found.suites) or _judge_changed(report):
+        _evaluate(job, found, fresh or everything)
+    if report.relevant and not report.cases:
+        report.problems.append("there is no case to run; add one, or complete a draft")
     for case in report.cases:
         case.outcome = case.outcome or ("errored" if case.selected else "skipped")
     if report.having("errored") and not report.head_rate and not report.problems:
@@ -34,20 +39,12 @@ def check(
     return report
 
 
-def _may_differ(suite: SuitePlan, report: Report) -> bool:
-    # An MCP server's tools can come from any file, and only the running server can say.
-    serves = any(server.command for server in suite.head.suite.mcp.values())
-    unseen = serves and any(map(may_be_read, report.left_out))
-    servers_differ = suite.base is not None and suite.base.suite.mcp != suite.head.suite.mcp
-    return bool(suite.changes or suite.edited or suite.everything or unseen or servers_differ)
-
-
 def _judge_changed(report: Report) -> bool:
     settings = ("judge.cheap", "judge.strict", "judge.prompt")
     return any(not edit.is_case and edit.id in settings for edit in report.golden_edits)
 
 
-def _evaluate(job: Job, found: Survey, suites: list[SuitePlan], fresh: bool) -> None:
+def _evaluate(job: Job, found: Survey, fresh: bool) -> None:
     # Imported here, so that a pull request which touches nothing relevant does not pay for them.
     from goldgate.gate.comparison import compare
     from goldgate.gate.rows import pass_rate
@@ -57,7 +54,7 @@ def _evaluate(job: Job, found: Survey, suites: list[SuitePlan], fresh: bool) -> 
     rules = found.base if found.base.cases else found.head
     size = sum(max(len(suite.cases), len(suite.base_cases)) for suite in found.suites)
     session = Session(job, rules, report, size)
-    works = [partial(compare, session, suite, fresh) for suite in suites]
+    works = [partial(compare, session, suite, fresh) for suite in found.suites]
     if _judge_changed(report) and not job.part:
         works.append(partial(_calibrate, session, found))
     session.carry_out(works)
@@ -69,17 +66,25 @@ def _evaluate(job: Job, found: Survey, suites: list[SuitePlan], fresh: bool) -> 
     report.head_rate = pass_rate(
         case.head for case in shared or [c for c in report.cases if c.head]
     )
-    _hold_to_floor(report, rules.settings.gate.min_pass_rate)
+    _hold_to_floor(report, shared, rules.settings.gate.min_pass_rate)
 
 
-def _hold_to_floor(report: Report, floor: float) -> None:
+def _hold_to_floor(report: Report, shared: list[CaseReport], floor: float) -> None:
     base, head = report.base_rate, report.head_rate
-    if not base or not head or report.problems:
+    if not base or not head or report.problems or head.passed >= floor * head.trials:
         return
-    if head.passed < base.passed and head.passed < floor * head.trials:
+    by_chance = sum(map(_fell_by_chance, shared))
+    if head.passed + by_chance < base.passed:
         report.blockers.append(
             f"The pass rate fell from {base} to {head}, under `min_pass_rate` ({floor:.0%})."
         )
+
+
+def _fell_by_chance(case: CaseReport) -> bool:
+    if case.outcome != "flaky" or not case.base or not case.head:
+        return False
+    scores = (Score(case.base.passed, case.base.trials), Score(case.head.passed, case.head.trials))
+    return case.base.most_passed > case.head.most_passed and luck([scores]) > FLOOR_LUCK
 
 
 async def _calibrate(session: "Session", found: Survey) -> None:

@@ -23,29 +23,31 @@ from goldgate.gate.shards import missing_parts, share_of
 from goldgate.grading.judge import self_judging_note
 from goldgate.store.tallies import BASE_VERSION
 from goldgate.suite.cases import Case
-from goldgate.suite.errors import ServiceDown
+from goldgate.suite.errors import BudgetSpent, ServiceDown
 from goldgate.suite.outcomes import Outcome
 from goldgate.suite.trials import Trial
 
 _WAYS_OUT = {
     "no baseline for this case": "let the workflow run on a push to the base branch, or run "
     "`goldgate run --baseline` on the base",
+    "crashes, and the base crashes too": "mend the agent, or make the case a draft",
     "too few trials of the base are stored": "record more with `goldgate run --baseline` on the "
     "base, or give the agent a `start` command",
 }
 
 
 async def compare(session: Session, suite: SuitePlan, fresh: bool) -> None:
-    tools = await servers.tools_of(session, suite.head)
-    base_tools = await servers.tools_of(session, suite.base) if suite.base else {}
-    if suite.base:
+    """An untouched suite is compared too: its cases carry their base results into the rates."""
+    tools = await servers.tools_of(session, suite.head) if suite.may_differ else {}
+    base_tools = {}
+    if suite.base and suite.may_differ:
+        base_tools = await servers.tools_of(session, suite.base)
         known = {change.name for change in suite.changes if change.kind == "tool"}
         listed = servers.tool_changes(base_tools, tools, suite.head.settings.path)
         news = [change for change in listed if change.name not in known]
         suite.changes += news
         session.report.changes += news
-    if suite.changes or suite.edited or suite.everything:
-        await Comparison(session, suite, tools, base_tools, fresh).carry_out()
+    await Comparison(session, suite, tools, base_tools, fresh).carry_out()
 
 
 class Comparison:
@@ -78,14 +80,18 @@ class Comparison:
         plan = suite.choose(lambda: self.base.baseline.seen(suite.cases))
         self.report.notes += plan.uncovered
         self._select(plan)
-        if not suite.base_cases and not suite.cases:
+        if suite.changes and not suite.base_cases and not suite.cases and self.report.cases:
             raise ServiceDown(f"the suite `{suite.head.name}` has no case to run; add one")
         if job.shard and not job.part and (lost := missing_parts(self.earlier, job.shard.count)):
             raise ServiceDown(lost)
         await self.base.grade_stored(
             [*(self.subjects[name] for name in self.shared), *self.held.values()]
         )
-        ruling = await self._settle(plan)
+        try:
+            ruling = await self._settle(plan)
+        except (ServiceDown, BudgetSpent):
+            self._fill_rows(None)
+            raise
         weighed = self._weighed()
         excused = sorted(ruling.excused - ruling.unsettled.keys())
         doubt = await self.base.doubt([weighed[name] for name in excused]) if excused else None
@@ -162,10 +168,12 @@ class Comparison:
         now = {name: as_seen(self.head.trials[name]) for name in sorted(names)}
         return reason_to_widen(plan, before, now)
 
-    def _fill_rows(self, ruling: Ruling) -> None:
+    def _fill_rows(self, ruling: Ruling | None) -> None:
+        """With no ruling, the run was cut short, and only a pass can be told."""
         for name, subject in self.subjects.items():
             row, base = self.suite.rows[name], self.base.all_trials(name)
-            head = self.head.trials.get(name) or base
+            asked = self.suite.compares and name in self.selected
+            head = self.head.trials[name] if asked else self.head.trials.get(name) or base
             outcome = self._outcome(name, head, ruling)
             if outcome == "drifted":
                 base = self.base.trials(name)[1] or base
@@ -175,12 +183,14 @@ class Comparison:
             if outcome in ("passing", "flaky") and self.suite.compares:
                 row.growth = rows.growth(base, head)
         for case_id, old in self.held.items():
-            if ruling.outcomes.get(old.name) == "regressed":
+            if ruling and ruling.outcomes.get(old.name) == "regressed":
                 self._unmask(case_id, old)
 
-    def _outcome(self, name: str, head: Sequence[Trial], ruling: Ruling) -> Outcome:
+    def _outcome(self, name: str, head: Sequence[Trial], ruling: Ruling | None) -> Outcome:
         if name not in self.selected:
             return "skipped"
+        if ruling is None:
+            return "passing" if rows.plain_outcome(head) == "passing" else "errored"
         if outcome := ruling.outcomes.get(name):
             known_drift = outcome == "failing" and name in self.base.baseline.drifted
             return "drifted" if known_drift else outcome
@@ -247,8 +257,8 @@ class Comparison:
     def _cause(self, name: str, cause: str) -> str:
         trials = [*self.head.trials[name], *self.base.trials(name)[1]]
         errors = [t.grade.reason for t in trials if t.grade and t.grade.status == "error"]
-        cause = f"{cause} ({errors[0]})" if errors else cause
-        return f"{cause}; {_WAYS_OUT[cause]}" if cause in _WAYS_OUT else cause
+        detail = f" ({errors[0]})" if errors else ""
+        return cause + detail + (f"; {_WAYS_OUT[cause]}" if cause in _WAYS_OUT else "")
 
     def _take_notes(self) -> None:
         model, notes = self.head.model, self.report.notes

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
 
 from goldgate.gate.grader import Subject
-from goldgate.gate.session import together
 from goldgate.gate.statistics import Score, luck
 from goldgate.running.runner import Runner
 from goldgate.suite.trials import Trial
+from goldgate.together import together
 
 # Head is looked into once this many of its trials, and this share of them, have crashed.
 LEAST_CRASHES, LEAST_SHARE = 4, 0.1

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from goldgate.changes.files import normalised_digest
-from goldgate.changes.imports import local_imports
+from goldgate.gate.edits.graders import check_files
 from goldgate.git.tree import Tree
 from goldgate.grading.checks import Ungradable, failed_check
 from goldgate.grading.judge import Judge
@@ -92,7 +92,7 @@ class Grader:
     def _code_of(self, tree: Tree, target: str) -> str:
         key = (tree.id, target.partition(":")[0])
         if key not in self._code:
-            self._code[key] = normalised_digest(tree, local_imports(tree, key[1]))
+            self._code[key] = normalised_digest(tree, check_files(tree, key[1]))
         return self._code[key]
 
 

@@ -47,6 +47,19 @@ class SuitePlan:
         """Whether head may answer differently from the base, so that both must be asked."""
         return self.base is not None and bool(self.changes or self.everything)
 
+    @property
+    def may_differ(self) -> bool:
+        if self.changes or self.edited or self.everything:
+            return True
+        if self.base is None:
+            return False
+        # An MCP server's tools can come from any file, and only the running server can say.
+        servers = self.head.suite.mcp
+        return self.base.suite.mcp != servers or (
+            any(server.command for server in servers.values())
+            and any(map(may_be_read, self.base.tree.changed_paths(self.head.tree)))
+        )
+
     def choose(self, seen: Callable[[], History]) -> Plan:
         everything = "--all was given" if self.everything else "the suite is new"
         if self.everything or self.base is None:

@@ -5,9 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from goldgate.git.tree import Tree
+from goldgate.suite import variables
 from goldgate.suite.cases import Case
 from goldgate.suite.cases_file import parse_cases
 from goldgate.suite.errors import UsageError
+from goldgate.suite.secrets import note_secrets
 from goldgate.suite.settings import SETTINGS_FILE, Settings, Suite
 from goldgate.suite.settings_file import parse_settings
 
@@ -34,6 +36,9 @@ def load(tree: Tree, config: str = SETTINGS_FILE) -> Revision:
     settings = parse_settings(data, config)
     cases, problems = {}, []
     for name, suite in settings.suites.items():
+        note_secrets(variables.passed_on(suite.agent.env | suite.agent.headers))
+        for server in suite.mcp.values():
+            note_secrets(variables.passed_on(server.env | server.headers))
         try:
             if (data := tree.read(suite.cases)) is None:
                 raise UsageError(

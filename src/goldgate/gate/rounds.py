@@ -7,8 +7,8 @@ from goldgate.gate.baseline import Baseline, graded
 from goldgate.gate.evidence import Ruling, weigh
 from goldgate.gate.grader import Grader, Subject, is_graded_for, is_usable_for
 from goldgate.gate.sampler import Sampler
-from goldgate.gate.session import together
 from goldgate.suite.trials import Trial
+from goldgate.together import together
 
 
 class Yardstick:

@@ -6,6 +6,7 @@ from functools import partial
 from goldgate.changes.surface import Surface
 from goldgate.gate import rows
 from goldgate.gate.job import Job
+from goldgate.gate.plan import may_be_read
 from goldgate.gate.recording import Recording
 from goldgate.gate.report import Report
 from goldgate.gate.revision import Revision, load
@@ -102,7 +103,7 @@ def _is_committed(job: Job, surface: Surface) -> bool:
     commit = job.repo.tree(surface.tree.sha)
     tracked = {path for path in commit.changed_paths(surface.tree) if path in commit.files}
     cases = {suite.cases for suite in surface.settings.suites.values()}
-    if tracked - cases:
+    if any(map(may_be_read, tracked - cases)):
         return False
     return Surface(commit, surface.settings, surface.name).fingerprint == surface.fingerprint
 

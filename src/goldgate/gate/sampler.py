@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Mapping
 
 from goldgate.gate.baseline import StoredTrials
 from goldgate.gate.grader import Subject, is_graded_for, is_usable_for
-from goldgate.gate.session import Session, together
+from goldgate.gate.session import Session
 from goldgate.running.runner import Runner
 from goldgate.suite import variables
 from goldgate.suite.trials import Answer, Grade, Run, Trial
+from goldgate.together import together
 
 _UNASKED = Answer(whole=False)  # holds the place of a trial that has no answer (yet)
 

@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from goldgate.changes.surface import Surface
 from goldgate.gate.grader import Grader
@@ -22,6 +21,7 @@ from goldgate.suite.digest import digest
 from goldgate.suite.errors import BudgetSpent, ServiceDown
 from goldgate.suite.settings import Agent
 from goldgate.suite.trials import Answer, Role, Run
+from goldgate.together import together
 
 
 class Session:
@@ -35,7 +35,8 @@ class Session:
         self.workplaces = Workplaces(job.repo, job.on_disk)
         self.grader = Grader(lambda: self.judge_of(rules))
         self.published = True
-        self._runners: dict[str, Runner] = {}
+        self._runners: list[Runner] = []
+        self._shared: dict[str, Runner] = {}
         self._kept: list[Callable[[], Run | None]] = []
         self._done = self._total = 0
 
@@ -63,15 +64,17 @@ class Session:
     def runner(self, tree: Tree, agent: Agent) -> Runner:
         """One for each revision and agent, so that suites which share an agent share its limits."""
         key = digest(tree.id, agent)
-        if key not in self._runners:
-            self._runners[key] = Runner(
-                tree, agent, self.workplaces, self.models, self.ledger, self.job.concurrency
-            )
-        return self._runners[key]
+        if key not in self._shared:
+            self._shared[key] = self.new_runner(tree, agent)
+        return self._shared[key]
 
-    async def release(self, runner: Runner) -> None:
-        """End an agent early. A command that tries many revisions must not keep them all."""
-        await self._runners.pop(digest(runner.tree.id, runner.agent), runner).close()
+    def new_runner(self, tree: Tree, agent: Agent) -> Runner:
+        """One of the caller's own, which it may close before the session does."""
+        runner = Runner(
+            tree, agent, self.workplaces, self.models, self.ledger, self.job.concurrency
+        )
+        self._runners.append(runner)
+        return runner
 
     def new_run(self, surface: Surface, role: Role, tools: Tools) -> Run:
         number = None if role == "baseline" else self.job.pull_request
@@ -121,28 +124,4 @@ class Session:
                 await together(map(attempt, works))
             finally:
                 await self.workplaces.once.cancel()
-                await asyncio.gather(*(runner.close() for runner in self._runners.values()))
-
-
-async def together(works: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """The first failure cancels the rest, but a spent budget lets calls in flight finish."""
-    spent: list[BudgetSpent] = []
-
-    async def patiently(work: Coroutine[Any, Any, None]) -> None:
-        try:
-            await work
-        except BudgetSpent as error:
-            spent[:] = [error]
-
-    pending = list(works)
-    try:
-        async with asyncio.TaskGroup() as group:
-            for work in pending:
-                group.create_task(patiently(work))
-    except BaseExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    finally:
-        for work in pending:
-            work.close()  # some may have been cancelled before they began
-    if spent:
-        raise spent[0]
+                await asyncio.gather(*(runner.close() for runner in self._runners))

@@ -9,13 +9,13 @@ from goldgate.grading.judge import Judge, questions, settles
 from goldgate.grading.judge_prompt import Question
 from goldgate.grading.rung import NoVerdict, Rung
 from goldgate.grading.samples import NO_SAMPLES, Sample
-from goldgate.grading.together import Tick, each
 from goldgate.llm.ledger import Ledger, price
 from goldgate.llm.names import CHARACTERS_PER_TOKEN
 from goldgate.suite.cases import as_text
 from goldgate.suite.errors import UsageError
 from goldgate.suite.outcomes import Verdict
 from goldgate.suite.trials import Judgement, Usage
+from goldgate.together import Tick, each
 
 _TYPICAL_OUTPUT_TOKENS = 120
 

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from goldgate.grading.judge import Judge
 from goldgate.grading.labels import Label
-from goldgate.grading.together import Tick, each
 from goldgate.suite.intervals import wilson
 from goldgate.suite.outcomes import Verdict
 from goldgate.suite.trials import Grade
+from goldgate.together import Tick, each
 
 ENOUGH_LABELS = 30
 _LEAST_SHARE = 0.2  # of the rarer label; below it, a judge that always says one thing looks good

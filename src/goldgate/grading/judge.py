@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from goldgate.grading.judge_prompt import Files, JudgePrompt, Question
 from goldgate.grading.rung import VERDICT_SCHEMA, NoVerdict, Rung, Verdict
-from goldgate.grading.together import AT_ONCE, each
 from goldgate.llm import batches as batch_api
 from goldgate.llm import names
 from goldgate.llm.faults import Refused
@@ -18,6 +17,7 @@ from goldgate.suite.digest import digest
 from goldgate.suite.errors import ServiceDown
 from goldgate.suite.settings import JudgeSettings
 from goldgate.suite.trials import Answer, Grade, Judgement
+from goldgate.together import AT_ONCE, each
 
 
 class Judge:

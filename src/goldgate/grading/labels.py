@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from goldgate.suite import fields
 from goldgate.suite.cases import Expectation, Stimulus, as_text
-from goldgate.suite.digest import digest
 from goldgate.suite.jsonl import read_records
 from goldgate.suite.trials import Answer, ToolCall
 
@@ -72,10 +71,6 @@ def _read(record: dict[str, Any]) -> Label:
         except (ValueError, msgspec.ValidationError) as error:
             raise ValueError(f"{key}: {error}") from None
     label = Label(**given)
-    try:
-        digest(label)
-    except UnicodeEncodeError:
-        raise ValueError("a \\u escape is half of a surrogate pair") from None
     return label
 
 

@@ -7,10 +7,10 @@ from msgspec import Struct
 from goldgate.grading.judge import Judge
 from goldgate.grading.judge_prompt import EVIDENCE, fenced, listed_calls, setting
 from goldgate.grading.rung import reply_schema
-from goldgate.grading.together import each
 from goldgate.suite.cases import Expectation, Stimulus
 from goldgate.suite.digest import digest
 from goldgate.suite.trials import Answer
+from goldgate.together import each
 
 Winner = Literal["first", "second", "tie"]
 

@@ -13,12 +13,12 @@ from goldgate.grading.judge import Judge
 from goldgate.grading.pairwise import SWAPPED, prefer_in_order
 from goldgate.grading.rung import NoVerdict
 from goldgate.grading.samples import Sample, some
-from goldgate.grading.together import Tick, each
 from goldgate.llm import names
 from goldgate.suite.cases import Case
 from goldgate.suite.errors import BudgetSpent, ServiceDown, UsageError
 from goldgate.suite.outcomes import Verdict
 from goldgate.suite.trials import Answer, Grade
+from goldgate.together import Tick, each
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -21,6 +21,8 @@ from goldgate.suite.trials import Answer
 from goldgate.throttle import Busy, Unavailable
 
 _CONNECT_SECONDS = 4.0
+_PAUSES_AFTER_DROPS = (0.0, 0.05, 0.3)
+_DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientPayloadError)
 _WEB_PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
@@ -48,13 +50,21 @@ async def http_agent(launcher: Launcher, agent: Agent) -> AsyncIterator[Ask]:
 
 
 async def _post(session: aiohttp.ClientSession, url: str, stimulus: Stimulus) -> Answer:
-    try:
-        async with session.post(url, json=request_of(stimulus)) as response:
-            text = await read_limited(response.content.read)
-    except aiohttp.ClientResponseError as error:  # its text holds the URL, which may hold a key
-        raise Unavailable(f"{type(error).__name__}: {error.message}") from None
-    except aiohttp.ClientError as error:
-        raise Unavailable(str(error).replace(url, "the url") or type(error).__name__) from None
+    for pause in _PAUSES_AFTER_DROPS:
+        await asyncio.sleep(pause)
+        try:
+            async with session.post(url, json=request_of(stimulus)) as response:
+                return _answer_in(response, await read_limited(response.content.read))
+        except aiohttp.ClientResponseError as error:  # its text holds the URL, which may hold a key
+            raise Unavailable(f"{type(error).__name__}: {error.message}") from None
+        except aiohttp.ClientError as error:
+            if isinstance(error, aiohttp.ClientConnectorError) or not isinstance(error, _DROPPED):
+                raise Unavailable(str(error).replace(url, "its url")) from None
+    # A simple server does this when its handler raises, so it is this case's crash.
+    raise Crash("the server closed the connection without an answer")
+
+
+def _answer_in(response: aiohttp.ClientResponse, text: str) -> Answer:
     _check_status(response, text)
     if _WEB_PAGE.match(text):
         raise Unavailable("it sent a web page in place of an answer")
@@ -64,7 +74,8 @@ async def _post(session: aiohttp.ClientSession, url: str, stimulus: Stimulus) ->
         if response.content_type == "application/json":
             raise Crash("the reply is not valid JSON") from None
         return answer_in_text(text)
-    return answer_of(reply)
+    is_text = response.content_type != "application/json" and not isinstance(reply, dict)
+    return answer_in_text(text) if is_text else answer_of(reply)
 
 
 def _check_status(response: aiohttp.ClientResponse, text: str) -> None:

@@ -4,21 +4,26 @@ A base that fails clears the pull request, so it must not have failed for one of
 """
 
 import contextlib
+import json
 import os
 import re
+import tomllib
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
 
+from goldgate.git.tree import Tree
 from goldgate.running.processes import Crash, Launcher
 from goldgate.running.runner import Runner
-from goldgate.running.workplace import DEPENDENCIES
 
 _MANIFEST = re.compile(
     r"requirements.*\.txt|pyproject\.toml|setup\.(py|cfg)|Pipfile|package(-lock)?\.json"
     r"|pnpm-lock\.yaml|.*\.lockb?|go\.(mod|sum)|Cargo\.toml|Gemfile"
 )
 _LOCAL_SERVER = re.compile(r"(localhost|127\.0\.0\.1):\d+")
-_CACHES = {"__pycache__", ".goldgate", *DEPENDENCIES}
+_CLUTTER = re.compile(
+    r"__pycache__|\..*_cache|\.goldgate|\.venv|node_modules|\.idea|\.vscode|\.DS_Store|.*\.egg-info"
+)
 # Fails if the interpreter's path or an installed package leads into the folder that it is given.
 _FIND_INSTALL = """
 import glob, os, sys
@@ -31,37 +36,60 @@ sys.exit(any(root + '/' in text and not text.startswith(sys.prefix + '/lib') for
 """
 
 
-async def doubt(base: Runner, surface: Collection[str], changed: Collection[str]) -> str | None:
-    """For a base that goldgate starts itself. `changed`: the paths that differ on head."""
-    if base.agent.kind == "prompt" or base.tree.id == base.workplaces.on_disk.id:
+async def doubt(base: Runner, head: Tree) -> str | None:
+    """For a base that goldgate starts itself."""
+    if not _in_scratch(base):
         return None
-    launcher = await base.workplaces.prepare(base.tree, base.agent)
-    found = next(_in_checkout(base, launcher.folder, surface, changed), None)
+    changed = base.tree.changed_paths(head)
+    if not base.agent.setup and (found := next(_in_dependencies(base, head, changed), None)):
+        return f"{found}; give the agent a `setup`"
     if base.agent.kind == "python":
-        return found or await _in_worker(base, changed)
-    return found or await _in_program(base, launcher)
+        return await _in_worker(base, changed)
+    return await _in_program(base, await base.workplaces.prepare(base.tree, base.agent))
 
 
-def _in_checkout(
-    base: Runner, folder: Path, surface: Collection[str], changed: Collection[str]
-) -> Iterator[str]:
-    repo = base.workplaces.repo
+async def lacking(base: Runner) -> tuple[str, ...]:
+    """The work tree's untracked files and folders that the base's checkout does not have."""
+    if not _in_scratch(base):
+        return ()
+    folder = (await base.workplaces.prepare(base.tree, base.agent)).folder
+    return tuple(
+        path
+        for path in base.workplaces.repo.untracked()
+        if not os.path.lexists(folder / path) and not _CLUTTER.fullmatch(PurePosixPath(path).name)
+    )
+
+
+def _in_scratch(base: Runner) -> bool:
+    return base.agent.kind != "prompt" and base.tree.id != base.workplaces.on_disk.id
+
+
+def _in_dependencies(base: Runner, head: Tree, changed: Collection[str]) -> Iterator[str]:
     for path in changed:
-        if not base.agent.setup and _MANIFEST.fullmatch(PurePosixPath(path).name):
-            yield f"it ran on head's dependencies, and `{path}` changed; give the agent a `setup`"
-    lacking = {
-        PurePosixPath(path).name: path
-        for path in repo.untracked()
-        if not os.path.lexists(folder / path) and PurePosixPath(path).name not in _CACHES
-    }
-    settings = repr(base.agent).encode()
-    for text in [settings, *(base.tree.read(path) or b"" for path in surface)] if lacking else []:
-        for name, path in lacking.items():
-            word = os.fsencode(name)
-            if word in text and re.search(rb"(?<![\w-])%b(?![\w-])" % re.escape(word), text):
-                yield f"its checkout lacks `{path}`; make that in `setup`, or list it in `share`"
-    if not base.agent.setup and (link := next(_workspace_packages(repo.root), None)):
-        yield f"`{link}` links to head's code; give the agent a `setup`"
+        is_manifest = _MANIFEST.fullmatch(PurePosixPath(path).name)
+        if is_manifest and _dependencies(base.tree, path) != _dependencies(head, path):
+            yield f"it ran on head's dependencies, and `{path}` changed"
+    for link in _workspace_packages(base.workplaces.repo.root):
+        yield f"`{link}` links to head's code"
+
+
+def _dependencies(tree: Tree, path: str) -> object:
+    """A manifest, less the parts of pyproject.toml and package.json that install nothing."""
+
+    def relevant(table: dict[str, Any]) -> list[object]:
+        return [
+            value if "dependenc" in key.lower() else relevant(value)
+            for key, value in table.items()
+            if "dependenc" in key.lower() or (isinstance(value, dict) and relevant(value))
+        ]
+
+    data = tree.read(path) or b""
+    with contextlib.suppress(ValueError, AttributeError):
+        if path.endswith("pyproject.toml"):
+            return relevant(tomllib.loads(data.decode()))
+        if path.endswith("package.json"):
+            return relevant(json.loads(data))
+    return data
 
 
 def _workspace_packages(root: Path) -> Iterator[Path]:
@@ -73,15 +101,30 @@ def _workspace_packages(root: Path) -> Iterator[Path]:
 
 
 async def _in_worker(base: Runner, changed: Collection[str]) -> str | None:
-    files = await (await base.functions()).files_used()
-    if files is None:
+    used = await (await base.functions()).used()
+    if used is None:
         return "its process ended before it could say which files it had read"
-    root = base.workplaces.repo.root
+    root, files = base.workplaces.repo.root, used["files"]
+    if port := _served_from(root, used["ports"]):
+        return f"it called port {port}, where head's code is served; use `start` and $PORT"
     installed = {name.rpartition("site-packages/")[2] for name in files if "site-packages/" in name}
     for path in changed:
         copied = any(f"/{path}".endswith(f"/{name}") for name in installed)
         if copied or str(root / path) in files:
             return f"it read head's `{path}`; give the agent a `setup` that installs each revision"
+    return None
+
+
+def _served_from(root: Path, ports: Collection[int]) -> int | None:
+    """One of the ports on which a program that was started in the work tree is listening."""
+    import psutil
+
+    for process in psutil.process_iter() if ports else ():
+        with contextlib.suppress(psutil.Error):
+            if process.pid != os.getpid() and Path(process.cwd()).is_relative_to(root):
+                for connection in process.net_connections("tcp"):
+                    if connection.status == psutil.CONN_LISTEN and connection.laddr[1] in ports:
+                        return int(connection.laddr[1])
     return None
 
 

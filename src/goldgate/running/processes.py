@@ -74,8 +74,8 @@ class Launcher:
         self, arguments: list[str], *, talks: bool, **extra: str
     ) -> AsyncIterator[tuple[Process, Tail]]:
         """A program that `talks` has pipes for stdin and stdout; any other only has a log."""
-        try:
-            process = await asyncio.create_subprocess_exec(
+        spawning = asyncio.ensure_future(
+            asyncio.create_subprocess_exec(
                 *arguments,
                 stdin=PIPE if talks else DEVNULL,
                 stdout=PIPE,
@@ -88,22 +88,32 @@ class Launcher:
                 group=self.owner.gid if self.owner else None,
                 extra_groups=[] if self.owner else None,
             )
-        except OSError as error:
-            raise Crash(f"cannot start {arguments[0]}: {error.strerror}") from None
+        )
         try:
+            # Cancelled midway, asyncio would end the process alone and wait for its children.
+            await asyncio.wait([spawning])
+            if error := spawning.exception():
+                raise Crash(f"cannot start {arguments[0]}: {getattr(error, 'strerror', error)}")
+            process = spawning.result()
             yield process, Tail(process.stderr if talks else process.stdout)
         finally:
-            end_group(process)
-            try:
-                await exited(process)
-            finally:
-                # A daemon may still hold the pipes, and asyncio has no public way to close them.
-                process._transport.close()  # type: ignore[attr-defined]
+            await asyncio.wait([spawning])
+            if not spawning.exception():
+                await _end(spawning.result())
 
     async def run(self, command: Command) -> None:
         async with self.start(self.arguments(command), talks=False) as (process, tail):
             if await exited(process):
                 raise Crash(await failure(process, tail))
+
+
+async def _end(process: Process) -> None:
+    end_group(process)
+    try:
+        await exited(process)
+    finally:
+        # A daemon may still hold the pipes, and asyncio has no public way to close them.
+        process._transport.close()  # type: ignore[attr-defined]
 
 
 def end_group(process: Process) -> None:

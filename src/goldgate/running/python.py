@@ -62,10 +62,10 @@ class Functions:
                 reply = await alone.call(kind, target, data)
         return {"error": TOO_LONG} if reply.get("too_long") else reply
 
-    async def files_used(self) -> list[str] | None:
-        """Every file that the worker has imported or opened; None if it cannot say."""
+    async def used(self) -> dict[str, list[Any]] | None:
+        """The `files` that the worker has read and the `ports` it has called, if it can say."""
         with contextlib.suppress(Crash, TimeoutError):
-            reply = await asyncio.wait_for(self._shared.call("files"), 5)
+            reply = await asyncio.wait_for(self._shared.call("used"), 5)
             return reply.get("value")
         return None
 

@@ -9,6 +9,7 @@ import importlib
 import inspect
 import json
 import os
+import queue
 import signal
 import sys
 import threading
@@ -25,31 +26,44 @@ class Worker:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self.limit = limit
-        self.lock = threading.Lock()
+        self.lock, self.loading, self.main_is_busy = (threading.Lock() for _ in range(3))
+        self.for_main: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self.functions: dict[str, Callable[..., Any] | BaseException] = {}
         self.opened: set[str] = set()
+        self.ports: set[int] = set()
         self.loop: Any = None
 
     def serve(self) -> None:
-        sys.addaudithook(self.note_open)
-        for line in self.requests:
-            request = json.loads(line)
-            if request["call"] == "files":
-                modules = [getattr(module, "__file__", "") for module in [*sys.modules.values()]]
-                files = {*self.opened, *(name for name in modules if isinstance(name, str))}
-                self.send(request, value=[os.path.realpath(name) for name in files if name])
-                continue
-            # Imported on the main thread, where modules expect to be.
-            function = self.load(request["target"])
-            if request["call"] == "load":
-                self.send(request, value=None)
+        """The main thread takes a call whenever it is free, as modules and their objects expect."""
+        sys.addaudithook(self.note_use)
+        threading.Thread(target=self.dispatch, daemon=True).start()
+        while True:
+            request = self.for_main.get()
+            reply = self.answer(request)
+            self.main_is_busy.release()
+            self.send(reply)
+
+    def dispatch(self) -> None:
+        for request in map(json.loads, self.requests):
+            if request["call"] in ("load", "agent") and self.main_is_busy.acquire(blocking=False):
+                self.for_main.put(request)
             else:
-                threading.Thread(target=self.call, args=(request, function), daemon=True).start()
+                threading.Thread(target=self.reply_to, args=(request,), daemon=True).start()
         os.killpg(0, signal.SIGKILL)  # goldgate is gone; leave nothing running
 
-    def note_open(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def reply_to(self, request: dict[str, Any]) -> None:
+        self.send(self.answer(request))
+
+    def note_use(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(arguments[0], int):
             self.opened.add(os.fsdecode(arguments[0]))
+        elif event == "socket.connect" and isinstance(arguments[1], tuple):
+            self.ports.add(arguments[1][1])
+
+    def used(self) -> dict[str, list[Any]]:
+        modules = [getattr(module, "__file__", "") for module in [*sys.modules.values()]]
+        files = {*self.opened, *(name for name in modules if isinstance(name, str))}
+        return {"files": [os.path.realpath(name) for name in files if name], "ports": [*self.ports]}
 
     def load(self, target: str) -> Callable[..., Any] | BaseException:
         if target not in self.functions:
@@ -66,17 +80,22 @@ class Worker:
             self.functions[target] = found
         return self.functions[target]
 
-    def call(self, request: dict[str, Any], function: Callable[..., Any] | BaseException) -> None:
+    def answer(self, request: dict[str, Any]) -> bytes:
+        if request["call"] == "used":
+            return self.encode(request, value=self.used())
+        with self.loading:
+            function = self.load(request["target"])
         if isinstance(function, BaseException):
-            self.send(request, error=f"cannot load {request['target']}: {describe(function)}")
-            return
+            error = f"cannot load {request['target']}: {describe(function)}"
+            return self.encode(request, error=error)
         try:
             value = CALLS[request["call"]](function, request["data"])
-            self.send(request, value=self.wait_for(value) if inspect.isawaitable(value) else value)
+            value = self.wait_for(value) if inspect.isawaitable(value) else value
+            return self.encode(request, value=value)
         except BaseException as error:
-            status = getattr(error, "status_code", None)  # a model SDK's rate limit
+            busy = getattr(error, "status_code", None) in (429, 529)  # a model SDK's rate limit
             failed = isinstance(error, AssertionError)
-            self.send(request, error=describe(error), busy=status in (429, 529), assertion=failed)
+            return self.encode(request, error=describe(error), busy=busy, assertion=failed)
 
     def wait_for(self, awaitable: Any) -> Any:
         import asyncio
@@ -91,13 +110,14 @@ class Worker:
                 threading.Thread(target=self.loop.run_forever, daemon=True).start()
         return asyncio.run_coroutine_threadsafe(result(), self.loop).result()
 
-    def send(self, request: dict[str, Any], **reply: Any) -> None:
+    def encode(self, request: dict[str, Any], **reply: Any) -> bytes:
         line = json.dumps({"id": request["id"], **reply}, default=plain_data, ensure_ascii=False)
         data = line.encode(errors="replace")
-        if len(data) > self.limit:
-            data = json.dumps({"id": request["id"], "too_long": True}).encode()
+        return data if len(data) <= self.limit else self.encode(request, too_long=True)
+
+    def send(self, reply: bytes) -> None:
         with self.lock:
-            self.replies.write(data + b"\n")
+            self.replies.write(reply + b"\n")
             self.replies.flush()
 
 
@@ -135,6 +155,7 @@ def describe(error: BaseException) -> str:
 
 
 CALLS: dict[str, Callable[[Callable[..., Any], Any], Any]] = {
+    "load": lambda function, data: None,
     "agent": call_agent,
     "check": call_check,
 }

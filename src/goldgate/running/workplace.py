@@ -1,6 +1,7 @@
 """The folder and environment in which one revision's programs run."""
 
 import asyncio
+import contextlib
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ from goldgate.git.tree import Tree
 from goldgate.running.processes import Crash, Launcher, Owner
 from goldgate.suite import variables
 from goldgate.suite.errors import ServiceDown
+from goldgate.suite.secrets import note_secrets
 from goldgate.suite.settings import Agent, Command
 
 T = TypeVar("T")
@@ -49,6 +51,9 @@ class Workplaces:
         self.repo, self.on_disk = repo, on_disk
         self.once = Once()
         self._owner = Owner.of(repo.root)
+        with contextlib.suppress(OSError):  # an agent may load this, and then repeat it
+            dotenv = (repo.root / ".env").read_text(encoding="utf-8-sig", errors="replace")
+            note_secrets(variables.in_dotenv(dotenv))
 
     async def prepare(self, tree: Tree, agent: Agent) -> Launcher:
         """Checks the revision out and runs `setup`, each only once."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -25,9 +26,16 @@ _SECRET_NAME = re.compile(
 )
 _SHORTEST = 8  # masking "true" or "1234" everywhere would garble ordinary text
 
+_noted: set[str] = set()  # secrets that are not in this process's environment under a telling name
+
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not name.startswith("GIT_CONFIG_KEY")
+
+
+def note_secrets(pairs: Iterable[tuple[str, str]]) -> None:
+    """From now on, also mask the values of those whose names are secret."""
+    _noted.update(value.strip() for name, value in pairs if is_secret_name(name))
 
 
 class Redactor:
@@ -35,6 +43,7 @@ class Redactor:
 
     def __init__(self) -> None:
         values = {value.strip() for name, value in os.environ.items() if is_secret_name(name)}
+        values |= _noted
         self._pattern = _pattern(frozenset(value for value in values if len(value) >= _SHORTEST))
 
     def text(self, text: str) -> str:

@@ -56,15 +56,18 @@ class Agent(Struct, frozen=True, omit_defaults=True):
     def identity(self) -> dict[str, object]:
         """The settings that shape answers: expanded, less addresses and credentials."""
         given = to_builtins(self)
-        for name in ("url", "base_url", "serves_head", "interpreter", "share"):
+        for name in ("url", "base_url", "serves_head", "share", "headers", "env"):
             given.pop(name, None)
-        for name in ("headers", "env"):
-            pairs = given.pop(name, {}).items()
-            given |= {f"{name}.{key}": value for key, value in pairs if not is_secret_name(key)}
+        given |= {f"headers.{k}": v for k, v in self.headers.items() if not is_secret_name(k)}
+        given |= {f"env.{key}": value for key, value in self.env.items()}
         # Another route on the same server is another agent, wherever that server is.
         if self.url and "://" in self.url and (route := urlsplit(self.url).path.strip("/")):
             given["route"] = route
-        return {name: variables.expand_public(value) for name, value in given.items()}
+        # A name such as PROMPT_KEY may be no secret, so what is written for it still counts.
+        return {
+            name: value if is_secret_name(name) else variables.expand_public(value)
+            for name, value in given.items()
+        }
 
 
 class McpServer(Struct, frozen=True, omit_defaults=True):

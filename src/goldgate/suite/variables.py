@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from goldgate.suite.errors import ServiceDown
 from goldgate.suite.secrets import is_secret_name
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_DOTENV_LINE = re.compile(r"""^(?:export +)?(\w+) *= *(["']?)(.+?)\2(?: +#.*)?\s*$""", re.MULTILINE)
 _RUNNER_ONLY = re.compile(
     r"INPUT_.*|ACTIONS_.*|(GH|GITHUB)_(ENTERPRISE_)?TOKEN|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
     r"|GITHUB_(OUTPUT|ENV|PATH|STATE|STEP_SUMMARY|EVENT_PATH)|RUNNER_TEMP"
@@ -47,6 +48,16 @@ def expand_public(value: Any) -> Any:
         return found if found and not private else match[0]
 
     return _substitute(value, look_up)
+
+
+def passed_on(table: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each key of an `env` or `headers` table, with the value of each variable that it uses."""
+    for key, value in table.items():
+        yield from ((key, os.environ.get(name, "")) for name in _REFERENCE.findall(value))
+
+
+def in_dotenv(text: str) -> Iterator[tuple[str, str]]:
+    return ((found[1], found[3]) for found in _DOTENV_LINE.finditer(text))
 
 
 def _substitute(value: Any, look_up: Callable[[re.Match[str]], str]) -> Any:
