@@ -3,6 +3,7 @@
 python benchmarks/plan_speed.py
 """
 
+import gc
 import json
 import os
 import statistics
@@ -11,6 +12,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+from goldgate.changes.surface import Surface
+from goldgate.git.repository import Repository
+from goldgate.suite.settings import Settings
 
 FOLDERS, FILES_A_FOLDER, AGENT_MODULES, RUNS = 400, 50, 40, 5
 GOLDGATE = Path(sys.executable).with_name("goldgate")
@@ -85,12 +90,24 @@ def time_plan(root):
     )
 
 
+def time_fingerprint(root):
+    """Once only, since a process keeps what it has read."""
+    gc.set_threshold(50_000)  # as the command does
+    with Repository(root) as clone:
+        surface = Surface(clone.tree("HEAD"), Settings(), "default")
+        started, cpu_before = time.perf_counter(), sum(os.times()[:4])
+        _ = surface.fingerprint
+        seconds, cpu = time.perf_counter() - started, sum(os.times()[:4]) - cpu_before
+        print(f"fingerprint of {len(surface.paths)} files: {seconds:.2f} s, CPU {cpu:.2f} s")
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         git(root, "init")
         commit(root, repository())
         git(root, "repack", "-ad")  # as in any clone
+        time_fingerprint(root)
         for agent, settings in AGENTS.items():
             commit(root, {"goldgate.toml": settings})
             for name, edits in pull_requests().items():

@@ -53,6 +53,7 @@ PROMPTS = {
     "option.py": 'parser.add_argument("--voice", default="You are a OLD clerk.")',
     "summary.jinja": "Summarise the OLD text below in one line:\n{{ text }}",
     "agents/scout.md": "Research OLD news. Always cite. Never guess. Respond in JSON.",
+    "ternary.ts": "const f = (c) => c ? `Improve the following OLD code: ${c}` : ''",
     "prompts/any.md": "OLD",
     "system.txt": "OLD",
     "triage.prompty": "---\nname: x\n---\nOLD",
@@ -100,6 +101,11 @@ def test_a_model_change_names_both_models(path, source, old, new):
     assert summaries(path, source.format(old), old, new) == [f"model `{old}` → `{new}`"]
 
 
+@pytest.mark.parametrize(("value", "kinds"), [("0.2", {"model"}), ("given", set())])
+def test_a_temperature_counts_where_it_is_chosen(value, kinds):
+    assert found_kinds("a.py", f"chat.completions.create(model=m, temperature={value})") == kinds
+
+
 SCHEMA = {"name": "refund", "description": "Pay OLD", "input_schema": {"required": ["amount"]}}
 FUNCTION = {"name": "refund", "description": "Pay OLD", "parameters": {"required": ["amount"]}}
 TOOLS = {
@@ -120,6 +126,7 @@ TOOLS = {
     "inputSchema: z.object({amount: z.number()}), execute: async () => pay(1)})",
     "apart.ts": "const shape = z.object({amount: z.number().describe('Cents')});\n"
     "const t = {refund: tool({description: 'Pay OLD', parameters: shape})}",
+    "action.ts": "const a = {name: 'refund', description: 'Pay OLD', schema: z.object({amount})}",
     "server.ts": "server.tool('refund', 'Pay OLD', {amount: z.number()}, async () => pay(1))",
 }
 
@@ -241,6 +248,7 @@ def test_an_edit_without_new_prose_is_still_a_prompt_change(path, source, old, n
         ("a.json", '{"a":[1,"é"]}', '{\n "a": [\n  1, "\\u00e9"\n ]\n}\n'),
         ("a.yaml", "a: [x, y]", "# c\na:\n  - 'x'\n  - y\n"),
         ("a.toml", "a = {b = 'c'}", '[a] # c\nb = "c"\n'),
+        (".env.example", "MODEL=gpt-5\n", "MODEL=gpt-5  # or gpt-4o\n"),
         (".env.example", "MODEL=gpt-5\n", "# c\nAPI_KEY=put-yours-here\n\nMODEL=gpt-5\n"),
     ],
 )
@@ -268,6 +276,7 @@ def test_layout_and_comments_are_not_changes(path, before, after):
         ("a.ts", "f( {", "f( { // any edit counts in a file that does not parse"),
         ("a.json", '{"a":1,"b":2}', '{"b":2,"a":1}'),
         ("a.yaml", "a: 1", "a: '1'"),
+        (".env", 'NAME="a # b"', 'NAME="a # c"'),
         (".env", "MAX_TOKENS=1", "MAX_TOKENS=2"),
         ("a.go", "x := 1", "x := 1 // any edit counts without a parser"),
     ],

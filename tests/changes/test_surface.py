@@ -173,6 +173,31 @@ def test_in_a_page_that_only_lists_models_only_they_count(changes, page, setting
     assert [change.kind for change in found] == kinds
 
 
+CHAT = (
+    "const P = () => { useState(); send({role: 'system', content: 'Be kind'}); return <b>Hi</b> }"
+)
+
+
+@pytest.mark.parametrize(
+    ("page", "settings", "old", "kinds"),
+    [
+        (CHAT, "", "Hi", []),
+        (CHAT, "", "kind", ["prompt"]),
+        (CHAT.replace("useState", "load"), "", "Hi", ["code"]),
+        (CHAT, suite('agent = { command = "npm start" }'), "Hi", ["code"]),
+    ],
+)
+def test_in_a_page_that_runs_in_a_browser_only_prompts_count(changes, page, settings, old, kinds):
+    found = changes({"a.tsx": page, "goldgate.toml": settings}, {"a.tsx": page.replace(old, "X")})
+    assert [change.kind for change in found] == kinds
+
+
+@pytest.mark.parametrize(("mode", "count"), [("w", 0), ("r", 1)])
+def test_a_file_that_the_agent_only_writes_is_not_included(changes, mode, count):
+    files = {"app.py": f'{APP}open("report.md", "{mode}")', "report.md": "A"}
+    assert len(changes(files, {"report.md": "B"})) == count
+
+
 def test_added_removed_and_moved_files(changes):
     files = {"prompts/old name.md": "Be kind.\n" * 9, "prompts/gone.md": "Bye"}
     edits = dict.fromkeys(files) | {"prompts/née.md": "Be kind.\n" * 9, "z/t.py": TOOL}

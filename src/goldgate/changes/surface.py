@@ -123,13 +123,14 @@ class Surface:
         )
 
     def _counted(self, path: str, reading: Reading) -> Reading:
-        return reading.only_models() if self._is_model_picker(path) else reading
+        return reading.only_findings() if self._is_display(path) else reading
 
-    def _is_model_picker(self, path: str) -> bool:
-        """A page that names models and does no more. The rest of it is for people."""
+    def _is_display(self, path: str) -> bool:
+        """A page that holds prompts or model ids. The rest of it is for people."""
         if not paths.is_page(path) or self._claims.watches(path) or path in self._claims.code:
             return False
-        return self._files.summary(path).is_model_picker
+        # A command may be a terminal program whose pages are the agent.
+        return not self.suite.agent.command and self._files.summary(path).is_display
 
     def _is_the_prompt(self, path: str) -> bool:
         prompt = self.suite.agent.prompt
@@ -142,9 +143,8 @@ class Surface:
         return not excluded or path in self._claims.named
 
     def _references(self, path: str) -> set[str]:
-        if self._is_model_picker(path):
-            return set()
-        return set(filter(self._may_hold, references(self._files, path)))
+        found = filter(self._may_hold, references(self._files, path))
+        return set(filter(paths.is_prose, found) if self._is_display(path) else found)
 
     def _direct(self, candidates: Collection[str]) -> set[str]:
         """The files that are held for what they are, not because another includes them."""
@@ -155,7 +155,7 @@ class Surface:
         sources = list(filter(paths.is_source, rest)) if self._guesses_code else []
         folders = {_folder(path) for path in sources}
         found = self._found({*rest, *(p for folder in folders for p in self._sources_in(folder))})
-        seeded = {_folder(p) for p in found if paths.is_source(p) and not self._is_model_picker(p)}
+        seeded = {_folder(p) for p in found if paths.is_source(p) and not self._is_display(p)}
         if sources and claims.hides_its_code:
             seeded = folders  # it runs from this repository, and could be anywhere in it
         beside = [path for path in sources if _folder(path) in seeded and paths.is_logic(path)]

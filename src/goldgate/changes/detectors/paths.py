@@ -40,7 +40,7 @@ _SOURCE = {Language.PYTHON, Language.TYPESCRIPT, Language.JSX, Language.OTHER_SO
 _NEVER_THE_AGENT = re.compile(
     r"""
     (^|/)(node_modules|site-packages|\.venv|\.yarn|\.next|\.vscode|\.idea|\.devcontainer|\.cursor
-         |\.changeset|\.husky|\.circleci|__(tests|mocks|snapshots)__)/
+         |\.changeset|\.husky|\.circleci|__(tests|mocks|snapshots)__|[\w.-]+\.egg-info)/
     | (^|/)(package(-lock)?\.json|pnpm-lock\.yaml|npm-shrinkwrap\.json|go\.(sum|mod)|mkdocs\.yml
            |(requirements|constraints)[\w.-]*\.txt|tsconfig[\w.]*\.json|\.[a-z-]*ignore
            |\.cursorrules|\.pre-commit-config\.yaml|\.gitlab-ci\.yml)$
@@ -85,6 +85,10 @@ def language_of(path: str) -> Language:
 
 def is_source(path: str) -> bool:
     return language_of(path) in _SOURCE
+
+
+def is_prose(path: str) -> bool:
+    return language_of(path) is Language.PROSE
 
 
 def is_page(path: str) -> bool:
@@ -138,7 +142,7 @@ def says_prompt(path: str) -> bool:
     if _GUIDE.search(name) and not _in_prompt_folder(path):
         return False
     names = [stem, stem.partition(".")[0]]
-    leads = language_of(path) is Language.PROSE and vocabulary.words(stem)[:1] == ("prompt",)
+    leads = is_prose(path) and vocabulary.words(stem)[:1] == ("prompt",)
     return leads or any(map(vocabulary.names_prompt, names)) or _in_prompt_folder(path)
 
 

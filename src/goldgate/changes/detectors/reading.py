@@ -41,21 +41,13 @@ class Reading:
     is_prompt: bool = False
     """Whether the outline is itself prompt text rather than code."""
     is_display: bool = False
-    """Whether the file holds markup and calls no model."""
+    """Whether the file is a page, in which nothing but prompts and model ids can reach a model."""
     mentions: tuple[str, ...] = ()
     """Strings that may be the names of other files; `{}` and `*` stand for unknown parts."""
 
-    @property
-    def is_model_picker(self) -> bool:
-        kinds = {f.kind for f in self.findings if f.certainty > Certainty.POSSIBLE}
-        return kinds == {"model"} and self.is_display
-
-    def only_models(self) -> "Reading":
-        """The reading of a file in which nothing but the model strings counts."""
-        models = tuple(finding for finding in self.findings if finding.value)
-        return Reading(
-            digest(f.name + f.parts["definition"] for f in models), models, self.is_found
-        )
+    def only_findings(self) -> "Reading":
+        kept = tuple(f for f in self.findings if f.certainty > Certainty.POSSIBLE)
+        return Reading(digest(f.name + f.parts["definition"] for f in kept), kept, self.is_found)
 
 
 def read(path: str, data: bytes, *, as_prompt: bool = False) -> Reading:
@@ -141,7 +133,9 @@ def _addresses_a_model(path: str, source: str) -> bool:
 
 
 def _mentions(root: Node) -> list[str]:
-    strings = [node.text for node in root.walk() if node.role is Role.TEXT]
+    nodes = [node for node in root.walk() if node.text or node.name]
+    written = {text for call in filter(_writes_file, nodes) for text in call.having(Role.TEXT)}
+    strings = [node.text for node in nodes if node.role is Role.TEXT and node not in written]
     names = [name[0].removeprefix("file://") for s in strings if (name := _FILE_NAME.match(s))]
     # In `HERE / "docs" / "a.md"` and `Path("policies").glob("*.md")` the folder stands apart.
     names += [f"{a}/{b}" for a, b in pairwise(strings) if a.isidentifier() and _is_bare_name(b)]
@@ -149,6 +143,12 @@ def _mentions(root: Node) -> list[str]:
     folders = {s.strip("/") for s in strings if patterns and re.fullmatch(r"[\w./-]{1,80}", s)}
     names += [f"{f}/{pattern.rpartition('/')[2]}" for f in sorted(folders) for pattern in patterns]
     return names + [name for s in strings if "." in s for name in _INCLUDE.findall(s)]
+
+
+def _writes_file(node: Node) -> bool:
+    if node.name == "open":
+        return any(mode.text in ("w", "wb") for mode in node.having(Role.TEXT))
+    return node.name.endswith(("writeFile", "writeFileSync"))
 
 
 def _is_bare_name(text: str) -> bool:
@@ -171,15 +171,19 @@ def _assemble(path: str, marked: _Marked, *, outlined: bool = False) -> Reading:
         is_found=is_found,
         outline=tuple(splitter.outline) if outlined else (),
         is_prompt=marked.is_prompt,
-        is_display=paths.is_page(path) and _is_display(root),
+        is_display=paths.is_page(path) and _is_display(root, marks),
         mentions=tuple(dict.fromkeys(mentions)),
     )
 
 
-def _is_display(root: Node) -> bool:
-    has_markup = any(node.role is Role.MARKUP for node in root.walk())
-    callees = (node.name for node in root.walk() if node.role is Role.CALL)
-    return has_markup and not any(map(vocabulary.calls_model, callees))
+def _is_display(root: Node, marks: list[Mark]) -> bool:
+    kinds = {mark.kind for mark in marks if mark.certainty > Certainty.POSSIBLE}
+    if not kinds or "tool" in kinds or not any(n.role is Role.MARKUP for n in root.walk()):
+        return False
+    callees = [node.name for node in root.walk() if node.role is Role.CALL]
+    # Servers render markup too, and may build prompts, but only a browser keeps state in hooks.
+    in_browser = any(name.rpartition(".")[2] in ("useState", "useChat") for name in callees)
+    return in_browser or (kinds == {"model"} and not any(map(vocabulary.calls_model, callees)))
 
 
 class _Splitter:

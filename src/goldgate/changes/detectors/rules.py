@@ -17,6 +17,7 @@ _COLLECTS_TOOLS = re.compile(
 _SELECTS_TOOLS = re.compile(r"_?(get|select|build|create|load|make)\w*[tT]ools")
 _FILLS_PROMPT = re.compile(r"\.(format|replace|render)$")
 _SHORT_BRANCH = 12  # lines: a condition around a piece of a prompt, and not around a program
+_SAMPLING = {"temperature", "top_p", "topP", "max_tokens", "maxTokens", "betas"}
 _ANONYMOUS = {"content", "text", "default", "value"}
 
 
@@ -129,6 +130,8 @@ class _Marker:
             return _Place(name, for_people=True)
         # What a request sends as its system prompt or its tools counts, wherever that is written.
         sent = Certainty.SURE if place.in_request else None
+        if sent and name in _SAMPLING and _is_fixed(node.value):
+            self._mark_surroundings("model", node, sent)
         if vocabulary.names_prompt(name):
             is_system = name.lower().startswith(("system", "instructions"))
             self._mark_surroundings("prompt", node, sent if is_system else None)
@@ -202,6 +205,11 @@ class _Marker:
         return place if picks_model or place.model is None else place._replace(model=None)
 
 
+def _is_fixed(value: Node) -> bool:
+    """Written here, and not just passed on by a client."""
+    return all(node.name.isupper() for node in value.walk() if node.role is Role.NAME)
+
+
 def _speaker(node: Node) -> str | None:
     """Who speaks, if the node is a chat message."""
     if node.role is Role.CALL and (found := _MESSAGE_CALL.search(node.name)):
@@ -262,7 +270,7 @@ def _prompt_certainty(text: str, place: _Place) -> Certainty | None:
     is_passage = "\n" in text.strip() and length * 2 > len(text[:4000].split())
     if (cues >= 3 and length >= 20) or (place.prompt and (cues or is_passage) and length >= 8):
         return Certainty.SURE
-    is_error = vocabulary.last_word(place.name) in ("error", "warning", "detail")
+    is_error = not {"error", "warning", "detail"}.isdisjoint(vocabulary.words(place.name))
     if (place.prompt and length >= 4) or (cues and length >= 8 and not is_error):
         return Certainty.LIKELY
     if is_passage and (place.prompt or length >= 20):

@@ -43,7 +43,7 @@ def mark_schema(node: Node, name: str, *, in_tool_file: bool) -> Mark | None:
     is_zod = node.role is Role.CALL and node.name.startswith(("z.object", "z.strictObject"))
     is_json = (
         node.role is Role.MAPPING
-        and (in_tool_file or re.search("tool|param|args", name, re.IGNORECASE))
+        and (in_tool_file or re.search("tool|param|args|.schema$", name, re.IGNORECASE))
         and node.fields().keys() >= {"type", "properties"}
     )
     name = node.name if is_pydantic else name
@@ -221,7 +221,8 @@ def _mapping(node: Node, name: str, among_tools: bool) -> Mark | None:
     is_named = "name" in keys and (described or kind == "function")
     if has_parameters and (is_named or keys & _HANDLER_KEYS):
         return _record(node, name)
-    if described and keys & _SCHEMA_KEYS and (among_tools or keys & _HANDLER_KEYS):
+    is_action = "name" in keys and "schema" in keys and fields["schema"].value.name.startswith("z.")
+    if described and keys & _SCHEMA_KEYS and (among_tools or is_action or keys & _HANDLER_KEYS):
         return _record(node, name)
     if among_tools and described and "name" in keys:
         mark = _record(node, name)

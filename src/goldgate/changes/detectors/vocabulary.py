@@ -39,15 +39,15 @@ _MODEL_CALL = re.compile(
     re.IGNORECASE,
 )
 
-_PERSONA = re.compile(
-    r"(?:^|[.!:>\n]\s*)(?:you( a|.)re (an?|the) |you are [a-z]+, (an?|the) |act as (an?|the) "
-    r"|you are (tasked|acting|given)|your (task|job|goal|role|objective) is"
-    r"|you will be (given|provided))",
-    re.IGNORECASE,
-)
 _ORDERS = (
     "answer|respond|reply|summarise|summarize|translate|classify|extract|rewrite|rephrase"
     "|generate|analyse|analyze"
+)
+_PERSONA = re.compile(
+    r"(?:^|[.!:>\n]\s*)(?:you( a|.)re (an?|the) |you are [a-z]+, (an?|the) |act as (an?|the) "
+    r"|you are (tasked|acting|given)|your (task|job|goal|role|objective) is"
+    rf"|you will be (given|provided)|({_ORDERS}|improve) the following)",
+    re.IGNORECASE,
 )
 _CUE = re.compile(
     rf"(?:^|[.!:,\n*-] *)(?:please )?({_ORDERS}|write|return|output|provide|use|do not|don't"
@@ -101,6 +101,7 @@ _TELLING_TEXT = (
     "prompt|instruction|persona|backstory|preamble|system|role|template|structure|humanmessage|add_message|model"
     "|tool|_function|input_schema|inputschema|descri|parameters|endif|registry|_202"
     "|you are |re a |re an |your |you must|you should|you will|act as|the user|always |never "
+    "|the following"
 )
 PREFILTER = "\n".join(
     sorted(
