@@ -233,3 +233,17 @@ def test_prune_takes_a_runs_text_with_it_but_not_an_answer_still_in_use(alone):
     alone.goldgate("prune", "--yes")
     assert held(alone) == [new]
     assert b"old words" not in (alone.root / ".goldgate/results.db").read_bytes()
+
+
+def test_a_run_of_a_few_cases_has_no_rate_beside_whole_ones(alone):
+    save(alone, run(dict.fromkeys("abc", "+"), days_ago=1), run({"a": "-"}, role="head"))
+    few, whole = alone.goldgate("history").stdout.splitlines()[2:4]
+    assert few.endswith("0/1     (only 1 case ran)")
+    assert whole.endswith("3/3     100%")
+
+
+@pytest.mark.parametrize("command", ["history", "show"])
+def test_a_case_is_found_by_its_id_as_the_c_locale_spells_it(alone, command):
+    save(alone, run({"退款/größe": "+"}))
+    typed = "退款/größe".encode().decode("ascii", "surrogateescape")
+    assert only_suite(alone, command, typed)["case"] == "退款/größe"

@@ -3,7 +3,6 @@
 import asyncio
 
 from goldgate.grading.judge import Judge
-from goldgate.together import each
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.models import Models
 from goldgate.store.database import Store
@@ -11,6 +10,7 @@ from goldgate.suite.cases import Expectation, Stimulus
 from goldgate.suite.cases_file import read_case
 from goldgate.suite.settings import JudgeSettings
 from goldgate.suite.trials import Answer, Run, Trial
+from goldgate.together import each
 
 CHEAP, STRICT = JudgeSettings().cheap, JudgeSettings().strict
 

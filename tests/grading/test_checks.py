@@ -94,6 +94,18 @@ def test_a_runaway_pattern_is_an_error_and_not_a_verdict(checks, monkeypatch):
         reason(checks, '"' + "a" * 80 + '!"')
 
 
+@pytest.mark.parametrize(
+    "first", [{}, {"additionalProperties": False}, {"unevaluatedProperties": False}]
+)
+def test_so_is_a_runaway_pattern_for_keys(first, monkeypatch):
+    monkeypatch.setattr("goldgate.suite.limits.REGEX_SECONDS", 0.02)
+    schema = first | {"patternProperties": {"^(a|aa)+$": {"type": "string"}}}
+    assert reason({"json_schema": schema}, '{"aa": "text"}') is None
+    assert reason({"json_schema": schema}, '{"aa": 1}').startswith("schema not met at $")
+    with pytest.raises(Ungradable, match="simplify"):
+        reason({"json_schema": schema}, json.dumps({"a" * 80 + "!": 1}))
+
+
 SCHEMA = {
     "$schema": "http://json-schema.org/draft-07/schema#",
     "type": "object",
@@ -113,7 +125,7 @@ SCHEMA = {
         ('{"n": NaN}', "output is not JSON"),
         pytest.param("[" * 100_000, "output is not JSON", id="deep"),
         ("{}", "schema not met at $: 'n' is a required property"),
-        ('{"n": 1, "code": "B"}', "schema not met at $.code: 'B' does not match ^A"),
+        ('{"n": 1, "code": "B"}', "schema not met at $.code: 'B' does not match '^A'"),
         (json.dumps({"n": "x" * 200}), 'schema not met at $.n: fails "type"'),
     ],
 )

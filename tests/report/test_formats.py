@@ -65,6 +65,15 @@ def test_long_work_reports_progress_on_standard_error(capsys, monkeypatch):
             time.sleep(0.01)
 
 
+def test_off_a_terminal_progress_says_nothing_twice_and_nothing_empty(capsys, monkeypatch):
+    monkeypatch.setattr(output, "LINE_EVERY", 0.005)
+    with output.progress() as step:
+        time.sleep(0.03)
+        step("asking", 3, 60)
+        time.sleep(0.05)
+    assert capsys.readouterr().err in ("asking 3/60\n", "")  # a busy machine may print none
+
+
 def test_json_keeps_the_documented_fields():
     data = json.loads(as_json(blocked()))
     top = {"schema": 1, "verdict": "blocked", "base": BASE, "head": HEAD, "accept_digest": DIGEST}

@@ -30,6 +30,11 @@ def run(marks=None, *, days_ago=0.0, **fields):
     return Run(**usual | fields)
 
 
+def reviewed(store, run_id):
+    sql = "SELECT case_id FROM results WHERE run_id = ? AND graded_by = 'human'"
+    return {case_id for (case_id,) in store.connection.rows(sql, run_id)}
+
+
 def full_run():
     """A run that uses every field of version 1, and is always the same."""
     calls = (ToolCall("issue_credit", {"order": "7310", "usd": 12.5, "tags": [None, True]}),)

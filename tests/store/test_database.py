@@ -13,7 +13,7 @@ from goldgate.store.database import Store
 from goldgate.store.privacy import without_answers
 from goldgate.suite.errors import UsageError
 from goldgate.suite.trials import Answer, Grade, Judgement, ToolCall, Trial
-from tests.store.runs import full_run, run, trial
+from tests.store.runs import full_run, reviewed, run, trial
 
 KEY = "sk-ant-" + "a1" * 12
 fork = multiprocessing.get_context("fork")
@@ -100,7 +100,7 @@ def test_a_review_replaces_the_row_in_results_and_leaves_the_run(store):
         ("a", 0, "human", "rude"),
         ("b", 1, "deterministic", ""),
     ]
-    assert (store.reviewed(graded.id), stored(store)) == ({"a"}, [graded])
+    assert (reviewed(store, graded.id), stored(store)) == ({"a"}, [graded])
 
 
 def test_no_secret_reaches_the_folder(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from goldgate.store.database import Store
-from tests.store.runs import full_run, run
+from tests.store.runs import full_run, reviewed, run
 
 VERSION_1 = Path(__file__).with_name("version_1")
 
@@ -19,7 +19,7 @@ def test_a_version_1_database_opens_whole(tmp_path):
         (cut_short,) = store.runs("default", "f1", "head", 8)
         assert (cut_short.complete, cut_short.trials) == (False, full_run().trials[:1])
         assert store.judgement("key-1").reason == "It says twelve."
-        assert store.reviewed("run-1") == {"slow"}
+        assert reviewed(store, "run-1") == {"slow"}
         assert store.calibrated("judge-key")
         store.save(run())
         assert len(store.connection.rows("SELECT * FROM results")) == 3

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from goldgate.cli.arguments import text
 from goldgate.cli.options import config_option
 from goldgate.suite.errors import UsageError
 
@@ -23,11 +24,11 @@ Names and postal addresses were not: read each draft before you commit it.
 `must_call` only suggests the tools that were seen. Write what should hold, then delete "draft"."""
 
 
-def _time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
+def _time(_: click.Context, __: click.Parameter, given: str | None) -> datetime | None:
     from goldgate.traces.times import typed_time
 
     try:
-        return None if text is None else typed_time(text)
+        return None if given is None else typed_time(given)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
@@ -49,8 +50,12 @@ _OPTIONS = (
         type=click.Choice(["warning", "error"], case_sensitive=False),
         help="Only traces with a step at this level or worse.",
     ),
-    click.option("--tag", "tags", multiple=True, help="Only traces with one of these tags."),
-    click.option("--trace-id", "ids", metavar="ID", multiple=True, help="Only these traces."),
+    click.option(
+        "--tag", "tags", type=text, multiple=True, help="Only traces with one of these tags."
+    ),
+    click.option(
+        "--trace-id", "ids", type=text, metavar="ID", multiple=True, help="Only these traces."
+    ),
     click.option(
         "--limit", type=click.IntRange(1), default=500, show_default=True, help="Most new drafts."
     ),
@@ -58,13 +63,18 @@ _OPTIONS = (
     click.option(
         "--map",
         "mapping",
+        type=text,
         metavar="FIELD=PATH",
         multiple=True,
         callback=_mapping,
         help="Where a record keeps a field, as in input=request.body.text",
     ),
-    click.option("--scrub", metavar="REGEX", multiple=True, help="Replace this pattern too."),
-    click.option("--suite", help="The suite that gets the drafts, if there are several."),
+    click.option(
+        "--scrub", type=text, metavar="REGEX", multiple=True, help="Replace this pattern too."
+    ),
+    click.option(
+        "--suite", type=text, help="The suite that gets the drafts, if there are several."
+    ),
     config_option,
 )
 
@@ -146,15 +156,15 @@ def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str
 
 
 def _show(job: "Import", source: "Iterable[list[Row]]") -> None:
-    from goldgate.report.json_ import dumps
+    from goldgate.report.json_ import readable
     from goldgate.traces.drafts import draft
     from goldgate.traces.paths import unpack_all
 
     if (trace := next(job.matching(source), None)) is None:
         raise UsageError("no trace matches; widen --since or drop a filter")
-    click.echo(dumps(job.scrubber.scrub(unpack_all(trace.record)), indent=2))
+    click.echo(readable(job.scrubber.scrub(unpack_all(trace.record)), indent=2))
     if trace.stimulus:
-        made = dumps(draft(trace, job.scrubber))
+        made = readable(draft(trace, job.scrubber))
         _say(f"\nIts trace would become this draft:\n{made}", err=True)
     else:
         _say("\nNo input was recognised; name its field with --map input=PATH.", err=True)
@@ -162,24 +172,20 @@ def _show(job: "Import", source: "Iterable[list[Row]]") -> None:
 
 def _cases_file(config: str, suite: str | None) -> "CasesFile":
     from goldgate.git.repository import Repository
-    from goldgate.suite.settings import SETTINGS_FILE
-    from goldgate.suite.settings_file import parse_settings
+    from goldgate.suite.settings_file import settings_on_disk
     from goldgate.traces.drafts import CasesFile
 
     with Repository(Path.cwd()) as repo:
         root = repo.root
-    found = (root / config).is_file()
-    if not found and config != SETTINGS_FILE:
-        raise UsageError(f"{config}: no such settings file in the repository")
-    suites = parse_settings((root / config).read_bytes() if found else None, config).suites
+    suites = settings_on_disk(root, config).suites
     chosen = [each for name, each in suites.items() if suite in (None, name)]
     if len(chosen) != 1:
         raise UsageError(f"choose a suite with --suite: {', '.join(suites)}")
     return CasesFile(root, chosen[0].cases)
 
 
-def _say(text: str, err: bool = False) -> None:
+def _say(lines: str, err: bool = False) -> None:
     from goldgate.report.plain import plain
 
-    for line in text.split("\n"):
+    for line in lines.split("\n"):
         click.echo(plain(line), err=err)

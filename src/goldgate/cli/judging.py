@@ -23,10 +23,10 @@ from goldgate.store.branch import Branch
 from goldgate.store.database import Store
 from goldgate.store.run_file import Listed, safe
 from goldgate.suite.cases import Case
-from goldgate.suite.errors import BudgetSpent, ServiceDown, UsageError
+from goldgate.suite.errors import BudgetSpent, ServiceDown
 from goldgate.suite.outcomes import EXIT_STATUS, Verdict
-from goldgate.suite.settings import SETTINGS_FILE, JudgeSettings
-from goldgate.suite.settings_file import parse_settings
+from goldgate.suite.settings import JudgeSettings
+from goldgate.suite.settings_file import settings_on_disk
 
 T = TypeVar("T")
 
@@ -39,14 +39,12 @@ class Desk:
     ) -> None:
         self.store, self._repo, self._branch, self._format = store, repo, branch, format_
         self._config = in_repository(repo, config)
-        if (data := self.read(config)) is None and config != SETTINGS_FILE:
-            raise UsageError(f"{config}: no such settings file in the repository")
-        self.settings = parse_settings(data, config)
+        self.settings = settings_on_disk(repo.root, config)
         self.labels_path = repo.root / self.settings.judge.labels
         self.ledger = Ledger(self.settings.gate.max_cost_usd, max_agent_calls=0)
 
     def read(self, path: str) -> bytes | None:
-        """From the disk: a judge can be calibrated before there is any commit or case."""
+        """The judge reads its prompt through this, from the disk, committed or not."""
         file = self._repo.root / path
         return file.read_bytes() if file.is_file() else None
 

@@ -18,6 +18,7 @@ F = TypeVar("F", bound=Callable[..., object])
 
 BAR_AFTER = 0.7  # seconds
 LINE_EVERY = 5.0
+_NOT_BEGUN = ("working", 0, 0)
 
 
 def output_options(command: F) -> F:
@@ -79,14 +80,17 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 class _Meter:
     def __init__(self) -> None:
         self.finished = threading.Event()
-        self._state = ("working", 0, 0)
+        self._state = _NOT_BEGUN
 
     def update(self, label: str, done: int, total: int) -> None:
         self._state = (label, done, total)
 
     def lines(self) -> None:
+        shown = _NOT_BEGUN
         while not self.finished.wait(LINE_EVERY):
-            click.echo(self._caption(), err=True)
+            if self._state != shown:
+                shown = self._state
+                click.echo(_caption(*shown), err=True)
 
     def bar(self) -> None:
         if self.finished.wait(BAR_AFTER):
@@ -97,13 +101,14 @@ class _Meter:
         columns = BarColumn(), TextColumn("{task.description}", markup=False)
         console = Console(stderr=True)
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as live:
-            task = live.add_task(self._caption(), total=None)
+            task = live.add_task(_caption(*self._state), total=None)
             while not self.finished.wait(0.1):
-                _, done, total = self._state
-                live.update(task, description=self._caption(), completed=done, total=total or None)
+                label, done, total = self._state
+                caption = _caption(label, done, total)
+                live.update(task, description=caption, completed=done, total=total or None)
 
-    def _caption(self) -> str:
-        from goldgate.report.plain import plain
 
-        label, done, total = self._state
-        return plain(f"{label} {done:,}/{total:,}" if total else label)
+def _caption(label: str, done: int, total: int) -> str:
+    from goldgate.report.plain import plain
+
+    return plain(f"{label} {done:,}/{total:,}" if total else label)

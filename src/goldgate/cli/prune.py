@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
@@ -29,8 +28,9 @@ def command(older_than: int, remote: bool, yes: bool) -> None:
     from goldgate.report.wording import count
     from goldgate.store import prune
     from goldgate.store.branch import BRANCH
+    from goldgate.suite.trials import days_ago
 
-    before = (datetime.now(UTC) - timedelta(older_than)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    before = days_ago(older_than)
     with past.results() as (_, store, branch):
         here = prune.prunable(prune.stored(store), before)
         there = prune.prunable(branch.files(), before) if remote else []

@@ -84,8 +84,7 @@ def _typical_call(judge: Judge, ledger: Ledger, asked: Sequence[Question]) -> Us
     for row in ledger.spending():
         if row.stage == "strict judge" and row.cost_usd is not None:
             used = row.usage
-            read = used.input_tokens + used.cache_read_tokens + used.cache_write_tokens
-            return Usage(read // row.calls, used.output_tokens // row.calls)
+            return Usage(used.all_input_tokens // row.calls, used.output_tokens // row.calls)
     characters = sum(len(as_text(judge.request(judge.strict, question))) for question in asked)
     return Usage(round(characters / len(asked) / CHARACTERS_PER_TOKEN), _TYPICAL_OUTPUT_TOKENS)
 

@@ -3,6 +3,9 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 from goldgate.grading.matching import MISSING, fold, is_subsequence, is_subset, mismatches
@@ -112,21 +115,23 @@ def _search(pattern: str, text: str) -> bool:
         raise Ungradable(f"{pattern} is not a regular expression: {error}") from None
 
 
+@cache
+def _limit_schema_patterns() -> None:
+    """jsonschema has no hook for this, and four of its keywords call `re.search`."""
+    for name in ("_keywords", "_legacy_keywords", "_utils"):
+        vars(import_module(f"jsonschema.{name}"))["re"] = SimpleNamespace(search=_search)
+
+
 def _schema_failures(schema: dict[str, Any], value: Any) -> Iterator[str]:
-    from jsonschema import ValidationError, exceptions, validators
+    from jsonschema import exceptions, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    def timed_pattern(_: Any, pattern: str, instance: Any, __: Any) -> Iterator[ValidationError]:
-        if isinstance(instance, str) and not _search(pattern, instance):
-            yield ValidationError(f"{instance!r} does not match {pattern}")
-
-    timed = validators.extend(validators.validator_for(schema), {"pattern": timed_pattern})  # type: ignore[no-untyped-call]
-    # A `$ref` back to a root that names its dialect would restore the untimed validator.
-    rules = {keyword: rule for keyword, rule in schema.items() if keyword != "$schema"}
+    _limit_schema_patterns()
+    # An empty registry, since the default one downloads what `$ref` names.
+    validator = validators.validator_for(schema)(schema, registry=Registry())
     try:
-        # An empty registry, since the default one downloads what `$ref` names.
-        error = exceptions.best_match(timed(rules, registry=Registry()).iter_errors(value))
+        error = exceptions.best_match(validator.iter_errors(value))
     except Unresolvable as missing:
         raise Ungradable(f"json_schema: cannot find {missing.ref}; put it in $defs") from None
     except RecursionError:

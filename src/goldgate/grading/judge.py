@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from goldgate.grading.judge_prompt import Files, JudgePrompt, Question
-from goldgate.grading.rung import VERDICT_SCHEMA, NoVerdict, Rung, Verdict
+from goldgate.grading.rung import VERDICT_SCHEMA, NoVerdict, Ruling, Rung
 from goldgate.llm import batches as batch_api
 from goldgate.llm import names
 from goldgate.llm.faults import Refused
@@ -89,7 +89,7 @@ class Judge:
         """
         rungs = [rung for rung in self.rungs if batch_api.has_batches(rung.model)]
         asked = [question for item in items for question in questions(*item)]
-        wanted = {self._key(rung, each): (rung, each) for rung in rungs for each in asked}
+        wanted = {self._key(rung, one): (rung, one) for rung in rungs for one in asked}
         billed: set[str] = set()
         for batch in list(batches) if wanted else []:
             billed |= await self._collect(rungs[0], batch, wanted)
@@ -124,7 +124,7 @@ class Judge:
             return ()
 
     async def _ask_anew(self, rung: Rung, question: Question) -> Judgement:
-        verdict = await rung.ask(self.request(rung, question), Verdict)
+        verdict = await rung.ask(self.request(rung, question), Ruling)
         return self._judgement(rung, question, verdict)
 
     async def _collect(
@@ -137,7 +137,7 @@ class Judge:
                 rung, question = wanted[key]
                 self._models.ledger.record(rung.stage, rung.model, reply.usage, batch=True)
                 with suppress(NoVerdict):
-                    self._store.remember(self._judgement(rung, question, rung.read(reply, Verdict)))
+                    self._store.remember(self._judgement(rung, question, rung.read(reply, Ruling)))
         return set(replies)
 
     def _is_due(self, rung: Rung, question: Question) -> bool:
@@ -147,7 +147,7 @@ class Judge:
                 return False
         return self._store.judgement(self._key(rung, question)) is None
 
-    def _judgement(self, rung: Rung, question: Question, said: Verdict) -> Judgement:
+    def _judgement(self, rung: Rung, question: Question, said: Ruling) -> Judgement:
         key = self._key(rung, question)
         passed, confident = said.verdict == "pass", said.confidence == "high"
         return Judgement(key, question.criterion, rung.model, passed, confident, said.reason)

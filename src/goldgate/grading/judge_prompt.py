@@ -104,8 +104,7 @@ def fenced(name: str, value: Any, code: str) -> str:
 
 def setting(stimulus: Stimulus, code: str) -> dict[str, str]:
     """The context and the question; empty where the stimulus has none."""
-    said = [f"{each['role']}: {as_text(each['content'])}" for each in stimulus.messages or []]
-    given = {"context": stimulus.context, "question": "\n".join(said) or stimulus.input}
+    given = {"context": stimulus.context, "question": stimulus.transcript}
     return {name: "" if text is None else fenced(name, text, code) for name, text in given.items()}
 
 

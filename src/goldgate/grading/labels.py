@@ -1,7 +1,6 @@
 """The labels file: answers whose verdict is known, against which the judge is measured."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -48,9 +47,7 @@ def parse_labels(data: bytes, path: str) -> list[Label]:
 
     def build(record: dict[str, Any], line: int) -> Label:
         label = _read(record)
-        if label.id in first_seen:
-            raise ValueError(f'the id "{label.id}" is already used on line {first_seen[label.id]}')
-        first_seen[label.id] = line
+        fields.claim_id(first_seen, label.id, line)
         return label
 
     return read_records(data, path, build)
@@ -64,14 +61,7 @@ def _read(record: dict[str, Any]) -> Label:
     given = {key: record[key] for key in _KEYS if record.get(key) is not None}
     if missing := [key for key in _REQUIRED if key not in given]:
         raise ValueError(f'the label has no "{missing[0]}"')
-    for key, read in _READERS.items():
-        try:
-            if key in given:
-                given[key] = read(given[key])
-        except (ValueError, msgspec.ValidationError) as error:
-            raise ValueError(f"{key}: {error}") from None
-    label = Label(**given)
-    return label
+    return Label(**given | fields.read_each(given, _READERS))
 
 
 def _criteria(value: Any) -> str | tuple[str, ...]:
@@ -92,22 +82,12 @@ def _calls(value: Any) -> tuple[ToolCall, ...]:
     return tuple(filter(None, calls))
 
 
-class _Turn(Struct):
-    role: str
-    content: Any
-
-
-def _messages(value: Any) -> Any:
-    msgspec.convert(value, list[_Turn])
-    return value
-
-
-_READERS: dict[str, Callable[[Any], Any]] = {
+_READERS: fields.Readers = {
     "id": fields.identifier,
     "output": as_text,
     "expectation": _criteria,
     "label": _verdict,
-    "messages": _messages,
+    "messages": lambda value: None if value == [] else fields.messages(value),
     "reference": as_text,
     "tool_calls": _calls,
 }

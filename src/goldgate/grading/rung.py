@@ -31,7 +31,9 @@ class NoVerdict(Exception):
     """A judge gave no usable verdict on this one question."""
 
 
-class Verdict(Struct):
+class Ruling(Struct):
+    """A judge's reply, as VERDICT_SCHEMA asks for it."""
+
     reason: str
     verdict: Literal["pass", "fail"]
     confidence: Literal["high", "low"]

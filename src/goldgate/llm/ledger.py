@@ -74,7 +74,7 @@ def price(model: str | None, usage: Usage | None, *, batch: bool = False) -> flo
     provider, name = names.split(model)
     try:
         tokens = genai_prices.Usage(
-            input_tokens=usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens,
+            input_tokens=usage.all_input_tokens,
             output_tokens=usage.output_tokens,
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,

@@ -45,11 +45,16 @@ def exchange(name: str, case: CaseReport) -> Exchange:
     return Exchange(name, case.question, {side: answer for side, answer in pairs if answer})
 
 
+def answer_text(answer: Answer) -> str:
+    """What the agent said, or why there is nothing to show."""
+    if answer.error:
+        return f"(error) {answer.error}"
+    return answer.output.strip() or ("(no text)" if answer.whole else "(text not stored)")
+
+
 def _answer(answer: Answer, longest: int) -> list[str]:
     calls = answer.tool_calls
     lines = [clip(f"→ {c.name} {as_text(c.args)}", _LONGEST_CALL) for c in calls[:_MOST_CALLS]]
     if len(calls) > _MOST_CALLS:
         lines.append(f"→ and {len(calls) - _MOST_CALLS:,} more")
-    text = f"(error) {answer.error}" if answer.error else answer.output.strip()
-    missing = "(no text)" if answer.whole else "(text not stored)"
-    return lines + clip(text or missing, longest).splitlines()
+    return lines + clip(answer_text(answer), longest).splitlines()

@@ -64,7 +64,7 @@ class SuitePage:
             f"{count(len(self.entries), 'run')}, newest first" if self.entries else "no such run"
         )
         yield plain(f"Suite {self.suite}: {shown}")
-        rows = [(*_run_cells(each), str(each.rate), percent(each.rate)) for each in self.entries]
+        rows = [(*_run_cells(each), str(each.rate), self._rate(each)) for each in self.entries]
         yield from _table((*_RUN_HEADER, "Passed", "Rate"), rows)
         if self.flaky:
             yield from ("", "Flakiest in these runs, with the agent unchanged")
@@ -82,6 +82,12 @@ class SuitePage:
         ]
         flaky = [{"id": id_, "passed": t.passed, "trials": t.trials} for id_, t in self.flaky]
         return {"suite": self.suite, "runs": runs, "flaky": flaky, "notes": self.notes}
+
+    def _rate(self, entry: Entry) -> str:
+        """Beside whole runs, 0% of one case would read as a collapse."""
+        if 2 * entry.cases < max(each.cases for each in self.entries):
+            return f"(only {count(entry.cases, 'case')} ran)"
+        return percent(entry.rate)
 
 
 @dataclass

@@ -1,11 +1,14 @@
 """A report as one JSON object. docs/output.md describes it; fields are only ever added."""
 
 import json
+import re
+from collections.abc import Sequence
 
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from goldgate.gate.report import CaseReport, Report
+from goldgate.suite.outcomes import Spend
 from goldgate.suite.secrets import Redactor
 from goldgate.suite.trials import Answer
 
@@ -39,17 +42,33 @@ def as_json(report: Report) -> str:
         "accept_digest": report.accept_digest,
         "accepted_by": report.accepted_by,
         "estimated_calls": report.estimated_calls,
-        "cost_usd": round(report.cost_usd, 8),
-        "cost_is_complete": all(spend.cost_usd is not None for spend in report.spending),
-        "spending": [asdict(spend) | {"usage": asdict(spend.usage)} for spend in report.spending],
+        **costs(report.spending),
         "seconds": round(report.seconds, 3),
     }
     return dumps(data)
 
 
+def costs(spending: Sequence[Spend]) -> dict[str, object]:
+    return {
+        "cost_usd": round(sum(spend.cost_usd or 0.0 for spend in spending), 8),
+        "cost_is_complete": all(spend.cost_usd is not None for spend in spending),
+        "spending": [asdict(spend) | {"usage": asdict(spend.usage)} for spend in spending],
+    }
+
+
 def dumps(data: object, indent: int | None = None) -> str:
     """JSON that is safe in a job log: in ASCII, only `##[` could still be taken for a command."""
     return json.dumps(data, default=to_builtins, indent=indent).replace("##[", "##\\u005b")
+
+
+def readable(data: object, indent: int | None = None) -> str:
+    """`dumps` for a person, with the letters of other scripts left as they are."""
+
+    def unescape(escape: re.Match[str]) -> str:
+        character = chr(int(escape[1] or "0", 16))
+        return character if character.isprintable() and not character.isascii() else escape[0]
+
+    return re.sub(r"\\u(\w{4})|\\.", unescape, dumps(data, indent))
 
 
 def _case(case: CaseReport) -> dict[str, object]:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import to_builtins
-from msgspec.structs import asdict
 
 from goldgate.grading.audit import Audit
 from goldgate.grading.calibration import Calibration, Judged, Rate
 from goldgate.grading.judge_prompt import listed_calls
 from goldgate.grading.probes import Finding
 from goldgate.grading.samples import Sample
-from goldgate.report.json_ import SCHEMA, dumps
+from goldgate.report.json_ import SCHEMA, costs, dumps
 from goldgate.report.plain import clip, plain
 from goldgate.report.wording import count, dollars
 from goldgate.suite.cases import as_text
@@ -21,20 +20,13 @@ _LONGEST = 400  # characters of a reason or an answer in a list
 
 
 def as_json(verdict: Verdict, result: Mapping[str, object], spending: Sequence[Spend]) -> str:
-    data = {
-        "schema": SCHEMA,
-        "verdict": verdict,
-        **result,
-        "cost_usd": round(sum(spend.cost_usd or 0.0 for spend in spending), 8),
-        "cost_is_complete": all(spend.cost_usd is not None for spend in spending),
-        "spending": [asdict(spend) | {"usage": asdict(spend.usage)} for spend in spending],
-    }
+    data = {"schema": SCHEMA, "verdict": verdict, **result, **costs(spending)}
     return dumps(Redactor().record(to_builtins(data)))
 
 
 def as_lines(lines: Iterable[str], spending: Sequence[Spend]) -> str:
-    costs = [_spend(spend) for spend in spending] or ["No model call was paid for."]
-    return "\n".join(map(plain, [*lines, "", *costs]))
+    paid = [_spend(spend) for spend in spending] or ["No model call was paid for."]
+    return "\n".join(map(plain, [*lines, "", *paid]))
 
 
 def calibration_lines(result: Calibration) -> Iterator[str]:
@@ -90,10 +82,9 @@ def audit_lines(result: Audit) -> Iterator[str]:
 def card(sample: Sample) -> list[tuple[str, list[str]]]:
     """What a reviewer is shown, by heading: all that the judge saw, and nothing that it said."""
     given, expected = sample.stimulus, sample.expectation
-    turns = [f"{turn['role']}: {as_text(turn['content'])}" for turn in given.messages or []]
     parts = {
         "Context": given.context,
-        "Question": "\n".join(turns) or given.input,
+        "Question": given.transcript,
         "Tool calls": listed_calls(sample.answer) if sample.answer.tool_calls else None,
         "Answer": sample.answer.output or "(empty)",
         "Reference": expected.reference,
@@ -128,9 +119,8 @@ def _short(text: str) -> str:
 
 def _spend(spend: Spend) -> str:
     usage = spend.usage
-    read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
     cost = "cost unknown" if spend.cost_usd is None else f"${dollars(spend.cost_usd)}"
     return (
         f"{spend.stage} {spend.model}: {count(spend.calls, 'call')}, "
-        f"{read:,} tokens in, {usage.output_tokens:,} out, {cost}"
+        f"{usage.all_input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
     )

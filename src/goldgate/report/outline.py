@@ -237,8 +237,7 @@ def _cause(places: tuple[Place, ...]) -> str:
 
 def _spend(spend: Spend) -> tuple[str, ...]:
     usage = spend.usage
-    read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
-    tokens = (read, usage.cache_read_tokens, usage.output_tokens)
+    tokens = (usage.all_input_tokens, usage.cache_read_tokens, usage.output_tokens)
     shown = [f"{number:,}" if any(tokens) else "unknown" for number in tokens]
     cost = "unknown" if spend.cost_usd is None else wording.dollars(spend.cost_usd)
     return (spend.model or "unknown", spend.stage, f"{spend.calls:,}", *shown, cost)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from msgspec import to_builtins
 
 from goldgate.gate.revision import Revision
+from goldgate.report.answers import answer_text
 from goldgate.report.history import kind, result_data, when
 from goldgate.report.plain import inert, plain
 from goldgate.store import history
@@ -32,14 +33,13 @@ class Side(NamedTuple):
         calls = (
             f"{call.name} {as_text(call.args)}".removesuffix(" {}") for call in answer.tool_calls
         )
-        missing = "(no text)" if answer.whole else "(text not stored)"
         return {
             "Run": f"{entry.git_sha[:7]}, {kind(entry)}, {when(entry)}",
             "Model": answer.model or entry.agent_model or "",
             "Result": f"{result.status} {result.tally}",
             "Why": result.reason,
             "Tools": "\n".join(calls) or "(none)",
-            "Answer": f"(error) {answer.error}" if answer.error else answer.output or missing,
+            "Answer": answer_text(answer),
         }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from goldgate.store import history
 from goldgate.store.branch import Branch, recent
-from goldgate.store.case_history import committed
+from goldgate.store.case_history import committed, tells
 from goldgate.store.database import Store
 from goldgate.store.run_file import Listed, safe
 from goldgate.suite.errors import ServiceDown
@@ -62,7 +62,7 @@ class Archive:
                     break
                 if result.status == "pass" and oldest and oldest.status == "fail":
                     return
-                if result.status != "error" and not result.entry.suspect:
+                if tells(result):
                     oldest = result
             if not oldest or oldest.status == "pass" or oldest.entry.ran_at >= previous:
                 return

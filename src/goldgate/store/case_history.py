@@ -16,9 +16,9 @@ class Spell(NamedTuple):
 
 
 def latest_spell(newest_first: Iterable[Result], passes: int) -> Spell | None:
-    """None if the newest `passes` results all pass. Outages and errors say nothing of a case."""
+    """None if the newest `passes` results all pass."""
     failure = repair = None
-    for count, result in enumerate(filter(_tells, newest_first), 1):
+    for count, result in enumerate(filter(tells, newest_first), 1):
         if result.status == "fail":
             failure = result
         elif failure:
@@ -53,7 +53,8 @@ def before(store: Store, suite: str, case_id: str, head: Result) -> Result | Non
     return previous
 
 
-def _tells(result: Result) -> bool:
+def tells(result: Result) -> bool:
+    """Outages and errors say nothing of a case."""
     return result.status != "error" and not result.entry.suspect
 
 

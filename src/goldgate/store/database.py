@@ -95,10 +95,6 @@ class Store:
             self._number(run_id), case_id, passed, self._mask.text(reason),
         )  # fmt: skip
 
-    def reviewed(self, run_id: str) -> set[str]:
-        sql = "SELECT case_id FROM reviews JOIN runs ON run = number WHERE id = ?"
-        return {case_id for (case_id,) in self.connection.rows(sql, run_id)}
-
     def note_calibration(self, judge_key: str, agreement: float) -> None:
         sql = "INSERT OR REPLACE INTO calibrations VALUES (?, ?, ?)"
         self.connection.rows(sql, judge_key, agreement, now())

@@ -27,6 +27,12 @@ class Stimulus(Struct, frozen=True, omit_defaults=True, dict=True):
         said = [message for message in self.messages or [] if message["role"] == "user"]
         return said[-1]["content"] if said else self.input
 
+    @property
+    def transcript(self) -> Any:
+        """The input, or all of `messages` with each speaker named."""
+        said = (f"{each['role']}: {as_text(each['content'])}" for each in self.messages or [])
+        return "\n".join(said) or self.input
+
 
 class ExpectedCall(Struct, frozen=True, omit_defaults=True):
     name: str

@@ -1,7 +1,6 @@
 """Reading a cases file, in either spelling."""
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -10,10 +9,9 @@ from msgspec.structs import replace
 from goldgate.suite import fields
 from goldgate.suite.cases import Case, Expectation, ExpectedCall, Stimulus, as_text
 from goldgate.suite.digest import digest
+from goldgate.suite.fields import Readers, read_each
 from goldgate.suite.jsonl import parse_object, read_sources
 from goldgate.suite.unknown_keys import complaint, hint, is_note
-
-Readers = dict[str, Callable[[Any], Any]]
 
 
 def parse_cases(data: bytes, path: str) -> list[Case]:
@@ -22,9 +20,7 @@ def parse_cases(data: bytes, path: str) -> list[Case]:
 
     def build(source: str, line: int) -> Case:
         case = _parse_case(source)
-        if case.id in first_seen:
-            raise ValueError(f'the id "{case.id}" is already used on line {first_seen[case.id]}')
-        first_seen[case.id] = line
+        fields.claim_id(first_seen, case.id, line)
         return replace(case, line=line)
 
     return read_sources(data, path, build)
@@ -37,8 +33,8 @@ def _parse_case(source: str) -> Case:
 
 def read_case(record: dict[str, Any], line: int = 0) -> Case:
     known, notes = _sort_keys(record)
-    own = _read(known, _OWN)
-    stimulus, expected = _read(known, _STIMULUS), _read(known, _EXPECTATION)
+    own = read_each(known, _OWN)
+    stimulus, expected = read_each(known, _STIMULUS), read_each(known, _EXPECTATION)
     if "id" not in own:
         raise ValueError(f'the case has no "id"{hint("id", notes)}')
     if ("input" in stimulus) == ("messages" in stimulus):
@@ -83,17 +79,6 @@ def _checks(record: dict[str, Any]) -> dict[str, Any]:
     return checks
 
 
-def _read(known: dict[str, Any], readers: Readers) -> dict[str, Any]:
-    values = {}
-    for name, value in known.items():
-        if name in readers:
-            try:
-                values[name] = readers[name](value)
-            except ValueError as error:
-                raise ValueError(f"{name}: {error}") from None
-    return values
-
-
 def _phrases(value: Any) -> tuple[str, ...]:
     return tuple(sorted(set(fields.texts(value))))
 
@@ -114,7 +99,7 @@ def _call(record: dict[str, Any]) -> ExpectedCall:
         raise ValueError(f'unknown key "{min(unknown)}"; a call has "name", "args" and "times"')
     if "name" not in given:
         raise ValueError('a call needs a "name"')
-    return ExpectedCall(**_read(given, _CALL))
+    return ExpectedCall(**read_each(given, _CALL))
 
 
 def _forbidden_calls(value: Any) -> tuple[ExpectedCall, ...]:
@@ -153,7 +138,7 @@ def _check_schema(source: str) -> None:
 
 
 def _sources(value: Any) -> tuple[str, ...] | bool:
-    if str(value).strip().lower() in ("true", "false", "yes", "no", "1", "0"):
+    if str(value).strip().lower() in fields.FLAG_WORDS:
         return fields.flag(value) or ()
     return _phrases(value)
 
@@ -165,13 +150,6 @@ def _functions(value: Any) -> tuple[str, ...]:
     return _phrases(value)
 
 
-def _messages(value: Any) -> list[dict[str, Any]]:
-    messages = [fields.mapping(message) for message in fields.listed(value)]
-    if not messages or any("role" not in each or "content" not in each for each in messages):
-        raise ValueError('expected a list of objects with "role" and "content"')
-    return messages
-
-
 _CALL: Readers = {"name": fields.identifier, "args": fields.mapping, "times": fields.count}
 _OWN: Readers = {
     "id": fields.identifier,
@@ -181,7 +159,7 @@ _OWN: Readers = {
 }
 _STIMULUS: Readers = {
     "input": lambda value: value,
-    "messages": _messages,
+    "messages": fields.messages,
     "context": lambda value: value,
     "tool_results": fields.mapping,
 }

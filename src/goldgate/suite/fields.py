@@ -2,9 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
+Readers = dict[str, Callable[[Any], Any]]
+
+FLAG_WORDS = ("true", "false", "yes", "no", "1", "0")
 _QUOTED_LIST = re.compile(r"""\[(["'])\w.*\1\]""")
 
 
@@ -44,7 +47,7 @@ def names(value: Any) -> tuple[str, ...]:
 
 def flag(value: Any) -> bool:
     word = str(value).strip().lower()
-    if word not in ("true", "false", "yes", "no", "1", "0"):
+    if word not in FLAG_WORDS:
         raise ValueError(f"expected true or false, not {value!r}")
     return word in ("true", "yes", "1")
 
@@ -61,6 +64,31 @@ def mapping(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(f"expected an object, not {_kind(value)}")
     return value
+
+
+def messages(value: Any) -> list[dict[str, Any]]:
+    turns = [mapping(turn) for turn in listed(value)]
+    if not turns or any("role" not in turn or "content" not in turn for turn in turns):
+        raise ValueError('expected a list of objects with "role" and "content"')
+    return turns
+
+
+def read_each(record: dict[str, Any], readers: Readers) -> dict[str, Any]:
+    """The fields that have a reader, each as it reads it. An error names the field."""
+    values = {}
+    for name, value in record.items():
+        if name in readers:
+            try:
+                values[name] = readers[name](value)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+    return values
+
+
+def claim_id(first_seen: dict[str, int], id_: str, line: int) -> None:
+    if id_ in first_seen:
+        raise ValueError(f'the id "{id_}" is already used on line {first_seen[id_]}')
+    first_seen[id_] = line
 
 
 def likely_meant(key: str, known: Collection[str]) -> str | None:

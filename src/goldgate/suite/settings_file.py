@@ -3,6 +3,7 @@
 import posixpath
 import re
 import tomllib
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -56,6 +57,14 @@ def parse_settings(data: bytes | None, path: str = SETTINGS_FILE) -> Settings:
         line = place[1] if place else text.rstrip().count("\n") + 1
         raise UsageError(f"{path}:{line}: not valid TOML: {error}") from None
     return Settings(suites=suites, path=path, **tables)
+
+
+def settings_on_disk(root: Path, path: str) -> Settings:
+    """For commands that work before there is any commit or case."""
+    file = root / path
+    if not file.is_file() and path != SETTINGS_FILE:
+        raise UsageError(f"{path}: no such settings file in the repository")
+    return parse_settings(file.read_bytes() if file.is_file() else None, path)
 
 
 def _suite(value: Any, where: str) -> Suite:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import msgspec
@@ -22,8 +22,12 @@ def new_id() -> str:
 
 
 def now() -> str:
+    return days_ago(0)
+
+
+def days_ago(days: float) -> str:
     """UTC, in a form that sorts as text and that SQLite's date functions read."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return (datetime.now(UTC) - timedelta(days)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 class ToolCall(Struct, frozen=True):
@@ -51,6 +55,10 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+
+    @property
+    def all_input_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):

@@ -2,9 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from goldgate.suite.secrets import KEY_SHAPES
+
+_SHORTEST_IBAN = 15
+_AS_DIGITS = {ord(letter): str(int(letter, 36)) for letter in ascii_uppercase}
+_ALPHANUMERIC = re.compile(r"[A-Za-z0-9]+")
 
 
 class Found(NamedTuple):
@@ -47,12 +52,15 @@ def _always(value: str, before: str) -> int:
 
 
 def _iban(value: str, before: str) -> int:
+    groups = _ALPHANUMERIC.findall(value)
+    compact = "".join(groups).upper()
+    if len(compact) >= _SHORTEST_IBAN and _SAYS_IBAN.search(before):
+        return len(value)
     # The last group may be the next word, so shorter readings are tried too.
-    while len(compact := re.sub(r"\W", "", value)) >= 15:
-        number = "".join(str(int(each, 36)) for each in compact[4:] + compact[:4])
-        if int(number) % 97 == 1 or _SAYS_IBAN.search(before):
-            return len(value)
-        value = re.sub(r"\W?\w+$", "", value)
+    while len(compact) >= _SHORTEST_IBAN:
+        if int((compact[4:] + compact[:4]).translate(_AS_DIGITS)) % 97 == 1:
+            return len(compact) + len(groups) - 1  # one character stands between groups
+        compact = compact[: -len(groups.pop())]
     return 0
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from goldgate.suite.errors import UsageError
@@ -24,6 +25,7 @@ class Scrubber:
             raise UsageError(f"{error.pattern!r} is not a regular expression: {error}") from None
         self._redactor = Redactor()
         self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
+        self._detect = lru_cache(256)(lambda text, field: list(find(text, field)))  # asked twice
 
     def scrub(self, value: Any) -> Any:
         """JSON data with its strings, keys and numbers scrubbed."""
@@ -55,7 +57,7 @@ class Scrubber:
         return self._redactor.text("".join(pieces) + text[done:])
 
     def _find(self, text: str, field: str) -> Iterator[Found]:
-        yield from find(text, field)
+        yield from self._detect(text, field)
         for pattern in self._own:
             yield from (Found(*hit.span(), "private") for hit in pattern.finditer(text) if hit[0])
         for match in _LONG_NUMBER.finditer(text):
