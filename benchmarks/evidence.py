@@ -8,8 +8,8 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-from goldgate.gate.evidence import Evidence, Ruling, recording_asks, weigh
-from goldgate.gate.statistics import Score, luck
+from goldgate.gate.evidence.rule import Evidence, Ruling, recording_asks, weigh
+from goldgate.gate.evidence.statistics import Score, luck
 
 
 class Agent:

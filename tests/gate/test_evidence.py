@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from goldgate.gate.evidence import Evidence, Ruling, is_outage, recording_asks, weigh
+from goldgate.gate.evidence.rule import Evidence, Ruling, is_outage, recording_asks, weigh
 
 RESULTS = {"P": "pass", "F": "fail", "C": "crash", "E": "error"}
 HEALTHY = ("PPP", "P", "P")

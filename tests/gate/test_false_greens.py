@@ -147,6 +147,17 @@ def test_a_first_baseline_recorded_in_an_outage_excuses_nothing(toy, spared):
     assert having(toy.check(BREAK), "regressed") == ["topic3"]
 
 
+def test_a_baseline_with_a_few_cases_hit_by_an_outage_excuses_nothing(toy):
+    hit = [toy.world / f"broken-topic{number}" for number in (1, 2, 3)]
+    for file in hit:
+        file.touch()
+    toy.start()
+    for file in hit:
+        file.unlink()
+    report = toy.check(BREAK)
+    assert (having(report, "regressed"), having(report, "fixed")) == (["topic3"], [])
+
+
 def test_an_outage_stays_out_of_the_baseline_until_a_second_run_agrees(toy):
     toy.start()
     (toy.world / "outage").touch()

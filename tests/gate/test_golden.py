@@ -1,6 +1,6 @@
 import pytest
 
-from goldgate.gate.golden import golden_edits
+from goldgate.gate.edits.golden import golden_edits
 from goldgate.gate.revision import Revision, load
 from goldgate.git.repository import Repository
 from goldgate.suite.settings import Settings

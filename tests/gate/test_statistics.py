@@ -3,8 +3,8 @@ from math import comb
 
 import pytest
 
-from goldgate.gate import statistics
-from goldgate.gate.statistics import Score, luck
+from goldgate.gate.evidence import statistics
+from goldgate.gate.evidence.statistics import Score, luck
 from goldgate.suite.intervals import wilson
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from goldgate.changes.surface import Surface
-from goldgate.gate.grader import Subject
-from goldgate.gate.sampler import Sampler
-from goldgate.gate.session import Session
+from goldgate.gate.sampling.grader import Subject
+from goldgate.gate.sampling.sampler import Sampler
+from goldgate.gate.sampling.session import Session
 from goldgate.store.tallies import BASE_VERSION
 from goldgate.suite import fields
 from goldgate.suite.cases import Case

@@ -9,11 +9,11 @@ from msgspec import Struct, field
 from goldgate.changes.surface import Surface
 from goldgate.experiments.bench import hidden_subjects, sampler_for
 from goldgate.gate import rows
-from goldgate.gate.baseline import graded
-from goldgate.gate.grader import Subject
-from goldgate.gate.rounds import Yardstick, settle
-from goldgate.gate.sampler import Sampler
-from goldgate.gate.session import Session
+from goldgate.gate.sampling.baseline import graded
+from goldgate.gate.sampling.grader import Subject
+from goldgate.gate.sampling.rounds import Yardstick, settle
+from goldgate.gate.sampling.sampler import Sampler
+from goldgate.gate.sampling.session import Session
 from goldgate.grading.pairwise import prefer
 from goldgate.grading.rung import NoVerdict
 from goldgate.llm.ledger import price

@@ -10,11 +10,11 @@ from goldgate.changes.words import words_in
 from goldgate.experiments.bench import hidden_subjects, sampler_for
 from goldgate.experiments.mutants import Mutant
 from goldgate.gate import rows
-from goldgate.gate.baseline import passed
-from goldgate.gate.grader import Subject
-from goldgate.gate.rounds import Yardstick, settle
-from goldgate.gate.sampler import Sampler
-from goldgate.gate.session import Session
+from goldgate.gate.sampling.baseline import passed
+from goldgate.gate.sampling.grader import Subject
+from goldgate.gate.sampling.rounds import Yardstick, settle
+from goldgate.gate.sampling.sampler import Sampler
+from goldgate.gate.sampling.session import Session
 from goldgate.suite.cases import Case, as_text
 from goldgate.suite.errors import ServiceDown, UsageError
 

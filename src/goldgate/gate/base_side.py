@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from goldgate.gate import servers
-from goldgate.gate.baseline import Baseline, graded, passed
-from goldgate.gate.evidence import is_outage
-from goldgate.gate.grader import Subject
+from goldgate.gate.evidence.rule import is_outage
 from goldgate.gate.plan import SuitePlan
-from goldgate.gate.results import Tools
-from goldgate.gate.rounds import Yardstick, settle
 from goldgate.gate.rows import named
-from goldgate.gate.sampler import Sampler
-from goldgate.gate.session import Session
+from goldgate.gate.sampling import servers
+from goldgate.gate.sampling.baseline import Baseline, graded, passed
+from goldgate.gate.sampling.grader import Subject
+from goldgate.gate.sampling.results import Tools
+from goldgate.gate.sampling.rounds import Yardstick, settle
+from goldgate.gate.sampling.sampler import Sampler
+from goldgate.gate.sampling.session import Session
 from goldgate.running import isolation
 from goldgate.running.serving import is_commit
 from goldgate.store.tallies import BASE_VERSION
@@ -80,9 +80,15 @@ class BaseSide(Yardstick):
         """
         stored = {name: [*map(passed, trials)] for name, trials in self.stored.items() if trials}
         now = {name: [*map(passed, graded(trials))] for name, trials in head.items()}
-        if outage := is_outage(now, stored):
+        if is_outage(now, stored):
             self._drop_stored("The stored baseline fails most of the cases that pass now")
-        return outage
+            return True
+        # An outage may also have hit only some cases. The live base then has to speak for those.
+        failed = [name for name, grades in stored.items() if not any(grades) and now.get(name)]
+        mended = sum(all(now[name]) for name in failed)
+        if partial := self.can_run and len(failed) > mended >= max(2, len(failed) / 2):
+            self.stored |= {name: [] for name in failed}
+        return partial
 
     def why_useless(self) -> str | None:
         trials = [t for name in {*self.stored, *self._live.trials} for t in self.all_trials(name)]

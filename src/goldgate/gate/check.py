@@ -5,15 +5,15 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from goldgate.gate.acceptance import decide
+from goldgate.gate.evidence.statistics import Score, luck
 from goldgate.gate.job import Job
 from goldgate.gate.plan import Survey, survey
 from goldgate.gate.report import CaseReport, Report
-from goldgate.gate.statistics import Score, luck
 from goldgate.git.tree import Tree
 from goldgate.suite.digest import digest
 
 if TYPE_CHECKING:
-    from goldgate.gate.session import Session
+    from goldgate.gate.sampling.session import Session
 
 # Under the floor, a flaky case counts as lost on less evidence than it takes to name it.
 FLOOR_LUCK = 0.02
@@ -46,15 +46,15 @@ def _judge_changed(report: Report) -> bool:
 
 def _evaluate(job: Job, found: Survey, fresh: bool) -> None:
     # Imported here, so that a pull request which touches nothing relevant does not pay for them.
-    from goldgate.gate.comparison import compare
     from goldgate.gate.rows import pass_rate
-    from goldgate.gate.session import Session
+    from goldgate.gate.sampling.session import Session
+    from goldgate.gate.suite_check import check_suite
 
     report = found.report
     rules = found.base if found.base.cases else found.head
     size = sum(max(len(suite.cases), len(suite.base_cases)) for suite in found.suites)
     session = Session(job, rules, report, size)
-    works = [partial(compare, session, suite, fresh) for suite in found.suites]
+    works = [partial(check_suite, session, suite, fresh) for suite in found.suites]
     if _judge_changed(report) and not job.part:
         works.append(partial(_calibrate, session, found))
     session.carry_out(works)

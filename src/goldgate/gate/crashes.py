@@ -1,12 +1,10 @@
 """A change that makes the agent crash at times. Retries would hide it from the evidence rule."""
 
-from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
 
-from goldgate.gate.grader import Subject
-from goldgate.gate.statistics import Score, luck
+from goldgate.gate.comparison import Comparison
+from goldgate.gate.evidence.statistics import Score, luck
 from goldgate.running.runner import Runner
-from goldgate.suite.trials import Trial
 from goldgate.together import together
 
 # Head is looked into once this many of its trials, and this share of them, have crashed.
@@ -15,10 +13,10 @@ LEAST_CRASHES, LEAST_SHARE = 4, 0.1
 CALLS, BAR = 48, 0.001
 
 
-async def crashes_more(
-    subjects: Mapping[str, Subject], seen: Sequence[Trial], base: Runner, head: Runner
-) -> str | None:
-    """`seen` includes head's earlier runs, since a re-run is given only their good answers."""
+async def crashes_more(sides: Comparison) -> str | None:
+    subjects, base, head = sides.weighed(), sides.base.runner, sides.head.runner
+    # Earlier runs count too, since a re-run is given only their good answers.
+    seen = [trial for run in [sides.head.snapshot(), *sides.earlier] for trial in run.trials]
     answered = {trial.case_id for trial in seen if not trial.answer.error} & subjects.keys()
     answers = {trial.answer.id: trial.answer for trial in seen if trial.case_id in answered}
     crashes = [answer.error for answer in answers.values() if answer.error]

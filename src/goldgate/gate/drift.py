@@ -2,15 +2,16 @@
 
 from functools import partial
 
-from goldgate.gate import rows, servers
-from goldgate.gate.baseline import Baseline
+from goldgate.gate import rows
 from goldgate.gate.job import Job
 from goldgate.gate.recording import Recording
 from goldgate.gate.report import Report
 from goldgate.gate.revision import load
-from goldgate.gate.rounds import Yardstick, settle
 from goldgate.gate.run import open_session, surface_of
-from goldgate.gate.session import Session
+from goldgate.gate.sampling import servers
+from goldgate.gate.sampling.baseline import Baseline
+from goldgate.gate.sampling.rounds import Yardstick, settle
+from goldgate.gate.sampling.session import Session
 
 RECOVERY_TRIALS = 3  # passes in a row that end a case's drift
 

@@ -12,11 +12,11 @@ from goldgate.changes.diff import find_changes
 from goldgate.changes.selection import History, Plan, check_scopes, select
 from goldgate.changes.surface import Surface
 from goldgate.changes.words import gained_words
-from goldgate.gate.golden import golden_edits
+from goldgate.gate.edits.golden import golden_edits
 from goldgate.gate.job import Job
 from goldgate.gate.report import CaseReport, Place, Report
-from goldgate.gate.results import Results
 from goldgate.gate.revision import Revision, load, load_base
+from goldgate.gate.sampling.results import Results
 from goldgate.git.tree import Tree
 from goldgate.suite.cases import Case
 from goldgate.suite.outcomes import Change, ChangeKind, GoldenEdit

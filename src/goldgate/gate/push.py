@@ -4,14 +4,14 @@ import contextlib
 from functools import partial
 
 from goldgate.gate import rows
-from goldgate.gate.baseline import graded, passed
 from goldgate.gate.job import Job
 from goldgate.gate.plan import survey
 from goldgate.gate.recording import Recording
 from goldgate.gate.report import Report
 from goldgate.gate.revision import load
 from goldgate.gate.run import open_session, surface_of
-from goldgate.gate.session import Session
+from goldgate.gate.sampling.baseline import graded, passed
+from goldgate.gate.sampling.session import Session
 from goldgate.gate.shards import share_of
 from goldgate.git.tree import Tree
 from goldgate.suite.errors import UsageError

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from goldgate.changes.surface import Surface
-from goldgate.gate import rows, servers
-from goldgate.gate.baseline import Baseline
-from goldgate.gate.evidence import recording_asks
+from goldgate.gate import rows
+from goldgate.gate.evidence.rule import recording_asks
 from goldgate.gate.health import health_notes
 from goldgate.gate.report import CaseReport, Place
-from goldgate.gate.results import Tools
-from goldgate.gate.sampler import Sampler
-from goldgate.gate.session import Session
-from goldgate.grading.judge import self_judging_note
+from goldgate.gate.sampling import servers
+from goldgate.gate.sampling.baseline import Baseline
+from goldgate.gate.sampling.results import Tools
+from goldgate.gate.sampling.sampler import Sampler
+from goldgate.gate.sampling.session import Session
 from goldgate.suite.cases import Case
 from goldgate.suite.errors import ServiceDown
 from goldgate.suite.trials import Answer, Role, Run
@@ -95,9 +95,8 @@ class Recording:
         judge_down = self.session.grader.judge_down
         report.problems += rows.not_evaluated(errors, judge_down)
         run.complete = not judge_down
-        if run.agent_model and run.agent_model not in report.models:
-            report.models.append(run.agent_model)
-        self._take_notes(run)
+        self.session.note_model(run.agent_model, (s.case for s in self.subjects.values()))
+        self._note_health()
 
     def _look_for_outage(self, run: Run) -> None:
         if not self.stored().collapsed_in(run):
@@ -113,12 +112,10 @@ class Recording:
             )
         )
 
-    def _take_notes(self, run: Run) -> None:
+    def _note_health(self) -> None:
         session, surface = self.session, self.surface
         cases, judge = session.rules.active(surface.name), session.rules.settings.judge
         judged = any(case.expectation.criteria for case in cases)
-        if judged:
-            session.report.notes += filter(None, [self_judging_note(judge, run.agent_model)])
         if len(self.subjects) == len(cases):
             # A job's store starts empty, so it cannot know of a calibration; the gate runs those.
             unknowable = session.job.publish and surface.tree.read(judge.labels)

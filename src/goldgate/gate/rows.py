@@ -4,9 +4,9 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from goldgate.gate.baseline import graded, passed
-from goldgate.gate.evidence import Evidence, Result
+from goldgate.gate.evidence.rule import Evidence, Result
 from goldgate.gate.report import CaseReport
+from goldgate.gate.sampling.baseline import graded, passed
 from goldgate.llm.ledger import price
 from goldgate.store.tallies import case_status
 from goldgate.suite.cases import Case, as_text

@@ -10,7 +10,7 @@ from goldgate.gate.plan import may_be_read
 from goldgate.gate.recording import Recording
 from goldgate.gate.report import Report
 from goldgate.gate.revision import Revision, load
-from goldgate.gate.session import Session
+from goldgate.gate.sampling.session import Session
 from goldgate.suite import fields
 from goldgate.suite.cases import Case
 from goldgate.suite.errors import UsageError

@@ -7,8 +7,8 @@ trials because it failed, and counting those would tilt the test.
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from goldgate.gate.statistics import Score, luck
-from goldgate.gate.trials import Need, Trials
+from goldgate.gate.evidence.counts import Need, Trials
+from goldgate.gate.evidence.statistics import Score, luck
 
 # The luck below which the suite has dropped. With CASE_BAR it keeps false blocks under 1%.
 SUITE_BAR = 0.001

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
-from goldgate.gate.statistics import Score, luck
+from goldgate.gate.evidence.statistics import Score, luck
 
 Mix = frozenset[int]
 

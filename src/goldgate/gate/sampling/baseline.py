@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from goldgate.changes.selection import Seen
-from goldgate.gate.evidence import is_outage
+from goldgate.gate.evidence.rule import is_outage
 from goldgate.suite.cases import Case
 from goldgate.suite.trials import Run, Trial
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from goldgate.gate.statistics import Score
+from goldgate.gate.evidence.statistics import Score
 
 # crash: the agent's own failure (exception, exit status, HTTP 500, time-out).
 # error: an answer that could not be graded.

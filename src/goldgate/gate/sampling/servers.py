@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from goldgate.changes.surface import Surface
-from goldgate.gate.results import Tools
-from goldgate.gate.session import Session
+from goldgate.gate.sampling.results import Tools
+from goldgate.gate.sampling.session import Session
 from goldgate.running.mcp import list_tools
 from goldgate.suite.outcomes import Change
 from goldgate.suite.trials import Run

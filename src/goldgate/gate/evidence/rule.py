@@ -4,10 +4,15 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal
 
-from goldgate.gate.case_rule import LOOKS, Finding, Setting, examine
-from goldgate.gate.statistics import Score
-from goldgate.gate.suite_rule import find_broad_drop, find_collapse, most_collapsed, need_of
-from goldgate.gate.trials import Evidence, Need, Result, Side, Trials
+from goldgate.gate.evidence.case_rule import LOOKS, Finding, Setting, examine
+from goldgate.gate.evidence.counts import Evidence, Need, Result, Side, Trials
+from goldgate.gate.evidence.statistics import Score
+from goldgate.gate.evidence.suite_rule import (
+    find_broad_drop,
+    find_collapse,
+    most_collapsed,
+    need_of,
+)
 from goldgate.suite.outcomes import Outcome
 
 __all__ = ["Ask", "Evidence", "Result", "Ruling", "is_outage", "recording_asks", "weigh"]

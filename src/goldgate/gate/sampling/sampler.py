@@ -7,9 +7,9 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
-from goldgate.gate.baseline import StoredTrials
-from goldgate.gate.grader import Subject, is_graded_for, is_usable_for
-from goldgate.gate.session import Session
+from goldgate.gate.sampling.baseline import StoredTrials
+from goldgate.gate.sampling.grader import Subject, is_graded_for, is_usable_for
+from goldgate.gate.sampling.session import Session
 from goldgate.running.runner import Runner
 from goldgate.suite import variables
 from goldgate.suite.trials import Answer, Grade, Run, Trial

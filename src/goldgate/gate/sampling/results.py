@@ -6,8 +6,8 @@ from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any, Self
 
 from goldgate.changes.surface import Surface
-from goldgate.gate.baseline import Baseline
 from goldgate.gate.job import Job
+from goldgate.gate.sampling.baseline import Baseline
 from goldgate.suite.errors import ServiceDown
 from goldgate.suite.trials import Role, Run
 

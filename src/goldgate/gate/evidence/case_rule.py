@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from goldgate.gate.statistics import Score, luck
-from goldgate.gate.trials import Need, Trials
+from goldgate.gate.evidence.counts import Need, Trials
+from goldgate.gate.evidence.statistics import Score, luck
 from goldgate.suite.outcomes import Outcome
 
 # The trials that a suspect has at each look. Every look costs a round, so they grow fast;

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from goldgate.gate import rows
-from goldgate.gate.baseline import Baseline, graded
-from goldgate.gate.evidence import Ruling, weigh
-from goldgate.gate.grader import Grader, Subject, is_graded_for, is_usable_for
-from goldgate.gate.sampler import Sampler
+from goldgate.gate.evidence.rule import Ruling, weigh
+from goldgate.gate.sampling.baseline import Baseline, graded
+from goldgate.gate.sampling.grader import Grader, Subject, is_graded_for, is_usable_for
+from goldgate.gate.sampling.sampler import Sampler
 from goldgate.suite.trials import Trial
 from goldgate.together import together
 

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from goldgate.gate.base_side import BaseSide
-from goldgate.gate.baseline import passed
-from goldgate.gate.culprit import Mix, find_culprit
-from goldgate.gate.grader import Subject
-from goldgate.gate.hunks import Hunk, apply, hunks_of
+from goldgate.gate.blame.culprit import Mix, find_culprit
+from goldgate.gate.blame.hunks import Hunk, apply, hunks_of
 from goldgate.gate.plan import SuitePlan, may_be_read
 from goldgate.gate.report import Place
-from goldgate.gate.session import Session
+from goldgate.gate.sampling.baseline import passed
+from goldgate.gate.sampling.grader import Subject
+from goldgate.gate.sampling.session import Session
 from goldgate.running.runner import Runner
 from goldgate.store.tallies import BASE_VERSION
 from goldgate.suite.cases import Stimulus

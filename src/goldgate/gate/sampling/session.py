@@ -5,18 +5,19 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from goldgate.changes.surface import Surface
-from goldgate.gate.grader import Grader
 from goldgate.gate.job import Job
 from goldgate.gate.report import Report
-from goldgate.gate.results import Results, Tools
 from goldgate.gate.revision import Revision
+from goldgate.gate.sampling.grader import Grader
+from goldgate.gate.sampling.results import Results, Tools
 from goldgate.git.tree import Tree
-from goldgate.grading.judge import Judge
+from goldgate.grading.judge import Judge, self_judging_note
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.models import Models
 from goldgate.running.runner import Runner
 from goldgate.running.serving import why_not_serving
 from goldgate.running.workplace import Workplaces
+from goldgate.suite.cases import Case
 from goldgate.suite.digest import digest
 from goldgate.suite.errors import BudgetSpent, ServiceDown
 from goldgate.suite.settings import Agent
@@ -106,6 +107,13 @@ class Session:
                 raise ServiceDown(why)
 
         return vet
+
+    def note_model(self, model: str | None, cases: Iterable[Case]) -> None:
+        if model and model not in self.report.models:
+            self.report.models.append(model)
+        judged = any(case.expectation.criteria for case in cases)
+        if judged and (note := self_judging_note(self.rules.settings.judge, model)):
+            self.report.notes.append(note)
 
     def tick(self, *, done: int = 0, total: int = 0, label: str = "trials") -> None:
         self._done, self._total = self._done + done, self._total + total

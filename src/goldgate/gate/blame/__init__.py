@@ -1,0 +1,1 @@
+"""Finding the line that broke a case."""

@@ -1,0 +1,1 @@
+"""Getting graded trials, stored or fresh, for every command that needs them."""
