@@ -43,7 +43,7 @@ def _lines(outline: Outline) -> Iterator[str]:
     report = outline.report
     verdict = click.style(_bare(outline.verdict), bold=True, fg=_COLOURS[report.verdict])
     gap = "\n" if sys.stdout.isatty() else " "  # a script finds both on the first line
-    yield verdict + gap + inert(outline.context.replace("`", ""))
+    yield (verdict + gap + inert(outline.context.replace("`", ""))).rstrip()
     for section in outline.findings:
         yield from _section(section, report, most=None)
     for section in outline.details:
@@ -54,9 +54,11 @@ def _lines(outline: Outline) -> Iterator[str]:
         yield click.style(wording.time_and_cost(report), dim=True)
     # The end is what stays on the screen, so what is in the way is said again there.
     if outline.digest:
-        option = click.style(f"--accept {inert(outline.digest)}", bold=True)
+        how, words = "run again with", "--accept"
+        if os.environ.get("GITHUB_ACTIONS"):
+            how, words = "a maintainer comments", "/goldgate accept"
         yield verdict
-        yield f"{outline.offer}, run again with {option}"
+        yield f"{outline.offer}, {how} {click.style(f'{words} {inert(outline.digest)}', bold=True)}"
 
 
 def _section(section: Section, report: Report, most: int | None) -> Iterator[str]:

@@ -76,7 +76,7 @@ def context(report: Report) -> str:
         base = f"`{report.base_name}` at {base}" if report.base else f"`{report.base_name}`"
     before, after = _rate(report.base_rate), _rate(report.head_rate)
     if after is None:
-        return f"Compared with {base}."
+        return "" if base == "the base" else f"Compared with {base}."
     if before is None:
         return f"Pass rate {after}, with no results for {base}."
     return f"Pass rate {before} → {after} against {base}."
