@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.github.hosted import APP, BREAK, GATE, HARMLESS, PROMPT, RULES, ZEROS, Hosted
-from tests.standins.github import GitHub, refusal
+from tests.github.hosted import APP, BREAK, GATE, HARMLESS, PROMPT, RULES, ZEROS, Hosted, launch
+from tests.standins.github import TOKEN, GitHub, refusal
 
 UNRELATED = {"README.md": "Reworded.\n"}
 
@@ -135,9 +135,34 @@ def test_a_push_to_a_pull_requests_branch_gives_that_pull_requests_verdict(hoste
 
 
 def test_a_protected_branch_records_its_own_baseline(hosted):
-    hosted.push(BREAK, "release", start="main")
-    assert hosted.record("release", env={"GITHUB_REF_PROTECTED": "true"}).result == (0, "pass")
+    hosted.push(BREAK, "v2", start="main")
+    assert hosted.record("v2", env={"GITHUB_REF_PROTECTED": "true"}).result == (0, "pass")
     assert hosted.stored()
+
+
+@pytest.mark.parametrize("branch", ["develop", "release/2.0"])
+def test_a_long_lived_branch_records_its_own_baseline(hosted, branch):
+    hosted.push(BREAK, branch, start="main")
+    assert hosted.record(branch).result == (0, "pass")
+    assert hosted.stored()
+
+
+@pytest.mark.parametrize("fork", [False, True])
+def test_a_branch_that_the_team_merges_into_records_its_own_baseline(hosted, fork):
+    hosted.push(BREAK, "v2", start="main")
+    hosted.pull(UNRELATED, base="v2", fork=fork)
+    assert hosted.record("v2").status == (1 if fork else 0)
+    assert bool(hosted.stored()) is not fork
+
+
+def test_a_long_lived_branch_with_a_pull_request_is_recorded_and_gated(hosted, github):
+    head = hosted.push(BREAK, "develop", start="main")
+    github.set_pull(1, base=("main", hosted.tip()), head=("develop", head), merge=None)
+    assert hosted.record("develop").result == (1, "blocked")
+    stored = hosted.stored()
+    github.pulls.clear()
+    again = hosted.record("develop")
+    assert (again.calls, hosted.stored()) == (0, stored)
 
 
 @pytest.mark.parametrize(
@@ -214,3 +239,22 @@ def test_githubs_own_payloads(hosted, github, shared_data):
     assert hosted.job("workflow_dispatch", real("workflow_dispatch")).result == (0, "pass")
     assert hosted.job("push", real("push.tag-deleted")).result == (0, "skipped")
     assert hosted.job("issue_comment", real("issue_comment.created")).result == (0, "skipped")
+
+
+def test_a_job_without_a_checkout_is_told_to_add_one(hosted, tmp_path):
+    (empty := tmp_path / "empty").mkdir()
+    done = hosted.record(env={"GITHUB_WORKSPACE": str(empty)})
+    assert done.result == (2, "inconclusive")
+    assert "actions/checkout" in done.log
+    assert "Compared with" not in done.log + done.summary
+
+
+def test_the_usual_variables_and_a_path_as_origin_will_do(hosted, github):
+    event = hosted.pull(BREAK)
+    merge = event["pull_request"]["merge_commit_sha"]
+    options = {"github_token": "", "env": {"GITHUB_TOKEN": TOKEN}}
+    workspace, env = hosted.prepare("pull_request", event, merge, **options)
+    workspace.git("remote", "set-url", "origin", "../../remote.git")
+    assert launch(workspace, env).result == (1, "blocked")
+    assert github.bodies()
+    assert hosted.stored()

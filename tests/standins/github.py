@@ -171,8 +171,9 @@ class GitHub(Server):
         return Reply({"permission": permission, "role_name": role, "user": user})
 
     def _list_pulls(self, request):
-        branch = request.query["head"].partition(":")[2]
-        return self._page(request, [p for p in self.pulls.values() if p["head"]["ref"] == branch])
+        end = "head" if "head" in request.query else "base"
+        branch = request.query[end].rpartition(":")[2]
+        return self._page(request, [p for p in self.pulls.values() if p[end]["ref"] == branch])
 
     def _pull(self, request, number):
         return Reply(self.pulls[number]) if number in self.pulls else refusal(404, "Not Found")

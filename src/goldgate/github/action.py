@@ -31,7 +31,7 @@ from goldgate.github.payloads import Comment, Pull
 from goldgate.github.rerun import rerun_check
 from goldgate.github.results import write_results, write_skip
 from goldgate.github.sticky import Sticky
-from goldgate.suite.errors import GoldgateError
+from goldgate.suite.errors import GoldgateError, UsageError
 from goldgate.suite.outcomes import EXIT_STATUS
 
 
@@ -79,7 +79,11 @@ class Action:
         workspace = Path(os.environ.get("GITHUB_WORKSPACE") or ".")
         # A step may name a folder of its own, where the repository was checked out to a `path`.
         folder = Path() if Path.cwd().is_relative_to(workspace.resolve()) else workspace
-        with Repository(folder, inputs.github_token) as repo:
+        try:
+            repo = Repository(folder, inputs.github_token)
+        except UsageError as error:
+            raise UsageError(f"{error}; put `actions/checkout` before this step") from None
+        with repo:
             job = Job(
                 repo,
                 on_disk=repo.tree("HEAD"),

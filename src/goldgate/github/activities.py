@@ -17,6 +17,9 @@ from goldgate.suite.errors import GoldgateError, ServiceDown, UsageError
 from goldgate.suite.settings_file import parse_settings
 
 _QUEUED = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
+_LONG_LIVED = re.compile(
+    r"dev|develop(ment)?|next|production|stable|staging|trunk|releases?([/-].+)?"
+)
 
 
 @dataclass
@@ -65,11 +68,17 @@ class Activities:
         if push.is_trunk:
             return self._record(push.before)
         pull = self.api.open_pull_from(push.branch)
-        if not pull and os.environ.get("GITHUB_REF_PROTECTED") == "true":
-            return self._record(push.before)
+        if _LONG_LIVED.fullmatch(push.branch) or (not pull and self._is_a_base(push.branch)):
+            recorded = self._record(push.before)
+            if not pull:
+                return recorded
         target = pull.base.ref if pull else push.default_branch
         base = repo.tree(repo.fetch_merge_base(f"refs/heads/{target}", head.sha))
         return self._check(base, head, target, pull.number if pull else None)
+
+    def _is_a_base(self, branch: str) -> bool:
+        """Unreviewed work is not: it may share the trunk's fingerprint, and spoil its baseline."""
+        return os.environ.get("GITHUB_REF_PROTECTED") == "true" or self.api.has_pull_into(branch)
 
     def _record(self, before: str | None) -> Report:
         from goldgate.gate.push import record_push

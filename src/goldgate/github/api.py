@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from goldgate.github.client import Client, Landed, Refused
-from goldgate.github.payloads import Comment, Issue, Pull, User, WorkflowRun, WorkflowRuns
+from goldgate.github.payloads import Comment, End, Issue, Pull, User, WorkflowRun, WorkflowRuns
 
 if TYPE_CHECKING:
     from github import Github
@@ -25,6 +25,10 @@ class _Permission(msgspec.Struct):
     permission: str
 
 
+class _Head(msgspec.Struct):
+    head: End | None = None
+
+
 class Api:
     """Every method raises Refused or ServiceDown with a sentence fit for the user."""
 
@@ -36,10 +40,18 @@ class Api:
         pull, _ = self._get(f"pulls/{number}", Pull, "read the pull request", _COMMENTS)
         return msgspec.structs.replace(pull, number=number)
 
+    def head_of(self, number: int) -> str | None:
+        found, _ = self._get(f"pulls/{number}", _Head, "read the pull request", _COMMENTS)
+        return found.head.sha if found.head else None
+
     def open_pull_from(self, branch: str) -> Pull | None:
         head = f"{self._name.partition('/')[0]}:{branch}"
         pulls = self._pages("pulls", list[Pull], "list pull requests", _COMMENTS, head=head)
         return next((p for p in pulls if p.head.ref == branch and not p.from_fork), None)
+
+    def has_pull_into(self, branch: str) -> bool:
+        pulls = self._pages("pulls", list[Pull], "list pull requests", _COMMENTS, base=branch)
+        return any(pull.base.ref == branch and not pull.from_fork for pull in pulls)
 
     def can_write(self, user: User) -> bool:
         path = f"collaborators/{quote(user.login, safe='')}/permission"

@@ -19,7 +19,7 @@ def commands(comment: Comment) -> list[tuple[str, str]]:
     """Each verb with its argument, as a person typed it in their own voice."""
     body, user = comment.body or "", comment.user
     # Anyone with write permission can edit a comment, so an edited one may not be its author's.
-    edited = comment.updated_at != comment.created_at
+    edited = "" < comment.created_at < comment.updated_at
     if "/goldgate" not in body or MARKER_START in body or edited or not user or user.is_bot:
         return []
     found = (_COMMAND.fullmatch(line.strip()) for line in _own_words(body))
@@ -56,7 +56,10 @@ def obey(api: Api, order: Obey, *, may_rerun: bool) -> RunWithSecrets | Skip:
         return Skip(rerun_check(api, pull, only_if_red=True) if may_rerun else "this is a shard")
     # Whoever writes both commits can make two share a short id in seconds.
     if len(given["run"]) < len(pull.head.sha):
-        raise UsageError("`/goldgate run` needs the full id of the commit that you have read")
+        raise UsageError(
+            "`/goldgate run` needs the full id of the commit that you have read; "
+            "the summary of that commit's check has the line to copy"
+        )
     if given["run"] != pull.head.sha:
         raise UsageError(
             f"{given['run'][:7]} is not the head of this pull request, so nothing was run; "

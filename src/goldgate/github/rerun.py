@@ -30,6 +30,6 @@ def _latest_gate(runs: list[WorkflowRun]) -> WorkflowRun | None:
     """Of this workflow; or, where comments have a workflow apart, of one named for goldgate."""
     name, ref = os.environ.get("GITHUB_WORKFLOW"), os.environ.get("GITHUB_WORKFLOW_REF", "")
     same_file = [run for run in runs if f"/{run.path.partition('@')[0]}@" in ref]
-    same_name = [run for run in runs if name in (None, run.name)]
+    same_name = [run for run in runs if not (name and run.name) or name == run.name]
     named = [run for run in runs if "goldgate" in f"{run.name} {run.path}".lower()]
     return max(same_file or named or same_name, key=lambda run: run.id, default=None)

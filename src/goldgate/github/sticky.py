@@ -53,7 +53,7 @@ class Sticky:
 
     def _is_overtaken(self, pull: Pull) -> bool:
         try:
-            head = self._api.pull(pull.number).head.sha
+            head = self._api.head_of(pull.number) or pull.head.sha
         except Refused:
             return False
         if head != pull.head.sha:
