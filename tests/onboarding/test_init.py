@@ -152,7 +152,8 @@ def test_the_workflow_records_the_default_branch_not_the_current_one(project, tm
 
 def test_an_unknown_origin_leaves_a_marked_placeholder(project, monkeypatch):
     monkeypatch.setattr("goldgate.onboarding.ci.installed_from", lambda _: None)
-    assert "replace the placeholder OWNER/goldgate@REF" in init(project)
+    assert "fill in the placeholder OWNER/goldgate@REF" in init(project)
+    assert "fill in the placeholder" in init(project)  # until it is filled in
     assert "uses: OWNER/goldgate@REF  # PLACEHOLDER" in (project.root / WORKFLOW).read_text()
 
 
@@ -176,3 +177,22 @@ def test_an_install_from_a_clone_names_that_clones_origin(project):
     assert installed_from(record) is None
     project.git("remote", "add", "origin", "git@github.com:o/r.git")
     assert installed_from(record) == f"o/r@{sha}"
+
+
+def test_a_server_on_localhost_is_reached_from_the_runner(project):
+    assert "`start` command" in init(project, "--url", "http://localhost:8000/chat")
+    assert "/host@" in (project.root / ".github/workflows/goldgate.yml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (["--python", "app.py"], 'error: python: expected "module:function"'),
+        (["--python", "app:answer", "--command", "./agent"], "error: choose one of"),
+        (["--url", "localhost:8000"], "start it with http://"),
+    ],
+)
+def test_a_bad_option_is_not_blamed_on_a_file_that_was_never_written(project, options, said):
+    done = project.goldgate("init", *options)
+    assert (done.exit_code, said in done.output) == (2, True)
+    assert not (project.root / "goldgate.toml").exists()

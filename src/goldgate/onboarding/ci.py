@@ -21,8 +21,8 @@ _NAME = r"[\w.-]+/[\w.-]+"
 
 
 def workflow_text(files: Files, agents: list[Agent], uses: str, branch: str) -> str:
-    # The container has Python and uv alone; the runner has Node and other toolchains.
-    host = any(agent.command or agent.start for agent in agents)
+    # The container has Python and uv alone; the runner has other toolchains, and its localhost.
+    host = any(agent.command or agent.start or is_local(agent) for agent in agents)
     pinned = next((name for name in (".nvmrc", ".node-version") if files.has(name)), None)
     steps = ""
     if pinned and any(map(uses_node, agents)):
@@ -33,6 +33,10 @@ def workflow_text(files: Files, agents: list[Agent], uses: str, branch: str) -> 
     if uses == PLACEHOLDER:
         text = text.replace("@REF\n", "@REF  # PLACEHOLDER: fill in OWNER and REF\n")
     return text
+
+
+def is_local(agent: Agent) -> bool:
+    return bool(re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)", agent.url or ""))
 
 
 def choose_action(given: str | None) -> str:

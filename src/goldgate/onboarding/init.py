@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,6 +46,8 @@ def initialise(
         watch = discovery.node_sources(files) if discovery.uses_node(found.agent) else ()
         suite = Suite(golden or Suite().cases, found.agent, watch)
         settings, to_check = settings_text("default", suite).encode(), list(found.to_check)
+        _check_options(settings)
+        to_check += _left_to_provide(found.agent)
         yield f"{'Using' if found.stated else 'Found'} {found.what}"
         if golden and files.has(golden):
             yield f"Found cases in {golden}"
@@ -56,13 +59,13 @@ def initialise(
             to_check.append(f'Finish the drafts in {suite.cases}, and drop their "draft": true.')
         tools = discovery.tool_names(files, suite.agent.tools) if suite.agent.tools else []
         yield _write(root, suite.cases, cases_text(tools).encode())
-    if uses == ci.PLACEHOLDER and not files.has(ci.WORKFLOW):
+    workflow = ci.workflow_text(files, [suite.agent for suite in suites], uses, branch)
+    if "@REF" in (files.text(ci.WORKFLOW) if files.has(ci.WORKFLOW) else workflow):
         to_check.append(
-            f"In {ci.WORKFLOW}, replace the placeholder {uses} with a GitHub repository that "
-            "holds goldgate, and a commit of it."
+            f"In {ci.WORKFLOW}, fill in the placeholder {ci.PLACEHOLDER}: a GitHub repository "
+            "that holds goldgate (your own copy will do), and a commit of it."
         )
-    agents = [suite.agent for suite in suites]
-    yield _write(root, ci.WORKFLOW, ci.workflow_text(files, agents, uses, branch).encode())
+    yield _write(root, ci.WORKFLOW, workflow.encode())
     if hook:
         yield install_hook(root)
     yield from _next_steps(to_check, branch)
@@ -77,10 +80,28 @@ def _agent(files: Files, stated: dict[str, str]) -> Found:
     agent = replace(found.agent, **stated)
     if not agent.prompt and (agent.tools or agent.model):
         raise UsageError("--tools and --model go with --prompt")
+    if agent.url and not agent.url.startswith(("http://", "https://", "${")):
+        raise UsageError(f"--url: start it with http:// or https://, not {agent.url!r}")
     for path in (agent.prompt, agent.tools):
         if path and not files.has(path):
             raise UsageError(f"there is no {path}; give its path from the repository's root")
     return found._replace(agent=agent)
+
+
+def _check_options(settings: bytes) -> None:
+    """A fault in settings that are not written yet lies in an option, not on a line."""
+    try:
+        parse_settings(settings)
+    except UsageError as error:
+        fault = re.sub(r"(?m)^\S+ suites\.default\.(agent\b[.:] ?)?", "", str(error))
+        raise UsageError(f"{fault}; see `goldgate init --help`") from None
+
+
+def _left_to_provide(agent: Agent) -> Iterator[str]:
+    if agent.python and not agent.setup:
+        yield f"If the agent needs packages, add a `setup` command for them to {SETTINGS_FILE}."
+    if ci.is_local(agent) and not agent.start:
+        yield f"Give the agent a `start` command in {SETTINGS_FILE}, or start it in the workflow."
 
 
 def _completed(files: Files, agent: Agent) -> Agent:
