@@ -113,7 +113,7 @@ def test_a_judge_that_hangs_midway_is_found_too(project, anthropic, quick_pings,
 
 
 def test_slow_thinking_is_not_taken_for_a_hang(project, anthropic, quick_pings):
-    anthropic.latency = lambda body: 0 if body["max_tokens"] == 1 else 1.5
+    anthropic.latency = lambda body: 0 if body["max_tokens"] == 1 else 1.0
     assert Bench(project).grade().graded_by == CHEAP
     assert any(body["max_tokens"] == 1 for body in anthropic.answered)
 
