@@ -152,26 +152,37 @@ class Surface:
         held = (claims.named | claims.code).intersection(candidates)
         held.update(filter(claims.watches, candidates))
         rest = [path for path in candidates if path not in held]
-        sources = list(filter(paths.is_source, rest)) if self._guesses_code else []
-        folders = {_folder(path) for path in sources}
-        found = self._found({*rest, *(p for folder in folders for p in self._sources_in(folder))})
-        seeded = {_folder(p) for p in found if paths.is_source(p) and not self._is_display(p)}
-        if sources and claims.hides_its_code:
-            seeded = folders  # it runs from this repository, and could be anywhere in it
-        beside = [path for path in sources if _folder(path) in seeded and paths.is_logic(path)]
-        held.update(p for p in beside if self._is_searched(p) and not self._is_elsewhere(p))
-        return held | found.intersection(rest)
+        held.update(self._found(rest))
+        if self._guesses_code:
+            logic = [path for path in rest if path not in held and paths.is_logic(path)]
+            folders = self._agent_folders({_folder(path) for path in logic})
+            beside = (path for path in logic if _folder(path) in folders)
+            held.update(p for p in beside if self._is_searched(p) and not self._is_elsewhere(p))
+        return held
+
+    def _agent_folders(self, folders: set[str]) -> set[str]:
+        """Those of the folders that hold a found source file."""
+        if not folders or self._claims.hides_its_code:
+            return folders  # it runs from this repository, and could be anywhere in it
+        sources = [path for folder in folders for path in self._sources_in(folder)]
+        seeded: set[str] = set()
+        # Pages are the slowest to read and the least likely, and one find settles a folder.
+        for path in sorted(self._worth_parsing(sources), key=paths.is_page):
+            if _folder(path) not in seeded and self._is_found(path) and not self._is_display(path):
+                seeded.add(_folder(path))
+        return seeded
 
     def _found(self, candidates: Collection[str]) -> set[str]:
-        """The files in which a detector finds something. The quickest tests come first."""
+        """The files in which a detector finds something."""
+        return set(filter(self._is_found, self._worth_parsing(candidates)))
+
+    def _worth_parsing(self, candidates: Collection[str]) -> set[str]:
         files = self._files
-        worth_parsing = set(files.matching(vocabulary.PREFILTER, candidates))
-        worth_parsing.update(p for p in candidates if paths.says_prompt(p) or not files.is_plain(p))
-        return {
-            path
-            for path in worth_parsing
-            if self._is_searched(path) and self._has_findings(path) and not self._is_elsewhere(path)
-        }
+        named = {p for p in candidates if paths.says_prompt(p) or not files.is_plain(p)}
+        return named.union(files.matching(vocabulary.PREFILTER, candidates))
+
+    def _is_found(self, path: str) -> bool:
+        return self._is_searched(path) and self._has_findings(path) and not self._is_elsewhere(path)
 
     def _is_searched(self, path: str) -> bool:
         is_folder = self.tree.files[path].mode == SUBMODULE

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -62,7 +63,7 @@ def summarise(path: str, data: bytes, *, as_prompt: bool = False) -> Reading:
 
 def summarise_if_marked(path: str, data: bytes) -> Reading | None:
     """None for a file that surely holds nothing, which saves most of the work of reading it."""
-    marked = _mark(path, data, as_prompt=False)
+    marked = _mark(path, data, False)
     is_marked = any(mark.certainty > Certainty.POSSIBLE for mark in marked.marks)
     return _assemble(path, marked) if is_marked else None
 
@@ -74,6 +75,7 @@ class _Marked(NamedTuple):
     prose: str | None = None
 
 
+@lru_cache(maxsize=32)  # a changed file is summarised first, and then read in full
 def _mark(path: str, data: bytes, as_prompt: bool) -> _Marked:
     if len(data) > _LARGEST_SEARCHED or b"\0" in data[:8000]:
         return _Marked(Node(Role.OTHER, hashlib.sha256(data).hexdigest(), 0, 0), [], as_prompt)

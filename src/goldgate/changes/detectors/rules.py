@@ -1,15 +1,13 @@
 """Walk a syntax tree and mark its prompts, model strings and tools."""
 
 import re
-from typing import NamedTuple
 
 from goldgate.changes.detectors import paths, tools, vocabulary
 from goldgate.changes.detectors.marks import Certainty, Kind, Mark
+from goldgate.changes.detectors.strings import SPEAKERS, Place, mark_model, mark_prompt
 from goldgate.changes.detectors.syntax import Node, Role
 
-_SPEAKERS = {"system", "developer", "user", "human", "assistant"}
 _MESSAGE_CALL = re.compile(r"(System|Human|Developer|User)(Chat)?Message|PromptTemplate")
-_TEXT_FILE = re.compile(r"\S+\.(md|txt|j2|jinja2?|prompty?|ya?ml)")
 _SIMPLE_CHOICE = 10  # nodes: `model = settings.fast`, and not a whole client's construction
 _COLLECTS_TOOLS = re.compile(
     r"Tool(Node|Collection|kit)$|(bind|add)_?[tT]ools?$|tools\.(append|push)"
@@ -21,22 +19,10 @@ _SAMPLING = {"temperature", "top_p", "topP", "max_tokens", "maxTokens", "betas"}
 _ANONYMOUS = {"content", "text", "default", "value"}
 
 
-class _Place(NamedTuple):
-    """What the syntax around a node says of it."""
-
-    name: str = ""
-    prompt: Certainty | None = None
-    model: Certainty | None = None
-    among_tools: bool = False
-    for_people: bool = False
-    is_choice: bool = False  # a model id here is a default or a picker's entry, not a log line
-    in_request: bool = False  # among the arguments of a call to a model
-
-
 def mark(root: Node, path: str) -> list[Mark]:
     marker = _Marker(tools.offered_names(root), paths.says_tool(path), paths.is_page(path))
     prompt = Certainty.LIKELY if paths.says_prompt(path) else None
-    marker.visit(root, _Place(prompt=prompt, among_tools=marker.in_tool_file))
+    marker.visit(root, Place(prompt=prompt, among_tools=marker.in_tool_file))
     if prompt and paths.is_logic(path):
         marker.marks.append(Mark("prompt", "", root, Certainty.POSSIBLE, is_code_too=True))
     if path.endswith("pyproject.toml"):  # its `tool` tables and its blurb are for packaging
@@ -63,14 +49,14 @@ class _Marker:
         self.in_tool_file = in_tool_file
         self.on_page = on_page
 
-    def visit(self, node: Node, place: _Place) -> None:
+    def visit(self, node: Node, place: Place) -> None:
         if node.role is Role.OTHER:
             pass  # most nodes
         elif node.role is Role.TEXT:
-            if found := _mark_model(node, place) or _mark_prompt(node, place):
+            if found := mark_model(node, place) or mark_prompt(node, place):
                 self.marks.append(found)
         elif node.role in (Role.FOR_PEOPLE, Role.MARKUP):
-            place = _Place(place.name, for_people=True, is_choice=node.role is Role.MARKUP)
+            place = Place(place.name, for_people=True, is_choice=node.role is Role.MARKUP)
         elif node.role is Role.LOOKUP:
             place = place._replace(model=None)
         elif node.role is Role.BRANCH:
@@ -87,7 +73,7 @@ class _Marker:
             if child.children or child.text:
                 self.visit(child, place)
 
-    def _visit_branch(self, node: Node, place: _Place) -> None:
+    def _visit_branch(self, node: Node, place: Place) -> None:
         first = len(self.marks)
         for child in node.children:
             self.visit(child, place)
@@ -95,7 +81,7 @@ class _Marker:
         if holds_prompt and node.end_line - node.line < _SHORT_BRANCH:
             self.marks.append(Mark("prompt", place.name, node, Certainty.POSSIBLE, True))
 
-    def _visit_tool(self, node: Node, place: _Place) -> bool:
+    def _visit_tool(self, node: Node, place: Place) -> bool:
         tool = tools.mark_tool(
             node, place.name, among_tools=place.among_tools, offered=self.offered
         ) or tools.mark_schema(node, place.name, in_tool_file=self.in_tool_file)
@@ -104,30 +90,30 @@ class _Marker:
         self.marks.append(tool)
         if tool.is_code_too:
             for child in node.children:  # a settings class has descriptions, and defaults too
-                self.visit(child, _Place(tool.name, for_people=True))
+                self.visit(child, Place(tool.name, for_people=True))
             return True
         code = [child for child, part in tool.parts.items() if part is None]
         nested = {inner for outer in code for child in outer.children for inner in child.walk()}
         for child in code:
             if child not in nested:
-                self.visit(child, _Place(tool.name))
+                self.visit(child, Place(tool.name))
         return True
 
-    def _visit_binding(self, node: Node, place: _Place) -> None:
+    def _visit_binding(self, node: Node, place: Place) -> None:
         for target in node.children[:-1]:  # such as the keys of a table of token limits
-            if target.role is Role.TEXT and (found := _mark_model(target, _Place(place.name))):
+            if target.role is Role.TEXT and (found := mark_model(target, Place(place.name))):
                 self.marks.append(found)
         self.visit(node.value, self._name(node, place))
 
-    def _name(self, node: Node, place: _Place) -> _Place:
+    def _name(self, node: Node, place: Place) -> Place:
         """Enter a binding or a function. Its name tells what the strings inside are for."""
         name = node.name
         if place.is_choice and name in ("default", "value"):
-            return _Place(place.name)
+            return Place(place.name)
         if not name or (name in _ANONYMOUS and place.name):
             return place
         if self._is_for_people(node, place):
-            return _Place(name, for_people=True)
+            return Place(name, for_people=True)
         # What a request sends as its system prompt or its tools counts, wherever that is written.
         sent = Certainty.SURE if place.in_request else None
         if sent and name in _SAMPLING and _is_fixed(node.value):
@@ -135,20 +121,20 @@ class _Marker:
         if vocabulary.names_prompt(name):
             is_system = name.lower().startswith(("system", "instructions"))
             self._mark_surroundings("prompt", node, sent if is_system else None)
-            return _Place(name, Certainty.SURE)
+            return Place(name, Certainty.SURE)
         if vocabulary.names_model(name):
             if node.role is Role.BINDING and sum(1 for _ in node.walk()) <= _SIMPLE_CHOICE:
                 self._mark_surroundings("model", node)
             sure = vocabulary.names_language_model(name) and node.role is Role.BINDING
-            return _Place(name, model=Certainty.SURE if sure else Certainty.LIKELY)
+            return Place(name, model=Certainty.SURE if sure else Certainty.LIKELY)
         if vocabulary.names_tools(name):
             lists_names = any(items.having(Role.NAME) for items in node.having(Role.LIST))
             selects = node.role is Role.FUNCTION and _SELECTS_TOOLS.fullmatch(name)
             likely = Certainty.LIKELY if (lists_names or selects) and not self.on_page else None
             self._mark_surroundings("tool", node, (sent if name[-1] == "s" else None) or likely)
-            return _Place(name, among_tools=True, for_people=place.for_people)
+            return Place(name, among_tools=True, for_people=place.for_people)
         if vocabulary.is_name_for_people(name):
-            return _Place(name, for_people=True)
+            return Place(name, for_people=True)
         prompt = place.prompt or (Certainty.LIKELY if vocabulary.may_name_prompt(name) else None)
         if prompt and name in ("description", "doc"):  # it speaks of the prompt
             prompt = Certainty.LIKELY
@@ -156,7 +142,7 @@ class _Marker:
         model = Certainty.LIKELY if place.model and picks else None
         return place._replace(name=name, prompt=prompt, model=model, in_request=False)
 
-    def _is_for_people(self, node: Node, place: _Place) -> bool:
+    def _is_for_people(self, node: Node, place: Place) -> bool:
         """A question at a terminal, or a list of questions to start a chat with."""
         if place.for_people and node.name.lower() in ("prompt", "instruction"):
             return True
@@ -167,7 +153,7 @@ class _Marker:
         """Code that assembles a prompt, or that picks a model or the tools on offer."""
         self.marks.append(Mark(kind, node.name, node, level or Certainty.POSSIBLE, True))
 
-    def _enter(self, node: Node, place: _Place) -> _Place:
+    def _enter(self, node: Node, place: Place) -> Place:
         if node.role is Role.CLASS and not vocabulary.names_prompt(node.name):
             return place._replace(name=node.name, model=None)
         if node.role in (Role.FUNCTION, Role.CLASS):
@@ -176,15 +162,15 @@ class _Marker:
         if speaker := _speaker(node):
             self.marks.append(Mark("prompt", place.name, node, Certainty.POSSIBLE, True))
             sure = speaker != "assistant"  # a greeting in a chat window is written the same way
-            return _Place(place.name, Certainty.SURE if sure else Certainty.LIKELY)
+            return Place(place.name, Certainty.SURE if sure else Certainty.LIKELY)
         return self._enter_call(node, place) if node.role is Role.CALL else place
 
-    def _enter_call(self, node: Node, place: _Place) -> _Place:
+    def _enter_call(self, node: Node, place: Place) -> Place:
         asks = vocabulary.is_input_call(node.name)
         if asks or vocabulary.is_output_call(node.name):
-            return _Place(place.name, for_people=True, is_choice=asks)
+            return Place(place.name, for_people=True, is_choice=asks)
         if vocabulary.makes_model(node.name):
-            return _Place(place.name, model=Certainty.SURE)
+            return Place(place.name, model=Certainty.SURE)
         if _COLLECTS_TOOLS.search(node.name):
             self._mark_surroundings("tool", node)
         if _FILLS_PROMPT.search(node.name) and vocabulary.names_prompt(
@@ -217,62 +203,9 @@ def _speaker(node: Node) -> str | None:
     if node.role is Role.CALL and vocabulary.words(node.name)[-2:] == ("add", "message"):
         speaker = next((text.text for text in node.having(Role.TEXT)), "")
     elif node.role is Role.LIST:
-        is_pair = len(node.children) == 2 and node.value.text not in _SPEAKERS
+        is_pair = len(node.children) == 2 and node.value.text not in SPEAKERS
         speaker = node.children[0].text if is_pair else ""
     else:
         role = node.fields().get("role")
         speaker = role.value.text if role else ""
-    return speaker if speaker in _SPEAKERS else None
-
-
-def _mark_model(node: Node, place: _Place) -> Mark | None:
-    if (place.is_choice or not place.for_people) and (model := vocabulary.model_id(node.text)):
-        # The rest of a string such as "serve --model x --port 1" is code.
-        has_more = " " in node.text.strip()
-        return Mark("model", place.name, node, is_code_too=has_more, value=model)
-    is_key = node.text.isupper() and vocabulary.names_model(node.text)
-    if place.model and vocabulary.could_be_alias(node.text) and not is_key:
-        is_known = re.fullmatch("o[134]", node.text) or vocabulary.model_id(node.text.lower())
-        certainty = Certainty.SURE if is_known else place.model
-        return Mark("model", place.name, node, certainty, value=node.text)
-    return None
-
-
-def _mark_prompt(node: Node, place: _Place) -> Mark | None:
-    if place.prompt is Certainty.SURE and _TEXT_FILE.fullmatch(node.text):
-        return Mark("prompt", place.name, node, is_code_too=True)  # it is loaded from that file
-    certainty = _prompt_certainty(node.text, place)
-    if certainty is None:
-        return None
-    return Mark("prompt", place.name, node, certainty, certainty is Certainty.POSSIBLE)
-
-
-def _prompt_certainty(text: str, place: _Place) -> Certainty | None:
-    is_templated = place.prompt or (place.name in _SPEAKERS and "\n" in text)
-    if is_templated and vocabulary.is_jinja(text):
-        return Certainty.SURE
-    if text.isascii() and " " not in text:
-        return None
-    length = vocabulary.count_words(text)
-    if length >= 4 and vocabulary.has_persona(text):
-        return Certainty.POSSIBLE if place.for_people else Certainty.SURE
-    if length < 2:
-        return None
-    if place.for_people:  # an agent's loop may catch an error and show it to the model
-        return Certainty.POSSIBLE if length >= 10 and "the user" in text.lower() else None
-    if vocabulary.is_terminal_text(text):
-        return Certainty.POSSIBLE if place.prompt else None
-    if place.prompt is Certainty.SURE:
-        is_question = length < 12 and text.rstrip(" ").endswith(("?", ":", ">", "]", ")"))
-        is_bare = vocabulary.words(place.name)[-1:] == ("prompt",) and text.endswith(" ")
-        return Certainty.LIKELY if is_question and is_bare else Certainty.SURE
-    cues = vocabulary.count_cues(text)
-    is_passage = "\n" in text.strip() and length * 2 > len(text[:4000].split())
-    if (cues >= 3 and length >= 20) or (place.prompt and (cues or is_passage) and length >= 8):
-        return Certainty.SURE
-    is_error = not {"error", "warning", "detail"}.isdisjoint(vocabulary.words(place.name))
-    if (place.prompt and length >= 4) or (cues and length >= 8 and not is_error):
-        return Certainty.LIKELY
-    if is_passage and (place.prompt or length >= 20):
-        return Certainty.LIKELY
-    return Certainty.POSSIBLE if length >= 6 else None
+    return speaker if speaker in SPEAKERS else None

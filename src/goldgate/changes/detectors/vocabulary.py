@@ -99,7 +99,8 @@ _HUMAN_NAMES = {"help", "label", "placeholder", "title", "tooltip", "class", "ep
 
 _TELLING_TEXT = (
     "prompt|instruction|persona|backstory|preamble|system|role|template|structure|humanmessage|add_message|model"
-    "|tool|_function|input_schema|inputschema|descri|parameters|endif|registry|_202"
+    "|tool|_function|input_schema|inputschema|descri|parameters|endif|registry"
+    "|bash_20|editor_20|computer_20|search_20|fetch_20|execution_20|memory_20"
     "|you are |re a |re an |your |you must|you should|you will|act as|the user|always |never "
     "|the following"
 )
