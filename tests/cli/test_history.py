@@ -1,6 +1,10 @@
 """`history`, `show`, `report` and `prune`, in a fresh clone of a repository with results."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -243,7 +247,15 @@ def test_a_run_of_a_few_cases_has_no_rate_beside_whole_ones(alone):
 
 
 @pytest.mark.parametrize("command", ["history", "show"])
-def test_a_case_is_found_by_its_id_as_the_c_locale_spells_it(alone, command):
-    save(alone, run({"退款/größe": "+"}))
-    typed = "退款/größe".encode().decode("ascii", "surrogateescape")
-    assert only_suite(alone, command, typed)["case"] == "退款/größe"
+def test_ids_and_paths_beyond_ascii_work_in_the_c_locale(project, command):
+    settings = 'suites.default.cases = "fälle.jsonl"'
+    project.commit({"goldgate.toml": settings, "fälle.jsonl": CASES})
+    save(project, run({"退款/größe": "+"}))
+    done = subprocess.run(
+        [Path(sys.executable).with_name("goldgate"), command, "退款/größe", "--format", "json"],
+        cwd=project.root,
+        env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"},
+        capture_output=True,
+        check=True,
+    )
+    assert (json.loads(done.stdout)["suites"][0]["case"], done.stderr) == ("退款/größe", b"")

@@ -132,6 +132,13 @@ def test_turns_before_a_failure_are_still_counted(project, anthropic):
     assert ledger.spending()[0].usage == Usage(1200, 120)
 
 
+def test_each_turn_is_priced_alone(project, anthropic):
+    script(anthropic, [tool_use("lookup")], "Done.")
+    ledger = Ledger(10, 0)
+    ask(project, HELLO, ledger=ledger)
+    assert (ledger.spending()[0].calls, ledger.spending()[0].usage) == (2, Usage(2400, 240))
+
+
 def test_no_call_is_made_without_a_budget(project, anthropic):
     with pytest.raises(BudgetSpent):
         ask(project, HELLO, ledger=Ledger(0, 10))

@@ -158,12 +158,9 @@ def test_bad_options_are_refused(project, options):
     assert (result.exit_code, options[0] in result.stderr) == (2, True)
 
 
-def test_other_scripts_are_matched_in_the_c_locale_and_shown_readably(project):
-    def typed(word):
-        return word.encode().decode("ascii", "surrogateescape")
-
+def test_other_scripts_are_matched_and_shown_readably(project):
     record = {"question": "Müller: 退款 \u202e\x85 \\u00fc", "tags": ["订单"]}
-    options = "--show", "--tag", typed("订单"), "--scrub", typed("Müller")
+    options = "--show", "--tag", "订单", "--scrub", "Müller"
     shown = project.goldgate("import", "jsonl", "-", *options, input=json.dumps(record)).stdout
     assert r'"[private-1]: 退款 \u202e\u0085 \\u00fc"' in shown
     assert json.loads(shown)["tags"] == ["订单"]

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from goldgate.cli import arguments, options, past
+from goldgate.cli import options, past
 
 if TYPE_CHECKING:
     from goldgate.gate.revision import Revision
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 
 @click.command("history")
-@click.argument("case", type=arguments.text, required=False)
-@click.option("--case", "case_option", type=arguments.text, metavar="ID", help="The same as CASE.")
+@click.argument("case", required=False)
+@click.option("--case", "case_option", metavar="ID", help="The same as CASE.")
 @options.suite_option
 @past.pr_option
 @click.option("--baselines", is_flag=True, help="Only runs of clean commits.")

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from goldgate.cli.arguments import text
 from goldgate.cli.options import config_option
 from goldgate.suite.errors import UsageError
 
@@ -50,12 +49,8 @@ _OPTIONS = (
         type=click.Choice(["warning", "error"], case_sensitive=False),
         help="Only traces with a step at this level or worse.",
     ),
-    click.option(
-        "--tag", "tags", type=text, multiple=True, help="Only traces with one of these tags."
-    ),
-    click.option(
-        "--trace-id", "ids", type=text, metavar="ID", multiple=True, help="Only these traces."
-    ),
+    click.option("--tag", "tags", multiple=True, help="Only traces with one of these tags."),
+    click.option("--trace-id", "ids", metavar="ID", multiple=True, help="Only these traces."),
     click.option(
         "--limit", type=click.IntRange(1), default=500, show_default=True, help="Most new drafts."
     ),
@@ -63,18 +58,13 @@ _OPTIONS = (
     click.option(
         "--map",
         "mapping",
-        type=text,
         metavar="FIELD=PATH",
         multiple=True,
         callback=_mapping,
         help="Where a record keeps a field, as in input=request.body.text",
     ),
-    click.option(
-        "--scrub", type=text, metavar="REGEX", multiple=True, help="Replace this pattern too."
-    ),
-    click.option(
-        "--suite", type=text, help="The suite that gets the drafts, if there are several."
-    ),
+    click.option("--scrub", metavar="REGEX", multiple=True, help="Replace this pattern too."),
+    click.option("--suite", help="The suite that gets the drafts, if there are several."),
     config_option,
 )
 

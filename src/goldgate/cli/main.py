@@ -3,7 +3,9 @@
 import atexit
 import gc
 import importlib
+import os
 import signal
+import sys
 import traceback
 from typing import Any
 
@@ -19,6 +21,12 @@ COMMANDS = (
 
 
 class Goldgate(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # In the C locale with PYTHONUTF8=0, an id or a path beyond ASCII would match nothing.
+        if sys.getfilesystemencoding() == "ascii":
+            os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

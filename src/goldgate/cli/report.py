@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from goldgate.cli import arguments, options, past
+from goldgate.cli import options, past
 from goldgate.suite.errors import UsageError
 
 
@@ -34,4 +34,4 @@ def command(output: Path, suite: str | None, limit: int, config: str) -> None:
         output.write_bytes(page.encode())
     except OSError as error:
         raise UsageError(f"cannot write {output}: {error.strerror}; change --output") from None
-    click.echo(plain(f"Wrote {arguments.text(str(output))}"))
+    click.echo(plain(f"Wrote {output}"))

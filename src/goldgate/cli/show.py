@@ -2,13 +2,13 @@
 
 import click
 
-from goldgate.cli import arguments, options, past
+from goldgate.cli import options, past
 
 _RECENT = 10
 
 
 @click.command("show")
-@click.argument("case", type=arguments.text)
+@click.argument("case")
 @options.suite_option
 @past.pr_option
 @options.format_option

@@ -138,7 +138,9 @@ class BaseSide(Yardstick):
         ruling = await settle(
             subjects, Yardstick(Sampler(session, run, runner, earlier)), self._live
         )
-        if ruling.broad_drop or "regressed" in ruling.outcomes.values():
+        # These cases were picked for having failed, so only one that never passes counts.
+        worse = [name for name, outcome in ruling.outcomes.items() if outcome == "regressed"]
+        if any(not any(map(passed, self._live.trials[name])) for name in worse):
             return (
                 f"only for lack of an untracked file (among {named(paths)}); "
                 "make that in `setup`, or list it in `share`"

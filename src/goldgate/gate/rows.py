@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from goldgate.gate.evidence.rule import Evidence, Result
 from goldgate.gate.report import CaseReport
 from goldgate.gate.sampling.baseline import graded, passed
+from goldgate.gate.sampling.sampler import UNASKED
 from goldgate.llm.ledger import price
 from goldgate.store.tallies import case_status
 from goldgate.suite.cases import Case, as_text
@@ -71,7 +72,7 @@ def fill(
 
 
 def show_answers(row: CaseReport, case: Case, base: Sequence[Trial], head: Sequence[Trial]) -> None:
-    if shown := _telling(head):
+    if (shown := _telling(head)) and shown.answer is not UNASKED:
         unlike = [trial for trial in base if passed(trial) != passed(shown)] or base
         row.question = as_text(case.stimulus.question)
         row.head_answer = shown.answer
@@ -85,8 +86,10 @@ def _telling(trials: Sequence[Trial]) -> Trial | None:
 
 
 def pass_rate(tallies: Iterable[Tally | None]) -> Tally | None:
-    cases = [bool(tally and tally.most_passed) for tally in tallies]
-    return Tally(sum(cases), len(cases)) if cases else None
+    """A case without a tally has not passed. If none has one, there is no rate."""
+    cases = list(tallies)
+    passes = sum(tally.most_passed for tally in cases if tally)
+    return Tally(passes, len(cases)) if any(cases) else None
 
 
 def not_evaluated(causes: Mapping[str, str], told: str | None) -> list[str]:

@@ -109,8 +109,8 @@ def _is_committed(job: Job, surface: Surface) -> bool:
 
 
 def _decide(report: Report, threshold: float | None) -> None:
-    rate = report.head_rate = rows.pass_rate(case.head for case in report.cases)
-    rate = rate or Tally(0, 0)
+    report.head_rate = rows.pass_rate(case.head for case in report.cases)
+    rate = report.head_rate or Tally(0, len(report.cases))
     # Cases with errors get the benefit of the doubt here, and make the run inconclusive below.
     at_best = rate.passed + len(report.having("errored"))
     if threshold is None:

@@ -12,11 +12,10 @@ from goldgate.llm.ledger import added
 from goldgate.llm.messages import Block, Reply, Request, cached
 from goldgate.llm.models import Models
 from goldgate.suite.cases import Stimulus, as_text
-from goldgate.suite.errors import GoldgateError, UsageError
+from goldgate.suite.errors import UsageError
 from goldgate.suite.jsonl import decode
 from goldgate.suite.settings import Agent
 from goldgate.suite.trials import Answer, ToolCall, Usage
-from goldgate.throttle import Unavailable
 
 MOST_STEPS = 50  # tool calls, or turns; a model that goes past them is looping
 NO_RESULT = "The tool ran and returned nothing."
@@ -71,10 +70,6 @@ class PromptAgent:
         except TimedOut:
             progress.seconds = self._agent.timeout
             return progress.answer(f"timed out after {self._agent.timeout:g} s")
-        except (GoldgateError, Unavailable):
-            if progress.usage:  # paid for, though there will be no answer to carry it
-                self._models.ledger.record("agent", progress.model, progress.usage)
-            raise
 
     async def _converse(self, stimulus: Stimulus, progress: _Progress) -> Answer:
         endpoint = await self._models.endpoint(self._model)
@@ -83,6 +78,8 @@ class PromptAgent:
         for _ in range(MOST_STEPS):
             reply = await endpoint.send(request, self._agent.timeout - progress.seconds)
             progress.add(reply)
+            # Turn by turn, since their sum could reach the dearer rate for long prompts.
+            self._models.ledger.record("agent", progress.model, reply.usage)
             if len(progress.calls) > MOST_STEPS:
                 break
             # Sent back whole: the API wants its thinking blocks unchanged.

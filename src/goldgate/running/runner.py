@@ -74,7 +74,8 @@ class Runner:
             answer = await self._throttle.call(attempt)
         except Unavailable as error:
             answer = Answer(error=str(error))
-        self._ledger.record("agent", answer.model, answer.usage)
+        if self.agent.kind != "prompt":  # which records each of its turns
+            self._ledger.record("agent", answer.model, answer.usage)
         return answer
 
     async def functions(self) -> Functions:

@@ -87,6 +87,8 @@ class Worker:
             function = self.load(request["target"])
         if isinstance(function, BaseException):
             error = f"cannot load {request['target']}: {describe(function)}"
+            if isinstance(function, ModuleNotFoundError):
+                error += "; if that is a dependency, install it with the agent's `setup`"
             return self.encode(request, error=error)
         try:
             value = CALLS[request["call"]](function, request["data"])

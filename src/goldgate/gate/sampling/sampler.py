@@ -15,7 +15,7 @@ from goldgate.suite import variables
 from goldgate.suite.trials import Answer, Grade, Run, Trial
 from goldgate.together import together
 
-_UNASKED = Answer(whole=False)  # holds the place of a trial that has no answer (yet)
+UNASKED = Answer(whole=False)  # holds the place of a trial that has no answer (yet)
 
 
 class _CalledOff(Exception):
@@ -48,7 +48,7 @@ class Sampler:
         for subject, count in wanted.items():
             trials = self.trials[subject.name]
             slots += [(subject, index) for index in range(len(trials), len(trials) + count)]
-            trials += [Trial(subject.name, subject.case.stimulus.key, _UNASKED)] * count
+            trials += [Trial(subject.name, subject.case.stimulus.key, UNASKED)] * count
         self._session.tick(total=len(slots))
         if batch:
             await together(self._answer(*slot) for slot in slots)
@@ -70,7 +70,7 @@ class Sampler:
 
     def snapshot(self) -> Run:
         trials = (trial for own in self.trials.values() for trial in own)
-        self.run.trials = [trial for trial in trials if trial.answer is not _UNASKED]
+        self.run.trials = [trial for trial in trials if trial.answer is not UNASKED]
         self.run.agent_model = self.model
         return self.run
 
@@ -79,12 +79,12 @@ class Sampler:
 
     async def _trial(self, subject: Subject, index: int) -> None:
         trials, grader = self.trials[subject.name], self._session.grader
-        if trials[index].answer is _UNASKED:
+        if trials[index].answer is UNASKED:
             await self._answer(subject, index)
         trial = trials[index]
-        if trial.answer is _UNASKED:
+        if trial.answer is UNASKED:
             grade = Grade("error", grader.judge_down or "")
-            trials[index] = Trial(subject.name, trial.stimulus, _UNASKED, subject.rules, grade)
+            trials[index] = Trial(subject.name, trial.stimulus, UNASKED, subject.rules, grade)
         else:
             self.has_news |= not is_graded_for(subject, trial)
             trials[index] = await grader.graded(subject, trial)
@@ -116,7 +116,7 @@ class Sampler:
         try:
             answer = await self.runner.ask(stimulus, when_due)
         except _CalledOff:
-            return _UNASKED
+            return UNASKED
         if answer.error is None:
             self._vet(answer)
             self._session.results.store.keep(self.run, Trial(subject.name, stimulus.key, answer))
@@ -127,7 +127,7 @@ class Sampler:
         grader, items = self._session.grader, []
         for subject, index in slots:
             trial = self.trials[subject.name][index]
-            settled = trial.answer is _UNASKED or is_graded_for(subject, trial)
+            settled = trial.answer is UNASKED or is_graded_for(subject, trial)
             if not settled and not await grader.without_judge(subject, trial.answer):
                 items.append((subject.case.stimulus, subject.case.expectation, trial.answer))
 
