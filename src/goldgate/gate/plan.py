@@ -94,7 +94,7 @@ def plan(job: Job, base: Tree, head: Tree, *, everything: bool = False) -> Repor
     report.kind, report.estimated_calls = "plan", 0
     with Results(job, report.notes) as results:
         for suite in found.suites:
-            chosen = suite.choose(partial(_history, job, results, suite))
+            chosen = suite.choose(partial(_history, results, suite))
             report.notes += chosen.uncovered
             report.estimated_calls += _first_calls(suite, chosen)
     report.seconds = time.monotonic() - started
@@ -109,6 +109,8 @@ def survey(job: Job, base_tree: Tree, head_tree: Tree, everything: bool) -> Surv
     changes = [*dict.fromkeys(change for suite in suites for change in suite.changes)]
     changes += map(_as_change, edits)
     accounted = {change.path for change in changes} | _own_files(head.settings)
+    # Where no suite has a base, no file was weighed, and so none was left out.
+    edited = base_tree.changed_paths(head_tree) if any(suite.base for suite in suites) else []
     report = Report(
         "check",
         head_tree.sha,
@@ -116,7 +118,7 @@ def survey(job: Job, base_tree: Tree, head_tree: Tree, everything: bool) -> Surv
         config=job.config,
         dirty=head_tree.dirty,
         changes=changes,
-        left_out=[path for path in base_tree.changed_paths(head_tree) if path not in accounted],
+        left_out=[path for path in edited if path not in accounted],
         cases=[row for suite in suites for row in suite.rows.values()],
         golden_edits=edits,
         edits_block=base.settings.gate.golden_edits == "block",
@@ -195,11 +197,11 @@ def _as_change(edit: GoldenEdit) -> Change:
     return Change(kind, edit.path, edit.line, edit.renamed_to or edit.id, summary)
 
 
-def _history(job: Job, results: Results, suite: SuitePlan) -> History:
+def _history(results: Results, suite: SuitePlan) -> History:
     assert suite.base is not None
     # Working out a fingerprint reads the whole repository, so a plan avoids it where it can.
     recorded = results.store.fingerprints(suite.base.name)
-    if not recorded and not job.repo.origin():
+    if not recorded and not results.any_published():
         return {}
     if known := recorded.get(suite.base.tree.sha):
         suite.base.fingerprint = known

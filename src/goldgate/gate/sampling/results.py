@@ -1,6 +1,7 @@
 """A job's stored runs: the local store, filled from the results branch and published to it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any, Self
@@ -48,6 +49,11 @@ class Results:
         if not any(run.complete for run in self.runs(surface, "baseline", tools)):
             self._pull(surface)
         return Baseline(self.runs(surface, "baseline", tools), cases)
+
+    def any_published(self) -> bool:
+        with suppress(ServiceDown):
+            return bool(self._branch.listing())
+        return False
 
     def earlier(self, surface: Surface, role: Role, tools: Tools | None = None) -> list[Run]:
         """This pull request's last runs on one side, less those made during an outage."""
