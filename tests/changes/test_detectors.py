@@ -101,6 +101,12 @@ def test_a_model_change_names_both_models(path, source, old, new):
     assert summaries(path, source.format(old), old, new) == [f"model `{old}` → `{new}`"]
 
 
+def test_a_model_that_goes_to_another_name_is_one_move():
+    found = summaries("a.py", 'MODEL = "gpt-5"', "MODEL", "CHAT_MODEL")
+    assert found[0] == "model `gpt-5` moved within `a.py`"
+    assert not any(summary.startswith("model") for summary in found[1:])
+
+
 @pytest.mark.parametrize(("value", "kinds"), [("0.2", {"model"}), ("given", set())])
 def test_a_temperature_counts_where_it_is_chosen(value, kinds):
     assert found_kinds("a.py", f"chat.completions.create(model=m, temperature={value})") == kinds

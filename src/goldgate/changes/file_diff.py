@@ -97,10 +97,13 @@ def _named_changes(old: Version, new: Version, *, possible: bool) -> list[Change
         _groups(f for f in side.reading.findings if (f.certainty is Certainty.POSSIBLE) == possible)
         for side in (old, new)
     )
+    # An id that left one name and came to another is one move, not a removal and an addition.
+    moved = _models_only_in(before, after) & _models_only_in(after, before)
     changes = []
     for key in after | before:
         was, now = before.get(key, []), after.get(key, [])
-        if [f.parts for f in was] == [f.parts for f in now]:
+        is_move = key[0] == "model" and not (was and now) and _ids(was + now) in moved
+        if [f.parts for f in was] == [f.parts for f in now] or (is_move and was):
             continue
         lost, gained = _missing(was, now), _missing(now, was)
         subject = (gained or now or lost)[0]
@@ -108,9 +111,10 @@ def _named_changes(old: Version, new: Version, *, possible: bool) -> list[Change
         if lost and gained:
             offset = _first_difference(_source(old, lost[0]), _source(new, subject))
             line = min(subject.line + offset, subject.end_line)
-        what = _what(
-            subject.kind, lost, gained, "changed" if was and now else "added" if now else "removed"
-        )
+        verb = "changed" if was and now else "added" if now else "removed"
+        what = _what(subject.kind, lost, gained, verb)
+        if is_move:
+            what = f"{_ids(now)} moved within `{new.path}`"
         changes.append(
             Change(
                 subject.kind,
@@ -121,6 +125,14 @@ def _named_changes(old: Version, new: Version, *, possible: bool) -> list[Change
             )
         )
     return changes
+
+
+def _models_only_in(groups: _Groups, others: _Groups) -> set[str]:
+    return {_ids(groups[key]) for key in groups.keys() - others.keys() if key[0] == "model"} - {""}
+
+
+def _ids(models: list[Finding]) -> str:
+    return ", ".join(list(dict.fromkeys(f"`{f.value}`" for f in models if f.value))[:3])
 
 
 def _missing(findings: list[Finding], others: list[Finding]) -> list[Finding]:
@@ -134,9 +146,7 @@ def _source(version: Version, finding: Finding) -> list[bytes]:
 
 def _what(kind: Kind, lost: list[Finding], gained: list[Finding], verb: str) -> str:
     if kind == "model":
-        old, new = (
-            ", ".join(f"`{f.value}`" for f in side[:3] if f.value) for side in (lost, gained)
-        )
+        old, new = _ids(lost), _ids(gained)
         if old and new and old != new:
             return f"{old} → {new}"
         if bool(old) != bool(new):
