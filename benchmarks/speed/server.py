@@ -13,10 +13,13 @@ VERDICT = {"reason": "It gives the date.", "verdict": "pass", "confidence": "hig
 
 
 class Server:
+    judging = 0
+
     async def reset(self, request):
+        while self.judging:  # a tool that aborted left calls, which must not count for the next
+            await asyncio.sleep(0.05)
         self.load = await request.json()
         self.asked, self.judged = Counter(), Counter()
-        self.judging = 0
         return web.json_response({})
 
     async def counts(self, request):

@@ -1,6 +1,7 @@
 """The job in deepeval, which is given the agent's answers and grades them."""
 
 import asyncio
+from functools import cache
 
 import aiohttp
 from common import JOB, ask
@@ -9,6 +10,10 @@ from deepeval.evaluate import AsyncConfig, CacheConfig, DisplayConfig
 from deepeval.metrics import GEval, PatternMatchMetric
 from deepeval.models import AnthropicModel
 from deepeval.test_case import LLMTestCase, SingleTurnParams
+
+
+class OneClientModel(AnthropicModel):
+    load_model = cache(AnthropicModel.load_model)  # or it makes a new client for each call
 
 
 async def answers():
@@ -22,7 +27,7 @@ if JOB["rubric"]:
         name="rubric",
         evaluation_steps=[JOB["rubric"]],  # given outright, which spares a second call a case
         evaluation_params=[SingleTurnParams.INPUT, SingleTurnParams.ACTUAL_OUTPUT],
-        model=AnthropicModel(JOB["model"]),
+        model=OneClientModel(JOB["model"]),
     )
 else:
     metric = PatternMatchMetric(pattern=f".*{JOB['phrase']}.*")

@@ -11,7 +11,10 @@ from pydantic_evals.evaluators import Contains, LLMJudge
 async def main():
     check = Contains(JOB["phrase"])
     if JOB["rubric"]:
-        check = LLMJudge(JOB["rubric"], model=f"anthropic:{JOB['model']}", include_input=True)
+        from pydantic_ai.models.anthropic import AnthropicModel
+
+        # Given as a name, the model would get a new HTTP client for each case.
+        check = LLMJudge(JOB["rubric"], model=AnthropicModel(JOB["model"]), include_input=True)
     retries = None
     if JOB["retries"]:
         from tenacity import stop_after_attempt, wait_random
