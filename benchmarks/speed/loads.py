@@ -45,7 +45,7 @@ ROWS = {
         Load(10_000, concurrency=32),
         times_faster=5,
         most_mib=200,
-        left_out=("inspect", "deepeval"),  # the slowest at 1,000, and many minutes each here
+        left_out=("inspect",),  # by far the slowest at 1,000
     ),
     "limited": Row("60 cases, judge allows 4 at once, default settings", LIMITED, 2),
     "limited-retries": Row(
