@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,25 @@ def test_a_server_that_answers_one_at_a_time_is_not_timed_out_by_the_queue(proje
         start(project, f'url = "{server.url}", timeout = 1.2', count=32)
         assert project.json("run")["pass_rate"]["head"] == 1.0
     assert len(server.requests) == 32
+
+
+def test_a_server_with_a_short_listen_queue_loses_no_case(project):
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(self.rfile.read(int(self.headers["content-length"])))
+            time.sleep(0.05)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"fine")
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:  # one at a time, and five may wait
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        start(project, f'url = "http://127.0.0.1:{server.server_port}", timeout = 5', count=60)
+        report = project.json("run")
+        server.shutdown()
+    assert (report["pass_rate"]["head"], len(asked)) == (1.0, 60)
 
 
 MISDEEDS = {

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from goldgate.running.connector import Connector
 from goldgate.running.processes import Crash, Launcher, failure
 from goldgate.running.replies import Ask, answer_in_text, answer_of, read_limited, request_of
 from goldgate.suite import variables
@@ -40,7 +41,7 @@ async def http_agent(launcher: Launcher, agent: Agent) -> AsyncIterator[Ask]:
         direct = agent.start or urllib.request.proxy_bypass(address.hostname)
         session = aiohttp.ClientSession(
             headers=variables.expand(agent.headers, launcher.environment),
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=Connector(),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),  # a cookie would carry one trial into the next
             proxy=None if direct else urllib.request.getproxies().get(address.scheme),
