@@ -136,12 +136,12 @@ def test_rate_limit_headers_lower_the_concurrency_before_any_429(project, anthro
     anthropic.headers = {"anthropic-ratelimit-input-tokens-remaining": 2 * 1200}
 
     def latency(_):
-        if len(anthropic.answered) <= 32:  # the first wave leaves before any header is seen
+        if len(anthropic.answered) <= 64:  # the first wave leaves before any header is seen
             anthropic.peak = 0
         return 0.03
 
     anthropic.latency = latency
-    Bench(project).grade_all(items(50))
+    Bench(project).grade_all(items(80))
     assert 0 < anthropic.peak <= 4
 
 

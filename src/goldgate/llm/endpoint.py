@@ -31,7 +31,7 @@ class Endpoint:
         provider, self.name = names.split(model)
         self.client, self._ledger = client, ledger
         self.answered = False
-        start = 4 if provider == "openai" else 32  # often a small server of the user's own
+        start = 4 if provider == "openai" else 64  # often a small server of the user's own
         self.throttle = Throttle(
             f"`{self.name}` on {_SERVICES[provider]}",
             start=concurrency or start,

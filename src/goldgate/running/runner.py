@@ -24,8 +24,9 @@ from goldgate.suite.settings import Agent
 from goldgate.suite.trials import Answer
 from goldgate.throttle import Throttle, Unavailable
 
-# Trials at once, at first and at most. A command costs a whole process for each.
-_AT_ONCE = {"command": (16, 32), "http": (32, 128), "python": (32, 128), "prompt": (32, 128)}
+# Trials at once, at first and at most. A suite of the usual size fits in the first wave, but a
+# command costs a whole process for each.
+_AT_ONCE = {"command": (16, 32), "http": (64, 128), "python": (64, 128), "prompt": (64, 128)}
 # Different cases that time out in a row before the agent counts as down: never, and once, heard.
 _SILENT_CASES = (8, 24)
 _IMPORT_SECONDS = 120.0
