@@ -45,7 +45,7 @@ class Throttle:
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._paused_until = 0.0
         self._failing_since: float | None = None
-        self._lost = 0
+        self._lost = self._failures = 0
         self._down: ServiceDown | None = None
 
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
@@ -113,7 +113,10 @@ class Throttle:
     def _note_failure(self, error: Unavailable, lost: bool) -> None:
         self._failing_since = self._failing_since or time.monotonic()
         self._lost += lost
-        silent = not self._sending and time.monotonic() - self._failing_since > PATIENCE
+        self._failures += 1
+        # In a long queue some request is always on its way, even to a host that is not there.
+        absent = not self._answered and self._failures >= _LOST_IN_A_ROW * ATTEMPTS
+        silent = (absent or not self._sending) and time.monotonic() - self._failing_since > PATIENCE
         if silent or self._lost >= _LOST_IN_A_ROW:
             raise self.give_up(f"{self.service} is not answering ({error}); re-run when it is back")
 
