@@ -28,7 +28,7 @@ def changes(project, surface):
         head = surface(project.commit(edits), suite)
         found = find_changes(base, head)
         assert bool(found) == (base.fingerprint != head.fingerprint)
-        assert [path for path in sorted(head.tree.files) if head.holds(path)] == head.paths
+        assert [path for path in sorted(head.tree.files) if head.among([path])] == head.paths
         return found
 
     return between

@@ -78,5 +78,5 @@ def _moved_edge(path: str) -> Change:
 
 def _version(surface: Surface, path: str) -> Version:
     entry = surface.tree.files[path]
-    data = surface.tree.blob(path) if entry.mode.startswith("100") else b""
+    data = surface.tree.blob(path) if entry.is_plain else b""
     return Version(path, entry.mode, surface.read(path), data.split(b"\n"))

@@ -36,7 +36,7 @@ def compare(old: Version, new: Version) -> list[Change]:
         }
         vague = next((c for c in changes if c.kind == "tool" and (c.name or "") in unknown), None)
         return [*changes, _whole(new, vague.line, "changed")] if vague else changes
-    index = _first_difference(_meaning(before), _meaning(after))
+    index = first_difference(_meaning(before), _meaning(after))
     rest = _whole(new, after[min(index, len(after) - 1)].line if after else None, "changed")
     return changes if any(c.kind == rest.kind for c in changes) else [*changes, rest]
 
@@ -72,7 +72,7 @@ def _meaning(tokens: list[Token]) -> list[object]:
     return [token.finding or token.text for token in tokens]
 
 
-def _first_difference(old: Sequence[object], new: Sequence[object]) -> int:
+def first_difference(old: Sequence[object], new: Sequence[object]) -> int:
     pairs = enumerate(zip(old, new, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
 
@@ -109,7 +109,7 @@ def _named_changes(old: Version, new: Version, *, possible: bool) -> list[Change
         subject = (gained or now or lost)[0]
         line = subject.line if now else None
         if lost and gained:
-            offset = _first_difference(_source(old, lost[0]), _source(new, subject))
+            offset = first_difference(_source(old, lost[0]), _source(new, subject))
             line = min(subject.line + offset, subject.end_line)
         verb = "changed" if was and now else "added" if now else "removed"
         what = _what(subject.kind, lost, gained, verb)

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from goldgate.changes.detectors import reading
 from goldgate.changes.detectors.reading import Reading
-from goldgate.git.tree import SUBMODULE, SYMLINK, Tree
+from goldgate.git.tree import SYMLINK, Tree
 from goldgate.suite.digest import digest
 
 _MOST_PATHSPECS = 200
@@ -32,7 +32,7 @@ class Files:
         return [path for path, entry in self.tree.files.items() if entry.mode == SYMLINK]
 
     def is_plain(self, path: str) -> bool:
-        return self.tree.files[path].mode not in (SYMLINK, SUBMODULE)
+        return self.tree.files[path].is_plain
 
     def matching(self, pattern: str, paths: Collection[str]) -> list[str]:
         """Those of the paths whose text matches, ignoring case."""

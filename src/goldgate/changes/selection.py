@@ -96,8 +96,7 @@ def check_scopes(cases: Sequence[Case], scopes: Scopes) -> None:
     for pattern, tags in scopes.items():
         for tag in tags:
             if tag not in known:
-                meant = fields.likely_meant(tag, known)
-                advice = f'did you mean "{meant}"?' if meant else "tag a case or drop the scope"
+                advice = fields.advice(tag, known, "tag a case or drop the scope")
                 raise UsageError(f'the scope of {pattern}: no case has the tag "{tag}"; {advice}')
 
 

@@ -1,6 +1,6 @@
 """The files that make up a suite's agent at one revision.
 
-`among` and `holds` answer for a few files without reading the rest of the repository. `paths`
+`among` answers for a few files without reading the rest of the repository. `paths`
 applies the same rules to all of it.
 """
 
@@ -38,13 +38,9 @@ class Surface:
         self._files = files_of(tree)
         others = {name: Claims(self._files, each) for name, each in settings.suites.items()}
         self._claims, self._others = others.pop(suite), list(others.values())
-        self._own_files = {settings.path, SETTINGS_FILE, settings.judge.prompt}
-        self._own_files |= {settings.judge.labels, *(s.cases for s in settings.suites.values())}
+        self._own_files = settings.own_files | {SETTINGS_FILE}
         # Where imports can be followed, or `watch` lists the code, there is no need to guess.
         self._guesses_code = self.suite.agent.kind in ("http", "command") and not self.suite.watch
-
-    def holds(self, path: str) -> bool:
-        return path in self.among([path])
 
     def among(self, candidates: Iterable[str]) -> set[str]:
         """Those of the candidates that are on the surface."""

@@ -11,8 +11,7 @@ def decide(report: Report, content: str) -> None:
         (edit.suite or "", edit.id, edit.kind, edit.content, edit.masks_failure)
         for edit in report.edits_in_the_way
     )
-    blocked = bool(regressed or edits or report.blockers)
-    report.verdict = "blocked" if blocked else "inconclusive" if report.problems else "pass"
+    report.conclude(blocked=bool(regressed or edits or report.blockers))
     if report.verdict != "pass":
         # What names no case is accepted for these very changes, and lapses with any other.
         unnamed = (bool(report.blockers), bool(report.problems))

@@ -28,7 +28,7 @@ def watch_drift(job: Job, *, batch: bool) -> Report:
     report.base_rate = rows.pass_rate(case.base for case in shared)
     report.head_rate = rows.pass_rate(case.head for case in shared or report.cases)
     drifting = report.having("drifted") or report.blockers
-    report.verdict = "blocked" if drifting else "inconclusive" if report.problems else "pass"
+    report.conclude(blocked=bool(drifting))
     return report
 
 

@@ -20,7 +20,6 @@ from goldgate.gate.sampling.results import Results
 from goldgate.git.tree import Tree
 from goldgate.suite.cases import Case
 from goldgate.suite.outcomes import Change, ChangeKind, GoldenEdit
-from goldgate.suite.settings import Settings
 
 
 @dataclass
@@ -108,7 +107,7 @@ def survey(job: Job, base_tree: Tree, head_tree: Tree, everything: bool) -> Surv
     suites = list(_suites(base, head, edits, everything))
     changes = [*dict.fromkeys(change for suite in suites for change in suite.changes)]
     changes += map(_as_change, edits)
-    accounted = {change.path for change in changes} | _own_files(head.settings)
+    accounted = {change.path for change in changes} | head.settings.own_files
     # Where no suite has a base, no file was weighed, and so none was left out.
     edited = base_tree.changed_paths(head_tree) if any(suite.base for suite in suites) else []
     report = Report(
@@ -130,11 +129,6 @@ def survey(job: Job, base_tree: Tree, head_tree: Tree, everything: bool) -> Surv
 def may_be_read(path: str) -> bool:
     """Whether a file outside the surface could still be one that an agent or its server reads."""
     return not (is_housekeeping(path) or is_doc_or_test(path) or path.startswith(".github/"))
-
-
-def _own_files(settings: Settings) -> set[str]:
-    judge = {settings.judge.labels, settings.judge.prompt or settings.path}
-    return {settings.path, *judge, *(suite.cases for suite in settings.suites.values())}
 
 
 def _suites(

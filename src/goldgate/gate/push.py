@@ -27,7 +27,7 @@ def record_push(job: Job, before: Tree | None) -> Report:
     if not session.published:
         report.problems.append("the baseline did not reach the results branch")
     report.head_rate = rows.pass_rate(case.head for case in report.cases)
-    report.verdict = "inconclusive" if report.problems else "pass"
+    report.conclude(blocked=False)
     return report
 
 

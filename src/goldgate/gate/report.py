@@ -60,6 +60,10 @@ class Report(Struct):
     spending: list[Spend] = field(default_factory=list)
     seconds: float = 0.0
 
+    def conclude(self, *, blocked: bool) -> None:
+        """What was not evaluated is never a pass."""
+        self.verdict = "blocked" if blocked else "inconclusive" if self.problems else "pass"
+
     def having(self, outcome: Outcome) -> list[CaseReport]:
         return [case for case in self.cases if case.outcome == outcome]
 

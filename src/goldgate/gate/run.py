@@ -91,8 +91,7 @@ def choose_cases(
 def _require(noun: str, given: Collection[str], known: set[str]) -> None:
     for name in given:
         if name not in known:
-            meant = fields.likely_meant(name, known)
-            advice = f'did you mean "{meant}"?' if meant else "drafts are not run"
+            advice = fields.advice(name, known, "drafts are not run")
             raise UsageError(f'no case has the {noun} "{name}"; {advice}')
 
 
@@ -117,4 +116,4 @@ def _decide(report: Report, threshold: float | None) -> None:
         failed = at_best < rate.trials
     elif failed := at_best < threshold * rate.trials - 1e-9:
         report.blockers.append(f"The pass rate is under the threshold of {threshold:.1%}.")
-    report.verdict = "blocked" if failed else "inconclusive" if report.problems else "pass"
+    report.conclude(blocked=failed)

@@ -18,6 +18,10 @@ class Entry(NamedTuple):
     mode: str
     blob: str  # for a submodule, its commit
 
+    @property
+    def is_plain(self) -> bool:
+        return self.mode not in (SYMLINK, SUBMODULE)
+
 
 class Tree:
     """`sha` is the commit; where `dirty`, the files differ from that commit's."""

@@ -33,11 +33,11 @@ async def read_limited(read: Callable[[int], Awaitable[bytes]]) -> str:
 
 def answer_in_text(text: str) -> Answer:
     """Text that holds a reply object, perhaps among log lines, or else is the answer itself."""
-    decoder = json.JSONDecoder()
-    starts = [match.start() for match in _OBJECT_AT_LINE_START.finditer(text.lstrip())]
+    decoder, text = json.JSONDecoder(), text.lstrip()
+    starts = [match.start() for match in _OBJECT_AT_LINE_START.finditer(text)]
     for start in reversed(starts[-100:]):
         try:
-            reply, _ = decoder.raw_decode(text.lstrip(), start)
+            reply, _ = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             continue
         if "output" in reply or "tool_calls" in reply:

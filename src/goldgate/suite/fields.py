@@ -100,6 +100,12 @@ def likely_meant(key: str, known: Collection[str]) -> str | None:
     return next(iter(swapped or difflib.get_close_matches(spelt, known, 1, cutoff=0.8)), None)
 
 
+def advice(key: str, known: Collection[str], otherwise: str) -> str:
+    """The end of a message about an unknown name."""
+    meant = likely_meant(key, known)
+    return f'did you mean "{meant}"?' if meant else otherwise
+
+
 def snake_case(key: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", key.strip()).lower()
 

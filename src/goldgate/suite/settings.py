@@ -118,3 +118,9 @@ class Settings(Struct, frozen=True):
     gate: GateSettings = GateSettings()
     store: StoreSettings = StoreSettings()
     path: str = SETTINGS_FILE  # where these were read from; not a setting
+
+    @property
+    def own_files(self) -> set[str]:
+        """The files that set the rules, and so are no part of any agent."""
+        cases = (suite.cases for suite in self.suites.values())
+        return {self.path, self.judge.labels, self.judge.prompt or self.path, *cases}

@@ -160,8 +160,7 @@ def _table(value: Any, where: str, known: tuple[str, ...] | None = None) -> dict
         raise _Bad(where, "expected a table")
     for key in value:
         if known is not None and key not in known:
-            meant = fields.likely_meant(key, known)
-            advice = f'did you mean "{meant}"?' if meant else f"known: {', '.join(known)}"
+            advice = fields.advice(key, known, f"known: {', '.join(known)}")
             raise _Bad(f"{where}.{key}" if where else key, f"unknown setting; {advice}")
     return dict(value)
 

@@ -20,7 +20,7 @@ class Hunk(NamedTuple):
 def hunks_of(base: Tree, head: Tree, paths: Iterable[str]) -> Iterator[Hunk]:
     for path in paths:
         entries = [tree.files.get(path) for tree in (base, head)]
-        plain = all(entry and entry.mode.startswith("100") for entry in entries)
+        plain = all(entry and entry.is_plain for entry in entries)
         old, new = (_lines(tree, path) if plain else [] for tree in (base, head))
         if old == new or max(len(old), len(new)) > _MOST_LINES:
             yield Hunk(Place(path, None))

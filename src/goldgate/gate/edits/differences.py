@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from goldgate.changes.file_diff import first_difference
 from goldgate.suite.cases import as_text
 from goldgate.suite.outcomes import EditKind
 
@@ -39,9 +40,7 @@ def reworded(field: str, old: Any, new: Any) -> str:
     before, after = as_text(old).split(), as_text(new).split()
     if before == after:
         return f"{field} changed in its spacing or type"
-    if max(len(as_text(old)), len(as_text(new))) > _LONGEST_QUOTE:
-        pairs = enumerate(zip(before, after, strict=False))
-        shared = next((i for i, (a, b) in pairs if a != b), min(len(before), len(after)))
-        if (skipped := shared - 5) > 0:
-            before, after = ["…", *before[skipped:]], ["…", *after[skipped:]]
+    is_long = max(len(as_text(old)), len(as_text(new))) > _LONGEST_QUOTE
+    if is_long and (skipped := first_difference(before, after) - 5) > 0:
+        before, after = ["…", *before[skipped:]], ["…", *after[skipped:]]
     return f"{field} changed from {quoted(' '.join(before))} to {quoted(' '.join(after))}"
