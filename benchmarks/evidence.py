@@ -8,8 +8,9 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-from goldgate.gate.evidence.rule import Evidence, Ruling, recording_asks, weigh
-from goldgate.gate.evidence.statistics import Score, luck
+from goldgate.evidence.rule import Evidence, Ruling, recording_asks, weigh
+from goldgate.evidence.statistics import luck
+from goldgate.records.tally import Tally
 
 
 class Agent:
@@ -105,16 +106,16 @@ def repeated_fisher(stored, base, head):
         for case in stored
         if not first[case][0] and fisher_fires(case, list(stored[case]), base, head, len(stored))
     )
-    verdict.blocked |= luck((Score.of(stored[c]), Score.of(first[c])) for c in stored) <= 0.005
+    verdict.blocked |= luck((Tally.of(stored[c]), Tally.of(first[c])) for c in stored) <= 0.005
     return verdict
 
 
 def fisher_fires(case, before, base, head, size):
     after = [False]
-    while len(after) < 24 and Score.of(before).rate - Score.of(after).rate >= 0.25:
+    while len(after) < 24 and Tally.of(before).rate - Tally.of(after).rate >= 0.25:
         after += head.ask(case, 2)
         before += base.ask(case, 2) if base else []
-        if luck([(Score.of(before), Score.of(after))]) <= 0.05 / size:
+        if luck([(Tally.of(before), Tally.of(after))]) <= 0.05 / size:
             return True
     return False
 

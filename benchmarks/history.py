@@ -21,9 +21,10 @@ from itertools import islice
 from pathlib import Path
 
 from goldgate.git.repository import Repository
+from goldgate.records.answers import Answer, ToolCall, Usage, new_id
+from goldgate.records.trials import Grade, Judgement, Run, Trial
 from goldgate.store.branch import POOLED, Branch
 from goldgate.store.database import Store
-from goldgate.suite.trials import Answer, Grade, Judgement, Run, ToolCall, Trial, Usage, new_id
 
 WORDS = "order parcel credit refund invoice late days your the we have sent is on its way".split()  # noqa: SIM905
 REPEATS = 5

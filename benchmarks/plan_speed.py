@@ -14,8 +14,8 @@ import time
 from pathlib import Path
 
 from goldgate.changes.surface import Surface
+from goldgate.config.settings import Settings
 from goldgate.git.repository import Repository
-from goldgate.suite.settings import Settings
 
 FOLDERS, FILES_A_FOLDER, AGENT_MODULES, RUNS = 400, 50, 40, 5
 GOLDGATE = Path(sys.executable).with_name("goldgate")

@@ -13,10 +13,11 @@ from pathlib import Path
 
 import selection_project as project
 
+from goldgate.config.environment import Environment
 from goldgate.gate.check import check
-from goldgate.gate.job import Job
 from goldgate.gate.push import record_push
 from goldgate.git.repository import Repository
+from goldgate.sampling.job import Job
 
 MIX = {
     project.unrelated: 55,
@@ -82,7 +83,7 @@ class Team:
         (self.folder / "dice").write_text(f"{self.seed} {self.serial}")
         (self.folder / "calls").write_text("")
         with Repository(self.root) as repo:
-            job = Job(repo, repo.tree("HEAD"), pull_request=number)
+            job = Job(repo, repo.tree("HEAD"), Environment.read(), pull_request=number)
             report = action(job, self.main and repo.tree(self.main))
         return report, (self.folder / "calls").stat().st_size
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from goldgate.changes.diff import find_changes
 from goldgate.changes.surface import Surface
+from goldgate.config.settings import Settings
 from goldgate.git.repository import Repository
-from goldgate.suite.settings import Settings
 
 KINDS = {"prompt", "model", "tool"}
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
-from goldgate.suite.errors import ServiceDown
+from goldgate.records.errors import ServiceDown
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
-from goldgate.suite.errors import BudgetSpent
+from goldgate.records.errors import BudgetSpent
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -2,6 +2,7 @@ import pytest
 
 from goldgate.changes.diff import find_changes
 from goldgate.changes.surface import Surface
+from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
 from goldgate.suite.settings_file import parse_settings
 
@@ -13,7 +14,7 @@ def surface(project):
 
         def at(ref="HEAD", suite=None):
             tree = repository.tree(ref) if ref else repository.work_tree()
-            settings = parse_settings(tree.read("goldgate.toml"))
+            settings = parse_settings(tree.read("goldgate.toml"), Environment.read())
             return Surface(tree, settings, suite or next(iter(settings.suites)))
 
         yield at

@@ -3,9 +3,9 @@ import pytest
 from goldgate.changes.selection import Seen, check_scopes, reason_to_widen, select
 from goldgate.changes.words import gained_words, words_in
 from goldgate.git.repository import Repository
+from goldgate.records.errors import UsageError
+from goldgate.records.outcomes import Change
 from goldgate.suite.cases_file import read_case
-from goldgate.suite.errors import UsageError
-from goldgate.suite.outcomes import Change
 
 
 def case(id_, question, *tags, **checks):

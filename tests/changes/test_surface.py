@@ -6,7 +6,7 @@ from goldgate.changes.diff import find_changes
 from goldgate.changes.files import normalised_digest
 from goldgate.changes.imports import local_imports
 from goldgate.changes.surface import Span
-from goldgate.suite.errors import UsageError
+from goldgate.records.errors import UsageError
 
 APP = 'SYSTEM = "You are a clerk in a shop."\n'
 TOOL = '@tool\ndef refund(amount):\n    """Pay back."""\n    return 1\n'

@@ -10,9 +10,10 @@ import msgspec
 import pytest
 import yaml
 
+from goldgate.agents.replies import answer_of
 from goldgate.cli.main import cli
-from goldgate.running.replies import answer_of
-from goldgate.suite import settings
+from goldgate.config import settings
+from goldgate.config.environment import Environment
 from goldgate.suite.cases_file import read_case
 from goldgate.suite.settings_file import parse_settings
 from tests.docs import commands
@@ -37,7 +38,7 @@ def table(page, heading):
 
 @pytest.mark.parametrize("block", blocks("toml"))
 def test_settings_examples_load(block):
-    assert parse_settings(block.encode()).suites
+    assert parse_settings(block.encode(), Environment.read()).suites
 
 
 def test_examples_of_cases_and_replies_load():

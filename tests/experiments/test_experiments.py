@@ -6,9 +6,10 @@ import shutil
 from pathlib import Path
 
 from goldgate.changes.surface import Surface
+from goldgate.config.environment import Environment
 from goldgate.experiments.mutants import mutants_of
-from goldgate.gate.revision import load
 from goldgate.git.repository import Repository
+from goldgate.suite.revision import load
 from tests.standins.server import Reply
 from tests.toy import APP, SETTINGS, prompt
 
@@ -102,7 +103,7 @@ def answer(question): ...
 '''
     toy.start({"app.py": app, "prompt.md": ""}, record=False)
     with Repository(toy.project.root) as repo:
-        revision = load(repo.work_tree())
+        revision = load(repo.work_tree(), Environment.read())
         mutants = list(mutants_of(Surface(revision.tree, revision.settings, "toy")))
     assert [(mutant.place.line, mutant.deleted) for mutant in mutants[:3]] == [
         (3, "You are a support agent. Answer briefly."),

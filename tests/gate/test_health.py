@@ -1,8 +1,8 @@
 import pytest
 
 from goldgate.gate.health import health_notes
+from goldgate.records.cases import Case, Expectation, ExpectedCall, Stimulus
 from goldgate.store.database import Store
-from goldgate.suite.cases import Case, Expectation, ExpectedCall, Stimulus
 from tests.store.runs import Origin, run
 
 EXPECTS = Expectation(must_call=(ExpectedCall("credit"),), must_not_call=(ExpectedCall("close"),))

@@ -5,13 +5,14 @@ import subprocess
 
 import pytest
 
+from goldgate.config.environment import Environment
 from goldgate.gate.check import check
 from goldgate.gate.drift import watch_drift
-from goldgate.gate.job import Job
 from goldgate.gate.push import record_push
-from goldgate.gate.shards import parse_shard, share_of
 from goldgate.git.repository import Repository
-from goldgate.suite.errors import UsageError
+from goldgate.records.errors import UsageError
+from goldgate.sampling.job import Job
+from goldgate.sampling.shards import parse_shard, share_of
 from tests.toy import SETTINGS, TOPICS, cases, prompt
 
 
@@ -26,7 +27,9 @@ def ci(toy, tmp_path):
         clone = tmp_path / f"job{next(numbers)}"
         toy.project.git("clone", "-q", "--single-branch", "-b", "tested", str(remote), str(clone))
         with Repository(clone) as repo:
-            job = Job(repo, repo.tree("HEAD"), publish=True, pull_request=pull_request)
+            job = Job(
+                repo, repo.tree("HEAD"), Environment.read(), publish=True, pull_request=pull_request
+            )
             job.shard = shard and parse_shard(shard)
             return work(job)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from goldgate.git.repository import Repository
-from goldgate.suite.errors import UsageError
+from goldgate.records.errors import UsageError
 from tests.project import Project
 
 

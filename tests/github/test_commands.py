@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from goldgate.gate.report import Report
 from goldgate.github.commands import apply_acceptance
+from goldgate.records.report import Report
 from tests.github.hosted import BREAK, CASES, HARMLESS, PROMPT, RULES, SETTINGS
 from tests.standins.github import BOT, refusal
 

@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from goldgate.gate.report import CaseReport, Place, Report
 from goldgate.github.client import Refused
 from goldgate.github.sticky import Sticky
-from goldgate.suite.errors import ServiceDown
-from goldgate.suite.trials import Tally
+from goldgate.records.errors import ServiceDown
+from goldgate.records.report import CaseReport, Place, Report
+from goldgate.records.tally import Tally
 from tests.github.hosted import BREAK, HARMLESS
 from tests.standins.github import BOT, refusal
 from tests.standins.server import HANG, RESET, Reply

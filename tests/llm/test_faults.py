@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from goldgate.suite.errors import BudgetSpent, ServiceDown
-from tests.grading.judging import CHEAP, STRICT, Bench, item, items
+from goldgate.records.errors import BudgetSpent, ServiceDown
+from tests.judge.judging import CHEAP, STRICT, Bench, item, items
 from tests.standins.anthropic import HTML, error
 from tests.standins.server import HANG, RESET, Reply
 

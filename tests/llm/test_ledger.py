@@ -1,8 +1,8 @@
 import pytest
 
 from goldgate.llm.ledger import Ledger, price
-from goldgate.suite.errors import BudgetSpent
-from goldgate.suite.trials import Usage
+from goldgate.records.answers import Usage
+from goldgate.records.errors import BudgetSpent
 
 TYPICAL = Usage(1200, 120)
 

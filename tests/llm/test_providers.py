@@ -6,9 +6,9 @@ from urllib.parse import unquote
 
 import pytest
 
-from goldgate.suite.errors import ServiceDown
-from goldgate.suite.trials import Usage
-from tests.grading.judging import Bench, item
+from goldgate.records.answers import Usage
+from goldgate.records.errors import ServiceDown
+from tests.judge.judging import Bench, item
 from tests.standins.server import Reply, Server
 
 PASS = json.dumps({"reason": "fine", "verdict": "pass", "confidence": "high"})

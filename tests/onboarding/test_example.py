@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from evals import app, claude
-from goldgate.grading.checks import failed_check
-from goldgate.grading.labels import parse_labels
-from goldgate.running.replies import answer_of
+from goldgate.agents.replies import answer_of
+from goldgate.checks.deterministic import failed_check
+from goldgate.config.environment import Environment
+from goldgate.judge.quality.labels import parse_labels
 from goldgate.suite.cases_file import parse_cases
 from goldgate.suite.settings_file import parse_settings
 from tests.standins.anthropic import tool_use
@@ -72,8 +73,8 @@ def test_the_stand_in_obeys_a_rule_that_it_has_never_seen(failing):
 
 def test_claude_and_the_stand_in_never_share_a_fingerprint():
     def identities(path):
-        suites = parse_settings((ROOT / path).read_bytes()).suites
-        return [suite.agent.identity() for suite in suites.values()]
+        suites = parse_settings((ROOT / path).read_bytes(), Environment.read()).suites
+        return [suite.agent.identity(Environment.read()) for suite in suites.values()]
 
     [stand_in] = identities("goldgate.toml")
     assert stand_in not in identities("evals/claude.toml")

@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from goldgate.gate.report import CaseReport, Place, Report
-from goldgate.suite.outcomes import Change, GoldenEdit, Spend
-from goldgate.suite.trials import Answer, Tally, ToolCall, Usage
+from goldgate.records.answers import Answer, ToolCall, Usage
+from goldgate.records.outcomes import Change, GoldenEdit, Spend
+from goldgate.records.report import CaseReport, Place, Report
+from goldgate.records.tally import Tally
 
 BASE, HEAD = "9d2e41c" + "0" * 33, "5b7a0f3" + "1" * 33
 PROMPT = Place("prompts/system.md", 12)

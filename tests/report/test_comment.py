@@ -4,10 +4,11 @@ import subprocess
 
 import pytest
 
-from goldgate.gate.report import Place
+from goldgate.records.answers import Answer, Usage
+from goldgate.records.outcomes import GoldenEdit, Spend
+from goldgate.records.report import Place
+from goldgate.records.tally import Tally
 from goldgate.report.markdown import comment, summary
-from goldgate.suite.outcomes import GoldenEdit, Spend
-from goldgate.suite.trials import Answer, Tally, Usage
 from tests.report.samples import DIGEST, PROMPT, blocked, case, check, plan, regressed, run
 
 RATES = "Pass rate 58/60 (96.7%) → 58/60 (96.7%) against `main` at `9d2e41c`."

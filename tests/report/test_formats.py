@@ -43,7 +43,8 @@ def test_on_a_terminal_reasons_wrap_and_ids_do_not(capsys, monkeypatch):
 def test_a_run_or_a_plan_is_printed_without_the_heavy_libraries():
     script = """
 import contextlib, sys
-from goldgate.cli.output import emit, progress
+from goldgate.cli.output import emit
+from goldgate.cli.output import progress
 from tests.report.samples import plan, run
 with progress() as step:
     step("asking", 1, 2)

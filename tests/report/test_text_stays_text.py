@@ -10,14 +10,14 @@ import cmarkgfm
 import pytest
 from cmarkgfm.cmark import Options
 
-from goldgate.gate.report import Place
+from goldgate.records.answers import Answer, ToolCall, Usage
+from goldgate.records.outcomes import Change, GoldenEdit, Spend
+from goldgate.records.report import Place
 from goldgate.report.json_ import as_json
 from goldgate.report.junit import as_junit
 from goldgate.report.markdown import comment, escape, summary
 from goldgate.report.plain import plain
 from goldgate.report.terminal import show
-from goldgate.suite.outcomes import Change, GoldenEdit, Spend
-from goldgate.suite.trials import Answer, ToolCall, Usage
 from tests.report.samples import blocked, case, regressed
 
 PIECES = [

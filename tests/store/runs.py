@@ -7,9 +7,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from goldgate.git.repository import Repository
+from goldgate.records.answers import Answer, ToolCall, Usage
+from goldgate.records.trials import Grade, Judgement, Run, Trial
 from goldgate.store.branch import BRANCH, Branch
 from goldgate.store.database import Store
-from goldgate.suite.trials import Answer, Grade, Judgement, Run, ToolCall, Trial, Usage
 from tests.project import Project
 
 GRADES = {"+": Grade("pass"), "-": Grade("fail", "missing: credit"), "!": Grade("error", "down")}
@@ -44,7 +45,7 @@ def full_run():
     crash = Answer(error="timed out", whole=False, id="answer-2")
     trials = [
         Trial("credit", "s1", answer, "r1", Grade("pass", "judge: fine", "judge-1", (judgement,))),
-        Trial("\0credit", "s1", answer, "r0", GRADES["-"]),
+        Trial("\0credit", "s1", answer, "r0", GRADES["-"], "base version"),
         Trial("slow", "s2", crash, "r2", GRADES["!"]),
         Trial("slow", "s2", Answer("late", id="answer-3")),
     ]

@@ -6,10 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from goldgate.git.repository import Repository
+from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.store import run_file
 from goldgate.store.branch import BRANCH, Branch
 from goldgate.store.database import Store
-from goldgate.suite.errors import ServiceDown, UsageError
 from tests.standins.git_http import GitHttp
 from tests.standins.server import HANG, RESET, Reply
 from tests.store.runs import full_run, run, trial
@@ -175,8 +175,8 @@ def test_a_stray_file_among_the_runs_is_named(origin):
 
 def test_a_newer_format_is_refused_by_name(origin):
     origin.publish(run())
-    origin.tamper({origin.files()[0]: '{"format": 2, "run": "anything"}'})
-    with pytest.raises(UsageError, match=r"\.json on the results branch has format version 2"):
+    origin.tamper({origin.files()[0]: '{"format": 3, "run": "anything"}'})
+    with pytest.raises(UsageError, match=r"\.json on the results branch has format version 3"):
         pulled(origin)
 
 

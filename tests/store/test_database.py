@@ -8,11 +8,12 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from goldgate.records.answers import Answer, ToolCall
+from goldgate.records.errors import UsageError
+from goldgate.records.trials import Grade, Judgement, Trial
 from goldgate.store import connection
 from goldgate.store.database import Store
 from goldgate.store.privacy import without_answers
-from goldgate.suite.errors import UsageError
-from goldgate.suite.trials import Answer, Grade, Judgement, ToolCall, Trial
 from tests.store.runs import full_run, reviewed, run, trial
 
 KEY = "sk-ant-" + "a1" * 12

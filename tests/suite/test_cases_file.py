@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from goldgate.suite.cases import ExpectedCall
+from goldgate.records.cases import ExpectedCall
+from goldgate.records.errors import UsageError
 from goldgate.suite.cases_file import parse_cases
-from goldgate.suite.errors import UsageError
 from tests.project import jsonl
 
 CASE = {"id": "a", "input": "Wann kommt die Lieferung für 订单\u2028 7?", "must_include": ["März"]}
@@ -168,5 +168,5 @@ def test_all_bad_lines_are_reported_at_once():
 
 
 def test_a_file_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("goldgate.suite.limits.FILE_BYTES", 10)
+    monkeypatch.setattr("goldgate.records.limits.FILE_BYTES", 10)
     assert "split it" in refusal(CLEAN)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from goldgate.suite.secrets import MASK, Redactor
-from goldgate.suite.settings import Agent
+from goldgate.config.environment import Environment
+from goldgate.config.settings import Agent
+from goldgate.records.secrets import MASK, Redactor
 
 
 @pytest.mark.parametrize("key", ["sk-ant-api03-" + "a" * 20, "ghp_" + "b" * 36, "AKIA" + "C" * 16])
@@ -26,7 +27,7 @@ def test_an_agents_identity_follows_its_model_but_not_its_address_or_key(monkeyp
     def identity(**variables):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        return agent.identity()
+        return agent.identity(Environment.read())
 
     first = identity(ADDRESS="http://one", KEY="first", MODEL="small")
     assert identity(ADDRESS="http://two", KEY="second") == first

@@ -1,6 +1,7 @@
 import pytest
 
-from goldgate.suite.errors import UsageError
+from goldgate.config.environment import Environment
+from goldgate.records.errors import UsageError
 from goldgate.suite.settings_file import parse_settings
 
 CLEAN = """\
@@ -20,11 +21,11 @@ min_pass_rate = 0.5
 
 
 def parse(text):
-    return parse_settings(text.encode())
+    return parse_settings(text.encode(), Environment.read())
 
 
 def test_without_a_file_one_suite_asks_the_agent_url():
-    suite = parse_settings(None).suites["default"]
+    suite = parse_settings(None, Environment.read()).suites["default"]
     assert (suite.cases, suite.agent.url) == ("evals/cases.jsonl", "${AGENT_URL}")
 
 

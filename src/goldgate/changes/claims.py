@@ -11,9 +11,10 @@ from goldgate.changes.detectors import paths
 from goldgate.changes.files import Files
 from goldgate.changes.imports import closure, imported_by, module_files
 from goldgate.changes.references import references, through_links
+from goldgate.config import variables
+from goldgate.config.environment import Environment
+from goldgate.config.settings import Command, Suite
 from goldgate.git.tree import SUBMODULE
-from goldgate.suite import variables
-from goldgate.suite.settings import Command, Suite
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
@@ -26,7 +27,8 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
 
 
 class Claims:
-    def __init__(self, files: Files, suite: Suite) -> None:
+    def __init__(self, files: Files, suite: Suite, environment: Environment) -> None:
+        self._environment = environment
         self._files, self._suite = files, suite
         self._patterns = [*suite.watch, *suite.scopes]
         self._matches = matcher(self._patterns)
@@ -71,7 +73,7 @@ class Claims:
         )
 
     def _named_in(self, command: Command) -> list[str]:
-        tree, words = self._files.tree, _words(variables.expand_public(command))
+        tree, words = self._files.tree, _words(variables.expand_public(command, self._environment))
         folders = [
             "",
             *(w for w in words if any(f"{f}/".startswith(f"{w}/") for f in self._folders)),

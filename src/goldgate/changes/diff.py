@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from goldgate.changes.file_diff import Version, compare, removed_or_added
 from goldgate.changes.surface import Surface
-from goldgate.suite.outcomes import Change, ChangeKind
+from goldgate.records.outcomes import Change, ChangeKind
 
 
 def find_changes(base: Surface, head: Surface) -> list[Change]:
@@ -14,7 +14,7 @@ def find_changes(base: Surface, head: Surface) -> list[Change]:
 
 
 def _in_settings(base: Surface, head: Surface) -> Iterator[Change]:
-    old, new, path = base.suite.agent.identity(), head.suite.agent.identity(), head.settings.path
+    old, new, path = base.identity, head.identity, head.settings.path
     for key in sorted(old.keys() | new.keys()):
         before, after = old.get(key), new.get(key)
         if before == after:

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from goldgate.changes.detectors import reading
 from goldgate.changes.detectors.reading import Reading
 from goldgate.git.tree import SYMLINK, Tree
-from goldgate.suite.digest import digest
+from goldgate.records.digest import digest
 
 _MOST_PATHSPECS = 200
 _matches: dict[str, dict[str, bool]] = defaultdict(dict)

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from goldgate.changes.claims import matcher
 from goldgate.changes.words import words_in
-from goldgate.suite import fields
-from goldgate.suite.cases import Case, as_text
-from goldgate.suite.errors import UsageError
-from goldgate.suite.outcomes import Change
+from goldgate.config import fields
+from goldgate.records.cases import Case, as_text
+from goldgate.records.errors import UsageError
+from goldgate.records.outcomes import Change
 
 SMOKE = "smoke"
 

@@ -16,10 +16,10 @@ from goldgate.changes.detectors.reading import Reading
 from goldgate.changes.files import files_of
 from goldgate.changes.imports import closure
 from goldgate.changes.references import possible_referrers, references, through_links
+from goldgate.config.settings import SETTINGS_FILE, Settings
 from goldgate.git.tree import SUBMODULE, SYMLINK, Tree
-from goldgate.suite.digest import digest
-from goldgate.suite.errors import UsageError
-from goldgate.suite.settings import SETTINGS_FILE, Settings
+from goldgate.records.digest import digest
+from goldgate.records.errors import UsageError
 
 
 class Span(NamedTuple):
@@ -36,7 +36,10 @@ class Surface:
         self.tree, self.settings, self.name = tree, settings, suite
         self.suite = settings.suites[suite]
         self._files = files_of(tree)
-        others = {name: Claims(self._files, each) for name, each in settings.suites.items()}
+        others = {
+            name: Claims(self._files, each, settings.environment)
+            for name, each in settings.suites.items()
+        }
         self._claims, self._others = others.pop(suite), list(others.values())
         self._own_files = settings.own_files | {SETTINGS_FILE}
         # Where imports can be followed, or `watch` lists the code, there is no need to guess.
@@ -67,8 +70,12 @@ class Surface:
         return sorted(closure(direct, self._references))
 
     @cached_property
+    def identity(self) -> dict[str, object]:
+        return self.suite.agent.identity(self.settings.environment)
+
+    @cached_property
     def fingerprint(self) -> str:
-        return digest([self.state(path) for path in self.paths], self.suite.agent.identity())
+        return digest([self.state(path) for path in self.paths], self.identity)
 
     @cached_property
     def prompts(self) -> list[Span]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from goldgate.git.tree import Tree
-from goldgate.suite.outcomes import Change
+from goldgate.records.outcomes import Change
 
 _STEM = 5  # letters: enough to tell words apart, and to join "refund" with "refunded"
 

@@ -36,13 +36,13 @@ def command(
     from goldgate.experiments.bench import one_suite
     from goldgate.experiments.compare import compare
     from goldgate.experiments.variants import variants_of
-    from goldgate.gate.revision import load
     from goldgate.gate.run import choose_cases, open_session
+    from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import matrix_sections
-    from goldgate.suite.secrets import Redactor
+    from goldgate.suite.revision import load
 
     with options.local_job(config, concurrency) as job:
-        revision = load(job.on_disk, job.config)
+        revision = load(job.on_disk, job.environment, job.config)
         chosen = choose_cases(revision, tags)
         suite = one_suite(chosen, suite)
         variants = variants_of(job.repo, revision, suite, refs, models, prompts)

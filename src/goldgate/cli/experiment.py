@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from goldgate.gate.report import Report
+    from goldgate.records.report import Report
     from goldgate.report.outline import Section
 
 
@@ -14,9 +14,9 @@ def print_result(
     report: "Report", format_: str, data: dict[str, object], sections: Iterable["Section"]
 ) -> None:
     """Ends the command as inconclusive if anything was left undone."""
+    from goldgate.records.errors import GoldgateError
     from goldgate.report import terminal
     from goldgate.report.json_ import SCHEMA, dumps
-    from goldgate.suite.errors import GoldgateError
 
     if format_ == "json":
         spent = {

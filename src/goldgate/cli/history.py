@@ -7,8 +7,8 @@ import click
 from goldgate.cli import options, past
 
 if TYPE_CHECKING:
-    from goldgate.gate.revision import Revision
     from goldgate.store.database import Store
+    from goldgate.suite.revision import Revision
 
 
 @click.command("history")
@@ -31,8 +31,8 @@ def command(
     config: str,
 ) -> None:
     """Show the last runs, or the commit at which CASE began to fail."""
-    from goldgate.report import history as view
-    from goldgate.store.history import SHOWN
+    from goldgate.history import pages as view
+    from goldgate.history.queries import SHOWN
 
     if baselines and pr:
         raise click.UsageError("a pull request's runs are never baselines; give one of the two")
@@ -62,10 +62,15 @@ def _notes(store: "Store", today: "Revision", suite: str) -> list[str]:
 
     cases, key = today.active(suite), None
     if any(case.expectation.criteria for case in cases):
-        from goldgate.grading.judge import Judge
+        from goldgate.judge.ladder import Judge
         from goldgate.llm.ledger import Ledger
         from goldgate.llm.models import Models
 
-        key = Judge(today.settings.judge, today.tree, Models(Ledger(0, 0)), store).key
+        key = Judge(
+            today.settings.judge,
+            today.tree,
+            Models(Ledger(0, 0), today.settings.environment),
+            store,
+        ).key
     tools = Surface(today.tree, today.settings, suite).tools
     return health_notes(store, suite, cases, tools, judge_key=key)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from goldgate.cli.options import config_option
-from goldgate.suite.errors import UsageError
+from goldgate.cli.options import config_option, environment
+from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
-    from goldgate.traces.drafts import CasesFile
-    from goldgate.traces.filters import Filters
-    from goldgate.traces.importing import Import
-    from goldgate.traces.shapes import Row
+    from goldgate.imports.drafts import CasesFile
+    from goldgate.imports.filters import Filters
+    from goldgate.imports.importing import Import
+    from goldgate.imports.shapes import Row
 
 _WHAT_NEXT = """
 E-mail addresses, phone and card numbers, IBANs and keys were replaced.
@@ -24,7 +24,7 @@ Names and postal addresses were not: read each draft before you commit it.
 
 
 def _time(_: click.Context, __: click.Parameter, given: str | None) -> datetime | None:
-    from goldgate.traces.times import typed_time
+    from goldgate.imports.times import typed_time
 
     try:
         return None if given is None else typed_time(given)
@@ -33,7 +33,7 @@ def _time(_: click.Context, __: click.Parameter, given: str | None) -> datetime 
 
 
 def _mapping(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    from goldgate.traces.shapes import FIELDS
+    from goldgate.imports.shapes import FIELDS
 
     mapping = {field: path for field, _, path in (pair.partition("=") for pair in pairs)}
     if mapping.keys() - FIELDS.keys() or not all(mapping.values()):
@@ -87,7 +87,7 @@ def langfuse(**options: Any) -> None:
 
     Needs LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, and LANGFUSE_BASE_URL outside the EU cloud.
     """
-    from goldgate.traces.langfuse import read_traces
+    from goldgate.imports.langfuse import read_traces
 
     if not options["since"] and not options["ids"]:
         options["since"] = (options["until"] or datetime.now(UTC)) - timedelta(days=1)
@@ -100,7 +100,7 @@ def langfuse(**options: Any) -> None:
 @_options
 def jsonl(log: BinaryIO, **options: Any) -> None:
     """Read traces from LOG, a file of JSON records (- for standard input)."""
-    from goldgate.traces.logs import read_log
+    from goldgate.imports.logs import read_log
 
     name = getattr(log, "name", "-")
     source, bad_lines = read_log(log.read(), name)
@@ -111,7 +111,7 @@ def jsonl(log: BinaryIO, **options: Any) -> None:
 
 
 def _filters(options: dict[str, Any]) -> "Filters":
-    from goldgate.traces.filters import Filters
+    from goldgate.imports.filters import Filters
 
     filters = Filters(**{key: options[key] for key in ("since", "until", "level", "tags", "ids")})
     if filters.since and filters.until and filters.since >= filters.until:
@@ -120,10 +120,10 @@ def _filters(options: dict[str, Any]) -> "Filters":
 
 
 def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str, Any]) -> None:
+    from goldgate.imports.importing import Import
+    from goldgate.imports.scrub import Scrubber
+    from goldgate.imports.shapes import Shapes
     from goldgate.report.wording import count
-    from goldgate.traces.importing import Import
-    from goldgate.traces.scrub import Scrubber
-    from goldgate.traces.shapes import Shapes
 
     job = Import(Shapes(options["mapping"]), filters, Scrubber(options["scrub"]))
     if options["show"]:
@@ -146,9 +146,9 @@ def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str
 
 
 def _show(job: "Import", source: "Iterable[list[Row]]") -> None:
+    from goldgate.imports.drafts import draft
+    from goldgate.imports.field_paths import unpack_all
     from goldgate.report.json_ import readable
-    from goldgate.traces.drafts import draft
-    from goldgate.traces.paths import unpack_all
 
     if (trace := next(job.matching(source), None)) is None:
         raise UsageError("no trace matches; widen --since or drop a filter")
@@ -162,12 +162,12 @@ def _show(job: "Import", source: "Iterable[list[Row]]") -> None:
 
 def _cases_file(config: str, suite: str | None) -> "CasesFile":
     from goldgate.git.repository import Repository
+    from goldgate.imports.drafts import CasesFile
     from goldgate.suite.settings_file import settings_on_disk
-    from goldgate.traces.drafts import CasesFile
 
     with Repository(Path.cwd()) as repo:
         root = repo.root
-    suites = settings_on_disk(root, config).suites
+    suites = settings_on_disk(root, environment(), config).suites
     chosen = [each for name, each in suites.items() if suite in (None, name)]
     if len(chosen) != 1:
         raise UsageError(f"choose a suite with --suite: {', '.join(suites)}")

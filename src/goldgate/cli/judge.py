@@ -8,11 +8,11 @@ import click
 
 from goldgate.cli.options import concurrency_option, config_option, format_option
 from goldgate.cli.output import progress
-from goldgate.suite.errors import UsageError
+from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
-    from goldgate.grading.calibration import Calibration
-    from goldgate.grading.probes import Finding
+    from goldgate.judge.quality.calibration import Calibration
+    from goldgate.judge.quality.probes import Finding
     from goldgate.llm.models import Models
 
 PROBES = ("length", "self-preference", "position", "vague-rubric")
@@ -50,7 +50,7 @@ def calibrate(
     from msgspec.structs import asdict
 
     from goldgate.cli.judging import open_desk
-    from goldgate.grading import calibration
+    from goldgate.judge.quality import calibration
     from goldgate.report.judging import calibration_lines
 
     with open_desk(config, format_) as desk:
@@ -99,8 +99,8 @@ def probe(
     from msgspec.structs import replace
 
     from goldgate.cli.judging import open_desk
-    from goldgate.grading import probes
-    from goldgate.grading.samples import Sample
+    from goldgate.judge.quality import probes
+    from goldgate.judge.quality.samples import Sample
     from goldgate.report.judging import probe_lines
 
     with open_desk(config, format_) as desk:
@@ -136,8 +136,8 @@ def audit(sample: int | None, config: str, concurrency: int | None, format_: str
     from msgspec.structs import asdict
 
     from goldgate.cli.judging import open_desk
-    from goldgate.grading import audit as auditing
-    from goldgate.grading.samples import some
+    from goldgate.judge.quality import audit as auditing
+    from goldgate.judge.quality.samples import some
     from goldgate.report.judging import audit_lines
 
     with open_desk(config, format_) as desk:

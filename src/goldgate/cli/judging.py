@@ -10,22 +10,22 @@ from typing import NoReturn, TypeVar
 import click
 
 from goldgate.cli import past
-from goldgate.cli.options import in_repository
-from goldgate.gate import revision
+from goldgate.cli.options import environment, in_repository
+from goldgate.config.settings import JudgeSettings
 from goldgate.git.repository import Repository
-from goldgate.grading.judge import Judge
-from goldgate.grading.labels import Label, parse_labels
-from goldgate.grading.samples import Sample, of_last_week, stored_samples
+from goldgate.judge.ladder import Judge
+from goldgate.judge.quality.labels import Label, parse_labels
+from goldgate.judge.quality.samples import Sample, of_last_week, stored_samples
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.models import Models
+from goldgate.records.cases import Case
+from goldgate.records.errors import BudgetSpent, ServiceDown
+from goldgate.records.outcomes import EXIT_STATUS, Verdict
 from goldgate.report import judging
 from goldgate.store.branch import Branch
 from goldgate.store.database import Store
 from goldgate.store.run_file import Listed, safe
-from goldgate.suite.cases import Case
-from goldgate.suite.errors import BudgetSpent, ServiceDown
-from goldgate.suite.outcomes import EXIT_STATUS, Verdict
-from goldgate.suite.settings import JudgeSettings
+from goldgate.suite import revision
 from goldgate.suite.settings_file import settings_on_disk
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Desk:
     ) -> None:
         self.store, self._repo, self._branch, self._format = store, repo, branch, format_
         self._config = in_repository(repo, config)
-        self.settings = settings_on_disk(repo.root, config)
+        self.settings = settings_on_disk(repo.root, environment(), config)
         self.labels_path = repo.root / self.settings.judge.labels
         self.ledger = Ledger(self.settings.gate.max_cost_usd, max_agent_calls=0)
 
@@ -54,7 +54,7 @@ class Desk:
             (self._repo.root / each.cases).exists() for each in self.settings.suites.values()
         ):
             return {}
-        loaded = revision.load(self._repo.work_tree(), self._config)
+        loaded = revision.load(self._repo.work_tree(), environment(), self._config)
         return {suite: loaded.active(suite) for suite in loaded.cases}
 
     def labels(self, other: Path | None = None) -> list[Label]:
@@ -84,7 +84,7 @@ class Desk:
         """An outage or a spent budget ends the command as inconclusive, with what it cost."""
 
         async def with_models() -> T:
-            async with Models(self.ledger, concurrency) as models:
+            async with Models(self.ledger, environment(), concurrency) as models:
                 return await work(models)
 
         try:

@@ -11,7 +11,8 @@ from typing import Any
 
 import click
 
-from goldgate.suite.errors import GoldgateError
+from goldgate.config.environment import Environment
+from goldgate.records.errors import GoldgateError
 
 # Each is the attribute `command` of the module of that name in this package.
 COMMANDS = (
@@ -41,6 +42,7 @@ class Goldgate(click.Group):
         # Searching freshly imported modules for garbage would be a third of a short command.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        ctx.obj = Environment.read()
         # SIGTERM unwinds like Ctrl-C, so that children end and scratch folders go. A shell
         # starts background jobs with SIGINT ignored, so its handler is put back first.
         signal.signal(signal.SIGINT, signal.default_int_handler)

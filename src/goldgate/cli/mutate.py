@@ -21,15 +21,15 @@ def command(
     from goldgate.experiments.bench import one_suite
     from goldgate.experiments.mutants import mutants_of
     from goldgate.experiments.mutate import FIRST_WAVE, mutate
-    from goldgate.gate.revision import load
     from goldgate.gate.run import choose_cases, open_session, surface_of
+    from goldgate.records.errors import UsageError
+    from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import mutant_sections
     from goldgate.report.json_ import SCHEMA, dumps
-    from goldgate.suite.errors import UsageError
-    from goldgate.suite.secrets import Redactor
+    from goldgate.suite.revision import load
 
     with options.local_job(config, concurrency) as job:
-        revision = load(job.on_disk, job.config)
+        revision = load(job.on_disk, job.environment, job.config)
         chosen = choose_cases(revision)
         suite = one_suite(chosen, suite)
         surface, cases = surface_of(revision, suite), chosen[suite]

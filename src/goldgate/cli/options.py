@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from goldgate.config.environment import Environment
+
 if TYPE_CHECKING:
-    from goldgate.gate.job import Job
     from goldgate.git.repository import Repository
+    from goldgate.sampling.job import Job
 
 config_option = click.option(
     "--config",
@@ -45,15 +47,23 @@ trials_option = click.option(
 )
 
 
+def environment() -> Environment:
+    """As it was when the command began."""
+    given: Environment = click.get_current_context().obj
+    return given
+
+
 @contextmanager
 def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
     """A job on the work tree of the current directory, which shows its progress."""
     from goldgate.cli.output import progress
-    from goldgate.gate.job import Job
     from goldgate.git.repository import Repository
+    from goldgate.sampling.job import Job
 
     with Repository(Path.cwd()) as repo, progress() as show:
-        yield Job(repo, repo.work_tree(), in_repository(repo, config), concurrency, show)
+        yield Job(
+            repo, repo.work_tree(), environment(), in_repository(repo, config), concurrency, show
+        )
 
 
 def in_repository(repo: "Repository", config: str) -> str:
@@ -62,7 +72,7 @@ def in_repository(repo: "Repository", config: str) -> str:
 
 
 def base_name(repo: "Repository", given: str | None) -> str:
-    from goldgate.suite.errors import UsageError
+    from goldgate.records.errors import UsageError
 
     usual = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
     if name := given or next(filter(repo.commit, usual), None):

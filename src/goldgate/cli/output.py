@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import click
 
-from goldgate.suite.errors import UsageError
+from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
-    from goldgate.gate.report import Report
+    from goldgate.records.report import Report
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -39,10 +39,10 @@ def output_options(command: F) -> F:
 
 def emit(report: "Report", format_: str, junit: Path | None) -> NoReturn:
     """Print the report, and exit with the status of its verdict."""
+    from goldgate.records.outcomes import EXIT_STATUS
     from goldgate.report.json_ import as_json
     from goldgate.report.markdown import comment
     from goldgate.report.terminal import show
-    from goldgate.suite.outcomes import EXIT_STATUS
 
     if format_ == "text":
         show(report)

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from goldgate.cli.options import in_repository
-from goldgate.suite.errors import UsageError
+from goldgate.cli.options import environment, in_repository
+from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
-    from goldgate.gate.revision import Revision
     from goldgate.git.repository import Repository
-    from goldgate.store.archive import Archive
+    from goldgate.history.archive import Archive
     from goldgate.store.branch import Branch
     from goldgate.store.database import Store
+    from goldgate.suite.revision import Revision
 
 pr_option = click.option(
     "--pr",
@@ -28,14 +28,13 @@ RUNS = click.IntRange(1, 10_000)
 
 @contextmanager
 def results() -> Iterator[tuple["Repository", "Store", "Branch"]]:
-    import os
 
     from goldgate.git.repository import Repository
     from goldgate.store.branch import Branch
     from goldgate.store.database import Store
 
     # On a developer's machine, GITHUB_TOKEN may be meant for another host than origin.
-    token = os.environ.get("GITHUB_TOKEN") if os.environ.get("GITHUB_ACTIONS") else None
+    token = environment().get("GITHUB_TOKEN") if environment().get("GITHUB_ACTIONS") else None
     with Repository(Path.cwd(), token) as repo, Store(repo.root) as store:
         yield repo, store, Branch(repo, store)
 
@@ -43,7 +42,7 @@ def results() -> Iterator[tuple["Repository", "Store", "Branch"]]:
 @contextmanager
 def archive(suite: str | None) -> Iterator[tuple["Repository", "Archive"]]:
     """Prints the archive's warnings on leaving."""
-    from goldgate.store.archive import Archive
+    from goldgate.history.archive import Archive
 
     with results() as (repo, store, branch):
         past = Archive(branch, store, suite)
@@ -62,10 +61,10 @@ def warn(sentence: str) -> None:
 
 def on_disk(repo: "Repository", config: str) -> "Revision | None":
     """Today's settings and cases. The past can be read without them."""
-    from goldgate.gate.revision import load
+    from goldgate.suite.revision import load
 
     try:
-        return load(repo.work_tree(), in_repository(repo, config))
+        return load(repo.work_tree(), environment(), in_repository(repo, config))
     except UsageError as error:
         first = str(error).partition("\n")[0]
         warn(f"Going on without the settings and cases: {first}")
@@ -76,14 +75,14 @@ def suites_with(past: "Archive", case_id: str, pull_request: int | None) -> list
     """The suites whose stored runs hold the case, or a UsageError that suggests another id."""
     from difflib import get_close_matches
 
-    from goldgate.store import history
-    from goldgate.store.case_history import newest
+    from goldgate.history import queries
+    from goldgate.history.case_history import newest
 
     store, suites = past.store, past.suites()
     if found := [suite for suite in suites if newest(store, suite, case_id, pull_request)]:
         return found
-    recent = (entry for suite in suites for entry in history.latest(store, suite, history.SHOWN, 3))
-    known = {id_ for entry in recent for id_ in history.results(store, entry)} - {case_id}
+    recent = (entry for suite in suites for entry in queries.latest(store, suite, queries.SHOWN, 3))
+    known = {id_ for entry in recent for id_ in queries.results(store, entry)} - {case_id}
     close = get_close_matches(case_id, known, n=1)
     where = f"of pull request {pull_request} " if pull_request else ""
     advice = f"did you mean {close[0]!r}?" if close else "`goldgate run` records one"

@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 @click.option("-y", "--yes", is_flag=True, help="Remove them. Without this, they are only listed.")
 def command(older_than: int, remote: bool, yes: bool) -> None:
     """List old runs, or with --yes remove them. Each suite's newest baseline stays."""
+    from goldgate.records.trials import days_ago
     from goldgate.report.wording import count
     from goldgate.store import prune
     from goldgate.store.branch import BRANCH
-    from goldgate.suite.trials import days_ago
 
     before = days_ago(older_than)
     with past.results() as (_, store, branch):

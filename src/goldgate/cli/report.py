@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from goldgate.cli import options, past
-from goldgate.suite.errors import UsageError
+from goldgate.records.errors import UsageError
 
 
 @click.command("report")
@@ -21,7 +21,7 @@ from goldgate.suite.errors import UsageError
 @options.config_option
 def command(output: Path, suite: str | None, limit: int, config: str) -> None:
     """Write the trend, each case's results and its answers as one HTML file."""
-    from goldgate.report.html import ROLES, as_html
+    from goldgate.history.trend_page import ROLES, as_html
     from goldgate.report.plain import plain
 
     with past.archive(suite) as (repo, archive):

@@ -15,9 +15,10 @@ _RECENT = 10
 @options.config_option
 def command(case: str, suite: str | None, pr: int | None, format_: str, config: str) -> None:
     """Show CASE's newest answer and tool calls beside the base's."""
-    from goldgate.report import history, side_by_side
-    from goldgate.store.case_history import newest
-    from goldgate.store.history import SHOWN
+    from goldgate.history import pages as view
+    from goldgate.history import side_by_side
+    from goldgate.history.case_history import newest
+    from goldgate.history.queries import SHOWN
 
     with past.archive(suite) as (repo, archive):
         archive.fill(SHOWN, _RECENT, pr)
@@ -28,4 +29,4 @@ def command(case: str, suite: str | None, pr: int | None, format_: str, config: 
         names = past.suites_with(archive, case, pr)
         today = past.on_disk(repo, config)
         pages = [side_by_side.Pair.read(archive.store, name, case, pr, today) for name in names]
-        click.echo(history.as_json(pages) if format_ == "json" else history.as_text(pages))
+        click.echo(view.as_json(pages) if format_ == "json" else view.as_text(pages))

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from goldgate.changes.surface import Surface
-from goldgate.gate.sampling.grader import Subject
-from goldgate.gate.sampling.sampler import Sampler
-from goldgate.gate.sampling.session import Session
+from goldgate.config import fields
+from goldgate.records.cases import Case
+from goldgate.records.errors import UsageError
+from goldgate.sampling.grader import Subject
+from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.session import Session
 from goldgate.store.tallies import BASE_VERSION
-from goldgate.suite import fields
-from goldgate.suite.cases import Case
-from goldgate.suite.errors import UsageError
 
 
 def one_suite(chosen: dict[str, list[Case]], name: str | None) -> str:

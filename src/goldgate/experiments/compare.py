@@ -9,18 +9,18 @@ from msgspec import Struct, field
 from goldgate.changes.surface import Surface
 from goldgate.experiments.bench import hidden_subjects, sampler_for
 from goldgate.gate import rows
-from goldgate.gate.sampling.baseline import graded
-from goldgate.gate.sampling.grader import Subject
-from goldgate.gate.sampling.rounds import Yardstick, settle
-from goldgate.gate.sampling.sampler import Sampler
-from goldgate.gate.sampling.session import Session
-from goldgate.grading.pairwise import prefer
-from goldgate.grading.rung import NoVerdict
+from goldgate.judge.pairwise import prefer
+from goldgate.judge.rung import NoVerdict
 from goldgate.llm.ledger import price
-from goldgate.suite.cases import Case
-from goldgate.suite.intervals import wilson
-from goldgate.suite.outcomes import Outcome
-from goldgate.suite.trials import Tally, Trial
+from goldgate.records.cases import Case
+from goldgate.records.outcomes import Outcome
+from goldgate.records.tally import Tally
+from goldgate.records.trials import Trial
+from goldgate.sampling.baseline import graded
+from goldgate.sampling.grader import Subject
+from goldgate.sampling.rounds import Yardstick, settle
+from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.session import Session
 from goldgate.together import together
 
 
@@ -93,7 +93,7 @@ def _measure(name: str, sampler: Sampler) -> Variant:
         name,
         sampler.model,
         rate,
-        wilson(rate.passed, rate.trials),
+        rate.interval,
         statistics.fmean(costs) * len(by_case) if costs else None,
         statistics.median(seconds),
         max(seconds),

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import yaml
 
 from goldgate.changes.surface import Span, Surface
-from goldgate.gate.report import Place
-from goldgate.suite.jsonl import decode
+from goldgate.config.jsonl import decode
+from goldgate.records.report import Place
 
 _RULE = re.compile(r"\s*([-*+•]|\d+[.)])\s")
 _HEADING = re.compile(r"\s*(#+ .*|</?\w+>|[-=]{3,}|```\w*)\s*$")

@@ -10,13 +10,13 @@ from goldgate.changes.words import words_in
 from goldgate.experiments.bench import hidden_subjects, sampler_for
 from goldgate.experiments.mutants import Mutant
 from goldgate.gate import rows
-from goldgate.gate.sampling.baseline import passed
-from goldgate.gate.sampling.grader import Subject
-from goldgate.gate.sampling.rounds import Yardstick, settle
-from goldgate.gate.sampling.sampler import Sampler
-from goldgate.gate.sampling.session import Session
-from goldgate.suite.cases import Case, as_text
-from goldgate.suite.errors import ServiceDown, UsageError
+from goldgate.records.cases import Case, as_text
+from goldgate.records.errors import ServiceDown, UsageError
+from goldgate.sampling.baseline import passed
+from goldgate.sampling.grader import Subject
+from goldgate.sampling.rounds import Yardstick, settle
+from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.session import Session
 
 FIRST_WAVE = 4  # cases tried first, the likeliest to notice; each later wave is four times larger
 

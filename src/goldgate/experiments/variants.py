@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldgate.changes.surface import Surface
-from goldgate.gate.revision import Revision, load_base
+from goldgate.config.settings import Agent
 from goldgate.git.repository import Repository
-from goldgate.suite.errors import UsageError
-from goldgate.suite.settings import Agent
+from goldgate.records.errors import UsageError
+from goldgate.suite.revision import Revision, load_base
 
 
 def variants_of(

@@ -1,7 +1,7 @@
 """The verdict, and the digest by which a person can accept what stands in its way."""
 
-from goldgate.gate.report import Report
-from goldgate.suite.digest import digest
+from goldgate.records.digest import digest
+from goldgate.records.report import Report
 
 
 def decide(report: Report, content: str) -> None:

@@ -6,21 +6,21 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from goldgate.gate.evidence.rule import is_outage
+from goldgate.agents import isolation
+from goldgate.agents.serving import is_commit
+from goldgate.evidence.rule import is_outage
 from goldgate.gate.plan import SuitePlan
 from goldgate.gate.rows import named
-from goldgate.gate.sampling import servers
-from goldgate.gate.sampling.baseline import Baseline, graded, passed
-from goldgate.gate.sampling.grader import Subject
-from goldgate.gate.sampling.results import Tools
-from goldgate.gate.sampling.rounds import Yardstick, settle
-from goldgate.gate.sampling.sampler import Sampler
-from goldgate.gate.sampling.session import Session
-from goldgate.running import isolation
-from goldgate.running.serving import is_commit
+from goldgate.records.errors import ServiceDown
+from goldgate.records.trials import Trial
+from goldgate.sampling import servers
+from goldgate.sampling.baseline import Baseline, graded, passed
+from goldgate.sampling.grader import Subject
+from goldgate.sampling.rounds import Yardstick, settle
+from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.session import Session
+from goldgate.sampling.stored_runs import Tools
 from goldgate.store.tallies import BASE_VERSION
-from goldgate.suite.errors import ServiceDown
-from goldgate.suite.trials import Trial
 
 _WITH_FILES = f"{BASE_VERSION}with files "
 _FEW = 4  # cases that may share a wrong answer without that being a sign of anything

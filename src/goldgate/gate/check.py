@@ -4,16 +4,17 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING
 
+from goldgate.evidence.statistics import luck
 from goldgate.gate.acceptance import decide
-from goldgate.gate.evidence.statistics import Score, luck
-from goldgate.gate.job import Job
 from goldgate.gate.plan import Survey, survey
-from goldgate.gate.report import CaseReport, Report
 from goldgate.git.tree import Tree
-from goldgate.suite.digest import digest
+from goldgate.records.digest import digest
+from goldgate.records.report import CaseReport, Report
+from goldgate.records.tally import Tally
+from goldgate.sampling.job import Job
 
 if TYPE_CHECKING:
-    from goldgate.gate.sampling.session import Session
+    from goldgate.sampling.session import Session
 
 # Under the floor, a flaky case counts as lost on less evidence than it takes to name it.
 FLOOR_LUCK = 0.02
@@ -47,8 +48,8 @@ def _judge_changed(report: Report) -> bool:
 def _evaluate(job: Job, found: Survey, fresh: bool) -> None:
     # Imported here, so that a pull request which touches nothing relevant does not pay for them.
     from goldgate.gate.rows import pass_rate
-    from goldgate.gate.sampling.session import Session
     from goldgate.gate.suite_check import check_suite
+    from goldgate.sampling.session import Session
 
     report = found.report
     rules = found.base if found.base.cases else found.head
@@ -83,14 +84,14 @@ def _hold_to_floor(report: Report, shared: list[CaseReport], floor: float) -> No
 def _fell_by_chance(case: CaseReport) -> bool:
     if case.outcome != "flaky" or not case.base or not case.head:
         return False
-    scores = (Score(case.base.passed, case.base.trials), Score(case.head.passed, case.head.trials))
+    scores = (Tally(case.base.passed, case.base.trials), Tally(case.head.passed, case.head.trials))
     return case.base.most_passed > case.head.most_passed and luck([scores]) > FLOOR_LUCK
 
 
 async def _calibrate(session: "Session", found: Survey) -> None:
     """A new judge must agree with the labels, as the base has them, before it takes over."""
-    from goldgate.grading.calibration import calibrate
-    from goldgate.grading.labels import parse_labels
+    from goldgate.judge.quality.calibration import calibrate
+    from goldgate.judge.quality.labels import parse_labels
 
     report = found.report
     for revision in (found.base, found.head):

@@ -6,19 +6,19 @@ import statistics
 from msgspec.structs import replace
 
 from goldgate.changes.selection import Plan, reason_to_widen
+from goldgate.evidence.rule import Ruling
 from goldgate.gate.base_side import BaseSide
-from goldgate.gate.evidence.rule import Ruling
 from goldgate.gate.plan import SuitePlan
-from goldgate.gate.sampling.baseline import as_seen
-from goldgate.gate.sampling.grader import Subject
-from goldgate.gate.sampling.results import Tools
-from goldgate.gate.sampling.rounds import settle
-from goldgate.gate.sampling.sampler import Sampler
-from goldgate.gate.sampling.session import Session
-from goldgate.gate.shards import missing_parts, share_of
+from goldgate.records.cases import Case
+from goldgate.records.errors import ServiceDown
+from goldgate.sampling.baseline import as_seen
+from goldgate.sampling.grader import Subject
+from goldgate.sampling.rounds import settle
+from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.session import Session
+from goldgate.sampling.shards import missing_parts, share_of
+from goldgate.sampling.stored_runs import Tools
 from goldgate.store.tallies import BASE_VERSION
-from goldgate.suite.cases import Case
-from goldgate.suite.errors import ServiceDown
 
 
 class Comparison:

@@ -2,9 +2,10 @@
 
 from itertools import cycle, islice
 
+from goldgate.agents.runner import Runner
+from goldgate.evidence.statistics import luck
 from goldgate.gate.comparison import Comparison
-from goldgate.gate.evidence.statistics import Score, luck
-from goldgate.running.runner import Runner
+from goldgate.records.tally import Tally
 from goldgate.together import together
 
 # Head is looked into once this many of its trials, and this share of them, have crashed.
@@ -30,7 +31,7 @@ async def crashes_more(sides: Comparison) -> str | None:
 
     names = islice(cycle(sorted(answered)), CALLS)
     await together(ask(runner, name) for name in names for runner in failed)
-    if luck([(Score(CALLS - failed[base], CALLS), Score(CALLS - failed[head], CALLS))]) > BAR:
+    if luck([(Tally(CALLS - failed[base], CALLS), Tally(CALLS - failed[head], CALLS))]) > BAR:
         return None
     return (
         f"The agent now crashes on {failed[head]} of {CALLS} calls, and the base on "

@@ -3,21 +3,21 @@
 from functools import partial
 
 from goldgate.gate import rows
-from goldgate.gate.job import Job
 from goldgate.gate.recording import Recording
-from goldgate.gate.report import Report
-from goldgate.gate.revision import load
 from goldgate.gate.run import open_session, surface_of
-from goldgate.gate.sampling import servers
-from goldgate.gate.sampling.baseline import Baseline
-from goldgate.gate.sampling.rounds import Yardstick, settle
-from goldgate.gate.sampling.session import Session
+from goldgate.records.report import Report
+from goldgate.sampling import servers
+from goldgate.sampling.baseline import Baseline
+from goldgate.sampling.job import Job
+from goldgate.sampling.rounds import Yardstick, settle
+from goldgate.sampling.session import Session
+from goldgate.suite.revision import load
 
 RECOVERY_TRIALS = 3  # passes in a row that end a case's drift
 
 
 def watch_drift(job: Job, *, batch: bool) -> Report:
-    revision = load(job.on_disk, job.config)
+    revision = load(job.on_disk, job.environment, job.config)
     session = open_session(job, revision)
     report = session.report
     report.kind = "drift"

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from goldgate.evidence.rule import Ruling
 from goldgate.gate import rows
 from goldgate.gate.comparison import Comparison
-from goldgate.gate.evidence.rule import Ruling
 from goldgate.gate.plan import custom_edit_ids
-from goldgate.gate.sampling.baseline import passed
-from goldgate.gate.sampling.grader import Subject
+from goldgate.records.cases import Case
+from goldgate.records.outcomes import Outcome
+from goldgate.records.trials import Trial
+from goldgate.sampling.baseline import passed
+from goldgate.sampling.grader import Subject
 from goldgate.store.tallies import BASE_VERSION
-from goldgate.suite.cases import Case
-from goldgate.suite.outcomes import Outcome
-from goldgate.suite.trials import Trial
 
 _WAYS_OUT = {
     "no baseline for this case": "let the workflow run on a push to the base branch, or run "

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
+from goldgate.records.cases import Case
 from goldgate.store.baselines import perfect_since, recorded_at
 from goldgate.store.database import Store
-from goldgate.suite.cases import Case
 
 FEWEST_CASES = 20
 PERFECT_DAYS = 30

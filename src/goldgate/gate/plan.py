@@ -12,14 +12,14 @@ from goldgate.changes.diff import find_changes
 from goldgate.changes.selection import History, Plan, check_scopes, select
 from goldgate.changes.surface import Surface
 from goldgate.changes.words import gained_words
-from goldgate.gate.edits.golden import golden_edits
-from goldgate.gate.job import Job
-from goldgate.gate.report import CaseReport, Place, Report
-from goldgate.gate.revision import Revision, load, load_base
-from goldgate.gate.sampling.results import Results
+from goldgate.edits.golden import golden_edits
 from goldgate.git.tree import Tree
-from goldgate.suite.cases import Case
-from goldgate.suite.outcomes import Change, ChangeKind, GoldenEdit
+from goldgate.records.cases import Case
+from goldgate.records.outcomes import Change, ChangeKind, GoldenEdit
+from goldgate.records.report import CaseReport, Place, Report
+from goldgate.sampling.job import Job
+from goldgate.sampling.stored_runs import Results
+from goldgate.suite.revision import Revision, load, load_base
 
 
 @dataclass
@@ -101,7 +101,7 @@ def plan(job: Job, base: Tree, head: Tree, *, everything: bool = False) -> Repor
 
 
 def survey(job: Job, base_tree: Tree, head_tree: Tree, everything: bool) -> Survey:
-    head = load(head_tree, job.config)
+    head = load(head_tree, job.environment, job.config)
     base = load_base(base_tree, head)
     edits = golden_edits(base, head)
     suites = list(_suites(base, head, edits, everything))

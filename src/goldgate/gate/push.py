@@ -4,22 +4,22 @@ import contextlib
 from functools import partial
 
 from goldgate.gate import rows
-from goldgate.gate.job import Job
 from goldgate.gate.plan import survey
 from goldgate.gate.recording import Recording
-from goldgate.gate.report import Report
-from goldgate.gate.revision import load
 from goldgate.gate.run import open_session, surface_of
-from goldgate.gate.sampling.baseline import graded, passed
-from goldgate.gate.sampling.session import Session
-from goldgate.gate.shards import share_of
 from goldgate.git.tree import Tree
-from goldgate.suite.errors import UsageError
+from goldgate.records.errors import UsageError
+from goldgate.records.report import Report
+from goldgate.sampling.baseline import graded, passed
+from goldgate.sampling.job import Job
+from goldgate.sampling.session import Session
+from goldgate.sampling.shards import share_of
+from goldgate.suite.revision import load
 
 
 def record_push(job: Job, before: Tree | None) -> Report:
     """Failing cases are no reason for red here: they are what the baseline has to know."""
-    revision = load(job.on_disk, job.config)
+    revision = load(job.on_disk, job.environment, job.config)
     session = open_session(job, revision)
     suites = [suite for suite in revision.cases if revision.active(suite)]
     session.carry_out(partial(_record, session, suite, before) for suite in suites)

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from goldgate.changes.surface import Surface
+from goldgate.evidence.rule import recording_asks
 from goldgate.gate import rows
-from goldgate.gate.evidence.rule import recording_asks
 from goldgate.gate.health import health_notes
-from goldgate.gate.report import CaseReport, Place
-from goldgate.gate.sampling import servers
-from goldgate.gate.sampling.baseline import Baseline
-from goldgate.gate.sampling.results import Tools
-from goldgate.gate.sampling.sampler import Sampler
-from goldgate.gate.sampling.session import Session
-from goldgate.suite.cases import Case
-from goldgate.suite.errors import ServiceDown
-from goldgate.suite.trials import Answer, Role, Run
+from goldgate.records.answers import Answer
+from goldgate.records.cases import Case
+from goldgate.records.errors import ServiceDown
+from goldgate.records.report import CaseReport, Place
+from goldgate.records.trials import Role, Run
+from goldgate.sampling import servers
+from goldgate.sampling.baseline import Baseline
+from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.session import Session
+from goldgate.sampling.stored_runs import Tools
 
 
 class Recording:

@@ -4,15 +4,17 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from goldgate.gate.evidence.rule import Evidence, Result
-from goldgate.gate.report import CaseReport
-from goldgate.gate.sampling.baseline import graded, passed
-from goldgate.gate.sampling.sampler import UNASKED
+from goldgate.evidence.rule import Evidence, Result
 from goldgate.llm.ledger import price
+from goldgate.records.answers import Answer
+from goldgate.records.cases import Case, as_text
+from goldgate.records.outcomes import Outcome
+from goldgate.records.report import CaseReport
+from goldgate.records.tally import Tally
+from goldgate.records.trials import Trial
+from goldgate.sampling.baseline import graded, passed
+from goldgate.sampling.sampler import UNASKED
 from goldgate.store.tallies import case_status
-from goldgate.suite.cases import Case, as_text
-from goldgate.suite.outcomes import Outcome
-from goldgate.suite.trials import Answer, Tally, Trial
 
 _IDS_NAMED, _CAUSES_NAMED = 5, 5
 
@@ -38,7 +40,7 @@ def repeats(trials: Sequence[Trial]) -> bool:
     answers = [trial.answer for trial in trials if trial.answer.whole and not trial.answer.error]
     first = answers[0] if len(answers) > 1 else None
     return first is not None and all(
-        (answer.output, answer.tool_calls) == (first.output, first.tool_calls) for answer in answers
+        (answer.output, answer.calls) == (first.output, first.calls) for answer in answers
     )
 
 
@@ -111,7 +113,7 @@ def named(ids: Sequence[str]) -> str:
 
 # What is measured, the least growth worth a line, and how to write it.
 _MEASURES: list[tuple[str, Callable[[Answer], float | None], float, str]] = [
-    ("tool calls", lambda answer: len(answer.tool_calls), 4, "{:g}"),
+    ("tool calls", lambda answer: len(answer.calls), 4, "{:g}"),
     ("cost", lambda answer: price(answer.model, answer.usage), 0.002, "${:.3f}"),
     ("time", lambda answer: answer.seconds, 3.0, "{:.1f} s"),
 ]

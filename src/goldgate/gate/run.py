@@ -4,17 +4,18 @@ from collections.abc import Collection
 from functools import partial
 
 from goldgate.changes.surface import Surface
+from goldgate.config import fields
 from goldgate.gate import rows
-from goldgate.gate.job import Job
 from goldgate.gate.plan import may_be_read
 from goldgate.gate.recording import Recording
-from goldgate.gate.report import Report
-from goldgate.gate.revision import Revision, load
-from goldgate.gate.sampling.session import Session
-from goldgate.suite import fields
-from goldgate.suite.cases import Case
-from goldgate.suite.errors import UsageError
-from goldgate.suite.trials import Role, Tally
+from goldgate.records.cases import Case
+from goldgate.records.errors import UsageError
+from goldgate.records.report import Report
+from goldgate.records.tally import Tally
+from goldgate.records.trials import Role
+from goldgate.sampling.job import Job
+from goldgate.sampling.session import Session
+from goldgate.suite.revision import Revision, load
 
 
 def run(
@@ -28,7 +29,7 @@ def run(
     baseline: bool = False,
     batch: bool = False,
 ) -> Report:
-    revision = load(job.on_disk, job.config)
+    revision = load(job.on_disk, job.environment, job.config)
     chosen = choose_cases(revision, tags, ids, limit)
     session = open_session(job, revision, trials)
 

@@ -1,15 +1,15 @@
 """One suite's gate, step by step: compare, vouch for the base, report, blame."""
 
+from goldgate.evidence.rule import Ruling
 from goldgate.gate import findings
-from goldgate.gate.blame.experiment import blame
+from goldgate.gate.blaming import blame
 from goldgate.gate.comparison import Comparison
 from goldgate.gate.crashes import crashes_more
-from goldgate.gate.evidence.rule import Ruling
 from goldgate.gate.plan import SuitePlan
-from goldgate.gate.sampling import servers
-from goldgate.gate.sampling.results import Tools
-from goldgate.gate.sampling.session import Session
-from goldgate.suite.errors import BudgetSpent, ServiceDown
+from goldgate.records.errors import BudgetSpent, ServiceDown
+from goldgate.sampling import servers
+from goldgate.sampling.session import Session
+from goldgate.sampling.stored_runs import Tools
 
 
 async def check_suite(session: Session, suite: SuitePlan, fresh: bool) -> None:

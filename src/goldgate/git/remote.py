@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from goldgate.git.command import Git
+from goldgate.git.process import Git
 
 TRANSFER_SECONDS = 300.0
 _STALL_SECONDS = "10"

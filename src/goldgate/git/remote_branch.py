@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
-from goldgate.git.command import GitError
+from goldgate.git.process import GitError
 from goldgate.git.remote import Remote
 
 ANSWER_SECONDS = 20.0

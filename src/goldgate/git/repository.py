@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Self
 
-from goldgate.git.command import Git, GitError
+from goldgate.git.process import Git, GitError
 from goldgate.git.remote import TRANSFER_SECONDS, Remote
 from goldgate.git.tree import SUBMODULE, Tree
-from goldgate.suite.errors import ServiceDown, UsageError
+from goldgate.records.errors import ServiceDown, UsageError
 
 _LEAVE_NO_TRACE = [
     ("core.splitIndex", "false"),

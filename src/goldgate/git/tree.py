@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from goldgate.git.command import Git
+from goldgate.git.process import Git
 
 FILE, SYMLINK, SUBMODULE = "100644", "120000", "160000"
 _MOST_LINKS = 16

@@ -6,11 +6,9 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 
-from goldgate.gate.job import Job, Progress
-from goldgate.gate.report import Report
-from goldgate.gate.shards import parse_shard
+from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
-from goldgate.github import runner
+from goldgate.github import job_log
 from goldgate.github.activities import Activities
 from goldgate.github.api import Api
 from goldgate.github.client import Refused, in_background
@@ -27,12 +25,15 @@ from goldgate.github.event import (
     read_event,
 )
 from goldgate.github.inputs import read_inputs
+from goldgate.github.job_outputs import write_results, write_skip
 from goldgate.github.payloads import Comment, Pull
 from goldgate.github.rerun import rerun_check
-from goldgate.github.results import write_results, write_skip
 from goldgate.github.sticky import Sticky
-from goldgate.suite.errors import GoldgateError, UsageError
-from goldgate.suite.outcomes import EXIT_STATUS
+from goldgate.records.errors import GoldgateError, UsageError
+from goldgate.records.outcomes import EXIT_STATUS
+from goldgate.records.report import Report
+from goldgate.sampling.job import Job, Progress
+from goldgate.sampling.shards import parse_shard
 
 
 class Action:
@@ -87,6 +88,7 @@ class Action:
             job = Job(
                 repo,
                 on_disk=repo.tree("HEAD"),
+                environment=Environment.read(),
                 config=inputs.config,
                 concurrency=inputs.parallelism(),
                 progress=self._progress,
@@ -138,8 +140,8 @@ def _verdict_stands(report: Report, may_write: bool = True) -> Iterator[None]:
         yield
     except GoldgateError as error:
         if isinstance(error, Refused) and not may_write:
-            runner.annotate("notice", "this job's token cannot comment; see the job summary")
+            job_log.annotate("notice", "this job's token cannot comment; see the job summary")
             return
-        runner.annotate("warning", str(error))
+        job_log.annotate("warning", str(error))
         if str(error) not in report.notes:
             report.notes.append(str(error))

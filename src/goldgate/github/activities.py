@@ -5,15 +5,15 @@ import re
 from dataclasses import dataclass, replace
 
 from goldgate.gate.check import check
-from goldgate.gate.job import Job
-from goldgate.gate.report import Report
 from goldgate.git.tree import Tree
 from goldgate.github import revisions
 from goldgate.github.api import Api
 from goldgate.github.commands import apply_acceptance
 from goldgate.github.event import Evaluate, Gate, GateQueue, Push, RunWithSecrets, WatchDrift
 from goldgate.github.payloads import MergeGroup, Pull
-from goldgate.suite.errors import GoldgateError, ServiceDown, UsageError
+from goldgate.records.errors import GoldgateError, ServiceDown, UsageError
+from goldgate.records.report import Report
+from goldgate.sampling.job import Job
 from goldgate.suite.settings_file import parse_settings
 
 _QUEUED = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
@@ -108,6 +108,6 @@ class Activities:
         settings = base.read(self.job.config)
         try:
             found = head.read(self.job.config) if settings is None else settings
-            return parse_settings(found).gate.accept_own
+            return parse_settings(found, self.job.environment).gate.accept_own
         except UsageError:  # a base that does not load has no rule to enforce
             return True

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from goldgate.gate.report import Place, Report
-from goldgate.github.runner import Level
+from goldgate.github.job_log import Level
+from goldgate.records.report import Place, Report
 
 _MOST_PER_LEVEL = 10  # GitHub drops the rest
 _NAMES_A_LINE = re.compile(r"([^\s:]+):(\d+): (.*)")

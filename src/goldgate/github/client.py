@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
-from goldgate.suite.errors import GoldgateError, ServiceDown
+from goldgate.records.errors import GoldgateError, ServiceDown
 
 if TYPE_CHECKING:
     from github import Github

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from goldgate.gate.acceptance import accept
-from goldgate.gate.report import Report
 from goldgate.github.api import Api
 from goldgate.github.event import Obey, RunWithSecrets, Skip
 from goldgate.github.payloads import Comment
 from goldgate.github.rerun import rerun_check
 from goldgate.github.sticky import MARKER_START
-from goldgate.suite.errors import UsageError
+from goldgate.records.errors import UsageError
+from goldgate.records.report import Report
 
 _COMMAND = re.compile(r"/goldgate +(accept|run)(?: +(\S+?)[.,]?)?(?:\s.*)?")
 

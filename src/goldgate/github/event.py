@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from goldgate.github.payloads import Comment, MergeGroup, Payload, Pull
-from goldgate.suite.errors import UsageError
+from goldgate.records.errors import UsageError
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import os
 import posixpath
 from dataclasses import dataclass, field
 
-from goldgate.suite.errors import UsageError
-from goldgate.suite.settings import SETTINGS_FILE
+from goldgate.config.settings import SETTINGS_FILE
+from goldgate.records.errors import UsageError
 
 # The model SDK and the settings' `${NAME}` read these from the environment.
 _EXPORTED = {"anthropic-api-key": "ANTHROPIC_API_KEY", "agent-url": "AGENT_URL"}

@@ -6,7 +6,7 @@ import os
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
 from goldgate.github.payloads import Pull
-from goldgate.suite.errors import ServiceDown, UsageError
+from goldgate.records.errors import ServiceDown, UsageError
 
 
 def base_of_checkout(repo: Repository, head: Tree, pull: Pull) -> Tree:

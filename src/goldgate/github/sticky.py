@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import TypeVar
 from urllib.parse import quote
 
-from goldgate.gate.report import Report
-from goldgate.github import runner
+from goldgate.config.settings import SETTINGS_FILE
+from goldgate.github import job_log
 from goldgate.github.api import Api
 from goldgate.github.client import Refused
 from goldgate.github.payloads import Comment, Issue, Pull
+from goldgate.records.report import Report
 from goldgate.report import markdown
-from goldgate.suite.settings import SETTINGS_FILE
 
 Post = TypeVar("Post", Comment, Issue)
 
@@ -57,7 +57,7 @@ class Sticky:
         except Refused:
             return False
         if head != pull.head.sha:
-            runner.annotate(
+            job_log.annotate(
                 "notice", f"the comment is left to the run for {head[:7]}, now the head"
             )
         return head != pull.head.sha
@@ -73,4 +73,4 @@ class Sticky:
     def _body(self, report: Report) -> str:
         end = f"\n\n{self._marker}"
         limit = _MOST_CHARACTERS - len(end)
-        return markdown.comment(report, limit=limit, run_url=runner.run_url()).rstrip() + end
+        return markdown.comment(report, limit=limit, run_url=job_log.run_url()).rstrip() + end

@@ -13,7 +13,7 @@ from msgspec import Struct
 from goldgate.llm import faults
 from goldgate.llm.messages import Block, Reply, Request, decode, room
 from goldgate.llm.names import Provider
-from goldgate.suite.trials import Usage
+from goldgate.records.answers import Usage
 from goldgate.throttle import Unavailable
 
 # Calls are timed by their callers, who know how long each may take.

@@ -12,8 +12,8 @@ from goldgate.llm.faults import Rejected
 from goldgate.llm.ledger import price
 from goldgate.llm.messages import Reply, Request
 from goldgate.llm.models import Models
-from goldgate.suite.errors import ServiceDown
-from goldgate.suite.trials import Usage
+from goldgate.records.answers import Usage
+from goldgate.records.errors import ServiceDown
 from goldgate.throttle import Busy, Unavailable
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from goldgate.llm import names
 from goldgate.llm.faults import Refused, Rejected, TimedOut
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import Client, Reply, Request
-from goldgate.suite.errors import ServiceDown
+from goldgate.records.errors import ServiceDown
 from goldgate.throttle import Throttle, Unavailable
 
 T = TypeVar("T")

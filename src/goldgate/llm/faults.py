@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from goldgate.suite.errors import ServiceDown
+from goldgate.records.errors import ServiceDown
 from goldgate.throttle import Busy, Unavailable
 
 _DETAIL_CHARACTERS = 300

@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 from goldgate.llm import names
-from goldgate.suite.errors import BudgetSpent
-from goldgate.suite.outcomes import Spend, Stage
-from goldgate.suite.trials import Usage
+from goldgate.records.answers import Usage
+from goldgate.records.errors import BudgetSpent
+from goldgate.records.outcomes import Spend, Stage
 
 _STAGES: tuple[Stage, ...] = ("agent", "cheap judge", "strict judge")
 _PRICE_LISTS = {"bedrock": "aws", "vertex": "google"}  # for the rest, the name tells

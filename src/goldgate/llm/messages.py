@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 from msgspec import Struct
 
-from goldgate.suite.trials import Usage
+from goldgate.records.answers import Usage
 from goldgate.throttle import Unavailable
 
 T = TypeVar("T")

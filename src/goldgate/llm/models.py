@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from goldgate.config.environment import Environment
 from goldgate.llm import names, sdk
 from goldgate.llm.endpoint import Endpoint
 from goldgate.llm.faults import Refused
@@ -10,7 +11,10 @@ from goldgate.llm.messages import Client
 
 
 class Models:
-    def __init__(self, ledger: Ledger, concurrency: int | None = None) -> None:
+    def __init__(
+        self, ledger: Ledger, environment: Environment, concurrency: int | None = None
+    ) -> None:
+        self.environment = environment
         self.ledger, self._concurrency = ledger, concurrency
         self._clients: dict[names.Provider, Client] = {}
         self._endpoints: dict[str, Endpoint] = {}

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from goldgate.llm import faults
 from goldgate.llm.messages import Reply, Request, decode, room
-from goldgate.suite.trials import Usage
+from goldgate.records.answers import Usage
 from goldgate.throttle import Unavailable
 
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}

@@ -6,12 +6,12 @@ from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from goldgate.config.settings import Agent
 from goldgate.git.repository import Repository
 from goldgate.github.workflow import workflow
 from goldgate.onboarding.discovery import uses_node
-from goldgate.onboarding.files import Files
-from goldgate.suite.errors import UsageError
-from goldgate.suite.settings import Agent
+from goldgate.onboarding.new_files import Files
+from goldgate.records.errors import UsageError
 
 WORKFLOW = ".github/workflows/goldgate.yml"
 PLACEHOLDER = "OWNER/goldgate@REF"

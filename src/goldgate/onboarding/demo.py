@@ -11,16 +11,17 @@ from pathlib import Path
 
 import click
 
+from goldgate.config.environment import Environment
+from goldgate.config.settings import SETTINGS_FILE, Agent, Suite
 from goldgate.gate.check import check
-from goldgate.gate.job import Job
-from goldgate.gate.report import Report
 from goldgate.gate.run import run
-from goldgate.git.command import Git
+from goldgate.git.process import Git
 from goldgate.git.repository import Repository
 from goldgate.onboarding.starters import settings_text
+from goldgate.records.errors import GoldgateError, UsageError
+from goldgate.records.report import Report
 from goldgate.report.terminal import show
-from goldgate.suite.errors import GoldgateError, UsageError
-from goldgate.suite.settings import SETTINGS_FILE, Agent, Suite
+from goldgate.sampling.job import Job
 
 CASE = "six-days-late-credit"
 BREAK = ("evals/system.md", "`days_late` is over 5", "`days_late` is over 7")
@@ -45,7 +46,7 @@ def _tell_story(root: Path) -> None:
     git = _make_repository(root)
     _narrate("1. A support agent is on main, with a rule-based stand-in for its model. Record it.")
     with Repository(root) as repo:
-        recorded = run(Job(repo, repo.work_tree()), baseline=True)
+        recorded = run(Job(repo, repo.work_tree(), Environment.read()), baseline=True)
     _show(recorded, as_told=recorded.verdict == "pass")
 
     git.run("switch", "-q", "-c", "fewer-credits")
@@ -89,7 +90,7 @@ def _propose(git: Git, root: Path, message: str, path: str, old: str, new: str) 
     git.run("commit", "-q", "--all", "-m", message)
     with Repository(root) as repo:
         head = repo.work_tree()
-        report = check(Job(repo, head), repo.tree("main"), head)
+        report = check(Job(repo, head, Environment.read()), repo.tree("main"), head)
     report.base_name = "main"
     return report
 

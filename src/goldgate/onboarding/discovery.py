@@ -7,9 +7,9 @@ import warnings
 from typing import NamedTuple
 
 from goldgate.changes.detectors.paths import is_searched
-from goldgate.onboarding.files import Files
+from goldgate.config.settings import Agent
+from goldgate.onboarding.new_files import Files
 from goldgate.suite.cases_file import read_case
-from goldgate.suite.settings import Agent
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 

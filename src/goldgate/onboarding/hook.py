@@ -6,9 +6,9 @@ import shlex
 import sysconfig
 from pathlib import Path
 
-from goldgate.git.command import Git
-from goldgate.suite.errors import UsageError
-from goldgate.suite.settings import SETTINGS_FILE
+from goldgate.config.settings import SETTINGS_FILE
+from goldgate.git.process import Git
+from goldgate.records.errors import UsageError
 
 MARK = b"# Added by `goldgate init --hook`. Skip it once with `git push --no-verify`."
 _SHELL_SHEBANG = re.compile(rb"#!.*\b(ba|da|z)?sh\b.*\n")

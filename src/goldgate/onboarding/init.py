@@ -8,15 +8,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from goldgate.git.command import Git
+from goldgate.config.environment import Environment
+from goldgate.config.settings import SETTINGS_FILE, Agent, Suite
+from goldgate.git.process import Git
 from goldgate.git.repository import Repository
 from goldgate.onboarding import ci, discovery
 from goldgate.onboarding.discovery import Found
-from goldgate.onboarding.files import Files
 from goldgate.onboarding.hook import install_hook
+from goldgate.onboarding.new_files import Files
 from goldgate.onboarding.starters import cases_text, settings_text
-from goldgate.suite.errors import UsageError
-from goldgate.suite.settings import SETTINGS_FILE, Agent, Suite
+from goldgate.records.errors import UsageError
 from goldgate.suite.settings_file import parse_settings
 
 _NO_AGENT = Found(
@@ -51,7 +52,9 @@ def initialise(
         yield f"{'Using' if found.stated else 'Found'} {found.what}"
         if golden and files.has(golden):
             yield f"Found cases in {golden}"
-    suites = list(parse_settings(settings).suites.values())  # before anything is written
+    suites = list(
+        parse_settings(settings, Environment.read()).suites.values()
+    )  # before anything is written
 
     yield _write(root, SETTINGS_FILE, settings)
     for suite in suites:
@@ -91,7 +94,7 @@ def _agent(files: Files, stated: dict[str, str]) -> Found:
 def _check_options(settings: bytes) -> None:
     """A fault in settings that are not written yet lies in an option, not on a line."""
     try:
-        parse_settings(settings)
+        parse_settings(settings, Environment.read())
     except UsageError as error:
         fault = re.sub(r"(?m)^\S+ suites\.default\.(agent\b[.:] ?)?", "", str(error))
         raise UsageError(f"{fault}; see `goldgate init --help`") from None

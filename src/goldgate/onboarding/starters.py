@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from goldgate.suite.settings import Suite
+from goldgate.config.settings import Suite
 
 
 def settings_text(name: str, suite: Suite) -> str:

@@ -3,10 +3,10 @@
 import textwrap
 from dataclasses import dataclass
 
-from goldgate.gate.report import CaseReport
+from goldgate.records.answers import Answer
+from goldgate.records.cases import as_text
+from goldgate.records.report import CaseReport
 from goldgate.report.plain import clip, inert
-from goldgate.suite.cases import as_text
-from goldgate.suite.trials import Answer
 
 _LONGEST_CALL = 200
 _MOST_CALLS = 15
@@ -53,7 +53,7 @@ def answer_text(answer: Answer) -> str:
 
 
 def _answer(answer: Answer, longest: int) -> list[str]:
-    calls = answer.tool_calls
+    calls = answer.calls
     lines = [clip(f"→ {c.name} {as_text(c.args)}", _LONGEST_CALL) for c in calls[:_MOST_CALLS]]
     if len(calls) > _MOST_CALLS:
         lines.append(f"→ and {len(calls) - _MOST_CALLS:,} more")

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
-from goldgate.gate.report import CaseReport, Report
-from goldgate.suite.outcomes import Spend
-from goldgate.suite.secrets import Redactor
-from goldgate.suite.trials import Answer
+from goldgate.records.answers import Answer
+from goldgate.records.outcomes import Spend
+from goldgate.records.report import CaseReport, Report
+from goldgate.records.secrets import Redactor
 
 SCHEMA = 1
 
@@ -82,4 +82,4 @@ def _case(case: CaseReport) -> dict[str, object]:
 def _answer(answer: Answer | None) -> dict[str, object] | None:
     if answer is None:
         return None
-    return {"output": answer.output, "tool_calls": answer.tool_calls, "error": answer.error}
+    return {"output": answer.output, "tool_calls": answer.calls, "error": answer.error}

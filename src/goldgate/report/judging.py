@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import to_builtins
 
-from goldgate.grading.audit import Audit
-from goldgate.grading.calibration import Calibration, Judged, Rate
-from goldgate.grading.judge_prompt import listed_calls
-from goldgate.grading.probes import Finding
-from goldgate.grading.samples import Sample
+from goldgate.judge.judge_prompt import listed_calls
+from goldgate.judge.quality.audit import Audit
+from goldgate.judge.quality.calibration import Calibration, Judged, Rate
+from goldgate.judge.quality.probes import Finding
+from goldgate.judge.quality.samples import Sample
+from goldgate.records.cases import as_text
+from goldgate.records.outcomes import Spend, Verdict
+from goldgate.records.secrets import Redactor
 from goldgate.report.json_ import SCHEMA, costs, dumps
 from goldgate.report.plain import clip, plain
 from goldgate.report.wording import count, dollars
-from goldgate.suite.cases import as_text
-from goldgate.suite.outcomes import Spend, Verdict
-from goldgate.suite.secrets import Redactor
 
 _LONGEST = 400  # characters of a reason or an answer in a list
 

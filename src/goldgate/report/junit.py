@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from goldgate.gate.report import CaseReport, Report
+from goldgate.records.report import CaseReport, Report
+from goldgate.records.secrets import Redactor
 from goldgate.report import wording
 from goldgate.report.answers import exchange
 from goldgate.report.plain import inert
-from goldgate.suite.secrets import Redactor
 
 _GATE = "goldgate"  # the test suite for what belongs to no case
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -6,11 +6,11 @@ from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from goldgate.gate.report import Report
+from goldgate.records.report import Report
+from goldgate.records.secrets import Redactor
 from goldgate.report import markdown_text, wording
 from goldgate.report.outline import Outline
 from goldgate.report.plain import clip
-from goldgate.suite.secrets import Redactor
 
 if TYPE_CHECKING:
     from jinja2 import Template

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from goldgate.gate.report import CaseReport, Place, Report
+from goldgate.config.settings import SETTINGS_FILE
+from goldgate.records.answers import Usage
+from goldgate.records.outcomes import GoldenEdit, Spend
+from goldgate.records.report import CaseReport, Place, Report
+from goldgate.records.secrets import Redactor
 from goldgate.report import wording
 from goldgate.report.answers import Exchange, exchange
 from goldgate.report.plain import inert
 from goldgate.report.wording import count, fails
-from goldgate.suite.outcomes import GoldenEdit, Spend
-from goldgate.suite.secrets import Redactor
-from goldgate.suite.settings import SETTINGS_FILE
-from goldgate.suite.trials import Usage
 
 _TO_REPRODUCE = 5  # cases in the command; more would not be read before it is pasted
 

@@ -2,7 +2,7 @@
 
 import re
 
-from goldgate.suite.secrets import Redactor
+from goldgate.records.secrets import Redactor
 
 _BREAKS = re.compile(r"\r\n|[\t\n\r\u2028\u2029]")
 # Control codes, marks that hide or reorder text, and what UTF-8 or XML cannot hold.

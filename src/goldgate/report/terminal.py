@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from goldgate.gate.report import Report
+from goldgate.records.report import Report
 from goldgate.report import wording
 from goldgate.report.outline import Outline, Section
 from goldgate.report.plain import clip, inert

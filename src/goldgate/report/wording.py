@@ -1,7 +1,7 @@
 """The phrases that every format shares. As in a report's sentences, backticks mark names."""
 
-from goldgate.gate.report import CaseReport, Place, Report
-from goldgate.suite.trials import Tally
+from goldgate.records.report import CaseReport, Place, Report
+from goldgate.records.tally import Tally
 
 
 def count(number: int, one: str, many: str | None = None) -> str:
@@ -10,7 +10,7 @@ def count(number: int, one: str, many: str | None = None) -> str:
 
 def percent(tally: Tally) -> str:
     """Rounding never turns "nearly all" into 100%, or "hardly any" into 0%."""
-    share = 100 * (tally.rate or 0.0)
+    share = 100 * tally.rate
     if 0 < tally.passed < tally.trials:
         share = min(99.9, max(0.1, share))
     return f"{share:.1f}%".replace(".0%", "%")

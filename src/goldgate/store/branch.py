@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
 
-from goldgate.git.command import GitError
+from goldgate.git.process import GitError
 from goldgate.git.remote_branch import Edits, PushRefused, RemoteBranch
 from goldgate.git.repository import Repository
+from goldgate.records.errors import ServiceDown
+from goldgate.records.limits import MIB
+from goldgate.records.trials import Run
 from goldgate.store import run_file
 from goldgate.store.database import Store
 from goldgate.store.privacy import Masker, without_answers
 from goldgate.store.run_file import Listed, safe
-from goldgate.suite.errors import ServiceDown
-from goldgate.suite.limits import MIB
-from goldgate.suite.trials import Run
 
 BRANCH = "goldgate-results"
 POOLED = 5  # invocations in a baseline

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from goldgate.records.errors import GoldgateError, UsageError
 from goldgate.store.schema import MIGRATIONS
-from goldgate.suite.errors import GoldgateError, UsageError
 
 FOLDER = ".goldgate"
 _LOCK_SECONDS = 60.0

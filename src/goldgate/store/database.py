@@ -8,20 +8,21 @@ from typing import Self
 import msgspec
 from msgspec.structs import astuple
 
+from goldgate.records.errors import UsageError
+from goldgate.records.tally import Tally
+from goldgate.records.trials import Judgement, Role, Run, Trial, now
 from goldgate.store import rows
 from goldgate.store.connection import Connection, marks
 from goldgate.store.privacy import WITHHELD, Masker
 from goldgate.store.run_file import Listed
 from goldgate.store.tallies import case_tallies, pass_rate
-from goldgate.suite.errors import UsageError
-from goldgate.suite.trials import Judgement, Role, Run, Tally, Trial, now
 
 _REMEMBER = "INSERT OR IGNORE INTO judgements VALUES (?, ?, ?, ?, ?, ?)"
 # One answer may come twice, whole and withheld. The whole one is worth more.
 _ADD_ANSWER = """
-    INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+    INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
     SET output = excluded.output, tool_calls = excluded.tool_calls, error = excluded.error,
-        whole = excluded.whole
+        whole = excluded.whole, calls_known = excluded.calls_known, details = excluded.details
     WHERE excluded.whole > whole"""
 _decode_trial = msgspec.json.Decoder(Trial).decode
 
@@ -170,7 +171,7 @@ def _write(db: sqlite3.Connection, run: Run) -> None:
         return
     db.executemany(_ADD_ANSWER, (rows.answer_row(trial.answer) for trial in run.trials))
     db.executemany(
-        "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (rows.trial_row(number, position, trial) for position, trial in enumerate(run.trials)),
     )
     db.executemany(

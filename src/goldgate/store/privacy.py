@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from goldgate.suite.secrets import Redactor
-from goldgate.suite.trials import Answer, Grade, Judgement, Run, ToolCall, Trial
+from goldgate.records.answers import Answer, ToolCall
+from goldgate.records.secrets import Redactor
+from goldgate.records.trials import Grade, Judgement, Run, Trial
 
 WITHHELD = "withheld (publish_answers = false)"
 
@@ -37,7 +38,7 @@ class Masker:
         masked = replace(
             answer,
             output=self.text(answer.output),
-            tool_calls=tuple(map(self._redactor.record, answer.tool_calls)),
+            tool_calls=answer.tool_calls and tuple(map(self._redactor.record, answer.calls)),
             model=answer.model and self.text(answer.model),
             revision=answer.revision and self.text(answer.revision),
             error=answer.error and self.text(answer.error),
@@ -58,7 +59,7 @@ def without_answers(run: Run) -> Run:
 
 def _withhold(trial: Trial) -> Trial:
     answer, grade = trial.answer, trial.grade
-    calls = tuple(ToolCall(call.name) for call in answer.tool_calls)
+    calls = answer.tool_calls and tuple(ToolCall(call.name) for call in answer.calls)
     error = answer.error and WITHHELD
     answer = replace(answer, output="", tool_calls=calls, error=error, whole=False)
     if grade:

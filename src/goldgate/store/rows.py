@@ -1,23 +1,24 @@
-"""Records to table rows, and back."""
+"""Records to table rows, and back. A field that has no column of its own goes into `details`."""
 
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
+from goldgate.records.answers import Answer
+from goldgate.records.tally import Tally
+from goldgate.records.trials import Grade, Judgement, Run, Trial
 from goldgate.store.tallies import BASE_VERSION
-from goldgate.suite.trials import Answer, Grade, Judgement, Run, Tally, ToolCall, Trial, Usage
 
 Row = tuple[Any, ...]
 
 RUN_COLUMNS = """id, suite, git_sha, fingerprint, role, pull_request, shard, shards, ran_at,
-    agent_model, complete, suspect, mcp_tools, batches, drifted, passed, cases"""
+    agent_model, complete, suspect, mcp_tools, batches, drifted, passed, cases, details"""
 TRIAL_COLUMNS = """case_id, base_version, stimulus, rules, status, reason, graded_by, judgements,
-    answers.*"""
+    purpose, trials.details, answers.*"""
 
 _encode = msgspec.json.Encoder().encode
-_calls = msgspec.json.Decoder(tuple[ToolCall, ...]).decode
-_usage = msgspec.json.Decoder(Usage).decode
-_judgements = msgspec.json.Decoder(tuple[Judgement, ...]).decode
+_decode = msgspec.json.Decoder().decode
 
 
 def as_json(value: object) -> str:
@@ -29,50 +30,70 @@ def run_row(run: Run, rate: Tally) -> Row:
         run.id, run.suite, run.git_sha, run.fingerprint, run.role, run.pull_request,
         *(run.shard or (None, None)), run.ran_at, run.agent_model, run.complete, run.suspect,
         as_json(run.mcp_tools), as_json(run.batches), as_json(run.drifted),
-        rate.passed, rate.trials,
+        rate.passed, rate.trials, _details(run, after="trials"),
     )  # fmt: skip
 
 
 def read_run(row: Row, trials: list[Trial]) -> Run:
     id_, suite, sha, fingerprint, role, pull_request, shard, shards, *rest = row
-    ran_at, model, complete, suspect, tools, batches, drifted, _, _ = rest
-    return Run(
-        suite, sha, fingerprint, role, pull_request, (shard, shards) if shards else None, id_,
-        ran_at, model, bool(complete), bool(suspect), mcp_tools=msgspec.json.decode(tools),
-        batches=msgspec.json.decode(batches), drifted=msgspec.json.decode(drifted), trials=trials,
-    )  # fmt: skip
+    ran_at, model, complete, suspect, tools, batches, drifted, _, _, details = rest
+    given = _decode(details) | {
+        "suite": suite, "git_sha": sha, "fingerprint": fingerprint, "role": role,
+        "pull_request": pull_request, "shard": (shard, shards) if shards else None, "id": id_,
+        "ran_at": ran_at, "agent_model": model, "complete": bool(complete),
+        "suspect": bool(suspect), "mcp_tools": _decode(tools), "batches": _decode(batches),
+        "drifted": _decode(drifted),
+    }  # fmt: skip
+    return msgspec.structs.replace(msgspec.convert(given, Run), trials=trials)
 
 
 def answer_row(answer: Answer) -> Row:
     return (
-        answer.id, answer.output, as_json(answer.tool_calls), answer.model,
+        answer.id, answer.output, as_json(answer.calls), answer.model,
         answer.usage and as_json(answer.usage), answer.revision, answer.seconds, answer.error,
-        answer.whole,
+        answer.whole, answer.tool_calls is not None, _details(answer, after="id"),
     )  # fmt: skip
 
 
 def read_answer(row: Row) -> Answer:
-    id_, output, calls, model, usage, revision, seconds, error, whole = row
-    usage = usage and _usage(usage)
-    return Answer(output, _calls(calls), model, usage, revision, seconds, error, bool(whole), id_)
+    id_, output, calls, model, usage, revision, seconds, error, whole, calls_known, details = row
+    given = _decode(details) | {
+        "output": output, "tool_calls": _decode(calls) if calls_known else None, "model": model,
+        "usage": usage and _decode(usage), "revision": revision, "seconds": seconds,
+        "error": error, "whole": bool(whole), "id": id_,
+    }  # fmt: skip
+    return msgspec.convert(given, Answer)
 
 
 def trial_row(run: int, position: int, trial: Trial) -> Row:
     case_id = trial.case_id.removeprefix(BASE_VERSION)
     row = (run, position, case_id, case_id != trial.case_id, trial.stimulus, trial.answer.id)
     if not (grade := trial.grade):
-        return (*row, trial.rules, None, None, None, None)
+        return (*row, trial.rules, None, None, None, None, trial.purpose, "{}")
     judgements = as_json(grade.judgements) if grade.judgements else None
-    return (*row, trial.rules, grade.status, grade.reason, grade.graded_by, judgements)
+    graded = grade.status, grade.reason, grade.graded_by, judgements
+    return (*row, trial.rules, *graded, trial.purpose, _details(grade, after="judgements"))
 
 
 def read_trial(row: Row) -> Trial:
     case_id, base_version, stimulus, rules, status, reason, graded_by, judged = row[:8]
-    grade = status and Grade(status, reason, graded_by, _judgements(judged) if judged else ())
+    purpose, details = row[8:10]
+    grade = None
+    if status:
+        given = {"status": status, "reason": reason, "graded_by": graded_by}
+        given |= _decode(details) | {"judgements": _decode(judged) if judged else ()}
+        grade = msgspec.convert(given, Grade)
     case_id = BASE_VERSION + case_id if base_version else case_id
-    return Trial(case_id, stimulus, read_answer(row[8:]), rules, grade)
+    return Trial(case_id, stimulus, read_answer(row[10:]), rules, grade, purpose)
 
 
 def read_judgement(row: Row) -> Judgement:
     key, criterion, model, passed, confident, reason = row
     return Judgement(key, criterion, model, bool(passed), bool(confident), reason)
+
+
+def _details(record: Struct, after: str) -> str:
+    """The fields that follow the last one with a column, less those that are not set."""
+    names = record.__struct_fields__
+    values = ((name, getattr(record, name)) for name in names[names.index(after) + 1 :])
+    return as_json({name: value for name, value in values if value is not None})

@@ -4,13 +4,14 @@ import re
 from typing import Literal, NamedTuple, cast
 
 import msgspec
+from msgspec.structs import replace
 
+from goldgate.records.digest import digest
+from goldgate.records.trials import Run
 from goldgate.store.connection import newer_format
 from goldgate.store.tallies import case_tallies, pass_rate
-from goldgate.suite.digest import digest
-from goldgate.suite.trials import Run
 
-FORMAT = 1
+FORMAT = 2
 
 State = Literal["complete", "suspect", "partial"]
 
@@ -109,6 +110,10 @@ def decode(data: bytes, path: str) -> Run:
         run = msgspec.json.decode(data, type=_File).run
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(error) from None
+    if version == 1:
+        run.trials = [
+            replace(t, purpose="base version") if t.case_id[:1] == "\0" else t for t in run.trials
+        ]
     if path_of(run) != path:
         raise Damaged("its content does not match its name")
     return run

@@ -108,5 +108,18 @@ CROSS JOIN trials ON trials.run = tallies.run AND trials.position = tallies.typi
 LEFT JOIN reviews ON reviews.run = tallies.run AND reviews.case_id = tallies.case_id
 """
 
+# `details` is a JSON object of the record's fields that have no column. Format 1 wrote "no calls"
+# also where an agent had reported none, so an empty list of its is taken as not known.
+SECOND = """
+ALTER TABLE runs ADD COLUMN details TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE answers ADD COLUMN calls_known INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE answers ADD COLUMN details TEXT NOT NULL DEFAULT '{}';
+UPDATE answers SET calls_known = 1 WHERE tool_calls != '[]';
+ALTER TABLE trials ADD COLUMN purpose TEXT NOT NULL DEFAULT 'case';
+ALTER TABLE trials ADD COLUMN details TEXT NOT NULL DEFAULT '{}';
+UPDATE trials SET purpose = iif(case_id GLOB 'probe *' OR case_id GLOB 'with files *', 'probe',
+    'base version') WHERE base_version
+"""
+
 # The format version, kept in `PRAGMA user_version`, is the number of these that have been applied.
-MIGRATIONS = (FIRST,)
+MIGRATIONS = (FIRST, SECOND)

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from goldgate.suite.trials import Status, Tally, Trial
+from goldgate.records.tally import Tally
+from goldgate.records.trials import Status, Trial
 
 BASE_VERSION = "\0"  # starts the case id of a trial held to the base's version of an edited case
 

@@ -1,1 +1,1 @@
-"""Settings, cases and the other plain records that every layer shares."""
+"""Reading what users write: the settings and the cases of one revision."""

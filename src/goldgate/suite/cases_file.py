@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.suite import fields
-from goldgate.suite.cases import Case, Expectation, ExpectedCall, Stimulus, as_text
-from goldgate.suite.digest import digest
-from goldgate.suite.fields import Readers, read_each
-from goldgate.suite.jsonl import parse_object, read_sources
+from goldgate.config import fields
+from goldgate.config.fields import Readers, read_each
+from goldgate.config.jsonl import parse_object, read_sources
+from goldgate.records.cases import Case, Expectation, ExpectedCall, Stimulus, as_text
+from goldgate.records.digest import digest
 from goldgate.suite.unknown_keys import complaint, hint, is_note
 
 
@@ -21,7 +21,7 @@ def parse_cases(data: bytes, path: str) -> list[Case]:
     def build(source: str, line: int) -> Case:
         case = _parse_case(source)
         fields.claim_id(first_seen, case.id, line)
-        return replace(case, line=line)
+        return replace(case, line=line, path=path)
 
     return read_sources(data, path, build)
 

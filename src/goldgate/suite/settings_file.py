@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from goldgate.suite import fields, variables
-from goldgate.suite.errors import ServiceDown, UsageError
-from goldgate.suite.jsonl import decode
-from goldgate.suite.settings import (
+from goldgate.config import fields, variables
+from goldgate.config.environment import Environment
+from goldgate.config.jsonl import decode
+from goldgate.config.settings import (
     SETTINGS_FILE,
     Agent,
     GateSettings,
@@ -22,6 +22,7 @@ from goldgate.suite.settings import (
     StoreSettings,
     Suite,
 )
+from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.suite.toml_lines import line_of
 
 # Expanded when an agent starts, so that `plan` and a fork's job work without the secrets.
@@ -42,11 +43,14 @@ class _Bad(Exception):
         self.setting = setting
 
 
-def parse_settings(data: bytes | None, path: str = SETTINGS_FILE) -> Settings:
+def parse_settings(
+    data: bytes | None, environment: Environment, path: str = SETTINGS_FILE
+) -> Settings:
     """The settings in a file; the defaults where there is no file."""
     text = decode(data or b"", path)
     try:
         given = _table(tomllib.loads(text), "", ("suites", *_TABLES))
+        given = _expanded(given, variables.agent_environment(environment))
         tables = {name: _build(kind, given.get(name, {}), name) for name, kind in _TABLES.items()}
         named = _table(given.get("suites", {}), "suites") or {"default": {}}
         suites = {name: _suite(table, f"suites.{name}") for name, table in named.items()}
@@ -56,15 +60,35 @@ def parse_settings(data: bytes | None, path: str = SETTINGS_FILE) -> Settings:
         place = re.search(r"\(at line (\d+)", str(error))
         line = place[1] if place else text.rstrip().count("\n") + 1
         raise UsageError(f"{path}:{line}: not valid TOML: {error}") from None
-    return Settings(suites=suites, path=path, **tables)
+    return Settings(suites=suites, path=path, environment=environment, **tables)
 
 
-def settings_on_disk(root: Path, path: str) -> Settings:
+def settings_on_disk(root: Path, environment: Environment, path: str) -> Settings:
     """For commands that work before there is any commit or case."""
     file = root / path
     if not file.is_file() and path != SETTINGS_FILE:
         raise UsageError(f"{path}: no such settings file in the repository")
-    return parse_settings(file.read_bytes() if file.is_file() else None, path)
+    return parse_settings(file.read_bytes() if file.is_file() else None, environment, path)
+
+
+def _expanded(
+    table: dict[str, Any], environment: dict[str, str], where: str = ""
+) -> dict[str, Any]:
+    """With `${NAME}` filled in, but for the settings that keep it until the agent starts."""
+    filled = dict(table)
+    for key, item in table.items():
+        if key in _LATE and not where.endswith(("suites.", ".mcp.")):
+            continue
+        try:
+            is_table = isinstance(item, dict)
+            filled[key] = (
+                _expanded(item, environment, f"{where}{key}.")
+                if is_table
+                else variables.expand(item, environment)
+            )
+        except ServiceDown as error:
+            raise _Bad(where + key, str(error)) from None
+    return filled
 
 
 def _suite(value: Any, where: str) -> Suite:
@@ -127,7 +151,7 @@ def _build(kind: type[Struct], value: Any, where: str) -> Any:
     for key, item in table.items():
         try:
             table[key] = _value(key, item)
-        except (ValueError, ServiceDown) as error:
+        except ValueError as error:
             raise _Bad(f"{where}.{key}", str(error)) from None
     try:
         return msgspec.convert(table, kind, strict=False)
@@ -137,8 +161,6 @@ def _build(kind: type[Struct], value: Any, where: str) -> Any:
 
 
 def _value(key: str, item: Any) -> Any:
-    if key not in _LATE:
-        item = variables.expand(item, variables.agent_environment())
     if key in _LISTS:
         return [_pattern(each) for each in fields.texts(item)]
     if key in _PATHS:

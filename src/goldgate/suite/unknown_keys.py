@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from goldgate.suite.fields import likely_meant, snake_case
+from goldgate.config.fields import likely_meant, snake_case
 
 # Words that lie close to a field's name, but that people mean as they are.
 _ORDINARY = re.compile(r"customers?|contents?|preferences?|referenced_\w+|\wid|id\w|calls?|match")

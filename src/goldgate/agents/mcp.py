@@ -1,0 +1,65 @@
+"""The tools that a suite's MCP servers offer."""
+
+import asyncio
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+from goldgate.agents.processes import Launcher
+from goldgate.config import variables
+from goldgate.config.settings import McpServer
+from goldgate.records.errors import ServiceDown, UsageError
+
+_SECONDS = 25
+
+
+async def list_tools(name: str, server: McpServer, launcher: Launcher) -> list[dict[str, Any]]:
+    """Every page of a server's tools, by name, as they are spelt on the wire."""
+    try:
+        import mcp
+    except ImportError:
+        raise UsageError("MCP servers need an extra: install goldgate[mcp]") from None
+    tools: list[Any] = []
+    try:
+        async with asyncio.timeout(_SECONDS), contextlib.AsyncExitStack() as stack:
+            transport = await _transport(server, launcher, stack)
+            client = await stack.enter_async_context(mcp.Client(transport, cache=None))
+            page = await client.list_tools()
+            tools += page.tools
+            while page.next_cursor is not None:
+                page = await client.list_tools(cursor=page.next_cursor)
+                tools += page.tools
+    except Exception as error:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        cause = str(error) or type(error).__name__
+        raise ServiceDown(f"the MCP server `{name}` did not list its tools ({cause})") from None
+    tools.sort(key=lambda tool: tool.name)
+    return [tool.model_dump(by_alias=True, exclude_none=True, mode="json") for tool in tools]
+
+
+async def _transport(
+    server: McpServer, launcher: Launcher, stack: contextlib.AsyncExitStack
+) -> Any:
+    import httpx2
+    from mcp.client.stdio import StdioServerParameters, stdio_client
+    from mcp.client.streamable_http import streamable_http_client
+
+    environment = launcher.environment
+    if server.command is None:
+        http = httpx2.AsyncClient(headers=variables.expand(server.headers, environment))
+        url = variables.expand(server.url, environment)
+        return streamable_http_client(url, http_client=await stack.enter_async_context(http))
+    arguments = launcher.arguments(server.command)
+    if owner := launcher.owner:  # the SDK starts the process, and cannot change its user
+        become = [f"--reuid={owner.uid}", f"--regid={owner.gid}", "--clear-groups"]
+        arguments = ["setpriv", *become, *arguments]
+    parameters = StdioServerParameters(
+        command=arguments[0],
+        args=arguments[1:],
+        env=environment | variables.expand(server.env, environment),
+        cwd=launcher.folder,
+    )
+    # Its log is the user's text, and must not reach a job's log as workflow commands.
+    return stdio_client(parameters, errlog=stack.enter_context(Path(os.devnull).open("w")))

@@ -1,0 +1,135 @@
+"""Starting users' programs, and ending them together with their children."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from goldgate.config import variables
+from goldgate.config.settings import Command
+from goldgate.records.limits import ANSWER_BYTES
+from goldgate.records.secrets import Redactor
+
+_TAIL_BYTES = 4096
+
+
+class Crash(Exception):
+    """The user's program failed to give an answer."""
+
+
+@dataclass(frozen=True)
+class Owner:
+    uid: int
+    gid: int
+
+    @staticmethod
+    def of(folder: Path) -> "Owner | None":
+        """Whom to run as: in a container goldgate is root, and the workspace is not."""
+        found = folder.stat()
+        return Owner(found.st_uid, found.st_gid) if os.geteuid() == 0 and found.st_uid else None
+
+    def take(self, folder: Path) -> None:
+        for path in [folder, *folder.rglob("*")]:
+            os.lchown(path, self.uid, self.gid)
+
+
+class Tail:
+    """The end of a program's output, for error messages. Reading it keeps the pipe from filling."""
+
+    def __init__(self, stream: asyncio.StreamReader | None) -> None:
+        assert stream is not None
+        self._kept = b""
+        self._reading = asyncio.create_task(self._read(stream))
+
+    async def last_lines(self) -> str:
+        await asyncio.wait([self._reading], timeout=0.2)
+        text = Redactor().text(self._kept.decode(errors="replace"))
+        return " | ".join([line.strip() for line in text.splitlines() if line.strip()][-3:])
+
+    async def _read(self, stream: asyncio.StreamReader) -> None:
+        while chunk := await stream.read(65536):
+            self._kept = (self._kept + chunk)[-_TAIL_BYTES:]
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """Starts programs in one folder, with one environment."""
+
+    folder: Path
+    environment: dict[str, str]
+    owner: Owner | None
+
+    def arguments(self, command: Command, **extra: str) -> list[str]:
+        # The shell expands a line's `${NAME}` itself, so a value is never read as code.
+        if isinstance(command, str):
+            return ["/bin/sh", "-c", command]
+        return list(variables.expand(command, self.environment | extra))
+
+    @contextlib.asynccontextmanager
+    async def start(
+        self, arguments: list[str], *, talks: bool, **extra: str
+    ) -> AsyncIterator[tuple[Process, Tail]]:
+        """A program that `talks` has pipes for stdin and stdout; any other only has a log."""
+        spawning = asyncio.ensure_future(
+            asyncio.create_subprocess_exec(
+                *arguments,
+                stdin=PIPE if talks else DEVNULL,
+                stdout=PIPE,
+                stderr=PIPE if talks else STDOUT,
+                cwd=self.folder,
+                env=self.environment | extra,
+                limit=2 * ANSWER_BYTES,
+                start_new_session=True,
+                user=self.owner.uid if self.owner else None,
+                group=self.owner.gid if self.owner else None,
+                extra_groups=[] if self.owner else None,
+            )
+        )
+        try:
+            # Cancelled midway, asyncio would end the process alone and wait for its children.
+            await asyncio.wait([spawning])
+            if error := spawning.exception():
+                raise Crash(f"cannot start {arguments[0]}: {getattr(error, 'strerror', error)}")
+            process = spawning.result()
+            yield process, Tail(process.stderr if talks else process.stdout)
+        finally:
+            await asyncio.wait([spawning])
+            if not spawning.exception():
+                await _end(spawning.result())
+
+    async def run(self, command: Command) -> None:
+        async with self.start(self.arguments(command), talks=False) as (process, tail):
+            if await exited(process):
+                raise Crash(await failure(process, tail))
+
+
+async def _end(process: Process) -> None:
+    end_group(process)
+    try:
+        await exited(process)
+    finally:
+        # A daemon may still hold the pipes, and asyncio has no public way to close them.
+        process._transport.close()  # type: ignore[attr-defined]
+
+
+def end_group(process: Process) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+async def exited(process: Process) -> int:
+    """The exit status. `wait()` alone also waits for children that inherited the pipes."""
+    while process.returncode is None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(process.wait(), 0.25)
+    return process.returncode
+
+
+async def failure(process: Process, tail: Tail) -> str:
+    status, said = await exited(process), await tail.last_lines()
+    ending = f"exit status {status}" if status >= 0 else f"killed by signal {-status}"
+    return f"{ending}: {said}" if said else ending

@@ -1,0 +1,46 @@
+"""Whether a server that goldgate did not start is serving the commit under test."""
+
+import ipaddress
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+from goldgate.config import variables
+from goldgate.config.environment import Environment
+from goldgate.config.settings import Agent
+
+_SHORTEST_SHA = 7
+_DOCKER_BRIDGES = ipaddress.ip_network("172.16.0.0/12")
+
+
+def is_commit(revision: str | None, commits: Collection[str]) -> bool:
+    given = (revision or "").lower()
+    return len(given) >= _SHORTEST_SHA and any(sha.startswith(given) for sha in commits)
+
+
+def why_not_serving(
+    agent: Agent, revision: str | None, commits: list[str], on_disk: bool, environment: Environment
+) -> str | None:
+    """`revision` is what an answer reported. Any of `commits` will do."""
+    if agent.runs_any_revision or is_commit(revision, commits):
+        return None
+    if revision:
+        return f"the agent serves `{revision[:40]}`, not `{commits[0][:7]}`; deploy it and re-run"
+    if not on_disk:
+        return "this job did not start the agent from that commit; give the agent a `start` command"
+    url = variables.expand(agent.url, variables.agent_environment(environment) | agent.env)
+    if agent.serves_head or _inside_job(urlsplit(url).hostname or "", environment):
+        return None
+    return (
+        "the agent's URL is outside this job and may serve old code; have it return its commit "
+        "as `revision`, or set `serves_head = true` if it is deployed before the gate runs"
+    )
+
+
+def _inside_job(host: str, environment: Environment) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        service_container = "." not in host and "GITHUB_ACTIONS" in environment
+        return service_container or host.rpartition(".")[2] == "localhost"
+    gateway = address in _DOCKER_BRIDGES and host.endswith(".0.1")
+    return address.is_loopback or address.is_unspecified or gateway

@@ -1,0 +1,149 @@
+"""The folder and environment in which one revision's programs run."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shutil
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from goldgate.agents.processes import Crash, Launcher, Owner
+from goldgate.config import variables
+from goldgate.config.environment import Environment
+from goldgate.config.settings import Agent, Command
+from goldgate.git.repository import Repository
+from goldgate.git.tree import Tree
+from goldgate.records.errors import ServiceDown
+from goldgate.records.secrets import note_secrets
+
+T = TypeVar("T")
+
+SETUP_SECONDS = 1800
+# What a scratch checkout borrows from the work tree, unless `setup` is there to make its own.
+DEPENDENCIES = (".venv", "node_modules")
+
+
+class Once:
+    """Work that is done when it is first needed, however many tasks need it."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[object, asyncio.Future[Any]] = {}
+
+    async def do(self, key: object, work: Callable[[], Awaitable[T]]) -> T:
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.ensure_future(work())
+        result: T = await asyncio.shield(self._tasks[key])
+        return result
+
+    async def cancel(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+
+class Workplaces:
+    """The revision on disk runs where it is. Any other gets a scratch checkout."""
+
+    def __init__(self, repo: Repository, on_disk: Tree, environment: Environment) -> None:
+        self.environment = environment
+        self.repo, self.on_disk = repo, on_disk
+        self.once = Once()
+        self._owner = Owner.of(repo.root)
+        with contextlib.suppress(OSError):  # an agent may load this, and then repeat it
+            dotenv = (repo.root / ".env").read_text(encoding="utf-8-sig", errors="replace")
+            note_secrets(variables.in_dotenv(dotenv))
+
+    async def prepare(self, tree: Tree, agent: Agent) -> Launcher:
+        """Checks the revision out and runs `setup`, each only once."""
+        scratch = tree.id != self.on_disk.id
+        folder = self.repo.root
+        if scratch:
+            folder = await self.once.do(tree.id, lambda: asyncio.to_thread(self._checkout, tree))
+            self._share(folder, (".env", *agent.share, *(() if agent.setup else DEPENDENCIES)))
+        launcher = Launcher(folder, self._environment(folder, agent), self._owner)
+        if setup := agent.setup:
+            await self.once.do(
+                (folder, setup), lambda: _set_up(launcher, setup, scratch, self.environment)
+            )
+        return launcher
+
+    def interpreter(self, launcher: Launcher, agent: Agent) -> str:
+        """The project's Python, which is the first on the launcher's PATH unless it is set."""
+        if agent.interpreter and "/" in agent.interpreter:
+            own = launcher.folder / agent.interpreter
+            return str(own if own.exists() else self.repo.root / agent.interpreter)
+        found = shutil.which("python3", path=launcher.environment["PATH"])
+        return agent.interpreter or found or sys.executable
+
+    def _checkout(self, tree: Tree) -> Path:
+        folder = self.repo.checkout(tree)
+        if self._owner:
+            self.repo.scratch.chmod(0o711)
+            self._owner.take(folder.parent)
+        return folder
+
+    def _share(self, folder: Path, paths: tuple[str, ...]) -> None:
+        for path in paths:
+            source, link = self.repo.root / path, folder / path
+            if source.exists() and not os.path.lexists(link):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(source)
+
+    def _environment(self, folder: Path, agent: Agent) -> dict[str, str]:
+        given = variables.agent_environment(self.environment)
+        given |= variables.expand(agent.env, given)
+        environment = {name: self._moved(value, folder) for name, value in given.items()}
+        if agent.setup and folder != self.repo.root:
+            # Its set-up must not install into the environment that the other side is using.
+            environment |= dict.fromkeys(
+                ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(folder / ".venv")
+            )
+        active = [f"{environment['VIRTUAL_ENV']}/bin"] if "VIRTUAL_ENV" in environment else []
+        path = [f"{folder}/.venv/bin", *active, environment.get("PATH", os.defpath)]
+        environment |= {"PATH": os.pathsep.join(path), "PWD": str(folder)}
+        environment.setdefault("PYTHONDONTWRITEBYTECODE", "1")  # the work tree stays as it was
+        if self._owner and not _owns(self._owner, environment.get("HOME", "")):
+            environment["HOME"] = str(self._home(self._owner))
+        return environment
+
+    def _moved(self, value: str, folder: Path) -> str:
+        """A variable such as PYTHONPATH, pointed at the checkout in place of the work tree."""
+
+        def move(path: str) -> str:
+            if not Path(path).is_relative_to(self.repo.root):
+                return path
+            there = folder / Path(path).relative_to(self.repo.root)
+            return str(there) if there.exists() else path
+
+        if str(self.repo.root) not in value:
+            return value
+        return os.pathsep.join(map(move, value.split(os.pathsep)))
+
+    def _home(self, owner: Owner) -> Path:
+        home = self.repo.scratch / "home"
+        if not home.exists():
+            self.repo.scratch.chmod(0o711)
+            home.mkdir()
+            owner.take(home)
+        return home
+
+
+async def _set_up(launcher: Launcher, setup: Command, scratch: bool, outside: Environment) -> None:
+    line = setup if isinstance(setup, str) else " ".join(setup)
+    try:
+        async with asyncio.timeout(SETUP_SECONDS):
+            if scratch and re.search(r"\bpip3? install\b", line) and "venv" not in line:
+                plain = replace(launcher, environment=variables.agent_environment(outside))
+                await plain.run(("python3", "-m", "venv", "--system-site-packages", ".venv"))
+            await launcher.run(setup)
+    except (Crash, TimeoutError) as error:
+        cause = str(error) or f"not finished after {SETUP_SECONDS} s"
+        raise ServiceDown(f"`setup` failed ({cause}); mend it, or re-run") from None
+
+
+def _owns(owner: Owner, folder: str) -> bool:
+    return bool(folder) and Path(folder).is_dir() and Path(folder).stat().st_uid == owner.uid

@@ -1,0 +1,1 @@
+"""Settings as plain data, the environment, and reading values as people type them."""

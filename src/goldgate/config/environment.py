@@ -1,0 +1,27 @@
+"""The process's environment, which is read once, at the edge, and then passed in."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+
+class Environment(Mapping[str, str]):
+    """It never changes, and never shows its values."""
+
+    def __init__(self, values: Mapping[str, str] | None = None) -> None:
+        self._values = dict(values or {})
+
+    @classmethod
+    def read(cls) -> "Environment":
+        return cls(os.environ)
+
+    def __or__(self, more: Mapping[str, str]) -> "Environment":
+        return Environment({**self._values, **more})
+
+    def __getitem__(self, name: str) -> str:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)

@@ -1,0 +1,125 @@
+"""Reading the files that people write: one JSON object a line, or one array of them."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeVar
+
+from goldgate.records import limits
+from goldgate.records.errors import UsageError
+
+T = TypeVar("T")
+
+_CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
+_SEPARATOR = re.compile(r"\s*,?\s*")
+_SPREAD_OUT = re.compile(r"\s*(\[|\{[ \t]*\n)")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def decode(data: bytes, path: str) -> str:
+    """The text of a user's file, with Unix line ends."""
+    if len(data) > limits.FILE_BYTES:
+        raise UsageError(f"{path}: larger than {limits.FILE_BYTES // limits.MIB} MiB; split it")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}:{line}: not UTF-8; save the file as UTF-8") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if marker := _CONFLICT_MARKER.search(text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise UsageError(f"{path}:{line}: merge-conflict marker; finish the merge")
+    return text
+
+
+def read_records(data: bytes, path: str, build: Callable[[dict[str, Any], int], T]) -> list[T]:
+    """Call `build(object, line)` for each record. Its ValueErrors are all reported at once."""
+    return read_sources(data, path, lambda source, line: build(parse_object(source), line))
+
+
+def read_sources(data: bytes, path: str, build: Callable[[str, int], T]) -> list[T]:
+    """Like `read_records`, but `build` is given each record's text."""
+    text = decode(data, path)
+    records, problems = [], []
+    for line, source in _spread_out(text, path) if _SPREAD_OUT.match(text) else _lines(text):
+        try:
+            records.append(build(source, line))
+        except ValueError as error:
+            problems.append(f"{path}:{line}: {error}")
+    if problems:
+        raise UsageError("\n".join(problems))
+    return records
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    # Not splitlines(): it also splits at U+2028, which JSON allows inside a string.
+    for number, line in enumerate(text.split("\n"), 1):
+        # Joining files with `cat` leaves each one's BOM at the start of a line.
+        if source := line.lstrip("\ufeff").strip():
+            yield number, source
+
+
+def _spread_out(text: str, path: str) -> Iterator[tuple[int, str]]:
+    """The items of an array, or objects of several lines each, as `jq` prints them."""
+    decoder, is_array = json.JSONDecoder(), text.lstrip().startswith("[")
+    position, counted, line = text.index("[") + 1 if is_array else 0, 0, 1
+    while True:
+        gap = _SEPARATOR.match(text, position)
+        start = gap.end() if gap else position
+        line += text.count("\n", counted, start)
+        counted = start
+        if not is_array and start == len(text):
+            return
+        if is_array and text.startswith("]", start):
+            if text[start + 1 :].strip():
+                raise UsageError(f"{path}:{line}: text follows the array; write one object a line")
+            return
+        try:
+            _, position = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise UsageError(f"{path}:{error.lineno}: {_not_json(error)}") from None
+        except (RecursionError, ValueError):
+            raise UsageError(f"{path}:{line}: {_TOO_DEEP}, or a number is too long") from None
+        yield line, text[start:position]
+
+
+def parse_object(source: str) -> dict[str, Any]:
+    if len(source) > limits.CASE_CHARACTERS:
+        raise ValueError(f"longer than {limits.CASE_CHARACTERS:,} characters")
+    try:
+        value = _decoder.decode(source)
+    except json.JSONDecodeError as error:
+        raise ValueError(_not_json(error)) from None
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    if not isinstance(value, dict):
+        raise ValueError("expected a JSON object")
+    if source.count("[") + source.count("{") > limits.NESTING and limits.too_deep(value):
+        raise ValueError(_TOO_DEEP)
+    if _SURROGATE.search(source) and re.search("[\ud800-\udfff]", _write(value)):
+        raise ValueError("a \\u escape is half of a surrogate pair")
+    return value
+
+
+def _not_json(error: json.JSONDecodeError) -> str:
+    if error.doc.startswith(("#", "//", "```"), error.pos):
+        return "not valid JSON: remove the comment or code fence"
+    return f"not valid JSON: {error.msg} (column {error.colno})"
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'the key "{key}" appears twice')
+    return found
+
+
+def refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"not valid JSON: {name}")
+
+
+_TOO_DEEP = f"nested more than {limits.NESTING} levels deep"
+_write = json.JSONEncoder(ensure_ascii=False).encode
+_decoder = json.JSONDecoder(object_pairs_hook=_without_duplicates, parse_constant=refuse_constant)

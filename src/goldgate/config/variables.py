@@ -1,0 +1,68 @@
+"""`${NAME}` in settings, and the environment that users' programs are given."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from goldgate.config.environment import Environment
+from goldgate.records.errors import ServiceDown
+from goldgate.records.secrets import is_secret_name
+
+_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_DOTENV_LINE = re.compile(r"""^(?:export +)?(\w+) *= *(["']?)(.+?)\2(?: +#.*)?\s*$""", re.MULTILINE)
+_RUNNER_ONLY = re.compile(
+    r"INPUT_.*|ACTIONS_.*|(GH|GITHUB)_(ENTERPRISE_)?TOKEN|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
+    r"|GITHUB_(OUTPUT|ENV|PATH|STATE|STEP_SUMMARY|EVENT_PATH)|RUNNER_TEMP"
+)
+
+
+def agent_environment(environment: Environment) -> dict[str, str]:
+    """The environment, less the GitHub token under any name and the runner's files."""
+    names = ("INPUT_GITHUB-TOKEN", "INPUT_GITHUB_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
+    tokens = [token for name in names if len(token := environment.get(name, "")) >= 8]
+    return {
+        name: value
+        for name, value in environment.items()
+        if not _RUNNER_ONLY.fullmatch(name) and not any(token in value for token in tokens)
+    }
+
+
+def expand(value: Any, environment: Mapping[str, str]) -> Any:
+    """Fill in every `${NAME}` in a string, or in the strings of a list or table."""
+
+    def look_up(match: re.Match[str]) -> str:
+        # GitHub passes a secret that a job may not read as an empty string.
+        if not environment.get(match[1]):
+            raise ServiceDown(f"the settings use ${{{match[1]}}}, which is not set; set it")
+        return environment[match[1]]
+
+    return _substitute(value, look_up)
+
+
+def expand_public(value: Any, environment: Environment) -> Any:
+    """Like `expand`, but credentials, addresses and unset names stay as written."""
+
+    def look_up(match: re.Match[str]) -> str:
+        found = environment.get(match[1], "")
+        private = is_secret_name(match[1]) or "://" in found or match[1].endswith("PORT")
+        return found if found and not private else match[0]
+
+    return _substitute(value, look_up)
+
+
+def passed_on(table: Mapping[str, str], environment: Environment) -> Iterator[tuple[str, str]]:
+    """Each key of an `env` or `headers` table, with the value of each variable that it uses."""
+    for key, value in table.items():
+        yield from ((key, environment.get(name, "")) for name in _REFERENCE.findall(value))
+
+
+def in_dotenv(text: str) -> Iterator[tuple[str, str]]:
+    return ((found[1], found[3]) for found in _DOTENV_LINE.finditer(text))
+
+
+def _substitute(value: Any, look_up: Callable[[re.Match[str]], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _substitute(item, look_up) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_substitute(item, look_up) for item in value]
+    return _REFERENCE.sub(look_up, value) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""Every outside spelling of a message, tool call, usage and stream."""

@@ -1,0 +1,108 @@
+"""Pairing the cases of two revisions, and naming what happened to each."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from goldgate.checks.matching import is_same
+from goldgate.edits import expectations
+from goldgate.edits.differences import Difference, details, gravest, quoted, reworded
+from goldgate.records.cases import Case, Stimulus
+from goldgate.records.digest import digest
+from goldgate.records.outcomes import EditKind, GoldenEdit
+
+
+def case_edits(
+    base: Sequence[Case], head: Sequence[Case], suite: str, path: str
+) -> list[GoldenEdit]:
+    """`path` is head's cases file, so a case that is no longer in it has no line."""
+    old, new = ({case.id: case for case in side if not case.draft} for side in (base, head))
+    drafts = {case.id: case for case in head if case.draft}
+    added = {id_: case for id_, case in new.items() if id_ not in old}
+    missing = [case for id_, case in old.items() if id_ not in new and id_ not in drafts]
+    renames = _renames(missing, list(added.values()))
+
+    def edit(
+        kind: EditKind, was: Case | None, now: Case | None, words: Sequence[str]
+    ) -> GoldenEdit:
+        ids = [case.id for case in (was, now) if case]
+        line, content = now.line if now else None, digest(_content(was), _content(now))
+        new_id = ids[-1] if kind == "renamed" else None
+        return GoldenEdit(ids[0], kind, suite, path, line, tuple(words), content, renamed_to=new_id)
+
+    edits = []
+    for was in old.values():
+        if now := new.get(was.id):
+            if kind := _kind(was, now):
+                edits.append(edit(kind, was, now, details(_differences(was, now))))
+        elif now := renames.get(was.id):
+            del added[now.id]
+            edits.append(edit("renamed", was, now, details(_differences(was, now))))
+        elif now := drafts.get(was.id):
+            edits.append(edit("removed", was, now, ["is now a draft, so it no longer runs"]))
+        else:
+            edits.append(edit("removed", was, None, ["was deleted"]))
+    return edits + [edit("added", None, now, []) for now in added.values()]
+
+
+def _content(case: Case | None) -> object:
+    if case is None or case.draft:
+        return None
+    return case.id, case.stimulus.key, case.expectation.key, case.tags, _meta(case)
+
+
+def _meta(case: Case) -> dict[str, Any]:
+    """Notes are part of the test where a custom check can read them."""
+    return case.meta if case.expectation.custom else {}
+
+
+def _renames(missing: list[Case], added: list[Case]) -> dict[str, Case]:
+    """The new case for each old id: one that is the same, or else one that asks the same."""
+    likenesses: list[Callable[[Case], object]] = [
+        lambda case: (case.stimulus.key, case.expectation.key),
+        lambda case: case.stimulus.key,
+    ]
+    renames: dict[str, Case] = {}
+    for likeness in likenesses if missing else []:
+        taken = {case.id for case in renames.values()}
+        free: dict[object, deque[Case]] = defaultdict(deque)
+        for case in added:
+            if case.id not in taken:
+                free[likeness(case)].append(case)
+        for case in missing:
+            if case.id not in renames and (alike := free[likeness(case)]):
+                renames[case.id] = alike.popleft()
+    return renames
+
+
+def _kind(old: Case, new: Case) -> EditKind | None:
+    # Cases read from the same text share their parts, which spares the digests.
+    is_shared = old.stimulus is new.stimulus and old.expectation is new.expectation
+    if is_shared and old.tags == new.tags and old.meta is new.meta:
+        return None
+    return gravest(_in_stimulus(old.stimulus, new.stimulus)) or gravest(_differences(old, new))
+
+
+def _differences(old: Case, new: Case) -> Iterator[Difference]:
+    yield from _in_stimulus(old.stimulus, new.stimulus)
+    yield from expectations.differences(old.expectation, new.expectation)
+    if old.expectation.custom and not is_same(old.meta, new.meta):
+        yield Difference("rewritten", reworded("the meta of its custom check", old.meta, new.meta))
+    for tag in sorted(set(old.tags) ^ set(new.tags)):
+        if tag in old.tags:
+            yield Difference("loosened", f"no longer has the tag {quoted(tag)}")
+        else:
+            yield Difference("tightened", f"now has the tag {quoted(tag)}")
+
+
+def _in_stimulus(old: Stimulus, new: Stimulus) -> Iterator[Difference]:
+    for field in Stimulus.__struct_fields__:
+        was, now = getattr(old, field), getattr(new, field)
+        if is_same(was, now):
+            continue
+        if was is None:
+            yield Difference("rewritten", f"now gives the {field} {quoted(now)}")
+        elif now is None:
+            yield Difference("rewritten", f"no longer gives the {field} {quoted(was)}")
+        else:
+            yield Difference("rewritten", reworded(f"the {field}", was, now))

@@ -1,0 +1,102 @@
+"""Edits to the files that grade: the judge's prompt, its labels and custom checks."""
+
+import contextlib
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from goldgate.changes.files import files_of, normalised_digest
+from goldgate.changes.imports import local_imports, module_files
+from goldgate.changes.references import references
+from goldgate.config.jsonl import decode
+from goldgate.edits.differences import Difference, details, gravest, quoted, reworded
+from goldgate.git.tree import Tree
+from goldgate.judge.quality.labels import Label, parse_labels
+from goldgate.records.digest import digest
+from goldgate.records.errors import UsageError
+from goldgate.records.outcomes import EditKind, GoldenEdit
+from goldgate.suite.revision import Revision
+
+
+def blob_id(tree: Tree, path: str | None) -> str | None:
+    found = tree.resolve(path) if path else None
+    return tree.files[found].blob if found else None
+
+
+def judge_prompt_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:
+    old_path, new_path = base.settings.judge.prompt, head.settings.judge.prompt
+    if blob_id(base.tree, old_path) == blob_id(head.tree, new_path):
+        return
+    old, new = "(unreadable)", _text(head.tree, new_path)
+    with contextlib.suppress(UsageError):  # the pull request may be the repair
+        old = _text(base.tree, old_path)
+    if old == new:
+        return
+    if old and new:
+        words = reworded("the judge's prompt", old, new)
+    else:
+        words = f"the judge's prompt is now {quoted(new_path) if new else 'the built-in one'}"
+    path = new_path or head.settings.path
+    yield _edit("judge.prompt", "rewritten", path, (words,), digest(old, new))
+
+
+def label_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:
+    old_path, new_path = base.settings.judge.labels, head.settings.judge.labels
+    if blob_id(base.tree, old_path) == blob_id(head.tree, new_path):
+        return
+    old: dict[str, Label] = {}
+    with contextlib.suppress(UsageError):  # the pull request may be the repair
+        old = _labels(base.tree, old_path)
+    new = _labels(head.tree, new_path)
+    found, content = [], {}
+    for key, was in old.items():
+        now = new.get(key)
+        if now is None:
+            found.append(Difference("loosened", f"the label {quoted(was.id)} is gone or reworded"))
+        elif now.label != was.label:
+            found.append(Difference("rewritten", f"the label {quoted(was.id)} was flipped"))
+        else:
+            continue
+        content[key] = now and now.label
+    if added := len(new.keys() - old.keys()):
+        found.append(Difference("added", f"{added} new label{'s' * (added > 1)}"))
+    if kind := gravest(found):
+        yield _edit("judge.labels", kind, new_path, details(found), digest(content))
+
+
+def custom_check_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:
+    # A check that head no longer uses shows as an edit to its cases.
+    for module in sorted(_custom_modules(base) & _custom_modules(head)):
+        paths = {*check_files(base.tree, module), *check_files(head.tree, module)}
+        touched = [p for p in sorted(paths) if blob_id(base.tree, p) != blob_id(head.tree, p)]
+        states = {p: [normalised_digest(r.tree, [p]) for r in (base, head)] for p in touched}
+        if changed := {path: pair for path, pair in states.items() if pair[0] != pair[1]}:
+            words = tuple(f"its checks changed in {quoted(path)}" for path in changed)
+            yield _edit(f"custom.{module}", "rewritten", min(changed), words, digest(changed))
+
+
+def check_files(tree: Tree, module: str) -> list[str]:
+    """A custom check's code, and the data files that its own module names."""
+    own = filter(None, map(tree.resolve, module_files(tree, module)))
+    data = {named for path in own for named in references(files_of(tree), path)}
+    return sorted(data.union(local_imports(tree, module)))
+
+
+def _edit(name: str, kind: EditKind, path: str, words: tuple[str, ...], content: str) -> GoldenEdit:
+    return GoldenEdit(name, kind, path=path, details=words, content=content, is_case=False)
+
+
+def _text(tree: Tree, path: str | None) -> str:
+    return decode(tree.read(path) or b"", path).strip() if path else ""
+
+
+def _labels(tree: Tree, path: str) -> dict[str, Label]:
+    """By what the judge is shown, since an id takes no part in calibration."""
+    data = tree.read(path)
+    labels = parse_labels(data, path) if data and data.strip() else []
+    return {digest(replace(each, id="", label=False)): each for each in labels}
+
+
+def _custom_modules(revision: Revision) -> set[str]:
+    cases = (case for suite in revision.cases for case in revision.active(suite))
+    return {name.partition(":")[0] for case in cases for name in case.expectation.custom}

@@ -1,0 +1,190 @@
+"""The evidence rule: given the trials so far, ask for more or rule. See docs/evidence.md."""
+
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Literal
+
+from goldgate.evidence.case_rule import LOOKS, Finding, Setting, examine
+from goldgate.evidence.counts import Evidence, Need, Result, Side, Trials
+from goldgate.evidence.suite_rule import (
+    find_broad_drop,
+    find_collapse,
+    most_collapsed,
+    need_of,
+)
+from goldgate.records.outcomes import Outcome
+from goldgate.records.tally import Tally
+
+__all__ = ["Ask", "Evidence", "Result", "Ruling", "is_outage", "recording_asks", "weigh"]
+
+# Ungraded trials to put up with. Where retries have been seen to help, a few crashes in a row
+# may be chance, and it takes many more to say that a case always crashes.
+TRIES, TRIES_WHEN_RETRIES_HELP = 3, 10
+# When this share of the cases crashes, the server is more likely down than the change at fault.
+NEARLY_ALL = 0.8
+# More intermittent suspects than this wait for the suite-wide test, which is cheaper for so many.
+CROWD = 4
+# Cases that the live base must pass before its failures excuse head's, and the tries for each.
+CONTROLS, CONTROL_TRIES = 5, 4
+# Trials that a baseline records. A base that cannot be re-run has only these to speak for it.
+RECORDED, RECORDED_WITHOUT_RERUN = 3, 5
+
+
+@dataclass
+class Ask:
+    case: str
+    side: Literal["base", "head"]
+    trials: int  # how many more
+
+
+@dataclass
+class Ruling:
+    outcomes: dict[str, Outcome]
+    broad_drop: bool  # the suite as a whole got worse; blocks even if no case is named
+    unsettled: dict[str, str]  # cases that make the verdict inconclusive, with the cause
+    excused: frozenset[str]  # fail on head, cleared only by the live base failing too
+    controls_passed: bool  # True when none were needed
+
+
+def weigh(cases: Mapping[str, Evidence], *, base_can_run: bool) -> list[Ask] | Ruling:
+    """The next round of trials, or the ruling once no more are needed.
+
+    Each step below waits until the one before it has all the trials that it can get.
+    """
+    suite = {name: Trials(evidence) for name, evidence in cases.items()}
+    tries = _tries(suite.values())
+
+    def asks_for(needs: Mapping[str, Need]) -> list[Ask]:
+        return _asks(suite, needs, base_can_run, tries)
+
+    if asks := asks_for({name: need_of(case, Need(head=1)) for name, case in suite.items()}):
+        return asks
+    collapse = find_collapse(suite.values(), base_can_run)
+    if collapse.need and (asks := asks_for(dict.fromkeys(suite, collapse.need))):
+        return asks
+
+    setting = _setting(suite.values(), base_can_run, tries, collapse.found)
+    findings = {name: examine(case, setting) for name, case in suite.items()}
+    needs = {name: finding.need for name, finding in findings.items()}
+    crowd = _crowd(suite, findings)
+    if asks := asks_for({name: need for name, need in needs.items() if name not in crowd}):
+        return asks
+
+    # Named cases are left out, so that a broad drop is news beyond them.
+    rest = {name: case for name, case in suite.items() if findings[name].outcome != "regressed"}
+    drop = collapse if collapse.found else find_broad_drop(rest.values(), base_can_run, tries)
+    if drop.found:
+        findings |= dict.fromkeys(crowd, Finding("flaky"))
+    elif drop.need:
+        return asks_for({name: need_of(case, drop.need) for name, case in rest.items()})
+    elif asks := asks_for(needs):
+        return asks
+
+    excused = {name for name, finding in findings.items() if finding.excused}
+    if drop.excused:
+        excused |= {name for name, case in rest.items() if case.head.score.rate < case.stored.rate}
+    controls = _controls(suite) if excused else {}
+    if asks := asks_for({name: _control_need(case) for name, case in controls.items()}):
+        return asks
+    trusted = not excused or _controls_passed(controls.values())
+    return _ruling(findings, drop.found, frozenset(excused), trusted)
+
+
+def recording_asks(
+    results: Mapping[str, Sequence[Result]], *, base_can_run: bool, repeats: Set[str]
+) -> dict[str, int]:
+    """More trials for each case of a baseline that is being recorded; empty when it is done.
+
+    Only a whole suite that repeats itself earns a shorter recording: one case can do so by chance.
+    """
+    most = RECORDED if base_can_run else RECORDED_WITHOUT_RERUN
+    least = 2 if base_can_run else 3
+    graded = {name: Side(trials).score.trials for name, trials in results.items()}
+    varies = any(count > 1 and name not in repeats for name, count in graded.items())
+    wanted = most if varies else least
+    more = {name: min(wanted - graded[name], most - len(results[name])) for name in results}
+    return {name: count for name, count in more.items() if count > 0}
+
+
+def is_outage(earlier: Mapping[str, Sequence[bool]], now: Mapping[str, Sequence[bool]]) -> bool:
+    """Whether most of the cases that used to pass have collapsed."""
+    return most_collapsed(
+        (Tally.of(grades), Tally.of(now[name])) for name, grades in earlier.items() if name in now
+    )
+
+
+def _asks(
+    suite: Mapping[str, Trials], needs: Mapping[str, Need], base_can_run: bool, tries: int
+) -> list[Ask]:
+    asks = []
+    for name, need in needs.items():
+        if need.head and (count := suite[name].head.missing(need.head, tries)):
+            asks.append(Ask(name, "head", count))
+        if need.live and base_can_run and (count := suite[name].live.missing(need.live, tries)):
+            asks.append(Ask(name, "base", count))
+    return asks
+
+
+def _tries(cases: Collection[Trials]) -> int:
+    helped = any(side.lost and side.grades for case in cases for side in (case.head, case.live))
+    return TRIES_WHEN_RETRIES_HELP if helped else TRIES
+
+
+def _setting(cases: Collection[Trials], base_can_run: bool, tries: int, collapsed: bool) -> Setting:
+    flaky_cases = sum(case.wavers for case in cases)
+    return Setting(
+        base_can_run=base_can_run,
+        tries=tries,
+        flaky_cases=flaky_cases,
+        deterministic=not flaky_cases and not any(case.rewords for case in cases),
+        collapsed=collapsed,
+        all_crash=sum(case.head.always_crashes for case in cases) >= NEARLY_ALL * len(cases),
+    )
+
+
+def _crowd(suite: Mapping[str, Trials], findings: Mapping[str, Finding]) -> set[str]:
+    """The suspects that still pass at times, if they are too many to follow one by one."""
+    suspects = {
+        name
+        for name, finding in findings.items()
+        if finding.need in LOOKS and suite[name].head.score.passed
+    }
+    return suspects if len(suspects) > CROWD else set()
+
+
+def _controls(suite: Mapping[str, Trials]) -> dict[str, Trials]:
+    """Cases that a healthy base should pass, since head does and no stored trial failed."""
+    sound = [
+        name
+        for name, case in sorted(suite.items())
+        if case.head.grades[:1] == [True] and case.stored.passed == case.stored.trials
+    ]
+    if vouched := [name for name in sound if suite[name].stored.trials]:
+        # Spread out, because neighbouring ids tend to share whatever the base may be lacking.
+        sound = vouched[:: max(1, len(vouched) // CONTROLS)][:CONTROLS]
+    # Where head passes nothing, only the base's own passes can speak for it.
+    sound = sound or [name for name, case in suite.items() if case.live.score.passed]
+    return {name: suite[name] for name in sound}
+
+
+def _control_need(case: Trials) -> Need:
+    live = case.live.score
+    return Need() if live.passed else Need(live=min(live.trials + 1, CONTROL_TRIES))
+
+
+def _controls_passed(controls: Collection[Trials]) -> bool:
+    passed = sum(case.live.score.passed > 0 for case in controls)
+    # With nothing stored, a control that the base fails may be a case that head has fixed.
+    share = 0.75 if any(case.stored.trials for case in controls) else 0.5
+    return passed > 0 and passed >= share * len(controls)
+
+
+def _ruling(
+    findings: Mapping[str, Finding], broad_drop: bool, excused: frozenset[str], trusted: bool
+) -> Ruling:
+    unsettled = {name: finding.unsettled for name, finding in findings.items() if finding.unsettled}
+    if not trusted:
+        cause = "fails on the base too, but the base did not pass control cases"
+        unsettled |= dict.fromkeys(sorted(excused), cause)
+    outcomes = {name: finding.outcome for name, finding in findings.items()}
+    return Ruling(outcomes, broad_drop, unsettled, excused, trusted)

@@ -1,0 +1,79 @@
+"""Running one git command, with a time limit."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+import git
+
+from goldgate.records.errors import GoldgateError
+
+
+class GitError(GoldgateError):
+    """Git failed. The message is git's own."""
+
+
+class Git:
+    """Git in one folder, with settings that reach neither a file nor a command line."""
+
+    def __init__(self, folder: Path, config: list[tuple[str, str]] | None = None, **env: str):
+        # In a container the workspace belongs to someone else, which git otherwise refuses.
+        config = [("safe.directory", "*"), ("gc.auto", "0"), *(config or [])]
+        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        for number, (key, value) in enumerate(config, first):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        self._git = git.Git(folder)
+        self._git.update_environment(
+            GIT_CONFIG_COUNT=str(first + len(config)),
+            GIT_TERMINAL_PROMPT="0",
+            GIT_OPTIONAL_LOCKS="0",
+            **env,
+        )
+
+    def run(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        allow: tuple[int, ...] = (0,),
+    ) -> bytes:
+        running = self._git.execute(
+            ["git", *args],
+            istream=subprocess.PIPE,
+            as_process=True,
+            env=env,
+            start_new_session=True,  # so that git's own children can be ended with it
+        )
+        process = running.proc
+        assert process is not None
+        try:
+            output, errors = process.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            raise GitError(f"git {args[0]} gave no answer in {timeout:g} s") from None
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        if process.returncode not in allow:
+            raise GitError(f"git {args[0]}: {errors.decode(errors='replace').strip()}")
+        return bytes(output)
+
+    def line(self, *args: str, env: Mapping[str, str] | None = None) -> str:
+        return os.fsdecode(self.run(*args, env=env)).removesuffix("\n")
+
+    def names(self, *args: str, allow: tuple[int, ...] = (0,), **env: str) -> list[str]:
+        """The NUL-separated output of a command that was given `-z`."""
+        return os.fsdecode(self.run(*args, allow=allow, env=env)).split("\0")[:-1]
+
+    def read(self, object_id: str) -> bytes:
+        """An object's bytes, through one long-lived process. Not thread-safe."""
+        try:
+            return self._git.get_object_data(object_id)[3]
+        except ValueError:
+            raise GitError(f"git has no object {object_id}") from None
+
+    def close(self) -> None:
+        self._git.clear_cache()

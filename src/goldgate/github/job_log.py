@@ -1,0 +1,51 @@
+"""What a job tells its runner: annotations, outputs and the summary."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from goldgate.records.report import Place
+from goldgate.report.plain import clip, plain
+
+Level = Literal["error", "warning", "notice"]
+
+_LONGEST_ANNOTATION = 1000
+
+
+def annotate(
+    level: Level, message: str, place: Place | None = None, title: str = "goldgate"
+) -> None:
+    where = {"file": place.path, "line": place.line} if place else {}
+    properties = ",".join(
+        f"{name}={_escape(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in (where | {"title": title}).items()
+        if value is not None
+    )
+    sys.stdout.write(f"::{level} {properties}::{_escape(message)}\n")
+
+
+def set_outputs(outputs: Mapping[str, str]) -> None:
+    # One line each, so that no value can add an output.
+    _append("GITHUB_OUTPUT", "".join(f"{name}={plain(text)}\n" for name, text in outputs.items()))
+
+
+def add_summary(markdown: str) -> None:
+    _append("GITHUB_STEP_SUMMARY", markdown.rstrip() + "\n")
+
+
+def run_url() -> str | None:
+    names = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
+    server, repository, run = (os.environ.get(name) for name in names)
+    return f"{server}/{repository}/actions/runs/{run}" if server and repository and run else None
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with Path(path).open("a", encoding="utf-8") as file:
+            file.write(text)
+
+
+def _escape(text: str) -> str:
+    return clip(plain(text), _LONGEST_ANNOTATION).replace("%", "%25")

@@ -1,1 +1,0 @@
-"""Grading answers: deterministic checks, then the judge."""

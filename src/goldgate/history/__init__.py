@@ -1,0 +1,1 @@
+"""Past runs: the queries, and the pages that show them."""

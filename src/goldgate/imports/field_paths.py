@@ -1,0 +1,64 @@
+"""Finding a value in a record whose parts may be JSON written out as strings."""
+
+import json
+import re
+from typing import Any
+
+from goldgate.records import limits
+
+
+def parse(text: str) -> Any:
+    """JSON as loggers write it, NaN included. Raises ValueError."""
+    try:
+        value = json.loads(text, parse_constant=lambda _: None)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    if limits.too_deep(value):
+        raise ValueError("nested too deeply")
+    return value
+
+
+def unpack(value: Any) -> Any:
+    """The object or list that a string holds; anything else as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return parse(value)
+        except ValueError:
+            return value
+    return value
+
+
+def unpack_all(value: Any, depth: int = limits.NESTING) -> Any:
+    value = unpack(value) if depth > 0 else value
+    if isinstance(value, dict):
+        return {key: unpack_all(item, depth - 1) for key, item in value.items()}
+    return [unpack_all(item, depth - 1) for item in value] if isinstance(value, list) else value
+
+
+def lookup(record: Any, path: str) -> Any:
+    """`a.b.0` or `a.b[-1]`. A key may itself hold dots, as OpenTelemetry's do."""
+    return _descend(record, re.sub(r"\[(-?\d+)\]", r".\1", path).removeprefix("$").strip("."))
+
+
+def first(record: Any, *paths: str) -> Any:
+    """The first of these paths that holds something."""
+    found = (_descend(record, path) for path in paths)
+    return next((value for value in found if value not in (None, "", [], {})), None)
+
+
+def _descend(value: Any, path: str) -> Any:
+    value = unpack(value)
+    if isinstance(value, list):
+        index, _, rest = path.partition(".")
+        if not re.fullmatch(r"-?\d+", index) or not -len(value) <= int(index) < len(value):
+            return None
+        return _descend(value[int(index)], rest) if rest else value[int(index)]
+    if not isinstance(value, dict):
+        return None
+    if path in value:
+        return value[path]
+    key = path
+    while key := key.rpartition(".")[0]:
+        if key in value and (found := _descend(value[key], path[len(key) + 1 :])) is not None:
+            return found
+    return None

@@ -1,0 +1,46 @@
+"""One import: from the rows of traces to drafts, with a count of what was left out and why."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from goldgate.imports.drafts import CasesFile, draft
+from goldgate.imports.filters import Filters
+from goldgate.imports.scrub import Scrubber
+from goldgate.imports.shapes import Row, Shapes, Trace
+from goldgate.records.errors import UsageError
+
+_NO_INPUT = "with no input that was recognised"
+
+
+class Import:
+    def __init__(self, shapes: Shapes, filters: Filters, scrubber: Scrubber) -> None:
+        self._shapes, self._filters, self.scrubber = shapes, filters, scrubber
+        self.read = 0
+        self.skipped: Counter[str] = Counter()
+
+    def matching(self, source: Iterable[list[Row]]) -> Iterator[Trace]:
+        for rows in source:
+            self.read += 1
+            trace = self._shapes.trace(rows)
+            if reason := self._filters.reason_to_skip(trace):
+                self.skipped[reason] += 1
+            else:
+                yield trace
+
+    def into(self, cases: CasesFile, source: Iterable[list[Row]], limit: int) -> None:
+        """Writes nothing unless the whole import succeeds."""
+        matched = 0
+        for trace in self.matching(source):
+            matched += 1
+            reason = cases.add(draft(trace, self.scrubber)) if trace.stimulus else _NO_INPUT
+            if reason:
+                self.skipped[reason] += 1
+            elif len(cases.drafts) == limit:
+                break
+        if self.read and self._shapes.unmatched:
+            field, path = self._shapes.unmatched.popitem()
+            raise UsageError(f"--map {field}={path}: no record has that path; see one with --show")
+        if matched and self.skipped[_NO_INPUT] == matched:
+            raise UsageError("no trace has a known input field; use --show, then --map input=PATH")
+        if cases.drafts:
+            cases.save()

@@ -1,0 +1,175 @@
+"""Reading traces from Langfuse's v2 observations API."""
+
+import asyncio
+import base64
+import json
+import os
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from goldgate.imports.field_paths import parse
+from goldgate.imports.filters import Filters
+from goldgate.imports.shapes import Row
+from goldgate.records.errors import ServiceDown, UsageError
+from goldgate.records.secrets import Redactor
+from goldgate.throttle import Busy, Throttle, Unavailable
+
+TIMEOUT = 60.0  # seconds for one page
+
+_CLOUD = "https://cloud.langfuse.com"
+_ROUTE = "/api/public/v2/observations"
+_TRACES_AT_ONCE = 40  # their ids travel in the URL
+_LONGEST_TRACE = timedelta(days=1)  # a lower bound spares the server a search of all history
+
+
+def read_traces(filters: Filters) -> Generator[list[Row], None, None]:
+    """The rows of each trace that has a matching row. Pages are fetched as they are needed."""
+    with asyncio.Runner() as runner:
+        api = _Api(runner)
+        try:
+            for ids in [filters.ids] if filters.ids else _matching_ids(api, filters):
+                for start in range(0, len(ids), _TRACES_AT_ONCE):
+                    yield from _whole_traces(api, ids[start : start + _TRACES_AT_ONCE], filters)
+        finally:
+            api.close()
+
+
+def _matching_ids(api: "_Api", filters: Filters) -> Iterator[Sequence[str]]:
+    """An error is often on an inner row and the input on the root, so rows only give the ids."""
+    query = {"fields": "core", "limit": "1000"}
+    for name, moment in (("fromStartTime", filters.since), ("toStartTime", filters.until)):
+        if moment:
+            query[name] = moment.isoformat()
+    conditions = []
+    if filters.level:
+        conditions.append(_any_of("level", [level.upper() for level in filters.levels]))
+    if filters.tags:
+        conditions.append(_any_of("traceTags", filters.tags, "arrayOptions"))
+    if conditions:
+        query["filter"] = json.dumps(conditions)
+    seen: set[str] = set()
+    for rows in api.pages(query):
+        ids = dict.fromkeys(row.get("traceId") for row in rows)
+        new = [id_ for id_ in ids if id_ and id_ not in seen]
+        seen.update(new)
+        yield new
+
+
+def _whole_traces(api: "_Api", ids: Sequence[str], filters: Filters) -> list[list[Row]]:
+    query = {
+        "fields": "core,basic,io,metadata,trace_context",
+        "limit": "200",
+        "filter": json.dumps([_any_of("traceId", ids)]),
+    }
+    if filters.since:
+        query["fromStartTime"] = (filters.since - _LONGEST_TRACE).isoformat()
+    traces: dict[Any, list[Row]] = defaultdict(list)
+    for rows in api.pages(query):
+        for row in rows:
+            decoded = {name: _decoded(row[name]) for name in ("input", "output") if name in row}
+            traces[row.get("traceId")].append(row | decoded)
+    return [traces[id_] for id_ in dict.fromkeys(ids) if id_ in traces]
+
+
+def _any_of(column: str, values: Sequence[str], kind: str = "stringOptions") -> dict[str, Any]:
+    return {"type": kind, "column": column, "operator": "any of", "value": list(values)}
+
+
+def _decoded(value: Any) -> Any:
+    """Some SDKs send even a plain string as JSON, quotes and all."""
+    try:
+        return parse(value) if isinstance(value, str) and value.startswith('"') else value
+    except ValueError:
+        return value
+
+
+class _Api:
+    def __init__(self, runner: asyncio.Runner) -> None:
+        names = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
+        keys = [os.environ.get(name, "").strip() for name in names]
+        if not all(keys):
+            raise UsageError(f"set {' and '.join(names)} to the keys of your Langfuse project")
+        self._url = _server()
+        basic = base64.b64encode(":".join(keys).encode()).decode()
+        self._headers = {"authorization": f"Basic {basic}"}
+        self._runner = runner
+        self._throttle = Throttle(f"Langfuse at {self._url}", start=1, most=1)
+        self._session = runner.run(self._open())
+
+    def close(self) -> None:
+        self._runner.run(self._session.close())
+
+    def pages(self, query: dict[str, str]) -> Iterator[list[Row]]:
+        """A page may be empty and still have a successor; only a missing cursor is the end."""
+        cursors = set()
+        while True:
+            rows, cursor = self._runner.run(self._page(query))
+            yield rows
+            if not cursor:
+                return
+            if cursor in cursors:
+                raise self._down("sent the same page twice; try a shorter time window")
+            cursors.add(cursor)
+            query = query | {"cursor": cursor}
+
+    async def _open(self) -> aiohttp.ClientSession:
+        timeout = aiohttp.ClientTimeout(total=TIMEOUT, sock_connect=10)
+        return aiohttp.ClientSession(headers=self._headers, timeout=timeout, trust_env=True)
+
+    async def _page(self, query: dict[str, str]) -> tuple[list[Row], str | None]:
+        try:
+            body = await self._throttle.call(lambda: self._get(query))
+        except Unavailable as error:
+            raise self._down(f"is not answering ({error}); try again later") from None
+        try:
+            page = json.loads(body)
+            return [dict(row) for row in page["data"]], (page.get("meta") or {}).get("cursor")
+        except (ValueError, LookupError, TypeError):
+            raise self._down("did not answer with observations; check LANGFUSE_BASE_URL") from None
+
+    async def _get(self, query: dict[str, str]) -> bytes:
+        url = self._url + _ROUTE
+        try:
+            async with self._session.get(url, params=query, allow_redirects=False) as response:
+                status, body = response.status, await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unavailable(str(error) or "timed out") from None
+        if status == 200:
+            return body
+        if status == 429:
+            raise Busy("HTTP 429", response.headers)
+        if status >= 500 and status != 501:
+            raise Unavailable(f"HTTP {status}")
+        raise self._down(f"answered HTTP {status}: {_advice(status, body)}")
+
+    def _down(self, what: str) -> ServiceDown:
+        return ServiceDown(f"Langfuse at {self._url} {what}")
+
+
+def _server() -> str:
+    given = os.environ.get("LANGFUSE_BASE_URL") or os.environ.get("LANGFUSE_HOST") or _CLOUD
+    url = given.strip().rstrip("/")
+    if not url.startswith(("http://", "https://")) or "@" in urlsplit(url).netloc:
+        raise UsageError(f"LANGFUSE_BASE_URL must be an address such as {_CLOUD}, with no password")
+    return url
+
+
+def _advice(status: int, body: bytes) -> str:
+    if status in (401, 403):
+        return (
+            "check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, "
+            "and that LANGFUSE_BASE_URL is the project's region"
+        )
+    if status in (404, 501):
+        return (
+            "it has no v2 observations API, which a self-hosted server has from v4 on. "
+            "Upgrade it, or export the traces and use `goldgate import jsonl`"
+        )
+    if status < 400:
+        return "set LANGFUSE_BASE_URL to the address that it redirects to"
+    return Redactor().text(body.decode(errors="replace"))[:300]

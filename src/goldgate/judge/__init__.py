@@ -1,0 +1,1 @@
+"""Grading an answer with a model: a cheap judge first, then a strict one."""

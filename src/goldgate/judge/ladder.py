@@ -1,0 +1,177 @@
+"""The ladder: the cheap judge settles its confident passes, and the strict one all the rest."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from goldgate.config.settings import JudgeSettings
+from goldgate.judge.judge_prompt import Files, JudgePrompt, Question
+from goldgate.judge.rung import VERDICT_SCHEMA, NoVerdict, Ruling, Rung
+from goldgate.llm import batches as batch_api
+from goldgate.llm import names
+from goldgate.llm.faults import Refused
+from goldgate.llm.messages import Request
+from goldgate.llm.models import Models
+from goldgate.records.answers import Answer
+from goldgate.records.cases import Expectation, Stimulus
+from goldgate.records.digest import digest
+from goldgate.records.errors import ServiceDown
+from goldgate.records.trials import Grade, Judgement
+from goldgate.store.database import Store
+from goldgate.together import AT_ONCE, each
+
+
+class Judge:
+    def __init__(self, settings: JudgeSettings, tree: Files, models: Models, store: Store) -> None:
+        self._models, self._store = models, store
+        self._prompt = JudgePrompt(tree, settings.prompt)
+        self.key = digest(settings.cheap, settings.strict, self._prompt.key)
+        self.strict = Rung(settings.strict, "strict judge", models, settings.timeout)
+        self.cheap = None
+        if settings.cheap != settings.strict:
+            self.cheap = Rung(settings.cheap, "cheap judge", models, settings.timeout)
+        self.rungs = [rung for rung in (self.cheap, self.strict) if rung]
+        self._being_asked: dict[str, asyncio.Event] = {}
+        self._in_hand = asyncio.Semaphore(AT_ONCE)
+
+    def warm(self) -> None:
+        self._models.warm(*(rung.model for rung in self.rungs))
+
+    async def grade(
+        self, stimulus: Stimulus, expectation: Expectation, answer: Answer, *, fresh: bool = False
+    ) -> Grade:
+        """Every criterion must pass. Raises ServiceDown or BudgetSpent."""
+        async with self._in_hand:  # so that a long queue holds no rendered prompts
+            asked = questions(stimulus, expectation, answer)
+            grades = await each(lambda question: self._decide(question, fresh), asked)
+        # One sure fail settles the answer, even if another criterion could not be judged.
+        order = ("fail", "error", "pass")
+        worst = min(grades, key=lambda grade: order.index(grade.status), default=Grade("pass"))
+        judgements = tuple(judgement for grade in grades for judgement in grade.judgements)
+        return Grade(worst.status, worst.reason, worst.graded_by, judgements)
+
+    async def _decide(self, question: Question, fresh: bool) -> Grade:
+        """The ladder on one criterion."""
+        asked = await self._ask_cheaply(question, fresh)
+        if not (asked and settles(asked[0])):
+            try:
+                asked += (await self.ask(self.strict, question, fresh=fresh),)
+            except NoVerdict as error:
+                return Grade("error", f"judge: {error}", self.strict.model, asked)
+        last = asked[-1]
+        return Grade("pass" if last.passed else "fail", f"judge: {last.reason}", last.model, asked)
+
+    async def ask(self, rung: Rung, question: Question, *, fresh: bool = False) -> Judgement:
+        """One rung's judgement. A `fresh` one neither comes from the cache nor enters it."""
+        if fresh:
+            return await self._ask_anew(rung, question)
+        key = self._key(rung, question)
+        while key in self._being_asked:
+            await self._being_asked[key].wait()
+        if known := self._store.judgement(key):
+            return known
+        self._being_asked[key] = asyncio.Event()
+        try:
+            judgement = await self._ask_anew(rung, question)
+            self._store.remember(judgement)
+            return judgement
+        finally:
+            self._being_asked.pop(key).set()
+
+    async def prefetch(
+        self,
+        items: Sequence[tuple[Stimulus, Expectation, Answer]],
+        batches: Sequence[str],
+        submitted: Callable[[str], None],
+    ) -> None:
+        """Fill the cache through the Batch API, starting with `batches` paid for earlier.
+
+        `grade` asks directly for what is then missing: errored, expired or unreadable entries.
+        """
+        rungs = [rung for rung in self.rungs if batch_api.has_batches(rung.model)]
+        asked = [question for item in items for question in questions(*item)]
+        wanted = {self._key(rung, one): (rung, one) for rung in rungs for one in asked}
+        billed: set[str] = set()
+        for batch in list(batches) if wanted else []:
+            billed |= await self._collect(rungs[0], batch, wanted)
+        if self.cheap and self.cheap not in rungs:
+            await each(lambda question: self._ask_cheaply(question, fresh=False), asked)
+        for rung in rungs:
+            requests = {
+                key: self.request(rung, question)
+                for key, (whose, question) in wanted.items()
+                if whose is rung and key not in billed and self._is_due(rung, question)
+            }
+            if requests:
+                for batch in await batch_api.submit(self._models, rung.model, requests, submitted):
+                    await self._collect(rung, batch, wanted)
+
+    def request(self, rung: Rung, question: Question) -> Request:
+        prompt = self._prompt
+        return rung.request(prompt.system, prompt.message(question), VERDICT_SCHEMA, prompt.shared)
+
+    async def _ask_cheaply(self, question: Question, fresh: bool) -> tuple[Judgement, ...]:
+        """The cheap judgement, or none where the strict judge has to stand in."""
+        try:
+            return (await self.ask(self.cheap, question, fresh=fresh),) if self.cheap else ()
+        except NoVerdict:
+            return ()
+        except Refused:
+            raise
+        except ServiceDown:
+            # Do not sit through the same outage a second time.
+            if not await (await self._models.endpoint(self.strict.model)).is_up():
+                raise
+            return ()
+
+    async def _ask_anew(self, rung: Rung, question: Question) -> Judgement:
+        verdict = await rung.ask(self.request(rung, question), Ruling)
+        return self._judgement(rung, question, verdict)
+
+    async def _collect(
+        self, through: Rung, batch: str, wanted: dict[str, tuple[Rung, Question]]
+    ) -> set[str]:
+        """Cache a batch's verdicts. Returns the keys of all the replies in it."""
+        replies = await batch_api.collect(self._models, through.model, batch)
+        for key, reply in replies.items():
+            if key in wanted and not self._store.judgement(key):
+                rung, question = wanted[key]
+                self._models.ledger.record(rung.stage, rung.model, reply.usage, batch=True)
+                with suppress(NoVerdict):
+                    self._store.remember(self._judgement(rung, question, rung.read(reply, Ruling)))
+        return set(replies)
+
+    def _is_due(self, rung: Rung, question: Question) -> bool:
+        if rung is self.strict and self.cheap:
+            first = self._store.judgement(self._key(self.cheap, question))
+            if first is None or settles(first):
+                return False
+        return self._store.judgement(self._key(rung, question)) is None
+
+    def _judgement(self, rung: Rung, question: Question, said: Ruling) -> Judgement:
+        key = self._key(rung, question)
+        passed, confident = said.verdict == "pass", said.confidence == "high"
+        return Judgement(key, question.criterion, rung.model, passed, confident, said.reason)
+
+    def _key(self, rung: Rung, question: Question) -> str:
+        return digest(question.key, rung.model, rung.effort, self._prompt.key)
+
+
+def questions(stimulus: Stimulus, expectation: Expectation, answer: Answer) -> list[Question]:
+    reference = expectation.reference
+    return [Question(stimulus, answer, criterion, reference) for criterion in expectation.criteria]
+
+
+def settles(cheap: Judgement) -> bool:
+    return cheap.passed and cheap.confident
+
+
+def self_judging_note(settings: JudgeSettings, agent_model: str | None) -> str | None:
+    """A warning if a judge is the model whose answers it grades."""
+    for rung, model in (("cheap", settings.cheap), ("strict", settings.strict)):
+        if agent_model and names.identity(model) == names.identity(agent_model):
+            return (
+                f"The {rung} judge `{model}` is the agent's own model, and may favour its own "
+                "answers. Choose another, or measure it: `goldgate judge probe --against MODEL`."
+            )
+    return None

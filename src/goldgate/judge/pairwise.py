@@ -1,0 +1,63 @@
+"""Which of two answers is better. Judges favour a position, so both orders are asked."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from goldgate.judge.judge_prompt import EVIDENCE, fenced, listed_calls, setting
+from goldgate.judge.ladder import Judge
+from goldgate.judge.rung import reply_schema
+from goldgate.records.answers import Answer
+from goldgate.records.cases import Expectation, Stimulus
+from goldgate.records.digest import digest
+from goldgate.together import each
+
+Winner = Literal["first", "second", "tie"]
+
+_SYSTEM = f"""\
+You compare two answers that AI agents gave to one question, by the criterion alone. \
+Their order means nothing.
+
+{EVIDENCE}
+
+Reply with one JSON object. "reason": one sentence that names the deciding difference. \
+"winner": "first", "second", or "tie" if neither meets the criterion better."""
+_SCHEMA = reply_schema(winner=["first", "second", "tie"])
+_ANY_CRITERION = "The answer is correct and does what was asked."
+SWAPPED: dict[Winner, Winner] = {"first": "second", "second": "first", "tie": "tie"}
+
+
+class Preference(Struct, frozen=True):
+    reason: str
+    winner: Winner
+
+
+async def prefer(
+    judge: Judge, stimulus: Stimulus, expectation: Expectation, first: Answer, second: Answer
+) -> Preference:
+    """An answer wins only if it wins in both orders. Raises NoVerdict, ServiceDown, BudgetSpent."""
+    if (first.output, first.calls) == (second.output, second.calls):
+        return Preference("the answers are the same", "tie")
+    given, swapped = await each(
+        lambda pair: prefer_in_order(judge, stimulus, expectation, *pair),
+        [(first, second), (second, first)],
+    )
+    if given.winner == SWAPPED[swapped.winner]:
+        return given
+    return Preference("the judge's choice changed with the order", "tie")
+
+
+async def prefer_in_order(
+    judge: Judge, stimulus: Stimulus, expectation: Expectation, first: Answer, second: Answer
+) -> Preference:
+    """One call to the strict judge, never cached."""
+    code = digest(stimulus.key, [(answer.output, answer.calls) for answer in (first, second)])
+    parts = list(setting(stimulus, code).values())
+    for place, answer in (("first", first), ("second", second)):
+        parts.append(fenced(f"{place}_tool_calls", listed_calls(answer), code))
+        parts.append(fenced(f"{place}_answer", answer.output, code))
+    if expectation.reference:
+        parts.append(f"Reference answer: {expectation.reference}")
+    parts.append(f"Criterion: {' '.join(expectation.criteria) or _ANY_CRITERION}")
+    request = judge.strict.request(_SYSTEM, "\n\n".join(filter(None, parts)), _SCHEMA)
+    return await judge.strict.ask(request, Preference)

@@ -1,0 +1,1 @@
+"""Measuring the judge: calibrate, probe, audit and review."""

@@ -1,0 +1,150 @@
+"""How well the judge agrees with the labels."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from goldgate.judge.ladder import Judge
+from goldgate.judge.quality.labels import Label
+from goldgate.records.outcomes import Verdict
+from goldgate.records.tally import Tally
+from goldgate.records.trials import Grade
+from goldgate.together import Tick, each
+
+ENOUGH_LABELS = 30
+_LEAST_SHARE = 0.2  # of the rarer label; below it, a judge that always says one thing looks good
+
+
+class Rate(Struct, frozen=True):
+    count: int
+    total: int
+    rate: float | None
+    interval: tuple[float, float]
+
+    @classmethod
+    def of(cls, count: int, total: int) -> "Rate":
+        return cls(count, total, count / total if total else None, Tally(count, total).interval)
+
+    def __str__(self) -> str:
+        share = "" if self.rate is None else f" ({self.rate:.1%})"
+        return f"{self.count}/{self.total}{share}"
+
+
+class Judged(Struct, frozen=True):
+    """A label on which the judge disagreed, or gave no verdict."""
+
+    id: str
+    label: bool
+    graded_by: str
+    reason: str
+
+
+class Calibration(Struct, frozen=True):
+    agreement: Rate
+    on_true: Rate
+    on_false: Rate
+    kappa: float | None  # None where labels and judge are all of one class
+    kappa_interval: tuple[float, float] | None
+    min_agreement: float
+    disagreements: list[Judged]
+    errors: list[Judged]
+    notes: list[str]
+
+    @property
+    def evaluated(self) -> bool:
+        return self.agreement.total > 0 and not self.errors
+
+    @property
+    def passed(self) -> bool:
+        return self.evaluated and (self.agreement.rate or 0.0) >= self.min_agreement
+
+    @property
+    def verdict(self) -> Verdict:
+        return "pass" if self.passed else "blocked" if self.evaluated else "inconclusive"
+
+    @property
+    def summary(self) -> str:
+        if self.errors:
+            total = len(self.errors) + self.agreement.total
+            return f"{len(self.errors)} of {total} labels got no verdict ({self.errors[0].reason})."
+        if not self.evaluated:
+            return "There are no labels to measure the judge against."
+        side = "which meets" if self.passed else "under"
+        return (
+            f"The judge agrees with {self.agreement} of the labels, "
+            f"{side} the {100 * self.min_agreement:g}% required."
+        )
+
+
+async def calibrate(
+    judge: Judge, labels: Sequence[Label], min_agreement: float, progress: Tick | None = None
+) -> Calibration:
+    """Grade the labelled answers as the gate would. Raises ServiceDown or BudgetSpent."""
+    grades = await each(lambda label: judge.grade(*label.item), labels, progress)
+    return score(labels, grades, min_agreement)
+
+
+def score(labels: Sequence[Label], grades: Sequence[Grade], min_agreement: float) -> Calibration:
+    agreed = {True: 0, False: 0}
+    disagreements: list[Judged] = []
+    errors: list[Judged] = []
+    for label, grade in zip(labels, grades, strict=True):
+        if grade.status == ("pass" if label.label else "fail"):
+            agreed[label.label] += 1
+        else:
+            entry = Judged(label.id, label.label, grade.graded_by, grade.reason)
+            (errors if grade.status == "error" else disagreements).append(entry)
+    too_harsh = sum(entry.label for entry in disagreements)
+    on_true = Rate.of(agreed[True], agreed[True] + too_harsh)
+    on_false = Rate.of(agreed[False], agreed[False] + len(disagreements) - too_harsh)
+    agreement = Rate.of(on_true.count + on_false.count, on_true.total + on_false.total)
+    kappa, interval = _kappa(agreement, on_true, on_false)
+    notes = _lean(on_true, on_false) + _label_notes(labels)
+    return Calibration(
+        agreement, on_true, on_false, kappa, interval, min_agreement, disagreements, errors, notes
+    )
+
+
+def _kappa(
+    agreement: Rate, on_true: Rate, on_false: Rate
+) -> tuple[float | None, tuple[float, float] | None]:
+    """Cohen's kappa, and the agreement's interval on the same scale."""
+    if agreement.rate is None:
+        return None, None
+    labelled_true = on_true.total / agreement.total
+    judged_true = (on_true.count + on_false.total - on_false.count) / agreement.total
+    chance = labelled_true * judged_true + (1 - labelled_true) * (1 - judged_true)
+    if chance == 1:
+        return None, None
+    kappa, low, high = (
+        max(-1.0, (observed - chance) / (1 - chance))
+        for observed in (agreement.rate, *agreement.interval)
+    )
+    return kappa, (low, high)
+
+
+def _lean(on_true: Rate, on_false: Rate) -> list[str]:
+    harsh, lenient = on_true.total - on_true.count, on_false.total - on_false.count
+    if harsh and not lenient and on_false.total:
+        return ["Every error is on one side: the judge fails answers labelled true (too harsh)."]
+    if lenient and not harsh and on_true.total:
+        return [
+            "Every error is on one side: the judge passes answers labelled false (too lenient)."
+        ]
+    return []
+
+
+def _label_notes(labels: Sequence[Label]) -> list[str]:
+    notes = []
+    if len(labels) < ENOUGH_LABELS:
+        notes.append(
+            f"Too few labels to rely on: {len(labels)}, where {ENOUGH_LABELS} is the least. "
+            "`goldgate review` adds more."
+        )
+    true = sum(label.label for label in labels)
+    if min(true, len(labels) - true) < _LEAST_SHARE * len(labels):
+        notes.append(
+            f"The labels are one-sided ({true} true, {len(labels) - true} false), so a judge that "
+            "always gives one verdict would score well. Add some of the rarer kind."
+        )
+    return notes

@@ -1,0 +1,127 @@
+"""One judging model: the request that suits it, and a strict reading of its reply."""
+
+from collections import Counter
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from goldgate.llm import names
+from goldgate.llm.endpoint import Endpoint
+from goldgate.llm.faults import Refused, Rejected, TimedOut
+from goldgate.llm.messages import Reply, Request, cached
+from goldgate.llm.models import Models
+from goldgate.records.errors import ServiceDown
+from goldgate.records.outcomes import Stage
+from goldgate.throttle import Unavailable
+
+T = TypeVar("T")
+
+MAX_TOKENS = 4000  # thinking spends these too
+_SAME_FAULTS = 4  # from a model that has never answered: the fault is not in the questions
+_STOPS = {
+    "refusal": "refused to judge",
+    "max_tokens": "was cut off before its verdict",
+    "model_context_window_exceeded": "ran out of context",
+    "schema_enforcement_failed": "could not keep to the reply's format",
+}
+
+
+class NoVerdict(Exception):
+    """A judge gave no usable verdict on this one question."""
+
+
+class Ruling(Struct):
+    """A judge's reply, as VERDICT_SCHEMA asks for it."""
+
+    reason: str
+    verdict: Literal["pass", "fail"]
+    confidence: Literal["high", "low"]
+
+
+def reply_schema(**choices: list[str]) -> dict[str, Any]:
+    """A reason, which comes first so that it informs them, and these choices."""
+    properties: dict[str, Any] = {"reason": {"type": "string"}}
+    properties |= {name: {"type": "string", "enum": values} for name, values in choices.items()}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+VERDICT_SCHEMA = reply_schema(verdict=["pass", "fail"], confidence=["high", "low"])
+
+
+class Rung:
+    def __init__(self, model: str, stage: Stage, models: Models, timeout: float) -> None:
+        self.model, self.stage = model, stage
+        self.effort = "low" if stage == "cheap judge" else "medium"
+        self._models, self._timeout = models, timeout
+        self._faults: Counter[str] = Counter()
+
+    def request(self, system: str, text: str, schema: dict[str, Any], shared: str = "") -> Request:
+        """`shared` is the start of `text` that other requests have too."""
+        config: dict[str, Any] = {"format": {"type": "json_schema", "schema": schema}}
+        if names.accepts_effort(self.model):
+            config["effort"] = self.effort
+        content: Any = text
+        rest = text.removeprefix(shared)
+        if rest != text and rest.strip() and names.can_cache(self.model, len(system + shared)):
+            content = [cached(shared), {"type": "text", "text": rest}]
+        return {
+            "max_tokens": MAX_TOKENS,
+            "system": system,
+            "messages": [{"role": "user", "content": content}],
+            "output_config": config,
+        }
+
+    async def ask(self, request: Request, kind: type[T]) -> T:
+        """Asks twice at most. Raises NoVerdict, ServiceDown or BudgetSpent."""
+        endpoint = await self._models.endpoint(self.model)
+        try:
+            try:
+                return self.read(await self._send(endpoint, request), kind)
+            except (NoVerdict, TimedOut):
+                roomier = request | {"max_tokens": 2 * MAX_TOKENS}
+                return self.read(await self._send(endpoint, roomier), kind)
+        except Unavailable as error:
+            if await endpoint.is_up():
+                raise NoVerdict(f"{self.model} keeps failing on this answer ({error})") from None
+            message = (
+                f"{endpoint.throttle.service} is not answering ({error}); re-run when it is back"
+            )
+            raise endpoint.give_up(ServiceDown(message)) from None
+        except TimedOut:
+            raise self._fault(endpoint, f"took more than {self._timeout:g} s") from None
+        except Rejected as error:
+            if error.status != 404:
+                raise self._fault(endpoint, f"rejected the request ({error})") from None
+            message = (
+                f"the judge {endpoint.throttle.service} was not found ({error}); "
+                "check the models under `[judge]` and the service's base URL"
+            )
+            raise endpoint.give_up(Refused(message)) from None
+
+    def read(self, reply: Reply, kind: type[T]) -> T:
+        """The whole text must be the JSON: a verdict quoted in prose may be the agent's own."""
+        if reply.stop_reason not in ("end_turn", None):
+            problem = _STOPS.get(reply.stop_reason or "", f"stopped with {reply.stop_reason}")
+            raise NoVerdict(f"{self.model} {problem}")
+        try:
+            return msgspec.json.decode(reply.text, type=kind)
+        except (msgspec.MsgspecError, RecursionError):
+            raise NoVerdict(f"{self.model} did not reply with a verdict in JSON") from None
+
+    async def _send(self, endpoint: Endpoint, request: Request) -> Reply:
+        reply = await endpoint.send(request, self._timeout)
+        self._models.ledger.record(self.stage, self.model, reply.usage)
+        return reply
+
+    def _fault(self, endpoint: Endpoint, problem: str) -> Exception:
+        self._faults[problem] += 1
+        if endpoint.answered or self._faults[problem] < _SAME_FAULTS:
+            return NoVerdict(f"{self.model} {problem}")
+        message = f"the judge {endpoint.throttle.service} always {problem}; check `[judge]`"
+        return endpoint.give_up(ServiceDown(message))

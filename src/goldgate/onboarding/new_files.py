@@ -1,0 +1,42 @@
+"""The files in which `init` looks for an agent, committed or not."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from goldgate.git.process import Git
+
+_NOT_THE_AGENT = re.compile(
+    r"(^|/)(\.[^/]+|venv|env|node_modules|vendor|dist|build|docs?|examples?)/"
+)
+_ENOUGH = 1_000_000  # bytes: source is shorter, and a cases file is known by its first line
+
+
+class Files:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        listed = Git(root).names("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        own = {path for path in listed if not _NOT_THE_AGENT.search(path)}
+        self._paths = sorted(own, key=lambda path: (path.count("/"), path))
+
+    def matching(self, pattern: str) -> list[str]:
+        """Paths in which a regular expression finds something, nearest the root first."""
+        return [path for path in self._paths if re.search(pattern, path, re.IGNORECASE)]
+
+    def has(self, path: str) -> bool:
+        return (self.root / path).is_file()
+
+    def text(self, path: str) -> str:
+        """Empty for a file that cannot be read: this is only a search."""
+        try:
+            with (self.root / path).open("rb") as file:
+                return file.read(_ENOUGH).decode("utf-8-sig", errors="replace")
+        except OSError:
+            return ""
+
+    def json(self, path: str) -> Any:
+        try:
+            return json.loads(self.text(path))
+        except ValueError:
+            return None

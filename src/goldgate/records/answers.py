@@ -1,0 +1,112 @@
+"""What an agent did in one trial. These records are part of the stored format.
+
+None means that goldgate could not see something, and an empty value that there was none.
+"""
+
+import contextlib
+import os
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType, field
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+class ToolCall(Struct, frozen=True):
+    name: str
+    args: dict[str, Any] = field(default_factory=dict)
+    result: str | UnsetType = UNSET  # what the tool gave back, where that was seen
+
+    @staticmethod
+    def read(given: Any) -> "ToolCall | None":
+        """A call in goldgate's, Anthropic's or OpenAI's spelling, or only a tool's name."""
+        if isinstance(given, dict) and isinstance(given.get("function"), dict):
+            given = given["function"]
+        call = {"name": given} if isinstance(given, str) else given
+        if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+            return None
+        args = call.get("args") or call.get("input") or call.get("arguments") or {}
+        if isinstance(args, str):
+            # A model may write arguments that are not JSON; the call still counts.
+            with contextlib.suppress(msgspec.DecodeError, RecursionError):
+                args = msgspec.json.decode(args)
+        return ToolCall(call["name"], args if isinstance(args, dict) else {"arguments": args})
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    input_tokens: int = 0  # not counting the two kinds of cached token
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def all_input_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    def __add__(self, more: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + more.input_tokens,
+            self.output_tokens + more.output_tokens,
+            self.cache_read_tokens + more.cache_read_tokens,
+            self.cache_write_tokens + more.cache_write_tokens,
+        )
+
+
+class ModelCall(Struct, frozen=True, omit_defaults=True):
+    """One call that a model answered. Calls that failed are never recorded."""
+
+    digest: str  # of the request
+    timeless_digest: str = ""  # of the request less the current date and time, if it holds them
+    reply: str | None = None  # the body as it came; None once it is redacted or withheld
+    content_type: str = "application/json"
+    model: str | None = None
+    usage: Usage | None = None
+    seconds: float = 0.0  # that the model took, also where the call was replayed
+    asker: Literal["agent", "user"] = "agent"  # user: the model that plays the user
+    replayed: Literal["exact", "timeless"] | None = None  # None: the model was asked
+    request: Any = None  # the body, which is never published
+
+
+class Turn(Struct, frozen=True, omit_defaults=True):
+    """One exchange of a conversation."""
+
+    input: Any
+    output: str = ""
+    calls: int = 0  # how many of the answer's tool calls, in order, belong to this turn
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    output: str = ""  # of a conversation: the last turn's
+    tool_calls: tuple[ToolCall, ...] | None = None  # of all turns
+    model: str | None = None
+    usage: Usage | None = None
+    revision: str | None = None
+    seconds: float = 0.0  # with replayed calls counted at the time that the model took
+    error: str | None = None  # the agent crashed, timed out or replied with nonsense
+    whole: bool = True  # False once redacted or withheld: it cannot be graded again
+    id: str = field(default_factory=new_id)
+    turns: tuple[Turn, ...] = ()  # only for a case with `turns` or `user`
+    model_calls: tuple[ModelCall, ...] | None = None  # None: the relay did not stand in between
+    state: Any = None  # what `agent.after` returned
+    cost_usd: float | None = None  # at list price, whether or not it was replayed
+    log: str = ""  # the traceback and what the agent printed; never published
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        """The tool calls that were seen. A check must ask `tool_calls`, which can be None."""
+        return self.tool_calls or ()
+
+    @property
+    def conduct(self) -> object:
+        """Equal for two answers that say and do the same."""
+        calls = [(call.name, call.args) for call in self.calls]
+        return self.output, calls, self.turns, self.state, self.error
+
+    def of_turn(self, index: int) -> "Answer":
+        """One turn of a conversation, as an answer of its own."""
+        start, turn = sum(each.calls for each in self.turns[:index]), self.turns[index]
+        calls = self.tool_calls and self.tool_calls[start : start + turn.calls]
+        return Answer(turn.output, calls, self.model, whole=self.whole, id=self.id)

@@ -1,0 +1,54 @@
+"""What the gate finds: changes, golden edits, outcomes and what it spent."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from goldgate.records.answers import Usage
+
+Verdict = Literal["pass", "blocked", "inconclusive"]
+Outcome = Literal[
+    "passing", "regressed", "fixed", "failing", "flaky", "drifted", "new", "errored", "skipped"
+]
+ChangeKind = Literal["prompt", "model", "tool", "code", "case", "config"]
+EditKind = Literal["added", "tightened", "loosened", "rewritten", "removed", "renamed"]
+Stage = Literal["agent", "cheap judge", "strict judge"]
+
+EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "blocked": 1, "inconclusive": 3}
+
+
+class Change(Struct, frozen=True):
+    """In `summary`, as in every sentence of a report, backticks mark names."""
+
+    kind: ChangeKind
+    path: str
+    line: int | None = None
+    name: str | None = None  # the prompt, tool or case
+    summary: str = ""  # "tool `issue_credit`: description changed"
+
+
+class GoldenEdit(Struct, frozen=True):
+    id: str  # the base's id for the case, or a setting such as "gate.min_pass_rate"
+    kind: EditKind
+    suite: str | None = None
+    path: str = ""
+    line: int | None = None
+    details: tuple[str, ...] = ()  # one for each field: "no longer forbids `usually`"
+    content: str = ""  # a digest of before and after, so that a further edit needs new acceptance
+    is_case: bool = True
+    renamed_to: str | None = None
+    masks_failure: bool = False
+
+    @property
+    def needs_acceptance(self) -> bool:
+        return self.masks_failure or self.kind not in ("added", "tightened")
+
+
+class Spend(Struct, frozen=True):
+    """What one model was asked in one stage."""
+
+    stage: Stage
+    model: str | None
+    calls: int
+    usage: Usage
+    cost_usd: float | None  # None: the price or the usage is unknown

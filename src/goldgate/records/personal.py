@@ -1,0 +1,157 @@
+"""Recognising contact details, account numbers and keys in text, but not order numbers or dates."""
+
+import re
+from collections.abc import Callable, Iterator
+from string import ascii_uppercase
+from typing import NamedTuple
+
+from goldgate.records.secrets import KEY_SHAPES
+
+_SHORTEST_IBAN = 15
+_AS_DIGITS = {ord(letter): str(int(letter, 36)) for letter in ascii_uppercase}
+_ALPHANUMERIC = re.compile(r"[A-Za-z0-9]+")
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+def find(text: str, field: str) -> Iterator[Found]:
+    """`field` is the name of the key that holds the text, and is read like words before it."""
+    for kind, pattern, accept in _DETECTORS:
+        position = 0
+        while match := pattern.search(text, position):
+            before = f"{field} {text[max(0, match.start() - 40) : match.start()]}"
+            if length := accept(match[0], before):
+                yield Found(match.start(), match.start() + length, kind)
+            position = match.start() + (length or 1)
+    if text and _SECRET_FIELD.search(field):
+        yield Found(0, len(text), "key")
+
+
+def identity(kind: str, value: str) -> str:
+    """What stays the same however the value is spelt."""
+    if kind == "phone":
+        return digits(value)[-9:]  # with or without the country code
+    if kind in ("card", "iban"):
+        return re.sub(r"\W", "", value).upper()
+    return value.lower().replace("%40", "@") if kind == "email" else value
+
+
+def digits(text: str) -> str:
+    return re.sub(r"\D", "", text)
+
+
+# Each of these gives the length of the part of a match that is personal: 0 for none.
+
+
+def _always(value: str, before: str) -> int:
+    return len(value)
+
+
+def _iban(value: str, before: str) -> int:
+    groups = _ALPHANUMERIC.findall(value)
+    compact = "".join(groups).upper()
+    if len(compact) >= _SHORTEST_IBAN and _SAYS_IBAN.search(before):
+        return len(value)
+    # The last group may be the next word, so shorter readings are tried too.
+    while len(compact) >= _SHORTEST_IBAN:
+        if int((compact[4:] + compact[:4]).translate(_AS_DIGITS)) % 97 == 1:
+            return len(compact) + len(groups) - 1  # one character stands between groups
+        compact = compact[: -len(groups.pop())]
+    return 0
+
+
+def _card(value: str, before: str) -> int:
+    number = [int(digit) for digit in reversed(digits(value))]
+    luhn = sum(number[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in number[1::2])
+    valid = luhn % 10 == 0 and 2 <= number[-1] <= 6
+    is_card = not _SAYS_REFERENCE.search(before) and (valid or _SAYS_CARD.search(before))
+    return len(value) if is_card else 0
+
+
+def _international(value: str, before: str) -> int:
+    while len(digits(value)) > 15:  # another number follows it
+        value = re.sub(r"\D*\d+\D*$", "", value)
+    return len(value) if len(digits(value)) >= 8 else 0
+
+
+def _national(value: str, before: str) -> int:
+    return len(value) if 9 <= len(digits(value)) <= 14 and not _SAYS_REFERENCE.search(before) else 0
+
+
+def _announced(value: str, before: str) -> int:
+    is_phone = _SAYS_PHONE.search(before) and not _SAYS_REFERENCE.search(before)
+    return len(value) if is_phone and 7 <= len(digits(value)) <= 15 else 0
+
+
+def _says(words: str, gap: str = r"[^\d.!?]{0,20}") -> re.Pattern[str]:
+    return re.compile(rf"(?:{words})\.?{gap}$", re.IGNORECASE)
+
+
+_SAYS_IBAN = _says("iban")
+_SAYS_CARD = _says(r"card|visa|amex|karte|\bpan\b")
+_SAYS_PHONE = _says(
+    r"phone|telefon|\btel\b|mobil|\bcell|handy|whatsapp|\bfax|\bsms|电话|手机|my number"
+    r"|\b(?:call|text|ring|reach) (?:me|us|back|him|her|them)"
+)
+_SAYS_REFERENCE = _says(
+    r"order|invoice|tracking|booking|ticket|parcel|reference|\bref|\bsku|serial|bestell\w*|订单",
+    gap=r"(?:[\s_:#-]|number|no\.?|nr\.?|ids?|is|号){0,8}",
+)
+_SECRET_FIELD = re.compile(
+    r"(?:password|passwd|secret|api.?key|(?:access|auth|refresh).?token|authorization)$", re.I
+)
+
+_LETTER = r"[^\W\u2e80-\ud7ff]"  # scripts written without spaces would be swallowed whole
+_EMAIL = (
+    rf"(?<!{_LETTER}){_LETTER}(?:{_LETTER}|[.+'-]){{0,63}}(?:@|%40)"
+    rf"(?:(?:{_LETTER}|-){{1,63}}\.){{1,8}}(?:(?!\d){_LETTER}){{2,24}}"
+)
+_START = r"(?<![A-Za-z0-9#_])(?<![A-Za-z0-9]-)(?<!\d[.:/])"  # not the tail of a longer code
+_END = r"(?![A-Za-z0-9]|[.:-]\d)"
+_NOT_A_DATE = r"(?!(?:\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-](?:\d\d){1,2})(?![./-]?\d))"
+_SPACE = r" \u00a0\u202f"
+_GAP = rf"[{_SPACE}.\u2011\u2013-]"
+
+
+def _number(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?=[\d(]){_START}{_NOT_A_DATE}(?:{pattern}){_END}")
+
+
+_DETECTORS: list[tuple[str, re.Pattern[str], Callable[[str, str], int]]] = [
+    ("key", re.compile(rf"{KEY_SHAPES}|pk-lf-[\w-]{{8,}}|(?<=Bearer )[\w.~+/=-]{{16,}}"), _always),
+    ("email", re.compile(_EMAIL), _always),
+    (
+        "iban",
+        re.compile(
+            rf"(?<![A-Za-z0-9])[A-Za-z]{{2}}\d\d(?:{_GAP}?[A-Za-z0-9]{{4}}){{2,7}}"
+            rf"(?:{_GAP}?[A-Za-z0-9]{{1,3}})?(?![A-Za-z0-9])"
+        ),
+        _iban,
+    ),
+    ("card", _number(rf"\d{{4}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}"), _card),
+    (
+        "card",
+        _number(rf"\d{{4}}(?:(?:{_GAP}\d{{4}}){{3}}|{_GAP}\d{{6}}{_GAP}\d{{4,5}}|\d{{9,15}})"),
+        _card,
+    ),
+    (
+        "phone",
+        re.compile(rf"(?<!\d)\(?\+\d(?:[{_SPACE}()./-]{{0,2}}{_NOT_A_DATE}\d){{7,24}}"),
+        _international,
+    ),
+    (
+        "phone",
+        _number(rf"(?:1{_GAP})?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}}"),
+        _national,
+    ),
+    (
+        "phone",
+        _number(rf"\(?0\d{{1,4}}(?:\) ?|{_GAP}| ?/ ?)\d{{2,8}}(?:{_GAP}\d{{2,8}}){{0,3}}"),
+        _national,
+    ),
+    ("phone", _number(rf"\(?\d(?:[{_SPACE}()./-]{{0,2}}\d){{6,14}}"), _announced),
+]

@@ -1,0 +1,50 @@
+"""Passes among trials: the one place for a rate, its interval and the majority rule."""
+
+from collections.abc import Iterable
+from math import sqrt
+
+from msgspec import Struct
+
+Z_95 = 1.959964
+
+
+class Tally(Struct, frozen=True):
+    """Passes among the trials of a case, or among the cases of a suite."""
+
+    passed: int
+    trials: int
+
+    @classmethod
+    def of(cls, grades: Iterable[bool]) -> "Tally":
+        listed = list(grades)
+        return cls(sum(listed), len(listed))
+
+    @property
+    def most_passed(self) -> bool:
+        return 2 * self.passed > self.trials
+
+    @property
+    def rate(self) -> float:
+        """0 where there is no trial."""
+        return self.passed / self.trials if self.trials else 0.0
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% Wilson score interval of the rate; (0, 1) where there is no trial."""
+        passed, trials = self.passed, self.trials
+        if trials == 0:
+            return 0.0, 1.0
+        centre = passed + Z_95**2 / 2
+        spread = Z_95 * sqrt(passed * (trials - passed) / trials + Z_95**2 / 4)
+        scale = trials + Z_95**2
+        low = 0.0 if passed == 0 else (centre - spread) / scale
+        high = 1.0 if passed == trials else (centre + spread) / scale
+        return low, high
+
+    def scaled(self, trials: int) -> "Tally":
+        """The tally after that many trials, should the rate hold."""
+        trials = max(trials, self.trials)
+        return Tally(round(self.rate * trials), trials)
+
+    def __str__(self) -> str:
+        return f"{self.passed}/{self.trials}"

@@ -1,0 +1,93 @@
+"""Grades, trials and the runs that hold them. These records are part of the stored format."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from goldgate.records.answers import Answer, new_id
+from goldgate.records.footprint import Footprint
+
+DETERMINISTIC = "deterministic"
+Status = Literal["pass", "fail", "error"]
+# baseline: recorded on a clean commit. local: a `run` that must not become a baseline.
+# base, head: the two sides of a gate, reused only by the same pull request.
+Role = Literal["baseline", "local", "base", "head"]
+# Why a trial was made. Only a `case` counts towards a run's results.
+# base version: held to the base's version of an edited case. regrade: a stored answer under new
+# rules. probe: made in search of a cause. experiment: for `compare`, `mutate` or `suggest`.
+Purpose = Literal["case", "base version", "regrade", "probe", "experiment"]
+# How trials are kept apart, for an agent that gives wrong answers when they are not.
+Isolation = Literal["together", "one at a time", "own process"]
+
+
+def now() -> str:
+    return days_ago(0)
+
+
+def days_ago(days: float) -> str:
+    """UTC, in a form that sorts as text and that SQLite's date functions read."""
+    return (datetime.now(UTC) - timedelta(days)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+class Judgement(Struct, frozen=True):
+    """One judge's verdict on one criterion."""
+
+    key: str  # covers the stimulus, answer, criterion, reference, model and judge prompt
+    criterion: str
+    model: str
+    passed: bool
+    confident: bool
+    reason: str
+
+
+class Grade(Struct, frozen=True, omit_defaults=True):
+    status: Status
+    reason: str = ""
+    graded_by: str = DETERMINISTIC
+    judgements: tuple[Judgement, ...] = ()  # every rung that was asked, cheap before strict
+    check: str | None = None  # the key of the check that failed, such as "must_not_call"
+    turn: int | None = None  # the turn at which it failed, from 1
+
+
+class Trial(Struct, frozen=True, omit_defaults=True):
+    case_id: str
+    stimulus: str  # Stimulus.key
+    answer: Answer
+    rules: str = ""  # a key for what gave the grade: expectation, judge and custom checks
+    grade: Grade | None = None  # None only in a run that was cut short
+    purpose: Purpose = "case"
+
+    @property
+    def passed(self) -> bool:
+        return self.grade is not None and self.grade.status == "pass"
+
+    @property
+    def is_graded(self) -> bool:
+        return self.grade is not None and self.grade.status != "error"
+
+
+class Run(Struct, omit_defaults=True):
+    """The trials of one suite at one revision, in one invocation."""
+
+    suite: str
+    git_sha: str
+    fingerprint: str
+    role: Role
+    pull_request: int | None = None
+    shard: tuple[int, int] | None = None  # (2, 8): the second of eight parts of a plan
+    id: str = field(default_factory=new_id)
+    ran_at: str = field(default_factory=now)
+    agent_model: str | None = None
+    complete: bool = False  # a run that was cut short is never a baseline
+    suspect: bool = False  # it looks like an outage, so its answers are not used
+    drifted: list[str] = field(default_factory=list)  # cases that a scheduled run saw stop passing
+    mcp_tools: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by server
+    batches: list[str] = field(default_factory=list)  # judge batches that it has paid for
+    trials: list[Trial] = field(default_factory=list)  # in the order of asking, for each case
+    footprint: Footprint | None = None  # None: not observed, so it depends on every file
+    isolation: Isolation = "together"
+    dirty: bool = False  # the work tree differed from `git_sha`
+    suite_size: int | None = None  # the cases that the suite had, of which this may hold a few
+    regressed: list[str] = field(default_factory=list)  # of head: the cases that the gate named
+    beside: str | None = None  # of a live base: the id of the run of head that it was asked with

@@ -1,0 +1,1 @@
+"""Between the agent and its model: record, replay, pace and price."""

@@ -1,0 +1,134 @@
+"""The grading ladder: deterministic checks, then custom checks, and only then the judge."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from goldgate.agents.processes import Crash
+from goldgate.agents.replies import request_of
+from goldgate.agents.runner import Runner
+from goldgate.changes.files import normalised_digest
+from goldgate.checks.deterministic import Ungradable, failed_check
+from goldgate.edits.graders import check_files
+from goldgate.git.tree import Tree
+from goldgate.judge.ladder import Judge
+from goldgate.records.answers import Answer
+from goldgate.records.cases import Case, as_text
+from goldgate.records.digest import digest
+from goldgate.records.errors import ServiceDown
+from goldgate.records.trials import Grade, Trial
+
+# Lets the first requests leave before the SDK's import competes with them for the interpreter.
+_WARM_AFTER = 0.05
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Subject:
+    """One version of a case, as it is graded. Its trials are stored under `name`."""
+
+    name: str
+    case: Case
+    rules: str  # a key for all that decides its grade
+    checks: Runner  # the revision whose custom checks apply
+
+
+class Grader:
+    def __init__(self, make_judge: Callable[[], Judge]) -> None:
+        self.judge_down: str | None = None
+        self._make_judge = make_judge
+        self._code: dict[tuple[str, str], str] = {}
+        self._warmed = False
+
+    @cached_property
+    def judge(self) -> Judge:
+        return self._make_judge()
+
+    def subject(self, case: Case, checks: Runner, name: str | None = None) -> Subject:
+        expectation = case.expectation
+        judge = self.judge.key if expectation.criteria else None
+        custom = [self._code_of(checks.tree, name) for name in expectation.custom]
+        rules = digest(expectation.key, judge, custom, case.meta if custom else None)
+        return Subject(name or case.id, case, rules, checks)
+
+    def expect(self, subject: Subject) -> None:
+        """An answer is on its way, so get ready for it."""
+        if subject.case.expectation.criteria and not self._warmed:
+            self._warmed = True
+            asyncio.get_running_loop().call_later(_WARM_AFTER, self.judge.warm)
+
+    async def graded(self, subject: Subject, trial: Trial) -> Trial:
+        """The trial under the subject's rules. It keeps a grade that those rules gave it."""
+        grade = trial.grade if is_graded_for(subject, trial) else None
+        grade = grade or await self.without_judge(subject, trial.answer)
+        grade = grade or await self._judged(subject.case, trial.answer)
+        return Trial(subject.name, trial.stimulus, trial.answer, subject.rules, grade)
+
+    async def without_judge(self, subject: Subject, answer: Answer) -> Grade | None:
+        """None if it takes the judge to say."""
+        if answer.error:
+            return Grade("error", answer.error)
+        expectation = subject.case.expectation
+        try:
+            reason = failed_check(expectation, answer)
+            for target in expectation.custom:
+                reason = reason or await _custom(subject, target, answer)
+        except Ungradable as error:
+            return Grade("error", str(error))
+        if reason:
+            return Grade("fail", reason)
+        return None if expectation.criteria else Grade("pass")
+
+    async def _judged(self, case: Case, answer: Answer) -> Grade:
+        try:
+            return await self.judge.grade(case.stimulus, case.expectation, answer)
+        except ServiceDown as error:
+            # Cases that need no judge can still be decided.
+            self.judge_down = self.judge_down or str(error)
+            return Grade("error", self.judge_down)
+
+    def _code_of(self, tree: Tree, target: str) -> str:
+        key = (tree.id, target.partition(":")[0])
+        if key not in self._code:
+            self._code[key] = normalised_digest(tree, check_files(tree, key[1]))
+        return self._code[key]
+
+
+def is_graded_for(subject: Subject, trial: Trial) -> bool:
+    return trial.rules == subject.rules and bool(trial.grade and trial.grade.status != "error")
+
+
+def is_usable_for(subject: Subject, trial: Trial) -> bool:
+    return trial.answer.whole or is_graded_for(subject, trial)
+
+
+async def _custom(subject: Subject, target: str, answer: Answer) -> str | None:
+    case, limit = subject.case, subject.checks.agent.timeout
+    given = {"output": answer.output, "tool_calls": msgspec.to_builtins(answer.calls)}
+    about = {"id": case.id, "tags": case.tags, "meta": case.meta, **request_of(case.stimulus)}
+    try:
+        functions = await subject.checks.functions()
+        reply = await asyncio.wait_for(functions.call("check", target, [given, about]), limit)
+    except Crash as error:
+        raise Ungradable(f"{target}: {error}") from None
+    except TimeoutError:
+        raise Ungradable(f"{target}: timed out after {limit:g} s") from None
+    return _read_verdict(target, reply)
+
+
+def _read_verdict(target: str, reply: dict[str, Any]) -> str | None:
+    if reply.get("assertion"):
+        return f"{target}: {reply['error']}"
+    match reply.get("value"):
+        case True | [True, _]:
+            return None
+        case False:
+            return f"{target} failed"
+        case [False, reason] | (str() as reason) if reason:
+            return f"{target}: {as_text(reason)}"
+        case value:
+            cause = reply.get("error") or f"returned {value!r:.80}, not True, False or a reason"
+            raise Ungradable(f"{target}: {cause}")

@@ -1,0 +1,44 @@
+"""A suite's MCP servers: listing their tools, and saying how two listings differ."""
+
+from collections.abc import Iterator
+
+from goldgate.agents.mcp import list_tools
+from goldgate.changes.surface import Surface
+from goldgate.records.outcomes import Change
+from goldgate.records.trials import Run
+from goldgate.sampling.session import Session
+from goldgate.sampling.stored_runs import Tools
+
+
+async def tools_of(session: Session, surface: Surface) -> Tools:
+    if not surface.suite.mcp:
+        return {}
+    launcher = await session.workplaces.prepare(surface.tree, surface.suite.agent)
+    servers = surface.suite.mcp.items()
+    return {name: await list_tools(name, server, launcher) for name, server in servers}
+
+
+def tool_changes(before: Tools, after: Tools, path: str) -> Iterator[Change]:
+    for server in sorted(before.keys() | after.keys()):
+        old, new = (
+            {tool["name"]: tool for tool in side.get(server, [])} for side in (before, after)
+        )
+        for name in sorted(old.keys() | new.keys()):
+            if name not in old or name not in new:
+                what = "added" if name in new else "removed"
+            else:
+                keys = sorted(old[name].keys() | new[name].keys())
+                parts = [key for key in keys if old[name].get(key) != new[name].get(key)]
+                what = f"{', '.join(parts)} changed" if parts else ""
+            if what:
+                yield Change("tool", path, None, name, f"tool `{name}` of `{server}`: {what}")
+
+
+def outside_changes(stored: Run, tools: Tools, model: str | None) -> list[str]:
+    """Sentences on what is no longer as it was in a stored run of the same fingerprint."""
+    both = stored.mcp_tools.keys() & tools.keys()
+    before, after = ({name: side[name] for name in both} for side in (stored.mcp_tools, tools))
+    found = [f"MCP {change.summary}" for change in tool_changes(before, after, "")]
+    if model and stored.agent_model not in (model, None):
+        found.append(f"the model that answers is `{model}`, and was `{stored.agent_model}`")
+    return [f"Drift outside the repository: {what}." for what in found]

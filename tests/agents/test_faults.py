@@ -1,0 +1,256 @@
+"""An agent on its worst days."""
+
+import asyncio
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from goldgate.records.errors import ServiceDown
+from goldgate.throttle import ATTEMPTS, Throttle, Unavailable
+from goldgate.together import together
+from tests.standins.server import HANG, RESET, Reply, Server
+from tests.toy import having, row
+
+pytestmark = pytest.mark.usefixtures("quick_retries")
+
+FAULTS = {
+    "429": Reply("slow down", 429),
+    "529": Reply("overloaded", 529),
+    "503": Reply("unavailable", 503),
+    "reset": RESET,
+    "web page": Reply("<!DOCTYPE html><html>fine</html>"),
+}
+LASTING = FAULTS | {
+    "500": Reply("oops", 500),
+    "bad key": Reply("who?", 401),
+    "huge retry-after": Reply("later", 429, {"retry-after": 86400}),
+    "hang": HANG,
+}
+
+
+def start(project, agent, count=12, files=None):
+    cases = [{"id": f"c{n}", "input": f"c{n}", "must_not_include": "bad"} for n in range(count)]
+    settings = f"[suites.s]\nagent = {{ {agent} }}\n"
+    project.commit({"goldgate.toml": settings, "evals/cases.jsonl": cases} | (files or {}))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_passing_fault_is_retried(project, fault):
+    asked = Counter()
+
+    def handle(request):
+        asked[request.body] += 1
+        return FAULTS[fault] if asked[request.body] == 1 else Reply("fine")
+
+    with Server(handle) as server:
+        start(project, f'url = "{server.url}"')
+        assert project.json("run")["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("fault", LASTING)
+def test_a_dead_agent_is_inconclusive_with_one_message(project, fault):
+    with Server(lambda request: LASTING[fault]) as server:
+        start(project, f'url = "{server.url}", timeout = {0.3 if fault == "hang" else 60}')
+        report = project.json("run")
+    assert (report["verdict"], len(report["problems"])) == ("inconclusive", 1)
+
+
+def test_a_handler_that_raises_has_regressed_on_those_cases(project):
+    broken = set()
+    with Server(lambda r: RESET if r.json["input"] in broken else Reply("fine")) as server:
+        start(project, f'url = "{server.url}"')
+        project.goldgate("run", "--baseline")
+        broken.update(["c1", "c2", "c3"])
+        report = project.json("check", "--base", "main", "--all")
+    assert having(report, "regressed") == ["c1", "c2", "c3"]
+
+
+def test_nothing_listening_is_inconclusive(project):
+    start(project, 'url = "http://127.0.0.1:9"')
+    (problem,) = project.json("run")["problems"]
+    assert problem.startswith("the agent is not answering")
+
+
+def test_an_agent_that_takes_four_at_once_loses_no_case(project):
+    room = threading.Semaphore(4)
+
+    def handle(request):
+        if not room.acquire(blocking=False):
+            return Reply("busy", 429)
+        time.sleep(0.02)
+        room.release()
+        return Reply("fine")
+
+    with Server(handle) as server:
+        start(project, f'url = "{server.url}"', count=60)
+        assert project.json("run")["pass_rate"]["head"] == 1.0
+
+
+def test_a_server_that_answers_one_at_a_time_is_not_timed_out_by_the_queue(project):
+    turn = threading.Lock()
+
+    def handle(request):
+        with turn:
+            time.sleep(0.08)
+        return Reply("fine")
+
+    with Server(handle) as server:
+        start(project, f'url = "{server.url}", timeout = 1.2', count=32)
+        assert project.json("run")["pass_rate"]["head"] == 1.0
+    assert len(server.requests) == 32
+
+
+def test_a_host_that_never_answers_is_given_up_on_however_long_the_queue():
+    attempts = []
+
+    async def connect():
+        attempts.append(None)
+        await asyncio.sleep(0.2 + len(attempts) % 8 / 100)
+        raise Unavailable("no connection")
+
+    async def ask_all():
+        throttle = Throttle("the agent", start=64, most=64)
+        await together(throttle.call(connect) for _ in range(500))
+
+    with pytest.raises(ServiceDown):
+        asyncio.run(ask_all())
+    assert len(attempts) < 64 * ATTEMPTS
+
+
+def test_a_server_with_a_short_listen_queue_loses_no_case(project):
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(self.rfile.read(int(self.headers["content-length"])))
+            time.sleep(0.05)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"fine")
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:  # one at a time, and five may wait
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        start(project, f'url = "http://127.0.0.1:{server.server_port}", timeout = 5', count=60)
+        report = project.json("run")
+        server.shutdown()
+    assert (report["pass_rate"]["head"], len(asked)) == (1.0, 60)
+
+
+MISDEEDS = {
+    "a hang": ("time.sleep(600)", "timed out after 2 s"),
+    "an exception": ("1 / 0", "ZeroDivisionError"),
+    "a dead process": ("os._exit(9)", "exit status 9"),
+    "100 MB": ("return 'x' * 100_000_000", "over the limit of 4 MiB"),
+}
+AGENTS = {
+    "python": 'python = "app:answer"',
+    "command": 'command = ["python", "-S", "app.py"]',
+}
+APP = """\
+import json, os, sys, time
+print("starting up")
+def answer(question):
+    print('{"debug": "bad"}')
+    if question == "c1":
+        %s
+    return {"output": "fine"}
+if __name__ == "__main__":
+    print(json.dumps(answer(json.load(sys.stdin)["input"])))
+"""
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.parametrize("misdeed", MISDEEDS)
+def test_one_bad_trial_costs_only_its_own_case_and_printing_is_harmless(project, kind, misdeed):
+    code, reason = MISDEEDS[misdeed]
+    timeout = 2 if misdeed == "a hang" else 60
+    start(project, f"{AGENTS[kind]}, timeout = {timeout}", 3, {"app.py": APP % code})
+    report = project.json("run")
+    assert (report["verdict"], having(report, "passing")) == ("inconclusive", ["c0", "c2"])
+    assert reason in row(report, "c1")["reason"]
+
+
+def test_a_100_mb_reply_over_http_is_refused(project):
+    with Server(lambda request: Reply(b"x" * 100_000_000)) as server:
+        start(project, f'url = "{server.url}"', count=1)
+        assert "over the limit" in row(project.json("run"), "c0")["reason"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "said"),
+    [
+        ('command = "true", setup = "echo no such package; exit 1"', "no such package"),
+        ('start = "echo port in use; exit 1"', "port in use"),
+        ('url = "${NOT_SET}"', "NOT_SET"),
+    ],
+)
+def test_an_agent_that_cannot_start_says_why(project, agent, said):
+    start(project, agent)
+    report = project.json("run")
+    assert (report["verdict"], said in report["problems"][0]) == ("inconclusive", True)
+
+
+STALLS = """\
+import os, subprocess, time
+def answer(question):
+    if question == "c0" and os.environ.get("STALL"):
+        child = subprocess.Popen(["sleep", "600"])
+        with open(os.environ["STALL"], "a") as pids:
+            pids.write(f"{os.getpid()} {child.pid} ")
+        time.sleep(600)
+    with open(os.environ["WORLD"] + "/calls", "a") as log:
+        log.write(question + " ")
+    return "fine"
+"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def alive(pid):
+    try:
+        return ") Z" not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_keeps_paid_answers_and_leaves_nothing_running(toy, tmp_path, ending):
+    project, pids, scratch = toy.project, tmp_path / "pids", tmp_path / "scratch"
+    start(project, AGENTS["python"], 4, {"app.py": STALLS})
+    project.write({"app.py": STALLS + "EDITED = True\n"})
+    pids.touch()
+    scratch.mkdir()
+    environment = os.environ | {"STALL": str(pids), "TMPDIR": str(scratch)}
+    command = [sys.executable, "-m", "goldgate", "check", "--base", "main"]
+
+    def kept():
+        try:
+            database = sqlite3.connect(
+                f"file:{project.root}/.goldgate/results.db?mode=ro", uri=True
+            )
+            return database.execute("SELECT count(*) FROM unfinished").fetchone()[0]
+        except sqlite3.OperationalError:
+            return 0
+
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as process:
+        wait_until(lambda: len(pids.read_text().split()) == 4 and kept() == 6)
+        process.send_signal(ending)
+        assert process.wait(30) == (-9 if ending == signal.SIGKILL else 3)
+    wait_until(lambda: not any(map(alive, pids.read_text().split())))
+    assert ending == signal.SIGKILL or not list(scratch.iterdir())
+    toy.calls()
+    assert (toy.check()["verdict"], toy.calls()) == ("pass", ["c0", "c0"])

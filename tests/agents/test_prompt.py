@@ -1,0 +1,184 @@
+import asyncio
+import json
+
+import pytest
+
+from goldgate.agents.prompt import MOST_STEPS, NO_RESULT, PromptAgent, parse_tools
+from goldgate.config.environment import Environment
+from goldgate.config.settings import Agent
+from goldgate.git.repository import Repository
+from goldgate.llm.ledger import Ledger
+from goldgate.llm.models import Models
+from goldgate.records.answers import ToolCall, Usage
+from goldgate.records.cases import Stimulus
+from goldgate.records.errors import BudgetSpent, ServiceDown, UsageError
+from tests.standins.anthropic import error, message, thinking, tool_use
+
+SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}}
+LOOKUP = {"name": "lookup", "description": "Finds an order.", "input_schema": SCHEMA}
+FILES = {"system.md": "Be brief.", "tools.json": json.dumps([LOOKUP])}
+HELLO = Stimulus("Hello")
+
+
+def ask(project, *stimuli, files=None, ledger=None, concurrency=None, **settings):
+    async def invocation():
+        async with Models(ledger or Ledger(10, 0), Environment.read(), concurrency) as models:
+            prompted = PromptAgent(agent, repo.work_tree(), models)
+            return await asyncio.gather(*map(prompted.ask, stimuli))
+
+    project.commit(FILES | (files or {}))
+    defaults = {"prompt": "system.md", "tools": "tools.json", "model": "claude-sonnet-5-6"}
+    agent = Agent(**defaults | settings)
+    with Repository(project.root) as repo:
+        answers = asyncio.run(invocation())
+    return answers[0] if len(answers) == 1 else answers
+
+
+def script(anthropic, *replies):
+    anthropic.agent = lambda _: replies[len(anthropic.answered)]
+
+
+def results(body):
+    turns = [turn["content"] for turn in body["messages"][2::2]]
+    return [block["content"] for turn in turns for block in turn]
+
+
+def test_the_loop_feeds_canned_results_and_keeps_thinking(project, anthropic):
+    first = [thinking(), {"type": "text", "text": "One moment."}, tool_use("lookup", id="7")]
+    script(anthropic, first, [tool_use("notify")], "It is in Köln.")
+    answer = ask(project, Stimulus("Where is 7?", tool_results={"lookup": {"city": "Köln"}}))
+    assert answer.output == "It is in Köln."
+    assert answer.tool_calls == (ToolCall("lookup", {"id": "7"}), ToolCall("notify"))
+    assert (answer.model, answer.usage) == ("claude-sonnet-5-6", Usage(3600, 360))
+    last = anthropic.answered[-1]
+    assert (last["system"], last["tools"]) == ("Be brief.", [LOOKUP])
+    assert last["messages"][1]["content"] == first
+    assert results(last) == ['{"city": "Köln"}', NO_RESULT]
+
+
+def test_a_list_is_one_result_and_a_sequence_is_one_for_each_call(project, anthropic):
+    calls = [tool_use(name) for name in ("lookup", "lookup", "lookup", "search")]
+    script(anthropic, calls, "Done.")
+    given = {"lookup": {"sequence": ["down", "up"]}, "search": ["a", "b"]}
+    ask(project, Stimulus("Go", tool_results=given))
+    assert results(anthropic.answered[-1]) == ["down", "up", "up", '["a", "b"]']
+
+
+def test_messages_and_context_reach_the_model(project, anthropic):
+    turns = [
+        {"role": "system", "content": "It is Monday."},
+        {"role": "user", "content": "Hi", "name": "a customer"},
+        {"role": "assistant", "content": "Hello"},
+        {"role": "user", "content": "Bye"},
+    ]
+    answer = ask(project, Stimulus(messages=turns, context={"plan": "gold"}))
+    assert answer.output == "You said: Bye"
+    (body,) = anthropic.answered
+    assert body["system"] == 'Be brief.\n\nIt is Monday.\n\n<context>\n{"plan": "gold"}\n</context>'
+    assert [turn["content"] for turn in body["messages"]] == ["Hi", "Hello", "Bye"]
+
+
+def test_a_long_prompt_is_marked_for_caching_ahead_of_the_context(project, anthropic):
+    ask(project, Stimulus("Hi", context="gold"), files={"system.md": "A rule. " * 400})
+    assert ["cache_control" in block for block in anthropic.answered[0]["system"]] == [True, False]
+
+
+def test_a_paused_turn_is_continued(project, anthropic):
+    search = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"q": "x"}}
+    script(anthropic, message([{"type": "text", "text": "It is "}, search], "pause_turn"), "sunny.")
+    answer = ask(project, HELLO)
+    assert answer.output == "It is sunny."
+    assert answer.tool_calls == (ToolCall("web_search", {"q": "x"}),)
+
+
+def test_a_looping_model_is_stopped_with_its_calls(project, anthropic):
+    anthropic.agent = lambda _: [tool_use("lookup") for _ in range(10)]
+    answer = ask(project, HELLO)
+    assert (len(answer.tool_calls), answer.error) == (MOST_STEPS + 10, None)
+
+
+def test_thinking_that_leaves_no_room_for_an_answer_is_an_error(project, anthropic):
+    script(anthropic, message([thinking()], "max_tokens"))
+    assert "max_tokens" in ask(project, HELLO).error
+
+
+def test_what_this_revision_broke_is_the_answers_error(project, anthropic):
+    assert "HTTP 404" in ask(project, HELLO, model="claude-sonet-5").error
+    twice = {"tools.json": json.dumps([LOOKUP, LOOKUP])}
+    assert "names must be unique" in ask(project, HELLO, files=twice).error
+
+
+def test_an_outage_is_not_the_revisions_fault(project, anthropic):
+    anthropic.faults.append(error(401))
+    with pytest.raises(ServiceDown, match="ANTHROPIC_API_KEY"):
+        ask(project, HELLO)
+
+
+def test_the_time_limit_covers_the_whole_loop(project, anthropic):
+    anthropic.latency, anthropic.agent = 0.1, lambda _: [tool_use("lookup")]
+    assert ask(project, HELLO, timeout=0.35).error == "timed out after 0.35 s"
+
+
+def test_time_in_the_queue_is_not_counted(project, anthropic):
+    anthropic.latency = 0.1
+    answers = ask(project, *[HELLO] * 14, concurrency=1, timeout=1.2)
+    assert [answer.error for answer in answers] == [None] * 14
+
+
+def test_turns_before_a_failure_are_still_counted(project, anthropic):
+    script(anthropic, [tool_use("lookup")], error(401))
+    ledger = Ledger(10, 0)
+    with pytest.raises(ServiceDown):
+        ask(project, HELLO, ledger=ledger)
+    assert ledger.spending()[0].usage == Usage(1200, 120)
+
+
+def test_each_turn_is_priced_alone(project, anthropic):
+    script(anthropic, [tool_use("lookup")], "Done.")
+    ledger = Ledger(10, 0)
+    ask(project, HELLO, ledger=ledger)
+    assert (ledger.spending()[0].calls, ledger.spending()[0].usage) == (2, Usage(2400, 240))
+
+
+def test_no_call_is_made_without_a_budget(project, anthropic):
+    with pytest.raises(BudgetSpent):
+        ask(project, HELLO, ledger=Ledger(0, 10))
+    assert not anthropic.requests
+
+
+NAMED = {"name": "lookup", "description": "Finds an order."}
+YAML = """\
+- name: lookup
+  description: Finds an order.
+  input_schema: {type: object, properties: {id: {type: string}}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("path", "tools"),
+    [
+        ("t.json", {"tools": [LOOKUP]}),
+        ("t.json", [{"type": "function", "function": NAMED | {"parameters": SCHEMA}}]),
+        ("t.json", [{"type": "function", **NAMED, "parameters": SCHEMA}]),
+        ("t.json", {"tools": [NAMED | {"inputSchema": SCHEMA, "title": "Look up"}]}),
+        ("t.yaml", YAML),
+    ],
+)
+def test_tools_load_in_every_spelling(path, tools):
+    assert parse_tools(tools if tools is YAML else json.dumps(tools), path) == [LOOKUP]
+
+
+@pytest.mark.parametrize(
+    ("settings", "files", "complaint"),
+    [
+        ({"prompt": "gone.md"}, {}, "gone.md: no such file"),
+        ({}, {"tools.json": "[\n{,}]"}, "tools.json:2: not valid JSON"),
+        ({}, {"tools.json": "{}"}, "expected a list of tools"),
+        ({}, {"tools.json": "[{}]"}, 'tool 1 has no "name"'),
+        ({"tools": "t.yml"}, {"t.yml": "a: ["}, "not valid YAML"),
+        ({"model": "openai:gpt-5"}, {}, "runs on Claude"),
+    ],
+)
+def test_bad_files_are_named(project, settings, files, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        ask(project, HELLO, files=files, **settings)

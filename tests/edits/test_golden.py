@@ -1,0 +1,181 @@
+import pytest
+
+from goldgate.config.environment import Environment
+from goldgate.config.settings import Settings
+from goldgate.edits.golden import golden_edits
+from goldgate.git.repository import Repository
+from goldgate.suite.revision import Revision, load
+from tests.project import Project, jsonl
+
+CASES = [
+    {"id": "a", "input": "A?", "custom": "checks:polite", "tags": ["x", "y"]},
+    {"id": "b", "input": "B?", "must_include": ["b", "c"]},
+]
+LABELS = [
+    {"id": "good", "input": "A?", "output": "Yes", "expectation": "Agrees.", "label": "pass"},
+    {"id": "bad", "input": "A?", "output": "No", "expectation": "Agrees.", "label": "fail"},
+]
+SUITE = "[suites.s]\n"
+FILES = {
+    "goldgate.toml": SUITE,
+    "evals/cases.jsonl": CASES,
+    "evals/labels.jsonl": LABELS,
+    "checks.py": "import words\n\ndef polite(answer):\n    return words.KIND in answer['output']\n",
+    "words.py": "KIND = 'please'\n",
+    "judge.md": "Be strict.\n",
+    "prompts/a.md": "A",
+}
+
+
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("golden"))
+    project.commit(FILES)
+    with Repository(project.root) as repo:
+        yield repo.tree("HEAD")
+
+
+@pytest.fixture
+def edits(tree):
+    def revision(files):
+        texts = {path: jsonl(v) if isinstance(v, list) else v for path, v in files.items()}
+        return load(
+            tree.edited({p: t and t.encode() for p, t in texts.items()}) if files else tree,
+            Environment.read(),
+        )
+
+    return lambda head, base=None: golden_edits(revision(base or {}), revision(head))
+
+
+def settings(text):
+    return {"goldgate.toml": SUITE + text}
+
+
+def kinds(found):
+    return [(edit.id, edit.kind) for edit in found]
+
+
+@pytest.mark.parametrize(
+    ("name", "strong", "weak"),
+    [
+        ("suites.s.ignore", "ignore = ['ui/a/*']", "ignore = ['ui/**']"),
+        ("suites.s.ignore", "ignore = ['ui/*', '!ui/a']", "ignore = ['ui/*']"),
+        ("suites.s.ignore", "ignore = ['ui/*', '!ui/a']", "ignore = ['!ui/a', 'ui/*']"),
+        ("suites.s.watch", "watch = ['app/**']", "watch = ['app/*.py']"),
+        ("suites.s.scopes", "", "scopes = { 'prompts/a.md' = 'x' }"),
+        ("suites.s.scopes", "scopes = { 'a.md' = ['x', 'y'] }", "scopes = { 'a.md' = 'x' }"),
+        ("suites.s.mcp.crm", "mcp.crm.command = 'crm'", ""),
+        ("suites.s.agent.serves_head", "", "agent.serves_head = true"),
+        ("gate.min_pass_rate", "[gate]\nmin_pass_rate = 0.9", ""),
+        ("gate.golden_edits", "", "[gate]\ngolden_edits = 'warn'"),
+        ("gate.accept_own", "[gate]\naccept_own = false", ""),
+        ("gate.max_cost_usd", "", "[gate]\nmax_cost_usd = 99"),
+        ("gate.max_agent_calls", "[gate]\nmax_agent_calls = 50", ""),
+        ("store.publish_answers", "[store]\npublish_answers = false", ""),
+        ("judge.min_agreement", "", "[judge]\nmin_agreement = 0.5"),
+    ],
+)
+def test_a_weaker_setting_is_loosened_and_a_stronger_one_tightened(edits, name, strong, weak):
+    assert kinds(edits(settings(weak), settings(strong))) == [(name, "loosened")]
+    assert kinds(edits(settings(strong), settings(weak))) == [(name, "tightened")]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("judge.strict", "", "[judge]\nstrict = 'claude-haiku-5-5'"),
+        ("judge.prompt", "", "[judge]\nprompt = 'judge.md'"),
+        ("suites.s.agent.url", "", "agent.url = 'https://user:hunter2@example.com'"),
+        ("suites.s.agent.base_url", "", "agent.base_url = 'https://user:hunter2@example.com'"),
+        ("suites.s.agent.start", "agent = { url = 'u', start = 'serve' }", "agent.url = 'u'"),
+        ("suites.s.mcp.crm", "mcp.crm.command = 'crm'", "mcp.crm.command = 'other'"),
+        ("suites.s.watch", "", "watch = 'nothing'"),
+        (
+            "suites.s.scopes",
+            "scopes = { 'prompts/*' = 'x', 'prompts/a.md' = 'y' }",
+            "scopes = { 'prompts/*' = 'x' }",
+        ),
+    ],
+)
+def test_other_settings_that_need_acceptance(edits, name, old, new):
+    [edit] = edits(settings(new), settings(old))
+    assert (edit.id, edit.needs_acceptance, edit.is_case) == (name, True, False)
+    assert "hunter2" not in str(edit.details)
+
+
+def test_a_setting_is_told_with_its_values_and_line(edits):
+    old, new = "[gate]\nmin_pass_rate = 0.9", "\n[gate]\n# for now\nmin_pass_rate = 0.5"
+    [edit] = edits(settings(new), settings(old))
+    assert (edit.path, edit.line) == ("goldgate.toml", 5)
+    assert edit.details == ("is now `0.5` (was `0.9`)",)
+    assert edits(settings("[gate]\nmin_pass_rate = 0.5"), settings(old))[0].content == edit.content
+    assert edits({}, settings(old))[0].content != edit.content
+
+
+def test_moving_files_and_spelling_out_defaults_are_no_edit(edits):
+    moved = "cases = 'golden.jsonl'\n[gate]\nmax_cost_usd = 10\n[judge]\nprompt = 'new.md'"
+    head = {"golden.jsonl": CASES[::-1], "evals/cases.jsonl": None, "new.md": "Be strict.\r\n"}
+    assert edits(head | settings(moved), settings("[judge]\nprompt = 'judge.md'")) == []
+
+
+def test_pointing_a_suite_at_an_easier_file_is_an_edit(edits):
+    head = settings("cases = 'easy.jsonl'") | {"easy.jsonl": CASES[:1]}
+    assert kinds(edits(head)) == [("b", "removed")]
+
+
+def test_a_deleted_suite_is_removed_and_a_new_one_only_adds(edits):
+    two = settings("[suites.t]\ncases = 't.jsonl'") | {"t.jsonl": CASES[1:]}
+    assert kinds(edits({}, two)) == [("suites.t", "removed")]
+    assert kinds(edits(two)) == [("b", "added")]
+
+
+def test_renaming_a_suite_does_not_hide_an_edit_to_its_cases(edits):
+    looser = [CASES[0], CASES[1] | {"must_include": "b"}]
+    found = edits({"goldgate.toml": "[suites.t]\nignore = 'app'", "evals/cases.jsonl": looser})
+    assert [(edit.suite, edit.id, edit.kind, edit.renamed_to) for edit in found] == [
+        ("t", "b", "loosened", None),
+        ("s", "suites.s", "renamed", "t"),
+        ("t", "suites.t.ignore", "loosened", None),
+    ]
+
+
+def test_the_pull_request_that_adds_goldgate_only_adds(tree):
+    head = load(
+        tree.edited({"goldgate.toml": b"[suites.s]\n[gate]\ngolden_edits = 'warn'"}),
+        Environment.read(),
+    )
+    found = golden_edits(Revision(tree, Settings(), {}), head)
+    assert kinds(found) == [("a", "added"), ("b", "added")]
+
+
+def test_an_edited_judge_prompt_is_quoted(edits):
+    named = settings("[judge]\nprompt = 'judge.md'")
+    [edit] = edits(named | {"judge.md": "Be kind."}, named)
+    assert edit.details == ("the judge's prompt changed from `Be strict.` to `Be kind.`",)
+
+
+@pytest.mark.parametrize(
+    ("labels", "kind"),
+    [
+        (LABELS[::-1], None),
+        ([*LABELS, LABELS[0] | {"id": "more", "output": "Sure"}], "added"),
+        ([LABELS[0], LABELS[1] | {"label": "pass"}], "rewritten"),
+        ([LABELS[0], LABELS[1] | {"output": "NO!"}], "loosened"),
+        (LABELS[:1], "loosened"),
+        (None, "loosened"),
+    ],
+)
+def test_labels(edits, labels, kind):
+    assert kinds(edits({"evals/labels.jsonl": labels})) == (
+        [("judge.labels", kind)] if kind else []
+    )
+
+
+def test_repairing_a_broken_labels_file_only_adds(edits):
+    assert kinds(edits({}, {"evals/labels.jsonl": "{oops"})) == [("judge.labels", "added")]
+
+
+def test_a_custom_check_is_edited_through_what_it_imports_but_not_by_a_comment(edits):
+    [edit] = edits({"words.py": "KIND = ''\n"})
+    assert (edit.id, edit.kind, edit.path) == ("custom.checks", "rewritten", "words.py")
+    assert edits({"words.py": '# Manners.\nKIND   = "please"\n', "app.py": "x = 1"}) == []

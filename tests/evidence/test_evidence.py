@@ -1,0 +1,257 @@
+"""The evidence rule against scripted agents. A script such as "FP" repeats for ever."""
+
+from collections import Counter
+from itertools import cycle, islice
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from goldgate.evidence.rule import Evidence, Ruling, is_outage, recording_asks, weigh
+
+RESULTS = {"P": "pass", "F": "fail", "C": "crash", "E": "error"}
+HEALTHY = ("PPP", "P", "P")
+BROKEN = ("PPP", "P", "F")
+
+
+class Gate:
+    """Runs the rule to its end. Each case is (stored trials, base's script, head's script)."""
+
+    def __init__(self, cases, *, healthy=9, base_can_run=True, same_words=True):
+        cases = {f"ok-{number}": HEALTHY for number in range(healthy)} | cases
+        self.calls, self.rounds = Counter(), 0
+        self.evidence = {
+            name: Evidence([mark == "P" for mark in stored], [], [], False, False)
+            for name, (stored, _, _) in cases.items()
+        }
+        while True:
+            for case in self.evidence.values():
+                base = [*("pass" if passed else "fail" for passed in case.stored), *case.base]
+                case.base_repeats = same_words and len(base) > 1 and len(set(base)) == 1
+                case.head_repeats = same_words and len(case.head) > 1 and len(set(case.head)) == 1
+            step = weigh(self.evidence, base_can_run=base_can_run)
+            if isinstance(step, Ruling):
+                break
+            self.rounds += 1
+            assert step and self.rounds < 200
+            for ask in step:
+                assert ask.trials > 0 and (base_can_run or ask.side == "head")
+                trials = getattr(self.evidence[ask.case], ask.side)
+                script = cycle(cases[ask.case][1 if ask.side == "base" else 2])
+                trials += map(RESULTS.get, islice(script, len(trials), len(trials) + ask.trials))
+                self.calls[ask.case] += ask.trials
+        self.ruling, self.outcomes = step, step.outcomes
+        self.named = {name for name, outcome in step.outcomes.items() if outcome == "regressed"}
+        self.green = not (self.named or step.broad_drop or step.unsettled)
+
+
+def many(count, case, prefix="case"):
+    return {f"{prefix}-{number}": case for number in range(count)}
+
+
+def test_a_harmless_change_costs_one_trial_a_case():
+    gate = Gate({"hard": ("FFF", "F", "F")})
+    assert gate.green and gate.rounds == 1 and set(gate.calls.values()) == {1}
+    assert (gate.outcomes["ok-0"], gate.outcomes["hard"]) == ("passing", "failing")
+
+
+@pytest.mark.parametrize("healthy", [0, 2, 59])
+@pytest.mark.parametrize("stored", ["P", "PP", "PPPPP"])
+@pytest.mark.parametrize("base_can_run", [True, False])
+def test_a_deterministic_break_is_named_in_a_handful_of_calls(healthy, stored, base_can_run):
+    gate = Gate({"a": (stored, "P", "F")}, healthy=healthy, base_can_run=base_can_run)
+    assert gate.named == {"a"} and not gate.ruling.broad_drop and not gate.ruling.unsettled
+    assert gate.calls["a"] <= 7 and gate.calls.total() == gate.calls["a"] + healthy
+    assert gate.rounds == 2
+
+
+@pytest.mark.parametrize("stored", ["", "P", "PFP", "PPP"])
+def test_a_break_is_named_among_flaky_cases_whatever_is_stored(stored):
+    gate = Gate({"a": (stored, "P", "F")} | many(9, ("PFP", "PF", "PF")), same_words=False)
+    assert gate.named == {"a"} and gate.calls["a"] <= 14
+
+
+def test_one_unlucky_trial_of_the_base_does_not_clear_a_break():
+    assert Gate({"a": ("", "F" + "P" * 40, "F")}).named == {"a"}
+
+
+def test_one_unlucky_trial_is_shown_as_flaky():
+    gate = Gate({"a": ("PPP", "P", "F" + "P" * 40)})
+    assert gate.green and gate.outcomes["a"] == "flaky"
+
+
+def test_a_case_that_now_fails_half_the_time_is_named():
+    assert Gate({"a": ("PPP", "P", "FP")}).named == {"a"}
+
+
+def test_a_case_that_is_as_flaky_on_the_live_base_is_not():
+    gate = Gate({"a": ("PPP", "PF", "FP")})
+    assert gate.green and gate.outcomes["a"] == "flaky"
+
+
+@pytest.mark.parametrize("head", ["F", "C"])
+@pytest.mark.parametrize("stored", ["", "PPP"])
+def test_breaking_every_case_names_them_all_within_four_passes(stored, head):
+    gate = Gate(many(60, (stored, "P", head)), healthy=0, same_words=False)
+    assert len(gate.named) == 60 and gate.calls.total() <= 240 and not gate.ruling.unsettled
+
+
+def test_a_collapse_still_names_a_case_on_which_the_live_base_slipped_once():
+    gate = Gate(many(59, BROKEN) | {"a": ("PPP", "FPPPPPPP", "F")}, healthy=0)
+    assert len(gate.named) == 60 and gate.ruling.broad_drop
+
+
+@pytest.mark.parametrize("base_can_run", [True, False])
+def test_a_shallow_drop_blocks_though_no_case_is_named(base_can_run):
+    scripts = ["P" * late + "F" + "P" * (6 - late) for late in range(7)] * 8
+    cases = {f"case-{n}": ("PPPPP", "P", script) for n, script in enumerate(scripts)}
+    gate = Gate(cases, base_can_run=base_can_run)
+    assert gate.ruling.broad_drop and not gate.named and not gate.ruling.unsettled
+
+
+def test_a_shallow_drop_that_the_live_base_shares_is_excused():
+    scripts = ["P" * late + "F" + "P" * (6 - late) for late in range(7)] * 8
+    gate = Gate({f"case-{n}": ("PPPPP", script, script) for n, script in enumerate(scripts)})
+    assert gate.green and gate.ruling.excused
+
+
+def test_drift_is_excused_once_the_live_base_passes_controls():
+    gate = Gate({"a": ("PPP", "F", "F")})
+    assert gate.green and gate.outcomes["a"] == "drifted" and gate.ruling.excused == {"a"}
+    assert sum(case.base == ["pass"] for case in gate.evidence.values()) == 5
+
+
+def test_a_long_stored_record_does_not_outvote_a_live_base_that_mostly_fails_too():
+    assert Gate({"a": ("P" * 15, "PFFF", "FFFFP")}).green
+
+
+@pytest.mark.parametrize("stored", ["", "PPP"])
+def test_a_base_that_fails_everything_excuses_nothing(stored):
+    gate = Gate({"a": (stored, "F", "F")} | many(9, (stored, "F", "P")), healthy=0)
+    assert not gate.ruling.controls_passed and list(gate.ruling.unsettled) == ["a"]
+
+
+def test_an_outage_on_both_sides_is_neither_blamed_nor_excused():
+    gate = Gate(many(60, ("PPP", "F", "F")), healthy=0)
+    assert not gate.named and not gate.ruling.broad_drop and len(gate.ruling.unsettled) == 60
+
+
+def test_with_nothing_stored_the_base_runs_every_case_and_a_failing_one_twice():
+    gate = Gate(many(5, ("", "P", "P")) | {"hard": ("", "F", "F")}, healthy=0)
+    assert [len(case.base) for case in gate.evidence.values()] == [1, 1, 1, 1, 1, 2]
+    assert gate.green and gate.outcomes["hard"] == "failing" and gate.ruling.excused == {"hard"}
+
+
+def test_a_failure_with_no_baseline_and_no_base_to_run_is_unsettled():
+    gate = Gate({"a": ("", "P", "F"), "b": ("", "P", "P")}, base_can_run=False)
+    assert not gate.named and gate.ruling.unsettled == {"a": "no baseline for this case"}
+
+
+def test_one_stored_pass_of_a_flaky_agent_proves_nothing():
+    gate = Gate({"a": ("P", "P", "F"), "b": ("P", "P", "FP")}, base_can_run=False)
+    assert not gate.named and list(gate.ruling.unsettled) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("case", "base_can_run", "outcome", "unsettled"),
+    [
+        (("PPP", "P", "C"), True, "regressed", False),
+        (("PPP", "P", "C"), False, "regressed", False),
+        (("", "P", "C"), True, "regressed", False),
+        (("PPP", "C", "C"), True, "errored", True),
+        (("PPP", "F", "C"), True, "errored", True),
+        (("PPP", "P", "E"), True, "errored", True),
+        (("PPP", "P", "CE"), True, "errored", True),
+        (("PFF", "P", "E"), True, "errored", True),
+        (("PPP", "C", "F"), True, "flaky", True),
+        (("", "E", "F"), True, "failing", True),
+        (("PPP", "P", "F" + "E" * 99), True, "flaky", True),
+        (("PPP", "P", "CCP"), True, "flaky", False),
+        (("PPP", "P", "EP"), True, "passing", False),
+        (("PPP", "CP", "CF"), True, "regressed", False),
+        (("FFF", "F", "C"), True, "errored", False),
+        (("", "C", "C"), True, "errored", True),
+        (("", "C", "F"), True, "failing", False),
+    ],
+)
+def test_crashes_and_errors(case, base_can_run, outcome, unsettled):
+    gate = Gate({"a": case}, base_can_run=base_can_run)
+    assert (gate.outcomes["a"], "a" in gate.ruling.unsettled) == (outcome, unsettled)
+    assert gate.calls["a"] <= 20
+
+
+def test_a_few_crashes_in_a_row_are_not_blamed_while_other_cases_recover_from_theirs():
+    assert Gate({"a": ("PPP", "P", "CCCCCP"), "b": ("PPP", "P", "CP")}).green
+
+
+def test_a_server_that_is_down_is_not_a_regression():
+    gate = Gate(many(20, ("PPP", "P", "C")), healthy=1, base_can_run=False)
+    assert not gate.named and len(gate.ruling.unsettled) == 20
+
+
+@pytest.mark.parametrize(
+    ("case", "outcome"),
+    [
+        (("FFF", "F", "P"), "fixed"),
+        (("", "F", "P"), "fixed"),
+        (("FFF", "F", "PF"), "flaky"),
+        (("FPF", "F", "P"), "flaky"),
+        (("", "FP", "P"), "flaky"),
+    ],
+)
+def test_fixed_takes_more_than_one_lucky_trial(case, outcome):
+    assert Gate({"a": case}).outcomes["a"] == outcome
+
+
+def test_cases_that_join_later_are_asked_for():
+    evidence = Gate({"a": BROKEN}).evidence | {"late": Evidence([True], [], [], False, False)}
+    assert [(ask.case, ask.side) for ask in weigh(evidence, base_can_run=True)] == [
+        ("late", "head")
+    ]
+
+
+def test_ten_thousand_cases_take_few_rounds():
+    gate = Gate({"a": BROKEN} | many(999, ("PFP", "P", "P")), healthy=9000)
+    assert gate.named == {"a"} and gate.rounds <= 4
+
+
+scripts = st.text("PPFFCE", min_size=1, max_size=6)
+groups = st.tuples(st.integers(1, 12), st.tuples(st.text("PF", max_size=6), scripts, scripts))
+
+
+@settings(max_examples=150, deadline=None)
+@given(st.lists(groups, max_size=4), st.booleans(), st.booleans())
+def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, same_words):
+    cases = {}
+    for number, (count, case) in enumerate(groups):
+        cases |= many(count, case, prefix=str(number))
+    gate = Gate(cases, healthy=0, base_can_run=base_can_run, same_words=same_words)
+    reordered = dict(reversed(gate.evidence.items()))
+    assert weigh(reordered, base_can_run=base_can_run) == gate.ruling
+    for name, case in gate.evidence.items():
+        assert gate.calls[name] <= 150
+        if base_can_run and name in gate.named:
+            assert "pass" in case.base
+        if (any(case.stored) or "pass" in case.base) and not {"pass", "fail"} & set(case.head):
+            assert name in gate.named or name in gate.ruling.unsettled
+
+
+@pytest.mark.parametrize(
+    ("base_can_run", "repeats", "more"),
+    [(True, {"a"}, 1), (True, {"a", "b"}, 0), (False, {"a"}, 3), (False, {"a", "b"}, 1)],
+)
+def test_recording_is_shorter_only_when_every_case_repeats(base_can_run, repeats, more):
+    results = {"a": ["pass", "pass"], "b": ["fail", "fail"]}
+    asks = recording_asks(results, base_can_run=base_can_run, repeats=repeats)
+    assert asks == ({"a": more, "b": more} if more else {})
+
+
+def test_recording_gives_up_on_a_case_that_keeps_crashing():
+    results = {"new": [], "twice": ["crash"] * 2, "thrice": ["crash"] * 3}
+    assert recording_asks(results, base_can_run=True, repeats=set()) == {"new": 2, "twice": 1}
+
+
+@pytest.mark.parametrize(("collapsed", "outage"), [(0, False), (5, False), (6, True)])
+def test_an_outage_is_most_of_the_passing_cases_collapsing(collapsed, outage):
+    earlier = many(10, [True, True]) | many(20, [False], prefix="hard")
+    assert is_outage(earlier, earlier | many(collapsed, [False])) == outage
