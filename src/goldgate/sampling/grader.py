@@ -20,7 +20,7 @@ from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, as_text
 from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
-from goldgate.records.trials import Grade, Trial
+from goldgate.records.trials import Grade, Purpose, Trial
 
 # Lets the first requests leave before the SDK's import competes with them for the interpreter.
 _WARM_AFTER = 0.05
@@ -34,6 +34,7 @@ class Subject:
     case: Case
     rules: str  # a key for all that decides its grade
     checks: Runner  # the revision whose custom checks apply
+    purpose: Purpose = "case"
 
 
 class Grader:
@@ -47,12 +48,14 @@ class Grader:
     def judge(self) -> Judge:
         return self._make_judge()
 
-    def subject(self, case: Case, checks: Runner, name: str | None = None) -> Subject:
+    def subject(
+        self, case: Case, checks: Runner, name: str | None = None, purpose: Purpose = "case"
+    ) -> Subject:
         expectation = case.expectation
         judge = self.judge.key if expectation.criteria else None
         custom = [self._code_of(checks.tree, name) for name in expectation.custom]
         rules = digest(expectation.key, judge, custom, case.meta if custom else None)
-        return Subject(name or case.id, case, rules, checks)
+        return Subject(name or case.id, case, rules, checks, purpose)
 
     def expect(self, subject: Subject) -> None:
         """An answer is on its way, so get ready for it."""
@@ -65,7 +68,9 @@ class Grader:
         grade = trial.grade if is_graded_for(subject, trial) else None
         grade = grade or await self.without_judge(subject, trial.answer)
         grade = grade or await self._judged(subject.case, trial.answer)
-        return Trial(subject.name, trial.stimulus, trial.answer, subject.rules, grade)
+        return Trial(
+            subject.name, trial.stimulus, trial.answer, subject.rules, grade, subject.purpose
+        )
 
     async def without_judge(self, subject: Subject, answer: Answer) -> Grade | None:
         """None if it takes the judge to say."""
