@@ -29,6 +29,7 @@ def isolated(monkeypatch):
 def quick_retries(monkeypatch):
     monkeypatch.setattr("goldgate.throttle.FIRST_WAIT", 0.005)
     monkeypatch.setattr("goldgate.throttle.PATIENCE", 0.3)
+    monkeypatch.setattr("goldgate.throttle.LONGEST_WAIT", 2.0)
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 """How hard to press one service: adaptive concurrency, bounded retries, and giving up."""
 
 import asyncio
+import contextlib
 import random
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
@@ -14,12 +14,14 @@ T = TypeVar("T")
 FIRST_WAIT = 0.4  # seconds; it doubles with each attempt
 ATTEMPTS = 5  # for one request that keeps failing while others succeed
 PATIENCE = 12.0  # seconds of nothing but failures, after which the service counts as down
-LONGEST_WAIT = 60.0  # rate limits are by the minute, so a longer `retry-after` is an outage
-_LOST_IN_A_ROW = 4  # requests that used all their attempts, with no success between them
+LONGEST_WAIT = 60.0  # the further patience with a rate limit, since those are by the minute
+_SEVERAL_REQUESTS = 4 * ATTEMPTS  # failures in a row that no one request explains
 
 
 class Unavailable(Exception):
     """A passing fault, such as a reset connection or a 5xx. The request is tried again."""
+
+    retry_after = 0.0  # seconds that the service asks to be left alone for
 
 
 class Busy(Unavailable):
@@ -27,42 +29,42 @@ class Busy(Unavailable):
 
     def __init__(self, detail: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(detail)
-        try:
+        with contextlib.suppress(ValueError):
             self.retry_after = max(0.0, float((headers or {}).get("retry-after", "")))
-        except ValueError:
-            self.retry_after = 0.0
 
 
 class Throttle:
-    """Concurrency doubles with each round trip until the service pushes back, then creeps."""
+    """Concurrency doubles with each round trip until the service pushes back, then creeps.
+
+    One rule gives a service up: it has done nothing but fail for longer than its patience.
+    """
 
     def __init__(self, service: str, *, start: int, most: int) -> None:
         self.service = service
         self.in_flight = 0
-        self._sending = 0  # of those, the ones past the pause: a queued successor is not one yet
+        self._sent_at: list[float] = []  # of those that are past the pause, oldest first
         self._limit, self._most = float(start), most
         self._pushed_back = self._answered = False
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._paused_until = 0.0
-        self._failing_since: float | None = None
-        self._lost = self._failures = 0
+        self._failures = 0  # in a row
+        self._failing_since = self._failed_at = self._patience = 0.0
         self._down: ServiceDown | None = None
 
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
         """Raises Unavailable if this request keeps failing, ServiceDown if they all do."""
-        faults = refusals = 0
+        faults = tries = 0
         while True:
             try:
-                return await self._attempt(request, is_retry=faults + refusals > 0)
-            except Busy as error:
-                refusals += 1
-                wait = self._slow_down(error, refusals)
+                return await self._attempt(request, is_retry=tries > 0)
             except Unavailable as error:
-                faults += 1
-                self._note_failure(error, lost=faults == ATTEMPTS)
-                if faults == ATTEMPTS:
+                tries, faults = tries + 1, faults + (not isinstance(error, Busy))
+                # While everything fails, the fault is not this request's, so it holds on.
+                if faults >= ATTEMPTS and self._failures < _SEVERAL_REQUESTS:
                     raise
-                wait = _backoff(faults)
+                wait = max(error.retry_after, _backoff(min(tries, ATTEMPTS - 1)))
+                if isinstance(error, Busy) and not self._sent_at:
+                    self._paused_until = _now() + wait
             await asyncio.sleep(wait)
 
     def hold_at(self, limit: int) -> None:
@@ -78,16 +80,12 @@ class Throttle:
     async def _attempt(self, request: Callable[[], Awaitable[T]], is_retry: bool) -> T:
         await self._enter(is_retry)
         try:
-            while not self._down and (pause := self._paused_until - time.monotonic()) > 0:
+            while not self._down and (pause := self._paused_until - _now()) > 0:
                 await asyncio.sleep(pause)
             if self._down:
                 raise ServiceDown(str(self._down))
-            self._sending += 1
-            try:
-                result = await request()
-            finally:
-                self._sending -= 1
-            self._answered, self._failing_since, self._lost = True, None, 0
+            result = await self._send(request)
+            self._answered, self._failures = True, 0
             step = 1 / (4 * self._limit) if self._pushed_back else 1
             self._limit = min(self._most, self._limit + step)
             return result
@@ -98,27 +96,36 @@ class Throttle:
         finally:
             self._leave()
 
-    def _slow_down(self, error: Busy, refusals: int) -> float:
-        if error.retry_after > (LONGEST_WAIT if self._answered else PATIENCE):
+    async def _send(self, request: Callable[[], Awaitable[T]]) -> T:
+        sent_at = _now()
+        self._sent_at.append(sent_at)
+        try:
+            try:
+                return await request()
+            finally:
+                self._sent_at.remove(sent_at)
+        except Unavailable as error:
+            self._note_failure(error, sent_at)
+            raise
+
+    def _note_failure(self, error: Unavailable, sent_at: float) -> None:
+        now = _now()
+        if not self._failures or sent_at - self._failed_at > max(PATIENCE, self._patience):
+            self._failures, self._failing_since, self._patience = 0, now, PATIENCE
+        self._failures, self._failed_at = self._failures + 1, now
+        if isinstance(error, Busy):
+            # A service that has never answered gets only what it asks for, a few times over.
+            asked = LONGEST_WAIT if self._answered else ATTEMPTS * error.retry_after
+            self._patience = max(self._patience, PATIENCE + min(asked, LONGEST_WAIT))
+        # An attempt that is still on its way may yet succeed, so the failures count up to there.
+        next_chance = (self._sent_at[0] if self._sent_at else now) + error.retry_after
+        if next_chance - self._failing_since > self._patience:
             raise self.give_up(
                 f"{self.service} asks for a wait of {error.retry_after:.0f} s ({error}); "
                 "re-run later"
+                if error.retry_after > PATIENCE
+                else f"{self.service} is not answering ({error}); re-run when it is back"
             )
-        wait = max(error.retry_after, _backoff(min(refusals, ATTEMPTS - 1)))
-        if not self._sending:
-            self._note_failure(error, lost=False)
-            self._paused_until = time.monotonic() + wait
-        return wait
-
-    def _note_failure(self, error: Unavailable, lost: bool) -> None:
-        self._failing_since = self._failing_since or time.monotonic()
-        self._lost += lost
-        self._failures += 1
-        # In a long queue some request is always on its way, even to a host that is not there.
-        absent = not self._answered and self._failures >= _LOST_IN_A_ROW * ATTEMPTS
-        silent = (absent or not self._sending) and time.monotonic() - self._failing_since > PATIENCE
-        if silent or self._lost >= _LOST_IN_A_ROW:
-            raise self.give_up(f"{self.service} is not answering ({error}); re-run when it is back")
 
     async def _enter(self, is_retry: bool) -> None:
         turn = asyncio.get_running_loop().create_future()
@@ -146,3 +153,7 @@ class Throttle:
 
 def _backoff(attempt: int) -> float:
     return FIRST_WAIT * 2.0 ** (attempt - 1) * random.uniform(0.75, 1.25)
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

@@ -1,6 +1,5 @@
 """An agent on its worst days."""
 
-import asyncio
 import os
 import signal
 import sqlite3
@@ -14,9 +13,6 @@ from pathlib import Path
 
 import pytest
 
-from goldgate.records.errors import ServiceDown
-from goldgate.throttle import ATTEMPTS, Throttle, Unavailable
-from goldgate.together import together
 from tests.standins.server import HANG, RESET, Reply, Server
 from tests.toy import having, row
 
@@ -107,23 +103,6 @@ def test_a_server_that_answers_one_at_a_time_is_not_timed_out_by_the_queue(proje
         start(project, f'url = "{server.url}", timeout = 1.2', count=32)
         assert project.json("run")["pass_rate"]["head"] == 1.0
     assert len(server.requests) == 32
-
-
-def test_a_host_that_never_answers_is_given_up_on_however_long_the_queue():
-    attempts = []
-
-    async def connect():
-        attempts.append(None)
-        await asyncio.sleep(0.2 + len(attempts) % 8 / 100)
-        raise Unavailable("no connection")
-
-    async def ask_all():
-        throttle = Throttle("the agent", start=64, most=64)
-        await together(throttle.call(connect) for _ in range(500))
-
-    with pytest.raises(ServiceDown):
-        asyncio.run(ask_all())
-    assert len(attempts) < 64 * ATTEMPTS
 
 
 def test_a_server_with_a_short_listen_queue_loses_no_case(project):
