@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from goldgate.agents.processes import Crash
+from goldgate.dialects.parts import read_call
 from goldgate.records import limits
 from goldgate.records.answers import Answer, ToolCall, Usage
 from goldgate.records.cases import Stimulus, as_text
@@ -72,7 +73,7 @@ def answer_of(reply: Any) -> Answer:
 
 
 def _tool_call(given: Any) -> ToolCall:
-    if call := ToolCall.read(given):
+    if call := read_call(given):
         return call
     raise Crash(f"a tool call has no name: {as_text(given)[:100]}")
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from goldgate.config.fields import listed
+from goldgate.dialects.parts import read_call
 from goldgate.imports.field_paths import first, unpack
 from goldgate.records.answers import ToolCall
 
@@ -29,7 +30,7 @@ def turns(value: Any) -> list[Turn]:
 
 def tool_calls(value: Any) -> list[ToolCall]:
     """A list of calls, or of the tools' names."""
-    return [call for call in map(ToolCall.read, listed(unpack(value))) if call and call.name]
+    return [call for call in map(read_call, listed(unpack(value))) if call and call.name]
 
 
 def _role(message: dict[str, Any]) -> str | None:

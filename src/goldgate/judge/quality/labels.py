@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from goldgate.config import fields
 from goldgate.config.jsonl import read_records
+from goldgate.dialects.parts import read_call
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Expectation, Stimulus, as_text
 
@@ -76,7 +77,7 @@ def _verdict(value: Any) -> bool:
 
 
 def _calls(value: Any) -> tuple[ToolCall, ...]:
-    calls = [ToolCall.read(given) for given in fields.listed(value)]
+    calls = [read_call(given) for given in fields.listed(value)]
     if None in calls:
         raise ValueError('a call needs a "name"')
     return tuple(filter(None, calls))

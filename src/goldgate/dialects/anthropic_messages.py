@@ -1,0 +1,69 @@
+"""Anthropic's Messages API."""
+
+from typing import Any
+
+from goldgate.dialects.loose import Data, count, mapping, objects, string, unpack
+from goldgate.dialects.parts import read_parts
+from goldgate.dialects.said import CUT_SHORT, Said, joined, tokens
+from goldgate.records.answers import Usage
+
+_EVENTS = ("message_start", "content_block_start", "content_block_delta")
+
+
+def reply(data: Data) -> Said | None:
+    if data.get("role") != "assistant" or not isinstance(data.get("content"), list):
+        return None
+    if "stop_reason" not in data and "usage" not in data:
+        return None
+    said = read_parts(data["content"])
+    said.id, said.model = string(data, "id") or None, string(data, "model") or None
+    said.usage, said.stop_reason = usage(data.get("usage")), string(data, "stop_reason") or None
+    said.body = data
+    return said
+
+
+def usage(given: Any) -> Usage | None:
+    names = ("input", "output", "cache_read_input", "cache_creation_input")
+    return tokens(*(count(given, f"{name}_tokens") for name in names), apart=True)
+
+
+def stream(events: list[Data]) -> Said | None:
+    if not any(event.get("type") in _EVENTS for event in events):
+        return None
+    # An agent's stream may hold several messages, with its tools run in between.
+    starts = [at for at, event in enumerate(events) if event.get("type") == "message_start"]
+    bounds = zip([0, *starts[1:]], [*starts[1:], len(events)], strict=True)
+    replies = [reply(_assembled(events[start:end])) or Said() for start, end in bounds]
+    said = joined(replies)
+    said.shows_calls = bool(starts or said.calls)
+    if starts and not said.stop_reason and events[-1].get("type") != "message_stop":
+        said.error = CUT_SHORT
+    return said
+
+
+def _assembled(events: list[Data]) -> Data:
+    message: Data = {"role": "assistant", "stop_reason": None}
+    blocks: dict[int, Data] = {}
+    pieces: dict[tuple[int, str], list[str]] = {}
+    for event in events:
+        kind, index, delta = event.get("type"), count(event, "index"), mapping(event, "delta")
+        if kind == "message_start":
+            message |= mapping(event, "message")
+            blocks = dict(enumerate(map(dict, objects(message.get("content")))))
+        elif kind == "content_block_start":
+            blocks[index] = dict(mapping(event, "content_block"))
+        elif kind == "content_block_delta":
+            blocks.setdefault(index, {"type": "text"})
+            for key in ("text", "thinking", "signature", "partial_json"):
+                if piece := string(delta, key):
+                    pieces.setdefault((index, key), []).append(piece)
+        elif kind == "message_delta":
+            counted = {key: n for key, n in mapping(event, "usage").items() if n is not None}
+            message |= {**delta, "usage": mapping(message, "usage") | counted}
+    for (index, key), texts in pieces.items():
+        block = blocks.setdefault(index, {})
+        if key == "partial_json":
+            block["input"] = unpack("".join(texts))
+        else:
+            block[key] = string(block, key) + "".join(texts)
+    return {**message, "content": list(blocks.values())}

@@ -1,0 +1,90 @@
+"""OpenAI's Chat Completions API, which most other providers speak too."""
+
+from typing import Any
+
+from goldgate.dialects.loose import Data, at, count, mapping, objects, string
+from goldgate.dialects.parts import read_message, read_parts
+from goldgate.dialects.said import Said, error_in, joined, tokens
+from goldgate.records.answers import Usage
+
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "length": "max_tokens",
+    "tool_calls": "tool_use",
+    "function_call": "tool_use",
+    "content_filter": "refusal",
+}
+
+
+def reply(data: Data) -> Said | None:
+    choice = _first_choice(data)
+    message = mapping(choice, "message")
+    if data.get("object") == "text_completion":
+        message = {"content": choice.get("text")}
+    if not message.keys() & {"content", "tool_calls", "role"}:
+        return None
+    said = read_message({**message, "role": "assistant"}) or Said()
+    finish = string(choice, "finish_reason")
+    said.stop_reason = "refusal" if message.get("refusal") else _STOP_REASONS.get(finish, finish)
+    said.stop_reason = said.stop_reason or None
+    said.id, said.model = string(data, "id") or None, string(data, "model") or None
+    said.usage, said.error, said.body = usage(data.get("usage")), error_in(choice), data
+    return said
+
+
+def usage(given: Any) -> Usage | None:
+    return tokens(
+        count(given, "prompt_tokens"),
+        count(given, "completion_tokens"),
+        count(given, "prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens"),
+        count(given, "prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens"),
+    )
+
+
+def _first_choice(data: Data) -> Data:
+    return next((each for each in objects(data.get("choices")) if not count(each, "index")), {})
+
+
+def stream(events: list[Data]) -> Said | None:
+    chunks = [event for event in events if isinstance(event.get("choices"), list)]
+    if not any("delta" in _first_choice(chunk) for chunk in chunks):
+        return None
+    # An agent's stream may hold several completions, with its tools run in between.
+    completions: list[list[Data]] = [[]]
+    finished = False
+    for chunk in chunks:
+        choice = _first_choice(chunk)
+        if finished and (at(choice, "delta.content") or at(choice, "delta.tool_calls")):
+            completions.append([])
+            finished = False
+        completions[-1].append(chunk)
+        finished = finished or bool(choice.get("finish_reason"))
+    return joined([reply(_assembled(each)) or Said() for each in completions])
+
+
+def _assembled(chunks: list[Data]) -> Data:
+    whole: Data = {}
+    ending: Data = {}
+    texts, refusals = [], []
+    calls: list[Data] = []
+    by_index: dict[int, Data] = {}
+    for chunk in chunks:
+        choice = _first_choice(chunk)
+        whole |= {key: value for key, value in chunk.items() if value}
+        ending |= {key: choice[key] for key in ("finish_reason", "error") if choice.get(key)}
+        texts.append(read_parts(at(choice, "delta.content")).text)
+        refusals.append(string(choice, "delta.refusal"))
+        older = [{"function": call}] if (call := at(choice, "delta.function_call")) else []
+        for piece in objects(at(choice, "delta.tool_calls")) or older:
+            index, id_ = count(piece, "index"), string(piece, "id")
+            # Some servers give every call the index 0.
+            if index not in by_index or id_ not in ("", by_index[index]["id"]):
+                function = {"name": "", "arguments": ""}
+                by_index[index] = {"id": id_, "type": "function", "function": function}
+                calls.append(by_index[index])
+            function = by_index[index]["function"]
+            function["name"] = function["name"] or string(piece, "function.name", "custom.name")
+            function["arguments"] += string(piece, "function.arguments", "custom.input")
+    message = {"content": "".join(texts), "refusal": "".join(refusals), "tool_calls": calls}
+    message = {"role": "assistant", **{key: value for key, value in message.items() if value}}
+    return {**whole, "object": "chat.completion", "choices": [{"message": message, **ending}]}

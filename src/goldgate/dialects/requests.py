@@ -1,0 +1,64 @@
+"""A request to a model, in the spelling of Anthropic, OpenAI (both APIs), Gemini or Bedrock."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from goldgate.dialects.loose import Data, at, mapping, objects, string
+from goldgate.dialects.parts import read_messages, read_parts, role_of
+from goldgate.dialects.said import Result, Said
+
+_SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
+_MESSAGES = ("messages", "input", "contents")
+
+
+class Asked(Struct, frozen=True):
+    model: str | None  # Gemini's and Bedrock's is in the path
+    system: str
+    tools: dict[str, Data]  # each definition as it was sent, by name
+    messages: list[Said]  # without the system prompt
+    options: Data  # every other key of the body
+    continues: str | None  # the id of the reply whose conversation the server holds
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for message in self.messages for result in message.results]
+
+    @property
+    def latest(self) -> list[Said]:
+        """The messages since the model last spoke."""
+        spoke = (at + 1 for at, message in enumerate(self.messages) if message.role == "assistant")
+        return self.messages[max(spoke, default=0) :]
+
+
+def read_request(body: Any) -> Asked:
+    body = body if isinstance(body, dict) else {}
+    given = at(body, *_MESSAGES)
+    if isinstance(given, str):
+        given = [{"content": given}]
+    # Gemini lets a user's message go without a role.
+    listed = [
+        each if role_of(each) or "type" in each else {**each, "role": "user"}
+        for each in objects([given] if isinstance(given, dict) else given)
+    ]
+    messages, system = read_messages(listed), at(body, *_SYSTEM)
+    prompts = [read_parts(at(system, "parts") or system, "system")]
+    prompts += [message for message in messages if message.role == "system"]
+    named = {"model", "tools", *_SYSTEM, *_MESSAGES}
+    return Asked(
+        model=string(body, "model") or None,
+        system="\n".join(prompt.text for prompt in prompts if prompt.text),
+        tools=_tools(body),
+        messages=[message for message in messages if message.role != "system"],
+        options={key: value for key, value in body.items() if key not in named},
+        continues=string(body, "previous_response_id", "thread.previous_message_id") or None,
+    )
+
+
+def _tools(body: Data) -> dict[str, Data]:
+    tools = {}
+    for entry in objects(at(body, "tools", "toolConfig.tools")):
+        declared = objects(at(entry, "functionDeclarations"))
+        for tool in declared or [mapping(entry, "function", "custom", "toolSpec") or entry]:
+            tools[string(tool, "name", "type") or next(iter(tool), "")] = tool
+    return tools

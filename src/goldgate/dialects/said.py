@@ -1,0 +1,95 @@
+"""What every dialect is read into."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct, field
+
+from goldgate.dialects.loose import at, string
+from goldgate.records.answers import ToolCall, Usage
+from goldgate.records.cases import as_text
+
+CUT_SHORT = "the stream ended before the reply was complete"
+
+
+class Call(NamedTuple):
+    id: str  # empty where the dialect gives none
+    tool: ToolCall
+
+
+class Result(NamedTuple):
+    id: str  # of the call
+    name: str  # of the tool; either may be empty
+    text: str
+
+
+class Said(Struct):
+    """One message, or one whole reply."""
+
+    text: str = ""  # without thinking and sources
+    calls: list[Call] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    role: str = "assistant"  # or user, system, tool
+    shows_calls: bool = True  # False: this spelling would look the same had tools been called
+    model: str | None = None
+    usage: Usage | None = None
+    stop_reason: str | None = None  # end_turn, tool_use, max_tokens, refusal, or the provider's own
+    id: str | None = None
+    error: str | None = None
+    body: Any = None  # of a provider's reply: its JSON, put together if it was streamed
+
+
+def paired(messages: Iterable[Said]) -> tuple[ToolCall, ...]:
+    """The calls in these messages, each with the first later result of its id, or of its name."""
+    calls: list[ToolCall] = []
+    waiting: defaultdict[tuple[str, str], deque[int]] = defaultdict(deque)
+    for message in messages:
+        for id_, tool in message.calls:
+            waiting["id", id_].append(len(calls))
+            waiting["name", tool.name].append(len(calls))
+            calls.append(tool)
+        for id_, name, text in message.results:
+            # Gemini's clients make up ids for calls that came without one.
+            queue = waiting["id", id_] if id_ and ("id", id_) in waiting else waiting["name", name]
+            while queue and calls[queue[0]].result is not msgspec.UNSET:
+                queue.popleft()
+            if queue:
+                calls[queue[0]] = msgspec.structs.replace(calls[queue[0]], result=text)
+    return tuple(calls)
+
+
+def joined(steps: list[Said]) -> Said:
+    """Several replies that were shown one after another, as one."""
+    if len(steps) == 1:
+        return steps[0]
+    usages = [step.usage for step in steps if step.usage]
+    return msgspec.structs.replace(
+        steps[-1] if steps else Said(),
+        text="\n\n".join(step.text for step in steps if step.text),
+        calls=[call for step in steps for call in step.calls],
+        results=[result for step in steps for result in step.results],
+        role="assistant",
+        model=next((step.model for step in reversed(steps) if step.model), None),
+        usage=sum(usages, Usage()) if usages else None,
+        error=next((step.error for step in steps if step.error), None),
+    )
+
+
+def tokens(
+    given: int, written: int, cache_read: int = 0, cache_write: int = 0, *, apart: bool = False
+) -> Usage | None:
+    """`apart`: the count of input tokens leaves out the cached ones, as few dialects do."""
+    fresh = given if apart else max(given - cache_read - cache_write, 0)
+    usage = Usage(fresh, written, cache_read, cache_write)
+    return None if usage == Usage() else usage
+
+
+def error_in(data: Any) -> str | None:
+    """The message of an error event, or of a body's `error`."""
+    error = at(data, "error")
+    if not error and string(data, "type", "event").lower() not in ("error", "run_error"):
+        return None
+    inner = error or at(data, "errorText", "data") or data
+    return string(inner, "message", "error.message", "detail", "content") or as_text(inner)

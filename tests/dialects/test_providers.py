@@ -1,0 +1,153 @@
+"""Each provider's reply reads the same, whole or streamed."""
+# ruff: noqa: E501
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from goldgate.dialects.reading import read_reply
+from goldgate.dialects.requests import read_request
+from goldgate.dialects.said import CUT_SHORT, Call, Result, paired
+from goldgate.records.answers import ToolCall, Usage
+
+# fmt: off
+PAY = ToolCall("pay", {"sum": 3})
+SENT = '{"sum": 3}'
+USE = {"type": "tool_use", "id": "c1", "name": "pay", "input": {"sum": 3}}
+MESSAGE = {"id": "r1", "type": "message", "role": "assistant", "model": "m", "stop_reason": "tool_use",
+           "content": [{"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": "One moment."}, USE],
+           "usage": {"input_tokens": 6, "output_tokens": 5, "cache_read_input_tokens": 4}}
+MESSAGE_EVENTS = [
+    {"type": "message_start", "message": {**MESSAGE, "content": [], "stop_reason": None, "usage": {**MESSAGE["usage"], "output_tokens": 1}}},
+    {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}},
+    {"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": "Hm"}},
+    {"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": ""}},
+    *({"type": "content_block_delta", "index": 1, "delta": {"type": "text_delta", "text": t}} for t in ("One ", "moment.")),
+    {"type": "content_block_start", "index": 2, "content_block": {**USE, "input": {}}},
+    *({"type": "content_block_delta", "index": 2, "delta": {"type": "input_json_delta", "partial_json": t}} for t in (SENT[:4], SENT[4:])),
+    {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"input_tokens": None, "output_tokens": 5}},
+    {"type": "message_stop"},
+]
+FUNCTION = {"id": "c1", "type": "function", "function": {"name": "pay", "arguments": SENT}}
+CHAT = {"id": "r1", "model": "m", "usage": {"prompt_tokens": 10, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 4}},
+        "choices": [{"index": 0, "finish_reason": "tool_calls", "message": {"role": "assistant", "content": "One moment.", "tool_calls": [FUNCTION]}}]}
+CHAT_EVENTS = [
+    *({"id": "r1", "model": "m", "usage": None, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in (
+        {"role": "assistant", "reasoning_content": "Hm"}, {"content": "One "}, {"content": "moment."},
+        {"tool_calls": [{"index": 0, "id": "c1", "function": {"name": "pay", "arguments": SENT[:4]}}]},
+        {"tool_calls": [{"index": 0, "function": {"arguments": SENT[4:]}}]})),
+    {"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls"}]},
+    {"choices": [], "usage": CHAT["usage"]},
+]
+ITEM = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "pay", "arguments": SENT}
+RESPONSE = {"id": "r1", "object": "response", "model": "m", "status": "completed", "error": None,
+            "usage": {"input_tokens": 10, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 4}},
+            "output": [{"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm"}]},
+                       {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "One moment."}]}, ITEM]}
+RESPONSE_EVENTS = [
+    {"type": "response.created", "response": {**RESPONSE, "output": [], "status": "in_progress"}},
+    {"type": "response.output_text.delta", "delta": "One moment."},
+    {"type": "response.output_item.done", "item": ITEM},
+    {"type": "response.completed", "response": RESPONSE},
+]
+PARTS = [{"text": "Hm", "thought": True}, {"text": "One "}, {"text": "moment."}, {"functionCall": {"id": "c1", "name": "pay", "args": {"sum": 3}}}]
+GEMINI = {"responseId": "r1", "modelVersion": "m", "candidates": [{"content": {"role": "model", "parts": PARTS}, "finishReason": "STOP"}],
+          "usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 3, "thoughtsTokenCount": 2, "cachedContentTokenCount": 4}}
+GEMINI_EVENTS = [*({"candidates": [{"content": {"parts": [part]}}]} for part in PARTS), {**GEMINI, "candidates": [{"finishReason": "STOP"}]}]
+STREAMS = [MESSAGE_EVENTS, CHAT_EVENTS, RESPONSE_EVENTS, GEMINI_EVENTS]
+
+TOOL = {"name": "pay", "description": "Pays."}
+REQUESTS = [
+    {"system": [{"type": "text", "text": "Be kind."}], "tools": [TOOL], "messages": [
+        {"role": "user", "content": "Pay."}, {"role": "assistant", "content": [USE]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": [{"type": "text", "text": '{"ok": 1}'}]}]}]},
+    {"tools": [{"type": "function", "function": TOOL}], "messages": [
+        {"role": "developer", "content": "Be kind."}, {"role": "user", "content": "Pay."}, {"role": "assistant", "tool_calls": [FUNCTION]},
+        {"role": "tool", "tool_call_id": "c1", "content": '{"ok": 1}'}]},
+    {"instructions": "Be kind.", "tools": [TOOL], "input": [
+        {"role": "user", "content": [{"type": "input_text", "text": "Pay."}]}, ITEM, {"type": "function_call_output", "call_id": "c1", "output": '{"ok": 1}'}]},
+    {"systemInstruction": {"parts": [{"text": "Be kind."}]}, "tools": [{"functionDeclarations": [TOOL]}], "contents": [
+        {"parts": [{"text": "Pay."}]}, {"role": "model", "parts": [{"functionCall": {"name": "pay", "args": {"sum": 3}}}]},
+        {"role": "user", "parts": [{"functionResponse": {"id": "made-up", "name": "pay", "response": {"ok": 1}}}]}]},
+]
+# fmt: on
+
+
+def sse(events, end="\n"):
+    def frame(event):
+        name = f"event: {event['type']}{end}" if "type" in event else ""
+        return f"{name}data: {json.dumps(event, ensure_ascii=False)}{end}{end}"
+
+    return f": ping{end}{end}" + "".join(map(frame, events)) + f"data: [DONE]{end}{end}"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *map(json.dumps, (MESSAGE, CHAT, RESPONSE, GEMINI, GEMINI_EVENTS)),
+        *map(sse, STREAMS),
+        sse(CHAT_EVENTS, "\r\n").encode(),
+    ],
+    ids=range(10),
+)
+def test_a_reply(body):
+    said = read_reply(body)
+    assert (said.text, said.calls) == ("One moment.", [Call("c1", PAY)])
+    assert (said.id, said.model, said.stop_reason, said.error) == ("r1", "m", "tool_use", None)
+    assert said.usage == Usage(6, 5, 4)
+    assert read_reply(said.body).calls == said.calls
+
+
+@pytest.mark.parametrize("events", STREAMS)
+def test_a_stream_that_does_not_finish(events):
+    assert read_reply(sse([*events[:2], {"error": {"message": "down"}}])).error == "down"
+    said = read_reply(sse(events[:2]))
+    assert said.stop_reason is None
+    assert said.error == (CUT_SHORT if "type" in events[0] else None)
+
+
+def test_a_streamed_message_is_put_together_as_it_would_have_come_whole():
+    assert read_reply(sse(MESSAGE_EVENTS)).body == MESSAGE
+
+
+@pytest.mark.parametrize("body", REQUESTS)
+def test_a_request(body):
+    asked = read_request({**body, "model": "m", "seed": 1})
+    assert (asked.model, asked.system, asked.tools) == ("m", "Be kind.", {"pay": TOOL})
+    assert (asked.messages[0].text, asked.options) == ("Pay.", {"seed": 1})
+    assert paired(asked.messages) == (ToolCall("pay", {"sum": 3}, '{"ok": 1}'),)
+    assert asked.latest == asked.messages[2:]
+
+
+def test_results_find_their_calls_when_ids_repeat_or_order_differs():
+    first, second = read_reply(MESSAGE), read_reply(MESSAGE)
+    first.calls.append(Call("c2", PAY))
+    first.results = [Result("c2", "", "b"), Result("c1", "", "a"), Result("other", "", "x")]
+    second.results = [Result("c1", "", "c")]
+    assert [call.result for call in paired([first, second])] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("body", ["", "<html>", '{"data": [{"embedding": [1]}]}', "[1]", None])
+def test_what_is_no_reply(body):
+    assert read_reply(body) is None
+
+
+def damaged(value, draw):
+    """The value with one part of it replaced."""
+    if not isinstance(value, dict | list) or not value or draw(st.integers(0, 5)) == 0:
+        return draw(st.sampled_from([None, 1, True, "x", [], {}, [[]], [{}], {"type": []}]))
+    key = draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    copy = value.copy()
+    copy[key] = damaged(value[key], draw)
+    return copy
+
+
+@settings(max_examples=200, deadline=None)
+@given(st.sampled_from([MESSAGE, CHAT, RESPONSE, GEMINI, *STREAMS, *REQUESTS]), st.data())
+def test_a_damaged_body_still_reads_as_text_and_calls(body, data):
+    body = damaged(body, data.draw)
+    for said in filter(None, [read_reply(body), *read_request(body).messages]):
+        assert isinstance(said.text, str)
+        assert all(isinstance(call.args, dict) and call.name for call in paired([said]))
