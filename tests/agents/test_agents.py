@@ -5,11 +5,11 @@ import os
 
 import pytest
 
+from goldgate.agents.kinds.http_agent import HttpAgent
 from goldgate.agents.processes import Crash
 from goldgate.agents.replies import answer_in_text, answer_of
 from goldgate.agents.serving import why_not_serving
 from goldgate.config.environment import Environment
-from goldgate.config.settings import Agent
 from goldgate.records.answers import ToolCall, Usage
 from tests.standins.server import Reply, Server
 from tests.toy import having, row
@@ -167,5 +167,7 @@ def test_the_agent_runs_as_the_owner_of_the_workspace(toy, tmp_path):
 )
 def test_which_hosts_are_inside_the_job(monkeypatch, host, inside):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
-    why = why_not_serving(Agent(url=f"http://{host}/"), None, ["a" * 40], True, Environment.read())
+    why = why_not_serving(
+        HttpAgent(url=f"http://{host}/"), None, ["a" * 40], True, Environment.read()
+    )
     assert (why is None) == inside

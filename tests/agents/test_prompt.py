@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from goldgate.agents.prompt import MOST_STEPS, NO_RESULT, PromptAgent, parse_tools
+from goldgate.agents.kinds.prompt_agent import PromptAgent
+from goldgate.agents.prompt import MOST_STEPS, NO_RESULT, PromptLoop, parse_tools
 from goldgate.config.environment import Environment
-from goldgate.config.settings import Agent
 from goldgate.git.repository import Repository
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.models import Models
@@ -23,12 +23,12 @@ HELLO = Stimulus("Hello")
 def ask(project, *stimuli, files=None, ledger=None, concurrency=None, **settings):
     async def invocation():
         async with Models(ledger or Ledger(10, 0), Environment.read(), concurrency) as models:
-            prompted = PromptAgent(agent, repo.work_tree(), models)
+            prompted = PromptLoop(agent, repo.work_tree(), models)
             return await asyncio.gather(*map(prompted.ask, stimuli))
 
     project.commit(FILES | (files or {}))
     defaults = {"prompt": "system.md", "tools": "tools.json", "model": "claude-sonnet-5-6"}
-    agent = Agent(**defaults | settings)
+    agent = PromptAgent(**defaults | settings)
     with Repository(project.root) as repo:
         answers = asyncio.run(invocation())
     return answers[0] if len(answers) == 1 else answers

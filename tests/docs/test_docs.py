@@ -10,6 +10,7 @@ import msgspec
 import pytest
 import yaml
 
+from goldgate.agents.kinds import KINDS
 from goldgate.agents.replies import answer_of
 from goldgate.cli.main import cli
 from goldgate.config import settings
@@ -73,7 +74,7 @@ def test_every_command_line_is_one_that_goldgate_takes():
     ("heading", "record"),
     [
         ("`[suites.NAME]`", settings.Suite),
-        ("`[suites.NAME.agent]`", settings.Agent),
+        ("`[suites.NAME.agent]`", KINDS),
         ("`[suites.NAME.mcp.SERVER]`", settings.McpServer),
         ("`[judge]`", settings.JudgeSettings),
         ("`[gate]`", settings.GateSettings),
@@ -83,9 +84,10 @@ def test_every_command_line_is_one_that_goldgate_takes():
 def test_every_setting_is_listed_with_its_default(heading, record):
     defaults = {
         field.name: json.dumps(field.default)
-        if isinstance(field.default, str | int | float)
+        if isinstance(field.default, str | int | float) and field.default != ""
         else ""
-        for field in msgspec.structs.fields(record)
+        for each in (record if isinstance(record, list) else [record])
+        for field in msgspec.structs.fields(each)
     }
     assert table("settings.md", heading) == defaults
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from goldgate.agents.kinds.http_agent import HttpAgent
 from goldgate.config.environment import Environment
-from goldgate.config.settings import Agent
 from goldgate.records.secrets import MASK, Redactor
 
 
@@ -22,7 +22,7 @@ def test_a_secret_variables_value_is_masked_and_ordinary_text_is_not(monkeypatch
 
 
 def test_an_agents_identity_follows_its_model_but_not_its_address_or_key(monkeypatch):
-    agent = Agent(url="${ADDRESS}", headers={"Authorization": "${KEY}", "X-Model": "${MODEL}"})
+    agent = HttpAgent(url="${ADDRESS}", headers={"Authorization": "${KEY}", "X-Model": "${MODEL}"})
 
     def identity(**variables):
         for name, value in variables.items():

@@ -26,7 +26,7 @@ def parse(text):
 
 def test_without_a_file_one_suite_asks_the_agent_url():
     suite = parse_settings(None, Environment.read()).suites["default"]
-    assert (suite.cases, suite.agent.url) == ("evals/cases.jsonl", "${AGENT_URL}")
+    assert (suite.cases, suite.agent.url) == (("evals/cases.jsonl",), "${AGENT_URL}")
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,9 @@ def test_without_a_file_one_suite_asks_the_agent_url():
         ("0.5", '"0.5"'),
         ("false", '"False"'),
         ("false", '"no"'),
+        ('"evals/cases.jsonl"', '["evals/cases.jsonl"]'),
+        ("python =", "relay = 'Yes', python ="),
+        ("[gate]", "[gate]\nmode = ' Block'\ntrials = '3'"),
         ('["billing"]', '"billing"'),
         ('[\n    "agent/**",\n]', '"./agent/**"'),
         ('"evals/cases.jsonl"', r"'.\evals\cases.jsonl'"),
@@ -72,6 +75,14 @@ def test_variables_are_read_now_unless_they_may_hold_a_credential(monkeypatch):
         ('"evals/', '"../', 3, "inside the repository"),
         ("app:answer", "app.py", 4, '"module:function"'),
         ("python =", "url = 'u', python =", 4, "choose one"),
+        ("python =", "model = 'm', python =", 4, "agent.model: goes with `prompt`"),
+        ("python =", "base_url = 'u', python =", 4, "has no effect with `python`"),
+        ("python =", "node =", 4, "src/file.ts:function"),
+        ("app:answer", "app.ts:answer", 4, "goes under `node`"),
+        ("python =", "after = 'state', python =", 4, "agent.after: expected"),
+        ("python =", "concurrency = 0, python =", 4, ">= 1"),
+        ("accept_own = false", "mode = 'warn'", 11, '"block" or "advise"'),
+        ('"evals/cases.jsonl"', "[]", 3, "at least one file"),
         ("python =", "prompt =", 4, "needs a model"),
         ("[gate]", "[suites.support.mcp.crm]\n[gate]", 10, "either a command or a url"),
         ("[gate]", ">>>>>>> main\n[gate]", 10, "merge-conflict marker"),

@@ -1,19 +1,22 @@
-"""An agent that is a program: one process a trial, JSON on stdin, the answer on stdout."""
+"""Running a command agent for one turn."""
 
 import asyncio
 import json
 
+from goldgate.agents.kinds.kind import AgentRequest
 from goldgate.agents.processes import Crash, Launcher, end_group, exited, failure
-from goldgate.agents.replies import answer_in_text, read_limited, request_of
+from goldgate.agents.replies import answer_in_text, read_limited
 from goldgate.config.settings import Command
 from goldgate.records.answers import Answer
-from goldgate.records.cases import Stimulus
 
 
-async def ask_command(launcher: Launcher, command: Command, stimulus: Stimulus) -> Answer:
-    async with launcher.start(launcher.arguments(command), talks=True) as (process, tail):
+async def ask_command(launcher: Launcher, command: Command, request: AgentRequest) -> Answer:
+    async with launcher.start(launcher.arguments(command), talks=True, **request.variables) as (
+        process,
+        tail,
+    ):
         assert process.stdin and process.stdout
-        process.stdin.write(json.dumps(request_of(stimulus), ensure_ascii=False).encode() + b"\n")
+        process.stdin.write(json.dumps(request.as_json(), ensure_ascii=False).encode() + b"\n")
         process.stdin.close()
         # A child left in the background would hold stdout open until the time limit.
         ending = asyncio.create_task(exited(process))

@@ -12,12 +12,13 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from goldgate.agents.connector import Connector
+from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.agents.kinds.kind import AgentRequest, Ask
 from goldgate.agents.processes import Crash, Launcher, failure
-from goldgate.agents.replies import Ask, answer_in_text, answer_of, read_limited, request_of
+from goldgate.agents.replies import answer_in_text, answer_of, read_limited
 from goldgate.config import variables
-from goldgate.config.settings import Agent, Command
+from goldgate.config.settings import Command
 from goldgate.records.answers import Answer
-from goldgate.records.cases import Stimulus
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.throttle import Busy, Unavailable
 
@@ -28,9 +29,9 @@ _WEB_PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
 @contextlib.asynccontextmanager
-async def http_agent(launcher: Launcher, agent: Agent) -> AsyncIterator[Ask]:
+async def http_agent(launcher: Launcher, agent: HttpAgent) -> AsyncIterator[Ask]:
     async with contextlib.AsyncExitStack() as stack:
-        url = agent.url or ""
+        url = agent.url
         if agent.start:
             origin = await stack.enter_async_context(_server(launcher, agent.start, agent.timeout))
             url = origin + re.sub(r"^\w+://[^/]*", "", url)
@@ -47,14 +48,16 @@ async def http_agent(launcher: Launcher, agent: Agent) -> AsyncIterator[Ask]:
             proxy=None if direct else urllib.request.getproxies().get(address.scheme),
         )
         await stack.enter_async_context(session)
-        yield lambda stimulus: _post(session, url, stimulus)
+        yield lambda request: _post(session, url, request)
 
 
-async def _post(session: aiohttp.ClientSession, url: str, stimulus: Stimulus) -> Answer:
+async def _post(session: aiohttp.ClientSession, url: str, request: AgentRequest) -> Answer:
     for pause in _PAUSES_AFTER_DROPS:
         await asyncio.sleep(pause)
         try:
-            async with session.post(url, json=request_of(stimulus)) as response:
+            async with session.post(
+                url, json=request.as_json(), headers=request.headers
+            ) as response:
                 return _answer_in(response, await read_limited(response.content.read))
         except aiohttp.ClientResponseError as error:  # its text holds the URL, which may hold a key
             raise Unavailable(f"{type(error).__name__}: {error.message}") from None

@@ -43,7 +43,7 @@ async def doubt(base: Runner, head: Tree) -> str | None:
     changed = base.tree.changed_paths(head)
     if not base.agent.setup and (found := next(_in_dependencies(base, head, changed), None)):
         return f"{found}; give the agent a `setup`"
-    if base.agent.kind == "python":
+    if base.agent.function:
         return await _in_worker(base, changed)
     return await _in_program(base, await base.workplaces.prepare(base.tree, base.agent))
 
@@ -61,7 +61,7 @@ async def lacking(base: Runner) -> tuple[str, ...]:
 
 
 def _in_scratch(base: Runner) -> bool:
-    return base.agent.kind != "prompt" and base.tree.id != base.workplaces.on_disk.id
+    return not base.agent.is_driven and base.tree.id != base.workplaces.on_disk.id
 
 
 def _in_dependencies(base: Runner, head: Tree, changed: Collection[str]) -> Iterator[str]:
@@ -101,7 +101,7 @@ def _workspace_packages(root: Path) -> Iterator[Path]:
 
 
 async def _in_worker(base: Runner, changed: Collection[str]) -> str | None:
-    used = await (await base.functions()).used()
+    used = await (await base.functions()).used(base.agent.function or "")
     if used is None:
         return "its process ended before it could say which files it had read"
     root, files = base.workplaces.repo.root, used["files"]
@@ -130,7 +130,7 @@ def _served_from(root: Path, ports: Collection[int]) -> int | None:
 
 async def _in_program(base: Runner, launcher: Launcher) -> str | None:
     root = str(base.workplaces.repo.root)
-    command = base.agent.command or base.agent.start or ""
+    command = base.agent.program or ""
     words = command.split() if isinstance(command, str) else list(command)
     line = " ".join(words)
     if _LOCAL_SERVER.search(line):

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from goldgate.agents.kinds.prompt_agent import PromptAgent
 from goldgate.config.jsonl import decode
-from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.llm import names
 from goldgate.llm.faults import Rejected, TimedOut
@@ -47,9 +47,8 @@ class _Progress:
         return Answer(self.text, calls, self.model, self.usage, seconds=seconds, error=error)
 
 
-class PromptAgent:
-    def __init__(self, agent: Agent, tree: Tree, models: Models) -> None:
-        assert agent.prompt and agent.model
+class PromptLoop:
+    def __init__(self, agent: PromptAgent, tree: Tree, models: Models) -> None:
         if names.split(agent.model)[0] == "openai":
             raise UsageError(
                 f"a prompt agent runs on Claude, not on `{agent.model}`; "

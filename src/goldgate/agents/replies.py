@@ -13,8 +13,6 @@ from goldgate.records import limits
 from goldgate.records.answers import Answer, ToolCall, Usage
 from goldgate.records.cases import Stimulus, as_text
 
-Ask = Callable[[Stimulus], Awaitable[Answer]]
-
 TOO_LONG = f"the answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB"
 _OBJECT_AT_LINE_START = re.compile(r"^\{", re.MULTILINE)
 

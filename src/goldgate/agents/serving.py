@@ -27,8 +27,8 @@ def why_not_serving(
         return f"the agent serves `{revision[:40]}`, not `{commits[0][:7]}`; deploy it and re-run"
     if not on_disk:
         return "this job did not start the agent from that commit; give the agent a `start` command"
-    url = variables.expand(agent.url, variables.agent_environment(environment) | agent.env)
-    if agent.serves_head or _inside_job(urlsplit(url).hostname or "", environment):
+    url = variables.expand(agent.address, variables.agent_environment(environment) | agent.env)
+    if agent.is_deployed_first() or _inside_job(urlsplit(url).hostname or "", environment):
         return None
     return (
         "the agent's URL is outside this job and may serve old code; have it return its commit "

@@ -45,7 +45,9 @@ class Worker:
 
     def dispatch(self) -> None:
         for request in map(json.loads, self.requests):
-            if request["call"] in ("load", "agent") and self.main_is_busy.acquire(blocking=False):
+            if request["call"] in ("load", "agent", "hook") and self.main_is_busy.acquire(
+                blocking=False
+            ):
                 self.for_main.put(request)
             else:
                 threading.Thread(target=self.reply_to, args=(request,), daemon=True).start()
@@ -132,6 +134,11 @@ def call_agent(function: Callable[..., Any], data: dict[str, Any]) -> Any:
     return function(question, **{name: value for name, value in data.items() if name in others})
 
 
+def call_hook(function: Callable[..., Any], data: dict[str, Any]) -> Any:
+    names = inspect.signature(function).parameters
+    return function(**{name: value for name, value in data.items() if name in names})
+
+
 def call_check(function: Callable[..., Any], data: list[Any]) -> Any:
     return function(*data[: len(inspect.signature(function).parameters)])
 
@@ -157,7 +164,8 @@ def describe(error: BaseException) -> str:
 
 
 CALLS: dict[str, Callable[[Callable[..., Any], Any], Any]] = {
-    "load": lambda function, data: None,
+    "load": lambda function, data: [*inspect.signature(function).parameters],
+    "hook": call_hook,
     "agent": call_agent,
     "check": call_check,
 }

@@ -37,7 +37,7 @@ class Claims:
     @cached_property
     def named(self) -> set[str]:
         """The prompt file and the tools file, which nothing can take off the surface."""
-        names = filter(None, (self._suite.agent.prompt, self._suite.agent.tools))
+        names = self._suite.agent.named_files.values()
         return {path for name in names for path in through_links(self._files, name)}
 
     @cached_property
@@ -45,17 +45,17 @@ class Claims:
         """The files that the agent is started from, and all that they import."""
         agent, tree = self._suite.agent, self._files.tree
         servers = [server.command for server in self._suite.mcp.values()]
-        commands = [agent.start, agent.command, agent.setup, *servers, tuple(agent.env.values())]
+        commands = [agent.program, agent.setup, *servers, tuple(agent.env.values())]
         start = [path for command in commands if command for path in self._named_in(command)]
-        if agent.python:
-            start += module_files(tree, agent.python.partition(":")[0])
+        if agent.function:
+            start += module_files(tree, agent.function.partition(":")[0])
         reached = closure(start, lambda path: imported_by(tree, path))
         return {entry for path in reached for entry in through_links(self._files, path)}
 
     @cached_property
     def hides_its_code(self) -> bool:
         """Whether the agent is started by a command, such as `npm start`, that names no source."""
-        command = self._suite.agent.start or self._suite.agent.command
+        command = self._suite.agent.program
         return command is not None and not any(map(paths.is_source, self._named_in(command)))
 
     @cached_property

@@ -43,7 +43,8 @@ class Surface:
         self._claims, self._others = others.pop(suite), list(others.values())
         self._own_files = settings.own_files | {SETTINGS_FILE}
         # Where imports can be followed, or `watch` lists the code, there is no need to guess.
-        self._guesses_code = self.suite.agent.kind in ("http", "command") and not self.suite.watch
+        agent = self.suite.agent
+        self._guesses_code = bool(agent.address or agent.program) and not self.suite.watch
 
     def among(self, candidates: Iterable[str]) -> set[str]:
         """Those of the candidates that are on the surface."""
@@ -107,7 +108,7 @@ class Surface:
 
     def check_named_files(self) -> None:
         agent = self.suite.agent
-        named = [("agent.prompt", agent.prompt), ("agent.tools", agent.tools)]
+        named = [(f"agent.{key}", path) for key, path in agent.named_files.items()]
         named += [("scopes", path) for path in self.suite.scopes if not re.search(r"[*?\[]", path)]
         for setting, path in named:
             if path and not self._exists(path):
@@ -133,10 +134,11 @@ class Surface:
         if not paths.is_page(path) or self._claims.watches(path) or path in self._claims.code:
             return False
         # A command may be a terminal program whose pages are the agent.
-        return not self.suite.agent.command and self._files.summary(path).is_display
+        agent = self.suite.agent
+        return bool(agent.address or not agent.program) and self._files.summary(path).is_display
 
     def _is_the_prompt(self, path: str) -> bool:
-        prompt = self.suite.agent.prompt
+        prompt = self.suite.agent.named_files.get("prompt")
         return prompt is not None and path in (prompt, self.tree.resolve(prompt))
 
     def _may_hold(self, path: str) -> bool:

@@ -51,7 +51,7 @@ class Desk:
     @cached_property
     def cases(self) -> dict[str, list[Case]]:
         if not any(
-            (self._repo.root / each.cases).exists() for each in self.settings.suites.values()
+            (self._repo.root / each.cases_file).exists() for each in self.settings.suites.values()
         ):
             return {}
         loaded = revision.load(self._repo.work_tree(), environment(), self._config)

@@ -1,7 +1,6 @@
 """What `goldgate.toml` can say. Paths are relative to the repository's root."""
 
-from typing import Annotated, Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta, Struct, field, to_builtins
 
@@ -11,64 +10,103 @@ from goldgate.records.secrets import is_secret_name
 
 SETTINGS_FILE = "goldgate.toml"
 
-AgentKind = Literal["http", "python", "command", "prompt"]
 Command = str | tuple[str, ...]  # a shell line, or a program and its arguments
 Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[int, Meta(ge=1)]
 
 
-class Agent(Struct, frozen=True, omit_defaults=True):
-    """Values that may hold a credential keep their `${NAME}` until the agent is started."""
+class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What agents of every kind have. The kinds are its subclasses, in `agents/kinds/`.
 
-    url: str | None = None
-    headers: dict[str, str] = field(default_factory=dict)
-    start: Command | None = None
-    base_url: str | None = None
-    serves_head: bool = False
-    python: str | None = None
-    interpreter: str | None = None
-    command: Command | None = None
-    prompt: str | None = None
-    model: str | None = None
-    tools: str | None = None
-    max_tokens: Positive = 4096
+    Values that may hold a credential keep their `${NAME}` until the agent is started.
+    """
+
     setup: Command | None = None
     env: dict[str, str] = field(default_factory=dict)
     share: tuple[str, ...] = ()
     timeout: Annotated[float, Meta(gt=0)] = 120.0
+    interpreter: str | None = None
+    before: str | None = None
+    after: str | None = None
+    concurrency: Positive | None = None
+    relay: bool | tuple[str, ...] = True  # a list names further base-URL variables
+
+    # To change one of these is to change the agent, which is evaluated. Any other is a rule.
+    evaluated: ClassVar[tuple[str, ...]] = (
+        "setup",
+        "env",
+        "share",
+        "timeout",
+        "interpreter",
+        "concurrency",
+    )
+    at_once: ClassVar[tuple[int, int]] = (64, 128)  # trials, at first and at most
+    # goldgate makes the model calls itself, and keeps their time and cost; no process is started.
+    is_driven: ClassVar[bool] = False
 
     @property
-    def kind(self) -> AgentKind:
-        if self.python:
-            return "python"
-        if self.command:
-            return "command"
-        return "prompt" if self.prompt else "http"
+    def function(self) -> str | None:
+        """The function that a worker calls."""
+        return None
+
+    @property
+    def program(self) -> Command | None:
+        """The command that starts the agent."""
+        return None
+
+    @property
+    def address(self) -> str | None:
+        return None
+
+    @property
+    def named_files(self) -> dict[str, str]:
+        """The files that goldgate reads for the agent, by the setting that names each."""
+        return {}
+
+    @property
+    def passed_on(self) -> dict[str, str]:
+        """The variables and headers that the settings give the agent."""
+        return self.env
+
+    @property
+    def stated_model(self) -> str | None:
+        return None
 
     @property
     def runs_any_revision(self) -> bool:
         """Whether goldgate starts the agent itself, and so can start it from any checkout."""
-        return self.kind != "http" or self.start is not None
+        return True
 
     @property
     def base_can_run(self) -> bool:
-        return self.runs_any_revision or self.base_url is not None
+        return True
+
+    def for_base(self) -> Self:
+        """The agent to ask for the base's answers."""
+        return self
+
+    def with_model(self, model: str) -> Self | None:
+        """None where the model is not a setting."""
+        return None
+
+    def is_deployed_first(self) -> bool:
+        """Whether the user vouches that a server which goldgate did not start serves head."""
+        return False
 
     def identity(self, environment: Environment) -> dict[str, object]:
         """The settings that shape answers: expanded, less addresses and credentials."""
-        given = to_builtins(self)
-        for name in ("url", "base_url", "serves_head", "share", "headers", "env"):
-            given.pop(name, None)
-        given |= {f"headers.{k}": v for k, v in self.headers.items() if not is_secret_name(k)}
-        given |= {f"env.{key}": value for key, value in self.env.items()}
-        # Another route on the same server is another agent, wherever that server is.
-        if self.url and "://" in self.url and (route := urlsplit(self.url).path.strip("/")):
-            given["route"] = route
         # A name such as PROMPT_KEY may be no secret, so what is written for it still counts.
         return {
             name: value if is_secret_name(name) else variables.expand_public(value, environment)
-            for name, value in given.items()
+            for name, value in self.shaping(environment).items()
         }
+
+    def shaping(self, environment: Environment) -> dict[str, object]:
+        """The parts of the identity, as they are written."""
+        given: dict[str, object] = to_builtins(self)
+        for name in ("share", "env", "concurrency"):
+            given.pop(name, None)
+        return given | {f"env.{key}": value for key, value in self.env.items()}
 
 
 class McpServer(Struct, frozen=True, omit_defaults=True):
@@ -79,12 +117,17 @@ class McpServer(Struct, frozen=True, omit_defaults=True):
 
 
 class Suite(Struct, frozen=True):
-    cases: str = "evals/cases.jsonl"
-    agent: Agent = Agent(url="${AGENT_URL}")
+    cases: tuple[str, ...] = ("evals/cases.jsonl",)  # paths or globs
+    agent: Agent = Agent()
     watch: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     scopes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     mcp: dict[str, McpServer] = field(default_factory=dict)
+    checks: dict[str, Any] = field(default_factory=dict)  # for every case, as a case writes them
+
+    @property
+    def cases_file(self) -> str:
+        return self.cases[0]
 
 
 class JudgeSettings(Struct, frozen=True):
@@ -99,6 +142,8 @@ class JudgeSettings(Struct, frozen=True):
 
 
 class GateSettings(Struct, frozen=True):
+    mode: Literal["block", "advise"] = "block"
+    trials: Positive = 3
     min_pass_rate: Share = 0.0
     golden_edits: Literal["block", "warn"] = "block"
     accept_own: bool = True
@@ -124,5 +169,5 @@ class Settings(Struct, frozen=True):
     @property
     def own_files(self) -> set[str]:
         """The files that set the rules, and so are no part of any agent."""
-        cases = (suite.cases for suite in self.suites.values())
+        cases = (path for suite in self.suites.values() for path in suite.cases)
         return {self.path, self.judge.labels, self.judge.prompt or self.path, *cases}

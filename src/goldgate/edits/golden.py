@@ -49,9 +49,9 @@ def _heirs(base: Revision, head: Revision) -> dict[str, str]:
 
 
 def _in_cases(base: Revision, head: Revision, old_name: str, name: str) -> list[GoldenEdit]:
-    path = head.settings.suites[name].cases
+    path = head.settings.suites[name].cases_file
     if old_name in base.cases:
-        old_path = base.settings.suites[old_name].cases
+        old_path = base.settings.suites[old_name].cases_file
         if graders.blob_id(base.tree, old_path) == graders.blob_id(head.tree, path):
             return []
     return case_edits(base.cases.get(old_name, []), head.cases[name], name, path)

@@ -1,13 +1,16 @@
 """Edits to the settings that decide what is run and what blocks."""
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
 
 from goldgate.changes.claims import matcher
 from goldgate.config.settings import Agent, Settings, Suite
 from goldgate.edits.differences import Difference, quoted
-from goldgate.records.outcomes import EditKind
+
+Rule = Callable[[Any, Any], Difference | None]  # given the old value and another, new one
 
 
 class Setting(NamedTuple):
@@ -17,62 +20,120 @@ class Setting(NamedTuple):
     differences: list[Difference]
 
 
-def shared_settings(old: Settings, new: Settings, cases: int) -> Iterator[Setting]:
-    def values(name: str) -> list[Any]:
-        return [reduce(getattr, name.split("."), side) for side in (old, new)]
+def _ordered(is_weaker: Callable[[Any, Any], bool]) -> Rule:
+    return lambda was, now: Difference(
+        "loosened" if is_weaker(was, now) else "tightened", _values(was, now)
+    )
 
-    for name in ("gate.min_pass_rate", "judge.min_agreement"):
-        was, now = values(name)
-        yield _ordered(name, was, now, is_weaker=now < was)
-    for name in ("gate.max_cost_usd", "gate.accept_own", "store.publish_answers"):
-        was, now = values(name)
-        yield _ordered(name, was, now, is_weaker=now > was)
-    was, now = values("gate.golden_edits")
-    yield _ordered("gate.golden_edits", was, now, is_weaker=now == "warn")
-    was, now = old.gate.call_budget(cases), new.gate.call_budget(cases)
-    yield _ordered("gate.max_agent_calls", was, now, is_weaker=now > was)
-    for name in ("judge.cheap", "judge.strict"):
-        was, now = values(name)
-        yield _setting(name, was, now, "rewritten", f"is now {quoted(now)} (was {quoted(was)})")
+
+def _rewritten(words: str = "") -> Rule:
+    """Give `words` where the value may hold a credential, and so must not be quoted."""
+    return lambda was, now: Difference("rewritten", words or _values(was, now))
+
+
+def _values(was: Any, now: Any) -> str:
+    return f"is now {quoted(now)} (was {quoted(was)})"
+
+
+def _base_url(_: Any, now: Any) -> Difference:
+    return Difference("rewritten", "now names another server as the base" if now else "was removed")
+
+
+def _start(_: Any, now: Any) -> Difference | None:
+    words = "was removed, so the server may be running other code"
+    return None if now else Difference("loosened", words)
+
+
+def _relays_less(was: bool | tuple[str, ...], now: bool | tuple[str, ...]) -> bool:
+    before, after = (set(each) if isinstance(each, tuple) else set() for each in (was, now))
+    return not now or bool(before - after)
+
+
+_LOWER = _ordered(lambda was, now: now < was)
+_HIGHER = _ordered(lambda was, now: now > was)
+_ELSEWHERE = None  # what it names is compared, by content
+
+RULES: dict[str, Rule | None] = {
+    "gate.mode": _ordered(lambda _, now: now == "advise"),
+    "gate.trials": _LOWER,
+    "gate.min_pass_rate": _LOWER,
+    "gate.golden_edits": _ordered(lambda _, now: now == "warn"),
+    "gate.accept_own": _HIGHER,
+    "gate.max_cost_usd": _HIGHER,
+    "gate.max_agent_calls": _HIGHER,
+    "judge.cheap": _rewritten(),
+    "judge.strict": _rewritten(),
+    "judge.prompt": _ELSEWHERE,
+    "judge.labels": _ELSEWHERE,
+    "judge.min_agreement": _LOWER,
+    "judge.timeout": lambda *_: None,  # a judge that runs out of time passes nothing
+    "store.publish_answers": _HIGHER,
+    "suite.cases": _ELSEWHERE,
+    "suite.checks": _rewritten(),
+    "agent.before": _rewritten(),
+    "agent.after": _rewritten(),
+    "agent.relay": _ordered(_relays_less),
+    "agent.url": _rewritten("now sends the cases elsewhere"),
+    "agent.base_url": _base_url,
+    "agent.start": _start,
+    "agent.serves_head": _HIGHER,
+    "agent.api": _rewritten(),
+    "agent.body": _rewritten("now sends the cases in another form"),
+    "agent.reply": _rewritten(),
+}
+_UNEXPLAINED = _rewritten("changed")
+
+
+def shared_settings(old: Settings, new: Settings, cases: int) -> Iterator[Setting]:
+    was, now = (
+        msgspec.structs.replace(side.gate, max_agent_calls=side.gate.call_budget(cases))
+        for side in (old, new)
+    )
+    yield from _of_table("gate", was, now)
+    yield from _of_table("judge", old.judge, new.judge)
+    yield from _of_table("store", old.store, new.store)
 
 
 def suite_settings(old: Suite, new: Suite, files: Collection[str]) -> Iterator[Setting]:
     """Names are relative to the suite's table."""
-    yield Setting("ignore", old.ignore, new.ignore, list(_in_ignore(old.ignore, new.ignore)))
-    yield Setting("watch", old.watch, new.watch, list(_in_watch(old, new)))
-    yield Setting("scopes", old.scopes, new.scopes, list(_in_scopes(old, new, files)))
+    compared = {
+        "ignore": _in_ignore(old.ignore, new.ignore),
+        "watch": _in_watch(old, new),
+        "scopes": _in_scopes(old, new, files),
+    }
+    for name, differences in compared.items():
+        yield Setting(name, getattr(old, name), getattr(new, name), list(differences))
+    for setting in _of_table("suite", old, new, but=(*compared, "mcp", "agent")):
+        yield setting._replace(name=setting.name.removeprefix("suite."))
+    yield from _of_servers(old, new)
+    yield from _of_agent(old.agent, new.agent)
+
+
+def _of_servers(old: Suite, new: Suite) -> Iterator[Setting]:
     for name in sorted(old.mcp.keys() | new.mcp.keys()):
         servers = old.mcp.get(name), new.mcp.get(name)
         was, now = (server and (server.command, server.url) for server in servers)
         if was and now:
-            yield _setting(f"mcp.{name}", was, now, "rewritten", "names another server")
+            difference = Difference("rewritten", "names another server")
         elif was:
-            yield _setting(f"mcp.{name}", was, now, "loosened", "is no longer watched")
+            difference = Difference("loosened", "is no longer watched")
         else:
-            yield _setting(f"mcp.{name}", was, now, "tightened", "is now watched")
-    yield from _of_agent(old.agent, new.agent)
+            difference = Difference("tightened", "is now watched")
+        yield Setting(f"mcp.{name}", was, now, [] if was == now else [difference])
 
 
 def _of_agent(old: Agent, new: Agent) -> Iterator[Setting]:
-    """What decides which server is asked. An address may hold a credential, so none is quoted."""
-    if new.kind != "http":
-        return
-    yield _ordered("agent.serves_head", old.serves_head, new.serves_head, is_weaker=new.serves_head)
-    yield _setting("agent.url", old.url, new.url, "rewritten", "now sends the cases elsewhere")
-    words = "now names another server as the base" if new.base_url else "was removed"
-    yield _setting("agent.base_url", old.base_url, new.base_url, "rewritten", words)
-    if old.start and not new.start:
-        words = "was removed, so the server may be running other code"
-        yield _setting("agent.start", old.start, None, "loosened", words)
+    return _of_table("agent", old, new, but=new.evaluated)
 
 
-def _setting(name: str, was: Any, now: Any, kind: EditKind, words: str) -> Setting:
-    return Setting(name, was, now, [] if was == now else [Difference(kind, words)])
-
-
-def _ordered(name: str, was: Any, now: Any, *, is_weaker: bool) -> Setting:
-    words = f"is now {quoted(now)} (was {quoted(was)})"
-    return _setting(name, was, now, "loosened" if is_weaker else "tightened", words)
+def _of_table(table: str, old: Struct, new: Struct, but: Collection[str] = ()) -> Iterator[Setting]:
+    """A setting that has no rule needs acceptance whenever it changes."""
+    for each in msgspec.structs.fields(new):
+        name, unset = f"{table}.{each.name}", None if each.required else each.default
+        was, now = getattr(old, each.name, unset), getattr(new, each.name)
+        rule = RULES.get(name, _UNEXPLAINED)
+        if rule and each.name not in but and was != now and (difference := rule(was, now)):
+            yield Setting(name, was, now, [difference])
 
 
 def _in_ignore(old: Sequence[str], new: Sequence[str]) -> Iterator[Difference]:
@@ -85,7 +146,7 @@ def _in_watch(old: Suite, new: Suite) -> Iterator[Difference]:
         yield Difference("loosened", f"no longer watches {patterns}")
     for patterns in _beyond(new.watch, old.watch):
         yield Difference("tightened", f"now watches {patterns}")
-    if new.watch and not old.watch and new.agent.kind in ("http", "command"):
+    if new.watch and not old.watch and (new.agent.address or new.agent.program):
         yield Difference("loosened", "no longer takes in source files for lying beside a prompt")
 
 

@@ -43,8 +43,8 @@ def _at_ref(repo: Repository, revision: Revision, suite: str, ref: str) -> Surfa
 
 def _with_model(surface: Surface, model: str) -> Surface:
     agent = surface.suite.agent
-    if agent.kind == "prompt":
-        return _with_agent(surface, replace(agent, model=model))
+    if other := agent.with_model(model):
+        return _with_agent(surface, other)
     if names := [name for name in agent.env if "MODEL" in name.upper()]:
         return _with_agent(surface, replace(agent, env=agent.env | {_only(names, "model"): model}))
     found = {
@@ -61,7 +61,7 @@ def _with_model(surface: Surface, model: str) -> Surface:
 def _with_prompt(surface: Surface, given: str) -> Surface:
     target, _, source = given.rpartition("=")
     whole_files = [span.path for span in surface.prompts if not span.name and span.path != source]
-    target = target or surface.suite.agent.prompt or _only(whole_files, "prompt")
+    target = target or surface.suite.agent.named_files.get("prompt") or _only(whole_files, "prompt")
     if (path := surface.tree.resolve(target)) is None:
         raise UsageError(f"--prompt: the repository has no file {target}")
     try:

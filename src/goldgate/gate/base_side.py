@@ -35,8 +35,7 @@ class BaseSide(Yardstick):
             results.baseline(surface, len(suite.cases), tools) if suite.base else Baseline()
         )
         self.checks = session.runner(surface.tree, agent)
-        if agent.base_url and not agent.start:
-            agent = replace(agent, url=agent.base_url)
+        agent = agent.for_base()
         earlier = [] if fresh else results.earlier(surface, "base", tools)
         run = session.new_run(surface, "base", tools)
         self.runner = session.runner(surface.tree, agent)

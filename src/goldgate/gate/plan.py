@@ -34,7 +34,7 @@ class SuitePlan:
     rows: dict[str, CaseReport] = field(init=False)
 
     def __post_init__(self) -> None:
-        path = self.head.suite.cases
+        path = self.head.suite.cases_file
         self.rows = {
             case.id: CaseReport(self.head.name, case.id, Place(path, case.line), False, "")
             for case in self.cases

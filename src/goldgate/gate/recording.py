@@ -24,7 +24,7 @@ class Recording:
         self.session, self.surface = session, surface
         self._runner = session.runner(surface.tree, surface.suite.agent)
         self.subjects = {case.id: session.grader.subject(case, self._runner) for case in cases}
-        path = surface.suite.cases
+        path = surface.suite.cases_file
         self.rows = {
             case.id: CaseReport(surface.name, case.id, Place(path, case.line), True, why, "errored")
             for case in cases

@@ -102,7 +102,7 @@ def _is_committed(job: Job, surface: Surface) -> bool:
         return True
     commit = job.repo.tree(surface.tree.sha)
     tracked = {path for path in commit.changed_paths(surface.tree) if path in commit.files}
-    cases = {suite.cases for suite in surface.settings.suites.values()}
+    cases = {path for suite in surface.settings.suites.values() for path in suite.cases}
     if any(map(may_be_read, tracked - cases)):
         return False
     return Surface(commit, surface.settings, surface.name).fingerprint == surface.fingerprint

@@ -22,13 +22,13 @@ _NAME = r"[\w.-]+/[\w.-]+"
 
 def workflow_text(files: Files, agents: list[Agent], uses: str, branch: str) -> str:
     # The container has Python and uv alone; the runner has other toolchains, and its localhost.
-    host = any(agent.command or agent.start or is_local(agent) for agent in agents)
+    host = any(agent.program or is_local(agent) for agent in agents)
     pinned = next((name for name in (".nvmrc", ".node-version") if files.has(name)), None)
     steps = ""
     if pinned and any(map(uses_node, agents)):
         steps = f"- uses: {_SETUP_NODE}\n  with:\n    node-version-file: {pinned}"
     text = workflow(host=host, branch=branch, uses=uses, steps=steps)
-    if any(agent.url == "${AGENT_URL}" for agent in agents):
+    if any(agent.address == "${AGENT_URL}" for agent in agents):
         text += "          agent-url: ${{ vars.AGENT_URL }}\n"
     if uses == PLACEHOLDER:
         text = text.replace("@REF\n", "@REF  # PLACEHOLDER: fill in OWNER and REF\n")
@@ -36,7 +36,7 @@ def workflow_text(files: Files, agents: list[Agent], uses: str, branch: str) -> 
 
 
 def is_local(agent: Agent) -> bool:
-    return bool(re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)", agent.url or ""))
+    return bool(re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)", agent.address or ""))
 
 
 def choose_action(given: str | None) -> str:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import click
 
+from goldgate.agents.kinds.python_agent import PythonAgent
 from goldgate.config.environment import Environment
-from goldgate.config.settings import SETTINGS_FILE, Agent, Suite
+from goldgate.config.settings import SETTINGS_FILE, Suite
 from goldgate.gate.check import check
 from goldgate.gate.run import run
 from goldgate.git.process import Git
@@ -67,7 +68,7 @@ def _make_repository(root: Path) -> Git:
     example = packaged if packaged.is_dir() else Path(__file__).parents[3] / "evals"
     left_out = shutil.ignore_patterns("__pycache__", "claude.toml", "judged.jsonl", "README.md")
     shutil.copytree(example, root / "evals", ignore=left_out)
-    agent = Agent(
+    agent = PythonAgent(
         python="evals.app:answer",
         interpreter=os.path.realpath(sys.executable),  # it outlives a throwaway environment
         env={"SUPPORT_MODEL": "rule-based-stand-in"},

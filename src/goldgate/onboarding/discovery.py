@@ -6,6 +6,9 @@ import re
 import warnings
 from typing import NamedTuple
 
+from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.agents.kinds.prompt_agent import PromptAgent
+from goldgate.agents.kinds.python_agent import PythonAgent
 from goldgate.changes.detectors.paths import is_searched
 from goldgate.config.settings import Agent
 from goldgate.onboarding.new_files import Files
@@ -71,7 +74,7 @@ def node_setup(files: Files) -> str | None:
 
 
 def uses_node(agent: Agent) -> bool:
-    return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.start or agent.command)))
+    return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.program)))
 
 
 def node_sources(files: Files) -> tuple[str, ...]:
@@ -107,7 +110,7 @@ def _python_function(files: Files) -> Found | None:
         return None
     _, path, function = min(ranked)
     module = path.removesuffix(".py").removesuffix("/__init__").removeprefix("src/")
-    agent = Agent(python=f"{module.replace('/', '.')}:{function}", setup=python_setup(files))
+    agent = PythonAgent(python=f"{module.replace('/', '.')}:{function}", setup=python_setup(files))
     return Found(agent, f"a Python agent: {function}() in {path}")
 
 
@@ -146,7 +149,9 @@ def _node_server(files: Files) -> Found | None:
     to_check = [f'Check that POST {route} takes {{"input": ...}} and returns {{"output": ...}}.']
     if not any("PORT" in text for text in sources.values()):
         to_check.append(f"Make {server} listen on process.env.PORT; goldgate picks the port.")
-    agent = Agent(url=f"http://127.0.0.1:${{PORT}}{route}", start=start, setup=node_setup(files))
+    agent = HttpAgent(
+        url=f"http://127.0.0.1:${{PORT}}{route}", start=start, setup=node_setup(files)
+    )
     return Found(agent, f"a Node server: {server}, started by `{start}`", tuple(to_check))
 
 
@@ -168,7 +173,7 @@ def _prompt_file(files: Files) -> Found | None:
     prompt = min(prompts, key=lambda path: "system" not in path.lower())
     tools = next((path for path in files.matching(r"\.json$") if tool_names(files, path)), None)
     return Found(
-        Agent(prompt=prompt, model=DEFAULT_MODEL, tools=tools),
+        PromptAgent(prompt=prompt, model=DEFAULT_MODEL, tools=tools),
         f"a prompt: {prompt}" + (f", with the tools in {tools}" if tools else ""),
         (f"If you ship another model than {DEFAULT_MODEL}, name it in the settings.",),
     )

@@ -5,9 +5,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
+from goldgate.agents.kinds import KINDS
+from goldgate.agents.kinds.http_agent import HttpAgent
 from goldgate.config.environment import Environment
 from goldgate.config.settings import SETTINGS_FILE, Agent, Suite
 from goldgate.git.process import Git
@@ -21,7 +24,7 @@ from goldgate.records.errors import UsageError
 from goldgate.suite.settings_file import parse_settings
 
 _NO_AGENT = Found(
-    Agent(url="${AGENT_URL}"),
+    HttpAgent(url="${AGENT_URL}"),
     "no agent, so the settings read its address from $AGENT_URL",
     (
         "Set AGENT_URL, here and as a repository variable. Or name the agent in "
@@ -45,7 +48,7 @@ def initialise(
         found = _agent(files, stated)
         golden = cases or discovery.find_cases(files)
         watch = discovery.node_sources(files) if discovery.uses_node(found.agent) else ()
-        suite = Suite(golden or Suite().cases, found.agent, watch)
+        suite = Suite((golden,) if golden else Suite().cases, found.agent, watch)
         settings, to_check = settings_text("default", suite).encode(), list(found.to_check)
         _check_options(settings)
         to_check += _left_to_provide(found.agent)
@@ -58,10 +61,13 @@ def initialise(
 
     yield _write(root, SETTINGS_FILE, settings)
     for suite in suites:
-        if not files.has(suite.cases):
-            to_check.append(f'Finish the drafts in {suite.cases}, and drop their "draft": true.')
-        tools = discovery.tool_names(files, suite.agent.tools) if suite.agent.tools else []
-        yield _write(root, suite.cases, cases_text(tools).encode())
+        if not files.has(suite.cases_file):
+            to_check.append(
+                f'Finish the drafts in {suite.cases_file}, and drop their "draft": true.'
+            )
+        tools_file = suite.agent.named_files.get("tools")
+        tools = discovery.tool_names(files, tools_file) if tools_file else []
+        yield _write(root, suite.cases_file, cases_text(tools).encode())
     workflow = ci.workflow_text(files, [suite.agent for suite in suites], uses, branch)
     if "@REF" in (files.text(ci.WORKFLOW) if files.has(ci.WORKFLOW) else workflow):
         to_check.append(
@@ -75,18 +81,22 @@ def initialise(
 
 
 def _agent(files: Files, stated: dict[str, str]) -> Found:
-    given = replace(Agent(), **stated)
-    if given.python or given.command or given.url or given.start or given.prompt:
-        found = Found(_completed(files, given), "the agent that the options name", stated=True)
+    named = [kind for kind in KINDS if stated.keys() & kind.named_by]
+    if len(named) > 1:
+        raise UsageError("choose one of --url (or --start), --python, --command and --prompt")
+    if named:
+        own: dict[str, Any] = {key: stated[key] for key in named[0].named_by if key in stated}
+        given = _completed(files, named[0](**own))
+        found = Found(given, "the agent that the options name", stated=True)
     else:
         found = discovery.find_agent(files) or _NO_AGENT
-    agent = replace(found.agent, **stated)
-    if not agent.prompt and (agent.tools or agent.model):
+    if stated.keys() - found.agent.__struct_fields__:
         raise UsageError("--tools and --model go with --prompt")
-    if agent.url and not agent.url.startswith(("http://", "https://", "${")):
-        raise UsageError(f"--url: start it with http:// or https://, not {agent.url!r}")
-    for path in (agent.prompt, agent.tools):
-        if path and not files.has(path):
+    agent = replace(found.agent, **stated)
+    if agent.address and not agent.address.startswith(("http://", "https://", "${")):
+        raise UsageError(f"--url: start it with http:// or https://, not {agent.address!r}")
+    for path in agent.named_files.values():
+        if not files.has(path):
             raise UsageError(f"there is no {path}; give its path from the repository's root")
     return found._replace(agent=agent)
 
@@ -101,17 +111,17 @@ def _check_options(settings: bytes) -> None:
 
 
 def _left_to_provide(agent: Agent) -> Iterator[str]:
-    if agent.python and not agent.setup:
+    if agent.function and not agent.setup:
         yield f"If the agent needs packages, add a `setup` command for them to {SETTINGS_FILE}."
-    if ci.is_local(agent) and not agent.start:
+    if ci.is_local(agent) and not agent.program:
         yield f"Give the agent a `start` command in {SETTINGS_FILE}, or start it in the workflow."
 
 
 def _completed(files: Files, agent: Agent) -> Agent:
     """With the set-up or model that goes without saying."""
-    if agent.prompt:
-        return replace(agent, model=discovery.DEFAULT_MODEL)
-    if agent.python:
+    if with_model := agent.with_model(discovery.DEFAULT_MODEL):
+        return with_model
+    if agent.function:
         return replace(agent, setup=discovery.python_setup(files))
     return (
         replace(agent, setup=discovery.node_setup(files)) if discovery.uses_node(agent) else agent

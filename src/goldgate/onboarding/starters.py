@@ -5,15 +5,17 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from goldgate.config.settings import Suite
+from goldgate.config.settings import Agent, Suite
 
 
 def settings_text(name: str, suite: Suite) -> str:
-    lines = [f"[suites.{name}]", f"cases = {_toml(suite.cases)}"]
+    lines = [f"[suites.{name}]", f"cases = {_toml(suite.cases_file)}"]
     if suite.watch:
         lines.append(f"watch = {_toml(suite.watch)}")
     lines += ["", f"[suites.{name}.agent]"]
-    lines += [f"{key} = {_toml(value)}" for key, value in to_builtins(suite.agent).items()]
+    # What names the agent reads best before what every agent has.
+    given = sorted(to_builtins(suite.agent).items(), key=lambda x: x[0] in Agent.__struct_fields__)
+    lines += [f"{key} = {_toml(value)}" for key, value in given]
     return "\n".join(lines) + "\n"
 
 

@@ -66,7 +66,7 @@ class Sampler:
         trials = (trial for own in self.trials.values() for trial in own)
         models = Counter(trial.answer.model for trial in trials if trial.answer.model)
         return max(models, key=models.__getitem__, default=None) or variables.expand_public(
-            self.runner.agent.model, self._session.job.environment
+            self.runner.agent.stated_model, self._session.job.environment
         )
 
     def snapshot(self) -> Run:

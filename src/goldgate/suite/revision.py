@@ -37,16 +37,16 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
     settings = parse_settings(data, environment, config)
     cases, problems = {}, []
     for name, suite in settings.suites.items():
-        note_secrets(variables.passed_on(suite.agent.env | suite.agent.headers, environment))
+        note_secrets(variables.passed_on(suite.agent.passed_on, environment))
         for server in suite.mcp.values():
             note_secrets(variables.passed_on(server.env | server.headers, environment))
         try:
-            if (data := tree.read(suite.cases)) is None:
+            if (data := tree.read(suite.cases_file)) is None:
                 raise UsageError(
-                    f"{suite.cases}: no such cases file in the repository; "
+                    f"{suite.cases_file}: no such cases file in the repository; "
                     f"run `goldgate init`, or set `cases` in {config}"
                 )
-            cases[name] = parse_cases(data, suite.cases)
+            cases[name] = parse_cases(data, suite.cases_file)
         except UsageError as error:
             problems.append(str(error))
     if problems:
@@ -62,15 +62,15 @@ def load_base(tree: Tree, head: Revision) -> Revision:
     except UsageError:
         base.unreadable.append(head.settings.path)
     for name, suite in base.settings.suites.items():
-        if (data := tree.read(suite.cases)) is None:
+        if (data := tree.read(suite.cases_file)) is None:
             continue
-        if name in head.cases and head.tree.read(head.settings.suites[name].cases) == data:
+        if name in head.cases and head.tree.read(head.settings.suites[name].cases_file) == data:
             base.cases[name] = head.cases[name]
             continue
         try:
-            base.cases[name] = parse_cases(data, suite.cases)
+            base.cases[name] = parse_cases(data, suite.cases_file)
         except UsageError:
-            base.unreadable.append(suite.cases)
+            base.unreadable.append(suite.cases_file)
             base.cases[name] = _salvage(data)
     return base
 
@@ -80,10 +80,12 @@ def _base_settings(tree: Tree, head: Settings) -> Settings:
         return parse_settings(data, head.environment, head.path)
     # Without a file, the default rules are in force wherever the default cases file is.
     users = [name for name, suite in head.suites.items() if suite.cases == Suite().cases]
-    if head.path != SETTINGS_FILE or tree.read(Suite().cases) is None:
+    if head.path != SETTINGS_FILE or tree.read(Suite().cases_file) is None:
         return head
     suites = {name: Suite(agent=head.suites[name].agent) for name in users[:1]}
-    return Settings(suites or Settings().suites, environment=head.environment)
+    return Settings(
+        suites or parse_settings(None, head.environment).suites, environment=head.environment
+    )
 
 
 def _salvage(data: bytes) -> list[Case]:

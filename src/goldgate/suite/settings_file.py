@@ -9,12 +9,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from goldgate.agents.kinds import KINDS
+from goldgate.agents.kinds.kind import BadSetting, Kind
 from goldgate.config import fields, variables
 from goldgate.config.environment import Environment
 from goldgate.config.jsonl import decode
 from goldgate.config.settings import (
     SETTINGS_FILE,
-    Agent,
     GateSettings,
     JudgeSettings,
     McpServer,
@@ -22,13 +23,20 @@ from goldgate.config.settings import (
     StoreSettings,
     Suite,
 )
+from goldgate.config.targets import is_target
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.suite.toml_lines import line_of
 
 # Expanded when an agent starts, so that `plan` and a fork's job work without the secrets.
-_LATE = {"url", "base_url", "headers", "env", "start", "command", "setup", "model"}
+_LATE = {"url", "base_url", "headers", "env", "start", "command", "setup", "model", "body"}
+_AS_WRITTEN = {"checks", "reply"}
 _LISTS = {"watch", "ignore", "share"}
-_PATHS = {"cases", "prompt", "tools", "labels"}
+_PATHS = {"prompt", "tools", "labels"}
+_WORDS = {
+    "golden_edits": ("block", "warn"),
+    "mode": ("block", "advise"),
+    "api": ("openai", "anthropic", "ai-sdk"),
+}
 _FLAGS = {"serves_head", "accept_own", "publish_answers"}
 _TABLES: dict[str, type[Struct]] = {
     "judge": JudgeSettings,
@@ -77,7 +85,7 @@ def _expanded(
     """With `${NAME}` filled in, but for the settings that keep it until the agent starts."""
     filled = dict(table)
     for key, item in table.items():
-        if key in _LATE and not where.endswith(("suites.", ".mcp.")):
+        if key in _LATE | _AS_WRITTEN and not where.endswith(("suites.", ".mcp.")):
             continue
         try:
             is_table = isinstance(item, dict)
@@ -124,19 +132,26 @@ def _pattern(pattern: str) -> str:
     return pattern.strip().removeprefix("./")
 
 
-def _agent(table: dict[str, Any], where: str) -> Agent:
-    agent: Agent = _build(Agent, table, where)
-    kinds = [name for name in ("url", "python", "command", "prompt") if table.get(name)]
-    if len(kinds) > 1 or (agent.kind != "http" and (agent.start or agent.base_url)):
-        raise _Bad(where, "choose one of url (or start), python, command and prompt")
-    if agent.python and not re.fullmatch(r"[\w./-]+:[\w.]+", agent.python):
-        raise _Bad(f"{where}.python", f'expected "module:function", not {agent.python!r}')
-    if agent.prompt and not agent.model:
-        raise _Bad(where, "a prompt agent needs a model")
-    if kinds:
-        return agent
-    url = "http://127.0.0.1:${PORT}/" if agent.start else "${AGENT_URL}"
-    return msgspec.structs.replace(agent, url=url)
+def _agent(table: dict[str, Any], where: str) -> Kind:
+    _table(table, where, tuple({key: 0 for kind in KINDS for key in kind.__struct_fields__}))
+    named = [kind for kind in KINDS if any(key in table for key in kind.named_by)]
+    if len(named) > 1:
+        raise _Bad(where, f"choose one of {', '.join(map(_name, KINDS))}")
+    [kind] = named or KINDS[:1]
+    for key in table:
+        if key not in kind.__struct_fields__:
+            owner = next(other for other in KINDS if key in other.__struct_fields__)
+            cause = f"goes with {_name(owner)}, and has no effect with {_name(kind)}; remove it"
+            raise _Bad(f"{where}.{key}", cause)
+    agent: Kind = _build(kind, table, where)
+    try:
+        return agent.checked()
+    except BadSetting as error:
+        raise _Bad(f"{where}.{error.setting}".rstrip("."), str(error)) from None
+
+
+def _name(kind: type[Kind]) -> str:
+    return " or ".join(f"`{key}`" for key in kind.named_by)
 
 
 def _server(value: Any, where: str) -> McpServer:
@@ -165,16 +180,33 @@ def _value(key: str, item: Any) -> Any:
         return [_pattern(each) for each in fields.texts(item)]
     if key in _PATHS:
         return _inside_repository(fields.text(item))
-    if key == "golden_edits":
-        if (word := fields.text(item).strip().lower()) not in ("block", "warn"):
-            raise ValueError(f'expected "block" or "warn", not {item!r}')
+    if key == "cases":
+        if not (paths := [_inside_repository(each.strip()) for each in fields.texts(item)]):
+            raise ValueError("name at least one file")
+        return paths
+    if key in _WORDS:
+        if (word := fields.text(item).strip().lower()) not in _WORDS[key]:
+            choices = " or ".join(f'"{each}"' for each in _WORDS[key])
+            raise ValueError(f"expected {choices}, not {item!r}")
         return word
+    if key in ("python", "node", "before", "after"):
+        return _target(fields.text(item))
+    if key == "relay":
+        is_flag = str(item).strip().lower() in fields.FLAG_WORDS
+        return fields.flag(item) if is_flag else fields.names(item) or True
     if key in _FLAGS:
         return fields.flag(item)
     if key in ("env", "headers"):
         pairs = fields.mapping(item).items()
         return {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in pairs}
     return item
+
+
+def _target(text: str) -> str:
+    target = text.strip().replace("\\", "/").removeprefix("./")
+    if not is_target(target):
+        raise ValueError(f'expected "module:function" or "file.ts:function", not {text!r}')
+    return target
 
 
 def _table(value: Any, where: str, known: tuple[str, ...] | None = None) -> dict[str, Any]:

@@ -1,0 +1,92 @@
+"""An agent behind a URL, which a command may start."""
+
+import contextlib
+import re
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from urllib.parse import parse_qsl, urlsplit
+
+from msgspec import field
+from msgspec.structs import replace
+
+from goldgate.agents.kinds.kind import Ask, Kind
+from goldgate.config import variables
+from goldgate.config.environment import Environment
+from goldgate.config.settings import Command
+from goldgate.records.errors import ServiceDown
+from goldgate.records.secrets import is_secret_name
+
+if TYPE_CHECKING:
+    from goldgate.agents.instance import Instance
+
+# What signed links and protected previews put in a query, beside the usual names of secrets.
+_SIGNED = re.compile(r"sig|signature|code|expires|x-(amz|goog|vercel)-.*", re.IGNORECASE)
+
+
+class HttpAgent(Kind, frozen=True, kw_only=True):
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    start: Command | None = None
+    base_url: str | None = None
+    serves_head: bool = False
+    api: Literal["openai", "anthropic", "ai-sdk"] | None = None
+    body: Any = None
+    reply: str | None = None
+
+    named_by: ClassVar = ("url", "start")
+    evaluated: ClassVar = (*Kind.evaluated, "headers")
+
+    @property
+    def program(self) -> Command | None:
+        return self.start
+
+    @property
+    def address(self) -> str:
+        return self.url
+
+    @property
+    def passed_on(self) -> dict[str, str]:
+        return self.env | self.headers
+
+    @property
+    def runs_any_revision(self) -> bool:
+        return self.start is not None
+
+    @property
+    def base_can_run(self) -> bool:
+        return self.start is not None or self.base_url is not None
+
+    def for_base(self) -> Self:
+        return replace(self, url=self.base_url) if self.base_url and not self.start else self
+
+    def is_deployed_first(self) -> bool:
+        return self.serves_head
+
+    def shaping(self, environment: Environment) -> dict[str, object]:
+        given = super().shaping(environment)
+        for name in ("url", "base_url", "serves_head", "headers"):
+            given.pop(name, None)
+        given |= {f"headers.{k}": v for k, v in self.headers.items() if not is_secret_name(k)}
+        # Another route or query on the same server is another agent, wherever that server is.
+        if "://" in self.url and (route := urlsplit(self.url).path.strip("/")):
+            given["route"] = route
+        return given | {f"query.{key}": value for key, value in self._query(environment).items()}
+
+    def _query(self, environment: Environment) -> dict[str, list[str]]:
+        url = self.url
+        if "?" not in url:  # but a variable may hold the whole address
+            with contextlib.suppress(ServiceDown):
+                url = variables.expand(url, {**environment, **self.env, "PORT": "0"})
+        query: dict[str, list[str]] = {}
+        for key, value in parse_qsl(url.partition("?")[2], keep_blank_values=True):
+            if not is_secret_name(key) and not _SIGNED.fullmatch(key):
+                query.setdefault(key, []).append(value)
+        return query
+
+    def checked(self) -> Self:
+        url = self.url or ("http://127.0.0.1:${PORT}/" if self.start else "${AGENT_URL}")
+        return replace(self, url=url)
+
+    async def open(self, instance: "Instance") -> Ask:
+        from goldgate.agents.http import http_agent
+
+        return await instance.stack.enter_async_context(http_agent(await instance.launcher(), self))

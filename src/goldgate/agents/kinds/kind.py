@@ -1,0 +1,49 @@
+"""What every kind of agent supplies, and what it is asked with."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from msgspec import Struct, field, to_builtins
+
+from goldgate.config.settings import Agent
+from goldgate.records.answers import Answer, new_id
+from goldgate.records.cases import Stimulus
+
+if TYPE_CHECKING:
+    from goldgate.agents.instance import Instance
+
+
+class AgentRequest(Struct, frozen=True):
+    """One turn of one trial."""
+
+    stimulus: Stimulus  # in a conversation, `messages` holds all that was said so far
+    session: str = field(default_factory=new_id)  # the same for every turn of a trial
+    # Two ways to tell the relay whose model calls these are:
+    headers: dict[str, str] = field(default_factory=dict)  # for the agent's requests to carry
+    variables: dict[str, str] = field(default_factory=dict)  # for a process of the trial's own
+
+    def as_json(self) -> dict[str, Any]:
+        return {**to_builtins(self.stimulus), "input": self.stimulus.question}
+
+
+Ask = Callable[[AgentRequest], Awaitable[Answer]]
+
+
+class BadSetting(ValueError):
+    def __init__(self, setting: str, cause: str) -> None:
+        super().__init__(cause)
+        self.setting = setting
+
+
+class Kind(Agent, frozen=True, kw_only=True):
+    """A subclass's fields are its settings, beside those that every agent has."""
+
+    named_by: ClassVar[tuple[str, ...]]  # the settings that choose this kind
+
+    def checked(self) -> Self:
+        """With what goes without saying filled in. Raises BadSetting."""
+        return self
+
+    async def open(self, instance: "Instance") -> Ask:
+        """Whatever must be ended goes on `instance.stack`. Raises Crash and ServiceDown."""
+        raise NotImplementedError

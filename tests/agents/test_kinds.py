@@ -1,0 +1,80 @@
+import subprocess
+import sys
+from typing import ClassVar
+
+import msgspec
+import pytest
+
+from goldgate.agents.kinds import KINDS
+from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.agents.kinds.kind import Kind
+from goldgate.config.environment import Environment
+from goldgate.config.settings import GateSettings, JudgeSettings, StoreSettings, Suite
+from goldgate.edits.setting_edits import RULES, suite_settings
+from goldgate.records.answers import Answer
+
+
+class ParrotAgent(Kind, frozen=True, kw_only=True):
+    parrot: str
+    volume: int = 1
+
+    named_by: ClassVar = ("parrot",)
+    evaluated: ClassVar = (*Kind.evaluated, "parrot")
+
+    async def open(self, instance):
+        async def ask(request):
+            return Answer(f"{self.parrot} {request.stimulus.input}")
+
+        return ask
+
+
+@pytest.fixture
+def parrots():
+    KINDS.append(ParrotAgent)
+    yield
+    KINDS.remove(ParrotAgent)
+
+
+def test_a_new_kind_takes_one_class_and_one_registration(project, parrots):
+    settings = "[suites.s]\nagent.parrot = '{}'"
+    case = '{"id": "a", "input": "a cracker", "must_include": "wants a cracker"}'
+    project.commit({"goldgate.toml": settings.format("Polly wants"), "evals/cases.jsonl": case})
+    assert project.goldgate("run").exit_code == 0
+    project.commit({"goldgate.toml": settings.format("Polly hates")})
+    assert project.goldgate("check", "--base", "HEAD~1").exit_code == 1
+
+
+def test_every_setting_has_a_rule_for_edits():
+    tables = {"gate": GateSettings, "judge": JudgeSettings, "store": StoreSettings, "suite": Suite}
+    names = {f"{name}.{key}" for name, table in tables.items() for key in table.__struct_fields__}
+    names |= {
+        f"agent.{key}" for kind in KINDS for key in {*kind.__struct_fields__} - {*kind.evaluated}
+    }
+    own_rules = {f"suite.{key}" for key in ("ignore", "watch", "scopes", "mcp", "agent")}
+    assert names - own_rules == RULES.keys()
+
+
+def test_a_setting_without_a_rule_needs_acceptance():
+    old = ParrotAgent(parrot="a")
+    new = msgspec.structs.replace(old, parrot="b", volume=2)
+    found = [each for each in suite_settings(Suite(agent=old), Suite(agent=new), ()) if each[3]]
+    assert [(each.name, each.differences[0].kind) for each in found] == [
+        ("agent.volume", "rewritten")
+    ]
+
+
+@pytest.mark.parametrize("written", ["{}", "${{URL}}"])
+def test_a_query_is_part_of_the_agent_but_for_its_credentials(written):
+    def identity(query):
+        url = f"https://example.com/?{query}"
+        return HttpAgent(url=written.format(url)).identity(Environment({"URL": url}))
+
+    first = identity("variant=a&api_key=one&sig=one")
+    assert identity("sig=two&variant=a&api_key=two") == first
+    assert identity("variant=b&api_key=one&sig=one") != first
+
+
+def test_reading_settings_imports_nothing_that_runs_an_agent():
+    code = "import sys, goldgate.suite.settings_file; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"asyncio", "aiohttp", "jmespath"} & {*loaded}
