@@ -2,15 +2,20 @@ import json
 
 import pytest
 
-from goldgate.checks.deterministic import Ungradable, failed_check
+from goldgate.checks.grading import fault_in
 from goldgate.records.answers import Answer, ToolCall
-from goldgate.suite.cases_file import parse_cases, read_case
+from goldgate.records.check import Ungradable
+from goldgate.suite.case_record import read_case
+from goldgate.suite.cases_file import parse_cases
 
 
-def reason(checks, output="", calls=()):
+def reason(checks, output="Done.", calls=()):
     expectation = read_case({"id": "c", "input": "q", **checks}).expectation
     made = tuple(ToolCall(c) if isinstance(c, str) else ToolCall(*c) for c in calls)
-    return failed_check(expectation, Answer(output, made))
+    fault = fault_in(expectation, Answer(output, made))
+    if fault and fault.status == "error":
+        raise Ungradable(fault.reason)
+    return fault and fault.reason
 
 
 @pytest.mark.parametrize(
@@ -45,7 +50,7 @@ NOT_ONE = {"must_not_call": {"name": "pay", "args": {"id": 1}}}
         (ONCE, [("pay", {"id": 1}), ("pay", {"id": 2})], None),
         (ONCE, [("pay", {"id": 1})] * 2, "pay called 2 times, expected 1"),
         ({"must_call": {"name": "pay", "times": 0}}, [], None),
-        ({"must_call": {"name": "pay", "times": 0}}, ["pay"], "pay called once, expected 0"),
+        ({"must_call": {"name": "pay", "times": 0}}, ["pay"], "forbidden tool called: pay"),
         ({"must_not_call": "pay"}, ["pay"], "forbidden tool called: pay"),
         (NOT_ONE, [("pay", {"id": 2})], None),
         (NOT_ONE, [("pay", {"id": 1, "x": 0})], 'forbidden tool called: pay with {"id": 1}'),
@@ -165,5 +170,5 @@ def test_recorded_answers_of_a_real_agent_grade_as_an_independent_script_did(sha
     assert len(rows) == 200
     for row in rows:
         answer = Answer(row["output"] or "", tuple(ToolCall(**c) for c in row["tool_calls"]))
-        failure = failed_check(cases[row["id"]].expectation, answer)
+        failure = fault_in(cases[row["id"]].expectation, answer)
         assert (failure is None) == row["passes_checks"], (row["id"], row["trial"], failure)

@@ -1,11 +1,12 @@
 import pytest
 
 from goldgate.gate.health import health_notes
-from goldgate.records.cases import Case, Expectation, ExpectedCall, Stimulus
+from goldgate.records.cases import Case, Expectation, Stimulus
 from goldgate.store.database import Store
+from goldgate.suite.case_record import read_shared
 from tests.store.runs import Origin, run
 
-EXPECTS = Expectation(must_call=(ExpectedCall("credit"),), must_not_call=(ExpectedCall("close"),))
+EXPECTS = read_shared({"must_call": "credit", "must_not_call": "close"})
 CASES = [Case(f"c{number}", Stimulus("Hello"), EXPECTS) for number in range(20)]
 
 

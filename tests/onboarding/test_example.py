@@ -8,7 +8,7 @@ import pytest
 
 from evals import app, claude
 from goldgate.agents.replies import answer_of
-from goldgate.checks.deterministic import failed_check
+from goldgate.checks.grading import fault_in
 from goldgate.config.environment import Environment
 from goldgate.judge.quality.labels import parse_labels
 from goldgate.suite.cases_file import parse_cases
@@ -30,7 +30,7 @@ def failing(tmp_path, monkeypatch):
         (tmp_path / "system.md").write_text(prompt)
         (tmp_path / "tools.json").write_text(json.dumps(tools))
         for case in CASES:
-            if failed_check(case.expectation, answer_of(app.answer(case.stimulus.input))):
+            if fault_in(case.expectation, answer_of(app.answer(case.stimulus.input))):
                 yield case.id
 
     return failing

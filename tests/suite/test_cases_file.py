@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from goldgate.records.cases import ExpectedCall
+from goldgate.checks.calls import MustCall
 from goldgate.records.errors import UsageError
 from goldgate.suite.cases_file import parse_cases
 from tests.project import jsonl
@@ -70,8 +70,8 @@ def test_a_value_means_the_same_however_it_is_typed(typed, clean):
 def test_two_calls_to_one_tool_are_both_kept():
     calls = [{"name": "pay", "args": {"n": n}} for n in (1, 2, 1)]
     [case] = parse(jsonl([CASE | {"must_call": calls}]))
-    assert len(case.expectation.must_call) == 2
-    assert ExpectedCall("pay", {"n": 2}) in case.expectation.must_call
+    kept = [check.call.args for check in case.expectation.checks if type(check) is MustCall]
+    assert sorted(args["n"] for args in kept) == [1, 2]
 
 
 def test_a_case_knows_its_line_in_each_file_that_holds_it():

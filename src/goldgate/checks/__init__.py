@@ -1,1 +1,1 @@
-"""The checks that a case can ask for."""
+"""The checks that a case can ask for. A new one is a subclass of `Check`, listed in `registry`."""

@@ -1,47 +1,161 @@
-"""What it means for a phrase, an argument or an order of calls to match."""
+"""What it means for arguments or a state to match what a case lists."""
 
-import unicodedata
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from goldgate.checks import text
+from goldgate.checks.searching import read_pattern, search_as_read
+from goldgate.config import fields
 
 MISSING: Any = object()
-
-# Models write typographic quotes where people type straight ones.
-_QUOTES = str.maketrans("‘’“”", "''\"\"")
-
-
-def fold(text: str) -> str:
-    """Text without regard to case, Unicode form or the shape of quotes."""
-    if text.isascii():
-        return text.lower()
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    return unicodedata.normalize("NFKC", folded).translate(_QUOTES)
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def mismatches(
     wanted: Any, given: Any, path: str = "", in_list: bool = False
 ) -> Iterator[tuple[str, Any, Any]]:
     """Each (path, wanted, given) that differs. Objects may hold more keys, but a list is exact."""
-    if isinstance(wanted, dict) and isinstance(given, dict):
+    if _is_matcher(wanted):
+        if not all(MATCHERS[name].holds(operand, given) for name, operand in wanted.items()):
+            yield path, wanted, given
+    elif isinstance(wanted, dict) and isinstance(given, dict):
         for key in wanted | given if in_list else wanted:
             pair = wanted.get(key, MISSING), given.get(key, MISSING)
             yield from mismatches(*pair, f"{path}.{key}" if path else key, in_list)
     elif isinstance(wanted, list) and isinstance(given, list) and len(wanted) == len(given):
         for index, item in enumerate(wanted):
             yield from mismatches(item, given[index], f"{path}[{index}]", in_list=True)
-    elif wanted != given or isinstance(wanted, bool) != isinstance(given, bool):
+    elif not is_same(wanted, given):
         yield path, wanted, given
 
 
-def is_subset(wanted: Any, given: Any) -> bool:
-    return next(mismatches(wanted, given), None) is None
+def matches(wanted: Any, given: Any, in_list: bool = False) -> bool:
+    return next(mismatches(wanted, given, in_list=in_list), None) is None
+
+
+def narrows(strong: Any, weak: Any, in_list: bool = False) -> bool:
+    """True only if all that matches `strong` matches `weak`."""
+    if _is_matcher(strong):
+        return _is_matcher(weak) and all(
+            name in strong and MATCHERS[name].narrows(strong[name], operand)
+            for name, operand in weak.items()
+        )
+    if _is_matcher(weak):
+        return not isinstance(strong, dict) and not _has_matcher(strong) and matches(weak, strong)
+    if isinstance(strong, dict) and isinstance(weak, dict):
+        has_keys = strong.keys() == weak.keys() if in_list else strong.keys() >= weak.keys()
+        return has_keys and all(narrows(strong[key], weak[key], in_list) for key in weak)
+    if isinstance(strong, list) and isinstance(weak, list) and len(strong) == len(weak):
+        return all(narrows(a, b, in_list=True) for a, b in zip(strong, weak, strict=True))
+    return is_same(strong, weak)
 
 
 def is_same(one: Any, other: Any) -> bool:
     """Equality of JSON data: 250 is 250.0, but true is not 1."""
-    return bool(one == other) and is_subset(one, other)
+    if one != other:
+        return False
+    if isinstance(one, dict):
+        return all(is_same(item, other[key]) for key, item in one.items())
+    if isinstance(one, list | tuple):
+        return all(map(is_same, one, other))
+    return isinstance(one, bool) == isinstance(other, bool)
 
 
-def is_subsequence(wanted: Iterable[str], given: Iterable[str]) -> bool:
-    remaining = iter(given)
-    return all(name in remaining for name in wanted)
+def pairs_off(wanted: Sequence[A], given: Sequence[B], fits: Callable[[A, B], bool]) -> bool:
+    """Whether each wanted item can have a given one to itself."""
+    options = [[at for at, item in enumerate(given) if fits(each, item)] for each in wanted]
+    owners: dict[int, int] = {}
+
+    def place(who: int, tried: set[int]) -> bool:
+        for at in sorted(options[who], key=owners.__contains__):
+            if at not in tried:
+                tried.add(at)
+                if at not in owners or place(owners[at], tried):
+                    owners[at] = who
+                    return True
+        return False
+
+    return all(place(who, set()) for who in range(len(wanted)))
+
+
+def read_wanted(value: Any) -> Any:
+    """Raises ValueError for an unknown or malformed matcher: in a ban, it would never fail."""
+    if not _is_matcher(value):
+        for item in _parts(value):
+            read_wanted(item)
+        return value
+    for name, operand in value.items():
+        if name not in MATCHERS:
+            literal = 'for data that is spelt so, write {"$equals": ...} around the object'
+            raise ValueError(f'"{name}" is not a matcher; {fields.advice(name, MATCHERS, literal)}')
+        if not MATCHERS[name].accepts(operand):
+            raise ValueError(f"{name} takes {MATCHERS[name].takes}")
+        if name != "$equals":
+            read_wanted(operand)
+    return value
+
+
+def _is_matcher(value: Any) -> bool:
+    return isinstance(value, dict) and any(key.startswith("$") for key in value)
+
+
+def _has_matcher(value: Any) -> bool:
+    return _is_matcher(value) or any(map(_has_matcher, _parts(value)))
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def _contains(part: Any, given: Any) -> bool:
+    if isinstance(given, list):
+        return any(matches(part, item) for item in given)
+    is_text = isinstance(given, str) and (isinstance(part, str) or _is_number(part))
+    return is_text and text.holds(given, str(part))
+
+
+def _in_any_order(items: list[Any], given: Any) -> bool:
+    is_as_long = isinstance(given, list) and len(given) == len(items)
+    return is_as_long and pairs_off(items, given, lambda a, b: matches(a, b, in_list=True))
+
+
+def _is_range(ends: Any) -> bool:
+    is_pair = isinstance(ends, list) and len(ends) == 2 and all(map(_is_number, ends))
+    return is_pair and bool(ends[0] <= ends[1])
+
+
+class Matcher(NamedTuple):
+    takes: str
+    accepts: Callable[[Any], bool]  # its operand
+    holds: Callable[[Any, Any], bool]  # its operand, and the value that was given
+    narrows: Callable[[Any, Any], bool] = is_same  # a stronger operand, and a weaker one
+
+
+MATCHERS = {
+    "$contains": Matcher("a phrase, or an item of a list", lambda part: part != "", _contains),
+    "$regex": Matcher(
+        "a regular expression",
+        lambda pattern: isinstance(pattern, str) and bool(read_pattern(pattern)),
+        lambda pattern, given: isinstance(given, str) and search_as_read(pattern, given),
+    ),
+    "$between": Matcher(
+        "two numbers, [low, high]",
+        _is_range,
+        lambda ends, given: _is_number(given) and ends[0] <= given <= ends[1],
+        lambda inner, outer: outer[0] <= inner[0] and inner[1] <= outer[1],
+    ),
+    "$any_order": Matcher(
+        "a list",
+        lambda items: isinstance(items, list),
+        _in_any_order,
+        lambda strong, weak: (
+            len(strong) == len(weak) and pairs_off(weak, strong, lambda a, b: narrows(b, a, True))
+        ),
+    ),
+    "$equals": Matcher("any value", lambda _: True, is_same),
+}

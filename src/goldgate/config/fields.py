@@ -9,6 +9,7 @@ Readers = dict[str, Callable[[Any], Any]]
 
 FLAG_WORDS = ("true", "false", "yes", "no", "1", "0")
 _QUOTED_LIST = re.compile(r"""\[(["'])\w.*\1\]""")
+_AMOUNT = re.compile(r"\$?(\d*\.?\d+(?:[eE]-\d+)?|0,\d+|\d+,\d\d?)")
 
 
 def text(value: Any) -> str:
@@ -39,9 +40,9 @@ def texts(value: Any) -> tuple[str, ...]:
 
 
 def names(value: Any) -> tuple[str, ...]:
-    """Tags or tools. No name holds a comma, so "a, b" is two of them."""
+    """Tags or tools. No name holds a comma, a semicolon or a line break: "a, b" is two."""
     return tuple(
-        name for item in texts(value) for part in item.split(",") if (name := part.strip())
+        name for item in texts(value) for part in re.split("[,;\n]", item) if (name := part.strip())
     )
 
 
@@ -58,6 +59,15 @@ def count(value: Any) -> int:
     if not (number := re.fullmatch(r"\s*(\d+)(\.0+)?\s*", str(value))):
         raise ValueError(f"expected a whole number from 0 up, not {value!r}")
     return int(number[1])
+
+
+def amount(value: Any) -> float:
+    if type(value) in (int, float) and 0 <= value < 1e300:
+        return float(value)
+    # A spreadsheet writes 1.5 as "1,5" in many languages, and dollars with their sign.
+    if not (number := _AMOUNT.fullmatch(str(value).strip())):
+        raise ValueError(f"expected a number from 0 up, not {value!r}")
+    return float(number[1].replace(",", "."))
 
 
 def mapping(value: Any) -> dict[str, Any]:
@@ -83,6 +93,19 @@ def read_each(record: dict[str, Any], readers: Readers) -> dict[str, Any]:
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
     return values
+
+
+def read_object(value: Any, readers: Readers, what: str) -> dict[str, Any]:
+    """An object with no other keys than the readers', of which it must have the first."""
+    given = {key: item for key, item in mapping(value).items() if item is not None}
+    first, *others = (f'"{key}"' for key in readers)
+    if unknown := given.keys() - readers.keys():
+        raise ValueError(
+            f'unknown key "{min(unknown)}"; {what} has {first}, {" and ".join(others)}'
+        )
+    if next(iter(readers)) not in given:
+        raise ValueError(f"{what} needs a {first}")
+    return read_each(given, readers)
 
 
 def claim_id(first_seen: dict[str, int], id_: str, line: int) -> None:

@@ -2,14 +2,20 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
+
+from msgspec import to_builtins
+from msgspec.structs import replace
 
 from goldgate.checks.matching import is_same
 from goldgate.edits import expectations
-from goldgate.edits.differences import Difference, details, gravest, quoted, reworded
+from goldgate.edits.differences import Difference, details, gravest, quoted, reworded, switched
 from goldgate.records.cases import Case, Stimulus
 from goldgate.records.digest import digest
 from goldgate.records.outcomes import EditKind, GoldenEdit
+
+EXPLAINED = ("id", "stimulus", "expectation", "tags", "meta", "draft", "line", "path", "critical")
 
 
 def case_edits(
@@ -48,7 +54,7 @@ def case_edits(
 def _content(case: Case | None) -> object:
     if case is None or case.draft:
         return None
-    return case.id, case.stimulus.key, case.expectation.key, case.tags, _meta(case)
+    return case.id, case.stimulus.key, case.expectation.key, case.tags, _meta(case), case.critical
 
 
 def _meta(case: Case) -> dict[str, Any]:
@@ -76,9 +82,9 @@ def _renames(missing: list[Case], added: list[Case]) -> dict[str, Case]:
 
 
 def _kind(old: Case, new: Case) -> EditKind | None:
-    # Cases read from the same text share their parts, which spares the digests.
+    # Cases read from the same text are equal and share their parts, which spares the digests.
     is_shared = old.stimulus is new.stimulus and old.expectation is new.expectation
-    if is_shared and old.tags == new.tags and old.meta is new.meta:
+    if is_shared and old.meta is new.meta and replace(old, line=new.line, path=new.path) == new:
         return None
     return gravest(_in_stimulus(old.stimulus, new.stimulus)) or gravest(_differences(old, new))
 
@@ -89,20 +95,27 @@ def _differences(old: Case, new: Case) -> Iterator[Difference]:
     if old.expectation.custom and not is_same(old.meta, new.meta):
         yield Difference("rewritten", reworded("the meta of its custom check", old.meta, new.meta))
     for tag in sorted(set(old.tags) ^ set(new.tags)):
-        if tag in old.tags:
-            yield Difference("loosened", f"no longer has the tag {quoted(tag)}")
-        else:
-            yield Difference("tightened", f"now has the tag {quoted(tag)}")
+        yield switched(f"has the tag {quoted(tag)}", tag in new.tags)
+    if old.critical != new.critical:
+        yield switched("counts as critical", new.critical)
+    yield from expectations.unexplained(old, new, EXPLAINED)
 
 
 def _in_stimulus(old: Stimulus, new: Stimulus) -> Iterator[Difference]:
+    for number, said in enumerate(zip_longest(old.turns or (), new.turns or ()), 1):
+        yield from expectations.in_turn(number, _in_given("input", *said))
     for field in Stimulus.__struct_fields__:
-        was, now = getattr(old, field), getattr(new, field)
-        if is_same(was, now):
-            continue
-        if was is None:
-            yield Difference("rewritten", f"now gives the {field} {quoted(now)}")
-        elif now is None:
-            yield Difference("rewritten", f"no longer gives the {field} {quoted(was)}")
-        else:
-            yield Difference("rewritten", reworded(f"the {field}", was, now))
+        if field != "turns":
+            yield from _in_given(field, getattr(old, field), getattr(new, field))
+
+
+def _in_given(field: str, old: Any, new: Any) -> Iterator[Difference]:
+    was, now = to_builtins(old), to_builtins(new)
+    if is_same(was, now):
+        return
+    if was is None:
+        yield Difference("rewritten", f"now gives the {field} {quoted(now)}")
+    elif now is None:
+        yield Difference("rewritten", f"no longer gives the {field} {quoted(was)}")
+    else:
+        yield Difference("rewritten", reworded(f"the {field}", was, now))

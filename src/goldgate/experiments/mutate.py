@@ -93,6 +93,6 @@ async def _runs_at_all(subjects: Sequence[Subject], damaged: Sampler) -> bool:
 
 def _affinity(mutant: Mutant, case: Case) -> tuple[bool, int]:
     expected = case.expectation
-    about = [case.id, as_text(case.stimulus.question), *expected.must_include, *expected.rubric]
+    about = [case.id, as_text(case.stimulus.question), *expected.phrases, *expected.rubric]
     shared = set(words_in(mutant.deleted)).intersection(words_in(" ".join(about)))
-    return any(call.name in mutant.deleted for call in expected.must_call), len(shared)
+    return any(name in mutant.deleted for name in expected.required_tools), len(shared)

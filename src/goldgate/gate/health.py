@@ -61,8 +61,7 @@ def _age(store: Store, suite: str) -> str | None:
 
 def _uncovered(suite: str, cases: Sequence[Case], tools: Collection[str]) -> str | None:
     # A case that only forbids a tool would not notice it breaking.
-    covered = {call.name for case in cases for call in case.expectation.must_call}
-    covered.update(name for case in cases for name in case.expectation.call_order)
+    covered = {name for case in cases for name in case.expectation.required_tools}
     if not (missed := sorted(set(tools) - covered)):
         return None
     names = ", ".join(f"`{name}`" for name in missed[:_NAMED_TOOLS])

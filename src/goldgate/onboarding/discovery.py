@@ -12,7 +12,7 @@ from goldgate.agents.kinds.python_agent import PythonAgent
 from goldgate.changes.detectors.paths import is_searched
 from goldgate.config.settings import Agent
 from goldgate.onboarding.new_files import Files
-from goldgate.suite.cases_file import read_case
+from goldgate.suite.case_record import read_case
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 

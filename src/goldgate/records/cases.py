@@ -2,13 +2,15 @@
 
 import json
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
+from goldgate.records.check import Check
 from goldgate.records.digest import digest
 
-DEFAULT_MAX_TOOL_CALLS = 12
+AGREES = "The answer agrees in substance with the reference answer."
+GROUNDED = "Each claim in the answer is supported by what the tools returned, or by the context."
 
 
 class SimulatedUser(Struct, frozen=True):
@@ -30,7 +32,11 @@ class Stimulus(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def question(self) -> Any:
-        """The input, or the last thing that the user says in `messages`."""
+        """The input, a script's opening, the user's last words in `messages`, or their goal."""
+        if self.turns:
+            return self.turns[0]
+        if self.user and self.input is None and not self.messages:
+            return self.user.goal
         said = [message for message in self.messages or [] if message["role"] == "user"]
         return said[-1]["content"] if said else self.input
 
@@ -38,47 +44,79 @@ class Stimulus(Struct, frozen=True, omit_defaults=True, dict=True):
     def transcript(self) -> Any:
         """The input, or all of `messages` with each speaker named."""
         said = (f"{each['role']}: {as_text(each['content'])}" for each in self.messages or [])
-        return "\n".join(said) or self.input
+        return "\n".join(said) or self.question
 
 
-class ExpectedCall(Struct, frozen=True, omit_defaults=True):
-    name: str
-    args: dict[str, Any] = field(default_factory=dict)
-    times: int | None = None
+class Asked(NamedTuple):
+    """One question for the judge."""
+
+    criterion: str
+    reference: str | None
+    turn: int | None = None  # from 1; None for the whole answer or conversation
+
+    @property
+    def key(self) -> str:
+        """The field of the case that asks it."""
+        return {GROUNDED: "grounded", AGREES: "reference"}.get(self.criterion, "rubric")
 
 
 class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
     """Lists whose order means nothing are sorted, so equal meanings have equal keys."""
 
-    must_call: tuple[ExpectedCall, ...] = ()
-    must_not_call: tuple[ExpectedCall, ...] = ()
-    call_order: tuple[str, ...] = ()
-    max_tool_calls: int = DEFAULT_MAX_TOOL_CALLS
-    must_include: tuple[str, ...] = ()
-    must_not_include: tuple[str, ...] = ()
-    must_match: tuple[str, ...] = ()
-    json_schema: dict[str, Any] | None = None
-    must_cite: tuple[str, ...] | bool = ()  # True: any source will do
-    custom: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()  # all that needs no judge, in the order of grading
     rubric: tuple[str, ...] = ()
     reference: str | None = None
+    grounded: bool = False
+    turns: tuple["Expectation", ...] = ()  # one for each turn of a script
 
     @cached_property
     def key(self) -> str:
         return digest(self)
 
     @property
-    def criteria(self) -> tuple[str, ...]:
+    def own_criteria(self) -> tuple[str, ...]:
+        """The rubric, or else agreement with the reference."""
+        return (AGREES,) if self.reference and not self.rubric else self.rubric
+
+    @property
+    def asked(self) -> tuple[Asked, ...]:
         """What the judge is asked, one call each."""
-        if self.reference and not self.rubric:
-            return ("The answer agrees in substance with the reference answer.",)
-        return self.rubric
+        asked = [
+            each._replace(turn=number)
+            for number, turn in enumerate(self.turns, 1)
+            for each in turn.asked
+        ]
+        asked += [Asked(criterion, self.reference) for criterion in self.own_criteria]
+        return (*asked, Asked(GROUNDED, None)) if self.grounded else tuple(asked)
+
+    @cached_property
+    def criteria(self) -> tuple[str, ...]:
+        return tuple(each.criterion for each in self.asked)
+
+    @property
+    def all_checks(self) -> tuple[Check, ...]:
+        """Those of the turns too."""
+        return sum((turn.checks for turn in self.turns), self.checks)
 
     @property
     def tools(self) -> frozenset[str]:
         """Every tool that the expectation names."""
-        calls = self.must_call + self.must_not_call
-        return frozenset(self.call_order).union(call.name for call in calls)
+        return frozenset(name for check in self.all_checks for name in check.tools)
+
+    @property
+    def required_tools(self) -> frozenset[str]:
+        wanted = (check for check in self.all_checks if not check.is_ban)
+        return frozenset(name for check in wanted for name in check.tools)
+
+    @property
+    def phrases(self) -> tuple[str, ...]:
+        """The phrases that it looks for, less those that it bans."""
+        return tuple(text for each in self.all_checks if not each.is_ban for text in each.phrases)
+
+    @property
+    def custom(self) -> tuple[str, ...]:
+        """The custom checks, each as "module:function"."""
+        return tuple(dict.fromkeys(each.function for each in self.all_checks if each.function))
 
 
 class Case(Struct, frozen=True):

@@ -4,20 +4,20 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from goldgate.agents.processes import Crash
 from goldgate.agents.replies import request_of
 from goldgate.agents.runner import Runner
 from goldgate.changes.files import normalised_digest
-from goldgate.checks.deterministic import Ungradable, failed_check
+from goldgate.checks import custom, grading
 from goldgate.edits.graders import check_files
 from goldgate.git.tree import Tree
 from goldgate.judge.ladder import Judge
 from goldgate.records.answers import Answer
-from goldgate.records.cases import Case, as_text
+from goldgate.records.cases import Case
+from goldgate.records.check import Ungradable
 from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Grade, Purpose, Trial
@@ -53,8 +53,8 @@ class Grader:
     ) -> Subject:
         expectation = case.expectation
         judge = self.judge.key if expectation.criteria else None
-        custom = [self._code_of(checks.tree, name) for name in expectation.custom]
-        rules = digest(expectation.key, judge, custom, case.meta if custom else None)
+        code = [self._code_of(checks.tree, name) for name in expectation.custom]
+        rules = digest(grading.MEANINGS, expectation.key, judge, code, case.meta if code else None)
         return Subject(name or case.id, case, rules, checks, purpose)
 
     def expect(self, subject: Subject) -> None:
@@ -77,23 +77,18 @@ class Grader:
         if answer.error:
             return Grade("error", answer.error)
         expectation = subject.case.expectation
-        try:
-            reason = failed_check(expectation, answer)
-            for target in expectation.custom:
-                reason = reason or await _custom(subject, target, answer)
-        except Ungradable as error:
-            return Grade("error", str(error))
-        if reason:
-            return Grade("fail", reason)
+        if fault := grading.fault_in(expectation, answer) or await _custom_fault(subject, answer):
+            return fault
         return None if expectation.criteria else Grade("pass")
 
     async def _judged(self, case: Case, answer: Answer) -> Grade:
         try:
-            return await self.judge.grade(case.stimulus, case.expectation, answer)
+            grade = await self.judge.grade(case.stimulus, case.expectation, answer)
         except ServiceDown as error:
             # Cases that need no judge can still be decided.
             self.judge_down = self.judge_down or str(error)
             return Grade("error", self.judge_down)
+        return replace(grade, reason=grading.at_turn(grade.turn, grade.reason))
 
     def _code_of(self, tree: Tree, target: str) -> str:
         key = (tree.id, target.partition(":")[0])
@@ -110,9 +105,20 @@ def is_usable_for(subject: Subject, trial: Trial) -> bool:
     return trial.answer.whole or is_graded_for(subject, trial)
 
 
-async def _custom(subject: Subject, target: str, answer: Answer) -> str | None:
+async def _custom_fault(subject: Subject, answer: Answer) -> Grade | None:
+    for expected, part, turn in grading.parts(subject.case.expectation, answer):
+        for check in expected.checks:
+            try:
+                if check.function and (reason := await _call(subject, check.function, part)):
+                    return grading.grade("fail", reason, check.key, turn)
+            except Ungradable as error:
+                return grading.grade("error", str(error), check.key, turn)
+    return None
+
+
+async def _call(subject: Subject, target: str, answer: Answer) -> str | None:
     case, limit = subject.case, subject.checks.agent.timeout
-    given = {"output": answer.output, "tool_calls": msgspec.to_builtins(answer.calls)}
+    given = custom.seen_by_function(answer)
     about = {"id": case.id, "tags": case.tags, "meta": case.meta, **request_of(case.stimulus)}
     try:
         functions = await subject.checks.functions()
@@ -121,19 +127,4 @@ async def _custom(subject: Subject, target: str, answer: Answer) -> str | None:
         raise Ungradable(f"{target}: {error}") from None
     except TimeoutError:
         raise Ungradable(f"{target}: timed out after {limit:g} s") from None
-    return _read_verdict(target, reply)
-
-
-def _read_verdict(target: str, reply: dict[str, Any]) -> str | None:
-    if reply.get("assertion"):
-        return f"{target}: {reply['error']}"
-    match reply.get("value"):
-        case True | [True, _]:
-            return None
-        case False:
-            return f"{target} failed"
-        case [False, reason] | (str() as reason) if reason:
-            return f"{target}: {as_text(reason)}"
-        case value:
-            cause = reply.get("error") or f"returned {value!r:.80}, not True, False or a reason"
-            raise Ungradable(f"{target}: {cause}")
+    return custom.failure_in(target, reply)

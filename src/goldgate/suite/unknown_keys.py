@@ -1,4 +1,4 @@
-"""Telling a user's own note on a case from a field that is misspelt."""
+"""Telling a user's own note on a case from a field that is misspelt, or another tool's check."""
 
 import re
 from collections.abc import Iterable
@@ -7,27 +7,48 @@ from functools import lru_cache
 from goldgate.config.fields import likely_meant, snake_case
 
 # Words that lie close to a field's name, but that people mean as they are.
-_ORDINARY = re.compile(r"customers?|contents?|preferences?|referenced_\w+|\wid|id\w|calls?|match")
-# Kept as notes, these would look like checks and check nothing.
+_ORDINARY = re.compile(
+    r"customers?|contents?|preferences?|referenced_\w+|\wid|id\w|calls?|match"
+    r"|stages?|stats|estate|slate|users|returns?|turn|criticality|rounded"
+)
+# Kept as notes, these would look like checks and check nothing. None: no field is like it.
 _BORROWED = {
-    **dict.fromkeys(("expected_tool", "expected_tools", "expected_tool_calls"), "must_call"),
-    **dict.fromkeys(("forbidden_tools", "forbidden_calls"), "must_not_call"),
-    **dict.fromkeys(("max_calls", "max_tools"), "max_tool_calls"),
-    "tool_order": "call_order",
-    "regex": "must_match",
-    "reference_answer": "reference",
-    "assert": "checks",
+    r"(expected|required)_(tool|function|call|action|trajectory)\w*|tools?_called": "must_call",
+    r"(forbidden|banned|disallowed)_(tool|function|call|action)\w*": "must_not_call",
+    r"(forbidden|banned|disallowed)_(pattern|regex)\w*|not_regex": "must_not_match",
+    r"(forbidden|banned|disallowed)(_\w+)?|excludes?|not_icontains?": "must_not_include",
+    r"(expected|required)_(phrase|keyword|substring|word|term)s?": "must_include",
+    r"icontains?|i?contains_all": "must_include",
+    r"(i?contains|includes)_any|(any|one)_of": "must_include_any",
+    r"max_(calls|tools|steps)": "max_tool_calls",
+    r"(tool|expected)_(order|sequence)": "call_order",
+    r"regexp?|matches|(expected_)?(regex|pattern)|(starts|ends)_?with": "must_match",
+    r"(expected|reference|ideal|golden|gold|correct)_(output|answer|response|result|text|reply)s?"
+    r"|_+expected\d*|ideal|ground_truth": "reference",
+    r"exact(_match)?|(must|should)_(equal|be)": "equals",
+    r"(expected|final|end)_state": "state",
+    r"is_json|(expected|output|response)_schema|schema": "json_schema",
+    r"max_(latency|duration|time|ms)\w*|timeout\w*|latency_(limit|budget)\w*": "max_seconds",
+    r"max_(cost|price|spend)\w*|cost_(limit|budget)\w*": "max_cost_usd",
+    r"javascript|python|validators?|(evaluator|scorer|grader)s?": "custom",
+    r"llm_rubric|g_eval|criteria|criterion|expectations?|expected_(behaviou?r|outcome)": "rubric",
+    r"assert(ion)?s?|expects?": "checks",
+    r"skip(ped)?|disabled?|xfail": "draft",
+    r"max_turns": "user",
+    r"must_\w+|(max|min)_(\w+_)?(token|length|word|char|character|score|sentence)s?"
+    r"|(should_)?not_(i?contains?|equals?|starts|ends)\w*|threshold|only|enabled": None,
 }
 _STAND_INS = {
     "id": r"\w*id\w?|name",
-    "input": r"question|query|prompt|user_\w+",
-    "reference": r"expected\w*|ideal|answer|ground_truth",
+    "input": r"question|query|prompt|content|user_\w+",
+    "reference": r"expected\w*|answer",
 }
+_NEGATION = re.compile(r"not|n'?t_(?!any)|never|(^|_)(no|nto|ot)_|exclude")
 
 
 @lru_cache(maxsize=256)
 def is_note(key: str, known: frozenset[str]) -> bool:
-    return not (snake_case(key).startswith("must_") or _meant(key, known))
+    return not (_borrowed(snake_case(key)) or _meant(key, known))
 
 
 def complaint(key: str, known: frozenset[str], prefix: str = "") -> str:
@@ -42,12 +63,21 @@ def hint(missing: str, notes: Iterable[str]) -> str:
     return next((f'; "{key}" is only a note, did you mean "{missing}"?' for key in alike), "")
 
 
+def _borrowed(spelt: str) -> str | None:
+    return next((pattern for pattern in _BORROWED if re.fullmatch(pattern, spelt)), None)
+
+
 def _meant(key: str, known: frozenset[str]) -> str | None:
     spelt = snake_case(key).removeprefix("checks_")
     if _ORDINARY.fullmatch(spelt):
         return None
-    # Checks as other tools name them: "should_call", "contains", "not_contains".
-    verb = re.sub(r"^(must|should|expected|expect)_?", "", spelt).removesuffix("s")
+    if spelt not in known and (pattern := _borrowed(spelt)) and _BORROWED[pattern]:
+        return _BORROWED[pattern]
+    # Checks as other tools name them: "should_call", "contains", "shouldnt_contain".
+    verb = re.sub(r"^(must|should|expected|expect|does|do)_?", "", spelt).removesuffix("s")
+    verb = re.sub(r"^(n'?t|no|never)_", "not_", verb)
     if f"must_{verb}" in known:
         return f"must_{verb}"
-    return _BORROWED.get(spelt) or likely_meant(spelt, known)
+    # A near miss is never offered in place of its opposite.
+    negated = bool(_NEGATION.search(spelt))
+    return likely_meant(spelt, [name for name in known if ("_not_" in name) == negated])

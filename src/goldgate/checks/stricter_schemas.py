@@ -7,7 +7,7 @@ from typing import Any
 
 from goldgate.checks.matching import is_same
 
-_NOTES = {"title", "description", "$comment", "examples", "default"}
+NOTES = {"title", "description", "$comment", "examples", "default"}
 
 
 def implies(new: Any, old: Any) -> bool:
@@ -27,7 +27,7 @@ def _within(new: Any, old: Any) -> bool:
     named = new.get("properties", {}).keys() - old.get("properties", {}).keys()
     if named and old.get("additionalProperties", True) is not True:
         return False
-    return all(_keyword_holds(key, new, old) for key in (new.keys() | old.keys()) - _NOTES)
+    return all(_keyword_holds(key, new, old) for key in (new.keys() | old.keys()) - NOTES)
 
 
 def _keyword_holds(key: str, new: dict[str, Any], old: dict[str, Any]) -> bool:

@@ -1,0 +1,85 @@
+"""A check that is the user's own function: what it is given, and what its reply means."""
+
+from typing import Any
+
+from msgspec import to_builtins
+
+from goldgate.checks import forms
+from goldgate.checks.expense import cost_of
+from goldgate.checks.quoting import quoted, shown
+from goldgate.config import fields
+from goldgate.config.targets import is_target
+from goldgate.records.answers import Answer
+from goldgate.records.cases import as_text
+from goldgate.records.check import Check, Ungradable
+
+
+class Custom(Check, frozen=True):
+    """Each of these functions, "module:function" or "file.ts:function", passes the answer."""
+
+    key = "custom"
+    schema = forms.one_or_more({"type": "string"})
+    target: str
+
+    @classmethod
+    def read(cls, value: Any) -> list[Check]:
+        targets = sorted({each.strip().removeprefix("./") for each in fields.texts(value)})
+        for target in targets:
+            if not is_target(target):
+                raise ValueError(
+                    f'expected "module:function" or "file.ts:function", not {target!r}'
+                )
+        return [cls(target) for target in targets]
+
+    def failure(self, answer: Answer) -> None:
+        """The grader calls `function`, once every other check has passed."""
+
+    def words(self) -> str:
+        return f"runs {quoted(self.target)}"
+
+    @property
+    def topic(self) -> object:
+        return self
+
+    @property
+    def function(self) -> str:
+        return self.target
+
+
+def seen_by_function(answer: Answer) -> dict[str, Any]:
+    def exchange(each: Answer) -> dict[str, Any]:
+        return {"output": each.output, "tool_calls": to_builtins(each.calls)}
+
+    steps = [call for call in answer.model_calls or () if call.asker == "agent"]
+    return exchange(answer) | {
+        "turns": [
+            {"input": turn.input} | exchange(answer.of_turn(index))
+            for index, turn in enumerate(answer.turns)
+        ],
+        "model_calls": [
+            {"model": call.model, "usage": to_builtins(call.usage), "seconds": call.seconds}
+            for call in steps
+        ],
+        "state": answer.state,
+        "seconds": answer.seconds,
+        "cost_usd": cost_of(answer),
+        "model": answer.model,
+        "usage": to_builtins(answer.usage),
+    }
+
+
+def failure_in(target: str, reply: dict[str, Any]) -> str | None:
+    """What a worker's reply says of the answer. Raises Ungradable if it says nothing."""
+    if reply.get("assertion"):
+        return f"{target}: {reply['error']}"
+    match reply.get("value"):
+        case True | [True, _]:
+            return None
+        case False:
+            return f"{target} failed"
+        case [False, reason] | (str() as reason) if reason:
+            return f"{target}: {as_text(reason)}"
+        case value:
+            what = "None" if value is None else shown(value)
+            cause = reply.get("error") or f"returned {what}, not True, False or a reason"
+            raise Ungradable(f"{target}: {cause}")

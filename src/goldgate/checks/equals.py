@@ -1,0 +1,41 @@
+"""The check on the whole output."""
+
+from typing import Any, ClassVar
+
+from goldgate.checks.json_output import json_in
+from goldgate.checks.matching import MISSING, is_same
+from goldgate.checks.quoting import quoted, shown
+from goldgate.checks.text import plain
+from goldgate.records.answers import Answer
+from goldgate.records.cases import as_text
+from goldgate.records.check import Check, JsonSchema
+
+
+class Equals(Check, frozen=True):
+    """The whole output is this text or, for an object or a list, this JSON."""
+
+    key = "equals"
+    schema: ClassVar[JsonSchema] = {}
+    value: Any
+
+    @classmethod
+    def read(cls, value: Any) -> list[Check]:
+        return [cls(_meaning(as_text(value)))]
+
+    def failure(self, answer: Answer) -> str | None:
+        if is_same(self.value, _meaning(answer.output)):
+            return None
+        return f"the output is {shown(answer.output)}, expected {shown(self.value)}"
+
+    def implies(self, other: Check) -> bool | None:
+        return (isinstance(other, Equals) and is_same(self.value, other.value)) or None
+
+    def words(self) -> str:
+        return f"requires the output {quoted(self.value)}"
+
+
+def _meaning(text: str) -> Any:
+    """JSON as data, so that its layout does not count; anything else as plain text."""
+    data = json_in(text)
+    is_data = data is not MISSING and not isinstance(data, str)
+    return data if is_data else plain(text).replace("\r\n", "\n").strip()

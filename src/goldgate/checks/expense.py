@@ -1,0 +1,73 @@
+"""Limits on the time and money that one trial takes. A replayed call counts as if it were made."""
+
+from typing import Any, ClassVar
+
+from goldgate.config import fields
+from goldgate.records.answers import Answer
+from goldgate.records.check import Check, JsonSchema, Ungradable
+
+
+class _Limit(Check, frozen=True):
+    schema: ClassVar[JsonSchema] = {"type": "number", "minimum": 0}
+    fits_a_turn = False
+    what: ClassVar[str]
+    unit: ClassVar[str]  # a format for an amount
+    limit: float
+
+    @classmethod
+    def read(cls, value: Any) -> list[Check]:
+        return [cls(fields.amount(value))]
+
+    def used(self, answer: Answer) -> float:
+        raise NotImplementedError
+
+    def failure(self, answer: Answer) -> str | None:
+        if (used := self.used(answer)) <= self.limit:
+            return None
+        return f"over the limit on {self.what}: {self.unit.format(used)}, limit {self._shown}"
+
+    def implies(self, other: Check) -> bool:
+        return isinstance(other, type(self)) and self.limit <= other.limit
+
+    def words(self) -> str:
+        return f"limits the {self.what} to {self._shown}"
+
+    def altered_to(self, new: "_Limit") -> list[str]:
+        return [f"the limit on {self.what} is now {new._shown} (was {self._shown})"]
+
+    @property
+    def _shown(self) -> str:
+        return self.unit.format(self.limit)
+
+
+class MaxSeconds(_Limit, frozen=True):
+    """The trial took at most this many seconds."""
+
+    key = "max_seconds"
+    what = "time"
+    unit = "{:.4g} s"
+
+    def used(self, answer: Answer) -> float:
+        return answer.seconds
+
+
+class MaxCost(_Limit, frozen=True):
+    """The agent's model calls in the trial cost at most this many dollars, at list price."""
+
+    key = "max_cost_usd"
+    what = "cost"
+    unit = "${:.4g}"
+
+    def used(self, answer: Answer) -> float:
+        if (cost := cost_of(answer)) is None:
+            raise Ungradable(
+                "the cost is not known; let the agent's model calls pass the relay, "
+                "or reply with `usage` and a `model` that has a list price"
+            )
+        return cost
+
+
+def cost_of(answer: Answer) -> float | None:
+    from goldgate.llm.ledger import price
+
+    return price(answer.model, answer.usage) if answer.cost_usd is None else answer.cost_usd

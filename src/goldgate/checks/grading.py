@@ -1,0 +1,66 @@
+"""Applying the checks that need neither the user's code nor the judge."""
+
+from collections.abc import Iterator
+
+from goldgate.records.answers import Answer
+from goldgate.records.cases import Expectation
+from goldgate.records.check import Check, Ungradable
+from goldgate.records.trials import Grade, Status
+
+# Part of the key of every grade. Raise it when a check changes its meaning, and stored answers
+# are graded again.
+MEANINGS = 2
+UNSEEN_CALLS = "tool_calls"  # the `Grade.check` of a tool check that had nothing to go by
+
+
+def needs_calls(expectation: Expectation) -> bool:
+    return any(check.needs_calls for check in expectation.all_checks)
+
+
+def fault_in(expectation: Expectation, answer: Answer) -> Grade | None:
+    """The first failure, or else the first check that could not be applied. None if all hold."""
+    if len(answer.turns) < len(expectation.turns):
+        reached = f"{len(answer.turns)} of {len(expectation.turns)}"
+        return Grade("error", f"the conversation ended after {reached} turns")
+    error = None
+    for part in parts(expectation, answer):
+        for fault in _faults(*part):
+            if fault.status == "fail":
+                return fault
+            error = error or fault
+    return error
+
+
+def parts(
+    expectation: Expectation, answer: Answer
+) -> Iterator[tuple[Expectation, Answer, int | None]]:
+    """Each turn that expects something, with its share of the answer and its number; then all."""
+    for index, expected in enumerate(expectation.turns):
+        if expected.checks or expected.criteria:
+            yield expected, answer.of_turn(index), index + 1
+    yield expectation, answer, None
+
+
+def grade(status: Status, reason: str, check: str | None, turn: int | None) -> Grade:
+    return Grade(status, at_turn(turn, reason), check=check, turn=turn)
+
+
+def at_turn(turn: int | None, reason: str) -> str:
+    return f"turn {turn}: {reason}" if turn else reason
+
+
+def _faults(expectation: Expectation, answer: Answer, turn: int | None) -> Iterator[Grade]:
+    for check in expectation.checks:
+        try:
+            if reason := check.failure(answer):
+                yield grade("fail", reason, check.key, turn or _turn_that_broke(check, answer))
+        except Ungradable as error:
+            yield grade("error", str(error), check.key, turn)
+    said = answer.output.strip() or any(each.output.strip() for each in answer.turns)
+    if not said and not answer.calls:
+        yield grade("fail", "the answer is empty, and no tool was called", None, turn)
+
+
+def _turn_that_broke(check: Check, answer: Answer) -> int | None:
+    turns = range(len(answer.turns) if check.is_ban else 0)
+    return next((index + 1 for index in turns if check.failure(answer.of_turn(index))), None)

@@ -1,0 +1,147 @@
+"""The check that the output is JSON of a given shape."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+from goldgate.checks import forms, stricter_schemas
+from goldgate.checks.matching import MISSING
+from goldgate.checks.quoting import LONGEST_SHOWN, edits_to_data
+from goldgate.checks.searching import search
+from goldgate.config import fields
+from goldgate.config.jsonl import parse_object, refuse_constant
+from goldgate.records.answers import Answer
+from goldgate.records.cases import as_text
+from goldgate.records.check import Check, JsonSchema, Ungradable
+
+_FENCE = re.compile(r"(```|~~~)(?:json\w?)?(.*)\1", re.DOTALL | re.IGNORECASE)
+_decode = json.JSONDecoder(parse_constant=refuse_constant).decode
+
+
+def json_in(output: str) -> Any:
+    """The JSON that is the whole output, or all of one Markdown fence. MISSING if there is none."""
+    fenced = _FENCE.fullmatch(output.strip())
+    try:
+        return _decode(fenced[2] if fenced else output)
+    except (ValueError, RecursionError):
+        return MISSING
+
+
+class FitsSchema(Check, frozen=True):
+    """The output is JSON that fits this JSON Schema."""
+
+    key = "json_schema"
+    schema = forms.OBJECT
+    wanted: JsonSchema
+
+    @classmethod
+    def read(cls, value: Any) -> list[Check]:
+        # Text is what a `$file` gives.
+        return [cls(_schema(value if isinstance(value, str) else as_text(fields.mapping(value))))]
+
+    def failure(self, answer: Answer) -> str | None:
+        from jsonschema import exceptions
+        from referencing.exceptions import Unresolvable
+
+        if (value := json_in(answer.output)) is MISSING:
+            return "output is not JSON"
+        try:
+            error = exceptions.best_match(_validator(self.wanted, value).iter_errors(value))
+        except Unresolvable as missing:
+            raise Ungradable(f"json_schema: cannot find {missing.ref}; put it in $defs") from None
+        except RecursionError:
+            loops = "json_schema: a $ref loops, or the output is nested too deep"
+            raise Ungradable(loops) from None
+        if not error:
+            return None
+        short = len(error.message) <= LONGEST_SHOWN
+        problem = error.message if short else f'fails "{error.validator}"'
+        return f"schema not met at {error.json_path}: {problem}"
+
+    def implies(self, other: Check) -> bool:
+        return isinstance(other, FitsSchema) and stricter_schemas.implies(self.wanted, other.wanted)
+
+    def words(self) -> str:
+        return "requires JSON that fits a schema"
+
+    def altered_to(self, new: "FitsSchema") -> Iterator[str]:
+        return (f"the schema {words}" for words in edits_to_data(self.wanted, new.wanted))
+
+
+@lru_cache(maxsize=256)  # this is slow, and many cases share one schema
+def _schema(source: str) -> JsonSchema:
+    import jsonschema
+
+    schema = parse_object(source)
+    try:
+        fields.text(schema.get("$schema", "none"))
+        draft = jsonschema.validators.validator_for(schema)
+        draft.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"not a JSON Schema: {error.message}") from None
+    # A validator passes over words that it does not know, and so would pass any JSON.
+    unknown = sorted(schema.keys() - draft.VALIDATORS.keys() - stricter_schemas.NOTES)
+    for key in unknown:
+        meant = None if key.startswith("$") else fields.likely_meant(key, draft.VALIDATORS)
+        if meant or schema.keys().isdisjoint(draft.VALIDATORS):
+            advice = f'did you mean "{meant}"?' if meant else 'list keys under "properties"'
+            raise ValueError(f'"{key}" means nothing in a JSON Schema; {advice}')
+    # These two say nothing of a value that is no object, so `5` would pass.
+    return {"type": "object"} | schema if schema.keys() & {"required", "properties"} else schema
+
+
+def _validator(schema: JsonSchema, value: Any) -> Any:
+    from jsonschema import validators
+    from referencing import Registry
+
+    keys = {key for part in _objects(value) for key in part}
+    timed = _with_timed_patterns(validators.validator_for(schema))
+    # An empty registry, since the default one downloads what `$ref` names.
+    return timed(_with_keys_matched(schema, keys), registry=Registry())
+
+
+@cache
+def _with_timed_patterns(draft: Any) -> Any:
+    from jsonschema import ValidationError, validators
+
+    def pattern(_: Any, wanted: str, value: Any, __: Any) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not search(wanted, value):
+            yield ValidationError(f"{value!r} does not match {wanted!r}")
+
+    return validators.extend(draft, {"pattern": pattern})  # type: ignore[no-untyped-call]
+
+
+def _with_keys_matched(part: Any, keys: set[str]) -> Any:
+    """The schema with each pattern for keys replaced by a list of the keys that it matches.
+
+    Three keywords run those patterns with no time limit. `$schema` goes too, since a part that has
+    it is handed to the draft's own validator.
+    """
+    if isinstance(part, list):
+        return [_with_keys_matched(item, keys) for item in part]
+    if not isinstance(part, dict):
+        return part
+    copy = {
+        name: item if name in ("const", "enum") else _with_keys_matched(item, keys)
+        for name, item in part.items()
+        if name != "$schema" or not isinstance(item, str)
+    }
+    if isinstance(patterns := copy.get("patternProperties"), dict):
+        copy["patternProperties"] = {
+            f"(?#{number})(?!)"
+            + "".join(rf"|\A{re.escape(key)}\Z" for key in sorted(keys) if search(each, key)): item
+            for number, (each, item) in enumerate(patterns.items())
+        }
+    return copy
+
+
+def _objects(value: Any) -> Iterator[dict[str, Any]]:
+    pending = [value]
+    while pending:
+        if isinstance(part := pending.pop(), dict):
+            yield part
+            pending += part.values()
+        elif isinstance(part, list):
+            pending += part
