@@ -102,8 +102,9 @@ def test_a_projects_own_modules_cannot_shadow_the_workers(project):
 
 
 def test_python_trials_run_at_the_same_time(project):
-    app = "import threading\nALL = threading.Barrier(8)\nanswer = lambda q: str(ALL.wait(20))\n"
-    cases = [{"id": n, "input": n, "must_match": r"\d"} for n in range(8)]
+    app = "import threading\nALL, FIRST = threading.Barrier(8), ['1']\n"
+    app += "answer = lambda q: FIRST.pop() if FIRST else str(ALL.wait(20))\n"  # it shows the price
+    cases = [{"id": n, "input": n, "must_match": r"\d"} for n in range(9)]
     settings = '[suites.s]\nagent = { python = "app:answer" }\n'
     project.commit({"app.py": app, "goldgate.toml": settings, "evals/cases.jsonl": cases})
     assert project.goldgate("run").exit_code == 0

@@ -181,7 +181,7 @@ def test_an_agent_that_cannot_start_says_why(project, agent, said):
 STALLS = """\
 import os, subprocess, time
 def answer(question):
-    if question == "c0" and os.environ.get("STALL"):
+    if question == "c3" and os.environ.get("STALL"):
         child = subprocess.Popen(["sleep", "600"])
         with open(os.environ["STALL"], "a") as pids:
             pids.write(f"{os.getpid()} {child.pid} ")
@@ -232,4 +232,4 @@ def test_a_signal_keeps_paid_answers_and_leaves_nothing_running(toy, tmp_path, e
     wait_until(lambda: not any(map(alive, pids.read_text().split())))
     assert ending == signal.SIGKILL or not list(scratch.iterdir())
     toy.calls()
-    assert (toy.check()["verdict"], toy.calls()) == ("pass", ["c0", "c0"])
+    assert (toy.check()["verdict"], toy.calls()) == ("pass", ["c3", "c3"])

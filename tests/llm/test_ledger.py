@@ -1,7 +1,10 @@
+import asyncio
+from contextlib import nullcontext
+
 import pytest
 
 from goldgate.llm.ledger import Ledger, price
-from goldgate.records.answers import Usage
+from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent
 
 TYPICAL = Usage(1200, 120)
@@ -42,13 +45,123 @@ def test_an_unknown_price_is_not_zero_and_hides_nothing_known():
     assert [row.cost_usd for row in ledger.spending()] == [None, pytest.approx(0.0072), None, None]
 
 
-def test_either_limit_stops_the_agent():
+def test_the_number_of_agent_calls_is_limited():
     ledger = Ledger(0, 2)
     ledger.count_agent_call()
+    assert (ledger.can_afford(1), ledger.can_afford(2)) == (True, False)
     ledger.count_agent_call()
     with pytest.raises(BudgetSpent, match="max_agent_calls"):
         ledger.count_agent_call()
-    ledger = Ledger(0.005, 10)
-    ledger.record("agent", "claude-opus-5-6", TYPICAL)
-    with pytest.raises(BudgetSpent, match="max_cost_usd"):
-        ledger.count_agent_call()
+
+
+OPUS = "claude-opus-5-6"
+
+
+def costing(dollars):
+    return Usage(output_tokens=round(dollars / 20e-6))
+
+
+class Crowd:
+    """Starts every trial or call at once, as far as the ledger lets it."""
+
+    def __init__(self, budget=10):
+        self.ledger, self.waves, self.refusals = Ledger(budget, 10**6), [], []
+        self._flying = []
+
+    @property
+    def spent(self):
+        return sum(row.cost_usd or 0 for row in self.ledger.spending())
+
+    async def reported(self, dollars, agent="a"):
+        async with self.ledger.trial(agent):
+            await self._fly()
+            self.ledger.record("agent", OPUS, costing(dollars))
+            self.ledger.settle(agent, Answer(model=OPUS, usage=costing(dollars)))
+
+    async def relayed(self, dollars, steps=1):
+        async with self.ledger.trial("a"):
+            for _ in range(steps):
+                await self.call("agent", dollars)
+            calls = (ModelCall("", model=OPUS, usage=costing(dollars)),) * steps
+            self.ledger.settle("a", Answer(model_calls=calls))
+
+    async def call(self, stage, dollars):
+        async with self.ledger.call(stage, OPUS, 100, costing(dollars).output_tokens):
+            await self._fly()
+            self.ledger.record(stage, OPUS, costing(dollars))
+
+    async def _fly(self):
+        self._flying.append(landing := asyncio.Event())
+        await landing.wait()
+
+    def run(self, works, needing=None):
+        async def in_waves():
+            ended = asyncio.gather(*works, return_exceptions=True)
+            while not ended.done():
+                for _ in range(5):
+                    await asyncio.sleep(0)
+                wave, self._flying = self._flying, []
+                self.waves += [len(wave)] if wave else []
+                for landing in wave:
+                    landing.set()
+            self.refusals = [error for error in ended.result() if error]
+            assert all(isinstance(error, BudgetSpent) for error in self.refusals)
+
+        with self.ledger.needing(needing) if needing else nullcontext():
+            asyncio.run(asyncio.wait_for(in_waves(), 60))
+
+
+@pytest.mark.parametrize(("dollars", "budget"), [(0.01, 1), (0.10, 10), (0.75, 10), (3, 10)])
+@pytest.mark.parametrize("how", ["reported", "relayed", "looping", "judged", "simulated user"])
+def test_spending_ends_within_one_call_of_the_budget(how, dollars, budget):
+    crowd = Crowd(budget)
+
+    async def judged():
+        await crowd.reported(dollars)
+        await crowd.call("strict judge", dollars)
+
+    work = {
+        "reported": lambda: crowd.reported(dollars),
+        "relayed": lambda: crowd.relayed(dollars),
+        "looping": lambda: crowd.relayed(dollars, steps=4),
+        "judged": judged,
+        "simulated user": lambda: crowd.call("simulated user", dollars),
+    }[how]
+    crowd.run([work() for _ in range(128)])
+    assert crowd.refusals
+    assert budget - 1e-6 <= crowd.spent <= budget + dollars + 1e-6
+
+
+def test_one_trial_goes_alone_unless_a_price_is_expected():
+    cold, warm = Crowd(), Crowd()
+    warm.ledger.expect(0.01)
+    for crowd in (cold, warm):
+        crowd.run([crowd.relayed(0.01) for _ in range(60)])
+    assert (cold.waves, warm.waves) == ([1, 59], [60])
+
+
+def test_a_cheap_agent_says_nothing_of_another():
+    crowd = Crowd()
+    crowd.run([crowd.reported(0.001)] + [crowd.reported(0.75, "dear") for _ in range(60)])
+    assert crowd.spent <= 10.75
+
+
+def test_a_run_that_cannot_fit_says_so_early():
+    crowd = Crowd()
+    crowd.run([crowd.reported(0.75) for _ in range(60)], needing=60)
+    assert crowd.spent <= 3.75
+    assert "would bring the cost to about $45.00" in str(crowd.refusals[0])
+
+
+def test_one_dear_trial_does_not_end_a_run_that_fits():
+    crowd = Crowd()
+    crowd.run([crowd.reported(0.05 if n else 0.75) for n in range(60)], needing=60)
+    assert not crowd.refusals
+
+
+def test_what_can_be_afforded_follows_the_measured_cost_once_there_is_one():
+    crowd = Crowd()
+    crowd.ledger.expect(0.75)
+    assert (crowd.ledger.can_afford(13), crowd.ledger.can_afford(14)) == (True, False)
+    crowd.run([crowd.reported(0.10)])
+    assert (crowd.ledger.can_afford(98), crowd.ledger.can_afford(100)) == (True, False)

@@ -10,7 +10,6 @@ from goldgate.config.jsonl import decode
 from goldgate.git.tree import Tree
 from goldgate.llm import names
 from goldgate.llm.faults import Rejected, TimedOut
-from goldgate.llm.ledger import added
 from goldgate.llm.messages import Block, Reply, Request, cached
 from goldgate.llm.models import Models
 from goldgate.records.answers import Answer, ToolCall, Usage
@@ -34,7 +33,7 @@ class _Progress:
 
     def add(self, reply: Reply) -> None:
         self.text += reply.text
-        self.usage = added(reply.usage, self.usage) if reply.usage else self.usage
+        self.usage = reply.usage + (self.usage or Usage()) if reply.usage else self.usage
         self.seconds += reply.seconds
         if reply.model and names.split(self.model)[0] == "anthropic":
             self.model = reply.model  # an alias resolves to a dated model
@@ -75,10 +74,8 @@ class PromptLoop:
         request = self._opening(stimulus)
         uses: Counter[str] = Counter()
         for _ in range(MOST_STEPS):
-            reply = await endpoint.send(request, self._agent.timeout - progress.seconds)
+            reply = await endpoint.send(request, self._agent.timeout - progress.seconds, "agent")
             progress.add(reply)
-            # Turn by turn, since their sum could reach the dearer rate for long prompts.
-            self._models.ledger.record("agent", progress.model, reply.usage)
             if len(progress.calls) > MOST_STEPS:
                 break
             # Sent back whole: the API wants its thinking blocks unchanged.

@@ -17,6 +17,7 @@ from goldgate.llm.ledger import Ledger
 from goldgate.llm.models import Models
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
+from goldgate.records.digest import digest
 from goldgate.throttle import Throttle, Unavailable
 
 # Different cases that time out in a row before the agent counts as down: never, and once, heard.
@@ -37,6 +38,7 @@ class Runner:
         self._instance, self._ledger = Instance(agent, tree, workplaces, models), ledger
         concurrency = concurrency or agent.concurrency
         start, most = (concurrency, concurrency) if concurrency else agent.at_once
+        self._key = digest(agent)
         self._throttle = Throttle("the agent", start=start, most=most)
         self._limit = TimeLimit(agent.timeout, self._throttle)
         self._heard = False
@@ -61,19 +63,22 @@ class Runner:
 
         async def attempt() -> Answer:
             nonlocal counted
-            if not counted:
-                when_due()
-                self._ledger.count_agent_call()
-                counted = True
-            return await self._timed(ask, stimulus)
+            async with self._ledger.trial(self._key):
+                if not counted:
+                    when_due()
+                    self._ledger.count_agent_call()
+                    counted = True
+                answer = await self._timed(ask, stimulus)
+                if not self.agent.is_driven:  # which records each of its turns
+                    self._ledger.record("agent", answer.model, answer.usage)
+                self._ledger.settle(self._key, answer)
+            return answer
 
         try:
-            answer = await self._throttle.call(attempt)
+            return await self._throttle.call(attempt)
         except Unavailable as error:
-            answer = Answer(error=str(error))
-        if not self.agent.is_driven:  # which records each of its turns
-            self._ledger.record("agent", answer.model, answer.usage)
-        return answer
+            self._ledger.record("agent", None, None)
+            return Answer(error=str(error))
 
     async def functions(self) -> Functions:
         """The revision's own code: the agent, if it is a function, and the custom checks."""

@@ -115,9 +115,7 @@ class Rung:
             raise NoVerdict(f"{self.model} did not reply with a verdict in JSON") from None
 
     async def _send(self, endpoint: Endpoint, request: Request) -> Reply:
-        reply = await endpoint.send(request, self._timeout)
-        self._models.ledger.record(self.stage, self.model, reply.usage)
-        return reply
+        return await endpoint.send(request, self._timeout, self.stage)
 
     def _fault(self, endpoint: Endpoint, problem: str) -> Exception:
         self._faults[problem] += 1

@@ -6,11 +6,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
+import msgspec
+
 from goldgate.llm import names
 from goldgate.llm.faults import Refused, Rejected, TimedOut
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import Client, Reply, Request
 from goldgate.records.errors import ServiceDown
+from goldgate.records.outcomes import Stage
 from goldgate.throttle import Throttle, Unavailable
 
 T = TypeVar("T")
@@ -29,7 +32,7 @@ _SERVICES = {
 class Endpoint:
     def __init__(self, model: str, client: Client, ledger: Ledger, concurrency: int | None) -> None:
         provider, self.name = names.split(model)
-        self.client, self._ledger = client, ledger
+        self.model, self.client, self._ledger = model, client, ledger
         self.answered = False
         start = 4 if provider == "openai" else 64  # often a small server of the user's own
         self.throttle = Throttle(
@@ -43,9 +46,17 @@ class Endpoint:
         self._watch: asyncio.Task[None] | None = None
         self._check: asyncio.Task[bool] | None = None
 
-    async def send(self, request: Request, limit: float) -> Reply:
-        """`limit` is in seconds, and does not count time in the queue."""
-        return await self.call(lambda: self._attempt(request, limit))
+    async def send(self, request: Request, limit: float, stage: Stage) -> Reply:
+        """Within the budget, and entered in the ledger. `limit` is in seconds, less the queue."""
+        size = len(msgspec.json.encode(request))
+
+        async def attempt() -> Reply:
+            async with self._ledger.call(stage, self.model, size, request["max_tokens"]):
+                reply = await self._attempt(request, limit)
+                self._ledger.record(stage, self.model, reply.usage)
+            return reply
+
+        return await self.call(attempt)
 
     async def call(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """With retries. Once the service is given up, every call fails with the same message."""
@@ -84,7 +95,8 @@ class Endpoint:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _attempt(self, request: Request, limit: float) -> Reply:
-        self._ledger.check_cost()  # here, so that the whole queue stops with the budget
+        if self._down:  # it was given up while this call waited for the budget
+            raise self.give_up(self._down)
         began = time.monotonic()
         if not self._deadlines:
             self._heard_at = began
