@@ -20,6 +20,7 @@ def isolated(monkeypatch):
             monkeypatch.delenv(name)
     for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "LANGFUSE_BASE_URL", "GITHUB_API_URL"):
         monkeypatch.setenv(name, NOWHERE)
+    monkeypatch.setattr("goldgate.records.secrets._noted", frozenset())
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)  # agents run on this Python
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")

@@ -4,6 +4,7 @@ import pytest
 
 from goldgate.imports.scrub import Scrubber
 from goldgate.records.errors import UsageError
+from goldgate.records.secrets import note_secrets
 
 
 @pytest.mark.parametrize(
@@ -77,8 +78,8 @@ def test_the_name_of_a_field_says_what_it_holds():
     assert Scrubber().scrub(record) == record | {"phone_number": "[phone-1]", "password": "[key-1]"}
 
 
-def test_the_users_patterns_and_secret_variables_go_too(monkeypatch):
-    monkeypatch.setenv("SHOP_TOKEN", "open-sesame")
+def test_the_users_patterns_and_secret_variables_go_too():
+    note_secrets([("SHOP_TOKEN", "open-sesame")])
     scrubbed = Scrubber([r"C-\d+", "x*", "email"]).scrub("C-1 C-22 C-1 open-sesame a@b.org")
     assert scrubbed == "[private-1] [private-2] [private-1] [redacted] [email-1]"
 

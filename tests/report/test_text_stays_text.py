@@ -13,6 +13,7 @@ from cmarkgfm.cmark import Options
 from goldgate.records.answers import Answer, ToolCall, Usage
 from goldgate.records.outcomes import Change, GoldenEdit, Spend
 from goldgate.records.report import Place
+from goldgate.records.secrets import note_secrets
 from goldgate.report.json_ import as_json
 from goldgate.report.junit import as_junit
 from goldgate.report.markdown import comment, escape, summary
@@ -112,8 +113,8 @@ def test_ordinary_text_is_left_as_it_is(text):
 
 
 @pytest.mark.parametrize("padding", [0, 190, 390, 990, 1490])
-def test_secrets_are_masked_before_text_is_cut(monkeypatch, capsys, padding):
-    monkeypatch.setenv("SHOP_TOKEN", 'open"sesame-street')
+def test_secrets_are_masked_before_text_is_cut(capsys, padding):
+    note_secrets([("SHOP_TOKEN", 'open"sesame-street')])
     for secret in ('open"sesame-street', "ghp_sesame" + "0" * 30):
         report = report_with("." * padding + secret)
         report.cases.append(case(secret, "flaky"))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from goldgate.git.repository import Repository
 from goldgate.records.errors import ServiceDown, UsageError
+from goldgate.records.secrets import note_secrets
 from goldgate.store import run_file
 from goldgate.store.branch import BRANCH, Branch
 from goldgate.store.database import Store
@@ -135,8 +136,8 @@ def test_withholding_keeps_every_quotation_off_the_branch(origin):
     assert not any(each.answer.whole for each in trials)
 
 
-def test_secrets_stay_off_the_branch(origin, monkeypatch):
-    monkeypatch.setenv("SHOP_TOKEN", "hunter2hunter2")
+def test_secrets_stay_off_the_branch(origin):
+    note_secrets([("SHOP_TOKEN", "hunter2hunter2")])
     origin.publish(run(trials=[trial("a", output="It is hunter2hunter2.")]))
     assert "It is [redacted]." in origin.git("show", f"{BRANCH}:{origin.files()[0]}")
 

@@ -10,11 +10,15 @@ from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.errors import UsageError
+from goldgate.records.secrets import note_secrets
 from goldgate.records.trials import Grade, Judgement, Trial
 from goldgate.store import connection
 from goldgate.store.database import Store
-from goldgate.store.privacy import without_answers
+from goldgate.store.masker import Masker
+from goldgate.store.strangers import Strangers
 from tests.store.runs import full_run, reviewed, run, trial
+
+without_answers = Masker(Strangers(), answers=False).run
 
 KEY = "sk-ant-" + "a1" * 12
 fork = multiprocessing.get_context("fork")
@@ -104,8 +108,8 @@ def test_a_review_replaces_the_row_in_results_and_leaves_the_run(store):
     assert (reviewed(store, graded.id), stored(store)) == ({"a"}, [graded])
 
 
-def test_no_secret_reaches_the_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("SHOP_PASSWORD", 'open "sesame"')
+def test_no_secret_reaches_the_folder(tmp_path):
+    note_secrets([("SHOP_PASSWORD", 'open "sesame"')])
     text = f'line\n{KEY} and open "sesame"'
     judgement = Judgement("k", text, "judge", False, True, text)
     answer = Answer(text, (ToolCall(text, {text: [text]}),), text, revision=text, error=text)

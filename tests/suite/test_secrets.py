@@ -1,24 +1,7 @@
-"""Credentials stay out of text, and out of the fingerprint."""
+"""Which variables an agent gets, and which count in its fingerprint."""
 
-import pytest
-
-from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.config import variables
 from goldgate.config.environment import Environment
-from goldgate.records.secrets import MASK, Redactor
-
-
-@pytest.mark.parametrize("key", ["sk-ant-api03-" + "a" * 20, "ghp_" + "b" * 36, "AKIA" + "C" * 16])
-def test_a_string_shaped_like_a_key_is_masked(key):
-    assert Redactor().text(f"use {key}.") == f"use {MASK}."
-
-
-def test_a_secret_variables_value_is_masked_and_ordinary_text_is_not(monkeypatch):
-    monkeypatch.setenv("SHOP_PASSWORD", "correct horse")
-    monkeypatch.setenv("MAX_TOKENS", "10000000")
-    text = "correct horse, 10000000, task-force-report, postgres://app:hunter2@db/shop"
-    assert (
-        Redactor().text(text) == f"{MASK}, 10000000, task-force-report, postgres://{MASK}@db/shop"
-    )
 
 
 def test_an_agents_identity_follows_its_model_but_not_its_address_or_key(monkeypatch):
@@ -32,3 +15,23 @@ def test_an_agents_identity_follows_its_model_but_not_its_address_or_key(monkeyp
     first = identity(ADDRESS="http://one", KEY="first", MODEL="small")
     assert identity(ADDRESS="http://two", KEY="second") == first
     assert identity(MODEL="large") != first
+
+
+def test_a_name_that_only_ends_like_a_port_counts():
+    given = Environment({"MODEL_SUPPORT": "small", "PORT": "8123", "PGPORT": "5432"})
+    assert variables.expand_public("${MODEL_SUPPORT} ${PORT} ${PGPORT}", given) == (
+        "small ${PORT} ${PGPORT}"
+    )
+
+
+def test_only_the_runners_own_variables_are_kept_from_the_agent():
+    own = {"INPUT_DIR": "data", "ACTIONS_FILE": "actions.yml", "GITHUB_EVENT_NAME": "push"}
+    runners = ("INPUT_GITHUB-TOKEN", "INPUT_CONFIG", "ACTIONS_RUNTIME_TOKEN", "GITHUB_OUTPUT")
+    given = Environment(own | dict.fromkeys(runners, "0123456789") | {"COPY": "x0123456789"})
+    assert variables.agent_environment(given) == own
+    assert variables.agent_environment(Environment({"INPUT_JSON": "a"})) == {"INPUT_JSON": "a"}
+
+
+def test_a_dotenv_file_may_hold_a_value_of_several_lines():
+    text = 'export A=1 # one\r\nnot a line\nKEY="first\nsecond"\nB=\n'
+    assert list(variables.in_dotenv(text)) == [("A", "1"), ("KEY", "first\nsecond")]

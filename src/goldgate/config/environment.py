@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator, Mapping
 
+from goldgate.records.secrets import note_secrets
+
 
 class Environment(Mapping[str, str]):
     """It never changes, and never shows its values."""
@@ -12,6 +14,8 @@ class Environment(Mapping[str, str]):
 
     @classmethod
     def read(cls) -> "Environment":
+        """Its secrets are masked from now on."""
+        note_secrets(os.environ.items())
         return cls(os.environ)
 
     def __or__(self, more: Mapping[str, str]) -> "Environment":

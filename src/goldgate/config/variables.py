@@ -1,5 +1,6 @@
 """`${NAME}` in settings, and the environment that users' programs are given."""
 
+import io
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -9,9 +10,10 @@ from goldgate.records.errors import ServiceDown
 from goldgate.records.secrets import is_secret_name
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_DOTENV_LINE = re.compile(r"""^(?:export +)?(\w+) *= *(["']?)(.+?)\2(?: +#.*)?\s*$""", re.MULTILINE)
+_INPUTS = "GITHUB[-_]TOKEN|ANTHROPIC[-_]API[-_]KEY|AGENT[-_]URL|CONFIG|CONCURRENCY|SHARD|JUNIT|JSON"
 _RUNNER_ONLY = re.compile(
-    r"INPUT_.*|ACTIONS_.*|(GH|GITHUB)_(ENTERPRISE_)?TOKEN|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
+    r"ACTIONS_(\w+_(TOKEN|URL)|CACHE_\w+|RUNNER_\w+|ORCHESTRATION_ID)"
+    r"|(GH|GITHUB)_(ENTERPRISE_)?TOKEN|GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)"
     r"|GITHUB_(OUTPUT|ENV|PATH|STATE|STEP_SUMMARY|EVENT_PATH)|RUNNER_TEMP"
 )
 
@@ -20,10 +22,14 @@ def agent_environment(environment: Environment) -> dict[str, str]:
     """The environment, less the GitHub token under any name and the runner's files."""
     names = ("INPUT_GITHUB-TOKEN", "INPUT_GITHUB_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
     tokens = [token for name in names if len(token := environment.get(name, "")) >= 8]
+    # Outside the action, `INPUT_CONFIG` is the user's own.
+    in_action = "GITHUB_EVENT_NAME" in environment
     return {
         name: value
         for name, value in environment.items()
-        if not _RUNNER_ONLY.fullmatch(name) and not any(token in value for token in tokens)
+        if not _RUNNER_ONLY.fullmatch(name)
+        and not (in_action and re.fullmatch(f"INPUT_({_INPUTS})", name))
+        and not any(token in value for token in tokens)
     }
 
 
@@ -44,7 +50,7 @@ def expand_public(value: Any, environment: Environment) -> Any:
 
     def look_up(match: re.Match[str]) -> str:
         found = environment.get(match[1], "")
-        private = is_secret_name(match[1]) or "://" in found or match[1].endswith("PORT")
+        private = is_secret_name(match[1]) or "://" in found or _is_port(match[1], found)
         return found if found and not private else match[0]
 
     return _substitute(value, look_up)
@@ -57,7 +63,16 @@ def passed_on(table: Mapping[str, str], environment: Environment) -> Iterator[tu
 
 
 def in_dotenv(text: str) -> Iterator[tuple[str, str]]:
-    return ((found[1], found[3]) for found in _DOTENV_LINE.finditer(text))
+    """Each variable of a `.env` file, with `${NAME}` left as it is written."""
+    from dotenv.parser import parse_stream
+
+    # Not `dotenv_values`, which logs each line that it cannot read and keeps a name's last value.
+    bindings = parse_stream(io.StringIO(text))
+    return ((each.key, each.value) for each in bindings if each.key and each.value)
+
+
+def _is_port(name: str, value: str) -> bool:
+    return name.endswith("PORT") and value.isdigit()
 
 
 def _substitute(value: Any, look_up: Callable[[re.Match[str]], str]) -> Any:

@@ -77,6 +77,14 @@ class Tree:
         )
         return [name.partition(":")[2] for name in found]
 
+    def matches(self, pattern: str) -> list[str]:
+        """Every match of an extended regular expression in the text files."""
+        options = ("-o", "-h", "-I", "-E", "--no-color", "--no-line-number", "--no-column")
+        found = self._git.run(
+            "grep", *options, "-e", pattern, self.id, allow=(0, 1), env={"LC_ALL": "C"}
+        )
+        return found.decode(errors="replace").split("\n")
+
     def edited(self, edits: Mapping[str, bytes | Entry | None]) -> "Tree":
         """This tree with files replaced, added or (None) deleted."""
         rows = []

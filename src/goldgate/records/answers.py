@@ -93,6 +93,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     state: Any = None  # what `agent.after` returned
     cost_usd: float | None = None  # at list price, whether or not it was replayed
     log: str = ""  # the traceback and what the agent printed; never published
+    lacks_results: bool = False  # its tools' results were seen, and then left out or masked
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
@@ -109,4 +110,5 @@ class Answer(Struct, frozen=True, omit_defaults=True):
         """One turn of a conversation, as an answer of its own."""
         start, turn = sum(each.calls for each in self.turns[:index]), self.turns[index]
         calls = self.tool_calls and self.tool_calls[start : start + turn.calls]
-        return Answer(turn.output, calls, self.model, whole=self.whole, id=self.id)
+        alone = Answer(turn.output, calls, self.model, whole=self.whole, id=self.id)
+        return msgspec.structs.replace(alone, lacks_results=self.lacks_results)

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from goldgate.records.secrets import KEY_SHAPES
+from goldgate.records.secret_values import is_secret_field
+from goldgate.records.secrets import shaped_like_secrets
 
 _SHORTEST_IBAN = 15
 _AS_DIGITS = {ord(letter): str(int(letter, 36)) for letter in ascii_uppercase}
 _ALPHANUMERIC = re.compile(r"[A-Za-z0-9]+")
+# JSON inside text: the `n` of `\n` is no part of the number or the address that follows it.
+_ESCAPE = re.compile(r"\\+(?:[nrtbf]|u00[0-2a][0-9a-f]|u20[0-9a-f]{2})", re.IGNORECASE)
 
 
 class Found(NamedTuple):
@@ -20,15 +23,29 @@ class Found(NamedTuple):
 
 def find(text: str, field: str) -> Iterator[Found]:
     """`field` is the name of the key that holds the text, and is read like words before it."""
-    for kind, pattern, accept in _DETECTORS:
+    yield from (Found(*span, "key") for span in shaped_like_secrets(text))
+    yield from personal_data(text, field)
+    if is_secret_field(field, text):
+        yield Found(0, len(text), "key")
+
+
+def personal_data(text: str, field: str = "") -> Iterator[Found]:
+    """Like `find`, without keys."""
+    if "\\" in text:
+        text = _ESCAPE.sub(lambda escape: "\n" * len(escape[0]), text)
+    for kind, pattern, accept in _detectors_for(text):
         position = 0
         while match := pattern.search(text, position):
             before = f"{field} {text[max(0, match.start() - 40) : match.start()]}"
             if length := accept(match[0], before):
                 yield Found(match.start(), match.start() + length, kind)
             position = match.start() + (length or 1)
-    if text and _SECRET_FIELD.search(field):
-        yield Found(0, len(text), "key")
+
+
+def _detectors_for(text: str) -> list["_Detector"]:
+    """Most text has no address and no long number, which is far quicker to see."""
+    address, number = "@" in text or "%40" in text, _MANY_DIGITS.search(text)
+    return [each for each in _DETECTORS if (address if each[0] == "email" else number)]
 
 
 def identity(kind: str, value: str) -> str:
@@ -101,9 +118,7 @@ _SAYS_REFERENCE = _says(
     r"order|invoice|tracking|booking|ticket|parcel|reference|\bref|\bsku|serial|bestell\w*|订单",
     gap=r"(?:[\s_:#-]|number|no\.?|nr\.?|ids?|is|号){0,8}",
 )
-_SECRET_FIELD = re.compile(
-    r"(?:password|passwd|secret|api.?key|(?:access|auth|refresh).?token|authorization)$", re.I
-)
+_MANY_DIGITS = re.compile(r"\d(?:\D{0,2}\d){6}")
 
 _LETTER = r"[^\W\u2e80-\ud7ff]"  # scripts written without spaces would be swallowed whole
 _EMAIL = (
@@ -121,8 +136,8 @@ def _number(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?=[\d(]){_START}{_NOT_A_DATE}(?:{pattern}){_END}")
 
 
-_DETECTORS: list[tuple[str, re.Pattern[str], Callable[[str, str], int]]] = [
-    ("key", re.compile(rf"{KEY_SHAPES}|pk-lf-[\w-]{{8,}}|(?<=Bearer )[\w.~+/=-]{{16,}}"), _always),
+_Detector = tuple[str, re.Pattern[str], Callable[[str, str], int]]
+_DETECTORS: list[_Detector] = [
     ("email", re.compile(_EMAIL), _always),
     (
         "iban",

@@ -1,71 +1,127 @@
-"""Keeping credentials out of comments, logs and the store."""
+"""Keeping credentials out of comments, logs and the store.
 
-import os
+What this process has learnt to be secret is kept here, as a runner keeps what it was told to
+mask, so that no printer can be handed too short a list.
+"""
+
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import msgspec
+from ahocorasick_rs import BytesAhoCorasick
+
+from goldgate.records import secret_values
+from goldgate.records.secret_shapes import SHAPES, Shape, Span
+from goldgate.records.secret_values import is_secret_name as is_secret_name
+from goldgate.records.strings import fields_in, map_strings
 
 T = TypeVar("T")
 
 MASK = "[redacted]"
-KEY_SHAPES = (
-    r"(?<![A-Za-z0-9])(?:sk-(?:ant|proj|lf|or)-[\w-]{8,}|sk-[A-Za-z0-9_]{20,}"
-    r"|[sr]k_(?:live|test)_\w{16,}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}"
-    r"|glpat-[\w-]{20,}|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}"
-    r"|hf_[A-Za-z0-9]{30,}|eyJ[\w-]{8,4096}\.eyJ[\w-]{8,}\.[\w-]{8,})"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
-    r"|(?<=://)[^\s/:@\"]{1,256}:[^\s/@\"]{1,256}(?=@)"
-)
-_SECRET_NAME = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTHORIZATION|COOKIE)(?![A-Z])"
-    r"|(?<![A-Z])(AUTH|PAT|PASS|DSN)$",
-    re.IGNORECASE,
-)
-_SHORTEST = 8  # masking "true" or "1234" everywhere would garble ordinary text
+_WORD = re.compile(r"[A-Za-z0-9]*=*")
+_SHORTEST_TEXT = 6  # that can hold a secret
 
-_noted: set[str] = set()  # secrets that are not in this process's environment under a telling name
+_noted: frozenset[str] = frozenset()
 
 
-def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not name.startswith("GIT_CONFIG_KEY")
-
-
-def note_secrets(pairs: Iterable[tuple[str, str]]) -> None:
-    """From now on, also mask the values of those whose names are secret."""
-    _noted.update(value.strip() for name, value in pairs if is_secret_name(name))
+def note_secrets(variables: Iterable[tuple[str, str]]) -> None:
+    """From now on, mask whatever in these is a secret, by its name or by its value."""
+    global _noted
+    _noted = _noted.union(*(secret_values.secrets_in(name, value) for name, value in variables))
 
 
 class Redactor:
-    """Masks the values of secret variables, as they are now, and strings shaped like keys."""
+    """Masks what was noted, in any common spelling, and whatever is shaped like a secret.
 
-    def __init__(self) -> None:
-        values = {value.strip() for name, value in os.environ.items() if is_secret_name(name)}
-        values |= _noted
-        self._pattern = _pattern(frozenset(value for value in values if len(value) >= _SHORTEST))
+    Mask before shortening: what is left of a secret may no longer be recognised.
+    """
+
+    def __init__(self, also: Iterable[str] = ()) -> None:
+        self._also = frozenset(filter(secret_values.is_maskable, also))
+
+    @classmethod
+    def of(cls, record: object) -> "Redactor":
+        """One that also knows the record's secret fields, since other fields may quote them."""
+        fields = fields_in(record)
+        return cls(text for name, text in fields if secret_values.is_secret_field(name, text))
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(MASK, text)
+        if len(text) < _SHORTEST_TEXT:
+            return text
+        spans = _finder(_noted, shapes=True)(text)
+        if self._also:
+            spans += _finder(self._also, shapes=False)(text)
+        return masked(text, spans) if spans else text
 
     def record(self, record: T) -> T:
-        """A Struct with every string in it masked; the same object if nothing needed it."""
-        plain = msgspec.to_builtins(record)
-        masked = self._walk(plain)
-        return record if masked == plain else msgspec.convert(masked, type(record))
+        """Any record or plain data with every string masked; the same object if none needed it."""
+        return Redactor.of(record).data(record)
 
-    def _walk(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return self.text(value)
-        if isinstance(value, dict):
-            return {self._walk(key): self._walk(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(map(self._walk, value))
-        return value
+    def data(self, value: T) -> T:
+        """Like `record`, for a part of the record that this redactor was made `of`."""
+        result: T = map_strings(value, self._field)
+        return result
+
+    def _field(self, text: str, name: str) -> str:
+        return MASK if name and secret_values.is_secret_field(name, text) else self.text(text)
 
 
-@lru_cache(maxsize=1)
-def _pattern(values: frozenset[str]) -> re.Pattern[str]:
-    longest_first = sorted(values, key=len, reverse=True)
-    return re.compile("|".join([*map(re.escape, longest_first), KEY_SHAPES]))
+def shaped_like_secrets(text: str) -> list[Span]:
+    return _finder(frozenset(), shapes=True)(text)
+
+
+def masked(text: str, spans: Iterable[Span]) -> str:
+    """Spans that overlap or touch become one mask."""
+    kept, done = [], -1
+    for start, end in sorted(spans):
+        if start > done:
+            kept += [text[max(done, 0) : start], MASK]
+        done = max(done, end)
+    return "".join(kept) + text[max(done, 0) :]
+
+
+@lru_cache(maxsize=8)
+def _finder(secrets: frozenset[str], shapes: bool) -> Callable[[str], list[Span]]:
+    """One pass finds every mark, however many there are; only then is the text looked at."""
+    marks = [*(SHAPES.items() if shapes else ()), *_marks(secrets)]
+    search = BytesAhoCorasick(_folded(mark) for mark, _ in marks).find_matches_as_indexes
+
+    def find(text: str) -> list[Span]:
+        spans: list[Span] = []
+        for which, start, end in search(_folded(text), overlapping=True):
+            covered = spans and spans[-1][0] <= start and end <= spans[-1][1]
+            if not covered and (span := marks[which][1](text, start)):
+                spans.append(span)
+        return spans
+
+    return find
+
+
+def _folded(text: str) -> bytes:
+    """One byte a character, so that places in it are places in the text."""
+    return text.encode("ascii", "replace").lower()
+
+
+def _marks(secrets: Iterable[str]) -> Iterator[tuple[str, Shape]]:
+    for secret in secrets:
+        yield from ((each, _exactly(each)) for each in secret_values.spellings(secret))
+        yield from ((each, _word_with(each)) for each in set(secret_values.pieces(secret)))
+
+
+def _exactly(spelling: str) -> Shape:
+    def shape(text: str, at: int) -> Span | None:
+        end = at + len(spelling)
+        return (at, end) if text[at:end].lower() == spelling.lower() else None
+
+    return shape
+
+
+def _word_with(piece: str) -> Shape:
+    def shape(text: str, at: int) -> Span | None:
+        before = _WORD.match(text[max(0, at - len(piece)) : at][::-1])
+        after = _WORD.match(text, at + len(piece))
+        assert before and after
+        return at - len(before[0].rstrip("=")), after.end()
+
+    return shape

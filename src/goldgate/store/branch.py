@@ -13,8 +13,9 @@ from goldgate.records.limits import MIB
 from goldgate.records.trials import Run
 from goldgate.store import run_file
 from goldgate.store.database import Store
-from goldgate.store.privacy import Masker, without_answers
+from goldgate.store.masker import Masker
 from goldgate.store.run_file import Listed, safe
+from goldgate.store.strangers import Strangers
 
 BRANCH = "goldgate-results"
 POOLED = 5  # invocations in a baseline
@@ -90,7 +91,9 @@ class Branch:
         if not runs or not self._remote:
             return
         paths = [run_file.path_of(run) for run in runs]
-        new = {path: self._content(run, answers) for path, run in zip(paths, runs, strict=True)}
+        strangers = Strangers.to(self._repo, (run.git_sha for run in runs))
+        contents = (self._content(run, strangers, answers) for run in runs)
+        new = dict(zip(paths, contents, strict=True))
         new["README.md"] = README
         self._commit(
             f"Record {len(runs)} run{'s' * (len(runs) > 1)} at {runs[-1].git_sha[:12]}",
@@ -110,14 +113,14 @@ class Branch:
         origin, repo = self._repo.origin(), self._repo
         return RemoteBranch(origin, BRANCH, repo.scratch, repo.object_format) if origin else None
 
-    def _content(self, run: Run, answers: bool) -> bytes:
+    def _content(self, run: Run, strangers: Strangers, answers: bool) -> bytes:
         if answers:
-            if len(data := run_file.encode(Masker().run(run))) <= LARGEST_FILE:
+            if len(data := run_file.encode(Masker(strangers).run(run))) <= LARGEST_FILE:
                 return data
             self.warnings.append(
                 f"A run of `{run.suite}` is too large for `{BRANCH}`; only its grades are shared."
             )
-        return run_file.encode(Masker().run(without_answers(run)))
+        return run_file.encode(Masker(strangers, answers=False).run(run))
 
     def _commit(self, message: str, edit: Callable[[Collection[str]], Edits]) -> None:
         self._listing = None

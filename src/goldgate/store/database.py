@@ -13,7 +13,8 @@ from goldgate.records.tally import Tally
 from goldgate.records.trials import Judgement, Role, Run, Trial, now
 from goldgate.store import rows
 from goldgate.store.connection import Connection, marks
-from goldgate.store.privacy import WITHHELD, Masker
+from goldgate.store.masker import Masker
+from goldgate.store.privacy import WITHHELD
 from goldgate.store.run_file import Listed
 from goldgate.store.tallies import case_tallies, pass_rate
 

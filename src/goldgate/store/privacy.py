@@ -1,68 +1,57 @@
-"""What is taken out of a run before it is written: secrets always, answers on request."""
+"""What is stored and what is published, field by field. A field that has no rule is dropped."""
 
-from msgspec.structs import replace
+from enum import Enum, auto
 
-from goldgate.records.answers import Answer, ToolCall
-from goldgate.records.secrets import Redactor
+from msgspec import Struct
+
+from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn, Usage
+from goldgate.records.footprint import Footprint
 from goldgate.records.trials import Grade, Judgement, Run, Trial
 
 WITHHELD = "withheld (publish_answers = false)"
 
 
-class Masker:
-    """Redacts what agents and judges wrote. Ids and hashes stay, since history joins on them."""
-
-    def __init__(self) -> None:
-        self._redactor = Redactor()
-        self.text = self._redactor.text
-
-    def header(self, run: Run) -> Run:
-        """The run without its trials."""
-        model = run.agent_model and self.text(run.agent_model)
-        tools = self._redactor.record(run.mcp_tools)
-        return replace(run, agent_model=model, mcp_tools=tools, trials=[])
-
-    def run(self, run: Run) -> Run:
-        return replace(self.header(run), trials=list(map(self.trial, run.trials)))
-
-    def trial(self, trial: Trial) -> Trial:
-        answer, grade = self._answer(trial.answer), trial.grade and self._grade(trial.grade)
-        same = answer is trial.answer and grade == trial.grade
-        return trial if same else replace(trial, answer=answer, grade=grade)
-
-    def judgement(self, judgement: Judgement) -> Judgement:
-        criterion, reason = self.text(judgement.criterion), self.text(judgement.reason)
-        return replace(judgement, criterion=criterion, reason=reason)
-
-    def _answer(self, answer: Answer) -> Answer:
-        masked = replace(
-            answer,
-            output=self.text(answer.output),
-            tool_calls=answer.tool_calls and tuple(map(self._redactor.record, answer.calls)),
-            model=answer.model and self.text(answer.model),
-            revision=answer.revision and self.text(answer.revision),
-            error=answer.error and self.text(answer.error),
-        )
-        return answer if masked == answer else replace(masked, whole=False)
-
-    def _grade(self, grade: Grade) -> Grade:
-        if not grade.reason and not grade.judgements:
-            return grade
-        judgements = tuple(map(self.judgement, grade.judgements))
-        return replace(grade, reason=self.text(grade.reason), judgements=judgements)
+class Rule(Enum):
+    KEPT = auto()  # ids, hashes and numbers, on which history joins: as they are
+    RECORDS = auto()  # one record or several, each under its own rules
+    NAME = auto()  # less secrets
+    WORDS = auto()  # less secrets; published less personal data, or withheld
+    REASON = auto()  # like WORDS, but that there was one is always published
+    REPLY = auto()  # like WORDS, but dropped where it would be masked, since it must replay
+    PRIVATE = auto()  # less secrets, and never published
 
 
-def without_answers(run: Run) -> Run:
-    """Grades and the names of tools remain. Any reason may quote the answer, so none does."""
-    return replace(run, trials=list(map(_withhold, run.trials)))
+def _rules(**names: str) -> dict[str, Rule]:
+    return {name: Rule[rule.upper()] for rule, listed in names.items() for name in listed.split()}
 
 
-def _withhold(trial: Trial) -> Trial:
-    answer, grade = trial.answer, trial.grade
-    calls = answer.tool_calls and tuple(ToolCall(call.name) for call in answer.calls)
-    error = answer.error and WITHHELD
-    answer = replace(answer, output="", tool_calls=calls, error=error, whole=False)
-    if grade:
-        judgements = tuple(replace(judgement, reason=WITHHELD) for judgement in grade.judgements)
-        grade = replace(grade, reason=grade.reason and WITHHELD, judgements=judgements)
-    return replace(trial, answer=answer, grade=grade)
+RULES: dict[type[Struct], dict[str, Rule]] = {
+    Run: _rules(
+        kept="""suite git_sha fingerprint role pull_request shard id ran_at complete suspect
+            drifted batches isolation dirty suite_size regressed beside""",
+        records="trials footprint",
+        name="agent_model mcp_tools",
+    ),
+    Footprint: _rules(kept="opened listed untracked"),
+    Trial: _rules(kept="case_id stimulus rules purpose", records="answer grade"),
+    Grade: _rules(kept="status graded_by check turn", records="judgements", reason="reason"),
+    Judgement: _rules(kept="key model passed confident", name="criterion", reason="reason"),
+    Answer: _rules(
+        kept="id seconds whole lacks_results cost_usd",
+        records="tool_calls usage turns model_calls",
+        name="model revision",
+        words="output state",
+        reason="error",
+        private="log",
+    ),
+    Turn: _rules(kept="calls", words="input output"),
+    ToolCall: _rules(name="name", words="args", private="result"),
+    ModelCall: _rules(
+        kept="digest timeless_digest seconds asker replayed",
+        records="usage",
+        name="model content_type",
+        reply="reply",
+        private="request",
+    ),
+    Usage: _rules(kept="input_tokens output_tokens cache_read_tokens cache_write_tokens"),
+}

@@ -1,0 +1,165 @@
+"""Which variables and fields hold a secret, which part of them it is, and how it may be spelt."""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Iterator
+from urllib.parse import quote, quote_plus, unquote
+
+SHORTEST = 8  # masking "true" or "1234" everywhere would garble ordinary text
+
+_SECRET_NAME = re.compile(
+    r"(KEYS?|TOKEN|SECRETS?|PASS(WORDS?|WD|PHRASE|CODE)|CRED(ENTIAL)?S?|AUTHORIZATION|COOKIES?"
+    r"|(API|ACCESS|AUTH|BOT)_?TOKENS|WEBHOOKS?)(?![A-Z])"
+    r"|(?<![A-Z])(AUTH|PAT|PASS|DSN|SALT|JWT|BEARER|PIN)$|[A-Z0-9][_-]?(PWD)$|_PW$",
+    re.IGNORECASE,
+)
+_ONLY_NAMED_SO = re.compile(
+    r"GIT_CONFIG_KEY|OLDPWD|(.*_)?(SORT|CACHE|PARTITION|ROUTING_RULE)_KEY$", re.IGNORECASE
+)
+# What a name ends in when its value describes a secret, or is an id that reports must show.
+_DESCRIBES = re.compile(
+    r"(^|[_.-])(FILE|PATH|DIR|NAME|TYPE|PREFIX|LIMIT|TTL|HEADER_NAME|MODEL(_ID)?|SHA|COMMIT|REF"
+    r"|BRANCH|VERSION|REVISION|HOST(NAME)?)$",
+    re.IGNORECASE,
+)
+# Stricter than for variables, since `key` and `page_token` are everyday arguments of a tool.
+_SECRET_FIELD = re.compile(
+    r"(pass(word|wd|phrase|code)|pwd|secret|authorization|cookie|credentials?|connection.?string"
+    r"|(api|secret|private|access|account|license|subscription|signing|master).?key"
+    r"|(access|auth|refresh|session|bearer|api|bot|id|security).?token|(^|_)(pin|cv[vc]))$",
+    re.IGNORECASE,
+)
+_TOKEN_FIELD = re.compile(r"(?<!page.)(?<!next.)(?<!page)(?<!next)token$|^(auth|sig)$", re.I)
+_PLACEHOLDER = re.compile(r"[<\[{$].*[>\]}]|[*x.…]+|your[ _-].*|string|null|none", re.IGNORECASE)
+_MODEL_ID = re.compile(r"([\w.-]+[/:.])?(claude|gpt|gemini|llama|mistral|qwen|deepseek)[\w.:@-]+")
+_COMMIT_ID = re.compile(r"[0-9a-f]{7,19}|[0-9a-f]{40}|[0-9a-f]{64}")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_RUN = re.compile(r"[A-Za-z0-9]{12,}")
+_SWITCH = re.compile(r"\d(?=\D)|\D(?=\d)|[a-z](?=[A-Z])")
+_URL_START = re.compile(r"[\w+.-]*://(?:([^\s/:@]*)(?::(\S*))?@)?[^\s/?;]*")
+_PAIR = re.compile(r"""([\w.-]+)["']?\s*[=:]\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s;&,?/=][^\s;&,]*)""")
+_WORD = re.compile(r"[\w+/-]+=*")
+_SCHEME = re.compile(r"\b(basic|bearer|token) +(\S+)", re.IGNORECASE)
+_PIECE = 12  # of a random string: long enough never to turn up by chance
+
+
+def is_secret_name(name: str) -> bool:
+    """Of a variable or a header."""
+    return bool(_SECRET_NAME.search(name)) and not _ONLY_NAMED_SO.match(name)
+
+
+def is_secret_field(name: str, value: str) -> bool:
+    """Of a tool's argument, or of a pair in text."""
+    if _SECRET_FIELD.search(name):
+        return bool(value) and not _PLACEHOLDER.fullmatch(value)
+    return bool(_TOKEN_FIELD.search(name)) and is_unlike_a_word(value)
+
+
+def is_unlike_a_word(value: str) -> bool:
+    mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    return " " not in value and ((mixed and len(value) >= SHORTEST) or looks_random(value))
+
+
+def looks_random(text: str) -> bool:
+    """Whether it switches between digits and letters, or into capitals, more than names do."""
+    return any(map(_is_random, _RUN.findall(text)))
+
+
+def secrets_in(name: str, value: str) -> set[str]:
+    """The value, if its name says so, and each part of it that is a secret by what it is."""
+    value = value.strip()
+    described = bool(_DESCRIBES.search(name)) or bool(_MODEL_ID.fullmatch(value))
+    found = set(_parts(value))
+    if is_secret_name(name) and not described:
+        found |= {value, *filter(is_unlike_a_word, _list_items(value)), *_random_words(value)}
+    elif not described and not name.upper().endswith("ID") and not _is_path(value):
+        found |= {word for word in _random_words(value) if not _COMMIT_ID.fullmatch(word)}
+    return set(filter(is_maskable, found))
+
+
+def is_maskable(secret: str) -> bool:
+    """Whether it can be masked wherever it stands, without taking ordinary text with it."""
+    plain = secret.isalpha() or secret.replace(".", "").isdigit()
+    return len(secret) >= (SHORTEST if plain else 6)
+
+
+def spellings(secret: str) -> set[str]:
+    """As it is, and as a URL, JSON, Python, HTML or a hex dump would have it."""
+    data = secret.encode(errors="replace")
+    found = {secret, quote(data), quote(data, safe=""), quote_plus(data), data.hex()}
+    found |= {html.escape(secret), repr(secret)[1:-1], ascii(secret)[1:-1]}
+    found |= {base64.b64encode(data).decode()}
+    for ascii_only in (True, False):
+        once = json.dumps(secret, ensure_ascii=ascii_only)[1:-1]
+        found |= {once, once.replace("/", "\\/"), json.dumps(once, ensure_ascii=False)[1:-1]}
+    return found
+
+
+def pieces(secret: str) -> Iterator[str]:
+    """What gives it away in a longer word: once it is cut short, or inside other base64."""
+    for run in filter(_is_random, _RUN.findall(secret)):
+        yield from (run[at : at + _PIECE] for at in range(0, len(run) - _PIECE + 1, _PIECE))
+        yield run[-_PIECE:]
+    data = secret.encode(errors="replace")
+    for skipped in range(3):  # base64 takes three bytes at a time, wherever the secret starts
+        whole = data[skipped : len(data) - (len(data) - skipped) % 3]
+        if len(whole) >= 6:
+            yield from (base64.b64encode(whole).decode(), base64.urlsafe_b64encode(whole).decode())
+
+
+def _is_random(run: str) -> bool:
+    switches = len(_SWITCH.findall(run))
+    return switches >= (max(4, len(run) // 5) if run.isalpha() else 3)
+
+
+def _is_path(value: str) -> bool:
+    return value.startswith(("/", "./", "~/", "unix:")) and value.count("/") > 1
+
+
+def _list_items(value: str) -> list[str]:
+    """Of several keys in one variable. JSON and URLs have parts that are no secret."""
+    return [] if value.startswith("{") or "://" in value else re.split(r"""[\s,;:"'\[\]]+""", value)
+
+
+def _random_words(value: str) -> Iterator[str]:
+    value = _URL_START.sub(" ", value.replace("\\n", " "))  # a host's name is no secret
+    yield from (found[0] for found in _UUID.finditer(value))
+    for word in filter(looks_random, _WORD.findall(_UUID.sub(" ", value))):
+        # In a path, only the random step; base64 has slashes too, and then each step is random.
+        yield from filter(looks_random, word.split("/"))
+        if not word.startswith("/") and looks_random(word.partition("/")[0]):
+            yield word
+
+
+def _parts(value: str) -> Iterator[str]:
+    """Passwords in URLs, secret fields of JSON and connection strings, and headers' credentials."""
+    for user, password in _URL_START.findall(value):
+        secret = password or (user if is_unlike_a_word(user) else "")
+        # `postgres://postgres:postgres@db` would take a common word out of every answer.
+        if secret != user or not password:
+            yield from (secret, unquote(secret))
+    for name, text in _PAIR.findall(value):
+        text = _unquoted(text)
+        if is_secret_field(name, text) or (is_secret_name(name) and is_unlike_a_word(text)):
+            yield from (text, unquote(text)) if not _SCHEME.match(f"{text} x") else ()
+    for scheme, credential in _SCHEME.findall(value):
+        if is_unlike_a_word(credential := credential.rstrip("\"',}")):
+            yield credential
+            if scheme.lower() == "basic":
+                yield _password_in(credential)
+
+
+def _unquoted(text: str) -> str:
+    try:
+        return str(json.loads(text)) if text.startswith('"') else text.strip("'")
+    except ValueError:
+        return text.strip('"')
+
+
+def _password_in(credential: str) -> str:
+    try:
+        return base64.b64decode(credential, validate=True).decode().partition(":")[2]
+    except ValueError:
+        return ""

@@ -1,0 +1,131 @@
+"""A secret is masked by its name or by what it is, however it is spelt; ordinary text stays."""
+
+import base64
+import json
+from urllib.parse import quote
+
+import pytest
+
+from goldgate.records.answers import Answer, ToolCall
+from goldgate.records.personal import personal_data
+from goldgate.records.secrets import MASK, Redactor, note_secrets
+
+SECRET = "Zq8vXk2mTr5wLp9d"
+PEM = f"-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkq{SECRET}\n-----END PRIVATE KEY-----\n"
+
+
+def b64(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "part"),
+    [
+        ("DB_PWD", "open sesame", "open sesame"),
+        ("PGPASSWORD", "hunter2", "hunter2"),
+        ("API_KEYS", "first-key-1,second-key-2", "second-key-2"),
+        ("CACHE", "redis://:swordfish@127.0.0.1:6379/0", "swordfish"),
+        ("DATABASE", "postgres://app:p%40ss%2Fword@db/shop", "p@ss/word"),
+        ("NOTIFY", f"https://hooks.example.invalid/services/T0/B0/{SECRET}", SECRET),
+        ("SEARCH_URL", "https://example.invalid/sse?q=1&api_key=swordfish", "swordfish"),
+        ("STORAGE", "AccountName=a;AccountKey=abc+def/ghi==;Suffix=core", "abc+def/ghi=="),
+        ("SQL", "Server=db;User Id=sa;Password=swordfish;", "swordfish"),
+        ("ACCOUNT", json.dumps({"user": "a", "client_secret": 'sword"fish'}), 'sword"fish'),
+        ("ACCOUNT", json.dumps({"private_key": PEM}), f"MIIEvQIBADANBgkq{SECRET}"),
+        ("HEADERS", f"Authorization=Basic {b64('shop:swordfish')}", "swordfish"),
+        ("Authorization", "Bearer abc123def", "abc123def"),
+        ("VENDOR", SECRET, SECRET),
+        ("VENDOR", "9f86d081884c7d659a2feaa0c55ad015", "9f86d081884c7d659a2feaa0c55ad015"),
+        ("SHOP_PASSWORD", "пароль-пароль", "пароль-пароль"),
+    ],
+)
+def test_the_secret_part_of_a_variable_is_masked_on_its_own(name, value, part):
+    note_secrets([(name, value)])
+    assert Redactor().text(f"got {part}, другой-другой") == f"got {MASK}, другой-другой"
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [quote, json.dumps, ascii, b64, lambda text: text.encode().hex().upper()]
+    + [lambda text, before=before: b64(f"{before}:{text}@host") for before in ("a", "ab", "abc")],
+)
+def test_common_encodings_are_masked(spell):
+    secret = 'sésame "ouvre"/toi'
+    note_secrets([("SHOP_PASSWORD", secret)])
+    assert len(Redactor().text(spell(secret)).replace(MASK, "")) <= 2
+
+
+def test_what_is_left_of_a_long_secret_is_masked():
+    secret = SECRET + SECRET[::-1] + SECRET.swapcase()
+    note_secrets([("SHOP_TOKEN", secret)])
+    text = f"{secret[:13]}... {secret[5:31]} ...{secret[-14:]}"
+    assert Redactor().text(text) == f"{MASK}... {MASK} ...{MASK}"
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("use {}.", "sk-ant-api03-" + "a" * 20),
+        ("line\\n{}", "ghp_" + "b" * 36),
+        ("{}", "AKIA" + "C" * 16),
+        ("{} then", PEM.strip()),
+        ("postgres://{}@db/shop", "app:hunter2"),
+        ("redis://{}@db", ":hunter2"),
+        ("GET /v1?key={}&q=1", SECRET),
+        ("/sse?api_key={}", "abc123def"),
+        ('{{"password": "{}"}}', "open sesame"),
+        ('{{\\"api_key\\":\\"{}\\"}}', "open sesame"),
+        ("{{'Authorization': '{}'}}", "Bearer abc"),
+        ("AUTHORIZATION: basic {}", b64("x-access-token:abc")),
+        ("X-Api-Key: {}", "abc123def"),
+        ("https://hooks.slack.com/services/{}", f"T01/B02/{SECRET}"),
+    ],
+)
+def test_a_secret_that_nobody_announced_is_masked_by_its_shape(text, secret):
+    masked = Redactor().text(text.format(secret))
+    assert masked == text.format(MASK) == Redactor().text(masked)
+
+
+def test_ordinary_text_model_ids_and_commit_ids_stay():
+    variables = {
+        "MAX_TOKENS": "10000000",
+        "PWD": "/home/runner/work/shop",
+        "OLDPWD": "/home/runner",
+        "MODEL_KEY": "claude-haiku-4-5-20251001",
+        "SUPPORT": "Meta-Llama-3.1-405B-Instruct-FP8",
+        "TUNED": "ft:gpt-4o-2024-08-06:acme::9aBcDeFg",
+        "DEPLOYED": "9d2e41c07b5a4f3e8c6d1a2b3c4d5e6f70819a0b",
+        "SHORT": "9d2e41c07b5a",
+        "SORT_KEY": "created_at",
+        "TOKEN_FILE": "secrets/token.txt",
+        "BOT": "MyCompanySupportBot",
+        "PREVIEW": "https://shop-a1b2c3d4e5f6g7.example.invalid/chat",
+        "DATABASE": "postgres://postgres:postgres@db/shop",
+        "TOKENIZERS_PARALLELISM": "disabled",
+    }
+    note_secrets(variables.items())
+    del variables["DATABASE"]
+    text = " ".join(variables.values()) + (
+        " postgres task-force-report. Password: required. The key: patience. Bearer of bad news."
+        ' api_key = os.environ["KEY"], api_key="YOUR_API_KEY", token = get_token2(user),'
+        ' {"max_tokens": 4096, "key": "order-7310", "page_token": "abc123def456"}'
+    )
+    assert Redactor().text(text) == text
+
+
+def test_a_secret_argument_is_masked_where_it_is_quoted_too_but_a_schema_is_not():
+    args = {"user": "ann", "password": "open sesame", "pin": 1234, "headers": {"Cookie": "a=1"}}
+    answer = Answer("I used open sesame.", (ToolCall("login", args),))
+    masked = Redactor().record(answer)
+    assert masked.output == f"I used {MASK}."
+    assert masked.calls[0].args == {
+        "user": "ann", "password": MASK, "pin": MASK, "headers": {"Cookie": MASK}
+    }  # fmt: skip
+    schema = {"properties": {"password": {"type": "string"}}, "required": ["password"]}
+    assert Redactor().record(schema) is schema
+
+
+def test_personal_data_is_found_beside_a_json_escape():
+    text = json.dumps("Mine:\n4111 1111 1111 1111\n415-555-0132\tann@example.com")
+    found = {text[start:end] for start, end, _ in personal_data(text)}
+    assert found == {"4111 1111 1111 1111", "415-555-0132", "ann@example.com"}

@@ -1,0 +1,135 @@
+"""What is stored and published of each field, and what a stored answer is still good for."""
+
+import json
+import typing
+
+import msgspec
+import pytest
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
+
+from goldgate.git.repository import Repository
+from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn
+from goldgate.records.secrets import MASK, note_secrets
+from goldgate.records.trials import Grade, Run, Trial
+from goldgate.store.masker import Masker
+from goldgate.store.privacy import RULES, Rule
+from goldgate.store.strangers import Strangers
+from tests.store.runs import run
+
+ANSWER = Answer(
+    "said",
+    (ToolCall("lookup", {"order": "asked"}, "returned"),),
+    turns=(Turn("opened", "said", 1),),
+    model_calls=(ModelCall("digest", reply='{"text":"replied"}', request={"system": "sent"}),),
+    state={"seat": "ended"},
+    log="printed",
+)
+WORDS = {"said", "asked", "opened", "replied", "ended"}
+PRIVATE = {"returned", "sent", "printed"}
+
+
+def records_in(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        return {annotation}
+    return set().union(*map(records_in, typing.get_args(annotation)))
+
+
+def through(masker, answer):
+    return masker.run(run(trials=[Trial("a", "s", answer)])).trials[0].answer
+
+
+def words_in(answer):
+    return {word for word in WORDS | PRIVATE if word.encode() in msgspec.json.encode(answer)}
+
+
+def stream(key, *chunks):
+    events = ({"id": "m1", "delta": {key: chunk}} for chunk in chunks)
+    return "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+
+
+def test_every_field_of_every_stored_record_has_a_rule():
+    waiting = [Run]
+    while waiting:
+        kind = waiting.pop()
+        assert set(RULES.get(kind, ())) == set(kind.__struct_fields__), kind
+        for field in msgspec.structs.fields(kind):
+            inner = records_in(field.type)
+            assert bool(inner) == (RULES[kind][field.name] is Rule.RECORDS), field.name
+            waiting += inner
+
+
+def test_a_field_without_a_rule_is_dropped(monkeypatch):
+    class Longer(Answer, frozen=True):
+        note: str = ""
+
+    monkeypatch.setitem(RULES, Longer, RULES[Answer])
+    masked = through(Masker(), Longer("said", note="new"))
+    assert (masked.output, masked.note) == ("said", "")
+
+
+def test_the_store_keeps_all_the_branch_no_private_field_and_withholding_no_word():
+    assert through(Masker(), ANSWER) == ANSWER
+    published = through(Masker(Strangers()), ANSWER)
+    assert (words_in(published), published.whole, published.lacks_results) == (WORDS, True, True)
+    withheld = through(Masker(Strangers(), answers=False), ANSWER)
+    assert (words_in(withheld), withheld.whole) == (set(), False)
+    assert (withheld.calls, withheld.model_calls) == ((ToolCall("lookup"),), (ModelCall("digest"),))
+
+
+@pytest.mark.parametrize(
+    ("change", "whole", "lacks_results"),
+    [
+        ({"log": "hunter2", "model": "hunter2"}, True, False),
+        ({"tool_calls": (ToolCall("lookup", {}, "hunter2"),)}, True, True),
+        ({"tool_calls": (ToolCall("lookup", {"id": "hunter2"}),)}, False, False),
+        ({"state": ["hunter2"]}, False, False),
+        ({"turns": (Turn("hi", "hunter2"),)}, False, False),
+    ],
+)
+def test_an_answer_says_what_it_has_lost(change, whole, lacks_results):
+    note_secrets([("PASSWORD", "hunter2")])
+    masked = through(Masker(), replace(ANSWER, **change))
+    assert (masked.whole, masked.lacks_results) == (whole, lacks_results)
+
+
+def test_an_answer_whose_results_were_never_seen_loses_nothing_by_being_published():
+    answer = Answer("said", (ToolCall("lookup", {}, UNSET),))
+    assert through(Masker(Strangers()), answer) == answer
+
+
+@pytest.mark.parametrize(
+    ("reply", "stored", "published"),
+    [
+        (stream("text", "Order ", "7310 is late"), True, True),
+        (stream("text", "It is hun", "ter", "2."), False, False),
+        (stream("partial_json", '{"pass', 'word": "op', 'en"}'), False, False),
+        (stream("content", "Write to ann@", "example.com"), True, False),
+        (json.dumps({"input": {"to": ["ann@example.com"]}}), True, False),
+        (json.dumps({"input": {"phone": 4155550132}}), True, False),
+        (json.dumps({"created": 1799141400, "usage": {"input_tokens": 12345}}), True, True),
+    ],
+)
+def test_a_reply_is_kept_as_it_came_or_not_at_all(reply, stored, published):
+    note_secrets([("PASSWORD", "hunter2")])
+    answer = Answer(model_calls=(ModelCall("digest", reply=reply),))
+    for masker, kept in ((Masker(), stored), (Masker(Strangers()), published)):
+        masked = through(masker, answer)
+        assert (masked.model_calls[0].reply, masked.whole) == (reply if kept else None, True)
+
+
+def test_personal_data_is_published_only_if_the_repository_has_it(project):
+    sha = project.commit({"cases.jsonl": [{"input": "Mine:\nHelp@shop.example, 415-555-0132"}]})
+    known = "Ask help@shop.example or +1 (415) 555 0132."
+    with Repository(project.root) as repo:
+        masker = Masker(Strangers.to(repo, [sha]))
+        assert through(masker, Answer(known)).whole
+        masked = through(masker, Answer(f"{known} p@shop.example, 4111 1111 1111 1111"))
+    assert (masked.output, masked.whole) == (f"{known} {MASK}, {MASK}", False)
+
+
+def test_only_so_many_requests_are_stored_and_those_of_failures_first(monkeypatch):
+    monkeypatch.setattr("goldgate.store.masker.REQUEST_BYTES", 50)
+    trials = [Trial("a", "s", ANSWER, "r", Grade(each)) for each in ("pass", "pass", "fail")]
+    stored = Masker().run(run(trials=trials)).trials
+    assert [bool(each.answer.model_calls[0].request) for each in stored] == [True, False, True]
