@@ -7,6 +7,7 @@ import argparse
 import random
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 from goldgate.evidence.rule import Evidence, Ruling, recording_asks, weigh
 from goldgate.evidence.statistics import luck
@@ -37,30 +38,34 @@ class Verdict:
     named: set = field(default_factory=set)
     inconclusive: bool = False
     rounds: int = 0
+    calls_after_merge: int = 0
 
 
 def repeats(answers):
     return len(answers) > 1 and len(set(answers)) == 1
 
 
-def record(base, base_can_run):
+def record(base, base_can_run, trials=3):
     """A baseline, as `goldgate run --baseline` records it."""
     results = {case: [] for case in base.rates}
     same = set()
-    while asks := recording_asks(results, base_can_run=base_can_run, repeats=same):
-        for case, trials in asks.items():
-            results[case] += base.results(case, trials)
+    while asks := recording_asks(results, base_can_run=base_can_run, repeats=same, trials=trials):
+        for case, count in asks.items():
+            results[case] += base.results(case, count)
         same = {case for case, answers in results.items() if repeats(answers)}
     return {case: [result == "pass" for result in trials] for case, trials in results.items()}
 
 
-def goldgate(stored, base, head):
+def goldgate(stored, base, head, trials=3, critical=()):
     """The product's rule, in rounds as the gate drives it. `base` is None if it cannot run."""
     cases = {
-        case: Evidence(grades, [], [], False, repeats(grades)) for case, grades in stored.items()
+        case: Evidence(grades, [], [], False, repeats(grades), watched=case in critical)
+        for case, grades in stored.items()
     }
     rounds = 0
-    while not isinstance(step := weigh(cases, base_can_run=base is not None), Ruling):
+    while not isinstance(
+        step := weigh(cases, base_can_run=base is not None, trials=trials), Ruling
+    ):
         rounds += 1
         for ask in step:
             case = cases[ask.case]
@@ -71,7 +76,11 @@ def goldgate(stored, base, head):
                 case.base += base.results(ask.case, ask.trials)
                 case.base_repeats = repeats([*case.stored, *(r == "pass" for r in case.base)])
     named = {case for case, outcome in step.outcomes.items() if outcome == "regressed"}
-    return Verdict(bool(named) or step.broad_drop, named, bool(step.unsettled), rounds)
+    # The push after the merge reuses head's trials, and asks only for what they lack.
+    had = {name: case.head for name, case in cases.items()}
+    same = {name for name in had if repeats(had[name])}
+    later = recording_asks(had, base_can_run=base is not None, repeats=same, trials=trials)
+    return Verdict(step.is_red, named, bool(step.unsettled), rounds, sum(later.values()))
 
 
 def naming(cases):
@@ -122,6 +131,7 @@ def fisher_fires(case, before, base, head, size):
 
 RULES = {
     "goldgate": goldgate,
+    "goldgate, gate.trials = 1": partial(goldgate, trials=1),
     "repeated Fisher + stratified": repeated_fisher,
     "plain diff": plain_diff,
     "best of three": best_of_three,
@@ -152,6 +162,9 @@ SUITES = {
 CHANGES = {
     "harmless": (0, 0.0, 1.0),
     "one case to 0": (1, 0.0, 1.0),
+    "one case to 0.5": (1, 0.5, 1.0),
+    "a critical case to 0.75": (1, 0.75, 1.0),
+    "a critical case unharmed": (1, 0.995, 1.0),
     "three cases to 0.5": (3, 0.5, 1.0),
     "all lose 15%": (0, 0.0, 0.85),
     "all to 0": (0, 0.0, 0.0),
@@ -167,11 +180,17 @@ def pull_request(rule, suite, change, size, rng):
         if len(solid) >= hits:
             break
     hit = set(rng.sample(solid, hits))
-    stored = record(Agent(rates, rng), base_can_run) if recorded else dict.fromkeys(rates, ())
+    decide = RULES[rule]
+    trials = getattr(decide, "keywords", {}).get("trials", 3)
+    stored = dict.fromkeys(rates, ())
+    if recorded:
+        stored = record(Agent(rates, rng), base_can_run, trials)
+    if "critical" in change and rule.startswith("goldgate"):
+        decide = partial(decide, critical=hit)
     base = Agent(rates, rng)
     head = Agent({case: new_rate if case in hit else r * factor for case, r in rates.items()}, rng)
-    verdict = RULES[rule](stored, base if base_can_run else None, head)
-    return verdict, hit, base.calls + head.calls
+    verdict = decide(stored, base if base_can_run else None, head)
+    return verdict, hit, base.calls + head.calls + verdict.calls_after_merge * (not verdict.blocked)
 
 
 def measure(rule, suite, change, size, count, seed):
@@ -192,9 +211,12 @@ def measure(rule, suite, change, size, count, seed):
 COLUMNS = (
     ("Harmless: not green", "harmless", "not green", ".2%"),
     ("One case to 0: named", "one case to 0", "named", ".1%"),
+    ("One to 0.5: blocked", "one case to 0.5", "blocked", ".1%"),
+    ("Critical to 0.75: blocked", "a critical case to 0.75", "blocked", ".1%"),
+    ("Critical, unharmed: not green", "a critical case unharmed", "not green", ".2%"),
     ("Three to 0.5: blocked", "three cases to 0.5", "blocked", ".1%"),
     ("All lose 15%: blocked", "all lose 15%", "blocked", ".1%"),
-    ("Harmless: passes", "harmless", "passes", ".2f"),
+    ("Harmless: passes, with the next baseline", "harmless", "passes", ".2f"),
     ("All lose 15%: passes", "all lose 15%", "passes", ".1f"),
     ("All to 0: passes", "all to 0", "passes", ".1f"),
 )
@@ -224,7 +246,7 @@ def main():
         print(f"\n{size} cases\n")
         print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
         for suite, (_, _, recorded) in SUITES.items():
-            for rule in RULES if recorded and size == 60 and not options.alone else ["goldgate"]:
+            for rule in RULES if recorded and size == 60 and not options.alone else [*RULES][:2]:
                 cells = row(rule, suite, size, options.prs, options.seed)
                 print("|", " | ".join(cells), "|", flush=True)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from goldgate.changes.selection import Seen, check_scopes, reason_to_widen, select
+from goldgate.changes.selection import check_scopes, select
 from goldgate.changes.words import gained_words, words_in
 from goldgate.git.repository import Repository
 from goldgate.records.errors import UsageError
@@ -10,10 +10,6 @@ from goldgate.suite.cases_file import read_case
 
 def case(id_, question, *tags, **checks):
     return read_case({"id": id_, "input": question, "tags": [*tags], "must_include": "x", **checks})
-
-
-def passing(*calls):
-    return [Seen(calls, True)]
 
 
 CASES = [
@@ -26,12 +22,12 @@ CASES = [
 ]
 ALL = [each.id for each in CASES]
 BASELINE = {
-    "hello": passing(),
-    "refund": passing("refund"),
-    "angry": passing("find", "refund"),
-    "where": passing("track"),
-    "late": passing("track"),
-    "thanks": passing(),
+    "hello": [],
+    "refund": ["refund"],
+    "angry": ["find", "refund"],
+    "where": ["track"],
+    "late": ["track"],
+    "thanks": [],
 }
 SCOPES = {"prompts/billing/*.md": ("billing",), "prompts/legal.md": ("legal",)}
 BILLING = Change("prompt", "prompts/billing/refunds.md")
@@ -63,13 +59,12 @@ def test_no_change_selects_nothing():
 def test_a_change_of_unknown_reach_selects_the_suite(change, why):
     made = plan(BILLING, change)
     assert made.why == dict.fromkeys(ALL, why)
-    assert not made.narrowed
 
 
 def test_a_scoped_prompt_selects_its_tags_and_the_smoke_cases():
     made, why = plan(BILLING), f"{BILLING.path} changed"
     assert made.why == {"hello": "smoke case", "refund": why, "angry": why}
-    assert (made.aimed, made.narrowed, made.uncovered) == ({"refund", "angry"}, True, [])
+    assert made.uncovered == ()
 
 
 def test_a_scoped_prompt_that_no_case_covers_is_named_and_runs_everything():
@@ -80,26 +75,16 @@ def test_a_scoped_prompt_that_no_case_covers_is_named_and_runs_everything():
 
 def test_an_edited_case_selects_only_itself():
     made = plan(edited={"late": "case tightened"})
-    assert (made.why, made.narrowed) == ({"late": "case tightened"}, False)
+    assert made.why == {"late": "case tightened"}
 
 
-def test_a_tool_selects_its_users_and_a_sentinel_for_each_other_trajectory():
+def test_a_tool_reaches_every_case_and_its_users_go_first():
     made = plan(REFUND, baseline=BASELINE)
-    assert made.why == {
-        "hello": "tool refund changed; sentinel for calling nothing",
-        "refund": "tool refund changed, and the case names it",
-        "angry": "tool refund changed, and the case called it on the base",
-        "where": "tool refund changed; sentinel for calling track",
-    }
-    assert made.aimed == {"refund", "angry"}
+    assert made.why == dict.fromkeys(ALL, "tool refund changed")
+    assert made.likeliest == {"refund", "angry"}
 
 
-def test_a_sentinel_is_a_case_that_passes_steadily():
-    baseline = BASELINE | {"where": [Seen(("track",), True), Seen(("track",), False)]}
-    assert {"where", "late"} & plan(REFUND, baseline=baseline).why.keys() == {"late"}
-
-
-def test_the_sentinel_is_the_case_that_echoes_what_the_description_gained(project):
+def test_a_case_that_echoes_what_the_description_gained_goes_first_too(project):
     old = project.commit({"tools.json": '["Refund an order.", "Say where it is."]'})
     new = project.commit(
         {"tools.json": '["Refund an order, also for delays.", "Say where it is."]'}
@@ -107,44 +92,13 @@ def test_the_sentinel_is_the_case_that_echoes_what_the_description_gained(projec
     with Repository(project.root) as repo:
         words = gained_words(repo.tree(old), repo.tree(new), [REFUND])
     assert words == set(words_in("also delayed"))
-    chosen = plan(REFUND, baseline=BASELINE, new_words=words).why
-    assert "late" in chosen and "where" not in chosen
-
-
-@pytest.mark.parametrize("baseline", [{}, dict.fromkeys(ALL, passing())])
-def test_without_recorded_calls_a_tool_change_rules_nothing_out(baseline):
-    assert list(plan(REFUND, baseline=baseline).why) == ALL
-
-
-def test_a_case_that_the_baseline_lacks_is_not_ruled_out():
-    baseline = {key: trials for key, trials in BASELINE.items() if key != "thanks"}
-    assert "no baseline" in plan(REFUND, baseline=baseline).why["thanks"]
+    assert plan(REFUND, baseline=BASELINE, new_words=words).likeliest == {"refund", "angry", "late"}
 
 
 def test_a_changed_tool_that_no_case_covers_is_named():
     made = plan(Change("tool", "tools.json", name="cancel"), baseline=BASELINE)
-    assert made.uncovered == ["No case expects or has called the changed tool `cancel`."]
-    assert made.why and not made.aimed
-
-
-@pytest.mark.parametrize(
-    ("now", "why"),
-    [
-        ({"where": passing("track")}, None),
-        ({"refund": [Seen((), False)]}, None),
-        ({"where": passing("refund")}, "widened: where calls other tools than on the base"),
-        ({"hello": [Seen((), False)]}, "widened: hello now fails"),
-        ({"hello": [Seen((), False), *passing() * 2]}, None),
-    ],
-)
-def test_a_plan_widens_when_a_case_it_did_not_aim_at_behaves_differently(now, why):
-    assert reason_to_widen(plan(REFUND, baseline=BASELINE), BASELINE, now) == why
-
-
-def test_a_smoke_case_that_fails_without_a_baseline_widens_a_narrowed_plan_only():
-    now = {"hello": [Seen((), False)]}
-    assert "no baseline" in reason_to_widen(plan(BILLING), {}, now)
-    assert reason_to_widen(plan(edited={"late": "edited"}), {}, now) is None
+    assert made.uncovered == ("No case expects or has called the changed tool `cancel`.",)
+    assert list(made.why) == ALL
 
 
 def test_a_scope_whose_tag_matches_no_case_is_an_error():

@@ -144,7 +144,7 @@ def test_with_nothing_stored_the_base_runs_every_case_and_a_failing_one_twice():
 
 def test_a_failure_with_no_baseline_and_no_base_to_run_is_unsettled():
     gate = Gate({"a": ("", "P", "F"), "b": ("", "P", "P")}, base_can_run=False)
-    assert not gate.named and gate.ruling.unsettled == {"a": "no baseline for this case"}
+    assert not gate.named and gate.ruling.unsettled == {"a": "no baseline"}
 
 
 def test_one_stored_pass_of_a_flaky_agent_proves_nothing():
@@ -158,7 +158,7 @@ def test_one_stored_pass_of_a_flaky_agent_proves_nothing():
         (("PPP", "P", "C"), True, "regressed", False),
         (("PPP", "P", "C"), False, "regressed", False),
         (("", "P", "C"), True, "regressed", False),
-        (("PPP", "C", "C"), True, "errored", True),
+        (("PPP", "C", "C"), True, "drifted", False),
         (("PPP", "F", "C"), True, "errored", True),
         (("PPP", "P", "E"), True, "errored", True),
         (("PPP", "P", "CE"), True, "errored", True),
@@ -169,8 +169,8 @@ def test_one_stored_pass_of_a_flaky_agent_proves_nothing():
         (("PPP", "P", "CCP"), True, "flaky", False),
         (("PPP", "P", "EP"), True, "passing", False),
         (("PPP", "CP", "CF"), True, "regressed", False),
-        (("FFF", "F", "C"), True, "errored", False),
-        (("", "C", "C"), True, "errored", True),
+        (("FFF", "F", "C"), True, "failing", False),
+        (("", "C", "C"), True, "failing", False),
         (("", "C", "F"), True, "failing", False),
     ],
 )
@@ -242,13 +242,16 @@ def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, s
 )
 def test_recording_is_shorter_only_when_every_case_repeats(base_can_run, repeats, more):
     results = {"a": ["pass", "pass"], "b": ["fail", "fail"]}
-    asks = recording_asks(results, base_can_run=base_can_run, repeats=repeats)
+    asks = recording_asks(results, base_can_run=base_can_run, repeats=repeats, trials=3)
     assert asks == ({"a": more, "b": more} if more else {})
 
 
 def test_recording_gives_up_on_a_case_that_keeps_crashing():
     results = {"new": [], "twice": ["crash"] * 2, "thrice": ["crash"] * 3}
-    assert recording_asks(results, base_can_run=True, repeats=set()) == {"new": 2, "twice": 1}
+    assert recording_asks(results, base_can_run=True, repeats=set(), trials=3) == {
+        "new": 2,
+        "twice": 1,
+    }
 
 
 @pytest.mark.parametrize(("collapsed", "outage"), [(0, False), (5, False), (6, True)])

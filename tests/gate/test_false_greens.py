@@ -8,7 +8,7 @@ import venv
 import pytest
 
 from tests.standins.server import Reply, Server
-from tests.toy import APP, SETTINGS, cases, having, prompt
+from tests.toy import APP, SETTINGS, TOPICS, cases, having, prompt
 
 BREAK = {"prompt.md": prompt(topic3="wrong")}
 HARMLESS = {"prompt.md": prompt() + "Be brief.\n"}
@@ -105,12 +105,38 @@ def test_a_server_started_in_the_work_tree_clears_nothing(toy, monkeypatch):
             server.kill()
 
 
-def test_a_case_that_crashes_on_both_sides_was_not_evaluated(toy):
-    toy.start({"prompt.md": prompt(topic0="CRASH")}, record=False)
-    assert (
-        toy.check({"prompt.md": prompt(topic0="CRASH", topic1="right!")})["verdict"]
-        == "inconclusive"
-    )
+@pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])
+def test_a_case_that_crashes_on_both_sides_or_is_new_only_fails(toy, record):
+    toy.start({"prompt.md": prompt(topic0="CRASH")}, record=record)
+    new = {"id": "new", "input": "other", "must_include": "right"}
+    edited = prompt(topic0="CRASH") + "other: CRASH\n"
+    report = toy.check({"prompt.md": edited, "evals/cases.jsonl": [*cases(), new]})
+    outcomes = having(report, "failing"), having(report, "new")
+    assert (report["verdict"], outcomes) == ("pass", (["topic0"], ["new"]))
+
+
+def test_a_run_in_which_nearly_everything_crashes_on_both_sides_is_inconclusive(toy):
+    crashes = dict.fromkeys(TOPICS[1:], "CRASH")
+    toy.start({"prompt.md": prompt(**crashes)})
+    report = toy.check({"prompt.md": prompt(**crashes) + "Be brief.\n"})
+    assert (report["verdict"], "nearly every case" in problems(report)) == ("inconclusive", True)
+
+
+def test_an_outage_on_one_push_excuses_nothing_on_the_next(toy):
+    toy.start()
+    (toy.world / "broken-topic3").touch()
+    assert having(toy.check(HARMLESS), "drifted") == ["topic3"]
+    (toy.world / "broken-topic3").unlink()
+    assert having(toy.check(BREAK), "regressed") == ["topic3"]
+
+
+def test_a_repair_made_in_an_outage_is_not_held_to_the_last_pushs_base(toy):
+    toy.start()
+    assert having(toy.check(BREAK), "regressed") == ["topic3"]
+    (toy.world / "broken-topic3").touch()
+    assert toy.check(HARMLESS)["verdict"] == "pass"
+    (toy.world / "broken-topic3").unlink()
+    assert toy.check()["verdict"] == "pass"
 
 
 def test_emptying_the_suite_is_not_green_when_edits_only_warn(toy):

@@ -2,6 +2,7 @@
 
 import itertools
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -30,8 +31,7 @@ def ci(toy, tmp_path):
             job = Job(
                 repo, repo.tree("HEAD"), Environment.read(), publish=True, pull_request=pull_request
             )
-            job.shard = shard and parse_shard(shard)
-            return work(job)
+            return work(replace(job, shard=shard and parse_shard(shard)))
 
     return in_job
 
@@ -100,7 +100,7 @@ def test_eight_shards_give_the_verdict_of_one_job(toy, ci):
     for part in range(1, 8):
         ci(gate, shard=f"{part}/8", pull_request=2)
     early = ci(gate, shard="merge/8", pull_request=2)
-    assert (early.verdict, "8/8" in early.problems[0]) == ("inconclusive", True)
+    assert (early.verdict, "8/8" in early.problems[0].detail) == ("inconclusive", True)
     ci(gate, shard="8/8", pull_request=2)
     assert set(toy.calls()) == set(TOPICS)
     merged = ci(gate, shard="merge/8", pull_request=2)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from goldgate.github.commands import apply_acceptance
+from goldgate.github.commands import with_acceptance
 from goldgate.records.report import Report
 from tests.github.hosted import BREAK, CASES, HARMLESS, PROMPT, RULES, SETTINGS
 from tests.standins.github import BOT, refusal
@@ -15,7 +15,7 @@ ACCEPT = f"/goldgate accept {DIGEST}"
 
 def accepted_by(api):
     report = Report("check", "head", verdict="blocked", accept_digest=DIGEST)
-    apply_acceptance(api, report, 1, may_accept_own=True)
+    report = with_acceptance(api, report, 1, may_accept_own=True)
     assert (report.verdict == "pass") == bool(report.accepted_by)
     return report.accepted_by
 

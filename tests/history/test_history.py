@@ -87,7 +87,7 @@ def test_offline_and_without_cases_history_shows_what_is_here_and_warns(clone):
 def test_shards_are_one_row_and_a_gates_own_bookkeeping_is_none(alone):
     shards = [run({f"c{n}": "+"}, days_ago=d, shard=(n, 2)) for d in (2, 1) for n in (1, 2)]
     gate = [run(role=role, pull_request=4) for role in ("base", "head")]
-    save(alone, *shards, *gate, run({"\0a": "+"}, role="local", pull_request=4))
+    save(alone, *shards, *gate, run({}, held=["a"], role="local", pull_request=4))
 
     def shown(*args):
         return [(row["role"], row["cases"]) for row in only_suite(alone, "history", *args)["runs"]]

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ToolCall, Usage
-from goldgate.records.outcomes import Change, GoldenEdit, Spend
-from goldgate.records.report import CaseReport, Place, Report
+from goldgate.records.outcomes import Change, GoldenEdit, Place, Spend
+from goldgate.records.report import CaseReport, Report
 from goldgate.records.tally import Tally
 
 BASE, HEAD = "9d2e41c" + "0" * 33, "5b7a0f3" + "1" * 33

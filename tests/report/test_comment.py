@@ -5,8 +5,9 @@ import subprocess
 import pytest
 
 from goldgate.records.answers import Answer, Usage
-from goldgate.records.outcomes import GoldenEdit, Spend
-from goldgate.records.report import Place
+from goldgate.records.outcomes import GoldenEdit, Place, Spend
+from goldgate.records.problems import stopped_by
+from goldgate.records.report import Growth
 from goldgate.records.tally import Tally
 from goldgate.report.markdown import comment, summary
 from tests.report.samples import DIGEST, PROMPT, blocked, case, check, plan, regressed, run
@@ -42,11 +43,11 @@ def test_a_blocked_pull_request(snapshot):
             f"**Blocked: 1 golden edit needs acceptance.** {RATES}",
         ),
         (
-            check(verdict="inconclusive", problems=[NO_KEY]),
+            check(verdict="inconclusive", problems=stopped_by(NO_KEY)),
             f"**Inconclusive: not evaluated.** {RATES}",
         ),
         (
-            check(problems=[NO_KEY], accepted_by="octocat"),
+            check(problems=stopped_by(NO_KEY), accepted_by="octocat"),
             f"**Passed, accepted by `octocat`: not evaluated.** {RATES}",
         ),
         (
@@ -75,7 +76,7 @@ def test_the_first_line_is_the_verdict(report, line):
 
 
 def test_acceptance_is_offered_only_while_it_is_needed():
-    unevaluated = check(verdict="inconclusive", problems=[NO_KEY], accept_digest=DIGEST)
+    unevaluated = check(verdict="inconclusive", problems=stopped_by(NO_KEY), accept_digest=DIGEST)
     assert NO_KEY in comment(unevaluated)
     assert f"`/goldgate accept {DIGEST}`" in comment(unevaluated)
     assert DIGEST not in comment(blocked(verdict="pass", accepted_by="octocat"))
@@ -84,7 +85,9 @@ def test_acceptance_is_offered_only_while_it_is_needed():
 def test_an_outage_is_told_once_and_not_as_failures():
     cases = [case(id, "errored", None, None, reason=NO_KEY) for id in "ab"]
     cases.append(case("c", "errored", None, None, reason="timed out"))
-    report = run(verdict="inconclusive", cases=cases, problems=[NO_KEY], head_rate=Tally(0, 3))
+    report = run(
+        verdict="inconclusive", cases=cases, problems=stopped_by(NO_KEY), head_rate=Tally(0, 3)
+    )
     text = comment(report)
     assert text.startswith("**Inconclusive: 3 cases not evaluated.**")
     assert text.count(NO_KEY) == 1
@@ -100,7 +103,7 @@ def test_each_cause_names_its_cases():
 
 def test_what_does_not_block_but_needs_a_look_is_not_folded_away():
     cases = case("moved", "drifted"), case("fresh", "new", None, (0, 1)), case("easy", "new")
-    grown = case("slow", growth="tool calls grew from 3 to 11")
+    grown = case("slow", growth=(Growth("tool calls", 3, 11),))
     seen, _, folded = comment(check(*cases, grown, notes=["Few cases."])).partition("<details>")
     assert all(each in seen for each in ("`moved`", "outside this", "`fresh`", "Few cases."))
     assert "`easy`" not in seen
@@ -161,6 +164,8 @@ def test_five_thousand_failures_fill_the_comment_with_ids_and_the_summary_has_th
 def test_long_texts_cannot_overflow_a_lower_limit():
     long = "`@` " * 5000
     cases = [regressed(long + str(number), reason=long, why=long) for number in range(40)]
-    text = comment(blocked(cases=cases, notes=[long] * 40, problems=[long] * 40), limit=5000)
+    text = comment(
+        blocked(cases=cases, notes=[long] * 40, problems=stopped_by(long) * 40), limit=5000
+    )
     assert len(text.encode()) <= 5000
     assert DIGEST in text

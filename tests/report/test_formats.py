@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from goldgate.cli import output
+from goldgate.records.problems import stopped_by
 from goldgate.report.json_ import as_json
 from goldgate.report.junit import as_junit
 from goldgate.report.terminal import show
@@ -68,11 +69,16 @@ def test_long_work_reports_progress_on_standard_error(capsys, monkeypatch):
 
 def test_off_a_terminal_progress_says_nothing_twice_and_nothing_empty(capsys, monkeypatch):
     monkeypatch.setattr(output, "LINE_EVERY", 0.005)
+    said = ""
     with output.progress() as step:
-        time.sleep(0.03)
-        step("asking", 3, 60)
-        time.sleep(0.05)
-    assert capsys.readouterr().err in ("asking 3/60\n", "")  # a busy machine may print none
+        for done in (3, 4):
+            time.sleep(0.02)  # room for the lines that must not come
+            step("asking", done, 60)
+            deadline = time.monotonic() + 30
+            while f"{done}/60" not in (said := said + capsys.readouterr().err):
+                assert time.monotonic() < deadline
+                time.sleep(0.005)
+    assert said + capsys.readouterr().err == "asking 3/60\nasking 4/60\n"
 
 
 def test_json_keeps_the_documented_fields():
@@ -109,7 +115,7 @@ def test_a_plan_is_the_same_object_without_results():
     ("report", "failures", "errors"),
     [
         (blocked(), ["late_parcel-credit", "pto-carry-over", "golden edit: support/due-date"], []),
-        (blocked(verdict="pass", accepted_by="octocat", problems=["No key."]), [], []),
+        (blocked(verdict="pass", accepted_by="octocat", problems=stopped_by("No key.")), [], []),
         (check(case("a", "failing", (0, 1), (0, 1)), case("b", "drifted", head=(0, 6))), [], []),
         (check(case("a"), verdict="blocked"), ["verdict"], []),
         (check(case("a"), verdict="inconclusive"), [], ["verdict"]),

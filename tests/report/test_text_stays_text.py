@@ -11,8 +11,8 @@ import pytest
 from cmarkgfm.cmark import Options
 
 from goldgate.records.answers import Answer, ToolCall, Usage
-from goldgate.records.outcomes import Change, GoldenEdit, Spend
-from goldgate.records.report import Place
+from goldgate.records.outcomes import Change, GoldenEdit, Place, Spend
+from goldgate.records.problems import Problem
 from goldgate.records.secrets import note_secrets
 from goldgate.report.json_ import as_json
 from goldgate.report.junit import as_junit
@@ -42,15 +42,15 @@ LIVE_ON_GITHUB = re.compile(r"@|#\d|GH-\d|://|www\.|\$(?!0\.04$)|:\w+:", re.I)
 
 def report_with(text):
     answer = Answer(text, (ToolCall(text, {text: text}),))
-    texts = {"reason": text, "question": text, "why": text, "growth": "x " + text, "suite": text}
+    texts = {"reason": text, "question": text, "why": text, "forbidden": "x " + text, "suite": text}
     answers = {"base_answer": answer, "head_answer": Answer(error=text)}
     return blocked(
         cases=[regressed(text, cause=(Place(text, 1),), **texts | answers), regressed("a")],
         golden_edits=[GoldenEdit(text, "renamed", text, text, 1, (text,), renamed_to=text)],
         changes=[Change("tool", text, 1, text, f"tool `{text}` changed")],
         spending=[Spend("agent", text, 1, Usage(), 0.04)],
-        blockers=["x " + text],
-        problems=[text, text, text],
+        blockers=[Problem("judge disagrees", "x " + text)],
+        problems=[Problem("stopped", text), Problem("ungraded", text, (text,))],
         left_out=[text],
         models=[text],
         base_name=text,

@@ -6,6 +6,8 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ToolCall, Usage
 from goldgate.records.trials import Grade, Judgement, Run, Trial
@@ -22,9 +24,14 @@ def trial(case_id, mark="+", output=None):
     return Trial(case_id, "stimulus", answer, "rules", GRADES[mark])
 
 
-def run(marks=None, *, days_ago=0.0, **fields):
+def run(marks=None, *, held=(), days_ago=0.0, **fields):
     """`marks` gives each case's trials: "++-" is two passes and a failure, "!" an error."""
-    trials = [trial(case, mark) for case, own in (marks or {"a": "+"}).items() for mark in own]
+    trials = [
+        trial(case, mark)
+        for case, own in ({"a": "+"} if marks is None else marks).items()
+        for mark in own
+    ]
+    trials += [replace(trial(case, "-"), purpose="base version") for case in held]
     ran_at = (datetime.now(UTC) - timedelta(days_ago)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     usual = {"suite": "default", "git_sha": "a" * 40, "fingerprint": "f1", "role": "baseline"}
     usual |= {"ran_at": ran_at, "agent_model": "model-1", "complete": True, "trials": trials}
@@ -45,7 +52,7 @@ def full_run():
     crash = Answer(error="timed out", whole=False, id="answer-2")
     trials = [
         Trial("credit", "s1", answer, "r1", Grade("pass", "judge: fine", "judge-1", (judgement,))),
-        Trial("\0credit", "s1", answer, "r0", GRADES["-"], "base version"),
+        Trial("credit", "s1", answer, "r0", GRADES["-"], "base version"),
         Trial("slow", "s2", crash, "r2", GRADES["!"]),
         Trial("slow", "s2", Answer("late", id="answer-3")),
     ]

@@ -58,7 +58,7 @@ def test_without_a_branch_or_an_origin_nothing_happens(origin, project):
 
 def test_a_job_downloads_five_baselines_and_its_own_pull_request_and_nothing_else(origin):
     baselines = [run(days_ago=day) for day in range(1, 9)]
-    own = [run(role="head", pull_request=1), run({"\0a": "+"}, role="local", pull_request=1)]
+    own = [run(role="head", pull_request=1), run({}, held=["a"], role="local", pull_request=1)]
     others = run(role="head", pull_request=2), run(fingerprint="f2"), run(suite="other")
     origin.publish(*baselines, *own, *others)
     with origin.job() as (branch, store, repo):

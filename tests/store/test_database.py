@@ -51,7 +51,7 @@ def test_runs_are_newest_first_and_apart_by_fingerprint_role_and_pull_request(st
 
 
 def test_results_has_one_row_for_each_case_of_a_complete_run(store):
-    store.save(run({"most": "+-+", "half": "+-", "down": "+!!", "\0most": "-"}))
+    store.save(run({"most": "+-+", "half": "+-", "down": "+!!"}, held=["most"]))
     store.save(run({"cut-short": "+"}, complete=False))
     assert results(store, "case_id, passed, passes, errors, trials, graded_by, reason") == [
         ("down", 0, 1, 2, 3, "deterministic", "down"),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from goldgate.git.tree import Entry, Tree
-from goldgate.records.report import Place
+from goldgate.records.outcomes import Place
 
 _MOST_LINES = 5000  # beyond this, matching lines is slow and the file is one hunk
 

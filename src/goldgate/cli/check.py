@@ -27,14 +27,20 @@ def command(
     junit: Path | None,
 ) -> None:
     """Run the gate: the work tree against its base."""
-    from goldgate.gate.acceptance import accept
+    import dataclasses
+
+    from msgspec.structs import replace
+
+    from goldgate.gate.acceptance import accepted
     from goldgate.gate.check import check
 
     with options.local_job(config, concurrency) as job:
+        job = dataclasses.replace(job, may_be_accepted=lambda: bool(digest))
         base = options.base_name(job.repo, base)
-        base_tree = job.repo.tree(job.repo.merge_base(base))
-        report = check(job, base_tree, job.on_disk, everything=everything, fresh=fresh)
-    report.base_name = base
-    if digest and report.accept_digest and not accept(report, digest, "--accept"):
-        report.notes.append("The digest given to `--accept` is not that of what is in the way now.")
+        tree = job.repo.tree(job.repo.merge_base(base))
+        report = check(job, tree, job.on_disk, base_name=base, everything=everything, fresh=fresh)
+    if digest and report.accept_digest:
+        report = accepted(report, digest, "--accept")
+        stale = "The digest given to `--accept` is not that of what is in the way now."
+        report = report if report.accepted_by else replace(report, notes=[*report.notes, stale])
     emit(report, format_, junit)

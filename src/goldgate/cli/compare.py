@@ -36,9 +36,10 @@ def command(
     from goldgate.experiments.bench import one_suite
     from goldgate.experiments.compare import compare
     from goldgate.experiments.variants import variants_of
-    from goldgate.gate.run import choose_cases, open_session
+    from goldgate.gate.run import choose_cases
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import matrix_sections
+    from goldgate.sampling.session import open_session
     from goldgate.suite.revision import load
 
     with options.local_job(config, concurrency) as job:
@@ -46,7 +47,8 @@ def command(
         chosen = choose_cases(revision, tags)
         suite = one_suite(chosen, suite)
         variants = variants_of(job.repo, revision, suite, refs, models, prompts)
-        session = open_session(job, revision, trials * len(variants))
-        matrix = Redactor().record(compare(session, variants, chosen[suite], trials, pairwise))
+        with open_session(job, revision, trials * len(variants)) as session:
+            matrix, totals = compare(session, variants, chosen[suite], trials, pairwise)
+    matrix = Redactor().record(matrix)
     sections = matrix_sections(matrix) if matrix.variants else ()
-    experiment.print_result(session.report, format_, asdict(matrix), sections)
+    experiment.print_result(totals, format_, asdict(matrix), sections)

@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from goldgate.records.report import Report
     from goldgate.report.outline import Section
+    from goldgate.sampling.job import Totals
 
 
 def print_result(
-    report: "Report", format_: str, data: dict[str, object], sections: Iterable["Section"]
+    totals: "Totals", format_: str, data: dict[str, object], sections: Iterable["Section"]
 ) -> None:
     """Ends the command as inconclusive if anything was left undone."""
     from goldgate.records.errors import GoldgateError
-    from goldgate.report import terminal
-    from goldgate.report.json_ import SCHEMA, dumps
+    from goldgate.records.secrets import Redactor
+    from goldgate.report import terminal, wording
+    from goldgate.report.json_ import SCHEMA, costs, dumps
+    from goldgate.report.problem_wording import sentence
 
+    problems = [Redactor().text(sentence(problem)) for problem in totals.problems]
     if format_ == "json":
-        spent = {
-            "problems": report.problems,
-            "cost_usd": report.cost_usd,
-            "spending": report.spending,
-        }
-        click.echo(dumps({"schema": SCHEMA, **data, **spent}))
+        click.echo(
+            dumps({"schema": SCHEMA, **data, "problems": problems, **costs(totals.spending)})
+        )
     else:
-        terminal.show_sections(sections, report)
-    if report.problems:
-        raise GoldgateError("\n".join(report.problems))
+        terminal.show_sections(sections, wording.time_and_cost(totals.seconds, totals.spending))
+    if problems:
+        raise GoldgateError("\n".join(problems))

@@ -21,11 +21,13 @@ def command(
     from goldgate.experiments.bench import one_suite
     from goldgate.experiments.mutants import mutants_of
     from goldgate.experiments.mutate import FIRST_WAVE, mutate
-    from goldgate.gate.run import choose_cases, open_session, surface_of
+    from goldgate.gate.record import surface_of
+    from goldgate.gate.run import choose_cases
     from goldgate.records.errors import UsageError
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import mutant_sections
     from goldgate.report.json_ import SCHEMA, dumps
+    from goldgate.sampling.session import open_session
     from goldgate.suite.revision import load
 
     with options.local_job(config, concurrency) as job:
@@ -45,8 +47,9 @@ def command(
             if format_ == "json":
                 click.echo(dumps({"schema": SCHEMA, "estimated_calls": [least, most]}))
             return
-        session = open_session(job, revision, len(mutants))
-        results = [*map(Redactor().record, mutate(session, surface, cases, mutants))]
-    experiment.print_result(session.report, format_, {"mutants": results}, mutant_sections(results))
+        with open_session(job, revision, len(mutants)) as session:
+            results, totals = mutate(session, surface, cases, mutants)
+    results = [*map(Redactor().record, results)]
+    experiment.print_result(totals, format_, {"mutants": results}, mutant_sections(results))
     if any(result.fate == "missed" for result in results):
         raise click.exceptions.Exit(1)

@@ -39,7 +39,6 @@ def output_options(command: F) -> F:
 
 def emit(report: "Report", format_: str, junit: Path | None) -> NoReturn:
     """Print the report, and exit with the status of its verdict."""
-    from goldgate.records.outcomes import EXIT_STATUS
     from goldgate.report.json_ import as_json
     from goldgate.report.markdown import comment
     from goldgate.report.terminal import show
@@ -55,7 +54,7 @@ def emit(report: "Report", format_: str, junit: Path | None) -> NoReturn:
             junit.write_text(_as_junit(report), encoding="utf-8")
         except OSError as error:
             raise UsageError(f"cannot write {junit}: {error.strerror}; change --junit") from None
-    raise click.exceptions.Exit(EXIT_STATUS[report.verdict or "pass"])
+    raise click.exceptions.Exit(report.exit_status)
 
 
 def _as_junit(report: "Report") -> str:

@@ -17,12 +17,13 @@ def command(
     base: str | None, everything: bool, config: str, format_: str, junit: Path | None
 ) -> None:
     """Show what changed and which cases would run. Calls no agent."""
-    from goldgate.gate.plan import plan
+    from msgspec.structs import replace
+
+    from goldgate.gate.preview import preview
 
     with options.local_job(config) as job:
         base = options.base_name(job.repo, base)
-        report = plan(
+        report = preview(
             job, job.repo.tree(job.repo.merge_base(base)), job.on_disk, everything=everything
         )
-    report.base_name = base
-    emit(report, format_, junit)
+    emit(replace(report, base_name=base), format_, junit)

@@ -6,11 +6,15 @@ from typing import NamedTuple
 from goldgate.evidence.counts import Need, Trials
 from goldgate.evidence.statistics import luck
 from goldgate.records.outcomes import Outcome
+from goldgate.records.problems import Undecided
 from goldgate.records.tally import Tally
 
 # The trials that a suspect has at each look. Every look costs a round, so they grow fast;
 # the last is enough to tell a steady case from one that now fails half the time.
 LOOKS = (Need(4, 3), Need(8, 6), Need(14, 12), Need(22, 20), Need(32, 30))
+# A watched case starts with enough trials to show one failure in four, and is followed further.
+WATCHED_TRIALS = 20
+WATCHED_LOOKS = (*LOOKS, Need(52, 50), Need(82, 80))
 # The luck below which a case is named, shared among the suite's flaky cases: the steady ones
 # cannot raise a false alarm, so they take no share.
 CASE_BAR = 0.01
@@ -27,7 +31,7 @@ THIN_BASELINE_TRIALS = 14
 
 
 @dataclass(frozen=True)
-class Setting:
+class SuiteTraits:
     """What the suite as a whole says about how to read any one case."""
 
     base_can_run: bool
@@ -38,118 +42,120 @@ class Setting:
     all_crash: bool  # nearly every case crashes on head
 
 
-class Finding(NamedTuple):
+class Standing(NamedTuple):
     """A case's outcome if no more trials can be had, and the trials that could change it."""
 
     outcome: Outcome
     need: Need = Need()
-    unsettled: str = ""
+    unsettled: Undecided | None = None
     excused: bool = False
 
 
-def examine(case: Trials, setting: Setting) -> Finding:
+def examine(case: Trials, suite: SuiteTraits) -> Standing:
     head = case.head.score
     if not head.trials:
-        return _ungraded(case, setting)
+        return _ungraded(case, suite)
     if head.passed == head.trials:
-        return _passing(case, setting)
+        return _passing(case, suite)
     if not case.base.trials:
         return _without_base(case, "failing")
     if case.yardstick.rate >= MOSTLY and head.rate < case.yardstick.rate:
-        if setting.collapsed and (case.live.score.passed or not setting.base_can_run):
+        if suite.collapsed and (case.live.score.passed or not suite.base_can_run):
             return _in_collapse(case)
-        if finding := _suspect(case, setting):
+        if finding := _suspect(case, suite):
             return finding
     return _cleared(case)
 
 
-def _passing(case: Trials, setting: Setting) -> Finding:
+def _passing(case: Trials, suite: SuiteTraits) -> Standing:
     if case.base.passed == case.base.trials:
-        return Finding("flaky" if case.head.crashes else "passing")
+        return Standing("flaky" if case.head.crashes else "passing")
     if case.base.passed:
-        return Finding("flaky")
-    trials = FIXED_TRIALS - 1 if setting.deterministic else FIXED_TRIALS
-    return Finding("fixed", Need(trials, trials - case.stored.trials))
+        return Standing("flaky")
+    trials = FIXED_TRIALS - 1 if suite.deterministic else FIXED_TRIALS
+    return Standing("fixed", Need(trials, trials - case.stored.trials))
 
 
-def _without_base(case: Trials, outcome: Outcome) -> Finding:
-    if case.live.always_crashes and case.head.score.trials:
-        return Finding(outcome, excused=True)
-    if case.live.always_crashes:  # a missing key looks just like this
-        return Finding(outcome, unsettled="crashes, and the base crashes too")
-    cause = "the base could not be graded" if case.live.lost else "no baseline for this case"
-    return Finding(outcome, unsettled=cause)
+def _without_base(case: Trials, outcome: Outcome) -> Standing:
+    is_known = case.evidence.stored_crashes
+    if (case.live.always_crashes or (is_known and not case.live.lost)) and (
+        case.head.score.trials or case.head.always_crashes
+    ):
+        return Standing("failing", excused=not is_known)
+    return Standing(outcome, unsettled="base ungraded" if case.live.lost else "no baseline")
 
 
-def _ungraded(case: Trials, setting: Setting) -> Finding:
-    if case.head.missing(1, setting.tries):
-        return Finding("errored", Need(head=1))
+def _ungraded(case: Trials, suite: SuiteTraits) -> Standing:
+    if case.head.missing(1, suite.tries):
+        return Standing("errored", Need(head=1))
     if not case.base.trials:
         return _without_base(case, "errored")
     if not case.base.passed:
-        return Finding("errored", excused=not case.stored.trials)
+        outcome: Outcome = "failing" if case.head.always_crashes else "errored"
+        return Standing(outcome, excused=not case.stored.trials)
     if not case.head.always_crashes:
-        return Finding("errored", unsettled="its answers could not be graded")
-    if not setting.base_can_run and setting.all_crash:
-        return Finding("errored", unsettled="the agent crashes on nearly every case")
-    if setting.base_can_run and not case.live.score.passed:
+        return Standing("errored", unsettled="head ungraded")
+    if not suite.base_can_run and suite.all_crash:
+        return Standing("errored", unsettled="mostly crashes")
+    if suite.base_can_run and not case.live.score.passed:
         need = Need(live=min(case.live.score.trials + 1, LOOKS[0].live))
-        verb = "crashes" if case.live.always_crashes else "fails"
-        return Finding("errored", need, unsettled=f"crashes, and the base {verb} too")
+        if not case.live.always_crashes:  # the base answers, if badly, so the crash is head's
+            return Standing("errored", need, unsettled="crashes on a weak case")
+        return Standing("drifted", need, excused=True)
     if case.base.rate < MOSTLY:
-        return Finding("errored", unsettled="crashes, and seldom passed on the base")
-    return Finding("regressed")
+        return Standing("errored", unsettled="crashes on a weak case")
+    return Standing("regressed")
 
 
-def _in_collapse(case: Trials) -> Finding:
+def _in_collapse(case: Trials) -> Standing:
     """The verdict is already plain, so two failures are enough to put a case on the list."""
     if case.head.score.passed:
-        return Finding("flaky")
-    return Finding("regressed", Need(head=2))
+        return Standing("flaky")
+    return Standing("regressed", Need(head=2))
 
 
-def _suspect(case: Trials, setting: Setting) -> Finding | None:
+def _suspect(case: Trials, suite: SuiteTraits) -> Standing | None:
     """The sequential test. None clears the case."""
     head, base = case.head.score, case.yardstick
-    live = case.live.score.trials if setting.base_can_run else LOOKS[-1].live
-    look = next((look for look in LOOKS if head.trials < look.head or live < look.live), None)
+    looks = WATCHED_LOOKS if case.evidence.watched else LOOKS
+    live = case.live.score.trials if suite.base_can_run else looks[-1].live
+    look = next((look for look in looks if head.trials < look.head or live < look.live), None)
     if look != LOOKS[0]:
-        if luck([(base, head)]) <= CASE_BAR / (1 + setting.flaky_cases):
-            return Finding("regressed")
-        if setting.deterministic and not head.passed:
-            return Finding("regressed")
-    if look and _promising(base, head, setting):
+        if luck([(base, head)]) <= CASE_BAR / (1 + suite.flaky_cases):
+            return Standing("regressed")
+        if suite.deterministic and not head.passed:
+            return Standing("regressed")
+    if look and _promising(base, head, looks[-1], suite):
         # A case that is known to fail now and then gets a second try before a whole look.
         need = Need(head=2) if head.trials == 1 and base.passed < base.trials else look
-        return Finding("flaky", need, unsettled="looks worse, but too few trials could be graded")
+        return Standing("flaky", need, unsettled="too few graded")
     if head.passed or base.passed < base.trials:
         return None
     # It always passed and now always fails, but the stored trials are too few to prove it.
     need = Need(THIN_BASELINE_TRIALS if look != LOOKS[0] else LOOKS[0].head)
-    if setting.flaky_cases or head.trials < need.head:
-        return Finding("flaky", need, unsettled="too few trials of the base are stored")
-    return Finding("regressed")
+    if suite.flaky_cases or head.trials < need.head:
+        return Standing("flaky", need, unsettled="thin baseline")
+    return Standing("regressed")
 
 
-def _promising(base: Tally, head: Tally, setting: Setting) -> bool:
-    last = LOOKS[-1]
-    best_base = base.scaled(last.live) if setting.base_can_run else base
+def _promising(base: Tally, head: Tally, last: Need, suite: SuiteTraits) -> bool:
+    best_base = base.scaled(last.live) if suite.base_can_run else base
     return luck([(best_base, head.scaled(last.head))]) <= PROMISING
 
 
-def _cleared(case: Trials) -> Finding:
+def _cleared(case: Trials) -> Standing:
     head, live, stored = case.head.score, case.live.score, case.stored
     outcome: Outcome = "flaky" if case.base.passed or head.passed else "failing"
     if head.rate >= MOSTLY or live.passed == live.trials:
-        return Finding(outcome)
+        return Standing(outcome)
     if not stored.trials:
         # One unlucky trial of the base must not clear a broken case.
-        return Finding(outcome, Need(live=2), excused=True)
+        return Standing(outcome, Need(live=2), excused=True)
     if stored.rate - head.rate < MOSTLY:
-        return Finding(outcome)
+        return Standing(outcome)
     # By the stored trials alone this case would be a suspect, so one live failure is too little.
     need = Need(live=LOOKS[0].live)
     if live.trials < need.live:
-        return Finding(outcome, need, unsettled="the base could not be graded")
+        return Standing(outcome, need, unsettled="base ungraded")
     drifted = stored.rate - max(live.rate, head.rate) > DRIFT
-    return Finding("drifted" if drifted else outcome, excused=True)
+    return Standing("drifted" if drifted else outcome, excused=True)

@@ -20,6 +20,8 @@ class Evidence:
     head: Sequence[Result]
     head_repeats: bool  # two or more head answers, identical in text and tool calls
     base_repeats: bool  # likewise over the stored and live base answers
+    stored_crashes: bool = False  # the baseline holds nothing but crashes
+    watched: bool = False  # it is critical, or regressed earlier in this pull request
 
 
 class Need(NamedTuple):

@@ -1,10 +1,10 @@
 """The evidence rule: given the trials so far, ask for more or rule. See docs/evidence.md."""
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
-from goldgate.evidence.case_rule import LOOKS, Finding, Setting, examine
+from goldgate.evidence.case_rule import LOOKS, WATCHED_TRIALS, Standing, SuiteTraits, examine
 from goldgate.evidence.counts import Evidence, Need, Result, Side, Trials
 from goldgate.evidence.suite_rule import (
     find_broad_drop,
@@ -13,6 +13,7 @@ from goldgate.evidence.suite_rule import (
     need_of,
 )
 from goldgate.records.outcomes import Outcome
+from goldgate.records.problems import Undecided
 from goldgate.records.tally import Tally
 
 __all__ = ["Ask", "Evidence", "Result", "Ruling", "is_outage", "recording_asks", "weigh"]
@@ -26,35 +27,46 @@ NEARLY_ALL = 0.8
 CROWD = 4
 # Cases that the live base must pass before its failures excuse head's, and the tries for each.
 CONTROLS, CONTROL_TRIES = 5, 4
-# Trials that a baseline records. A base that cannot be re-run has only these to speak for it.
-RECORDED, RECORDED_WITHOUT_RERUN = 3, 5
+# The least that a baseline records where the base cannot be re-run: only these speak for it.
+RECORDED_WITHOUT_RERUN = 5
 
 
-@dataclass
-class Ask:
-    case: str
+Key = TypeVar("Key", bound=Hashable)  # stands for a case
+
+
+@dataclass(frozen=True)
+class Ask(Generic[Key]):
+    case: Key
     side: Literal["base", "head"]
     trials: int  # how many more
 
 
-@dataclass
-class Ruling:
-    outcomes: dict[str, Outcome]
+@dataclass(frozen=True)
+class Ruling(Generic[Key]):
+    outcomes: dict[Key, Outcome]
     broad_drop: bool  # the suite as a whole got worse; blocks even if no case is named
-    unsettled: dict[str, str]  # cases that make the verdict inconclusive, with the cause
-    excused: frozenset[str]  # fail on head, cleared only by the live base failing too
+    unsettled: dict[Key, Undecided]  # cases that make the verdict inconclusive, with the cause
+    excused: frozenset[Key]  # fail on head, cleared only by the live base failing too
     controls_passed: bool  # True when none were needed
+    stopped_early: bool  # it is red, and some cases have fewer trials than a green would need
+
+    @property
+    def is_red(self) -> bool:
+        return self.broad_drop or "regressed" in self.outcomes.values()
 
 
-def weigh(cases: Mapping[str, Evidence], *, base_can_run: bool) -> list[Ask] | Ruling:
+def weigh(
+    cases: Mapping[Key, Evidence], *, base_can_run: bool, trials: int = 1, to_the_end: bool = False
+) -> list[Ask[Key]] | Ruling[Key]:
     """The next round of trials, or the ruling once no more are needed.
 
-    Each step below waits until the one before it has all the trials that it can get.
+    Each step below waits until the one before it has all the trials that it can get. Every case
+    gets `trials` on head, unless the suite is red by then and need not be run `to_the_end`.
     """
     suite = {name: Trials(evidence) for name, evidence in cases.items()}
     tries = _tries(suite.values())
 
-    def asks_for(needs: Mapping[str, Need]) -> list[Ask]:
+    def asks_for(needs: Mapping[Key, Need]) -> list[Ask[Key]]:
         return _asks(suite, needs, base_can_run, tries)
 
     if asks := asks_for({name: need_of(case, Need(head=1)) for name, case in suite.items()}):
@@ -63,50 +75,56 @@ def weigh(cases: Mapping[str, Evidence], *, base_can_run: bool) -> list[Ask] | R
     if collapse.need and (asks := asks_for(dict.fromkeys(suite, collapse.need))):
         return asks
 
-    setting = _setting(suite.values(), base_can_run, tries, collapse.found)
-    findings = {name: examine(case, setting) for name, case in suite.items()}
-    needs = {name: finding.need for name, finding in findings.items()}
-    crowd = _crowd(suite, findings)
+    traits = _traits(suite.values(), base_can_run, tries, collapse.found)
+    standings = {name: examine(case, traits) for name, case in suite.items()}
+    needs = {name: standing.need for name, standing in standings.items()}
+    is_red = collapse.found or any(each.outcome == "regressed" for each in standings.values())
+    unpaid = asks_for({name: _first_need(case, trials) for name, case in suite.items()})
+    if unpaid and (to_the_end or not is_red):
+        # A case that has only ever passed, and now only fails, may spare all the others' trials.
+        return asks_for({name: needs[name] for name in suite if _is_stark(suite[name])}) or unpaid
+
+    crowd = _crowd(suite, standings)
     if asks := asks_for({name: need for name, need in needs.items() if name not in crowd}):
         return asks
 
     # Named cases are left out, so that a broad drop is news beyond them.
-    rest = {name: case for name, case in suite.items() if findings[name].outcome != "regressed"}
+    rest = {name: case for name, case in suite.items() if standings[name].outcome != "regressed"}
     drop = collapse if collapse.found else find_broad_drop(rest.values(), base_can_run, tries)
     if drop.found:
-        findings |= dict.fromkeys(crowd, Finding("flaky"))
+        standings |= dict.fromkeys(crowd, Standing("flaky"))
     elif drop.need:
         return asks_for({name: need_of(case, drop.need) for name, case in rest.items()})
     elif asks := asks_for(needs):
         return asks
 
-    excused = {name for name, finding in findings.items() if finding.excused}
+    excused = {name for name, standing in standings.items() if standing.excused}
     if drop.excused:
         excused |= {name for name, case in rest.items() if case.head.score.rate < case.stored.rate}
     controls = _controls(suite) if excused else {}
     if asks := asks_for({name: _control_need(case) for name, case in controls.items()}):
         return asks
     trusted = not excused or _controls_passed(controls.values())
-    return _ruling(findings, drop.found, frozenset(excused), trusted)
+    return _ruling(standings, drop.found, frozenset(excused), trusted, bool(unpaid))
 
 
 def recording_asks(
-    results: Mapping[str, Sequence[Result]], *, base_can_run: bool, repeats: Set[str]
-) -> dict[str, int]:
+    results: Mapping[Key, Sequence[Result]], *, base_can_run: bool, repeats: Set[Key], trials: int
+) -> dict[Key, int]:
     """More trials for each case of a baseline that is being recorded; empty when it is done.
 
     Only a whole suite that repeats itself earns a shorter recording: one case can do so by chance.
     """
-    most = RECORDED if base_can_run else RECORDED_WITHOUT_RERUN
-    least = 2 if base_can_run else 3
-    graded = {name: Side(trials).score.trials for name, trials in results.items()}
+    most = trials if base_can_run else max(trials, RECORDED_WITHOUT_RERUN)
+    least = min(2, most) if base_can_run else 3
+    graded = {name: Side(own).score.trials for name, own in results.items()}
     varies = any(count > 1 and name not in repeats for name, count in graded.items())
     wanted = most if varies else least
     more = {name: min(wanted - graded[name], most - len(results[name])) for name in results}
     return {name: count for name, count in more.items() if count > 0}
 
 
-def is_outage(earlier: Mapping[str, Sequence[bool]], now: Mapping[str, Sequence[bool]]) -> bool:
+def is_outage(earlier: Mapping[Key, Sequence[bool]], now: Mapping[Key, Sequence[bool]]) -> bool:
     """Whether most of the cases that used to pass have collapsed."""
     return most_collapsed(
         (Tally.of(grades), Tally.of(now[name])) for name, grades in earlier.items() if name in now
@@ -114,8 +132,8 @@ def is_outage(earlier: Mapping[str, Sequence[bool]], now: Mapping[str, Sequence[
 
 
 def _asks(
-    suite: Mapping[str, Trials], needs: Mapping[str, Need], base_can_run: bool, tries: int
-) -> list[Ask]:
+    suite: Mapping[Key, Trials], needs: Mapping[Key, Need], base_can_run: bool, tries: int
+) -> list[Ask[Key]]:
     asks = []
     for name, need in needs.items():
         if need.head and (count := suite[name].head.missing(need.head, tries)):
@@ -125,14 +143,25 @@ def _asks(
     return asks
 
 
+def _first_need(case: Trials, trials: int) -> Need:
+    has_something_to_lose = case.evidence.watched and case.base.passed
+    return Need(head=max(trials, WATCHED_TRIALS) if has_something_to_lose else trials)
+
+
+def _is_stark(case: Trials) -> bool:
+    return not case.head.score.passed and case.base.passed == case.base.trials
+
+
 def _tries(cases: Collection[Trials]) -> int:
     helped = any(side.lost and side.grades for case in cases for side in (case.head, case.live))
     return TRIES_WHEN_RETRIES_HELP if helped else TRIES
 
 
-def _setting(cases: Collection[Trials], base_can_run: bool, tries: int, collapsed: bool) -> Setting:
+def _traits(
+    cases: Collection[Trials], base_can_run: bool, tries: int, collapsed: bool
+) -> SuiteTraits:
     flaky_cases = sum(case.wavers for case in cases)
-    return Setting(
+    return SuiteTraits(
         base_can_run=base_can_run,
         tries=tries,
         flaky_cases=flaky_cases,
@@ -142,21 +171,23 @@ def _setting(cases: Collection[Trials], base_can_run: bool, tries: int, collapse
     )
 
 
-def _crowd(suite: Mapping[str, Trials], findings: Mapping[str, Finding]) -> set[str]:
+def _crowd(suite: Mapping[Key, Trials], standings: Mapping[Key, Standing]) -> set[Key]:
     """The suspects that still pass at times, if they are too many to follow one by one."""
     suspects = {
         name
-        for name, finding in findings.items()
-        if finding.need in LOOKS and suite[name].head.score.passed
+        for name, standing in standings.items()
+        if standing.need in LOOKS
+        and suite[name].head.score.passed
+        and not suite[name].evidence.watched
     }
     return suspects if len(suspects) > CROWD else set()
 
 
-def _controls(suite: Mapping[str, Trials]) -> dict[str, Trials]:
+def _controls(suite: Mapping[Key, Trials]) -> dict[Key, Trials]:
     """Cases that a healthy base should pass, since head does and no stored trial failed."""
     sound = [
         name
-        for name, case in sorted(suite.items())
+        for name, case in sorted(suite.items(), key=lambda item: str(item[0]))
         if case.head.grades[:1] == [True] and case.stored.passed == case.stored.trials
     ]
     if vouched := [name for name in sound if suite[name].stored.trials]:
@@ -180,11 +211,14 @@ def _controls_passed(controls: Collection[Trials]) -> bool:
 
 
 def _ruling(
-    findings: Mapping[str, Finding], broad_drop: bool, excused: frozenset[str], trusted: bool
-) -> Ruling:
-    unsettled = {name: finding.unsettled for name, finding in findings.items() if finding.unsettled}
+    standings: Mapping[Key, Standing],
+    broad_drop: bool,
+    excused: frozenset[Key],
+    trusted: bool,
+    stopped_early: bool,
+) -> Ruling[Key]:
+    unsettled = {name: each.unsettled for name, each in standings.items() if each.unsettled}
     if not trusted:
-        cause = "fails on the base too, but the base did not pass control cases"
-        unsettled |= dict.fromkeys(sorted(excused), cause)
-    outcomes = {name: finding.outcome for name, finding in findings.items()}
-    return Ruling(outcomes, broad_drop, unsettled, excused, trusted)
+        unsettled |= {name: "controls failed" for name in standings if name in excused}
+    outcomes = {name: standing.outcome for name, standing in standings.items()}
+    return Ruling(outcomes, broad_drop, unsettled, excused, trusted, stopped_early)

@@ -55,7 +55,14 @@ def find_collapse(cases: Collection[Trials], base_can_run: bool) -> Drop:
 
 def find_broad_drop(cases: Collection[Trials], base_can_run: bool, tries: int) -> Drop:
     below_baseline = False
-    for sweep, give_up in SWEEPS:
+    # Trials that every case has anyway are all read before the first chance to give up.
+    had = min((case.head.score.trials for case in cases if case.head.grades), default=1)
+    paid = (
+        [(Need(min(had, 3)), SWEEPS[1][1])]
+        if had > 1 and any(c.stored.trials for c in cases)
+        else []
+    )
+    for sweep, give_up in [*paid, *SWEEPS[2:]] if paid else SWEEPS:
         if any(_lacks(case, sweep, base_can_run, tries) for case in cases):
             return Drop(need=sweep)
         chance = luck(_against_baseline(cases, sweep))

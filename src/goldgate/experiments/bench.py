@@ -7,9 +7,9 @@ from goldgate.config import fields
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
 from goldgate.sampling.grader import Subject
+from goldgate.sampling.recordings import Recordings
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
-from goldgate.store.tallies import BASE_VERSION
 
 
 def one_suite(chosen: dict[str, list[Case]], name: str | None) -> str:
@@ -23,14 +23,15 @@ def one_suite(chosen: dict[str, list[Case]], name: str | None) -> str:
     raise UsageError(f"choose a suite with --suite: {meant or ', '.join(chosen)}")
 
 
-def hidden_subjects(session: Session, suite: str, cases: Sequence[Case]) -> list[Subject]:
-    """Under names that the store keeps out of `results`."""
+def subjects_of(session: Session, suite: str, cases: Sequence[Case]) -> list[Subject]:
     rules = session.rules
     checks = session.runner(rules.tree, rules.settings.suites[suite].agent)
-    return [session.grader.subject(case, checks, BASE_VERSION + case.id) for case in cases]
+    return [session.grader.subject(case, checks, purpose="experiment") for case in cases]
 
 
-def sampler_for(session: Session, variant: Surface, *, reuse: bool) -> Sampler:
+def sampler_for(
+    session: Session, variant: Surface, *, reuse: bool, recordings: Recordings | None = None
+) -> Sampler:
     agent = variant.suite.agent
     if not agent.runs_any_revision:
         raise UsageError(
@@ -39,4 +40,5 @@ def sampler_for(session: Session, variant: Surface, *, reuse: bool) -> Sampler:
     earlier = session.results.earlier(variant, "local") if reuse else []
     run = session.new_run(variant, "local", {})
     run.complete = True
-    return Sampler(session, run, session.new_runner(variant.tree, agent), earlier)
+    runner = session.new_runner(variant.tree, agent)
+    return Sampler(session, run, runner, earlier, recordings=recordings)

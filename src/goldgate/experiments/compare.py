@@ -2,23 +2,26 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from msgspec import Struct, field
 
 from goldgate.changes.surface import Surface
-from goldgate.experiments.bench import hidden_subjects, sampler_for
+from goldgate.experiments.bench import sampler_for, subjects_of
 from goldgate.gate import rows
+from goldgate.gate.suite_result import CaseResult
 from goldgate.judge.pairwise import prefer
 from goldgate.judge.rung import NoVerdict
 from goldgate.llm.ledger import price
 from goldgate.records.cases import Case
 from goldgate.records.outcomes import Outcome
+from goldgate.records.problems import Problem, stopped_by
 from goldgate.records.tally import Tally
-from goldgate.records.trials import Trial
 from goldgate.sampling.baseline import graded
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.rounds import Yardstick, settle
+from goldgate.sampling.job import Totals
+from goldgate.sampling.rounds import Reference, settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
 from goldgate.together import together
@@ -38,7 +41,7 @@ class Variant(Struct):
     preferred: dict[str, int] = field(default_factory=dict)  # wins, ties and losses
 
 
-class Difference(Struct):
+class CaseAcross(Struct):
     id: str
     tallies: list[Tally | None]  # for each variant
     outcomes: list[Outcome | None]  # None for the first
@@ -46,7 +49,7 @@ class Difference(Struct):
 
 class Matrix(Struct):
     variants: list[Variant] = field(default_factory=list)
-    differences: list[Difference] = field(default_factory=list)
+    differences: list[CaseAcross] = field(default_factory=list)
 
 
 def compare(
@@ -55,32 +58,32 @@ def compare(
     cases: Sequence[Case],
     trials: int,
     pairwise: bool,
-) -> Matrix:
-    matrix = Matrix()
+) -> tuple[Matrix, Totals]:
+    """The matrix holds what was found before any problem ended the work."""
+    matrix, problems = Matrix(), list[Problem]()
 
     async def work() -> None:
-        subjects = hidden_subjects(session, next(iter(variants.values())).name, cases)
+        subjects = subjects_of(session, next(iter(variants.values())).name, cases)
         samplers = [sampler_for(session, variant, reuse=False) for variant in variants.values()]
         await together(sampler.draw(dict.fromkeys(subjects, trials)) for sampler in samplers)
         matrix.variants += map(_measure, variants, samplers)
         for name, sampler in zip(variants, samplers, strict=True):
-            errors = {s.case.id: _error(sampler.trials[s.name]) for s in subjects}
-            causes = {case_id: f"{error} ({name})" for case_id, error in errors.items() if error}
-            session.report.problems += rows.not_evaluated(causes, session.grader.judge_down)
+            problems.extend(rows.undecided(_ungraded(name, sampler), []))
+
         first, *others = samplers
-        rulings = [await settle(subjects, Yardstick(first), other) for other in others]
+        rulings = [await settle(subjects, Reference(first), other) for other in others]
         for subject in subjects:
-            tallies = [rows.tally(sampler.trials[subject.name]) for sampler in samplers]
+            tallies = [rows.tally(sampler.trials[subject]) for sampler in samplers]
             if len({tally and tally.rate for tally in tallies}) > 1:
-                outcomes = [None, *(ruling.outcomes[subject.name] for ruling in rulings)]
-                matrix.differences.append(Difference(subject.case.id, tallies, outcomes))
+                outcomes = [None, *(ruling.outcomes[subject] for ruling in rulings)]
+                matrix.differences.append(CaseAcross(subject.case.id, tallies, outcomes))
         for variant, ruling, other in zip(matrix.variants[1:], rulings, others, strict=True):
             variant.broad_drop = ruling.broad_drop
             if pairwise:
-                variant.preferred = await _preferences(session, subjects, other, first)
+                variant.preferred = await _preferences(session, subjects, other, first, problems)
 
-    session.carry_out([work])
-    return matrix
+    _, totals = session.carry_out([work])
+    return matrix, replace(totals, problems=list(dict.fromkeys([*totals.problems, *problems])))
 
 
 def _measure(name: str, sampler: Sampler) -> Variant:
@@ -100,27 +103,32 @@ def _measure(name: str, sampler: Sampler) -> Variant:
     )
 
 
-def _error(trials: Sequence[Trial]) -> str | None:
-    return None if graded(trials) else next((t.grade.reason for t in trials if t.grade), None)
+def _ungraded(name: str, sampler: Sampler) -> Iterator[CaseResult]:
+    for subject, trials in sampler.trials.items():
+        if not graded(trials):
+            problem = Problem("ungraded", f"{rows.first_error(trials)} ({name})")
+            yield CaseResult(subject.case, name, "errored", undecided=problem)
 
 
 async def _preferences(
-    session: Session, subjects: Sequence[Subject], variant: Sampler, first: Sampler
+    session: Session,
+    subjects: Sequence[Subject],
+    variant: Sampler,
+    first: Sampler,
+    problems: list[Problem],
 ) -> dict[str, int]:
     counts = Counter(wins=0, ties=0, losses=0)
 
     async def ask(subject: Subject) -> None:
         case = subject.case
-        answers = [
-            t.answer for side in (variant, first) for t in graded(side.trials[subject.name])[:1]
-        ]
+        answers = [t.answer for side in (variant, first) for t in graded(side.trials[subject])[:1]]
         if len(answers) == 2:
             try:
                 chosen = await prefer(
                     session.grader.judge, case.stimulus, case.expectation, *answers
                 )
             except NoVerdict as error:
-                session.report.problems.append(f"a pair could not be judged: {error}")
+                problems.extend(stopped_by(f"a pair could not be judged: {error}"))
             else:
                 counts[{"first": "wins", "tie": "ties", "second": "losses"}[chosen.winner]] += 1
 

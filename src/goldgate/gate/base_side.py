@@ -1,6 +1,5 @@
 """The base's side of a comparison: its stored baseline, and live trials where it can run."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -10,24 +9,26 @@ from goldgate.agents import isolation
 from goldgate.agents.serving import is_commit
 from goldgate.evidence.rule import is_outage
 from goldgate.gate.plan import SuitePlan
-from goldgate.gate.rows import named
+from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
-from goldgate.records.trials import Trial
+from goldgate.records.problems import Problem
+from goldgate.records.trials import Run, Trial
 from goldgate.sampling import servers
-from goldgate.sampling.baseline import Baseline, graded, passed
+from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.rounds import Yardstick, settle
+from goldgate.sampling.rounds import Reference, settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
 from goldgate.sampling.stored_runs import Tools
-from goldgate.store.tallies import BASE_VERSION
 
-_WITH_FILES = f"{BASE_VERSION}with files "
 _FEW = 4  # cases that may share a wrong answer without that being a sign of anything
 
 
-class BaseSide(Yardstick):
-    def __init__(self, session: Session, suite: SuitePlan, tools: Tools, fresh: bool) -> None:
+class BaseSide(Reference):
+    def __init__(
+        self, session: Session, suite: SuitePlan, tools: Tools, head_runs: Sequence[Run]
+    ) -> None:
+        """Live answers are reused only beside `head_runs`, so that they are as fresh as head's."""
         self._session, self._suite, self._tools = session, suite, tools
         self._surface = surface = suite.base or suite.head
         results, agent = session.results, surface.suite.agent
@@ -36,28 +37,39 @@ class BaseSide(Yardstick):
         )
         self.checks = session.runner(surface.tree, agent)
         agent = agent.for_base()
-        earlier = [] if fresh else results.earlier(surface, "base", tools)
-        run = session.new_run(surface, "base", tools)
+        self._beside = head_runs[0].id
+        ids = {run.id for run in head_runs}
+        earlier = [run for run in results.earlier(surface, "base", tools) if run.beside in ids]
         self.runner = session.runner(surface.tree, agent)
-        self._live = Sampler(session, run, self.runner, earlier)
-        self._was_cut_short = not all(run.complete for run in earlier)
+        self._live = Sampler(session, self._new_run(), self.runner, earlier)
         super().__init__(self._live)
         self.can_run = agent.base_can_run
-        # Regrades and blame's probes are paid for too, but are no trials of either side.
-        self.paid = [] if fresh else results.earlier(surface, "local")
-        self.extras = replace(session.new_run(surface, "local", tools), complete=True)
-        session.keep(lambda: self.extras if self.extras.trials else None)
+        self.notes: list[str] = []
+        self._is_dropped = False
 
-    async def grade_stored(self, subjects: Sequence[Subject]) -> None:
+    async def grade_stored(self, subjects: Sequence[Subject]) -> list[Trial]:
+        """Returns the trials that had to be graded again."""
         regraded = await self.take(self.baseline, subjects, self._session.grader)
-        self.extras.trials += (
-            replace(trial, case_id=BASE_VERSION + trial.case_id)
-            for trial in regraded
-            if trial.grade and trial.grade.judgements
-        )
         nothing_passes = self.baseline.runs and not self.baseline.any_pass
         if nothing_passes and self._suite.compares and self.can_run:
             self._drop_stored("Nothing passes in the stored baseline")
+        if not any(change.kind == "model" for change in self._suite.changes):
+            self._session.expect_as_in(self.baseline.trials)
+        return regraded
+
+    def recordings(self, case: Case) -> list[Trial]:
+        """What head may replay. An outage's replies would fail it beside a healthy base."""
+        return [] if self._is_dropped else self.baseline.of(case)
+
+    def graded_recordings(self, subject: Subject) -> list[Trial]:
+        """The first recordings in a row that hold model calls, under today's rules."""
+        today = {trial.answer.id: trial for trial in self.stored.get(subject, ())}
+        found = []
+        for trial in self.recordings(subject.case):
+            if not trial.answer.model_calls or trial.answer.id not in today:
+                break
+            found.append(today[trial.answer.id])
+        return found
 
     async def draw(self, wanted: Mapping[Subject, int]) -> None:
         try:
@@ -65,94 +77,86 @@ class BaseSide(Yardstick):
         except ServiceDown as error:
             # The stored baseline may be enough, and the pull request may be the repair.
             self.can_run = False
-            self._session.report.notes.append(f"The base could not be run: {error}")
+            self.notes.append(f"The base could not be run: {error}")
 
     def finish(self, *, trusted: bool) -> None:
         self._live.run.complete = self.can_run
         if not trusted:
             self._live.discredit()
 
-    def distrust_stored(self, head: Mapping[str, Sequence[Trial]]) -> bool:
+    def distrust_stored(self, head: Mapping[Subject, Sequence[Trial]]) -> bool:
         """Drops a baseline that fails most of what head passes: it may be of an outage.
 
         Kept, it would excuse whatever head breaks as failing on the base too.
         """
-        stored = {name: [*map(passed, trials)] for name, trials in self.stored.items() if trials}
-        now = {name: [*map(passed, graded(trials))] for name, trials in head.items()}
-        if is_outage(now, stored):
+        stored = {s: [t.passed for t in trials] for s, trials in self.stored.items() if trials}
+        now = {s: [t.passed for t in graded(trials)] for s, trials in head.items()}
+        if 2 * len(now) > len(stored) and is_outage(now, stored):
             self._drop_stored("The stored baseline fails most of the cases that pass now")
             return True
         # An outage may also have hit only some cases. The live base then has to speak for those.
-        failed = [name for name, grades in stored.items() if not any(grades) and now.get(name)]
-        mended = sum(all(now[name]) for name in failed)
+        failed = [s for s, grades in stored.items() if not any(grades) and now.get(s)]
+        mended = sum(all(now[subject]) for subject in failed)
         if partial := self.can_run and len(failed) > mended >= max(2, len(failed) / 2):
-            self.stored |= {name: [] for name in failed}
+            self.stored |= {subject: [] for subject in failed}
         return partial
 
-    def why_useless(self) -> str | None:
-        trials = [t for name in {*self.stored, *self._live.trials} for t in self.all_trials(name)]
-        if trials and not any(map(passed, trials)):
-            errors = [trial.answer.error for trial in trials if trial.answer.error]
-            return (
-                f"nothing passes on the base{f' ({errors[0]})' if errors else ''}, so a failure "
-                "of this change could not be seen; mend the base, or its `setup`"
-            )
-        return None
-
-    async def doubt(self, excused: Sequence[Subject]) -> str | None:
-        """Why the live base's failures of these subjects may not be its own."""
-        runner, head = self.runner, self._suite.head.tree
-        if self._live.has_asked and not self._session.job.has_secrets:
-            return "this job has no secrets; a maintainer can comment `/goldgate run SHA`"
-        if self._gives_one_answer(excused):
-            return "it gives most cases one and the same answer, as in an outage; re-run the job"
-        if runner.agent.runs_any_revision:
-            if self._was_cut_short and not self._live.has_asked:
-                await runner.ask(excused[0].case.stimulus)  # it can be watched only as it runs
-            return await isolation.doubt(runner, head) or await self._lacks_a_file(excused)
-        answers = [trial.answer for trial in graded(self._live.snapshot().trials)]
-        if answers and all(is_commit(answer.revision, [runner.tree.sha]) for answer in answers):
+    def why_useless(self) -> Problem | None:
+        subjects = [*self.stored, *(each for each in self._live.trials if each not in self.stored)]
+        trials = [trial for subject in subjects for trial in self.all_trials(subject)]
+        if not trials or any(trial.passed for trial in trials):
             return None
-        return "`base_url` may be serving other code; have it return its commit as `revision`"
+        return Problem("useless base", next((t.answer.error for t in trials if t.answer.error), ""))
+
+    async def doubt(self, excused: Sequence[Subject]) -> Problem | None:
+        """Why the live base's failures of these subjects may not be its own."""
+        runner, live = self.runner, self._live
+        if live.has_asked and not self._session.job.has_secrets:
+            return Problem("base without secrets")
+        if self._gives_one_answer(excused):
+            return Problem("base gives one answer")
+        if not runner.agent.runs_any_revision:
+            answers = [trial.answer for trial in graded(live.snapshot().trials)]
+            is_own = answers and all(is_commit(a.revision, [runner.tree.sha]) for a in answers)
+            return None if is_own else Problem("base may be other code")
+        if not live.has_asked and not all(run.complete for run in live.earlier):
+            await runner.ask(excused[0].case.stimulus)  # it can be watched only as it runs
+        if reason := await isolation.doubt(runner, self._suite.head.tree):
+            return Problem("base not clean", reason)
+        return await self._lacks_a_file(excused)
 
     def outside_changes(self) -> list[str]:
         if not self.baseline.runs:
             return []
-        model = self._live.model if self._live.trials else None
+        model = self._live.model if any(self._live.trials.values()) else None
         return servers.outside_changes(self.baseline.runs[0], self._tools, model)
 
-    async def _lacks_a_file(self, excused: Sequence[Subject]) -> str | None:
+    def _new_run(self) -> Run:
+        run = self._session.new_run(self._surface, "base", self._tools)
+        run.beside = self._beside
+        return run
+
+    async def _lacks_a_file(self, excused: Sequence[Subject]) -> Problem | None:
         """Tries the base again, this time with all the untracked files that head has."""
         if not (paths := await isolation.lacking(self.runner)):
             return None
-        session, agent = self._session, self.runner.agent
+        session, agent, live = self._session, self.runner.agent, self._live
         apart = self.runner.tree.edited({".goldgate-with-untracked-files": b""})
         runner = session.runner(apart, replace(agent, share=agent.share + paths))
-        run = replace(session.new_run(self._surface, "local", self._tools), complete=True)
-        subjects = [dataclasses.replace(s, name=_WITH_FILES + s.name) for s in excused]
-        earlier = [
-            replace(old, trials=[t for t in old.trials if t.case_id.startswith(_WITH_FILES)])
-            for old in self.paid
-        ]
-        ruling = await settle(
-            subjects, Yardstick(Sampler(session, run, runner, earlier)), self._live
-        )
+        run = replace(self._new_run(), complete=True)
+        with_files = Sampler(session, run, runner, live.earlier, purpose="probe")
+        ruling = await settle(excused, Reference(with_files), live)
         # These cases were picked for having failed, so only one that never passes counts.
-        worse = [name for name, outcome in ruling.outcomes.items() if outcome == "regressed"]
-        if any(not any(map(passed, self._live.trials[name])) for name in worse):
-            return (
-                f"only for lack of an untracked file (among {named(paths)}); "
-                "make that in `setup`, or list it in `share`"
-            )
+        worse = [subject for subject, outcome in ruling.outcomes.items() if outcome == "regressed"]
+        if any(not any(trial.passed for trial in live.trials[subject]) for subject in worse):
+            return Problem("base lacks a file", ", ".join(f"`{path}`" for path in paths[:5]))
         return None
 
     def _gives_one_answer(self, excused: Sequence[Subject]) -> bool:
-        firsts = (trial.answer for s in excused for trial in self.trials(s.name)[1][:1])
-        counts = Counter(
-            answer.error or answer.output for answer in firsts if not answer.tool_calls
-        )
+        firsts = (trial.answer for s in excused for trial in self.trials(s)[1][:1])
+        counts = Counter(answer.error or answer.output for answer in firsts if not answer.calls)
         return max(counts.values(), default=0) > max(_FEW, len(self.stored) / 2)
 
     def _drop_stored(self, why: str) -> None:
-        self.stored = {}
-        self._session.report.notes.append(f"{why}, as after an outage, so it was not used.")
+        self.stored, self.crashed, self._is_dropped = {}, set(), True
+        self.notes.append(f"{why}, as after an outage, so it was not used.")

@@ -1,37 +1,43 @@
 """Asking head and base about one suite until the evidence rule rules."""
 
-import asyncio
 import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from msgspec.structs import replace
-
-from goldgate.changes.selection import Plan, reason_to_widen
-from goldgate.evidence.rule import Ruling
+from goldgate.evidence.rule import CONTROLS, Ruling
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.plan import SuitePlan
+from goldgate.gate.replaying import Replayed, settle_by_replay
 from goldgate.records.cases import Case
-from goldgate.records.errors import ServiceDown
-from goldgate.sampling.baseline import as_seen
+from goldgate.records.problems import Problem
 from goldgate.sampling.grader import Subject
+from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.rounds import settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
-from goldgate.sampling.shards import missing_parts, share_of
+from goldgate.sampling.shards import share_of
 from goldgate.sampling.stored_runs import Tools
-from goldgate.store.tallies import BASE_VERSION
+from goldgate.sampling.vetting import vetter
+from goldgate.together import together
+
+_PUSHES_REPLAYED = 2  # of this pull request, beside the baseline
 
 
 class Comparison:
     def __init__(
         self, session: Session, suite: SuitePlan, tools: Tools, base_tools: Tools, fresh: bool
     ) -> None:
-        self.session, self.suite, self.report = session, suite, session.report
-        self.base = BaseSide(session, suite, base_tools, fresh)
-        self.earlier = [] if fresh else session.results.earlier(suite.head, "head", tools)
-        runner = session.runner(suite.head.tree, suite.head.suite.agent)
-        run = session.new_run(suite.head, "head", tools)
-        self.head = Sampler(session, run, runner, self.earlier, session.vet(suite.head))
-        self.fresh = fresh
+        self.session, self.suite, self._fresh = session, suite, fresh
+        results, surface = session.results, suite.head
+        earlier = [] if fresh else results.earlier(surface, "head", tools)
+        pushes = results.of_pull_request(surface.name) if suite.compares else []
+        run = session.new_run(surface, "head", tools)
+        self.base = BaseSide(session, suite, base_tools, [*earlier, run])
+        sources = [] if fresh else [self.base.recordings, *from_runs(pushes[:_PUSHES_REPLAYED])]
+        runner = session.runner(surface.tree, surface.suite.agent)
+        vet = vetter(session.job, surface)
+        self.head = Sampler(session, run, runner, earlier, vet=vet, recordings=Recordings(*sources))
+
         # Head's version of each case, and the base's where that differs or is all that is left.
         self.subjects = {case.id: session.grader.subject(case, runner) for case in suite.cases}
         self.held = {
@@ -40,82 +46,147 @@ class Comparison:
             if suite.compares and (subject := self._base_version(case_id, case))
         }
         self.shared = {
-            case.id
+            self.subjects[case.id]
             for case in suite.cases
             if (old := suite.base_cases.get(case.id)) and old.stimulus.key == case.stimulus.key
         }
-        self.selected: set[str] = set()
+        named = {case_id for push in pushes for case_id in push.regressed}
+        self._watched = {s for s in self._all() if s.case.critical or s.case.id in named}
 
-    async def carry_out(self) -> Ruling:
-        suite, job = self.suite, self.session.job
-        plan = suite.choose(lambda: self.base.baseline.seen(suite.cases))
-        self.report.notes += plan.uncovered
-        self._select(plan)
-        if job.shard and not job.part and (lost := missing_parts(self.earlier, job.shard.count)):
-            raise ServiceDown(lost)
-        shared = [self.subjects[name] for name in self.shared]
-        await self.base.grade_stored([*shared, *self.held.values()])
-        return await self._settle(plan)
+        self._selection = suite.select(lambda: self.base.baseline.tools_called(suite.cases))
+        self.why = self._own_share(
+            dict.fromkeys(self.held, "its rules changed") | self._selection.why
+        )
+        self.replayed: dict[Subject, Replayed] = {}  # the subjects that replay alone has decided
+        self.weighed: list[Subject] = []  # those that went to the evidence rule
+        self._notes = list(self._selection.uncovered)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._notes, *self.base.notes]
+
+    async def carry_out(self) -> Ruling[Subject]:
+        shared = [subject for subject in self.subjects.values() if subject in self.shared]
+        self.head.keep_regrades(await self.base.grade_stored([*shared, *self.held.values()]))
+        chosen = self._all(self.why)
+        is_compared = {*self.shared, *self.held.values()} if self.suite.compares else set()
+        compared = [subject for subject in chosen if subject in is_compared]
+        # An edited expectation is graded on the stored answers, which the agent would give again.
+        alone = [
+            subject
+            for subject in chosen
+            if subject not in is_compared and (self._fresh or not self.base.stored.get(subject))
+        ]
+
+        first = [subject for subject in compared if subject.case.id in self._selection.likeliest]
+        if 0 < len(first) < len(compared) and not self.session.job.shard:
+            await self._begin(first, [])
+            if (ruling := await self._settle(trials=1)).is_red and self._may_stop():
+                return replace(ruling, stopped_early=True)
+        await self._begin(compared, alone)
+        trials = self._affordable_trials(alone)
+        ruling = await self._rule(trials)
+        if not ruling.stopped_early:
+            await self.head.draw_up_to(dict.fromkeys(alone, trials))
+        return ruling
+
+    async def vouch(self, ruling: Ruling[Subject]) -> tuple[Problem | None, Problem | None]:
+        """Why the base's failures excuse nothing, and why it is of no use at all, if so.
+
+        Answers that cannot be trusted are marked, so that a re-run asks anew.
+        """
+        is_whole, run = not self.session.job.part, self.head.run
+        excused = [s for s in self.weighed if s in ruling.excused and s not in ruling.unsettled]
+        doubt = await self.base.doubt(excused) if excused else None
+        useless = self.base.why_useless() if self.suite.compares and is_whole else None
+        is_trusted = ruling.controls_passed and not doubt and not useless
+        self.base.finish(trusted=is_trusted)
+        outcomes = ruling.outcomes | {s: each.outcome for s, each in self.replayed.items()}
+        run.regressed = [s.case.id for s, outcome in outcomes.items() if outcome == "regressed"]
+        run.drifted, run.complete = [subject.case.id for subject in excused], True
+        # Both sides fail, as in an outage. A fresh base must not meet head's stale failures.
+        if is_whole and not is_trusted and not run.regressed:
+            self.head.discredit()
+        return doubt, useless
+
+    def _all(self, ids: Iterable[str] | None = None) -> list[Subject]:
+        pairs = [*self.subjects.items(), *self.held.items()]
+        wanted = None if ids is None else set(ids)
+        return [subject for case_id, subject in pairs if wanted is None or case_id in wanted]
 
     def _base_version(self, case_id: str, case: Case) -> Subject | None:
-        name = BASE_VERSION + case.id
-        old = self.session.grader.subject(case, self.base.checks, name)
+        old = self.session.grader.subject(case, self.base.checks, purpose="base version")
         new = self.subjects.get(case_id)
         same = new and (new.rules, new.case.stimulus.key) == (old.rules, case.stimulus.key)
         return None if same else old
 
-    def _select(self, plan: Plan) -> None:
-        self.selected = {*plan.why, *self.held}
-        if part := self.session.job.part:
-            cases = self.suite.base_cases | {case.id: case for case in self.suite.cases}
-            seconds = {case_id: self._seconds(cases[case_id]) for case_id in self.selected}
-            self.selected = share_of(seconds, part)
-        why = dict.fromkeys(self.held, "its rules changed") | plan.why
-        self.suite.mark({case_id: why[case_id] for case_id in self.selected})
+    def _own_share(self, why: dict[str, str]) -> dict[str, str]:
+        if not (part := self.session.job.part):
+            return why
+        seconds = {}
+        for case_id in why:
+            stored = self.base.baseline.of((self.subjects.get(case_id) or self.held[case_id]).case)
+            seconds[case_id] = statistics.fmean([t.answer.seconds for t in stored] or [1.0])
+        mine = share_of(seconds, part)
+        return {case_id: reason for case_id, reason in why.items() if case_id in mine}
 
-    def _seconds(self, case: Case) -> float:
-        stored = self.base.baseline.of(case)
-        return statistics.fmean(trial.answer.seconds for trial in stored) if stored else 1.0
+    async def _begin(self, compared: Sequence[Subject], alone: Sequence[Subject]) -> None:
+        """One trial of each, which shows what replay can decide and what a trial costs."""
+        known = {*self.replayed, *self.weighed}
+        new = [subject for subject in compared if subject not in known]
+        unstored = [subject for subject in new if not self.base.stored.get(subject)]
+        on_head = self.head.draw_up_to(dict.fromkeys([*new, *alone], 1))
+        on_base = self.base.draw(dict.fromkeys(unstored if self.base.can_run else (), 1))
+        with self.session.ledger.needing(self.head.unpaid([*new, *alone], 1)):
+            await together([on_head, on_base])
+        self.replayed |= await settle_by_replay(new, self.base, self.head, self._watched)
+        self.weighed += [subject for subject in new if subject not in self.replayed]
 
-    def weighed(self) -> dict[str, Subject]:
-        """The subjects on which head is compared with the base."""
-        if not self.suite.compares:
-            return {}
-        own = [s for case_id, s in self.subjects.items() if case_id in self.shared]
-        held = [s for case_id, s in self.held.items() if case_id in self.selected]
-        return {s.name: s for s in [*(s for s in own if s.name in self.selected), *held]}
+    def _affordable_trials(self, alone: Sequence[Subject]) -> int:
+        trials = self.session.rules.settings.gate.trials
+        if self.session.ledger.can_afford(self.head.unpaid([*self.weighed, *alone], trials)):
+            return trials
+        self._notes.append(
+            f"The budget does not cover {trials} trials of each case, so each got one, and a case "
+            "that fails only at times may be missed. Raise `max_cost_usd` or `max_agent_calls`."
+        )
+        return 1
 
-    async def _settle(self, plan: Plan) -> Ruling:
-        """Cases with nothing to compare run once, beside the rounds of the others."""
-        weighed = self.weighed()
-        apart = self.selected - weighed.keys()
-        alone = [subject for name, subject in self.subjects.items() if name in apart]
-        unanswered = [s for s in alone if self.fresh or not self.base.stored.get(s.name)]
-        once = asyncio.ensure_future(self.head.draw(dict.fromkeys(unanswered, 1)))
-        try:
-            ruling = await self._rounds()
-            if why := self._reason_to_widen(plan, ruling):
-                self._select(replace(plan, why=dict.fromkeys(self.subjects, why) | plan.why))
-                ruling = await self._rounds()
-            await once
-        finally:
-            once.cancel()
-            await asyncio.gather(once, return_exceptions=True)
+    async def _rule(self, trials: int) -> Ruling[Subject]:
+        ruling = await self._settle(trials)
+        if ruling.stopped_early and not self._may_stop():
+            ruling = await self._settle(trials, to_the_end=True)
+        if not ruling.controls_passed and (controls := self._further_controls()):
+            self.weighed += controls
+            again = await self._settle(trials=1)
+            ruling = replace(again, stopped_early=ruling.stopped_early)
         return ruling
 
-    async def _rounds(self) -> Ruling:
-        weighed = self.weighed()
-        ruling = await settle([*weighed.values()], self.base, self.head)
-        if self.base.distrust_stored({name: self.head.trials[name] for name in weighed}):
-            return await self._rounds()
-        return ruling
+    async def _settle(self, trials: int, to_the_end: bool = False) -> Ruling[Subject]:
+        while True:
+            ruling = await settle(
+                self.weighed,
+                self.base,
+                self.head,
+                trials=trials,
+                watched=self._watched,
+                to_the_end=to_the_end,
+            )
+            if not self.base.distrust_stored({s: self.head.trials[s] for s in self.weighed}):
+                return ruling
 
-    def _reason_to_widen(self, plan: Plan, ruling: Ruling) -> str | None:
-        if not plan.narrowed or self.session.job.part:
-            return None
-        if not ruling.controls_passed:
-            return "widened: the base needs control cases"
-        names = self.selected & self.shared
-        before = {name: as_seen(self.base.all_trials(name)) for name in names}
-        now = {name: as_seen(self.head.trials[name]) for name in sorted(names)}
-        return reason_to_widen(plan, before, now)
+    def _may_stop(self) -> bool:
+        return not self.suite.everything and not self.session.job.may_be_accepted()
+
+    def _further_controls(self) -> list[Subject]:
+        """Steady cases that the change does not reach, for the live base to prove itself on."""
+        others = self.shared - set(self.weighed) - self._watched
+        steady = [
+            subject
+            for subject in self.subjects.values()
+            if subject in others
+            and all(trial.passed for trial in self.base.stored.get(subject, ()))
+        ]
+        chosen = [] if self.session.job.part else steady[:CONTROLS]
+        self.why = {s.case.id: "the base needs control cases" for s in chosen} | self.why
+        return chosen

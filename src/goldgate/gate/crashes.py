@@ -2,38 +2,45 @@
 
 from itertools import cycle, islice
 
-from goldgate.agents.runner import Runner
 from goldgate.evidence.statistics import luck
 from goldgate.gate.comparison import Comparison
+from goldgate.records.problems import Problem
 from goldgate.records.tally import Tally
+from goldgate.records.trials import Trial
+from goldgate.sampling.grader import Subject
+from goldgate.sampling.sampler import Sampler
 from goldgate.together import together
 
 # Head is looked into once this many of its trials, and this share of them, have crashed.
 LEAST_CRASHES, LEAST_SHARE = 4, 0.1
-# Fresh calls to each side, at the same time so that an outage hits both; and the luck that blocks.
+# Further calls to each side, at one time so that an outage hits both; and the luck that blocks.
 CALLS, BAR = 48, 0.001
 
 
-async def crashes_more(sides: Comparison) -> str | None:
-    subjects, base, head = sides.weighed(), sides.base.runner, sides.head.runner
-    # Earlier runs count too, since a re-run is given only their good answers.
-    seen = [trial for run in [sides.head.snapshot(), *sides.earlier] for trial in run.trials]
-    answered = {trial.case_id for trial in seen if not trial.answer.error} & subjects.keys()
-    answers = {trial.answer.id: trial.answer for trial in seen if trial.case_id in answered}
-    crashes = [answer.error for answer in answers.values() if answer.error]
-    if len(crashes) < max(LEAST_CRASHES, LEAST_SHARE * len(answers)):
-        return None
-    failed = {base: 0, head: 0}
+async def crashes_more(sides: Comparison) -> list[Problem]:
+    """The calls are stored, crashes and all, so a re-run comes to the same."""
+    head, base = sides.head, sides.base.live
+    own = {s: head.trials[s] for s in sides.weighed}
+    answered = [s for s, trials in own.items() if any(not t.answer.error for t in trials)]
+    if not answered or base is None or not sides.base.can_run:
+        return []
+    trials = [trial for subject in answered for trial in own[subject]]
+    crashes = sum(trial.answer.error is not None for trial in trials)
+    if crashes < max(LEAST_CRASHES, LEAST_SHARE * len(trials)) and not head.has_probe(_name(0)):
+        return []
 
-    async def ask(runner: Runner, name: str) -> None:
-        answer = await runner.ask(subjects[name].case.stimulus)
-        failed[runner] += answer.error is not None
+    async def ask(side: Sampler, number: int, subject: Subject) -> Trial:
+        stimulus = subject.case.stimulus
+        return await side.probe(_name(number), subject, lambda: side.runner.ask(stimulus))
 
-    names = islice(cycle(sorted(answered)), CALLS)
-    await together(ask(runner, name) for name in names for runner in failed)
-    if luck([(Tally(CALLS - failed[base], CALLS), Tally(CALLS - failed[head], CALLS))]) > BAR:
-        return None
-    return (
-        f"The agent now crashes on {failed[head]} of {CALLS} calls, and the base on "
-        f"{failed[base]}: {crashes[0]}"
-    )
+    turns = list(enumerate(islice(cycle(answered), CALLS)))
+    asked = await together(ask(side, *turn) for turn in turns for side in (base, head))
+    before, after = ([t.answer.error for t in asked[side::2] if t.answer.error] for side in (0, 1))
+    if luck([(Tally(CALLS - len(before), CALLS), Tally(CALLS - len(after), CALLS))]) > BAR:
+        return []
+    counts = {"head": str(len(after)), "base": str(len(before)), "calls": str(CALLS)}
+    return [Problem.of("crashes more", after[0], **counts)]
+
+
+def _name(number: int) -> str:
+    return f"crashes {number}"

@@ -1,75 +1,98 @@
 """A scheduled run: has the agent got worse while its files stayed the same?"""
 
+import dataclasses
 from functools import partial
 
+from msgspec.structs import replace
+
+from goldgate.evidence.rule import Ruling
 from goldgate.gate import rows
-from goldgate.gate.recording import Recording
-from goldgate.gate.run import open_session, surface_of
+from goldgate.gate.record import Recorder, report_of
+from goldgate.gate.suite_result import Remarks, SuiteResult
+from goldgate.gate.verdict import concluded
+from goldgate.records.problems import Problem
 from goldgate.records.report import Report
 from goldgate.sampling import servers
 from goldgate.sampling.baseline import Baseline
+from goldgate.sampling.grader import Subject
 from goldgate.sampling.job import Job
-from goldgate.sampling.rounds import Yardstick, settle
-from goldgate.sampling.session import Session
+from goldgate.sampling.rounds import Reference, settle
+from goldgate.sampling.session import Session, open_session
 from goldgate.suite.revision import load
 
 RECOVERY_TRIALS = 3  # passes in a row that end a case's drift
+_WHY = "scheduled"
 
 
 def watch_drift(job: Job, *, batch: bool) -> Report:
     revision = load(job.on_disk, job.environment, job.config)
-    session = open_session(job, revision)
-    report = session.report
-    report.kind = "drift"
     # Drift is judged over the whole suite, so the job that merges does all of it.
     suites = [suite for suite in revision.cases if revision.active(suite) and not job.part]
-    session.carry_out(partial(_watch, session, suite, batch) for suite in suites)
-    shared = [case for case in report.cases if case.base]
-    report.base_rate = rows.pass_rate(case.base for case in shared)
-    report.head_rate = rows.pass_rate(case.head for case in shared or report.cases)
-    drifting = report.having("drifted") or report.blockers
-    report.conclude(blocked=bool(drifting))
-    return report
+    with open_session(job, revision) as session:
+        watched, totals = session.carry_out(partial(_watch, session, s, batch) for s in suites)
+    report = report_of("drift", revision, [result for result, _ in watched], totals)
+    report = replace(report, base=next((commit for _, commit in watched if commit), None))
+    return concluded(report, is_blocked=bool(report.having("drifted") or report.blockers))
 
 
-async def _watch(session: Session, suite: str, batch: bool) -> None:
-    surface, report = surface_of(session.rules, suite), session.report
-    recording = Recording(session, surface, session.rules.active(suite), "scheduled")
-    await recording.list_tools()
-    baseline = recording.stored()
-    recording.begin("baseline", recording.unfinished("baseline") if batch else (), strict=True)
+async def _watch(session: Session, suite: str, batch: bool) -> tuple[SuiteResult, str | None]:
+    """Also gives the commit of the baseline."""
+    recorder = await Recorder.open(session, suite, session.rules.active(suite))
+    baseline = recorder.stored
+    recorder.begin("baseline", recorder.unfinished("baseline") if batch else (), strict=True)
     if not baseline.runs:
-        report.notes.append(f"`{suite}` had no baseline to compare with, so one was recorded.")
-        await recording.draw_for_baseline(batch=batch)
-        recording.finish()
-        return
-    then = Yardstick()
-    await then.take(baseline, recording.subjects.values(), session.grader)
-    await recording.draw(dict.fromkeys(recording.subjects, 1), batch=batch)
-    still = await _still_drifted(recording, baseline)
-    # The gate's own rule, with the stored trials as a base that cannot be run again.
-    weighed = [
-        s for name, s in recording.subjects.items() if then.stored[name] and name not in still
+        draw = partial(recorder.draw_for_baseline, batch=batch)
+        result = await recorder.carry_out(draw, _WHY, crashes_fail=True)
+        note = f"`{suite}` had no baseline to compare with, so one was recorded."
+        return _remarked(result, [], [note]), None
+
+    then, rulings = Reference(), list[Ruling[Subject]]()
+
+    async def compare() -> None:
+        rulings.append(await _compare(recorder, baseline, then, batch))
+
+    result = await recorder.carry_out(compare, _WHY, crashes_fail=True)
+    if not rulings:
+        return result, baseline.runs[0].git_sha
+    (ruling,), drifted = rulings, set(recorder.sampler.run.drifted)
+    cases = [
+        dataclasses.replace(
+            each,
+            base=then.stored[subject],
+            outcome="drifted"
+            if each.case.id in drifted
+            else ruling.outcomes.get(subject, each.outcome if subject in then.crashed else "new"),
+        )
+        for subject, each in zip(recorder.subjects, result.cases, strict=True)
     ]
-    ruling = await settle(weighed, then, recording.sampler)
-    drifted = still | {name for name, outcome in ruling.outcomes.items() if outcome == "regressed"}
-    recording.sampler.run.drifted = sorted(drifted)
-    recording.finish()
-    for name, subject in recording.subjects.items():
-        outcome = "drifted" if name in drifted else ruling.outcomes.get(name, "new")
-        trials = recording.sampler.trials[name]
-        rows.fill(recording.rows[name], subject.case, outcome, then.stored[name], trials)
-    if ruling.broad_drop and not drifted:
-        report.blockers.append(f"The suite `{suite}` as a whole passes less often than it did.")
-    if unsure := [name for name in ruling.unsettled if ruling.outcomes[name] != "errored"]:
-        report.notes.append(f"{rows.named(unsure)} may have drifted; too few trials are stored.")
-    report.base = baseline.runs[0].git_sha
-    report.notes += servers.outside_changes(
-        baseline.runs[-1], recording.tools, recording.sampler.model
-    )
+    has_dropped = ruling.broad_drop and not drifted
+    blockers = [Problem.of("broad drop", suite=suite, before="it did")] * has_dropped
+    notes = [
+        f"`{subject.case.id}` may have drifted; too few trials are stored."
+        for subject in ruling.unsettled
+        if ruling.outcomes[subject] != "errored"
+    ]
+    notes += servers.outside_changes(baseline.runs[-1], recorder.tools, result.model)
+    result = dataclasses.replace(result, cases=cases)
+    return _remarked(result, blockers, notes), baseline.runs[0].git_sha
 
 
-async def _still_drifted(recording: Recording, baseline: Baseline) -> set[str]:
-    names = baseline.drifted & recording.subjects.keys()
-    await recording.draw(dict.fromkeys(sorted(names), RECOVERY_TRIALS - 1))
-    return {name for name in names if recording.rows[name].outcome != "passing"}
+async def _compare(
+    recorder: Recorder, baseline: Baseline, then: Reference, batch: bool
+) -> Ruling[Subject]:
+    sampler, subjects = recorder.sampler, recorder.subjects
+    await then.take(baseline, subjects, recorder.session.grader)
+    await sampler.draw(dict.fromkeys(subjects, 1), batch=batch)
+    known = [subject for subject in subjects if subject.case.id in baseline.drifted]
+    await sampler.draw_up_to(dict.fromkeys(known, RECOVERY_TRIALS))
+    still = {s for s in known if rows.plain_outcome(sampler.trials[s]) != "passing"}
+    # The gate's own rule, with the stored trials as a base that cannot be run again.
+    ruling = await settle([s for s in subjects if then.stored[s] and s not in still], then, sampler)
+    fallen = (subject for subject, outcome in ruling.outcomes.items() if outcome == "regressed")
+    sampler.run.drifted = sorted(subject.case.id for subject in still.union(fallen))
+    return ruling
+
+
+def _remarked(result: SuiteResult, blockers: list[Problem], notes: list[str]) -> SuiteResult:
+    remarks = Remarks(blockers, result.remarks.problems, [*notes, *result.remarks.notes])
+    return dataclasses.replace(result, remarks=remarks)

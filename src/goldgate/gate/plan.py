@@ -1,45 +1,35 @@
-"""What changed between two revisions, and which cases that calls for. No agent is asked."""
+"""The first stage: what changed between two revisions, and which cases that calls for."""
 
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from goldgate.changes.detectors.paths import is_doc_or_test, is_housekeeping
 from goldgate.changes.diff import find_changes
-from goldgate.changes.selection import History, Plan, check_scopes, select
+from goldgate.changes.selection import Called, Selection, check_scopes, select
 from goldgate.changes.surface import Surface
 from goldgate.changes.words import gained_words
 from goldgate.edits.golden import golden_edits
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case
-from goldgate.records.outcomes import Change, ChangeKind, GoldenEdit
-from goldgate.records.report import CaseReport, Place, Report
+from goldgate.records.outcomes import Change, GoldenEdit
 from goldgate.sampling.job import Job
 from goldgate.sampling.stored_runs import Results
 from goldgate.suite.revision import Revision, load, load_base
 
+_JUDGE_SETTINGS = ("judge.cheap", "judge.strict", "judge.prompt")
 
-@dataclass
+
+@dataclass(frozen=True)
 class SuitePlan:
     head: Surface
     base: Surface | None  # None for a new suite
-    cases: list[Case]  # head's; none if the suite was deleted
+    cases: Sequence[Case]  # head's; none if the suite was deleted
     base_cases: dict[str, Case]  # by the id that head gives them
-    changes: list[Change]  # the agent's
+    changes: Sequence[Change]  # the agent's
     edited: dict[str, str]  # why each edited case runs
     everything: bool
-    rows: dict[str, CaseReport] = field(init=False)
-
-    def __post_init__(self) -> None:
-        path = self.head.suite.cases_file
-        self.rows = {
-            case.id: CaseReport(self.head.name, case.id, Place(path, case.line), False, "")
-            for case in self.cases
-        }
-        self.mark({})
 
     @property
     def compares(self) -> bool:
@@ -59,76 +49,64 @@ class SuitePlan:
             and any(map(may_be_read, self.base.tree.changed_paths(self.head.tree)))
         )
 
-    def choose(self, seen: Callable[[], History]) -> Plan:
-        everything = "--all was given" if self.everything else "the suite is new"
+    def select(self, called: Callable[[], Called]) -> Selection:
+        """`called` reads the baseline, and is used only where a tool changed."""
         if self.everything or self.base is None:
-            why = dict.fromkeys(self.rows, everything) | self.edited
-            chosen = Plan(why, frozenset(why), narrowed=False, uncovered=[])
-        else:
-            # A scope narrows only as far as both sides allow.
-            old, new = self.base.suite.scopes, self.head.suite.scopes
-            scopes = {path: old[path] + new[path] for path in old if path in new}
-            words = gained_words(self.base.tree, self.head.tree, self.changes)
-            chosen = select(self.cases, self.changes, scopes, self.edited, seen, words)
-        self.mark(chosen.why)
-        return chosen
-
-    def mark(self, why: dict[str, str]) -> None:
-        for case_id, row in self.rows.items():
-            row.selected, row.why = case_id in why, why.get(case_id, "no change reaches it")
+            why = "--all was given" if self.everything else "the suite is new"
+            return Selection({case.id: why for case in self.cases} | self.edited)
+        # A scope narrows only as far as both sides allow.
+        old, new = self.base.suite.scopes, self.head.suite.scopes
+        scopes = {path: old[path] + new[path] for path in old if path in new}
+        words = gained_words(self.base.tree, self.head.tree, self.changes)
+        return select(self.cases, self.changes, scopes, self.edited, called, words)
 
 
-@dataclass
-class Survey:
+@dataclass(frozen=True)
+class Plan:
     base: Revision
     head: Revision
-    suites: list[SuitePlan]
-    report: Report
+    suites: Sequence[SuitePlan]
+    edits: Sequence[GoldenEdit]
+    left_out: Sequence[str]  # edited files that change no agent
+
+    @property
+    def rules(self) -> Revision:
+        """The revision whose judge, budget and gate settings apply."""
+        return self.base if self.base.cases else self.head
+
+    @property
+    def judge_changed(self) -> bool:
+        return any(not edit.is_case and edit.id in _JUDGE_SETTINGS for edit in self.edits)
+
+    @property
+    def has_work(self) -> bool:
+        return self.judge_changed or any(suite.may_differ for suite in self.suites)
 
 
-def plan(job: Job, base: Tree, head: Tree, *, everything: bool = False) -> Report:
-    started = time.monotonic()
-    found = survey(job, base, head, everything)
-    report = found.report
-    report.kind, report.estimated_calls = "plan", 0
-    with Results(job, report.notes) as results:
-        for suite in found.suites:
-            chosen = suite.choose(partial(_history, results, suite))
-            report.notes += chosen.uncovered
-            report.estimated_calls += _first_calls(suite, chosen)
-    report.seconds = time.monotonic() - started
-    return report
-
-
-def survey(job: Job, base_tree: Tree, head_tree: Tree, everything: bool) -> Survey:
+def make_plan(
+    job: Job, results: Results, base_tree: Tree, head_tree: Tree, everything: bool = False
+) -> Plan:
+    """No agent is asked."""
     head = load(head_tree, job.environment, job.config)
     base = load_base(base_tree, head)
     edits = golden_edits(base, head)
     suites = list(_suites(base, head, edits, everything))
-    changes = [*dict.fromkeys(change for suite in suites for change in suite.changes)]
-    changes += map(_as_change, edits)
-    accounted = {change.path for change in changes} | head.settings.own_files
+    accounted = {change.path for suite in suites for change in suite.changes}
+    accounted |= {edit.path for edit in edits} | head.settings.own_files
     # Where no suite has a base, no file was weighed, and so none was left out.
     edited = base_tree.changed_paths(head_tree) if any(suite.base for suite in suites) else []
-    report = Report(
-        "check",
-        head_tree.sha,
-        base_tree.sha,
-        config=job.config,
-        dirty=head_tree.dirty,
-        changes=changes,
-        left_out=[path for path in edited if path not in accounted],
-        cases=[row for suite in suites for row in suite.rows.values()],
-        golden_edits=edits,
-        edits_block=base.settings.gate.golden_edits == "block",
-        notes=[f"The base's `{path}` does not load as a whole." for path in base.unreadable],
-    )
-    return Survey(base, head, suites, report)
+    return Plan(base, head, suites, edits, [path for path in edited if path not in accounted])
 
 
 def may_be_read(path: str) -> bool:
     """Whether a file outside the surface could still be one that an agent or its server reads."""
     return not (is_housekeeping(path) or is_doc_or_test(path) or path.startswith(".github/"))
+
+
+def shared_edit_ids(case: Case, suite: str) -> list[str]:
+    """The ids of the edits, other than its own, that would change how a case is graded."""
+    custom = [f"custom.{name.partition(':')[0]}" for name in case.expectation.custom]
+    return [*custom, f"suites.{suite}.checks"]
 
 
 def _suites(
@@ -151,7 +129,7 @@ def _suites(
             cases=head.active(name),
             base_cases={new_ids.get(case.id, case.id): case for case in base.active(old_name)},
             changes=_agent_changes(before, after) if before else [],
-            edited=_edited(head.active(name), own, edits),
+            edited=_edited(head.active(name), name, edits),
             everything=everything,
         )
 
@@ -169,40 +147,13 @@ def _agent_changes(base: Surface, head: Surface) -> list[Change]:
     return changes
 
 
-def _edited(cases: list[Case], own: list[GoldenEdit], edits: list[GoldenEdit]) -> dict[str, str]:
-    kinds = {edit.renamed_to or edit.id: edit.kind for edit in own}
+def _edited(cases: list[Case], suite: str, edits: list[GoldenEdit]) -> dict[str, str]:
+    kinds = {e.renamed_to or e.id: e.kind for e in edits if e.is_case and e.suite == suite}
     others = {edit.id for edit in edits if not edit.is_case}
     why = {}
-    for case in cases:
+    for case in cases if edits else ():
         if case.id in kinds:
             why[case.id] = f"the case was {kinds[case.id]}"
-        elif others.intersection(custom_edit_ids(case)):
-            why[case.id] = "its custom check changed"
+        elif others.intersection(shared_edit_ids(case, suite)):
+            why[case.id] = "a check that it shares changed"
     return why
-
-
-def custom_edit_ids(case: Case) -> list[str]:
-    return [f"custom.{name.partition(':')[0]}" for name in case.expectation.custom]
-
-
-def _as_change(edit: GoldenEdit) -> Change:
-    kind: ChangeKind = "case" if edit.is_case else "config"
-    summary = f"{'case ' * edit.is_case}`{edit.id}` {edit.kind}"
-    return Change(kind, edit.path, edit.line, edit.renamed_to or edit.id, summary)
-
-
-def _history(results: Results, suite: SuitePlan) -> History:
-    assert suite.base is not None
-    # Working out a fingerprint reads the whole repository, so a plan avoids it where it can.
-    recorded = results.store.fingerprints(suite.base.name)
-    if not recorded and not results.any_published():
-        return {}
-    if known := recorded.get(suite.base.tree.sha):
-        suite.base.fingerprint = known
-    return results.baseline(suite.base, len(suite.cases)).seen(suite.cases)
-
-
-def _first_calls(suite: SuitePlan, chosen: Plan) -> int:
-    """Head's first pass. An edited expectation is graded on stored answers."""
-    known = set() if suite.compares else {case.stimulus.key for case in suite.base_cases.values()}
-    return sum(case.id in chosen.why and case.stimulus.key not in known for case in suite.cases)

@@ -3,18 +3,22 @@
 from collections.abc import Collection
 from functools import partial
 
+from msgspec.structs import replace
+
 from goldgate.changes.surface import Surface
 from goldgate.config import fields
-from goldgate.gate import rows
 from goldgate.gate.plan import may_be_read
-from goldgate.gate.recording import Recording
+from goldgate.gate.record import Recorder, report_of
+from goldgate.gate.suite_result import SuiteResult
+from goldgate.gate.verdict import concluded
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
+from goldgate.records.problems import Problem
 from goldgate.records.report import Report
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Role
 from goldgate.sampling.job import Job
-from goldgate.sampling.session import Session
+from goldgate.sampling.session import open_session
 from goldgate.suite.revision import Revision, load
 
 
@@ -31,41 +35,25 @@ def run(
 ) -> Report:
     revision = load(job.on_disk, job.environment, job.config)
     chosen = choose_cases(revision, tags, ids, limit)
-    session = open_session(job, revision, trials)
 
-    async def work(suite: str) -> None:
-        surface = surface_of(revision, suite)
-        role: Role = "baseline" if _is_committed(job, surface) else "local"
+    async def work(suite: str) -> SuiteResult:
+        recorder = await Recorder.open(session, suite, chosen[suite])
+        role: Role = "baseline" if _is_committed(job, recorder.surface) else "local"
         if baseline and role == "local":
             raise UsageError("--baseline: the agent has uncommitted changes; commit or stash them")
-        recording = Recording(session, surface, chosen[suite], "asked for")
-        await recording.list_tools()
-        recording.begin(role, recording.unfinished(role) if batch else (), strict=baseline)
-        if trials > 1 or not baseline:
-            await recording.draw(dict.fromkeys(recording.subjects, trials), batch=batch)
-        if baseline:
-            await recording.draw_for_baseline(batch=batch)
-        recording.finish()
+        recorder.begin(role, recorder.unfinished(role) if batch else (), strict=baseline)
 
-    session.carry_out(partial(work, suite) for suite in chosen)
-    _decide(session.report, threshold)
-    return session.report
+        async def draw() -> None:
+            if trials > 1 or not baseline:
+                await recorder.sampler.draw(dict.fromkeys(recorder.subjects, trials), batch=batch)
+            if baseline:
+                await recorder.draw_for_baseline(batch=batch)
 
+        return await recorder.carry_out(draw, "asked for", crashes_fail=False)
 
-def open_session(job: Job, revision: Revision, trials: int = 1) -> Session:
-    """For a command that looks at one revision, which sets its own rules."""
-    tree = revision.tree
-    report = Report("run", tree.sha, config=job.config, dirty=tree.dirty)
-    cases = sum(len(revision.active(suite)) for suite in revision.cases)
-    if not cases:
-        report.problems.append("there is no case to run; add one, or complete a draft")
-    return Session(job, revision, report, cases * trials)
-
-
-def surface_of(revision: Revision, suite: str) -> Surface:
-    surface = Surface(revision.tree, revision.settings, suite)
-    surface.check_named_files()
-    return surface
+    with open_session(job, revision, trials) as session:
+        results, totals = session.carry_out(partial(work, suite) for suite in chosen)
+    return _decided(report_of("run", revision, results, totals), threshold)
 
 
 def choose_cases(
@@ -108,13 +96,11 @@ def _is_committed(job: Job, surface: Surface) -> bool:
     return Surface(commit, surface.settings, surface.name).fingerprint == surface.fingerprint
 
 
-def _decide(report: Report, threshold: float | None) -> None:
-    report.head_rate = rows.pass_rate(case.head for case in report.cases)
+def _decided(report: Report, threshold: float | None) -> Report:
     rate = report.head_rate or Tally(0, len(report.cases))
-    # Cases with errors get the benefit of the doubt here, and make the run inconclusive below.
+    # Cases with errors get the benefit of the doubt here, and make the run inconclusive.
     at_best = rate.passed + len(report.having("errored"))
-    if threshold is None:
-        failed = at_best < rate.trials
-    elif failed := at_best < threshold * rate.trials - 1e-9:
-        report.blockers.append(f"The pass rate is under the threshold of {threshold:.1%}.")
-    report.conclude(blocked=failed)
+    if threshold is None or at_best >= threshold * rate.trials - 1e-9:
+        return concluded(report, is_blocked=threshold is None and at_best < rate.trials)
+    blocker = Problem.of("under threshold", threshold=f"{threshold:.1%}")
+    return concluded(replace(report, blockers=[blocker]), is_blocked=True)

@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
 from goldgate.github import job_log
@@ -30,7 +32,7 @@ from goldgate.github.payloads import Comment, Pull
 from goldgate.github.rerun import rerun_check
 from goldgate.github.sticky import Sticky
 from goldgate.records.errors import GoldgateError, UsageError
-from goldgate.records.outcomes import EXIT_STATUS
+from goldgate.records.problems import stopped_by
 from goldgate.records.report import Report
 from goldgate.sampling.job import Job, Progress
 from goldgate.sampling.shards import parse_shard
@@ -53,7 +55,7 @@ class Action:
                 write_skip(wanted.why)
                 return 0
             report = self._evaluate(wanted)
-            status = 0 if self._is_part else EXIT_STATUS[report.verdict or "inconclusive"]
+            status = 0 if self._is_part else report.exit_status
         except GoldgateError as error:
             report, status = self._not_evaluated(str(error)), error.exit_status
         except KeyboardInterrupt:  # a cancelled job has seconds left, so GitHub is not asked
@@ -98,24 +100,25 @@ class Action:
             return Activities(job, self._api).evaluate(wanted)
 
     def _finish(self, report: Report) -> None:
+        faults: list[str] = []
         try:
             if not self._is_part:
-                self._tell_github(report)
+                self._tell_github(report, faults)
         finally:
-            self._write(report)
+            self._write(replace(report, notes=list(dict.fromkeys([*report.notes, *faults]))))
 
-    def _tell_github(self, report: Report) -> None:
+    def _tell_github(self, report: Report, faults: list[str]) -> None:
         match self._activity:
             case Gate(pull, has_secrets):
-                with _verdict_stands(report, may_write=has_secrets):
+                with _verdict_stands(faults, may_write=has_secrets):
                     self._comment(pull, report)
             case RunWithSecrets(pull):
-                with _verdict_stands(report):
+                with _verdict_stands(faults):
                     self._comment(pull, report)
-                with _verdict_stands(report):
+                with _verdict_stands(faults):
                     print(rerun_check(self._api, pull, only_if_red=False))
             case WatchDrift(is_trunk=True):
-                with _verdict_stands(report):
+                with _verdict_stands(faults):
                     self._sticky.keep_issue(report)
 
     def _comment(self, pull: Pull, report: Report) -> None:
@@ -130,11 +133,11 @@ class Action:
         wanted = self._activity
         head = wanted.pull.head.sha if isinstance(wanted, Gate | RunWithSecrets) else ""
         head = head or os.environ.get("GITHUB_SHA", "")
-        return Report("check", head, verdict="inconclusive", problems=why.split("\n"))
+        return Report("check", head, verdict="inconclusive", problems=stopped_by(why))
 
 
 @contextmanager
-def _verdict_stands(report: Report, may_write: bool = True) -> Iterator[None]:
+def _verdict_stands(faults: list[str], may_write: bool = True) -> Iterator[None]:
     """Failing to tell GitHub is only a warning."""
     try:
         yield
@@ -143,5 +146,4 @@ def _verdict_stands(report: Report, may_write: bool = True) -> Iterator[None]:
             job_log.annotate("notice", "this job's token cannot comment; see the job summary")
             return
         job_log.annotate("warning", str(error))
-        if str(error) not in report.notes:
-            report.notes.append(str(error))
+        faults.append(str(error))

@@ -3,16 +3,21 @@
 import os
 import re
 from dataclasses import dataclass, replace
+from functools import cache
+
+from msgspec import structs
 
 from goldgate.gate.check import check
 from goldgate.git.tree import Tree
 from goldgate.github import revisions
 from goldgate.github.api import Api
-from goldgate.github.commands import apply_acceptance
+from goldgate.github.commands import has_acceptance, with_acceptance
 from goldgate.github.event import Evaluate, Gate, GateQueue, Push, RunWithSecrets, WatchDrift
 from goldgate.github.payloads import MergeGroup, Pull
 from goldgate.records.errors import GoldgateError, ServiceDown, UsageError
+from goldgate.records.problems import Problem
 from goldgate.records.report import Report
+from goldgate.report.problem_wording import sentence
 from goldgate.sampling.job import Job
 from goldgate.suite.settings_file import parse_settings
 
@@ -47,13 +52,12 @@ class Activities:
         head = self.job.on_disk
         base = revisions.base_of_checkout(self.job.repo, head, pull)
         report = self._check(base, head, pull.base.ref, pull.number, has_secrets)
-        if report.verdict != "pass" and not has_secrets:
-            sentences = report.problems if report.verdict == "inconclusive" else report.notes
-            sentences.append(
-                "This job has no secrets. To evaluate with them, a maintainer reads the code "
-                f"and comments `/goldgate run {pull.head.sha}`."
-            )
-        return report
+        if report.verdict == "pass" or has_secrets:
+            return report
+        problem = Problem.of("no secrets", sha=pull.head.sha)
+        if report.verdict == "inconclusive":
+            return structs.replace(report, problems=[*report.problems, problem])
+        return structs.replace(report, notes=[*report.notes, sentence(problem)])
 
     def _gate_queue(self, group: MergeGroup) -> Report:
         revisions.require_checkout(self.job.on_disk, group.head_sha)
@@ -95,14 +99,20 @@ class Activities:
         # What an agent says without its secrets must not be reused once it has them.
         publish = has_secrets and number is not None
         job = replace(self.job, pull_request=number, publish=publish, has_secrets=has_secrets)
-        report = check(job, base, head)
-        report.base_name = target.removeprefix("refs/heads/")
-        if number is not None and report.accept_digest:
-            try:
-                apply_acceptance(self.api, report, number, self._may_accept_own(base, head))
-            except GoldgateError as error:
-                report.notes.append(str(error))
-        return report
+        job = replace(job, may_be_accepted=cache(lambda: self._may_be_accepted(number)))
+        report = check(job, base, head, base_name=target.removeprefix("refs/heads/"))
+        if number is None or not report.accept_digest:
+            return report
+        try:
+            return with_acceptance(self.api, report, number, self._may_accept_own(base, head))
+        except GoldgateError as error:
+            return structs.replace(report, notes=[*report.notes, str(error)])
+
+    def _may_be_accepted(self, number: int | None) -> bool:
+        try:
+            return number is not None and has_acceptance(self.api, number)
+        except GoldgateError:
+            return False
 
     def _may_accept_own(self, base: Tree, head: Tree) -> bool:
         settings = base.read(self.job.config)

@@ -1,15 +1,15 @@
 """The lines of a pull request that a report points at."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from goldgate.github.job_log import Level
-from goldgate.records.report import Place, Report
+from goldgate.records.outcomes import Place
+from goldgate.records.report import Report
+from goldgate.report.problem_wording import unplaced
 
 _MOST_PER_LEVEL = 10  # GitHub drops the rest
-_NAMES_A_LINE = re.compile(r"([^\s:]+):(\d+): (.*)")
 
 
 class Annotation(NamedTuple):
@@ -30,12 +30,9 @@ def annotations(report: Report) -> list[Annotation]:
 
 
 def _most_urgent_first(report: Report) -> Iterator[Annotation]:
-    red: Level = "warning" if report.verdict == "pass" else "error"
-    for sentence in report.blockers + report.problems:
-        if found := _NAMES_A_LINE.fullmatch(sentence):
-            yield Annotation(red, found[3], Place(found[1], int(found[2])))
-        else:
-            yield Annotation(red, sentence)
+    red: Level = "error" if report.exit_status else "warning"
+    for problem in (*report.blockers, *report.problems):
+        yield Annotation(red, unplaced(problem), problem.place)
     yield from _causes(report, red)
     yield from _golden_edits(report, red)
     drift = red if report.kind == "drift" else "warning"

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from goldgate.gate.acceptance import accept
+from msgspec.structs import replace
+
+from goldgate.gate.acceptance import accepted
 from goldgate.github.api import Api
 from goldgate.github.event import Obey, RunWithSecrets, Skip
 from goldgate.github.payloads import Comment
@@ -26,20 +28,26 @@ def commands(comment: Comment) -> list[tuple[str, str]]:
     return [(match[1], (match[2] or "").strip("`").lower()) for match in found if match]
 
 
-def apply_acceptance(api: Api, report: Report, number: int, may_accept_own: bool) -> None:
-    """Pass the report if someone who has write permission now has accepted its digest."""
+def has_acceptance(api: Api, number: int) -> bool:
+    """Whether any comment gives a digest, whoever wrote it."""
+    return any(verb == "accept" for each in api.comments(number) for verb, _ in commands(each))
+
+
+def with_acceptance(api: Api, report: Report, number: int, may_accept_own: bool) -> Report:
+    """The report as a pass, if someone who has write permission now has accepted its digest."""
     digest = report.accept_digest or ""
     accepting = (each for each in api.comments(number) if ("accept", digest) in commands(each))
+    notes = []
     for user in dict.fromkeys(comment.user for comment in accepting if comment.user):
         if not api.can_write(user):
             continue
         if may_accept_own or user.login != (api.pull(number).user or user).login:
-            accept(report, digest, user.login)
-            return
-        report.notes.append(
+            return accepted(report, digest, user.login)
+        notes.append(
             "The author's own acceptance does not count here (`gate.accept_own`); "
             "someone else with write permission must give it."
         )
+    return replace(report, notes=[*report.notes, *notes])
 
 
 def obey(api: Api, order: Obey, *, may_rerun: bool) -> RunWithSecrets | Skip:

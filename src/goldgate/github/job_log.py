@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from goldgate.records.report import Place
+from goldgate.records.outcomes import Place
 from goldgate.report.plain import clip, plain
 
 Level = Literal["error", "warning", "notice"]

@@ -130,7 +130,7 @@ def answer(store: Store, result: Result) -> Answer:
 def flakiest(store: Store, among: Sequence[Entry]) -> list[Flaky]:
     """Cases that both passed and failed with the same agent and rules, most erratic first."""
     numbers = [number for entry in among if not entry.suspect for number in entry.parts.values()]
-    chosen = f"run IN ({marks(numbers)}) AND NOT base_version"
+    chosen = f"run IN ({marks(numbers)}) AND purpose = 'case'"
     sql = f"""
         SELECT case_id, fingerprint, stimulus, rules, answer, run, status = 'pass'
         FROM trials CROSS JOIN runs ON run = number WHERE {chosen} AND status != 'error'

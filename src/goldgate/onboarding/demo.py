@@ -91,9 +91,7 @@ def _propose(git: Git, root: Path, message: str, path: str, old: str, new: str) 
     git.run("commit", "-q", "--all", "-m", message)
     with Repository(root) as repo:
         head = repo.work_tree()
-        report = check(Job(repo, head, Environment.read()), repo.tree("main"), head)
-    report.base_name = "main"
-    return report
+        return check(Job(repo, head, Environment.read()), repo.tree("main"), head, base_name="main")
 
 
 def _show(report: Report, as_told: bool) -> None:

@@ -17,6 +17,11 @@ Stage = Literal["agent", "simulated user", "cheap judge", "strict judge"]
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "blocked": 1, "inconclusive": 3}
 
 
+class Place(Struct, frozen=True):
+    path: str
+    line: int | None
+
+
 class Change(Struct, frozen=True):
     """In `summary`, as in every sentence of a report, backticks mark names."""
 

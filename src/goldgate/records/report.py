@@ -1,20 +1,40 @@
-"""The one object that the gate, a run and a plan produce, and every format renders."""
+"""What a plan, a gate or a run comes to. Every format renders this one value."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from goldgate.records.answers import Answer
-from goldgate.records.outcomes import Change, GoldenEdit, Outcome, Spend, Verdict
+from goldgate.records.outcomes import (
+    EXIT_STATUS,
+    Change,
+    GoldenEdit,
+    Outcome,
+    Place,
+    Spend,
+    Verdict,
+)
+from goldgate.records.problems import Problem
 from goldgate.records.tally import Tally
 
 
-class Place(Struct, frozen=True):
-    path: str
-    line: int | None
+class Growth(Struct, frozen=True):
+    measure: Literal["tool calls", "cost", "time"]
+    before: float
+    after: float
 
 
-class CaseReport(Struct):
+class RequestChange(Struct, frozen=True):
+    """The first thing that the model is sent on head and was not on the base."""
+
+    call: int  # from 1
+    part: str  # "system prompt"
+    before: tuple[str, ...] = ()  # the lines that differ, where they may be quoted
+    after: tuple[str, ...] = ()
+
+
+class CaseReport(Struct, frozen=True):
     suite: str
     id: str
     place: Place
@@ -28,12 +48,23 @@ class CaseReport(Struct):
     base_answer: Answer | None = None  # kept only for cases that a reader will look at
     head_answer: Answer | None = None
     seconds: float = 0.0
-    growth: str | None = None  # "tool calls grew from 3 to 11"
+    growth: tuple[Growth, ...] = ()
     # None: not searched. Empty: not found. Several: they break the case only together.
     cause: tuple[Place, ...] | None = None
+    turn: int | None = None  # the turn of a conversation at which it fails
+    unchanged: bool = False  # it sent the model the base's requests, and gave the base's answers
+    forbidden: str | None = None  # something banned that head was seen to do, and the base never
+    request_change: RequestChange | None = None
 
 
-class Report(Struct):
+class Saved(Struct, frozen=True):
+    """The model calls that were replayed, and so not paid for."""
+
+    calls: int = 0
+    cost_usd: float = 0.0
+
+
+class Report(Struct, frozen=True):
     # drift: a scheduled run against the stored baseline of the same fingerprint.
     kind: Literal["plan", "check", "run", "drift"]
     head: str
@@ -44,28 +75,30 @@ class Report(Struct):
     verdict: Verdict | None = None  # None in a plan
     base_rate: Tally | None = None  # both rates cover the same cases
     head_rate: Tally | None = None
-    models: list[str] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)  # edited files that change no agent
-    cases: list[CaseReport] = field(default_factory=list)
-    golden_edits: list[GoldenEdit] = field(default_factory=list)
+    models: Sequence[str] = ()
+    changes: Sequence[Change] = ()
+    left_out: Sequence[str] = ()  # edited files that change no agent
+    cases: Sequence[CaseReport] = ()
+    golden_edits: Sequence[GoldenEdit] = ()
     edits_block: bool = True  # False under golden_edits = "warn"
-    # Sentences. Blockers are causes of red besides regressed cases and golden edits.
-    blockers: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # what was not evaluated, and the way out
-    notes: list[str] = field(default_factory=list)  # they never change the verdict
+    blockers: Sequence[Problem] = ()  # causes of red besides regressed cases and golden edits
+    problems: Sequence[Problem] = ()  # what was not evaluated
+    notes: Sequence[str] = ()  # sentences, which never change the verdict
     accept_digest: str | None = None  # set when something stands, or stood, in the way
     accepted_by: str | None = None  # then the verdict is "pass" and the rest stays as it was
     estimated_calls: int | None = None
-    spending: list[Spend] = field(default_factory=list)
+    spending: Sequence[Spend] = ()
     seconds: float = 0.0
-
-    def conclude(self, *, blocked: bool) -> None:
-        """What was not evaluated is never a pass."""
-        self.verdict = "blocked" if blocked else "inconclusive" if self.problems else "pass"
+    saved: Saved = Saved()
+    stopped_early: bool = False  # it was red already, so some trials were never asked for
+    advises: bool = False  # gate.mode = "advise": no verdict fails the job
 
     def having(self, outcome: Outcome) -> list[CaseReport]:
         return [case for case in self.cases if case.outcome == outcome]
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.advises else EXIT_STATUS[self.verdict or "pass"]
 
     @property
     def relevant(self) -> bool:

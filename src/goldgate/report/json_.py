@@ -11,6 +11,8 @@ from goldgate.records.answers import Answer
 from goldgate.records.outcomes import Spend
 from goldgate.records.report import CaseReport, Report
 from goldgate.records.secrets import Redactor
+from goldgate.report import wording
+from goldgate.report.problem_wording import sentence
 
 SCHEMA = 1
 
@@ -36,12 +38,15 @@ def as_json(report: Report) -> str:
         "left_out": report.left_out,
         "cases": [_case(case) for case in report.cases],
         "golden_edits": report.golden_edits,
-        "blockers": report.blockers,
-        "problems": report.problems,
+        "blockers": list(map(sentence, report.blockers)),
+        "problems": list(map(sentence, report.problems)),
         "notes": report.notes,
         "accept_digest": report.accept_digest,
         "accepted_by": report.accepted_by,
         "estimated_calls": report.estimated_calls,
+        "stopped_early": report.stopped_early,
+        "mode": "advise" if report.advises else "block",
+        "saved": asdict(report.saved),
         **costs(report.spending),
         "seconds": round(report.seconds, 3),
     }
@@ -76,6 +81,7 @@ def _case(case: CaseReport) -> dict[str, object]:
         "base_answer": _answer(case.base_answer),
         "head_answer": _answer(case.head_answer),
         "seconds": round(case.seconds, 3),
+        "growth": wording.growth(case),
     }
 
 

@@ -9,6 +9,7 @@ from goldgate.records.secrets import Redactor
 from goldgate.report import wording
 from goldgate.report.answers import exchange
 from goldgate.report.plain import inert
+from goldgate.report.problem_wording import sentence
 
 _GATE = "goldgate"  # the test suite for what belongs to no case
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -22,7 +23,7 @@ def as_junit(report: Report) -> str:
     suites[_GATE] += _beyond_cases(report)
     tests = [test for each in suites.values() for test in each]
     red = any(result.tag != "skipped" for test in tests for result in test)
-    if report.verdict in ("blocked", "inconclusive") and not red:
+    if report.exit_status and not red:
         result = "failure" if report.verdict == "blocked" else "error"
         tests.append(_test(_GATE, "verdict", result, wording.verdict(report)))
         suites[_GATE].append(tests[-1])
@@ -66,13 +67,13 @@ def _beyond_cases(report: Report) -> Iterator[Element]:
         message = edit.kind + (", and hides a failure" if edit.masks_failure else "")
         yield _test(_GATE, f"golden edit: {name}", failure, message, edit.details)
     for number, blocker in enumerate(report.blockers, 1):
-        yield _test(_GATE, f"check on the suite {number}", failure, blocker)
+        yield _test(_GATE, f"check on the suite {number}", failure, sentence(blocker))
     for number, problem in enumerate(report.problems, 1):
-        yield _test(_GATE, f"not evaluated {number}", error, problem)
+        yield _test(_GATE, f"not evaluated {number}", error, sentence(problem))
 
 
 def _unless_passed(result: str, report: Report) -> str:
-    return "skipped" if report.verdict in ("pass", None) else result
+    return result if report.exit_status else "skipped"
 
 
 def _test(

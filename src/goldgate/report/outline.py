@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.records.answers import Usage
-from goldgate.records.outcomes import GoldenEdit, Spend
-from goldgate.records.report import CaseReport, Place, Report
+from goldgate.records.outcomes import GoldenEdit, Place, Spend
+from goldgate.records.report import CaseReport, Report
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
 from goldgate.report.answers import Exchange, exchange
 from goldgate.report.plain import inert
+from goldgate.report.problem_wording import sentence
 from goldgate.report.wording import count, fails
 
 _TO_REPRODUCE = 5  # cases in the command; more would not be read before it is pasted
@@ -41,13 +42,14 @@ class Outline:
         self.report = report = Redactor().record(report)
         suites = {case.suite for case in report.cases} | {e.suite for e in report.golden_edits}
         self._several_suites = len(suites - {None}) > 1
-        self.verdict, self.context = wording.verdict(report), wording.context(report)
+        self.verdict = wording.verdict(report)
+        self.context = " ".join(filter(None, (wording.context(report), wording.reach(report))))
         self.findings, self.details = _filled(self._findings()), _filled(self._details())
 
     @property
     def digest(self) -> str | None:
         """The digest to offer, if accepting it would turn the check green."""
-        waiting = self.report.kind == "check" and self.report.verdict != "pass"
+        waiting = self.report.kind == "check" and self.report.exit_status
         return self.report.accept_digest if waiting else None
 
     @property
@@ -68,12 +70,12 @@ class Outline:
         if report.kind == "run":
             failing = [case for case in report.cases if case.outcome != "regressed" and fails(case)]
             yield self._cases("Failing", failing, reproduce=True)
-        yield _sentences("Failed checks on the suite", report.blockers)
+        yield _sentences("Failed checks on the suite", map(sentence, report.blockers))
         yield self._edits(
             "Golden edits: changes to what counts as correct",
             (edit for edit in report.golden_edits if _weakens(edit)),
         )
-        yield _sentences("Not evaluated", report.problems)
+        yield _sentences("Not evaluated", map(sentence, report.problems))
         yield self._ungraded()
         if report.kind == "drift":
             yield self._cases("Drifted", report.having("drifted"), reproduce=True)
@@ -84,13 +86,19 @@ class Outline:
             )
             new = [case for case in report.having("new") if fails(case)]
             yield self._cases("New and failing, which does not block", new, reproduce=True)
-        yield _sentences("Notes", report.notes)
+        banned = [(self._name(c), inert(c.forbidden)) for c in report.cases if c.forbidden]
+        yield Section("Forbidden, and never seen on the base", ("Case", "What was seen"), banned)
+        yield _sentences("Notes", [*[_STOPPED_EARLY] * report.stopped_early, *report.notes])
 
     def _details(self) -> Iterator[Section]:
         report = self.report
         yield self._answers()
         yield self._other_outcomes()
-        grown = [(self._name(case), inert(case.growth)) for case in report.cases if case.growth]
+        grown = [
+            (self._name(case), inert(words))
+            for case in report.cases
+            if (words := wording.growth(case))
+        ]
         yield Section(f"{count(len(grown), 'case')} took more work", ("Case", "Growth"), grown)
         stricter = [edit for edit in report.golden_edits if not edit.needs_acceptance]
         yield self._edits(count(len(stricter), "addition or tightening", _STRICTER), stricter)
@@ -108,9 +116,9 @@ class Outline:
         groups: dict[str, list[str]] = defaultdict(list)
         for case in self.report.having("errored"):
             groups[case.reason or ""].append(self._name(case))
-        problems, items = "\n".join(self.report.problems), []
+        told, items = {"", *(problem.detail for problem in self.report.problems)}, []
         for reason, names in groups.items():
-            why = "" if reason in problems else f" ({reason})"
+            why = "" if reason in told else f" ({reason})"
             items.append(Item(f"{count(len(names), 'case')}{why}:", names))
         return Section("Could not be graded", items=items)
 
@@ -208,6 +216,7 @@ _SIDES = {
     "run": ("Before", "Passed"),
     "drift": ("Baseline", "Now"),
 }
+_STOPPED_EARLY = "The check stopped once it was red, so other cases may have got worse too."
 _STRICTER = "additions or tightenings"
 _SPENDING = ("Model", "Stage", "Calls", "Tokens in", "Of which cached", "Tokens out", "USD")
 
@@ -216,8 +225,8 @@ def _filled(sections: Iterable[Section]) -> list[Section]:
     return [each for each in sections if each.rows or each.items or each.exchanges]
 
 
-def _sentences(title: str, sentences: list[str]) -> Section:
-    return Section(title, items=[Item(sentence) for sentence in sentences])
+def _sentences(title: str, sentences: Iterable[str]) -> Section:
+    return Section(title, items=list(map(Item, sentences)))
 
 
 def _weakens(edit: GoldenEdit) -> bool:

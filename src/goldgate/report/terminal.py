@@ -29,10 +29,10 @@ def show(report: Report) -> None:
     _print(_lines(Outline(report)))
 
 
-def show_sections(sections: Iterable[Section], report: Report) -> None:
+def show_sections(sections: Iterable[Section], footer: str) -> None:
     """Another command's findings, already redacted, and what it took to get them."""
-    lines = [line for section in sections for line in _section(section, report, most=None)]
-    _print([*lines[1:], "", click.style(wording.time_and_cost(report), dim=True)])
+    lines = [line for section in sections for line in _section(section, False, most=None)]
+    _print([*lines[1:], "", click.style(footer, dim=True)])
 
 
 def _print(lines: Iterable[str]) -> None:
@@ -41,17 +41,18 @@ def _print(lines: Iterable[str]) -> None:
 
 def _lines(outline: Outline) -> Iterator[str]:
     report = outline.report
+    draw = report.kind != "run"
     verdict = click.style(_bare(outline.verdict), bold=True, fg=_COLOURS[report.verdict])
     gap = "\n" if sys.stdout.isatty() else " "  # a script finds both on the first line
     yield (verdict + gap + inert(outline.context.replace("`", ""))).rstrip()
     for section in outline.findings:
-        yield from _section(section, report, most=None)
+        yield from _section(section, draw, most=None)
     for section in outline.details:
         if not (section.exchanges and report.kind == "run"):
-            yield from _section(section, report, most=None if report.kind == "plan" else _DETAIL)
+            yield from _section(section, draw, most=None if report.kind == "plan" else _DETAIL)
     if report.kind != "plan":
         yield ""
-        yield click.style(wording.time_and_cost(report), dim=True)
+        yield click.style(wording.time_and_cost(report.seconds, report.spending), dim=True)
     # The end is what stays on the screen, so what is in the way is said again there.
     if outline.digest:
         how, words = "run again with", "--accept"
@@ -61,10 +62,10 @@ def _lines(outline: Outline) -> Iterator[str]:
         yield f"{outline.offer}, {how} {click.style(f'{words} {inert(outline.digest)}', bold=True)}"
 
 
-def _section(section: Section, report: Report, most: int | None) -> Iterator[str]:
+def _section(section: Section, draw: bool, most: int | None) -> Iterator[str]:
     yield ""
     yield click.style(section.title, bold=True)
-    lines = [*_table(section.header, section.rows[:most], draw=report.kind != "run")]
+    lines = [*_table(section.header, section.rows[:most], draw=draw)]
     for item in section.items[:most]:
         names = item.names[: most and _NAMES]
         more = f" and {len(item.names) - len(names):,} more" if item.names[len(names) :] else ""

@@ -1,7 +1,12 @@
 """The phrases that every format shares. As in a report's sentences, backticks mark names."""
 
-from goldgate.records.report import CaseReport, Place, Report
+from collections.abc import Sequence
+
+from goldgate.records.outcomes import Place, Spend
+from goldgate.records.report import CaseReport, Report
 from goldgate.records.tally import Tally
+
+_FORBIDDEN = ("case did something forbidden", "cases did something forbidden")
 
 
 def count(number: int, one: str, many: str | None = None) -> str:
@@ -26,13 +31,40 @@ def dollars(amount: float) -> str:
     return f"{amount:,.2f}"
 
 
-def time_and_cost(report: Report) -> str:
-    minutes, seconds = divmod(round(report.seconds), 60)
-    time = f"{minutes} min {seconds} s" if minutes else f"{report.seconds:.1f} s"
-    known = f"${dollars(report.cost_usd)}"
-    if any(spend.cost_usd is None for spend in report.spending):
-        return f"{time} · " + (f"{known} plus unknown cost" if report.cost_usd else "cost unknown")
-    return f"{time} · {known}" if report.spending else time
+def time_and_cost(took: float, spending: Sequence[Spend]) -> str:
+    minutes, seconds = divmod(round(took), 60)
+    cost = sum(spend.cost_usd or 0.0 for spend in spending)
+    time = f"{minutes} min {seconds} s" if minutes else f"{took:.1f} s"
+    known = f"${dollars(cost)}"
+    if any(spend.cost_usd is None for spend in spending):
+        return f"{time} · " + (f"{known} plus unknown cost" if cost else "cost unknown")
+    return f"{time} · {known}" if spending else time
+
+
+def growth(case: CaseReport) -> str | None:
+    forms = {"tool calls": "{:g}", "cost": "${:.3f}", "time": "{:.1f} s"}
+    phrases = [
+        f"{each.measure} grew from {form.format(each.before)} to {form.format(each.after)}"
+        for each in case.growth
+        for form in [forms[each.measure]]
+    ]
+    return ", ".join(phrases) or None
+
+
+def reach(report: Report) -> str | None:
+    """What replay showed and saved, where it did anything."""
+    if not report.saved.calls:
+        return None
+    saved = f"saved {count(report.saved.calls, 'model call')}"
+    saved += f" (${dollars(report.saved.cost_usd)})" if report.saved.cost_usd else ""
+    if report.kind != "check":
+        return f"Replay {saved}."
+    unchanged = sum(case.unchanged for case in report.cases)
+    reached = sum(case.selected for case in report.cases) - unchanged
+    return (
+        f"The change reaches {count(reached, 'case')}, and {unchanged:,} replayed unchanged. "
+        f"Replay {saved}."
+    )
 
 
 def fails(case: CaseReport) -> bool:
@@ -59,7 +91,8 @@ def verdict(report: Report) -> str:
         drifted = count(len(report.having("drifted")), "case has", "cases have")
         return f"Drift: {drifted} begun to fail." if report.verdict == "blocked" else "No drift."
     if report.verdict == "blocked":
-        return f"Blocked: {obstacles or 'see below'}."
+        word = "Would block (advice only)" if report.advises else "Blocked"
+        return f"{word}: {obstacles or 'see below'}."
     if not report.relevant:
         return "Passed: nothing here touches the agent or its cases."
     return f"Passed: {'; '.join(['no regression', *_asides(report)])}."
@@ -79,7 +112,10 @@ def context(report: Report) -> str:
         return "" if base == "the base" else f"Compared with {base}."
     if before is None:
         return f"Pass rate {after}, with no results for {base}."
-    return f"Pass rate {before} → {after} against {base}."
+    rates = f"Pass rate {before} → {after} against {base}."
+    if report.base_rate and 2 * report.base_rate.passed < report.base_rate.trials:
+        rates += " Most cases already fail on the base, so this check can see little."
+    return rates
 
 
 def commit(report: Report) -> str:
@@ -114,6 +150,7 @@ def _asides(report: Report) -> list[str]:
     found = [
         (sum(map(fails, report.having("new"))), "new case fails", "new cases fail"),
         (len(report.having("drifted")), "case has drifted", "cases have drifted"),
+        (sum(bool(case.forbidden) for case in report.cases), *_FORBIDDEN),
         (weakened, "golden edit to review", "golden edits to review"),
     ]
     return [count(*each) for each in found if each[0]]

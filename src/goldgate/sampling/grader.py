@@ -28,13 +28,15 @@ _WARM_AFTER = 0.05
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Subject:
-    """One version of a case, as it is graded. Its trials are stored under `name`."""
+    """One version of a case, as it is graded."""
 
-    name: str
     case: Case
     rules: str  # a key for all that decides its grade
     checks: Runner  # the revision whose custom checks apply
     purpose: Purpose = "case"
+
+    def __str__(self) -> str:
+        return self.case.id
 
 
 class Grader:
@@ -48,14 +50,12 @@ class Grader:
     def judge(self) -> Judge:
         return self._make_judge()
 
-    def subject(
-        self, case: Case, checks: Runner, name: str | None = None, purpose: Purpose = "case"
-    ) -> Subject:
+    def subject(self, case: Case, checks: Runner, purpose: Purpose = "case") -> Subject:
         expectation = case.expectation
         judge = self.judge.key if expectation.criteria else None
         code = [self._code_of(checks.tree, name) for name in expectation.custom]
         rules = digest(grading.MEANINGS, expectation.key, judge, code, case.meta if code else None)
-        return Subject(name or case.id, case, rules, checks, purpose)
+        return Subject(case, rules, checks, purpose)
 
     def expect(self, subject: Subject) -> None:
         """An answer is on its way, so get ready for it."""
@@ -69,7 +69,7 @@ class Grader:
         grade = grade or await self.without_judge(subject, trial.answer)
         grade = grade or await self._judged(subject.case, trial.answer)
         return Trial(
-            subject.name, trial.stimulus, trial.answer, subject.rules, grade, subject.purpose
+            subject.case.id, trial.stimulus, trial.answer, subject.rules, grade, subject.purpose
         )
 
     async def without_judge(self, subject: Subject, answer: Answer) -> Grade | None:

@@ -1,18 +1,21 @@
-"""What one invocation works with."""
+"""What one invocation works with, and what it comes to apart from its results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from goldgate.config.environment import Environment
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
+from goldgate.records.outcomes import Spend
+from goldgate.records.problems import Problem
+from goldgate.records.report import Saved
 from goldgate.sampling.shards import Shard
 
 Progress = Callable[[str, int, int], None]  # label, done, total
 
 
-@dataclass
+@dataclass(frozen=True)
 class Job:
     repo: Repository
     on_disk: Tree  # the revision that the work tree holds; any other runs in a scratch checkout
@@ -24,8 +27,21 @@ class Job:
     publish: bool = False  # push new runs to the results branch
     has_secrets: bool = True  # False for a fork or Dependabot
     shard: Shard | None = None
+    is_public: bool = False  # anyone can read the report
+    # Asked before a red run stops early: an acceptance could then pass cases that never ran.
+    may_be_accepted: Callable[[], bool] = lambda: False
 
     @property
     def part(self) -> tuple[int, int] | None:
         """(2, 8) if this job is the second of eight; None if it gives the verdict."""
         return (self.shard.index, self.shard.count) if self.shard and self.shard.index else None
+
+
+@dataclass(frozen=True)
+class Totals:
+    problems: Sequence[Problem] = ()  # that ended some of the work
+    notes: Sequence[str] = ()
+    spending: Sequence[Spend] = ()
+    saved: Saved = Saved()  # noqa: RUF009 (it is frozen)
+    seconds: float = 0.0
+    published: bool = True  # False if runs were meant for the results branch and did not reach it

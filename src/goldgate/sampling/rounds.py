@@ -1,29 +1,31 @@
 """The one loop of the gate: weigh the evidence, draw the trials that it asks for, repeat."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from goldgate.evidence.counts import Evidence, Result
 from goldgate.evidence.rule import Ruling, weigh
-from goldgate.gate import rows
 from goldgate.records.trials import Trial
 from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Grader, Subject, is_graded_for, is_usable_for
 from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.unseen_calls import as_no_calls, lacks_calls, shows_calls
 from goldgate.together import together
 
 
-class Yardstick:
+class Reference:
     """What a revision is measured against: stored trials, and live ones if there is a sampler."""
 
     def __init__(self, live: Sampler | None = None) -> None:
         self.live, self.can_run = live, live is not None
-        self.stored: dict[str, list[Trial]] = {}  # by subject, under today's rules
+        self.stored: dict[Subject, list[Trial]] = {}  # under today's rules
+        self.crashed: set[Subject] = set()  # in every stored trial
 
-    def trials(self, name: str) -> tuple[list[Trial], list[Trial]]:
+    def trials(self, subject: Subject) -> tuple[list[Trial], list[Trial]]:
         """A subject's stored and live trials."""
-        return self.stored.get(name, []), self.live.trials.get(name, []) if self.live else []
+        return self.stored.get(subject, []), self.live.trials.get(subject, []) if self.live else []
 
-    def all_trials(self, name: str) -> list[Trial]:
-        stored, live = self.trials(name)
+    def all_trials(self, subject: Subject) -> list[Trial]:
+        stored, live = self.trials(subject)
         return [*stored, *live]
 
     async def draw(self, wanted: Mapping[Subject, int]) -> None:
@@ -38,11 +40,14 @@ class Yardstick:
         Returns those that were.
         """
         found = {s: [t for t in baseline.of(s.case) if is_usable_for(s, t)] for s in subjects}
-        regraded = []
+        regraded, is_telling = [], shows_calls(baseline.trials)
 
         async def regrade(subject: Subject, index: int) -> None:
-            found[subject][index] = await grader.graded(subject, found[subject][index])
-            regraded.append(found[subject][index])
+            trial = await grader.graded(subject, found[subject][index])
+            if lacks_calls(trial) and is_telling:
+                trial = await as_no_calls(grader, subject, trial)
+            found[subject][index] = trial
+            regraded.append(trial)
 
         await together(
             regrade(subject, index)
@@ -50,21 +55,56 @@ class Yardstick:
             for index, trial in enumerate(trials)
             if not is_graded_for(subject, trial)
         )
-        self.stored = {subject.name: graded(trials) for subject, trials in found.items()}
+        self.stored = {subject: graded(trials) for subject, trials in found.items()}
+        self.crashed = {s for s in found if not found[s] and baseline.always_crashed(s.case)}
         return regraded
 
 
-async def settle(subjects: Sequence[Subject], base: Yardstick, head: Sampler) -> Ruling:
-    by_name = {subject.name: subject for subject in subjects}
+async def settle(
+    subjects: Sequence[Subject],
+    base: Reference,
+    head: Sampler,
+    *,
+    trials: int = 1,
+    watched: Collection[Subject] = (),
+    to_the_end: bool = False,
+) -> Ruling[Subject]:
+    """`watched` subjects get a full look. The other options are those of `weigh`."""
     while True:
-        evidence = {
-            name: rows.evidence_of(*base.trials(name), head.trials[name]) for name in by_name
-        }
-        step = weigh(evidence, base_can_run=base.can_run)
+        evidence = {s: _evidence(s, base, head, s in watched) for s in subjects}
+        step = weigh(evidence, base_can_run=base.can_run, trials=trials, to_the_end=to_the_end)
         if isinstance(step, Ruling):
             return step
         on_head, on_base = (
-            {by_name[ask.case]: ask.trials for ask in step if ask.side == side}
-            for side in ("head", "base")
+            {ask.case: ask.trials for ask in step if ask.side == side} for side in ("head", "base")
         )
         await together([head.draw(on_head), base.draw(on_base)])
+
+
+def results_of(trials: Sequence[Trial]) -> list[Result]:
+    return [
+        "crash" if trial.answer.error else trial.grade.status if trial.grade else "error"
+        for trial in trials
+    ]
+
+
+def repeats(trials: Sequence[Trial]) -> bool:
+    """Whether there are several answers, and all are the same."""
+    answers = [trial.answer for trial in trials if trial.answer.whole and not trial.answer.error]
+    if len(answers) < 2:
+        return False
+    first = answers[0].conduct
+    return all(answer.conduct == first for answer in answers[1:])
+
+
+def _evidence(subject: Subject, base: Reference, head: Sampler, watched: bool) -> Evidence:
+    (stored, live), own = base.trials(subject), head.trials[subject]
+    return Evidence(
+        [trial.passed for trial in stored],
+        results_of(live),
+        results_of(own),
+        head_repeats=repeats(own),
+        base_repeats=repeats([*stored, *live]),
+        stored_crashes=subject in base.crashed,
+        watched=watched,
+    )

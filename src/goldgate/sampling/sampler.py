@@ -5,18 +5,23 @@ That order is why a re-run costs nothing and cannot roll the dice again.
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
 
 from goldgate.agents.runner import Runner
 from goldgate.config import variables
 from goldgate.records.answers import Answer
-from goldgate.records.trials import Grade, Run, Trial
-from goldgate.sampling.baseline import StoredTrials
+from goldgate.records.trials import Grade, Purpose, Run, Trial
+from goldgate.sampling.baseline import SAMPLES, StoredTrials
 from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for
+from goldgate.sampling.recordings import Recordings, needs_confirming
 from goldgate.sampling.session import Session
+from goldgate.sampling.unseen_calls import as_no_calls, lacks_calls, omits_calls, shows_calls
 from goldgate.together import together
 
-UNASKED = Answer(whole=False)  # holds the place of a trial that has no answer (yet)
+UNASKED = Answer(whole=False, id="")  # holds the place of a trial that has no answer (yet)
 
 
 class _CalledOff(Exception):
@@ -29,16 +34,27 @@ class Sampler:
         session: Session,
         run: Run,
         runner: Runner,
-        earlier: Iterable[Run] = (),
+        earlier: Sequence[Run] = (),
+        *,
         vet: Callable[[Answer], None] = lambda answer: None,
+        recordings: Recordings | None = None,
+        purpose: Purpose | None = None,
     ) -> None:
-        """`vet` sees each fresh answer before it is kept, and may raise to end the run."""
-        self.run, self.runner = run, runner
-        self.trials: dict[str, list[Trial]] = defaultdict(list)  # by subject
+        """`vet` sees each fresh answer before it is kept, and may raise to end the run.
+
+        `purpose` is that of all its trials; without it, each has its subject's.
+        """
+        self.run, self.runner, self.earlier = run, runner, earlier
+        self.recordings = recordings or Recordings()
+        self.trials: dict[Subject, list[Trial]] = defaultdict(list)
         self.has_news = bool(run.shard)  # a part's run is the proof that it ran
         self.has_asked = False
-        self._session, self._vet = session, vet
-        self._stored = StoredTrials(trial for run in earlier for trial in run.trials)
+        self._session, self._vet, self._purpose = session, vet, purpose
+        before = [trial for old in earlier for trial in old.trials]
+        self._stored = StoredTrials(before, [purpose] if purpose else SAMPLES)
+        self._probes = {t.case_id: t for t in reversed(before) if t.purpose == "probe"}
+        self._extras: list[Trial] = []
+        self._shows_calls = shows_calls(before)
         # Two versions of a case that share a stimulus are graded on the same answers.
         self._fresh: dict[tuple[str, str, int], asyncio.Future[Answer] | Answer] = {}
         session.keep(self._news)
@@ -47,19 +63,59 @@ class Sampler:
         """So many more trials of each subject. Each is graded as soon as its answer arrives."""
         slots = []
         for subject, count in wanted.items():
-            trials = self.trials[subject.name]
+            trials = self.trials[subject]
             slots += [(subject, index) for index in range(len(trials), len(trials) + count)]
-            trials += [Trial(subject.name, subject.case.stimulus.key, UNASKED)] * count
-        self._session.tick(total=len(slots))
+            trials += [self._unasked(subject)] * count
+        self._session.meter.tick(total=len(slots))
         if batch:
             await together(self._answer(*slot) for slot in slots)
             await self._judge_in_batch(slots)
         await together(self._trial(*slot) for slot in slots)
+        # Only now, since any answer of the round may be the first to show a tool call.
+        blind = [(s, index) for s, index in slots if lacks_calls(self.trials[s][index])]
+        seen = await together(self._with_calls(s, self.trials[s][index]) for s, index in blind)
+        for (subject, index), trial in zip(blind, seen, strict=True):
+            self.trials[subject][index] = trial
+
+    async def draw_up_to(self, wanted: Mapping[Subject, int]) -> None:
+        await self.draw({s: count - len(self.trials[s]) for s, count in wanted.items()})
+
+    def unpaid(self, subjects: Iterable[Subject], count: int) -> int:
+        """The answers that are still to be asked for, if each subject is to have so many."""
+        had = (max(len(self.trials[each]), len(self._usable(each))) for each in subjects)
+        return sum(max(0, count - number) for number in had)
+
+    async def probe(
+        self, name: str, subject: Subject, ask: Callable[[], Awaitable[Answer]]
+    ) -> Trial:
+        """A trial that is no sample of this side, such as one in search of a cause.
+
+        It is asked once under its name, even if it crashes, and is stored with this side's run.
+        """
+        trial = self._probes.get(name)
+        if trial is None or trial.rules != subject.rules:
+            trial = Trial(name, subject.case.stimulus.key, await ask())
+        if not (trial.answer.error and trial.grade) and not is_graded_for(subject, trial):
+            trial = await self._with_calls(
+                subject, await self._session.grader.graded(subject, trial)
+            )
+            self.has_news = True
+        self._extras.append(replace(trial, case_id=name, purpose="probe"))
+        return trial
+
+    def has_probe(self, name: str) -> bool:
+        return name in self._probes
+
+    def keep_regrades(self, trials: Iterable[Trial]) -> None:
+        """Stored answers that the judge has graded anew, so that no later job pays for that."""
+        judged = [trial for trial in trials if trial.grade and trial.grade.judgements]
+        self._extras += (replace(trial, purpose="regrade") for trial in judged)
+        self.has_news |= bool(judged)
 
     def discredit(self) -> None:
         """These answers say nothing of the revision, so the next run must ask anew."""
         self.run.suspect = True
-        self.has_news |= bool(self.trials)
+        self.has_news |= any(self.trials.values())
 
     @property
     def model(self) -> str | None:
@@ -70,64 +126,100 @@ class Sampler:
         )
 
     def snapshot(self) -> Run:
-        trials = (trial for own in self.trials.values() for trial in own)
-        self.run.trials = [trial for trial in trials if trial.answer is not UNASKED]
+        trials = [t for own in self.trials.values() for t in own if t.answer is not UNASKED]
+        if self._purpose:
+            trials = [replace(trial, purpose=self._purpose) for trial in trials]
+        self.run.trials = trials + self._extras
         self.run.agent_model = self.model
         return self.run
 
     def _news(self) -> Run | None:
         return self.snapshot() if self.has_news else None
 
+    def _unasked(self, subject: Subject) -> Trial:
+        case = subject.case
+        return Trial(case.id, case.stimulus.key, UNASKED, purpose=self._purpose or subject.purpose)
+
+    def _usable(self, subject: Subject) -> list[Trial]:
+        stored = self._stored.of(subject.case, self._purpose or subject.purpose)
+        return [trial for trial in stored if is_usable_for(subject, trial)]
+
+    @cached_property
+    def _recorded(self) -> tuple[bool, bool]:
+        """Whether the newest baselines show tool calls, and whether they leave them out too."""
+        runs = self._session.results.newest_baselines(self.run.suite)
+        trials = [trial for run in runs for trial in run.trials]
+        return shows_calls(trials), omits_calls(trials)
+
+    async def _with_calls(self, subject: Subject, trial: Trial) -> Trial:
+        if not lacks_calls(trial):
+            return trial
+        used_to_show, used_to_omit = (True, True) if self._shows_calls else self._recorded
+        if not used_to_show:
+            return trial
+        told = await as_no_calls(self._session.grader, subject, trial)
+        # An agent that always told, and now never does, is not taken at its silence.
+        return trial if told.passed and not used_to_omit else told
+
     async def _trial(self, subject: Subject, index: int) -> None:
-        trials, grader = self.trials[subject.name], self._session.grader
+        trials, grader = self.trials[subject], self._session.grader
         if trials[index].answer is UNASKED:
             await self._answer(subject, index)
         trial = trials[index]
         if trial.answer is UNASKED:
             grade = Grade("error", grader.judge_down or "")
-            trials[index] = Trial(subject.name, trial.stimulus, UNASKED, subject.rules, grade)
+            trials[index] = replace(trial, rules=subject.rules, grade=grade)
         else:
-            self.has_news |= not is_graded_for(subject, trial)
+            is_new = not is_graded_for(subject, trial)
+            self.has_news |= is_new
             trials[index] = await grader.graded(subject, trial)
-        self._session.tick(done=1)
+            if is_new and needs_confirming(trials[index], self.recordings.of(subject.case, index)):
+                live = replace(trial, answer=await self._ask(subject, ()), grade=None)
+                trials[index] = await grader.graded(subject, live)
+        self._session.meter.tick(done=1)
 
     async def _answer(self, subject: Subject, index: int) -> None:
-        case = subject.case
-        stored = [t for t in self._stored.of(case, subject.name) if is_usable_for(subject, t)]
+        case, stored, slot = subject.case, self._usable(subject), self.trials[subject][index]
         if index < len(stored):
             found = stored[index]
-            trial = Trial(subject.name, found.stimulus, found.answer, found.rules, found.grade)
+            trial = replace(slot, answer=found.answer, rules=found.rules, grade=found.grade)
         else:
             key = (case.id, case.stimulus.key, index - len(stored))
             if key not in self._fresh:
-                self._fresh[key] = asyncio.ensure_future(self._ask(subject))
+                asking = self._ask(subject, self.recordings.of(case, index))
+                self._fresh[key] = asyncio.ensure_future(asking)
             coming = self._fresh[key]
             answer = self._fresh[key] = coming if isinstance(coming, Answer) else await coming
-            trial = Trial(subject.name, case.stimulus.key, answer)
-        self.trials[subject.name][index] = trial
+            trial = replace(slot, answer=answer)
+        self.trials[subject][index] = trial
 
-    async def _ask(self, subject: Subject) -> Answer:
+    async def _ask(self, subject: Subject, recordings: Sequence[Answer]) -> Answer:
         grader, stimulus = self._session.grader, subject.case.stimulus
 
         def when_due() -> None:
-            if grader.judge_down and subject.case.expectation.criteria:
+            if grader.judge_down and subject.case.expectation.criteria and not recordings:
                 raise _CalledOff
-            grader.expect(subject)
+            if not recordings:  # an answer that replays was judged when it was recorded
+                grader.expect(subject)
 
         try:
-            answer = await self.runner.ask(stimulus, when_due)
+            answer = await self.runner.ask(stimulus, when_due, recordings)
         except _CalledOff:
             return UNASKED
         if answer.error is None:
             self._vet(answer)
-            self._session.results.store.keep(self.run, Trial(subject.name, stimulus.key, answer))
+            self._session.results.store.keep(
+                self.run, replace(self._unasked(subject), answer=answer)
+            )
+        self._session.note_replay(answer)
+        self._shows_calls |= answer.tool_calls is not None
         self.has_news = self.has_asked = True
         return answer
 
     async def _judge_in_batch(self, slots: list[tuple[Subject, int]]) -> None:
         grader, items = self._session.grader, []
         for subject, index in slots:
-            trial = self.trials[subject.name][index]
+            trial = self.trials[subject][index]
             settled = trial.answer is UNASKED or is_graded_for(subject, trial)
             if not settled and not await grader.without_judge(subject, trial.answer):
                 items.append((subject.case.stimulus, subject.case.expectation, trial.answer))
@@ -138,5 +230,5 @@ class Sampler:
             self._session.save([self.snapshot()])
 
         if items:
-            self._session.tick(label="waiting for the judge's batch")
+            self._session.meter.tick(label="waiting for the judge's batch")
             await grader.judge.prefetch(items, list(self.run.batches), submitted)

@@ -1,64 +1,82 @@
-"""What every command that asks agents has open: the store, the models, the budget, the agents."""
+"""What a command that asks agents has open: the store, the models, the budget and the agents."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
 
 from goldgate.agents.runner import Runner
-from goldgate.agents.serving import why_not_serving
 from goldgate.agents.workplace import Workplaces
 from goldgate.changes.surface import Surface
+from goldgate.checks.expense import cost_of
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
-from goldgate.judge.ladder import Judge, self_judging_note
-from goldgate.llm.ledger import Ledger
+from goldgate.judge.ladder import Judge
+from goldgate.llm.ledger import Ledger, price
 from goldgate.llm.models import Models
 from goldgate.records.answers import Answer
-from goldgate.records.cases import Case
 from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown
-from goldgate.records.report import Report
-from goldgate.records.trials import Role, Run
+from goldgate.records.problems import Problem, stopped_by
+from goldgate.records.report import Saved
+from goldgate.records.trials import Role, Run, Trial
 from goldgate.sampling.grader import Grader
-from goldgate.sampling.job import Job
+from goldgate.sampling.job import Job, Progress, Totals
 from goldgate.sampling.stored_runs import Results, Tools
 from goldgate.suite.revision import Revision
 from goldgate.together import together
 
+T = TypeVar("T")
+
+
+@dataclass
+class Meter:
+    show: Progress | None
+    done: int = 0
+    total: int = 0
+
+    def tick(self, *, done: int = 0, total: int = 0, label: str = "trials") -> None:
+        self.done, self.total = self.done + done, self.total + total
+        if self.show:
+            self.show(label, self.done, self.total)
+
 
 class Session:
-    def __init__(self, job: Job, rules: Revision, report: Report, cases: int) -> None:
+    def __init__(self, job: Job, rules: Revision, results: Results, cases: int) -> None:
         """`rules` is the revision whose judge, budget and store settings apply."""
-        self.job, self.rules, self.report = job, rules, report
+        self.job, self.rules, self.results = job, rules, results
         gate = rules.settings.gate
         self.ledger = Ledger(gate.max_cost_usd, gate.call_budget(cases))
         self.models = Models(self.ledger, job.environment, job.concurrency)
-        self.results = Results(job, report.notes)
         self.workplaces = Workplaces(job.repo, job.on_disk, job.environment)
         self.grader = Grader(lambda: self.judge_of(rules))
-        self.published = True
+        self.meter = Meter(job.progress)
+        self._published = True
+        self._saved = Saved()
         self._runners: list[Runner] = []
         self._shared: dict[str, Runner] = {}
         self._kept: list[Callable[[], Run | None]] = []
-        self._done = self._total = 0
 
-    def carry_out(self, works: Iterable[Callable[[], Awaitable[None]]]) -> None:
+    def carry_out(self, works: Iterable[Callable[[], Awaitable[T]]]) -> tuple[list[T], Totals]:
         """Runs the works side by side. However they end, what was paid for is stored.
 
-        An outage or a spent budget ends only the work that meets it, as a problem in the report.
+        An outage or a spent budget ends only the work that meets it, which then gives no value.
         """
-        started = time.monotonic()
-        with self.results:
-            try:
-                asyncio.run(self._carry_out(works))
-            finally:
-                self.save([run for news in self._kept if (run := news())])
-        if self.grader.judge_down:
-            self.report.problems.insert(0, self.grader.judge_down)
-        self.report.problems[:] = dict.fromkeys(self.report.problems)
-        self.report.notes[:] = dict.fromkeys(self.report.notes)
-        self.report.spending = self.ledger.spending()
-        self.report.seconds += time.monotonic() - started
+        started, problems = time.monotonic(), list[Problem]()
+        try:
+            values = asyncio.run(self._carry_out(works, problems))
+        finally:
+            self.save([run for news in self._kept if (run := news())])
+        return values, Totals(
+            [*(stopped_by(down) if (down := self.grader.judge_down) else ()), *problems],
+            self.results.notes,
+            self.ledger.spending(),
+            self._saved,
+            time.monotonic() - started,
+            self._published,
+        )
 
     def judge_of(self, revision: Revision) -> Judge:
         return Judge(revision.settings.judge, revision.tree, self.models, self.results.store)
@@ -79,9 +97,10 @@ class Session:
         return runner
 
     def new_run(self, surface: Surface, role: Role, tools: Tools) -> Run:
-        number = None if role == "baseline" else self.job.pull_request
-        sha, part = surface.tree.sha, self.job.part
-        return Run(surface.name, sha, surface.fingerprint, role, number, part, mcp_tools=tools)
+        number, tree = None if role == "baseline" else self.job.pull_request, surface.tree
+        run = Run(surface.name, tree.sha, surface.fingerprint, role, number, self.job.part)
+        run.mcp_tools, run.dirty = tools, tree.dirty
+        return run
 
     def keep(self, news: Callable[[], Run | None]) -> None:
         """`news` is called at the end, and the run that it gives is stored."""
@@ -89,52 +108,39 @@ class Session:
 
     def save(self, runs: Sequence[Run]) -> None:
         answers = self.rules.settings.store.publish_answers
-        self.published = self.results.save(runs, publish_answers=answers)
+        self._published = self.results.save(runs, publish_answers=answers)
 
-    def vet(self, surface: Surface) -> Callable[[Answer], None]:
-        """Refuses answers that may not have come from this revision."""
-        tree = surface.tree
-        # A preview deployment is of the pull request's head, which is the test merge's parent 2.
-        merged = self.job.repo.parents(tree.sha)[1:2] if self.job.pull_request else []
-        verdicts: dict[str | None, str | None] = {}
+    def expect_as_in(self, trials: Sequence[Trial]) -> None:
+        """What stored trials cost lets the budget admit many at once from the start."""
+        if trials:
+            self.ledger.expect(max(cost_of(trial.answer) or 0.0 for trial in trials))
 
-        def vet(answer: Answer) -> None:
-            if answer.revision not in verdicts:
-                on_disk = tree.id == self.job.on_disk.id
-                verdicts[answer.revision] = why_not_serving(
-                    surface.suite.agent,
-                    answer.revision,
-                    [tree.sha, *merged],
-                    on_disk,
-                    self.job.environment,
-                )
-            if why := verdicts[answer.revision]:
-                raise ServiceDown(why)
+    def note_replay(self, answer: Answer) -> None:
+        if calls := [call for call in answer.model_calls or () if call.replayed]:
+            cost = sum(price(call.model, call.usage) or 0.0 for call in calls)
+            self._saved = Saved(self._saved.calls + len(calls), self._saved.cost_usd + cost)
 
-        return vet
-
-    def note_model(self, model: str | None, cases: Iterable[Case]) -> None:
-        if model and model not in self.report.models:
-            self.report.models.append(model)
-        judged = any(case.expectation.criteria for case in cases)
-        if judged and (note := self_judging_note(self.rules.settings.judge, model)):
-            self.report.notes.append(note)
-
-    def tick(self, *, done: int = 0, total: int = 0, label: str = "trials") -> None:
-        self._done, self._total = self._done + done, self._total + total
-        if self.job.progress:
-            self.job.progress(label, self._done, self._total)
-
-    async def _carry_out(self, works: Iterable[Callable[[], Awaitable[None]]]) -> None:
-        async def attempt(work: Callable[[], Awaitable[None]]) -> None:
+    async def _carry_out(
+        self, works: Iterable[Callable[[], Awaitable[T]]], problems: list[Problem]
+    ) -> list[T]:
+        async def attempt(work: Callable[[], Awaitable[T]]) -> list[T]:
             try:
-                await work()
+                return [await work()]
             except (ServiceDown, BudgetSpent) as error:
-                self.report.problems.append(str(error))
+                problems.extend(stopped_by(error))
+                return []
 
         async with self.models:
             try:
-                await together(map(attempt, works))
+                return [value for own in await together(map(attempt, works)) for value in own]
             finally:
                 await self.workplaces.once.cancel()
                 await asyncio.gather(*(runner.close() for runner in self._runners))
+
+
+@contextmanager
+def open_session(job: Job, revision: Revision, trials: int = 1) -> Iterator[Session]:
+    """For a command that looks at one revision, which sets its own rules."""
+    cases = sum(len(revision.active(suite)) for suite in revision.cases)
+    with Results(job) as results:
+        yield Session(job, revision, results, cases * trials)

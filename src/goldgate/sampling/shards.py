@@ -42,7 +42,6 @@ def share_of(seconds: Mapping[str, float], part: tuple[int, int]) -> set[str]:
     return mine
 
 
-def missing_parts(runs: Iterable[Run], count: int) -> str | None:
+def missing_parts(runs: Iterable[Run], count: int) -> list[str]:
     stored = {run.shard for run in runs if run.complete}
-    missing = [f"{index}/{count}" for index in range(1, count + 1) if (index, count) not in stored]
-    return f"no results from shard {', '.join(missing)}; re-run those jobs" if missing else None
+    return [f"{index}/{count}" for index in range(1, count + 1) if (index, count) not in stored]

@@ -1,6 +1,6 @@
 """A job's stored runs: the local store, filled from the results branch and published to it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice, takewhile
@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 Tools = dict[str, list[dict[str, Any]]]  # by MCP server
 
 _EARLIER_RUNS = 8  # each holds all the trials that it used, so the last few are enough
+_NEWEST_RUNS = 3
 
 
 class Results:
     """A context manager. It opens nothing until it is used. Faults of the branch become notes."""
 
-    def __init__(self, job: Job, notes: list[str]) -> None:
-        self._job, self._notes = job, notes
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._notes: list[str] = []
         self._pulled: set[tuple[str, str]] = set()
         self._reachable = True
 
@@ -33,10 +35,12 @@ class Results:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if "_branch" in vars(self):
-            self._notes += self._branch.warnings
         if "store" in vars(self):
             self.store.__exit__()
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._notes, *(self._branch.warnings if "_branch" in vars(self) else ())]
 
     @cached_property
     def store(self) -> "Store":
@@ -50,10 +54,52 @@ class Results:
             self._pull(surface)
         return Baseline(self.runs(surface, "baseline", tools), cases)
 
-    def any_published(self) -> bool:
-        with suppress(ServiceDown):
-            return bool(self._branch.listing())
-        return False
+    def of_pull_request(self, suite: str) -> list[Run]:
+        """This pull request's last runs of head, whichever revision they are of."""
+        return self._newest(suite, "head", lambda number: number == self._job.pull_request)
+
+    def newest_baselines(self, suite: str) -> list[Run]:
+        """Whichever revision they are of."""
+        return self._newest(suite, "baseline", lambda number: number is None)
+
+    def newest_gated(self, suite: str) -> list[Run]:
+        """The last runs of head of any pull request, whichever revision they are of."""
+        return self._newest(suite, "head", lambda number: number is not None)
+
+    def gated(self, surface: Surface, tools: Tools | None = None) -> list[Run]:
+        """Whole runs of this very revision by any pull request, which has paid for them."""
+        runs = self._newest(surface.name, "head", lambda _: True, surface.fingerprint)
+        return [
+            run
+            for run in runs
+            if run.complete and not run.suspect and run.mcp_tools == (tools or {})
+        ]
+
+    def _newest(
+        self,
+        suite: str,
+        role: Role,
+        wanted: Callable[[int | None], bool],
+        fingerprint: str | None = None,
+    ) -> list[Run]:
+        from goldgate.store.run_file import Listed, safe
+
+        limit = _NEWEST_RUNS * (self._job.shard.count if self._job.shard else 1)
+
+        def choose(listing: list[Listed]) -> list[Listed]:
+            own = (
+                f
+                for f in listing
+                if (f.suite, f.role) == (safe(suite), role) and wanted(f.pull_request)
+            )
+            return [f for f in own if fingerprint is None or f.fingerprint == safe(fingerprint)][
+                :limit
+            ]
+
+        if self._reachable and (self._job.publish or self._job.pull_request):
+            with suppress(ServiceDown):  # the next look at the branch meets it again, and says so
+                self._branch.pull_chosen(choose)
+        return list(islice(self.store.newest(suite, role, wanted, fingerprint), limit))
 
     def earlier(self, surface: Surface, role: Role, tools: Tools | None = None) -> list[Run]:
         """This pull request's last runs on one side, less those made during an outage."""

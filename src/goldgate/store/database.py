@@ -1,7 +1,7 @@
 """The local store: runs, their answers and grades, and the judge's cache."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +13,7 @@ from goldgate.records.tally import Tally
 from goldgate.records.trials import Judgement, Role, Run, Trial, now
 from goldgate.store import rows
 from goldgate.store.connection import Connection, marks
+from goldgate.store.format_1 import upgraded
 from goldgate.store.masker import Masker
 from goldgate.store.privacy import WITHHELD
 from goldgate.store.run_file import Listed
@@ -72,11 +73,15 @@ class Store:
             suite, fingerprint, role, pull_request,
         )  # fmt: skip
 
-    def fingerprints(self, suite: str) -> dict[str, str]:
-        """By commit, the fingerprint of its newest baseline run."""
-        sql = """SELECT git_sha, fingerprint FROM runs
-            WHERE suite = ? AND role = 'baseline' ORDER BY ran_at"""
-        return dict(self.connection.rows(sql, suite))
+    def newest(
+        self, suite: str, role: Role, wanted: Callable[[int | None], bool], fingerprint: str | None
+    ) -> Iterator[Run]:
+        """Newest first, of the pull requests that are `wanted`, and of any fingerprint if None."""
+        sql = """SELECT number, pull_request FROM runs WHERE suite = ? AND role = ?
+            AND fingerprint = coalesce(?, fingerprint) ORDER BY ran_at DESC, number DESC"""
+        for number, pull_request in self.connection.rows(sql, suite, role, fingerprint):
+            if wanted(pull_request):
+                yield from self._load("WHERE number = ?", number)
 
     def latest_runs(self, suite: str | None, limit: int) -> list[Run]:
         """Complete runs of any role, newest first."""
@@ -143,7 +148,7 @@ def _read(db: sqlite3.Connection, number: int) -> Run | None:
     if header is None:  # pruned meanwhile
         return None
     kept = db.execute("SELECT trial FROM unfinished WHERE run = ? ORDER BY rowid", key)
-    trials = [_decode_trial(trial) for (trial,) in kept]
+    trials = [upgraded(_decode_trial(trial)) for (trial,) in kept]
     graded = f"""SELECT {rows.TRIAL_COLUMNS} FROM trials JOIN answers ON answer = id
         WHERE run = ? ORDER BY position"""
     trials += map(rows.read_trial, db.execute(graded, key))

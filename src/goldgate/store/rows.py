@@ -8,13 +8,12 @@ from msgspec import Struct
 from goldgate.records.answers import Answer
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Grade, Judgement, Run, Trial
-from goldgate.store.tallies import BASE_VERSION
 
 Row = tuple[Any, ...]
 
 RUN_COLUMNS = """id, suite, git_sha, fingerprint, role, pull_request, shard, shards, ran_at,
     agent_model, complete, suspect, mcp_tools, batches, drifted, passed, cases, details"""
-TRIAL_COLUMNS = """case_id, base_version, stimulus, rules, status, reason, graded_by, judgements,
+TRIAL_COLUMNS = """case_id, stimulus, rules, status, reason, graded_by, judgements,
     purpose, trials.details, answers.*"""
 
 _encode = msgspec.json.Encoder().encode
@@ -66,8 +65,14 @@ def read_answer(row: Row) -> Answer:
 
 
 def trial_row(run: int, position: int, trial: Trial) -> Row:
-    case_id = trial.case_id.removeprefix(BASE_VERSION)
-    row = (run, position, case_id, case_id != trial.case_id, trial.stimulus, trial.answer.id)
+    row = (
+        run,
+        position,
+        trial.case_id,
+        trial.purpose == "base version",
+        trial.stimulus,
+        trial.answer.id,
+    )
     if not (grade := trial.grade):
         return (*row, trial.rules, None, None, None, None, trial.purpose, "{}")
     judgements = as_json(grade.judgements) if grade.judgements else None
@@ -76,15 +81,13 @@ def trial_row(run: int, position: int, trial: Trial) -> Row:
 
 
 def read_trial(row: Row) -> Trial:
-    case_id, base_version, stimulus, rules, status, reason, graded_by, judged = row[:8]
-    purpose, details = row[8:10]
+    case_id, stimulus, rules, status, reason, graded_by, judged, purpose, details = row[:9]
     grade = None
     if status:
         given = {"status": status, "reason": reason, "graded_by": graded_by}
         given |= _decode(details) | {"judgements": _decode(judged) if judged else ()}
         grade = msgspec.convert(given, Grade)
-    case_id = BASE_VERSION + case_id if base_version else case_id
-    return Trial(case_id, stimulus, read_answer(row[10:]), rules, grade, purpose)
+    return Trial(case_id, stimulus, read_answer(row[9:]), rules, grade, purpose)
 
 
 def read_judgement(row: Row) -> Judgement:

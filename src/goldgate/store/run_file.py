@@ -4,11 +4,11 @@ import re
 from typing import Literal, NamedTuple, cast
 
 import msgspec
-from msgspec.structs import replace
 
 from goldgate.records.digest import digest
 from goldgate.records.trials import Run
 from goldgate.store.connection import newer_format
+from goldgate.store.format_1 import upgraded
 from goldgate.store.tallies import case_tallies, pass_rate
 
 FORMAT = 2
@@ -111,9 +111,7 @@ def decode(data: bytes, path: str) -> Run:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(error) from None
     if version == 1:
-        run.trials = [
-            replace(t, purpose="base version") if t.case_id[:1] == "\0" else t for t in run.trials
-        ]
+        run.trials = list(map(upgraded, run.trials))
     if path_of(run) != path:
         raise Damaged("its content does not match its name")
     return run

@@ -7,8 +7,6 @@ from typing import NamedTuple
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Status, Trial
 
-BASE_VERSION = "\0"  # starts the case id of a trial held to the base's version of an edited case
-
 
 class CaseTally(NamedTuple):
     case_id: str
@@ -20,16 +18,16 @@ class CaseTally(NamedTuple):
 
 def case_status(passes: int, errors: int, trials: int) -> Status:
     """`error` where the trials that could not be graded might have made it a pass."""
-    if 2 * passes > trials:
+    if Tally(passes, trials).most_passed:
         return "pass"
-    return "error" if 2 * (passes + errors) > trials else "fail"
+    return "error" if Tally(passes + errors, trials).most_passed else "fail"
 
 
 def case_tallies(trials: Sequence[Trial]) -> list[CaseTally]:
     statuses = [trial.grade.status if trial.grade else "error" for trial in trials]
     positions = defaultdict(list)
     for position, trial in enumerate(trials):
-        if not trial.case_id.startswith(BASE_VERSION):
+        if trial.purpose == "case":
             positions[trial.case_id].append(position)
     tallies = []
     for case_id, own in positions.items():
@@ -40,4 +38,4 @@ def case_tallies(trials: Sequence[Trial]) -> list[CaseTally]:
 
 
 def pass_rate(tallies: Sequence[CaseTally]) -> Tally:
-    return Tally(sum(2 * case.passes > case.trials for case in tallies), len(tallies))
+    return Tally.of(Tally(case.passes, case.trials).most_passed for case in tallies)

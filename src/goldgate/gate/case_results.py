@@ -1,0 +1,106 @@
+"""Reading each case's result off a comparison that has ended."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from goldgate.evidence.rule import NEARLY_ALL, Ruling
+from goldgate.gate import rows
+from goldgate.gate.comparison import Comparison
+from goldgate.gate.suite_result import CaseResult
+from goldgate.records.outcomes import Outcome
+from goldgate.records.problems import Problem
+from goldgate.records.trials import Trial
+from goldgate.sampling.grader import Subject
+
+_NOT_NEEDED = "the check was red already"
+
+
+def case_results(
+    sides: Comparison, ruling: Ruling[Subject] | None, doubt: Problem | None
+) -> tuple[list[CaseResult], dict[str, CaseResult]]:
+    """Head's cases, and the base's versions by head's id. With no ruling, the run was cut short."""
+
+    def result(case_id: str, subject: Subject) -> CaseResult:
+        return _result(sides, subject, sides.why.get(case_id), ruling, doubt)
+
+    own = [result(*item) for item in sides.subjects.items()]
+    held = {case_id: result(case_id, subject) for case_id, subject in sides.held.items()}
+    # A case that was left out counts as the baseline found it.
+    spared = sum(s in sides.base.crashed and s.case.id not in sides.why for s in sides.shared)
+    return (unless_mostly_crashes(own, spared) if ruling else own), held
+
+
+def always_crashes(trials: Sequence[Trial]) -> bool:
+    return bool(trials) and all(trial.answer.error for trial in trials)
+
+
+def unless_mostly_crashes(results: list[CaseResult], others: int = 0) -> list[CaseResult]:
+    """A few crashes are failures like any other. So many look like a missing key or service."""
+
+    def is_in_doubt(result: CaseResult) -> bool:
+        return always_crashes(result.head) and result.outcome != "regressed"
+
+    if sum(map(is_in_doubt, results)) + others < NEARLY_ALL * len(results):
+        return results
+    error = rows.first_error(trial for each in results if is_in_doubt(each) for trial in each.head)
+    problem = Problem("mostly crashes", error)
+    return [
+        replace(each, outcome="errored", undecided=problem) if is_in_doubt(each) else each
+        for each in results
+    ]
+
+
+def _result(
+    sides: Comparison,
+    subject: Subject,
+    why: str | None,
+    ruling: Ruling[Subject] | None,
+    doubt: Problem | None,
+) -> CaseResult:
+    case, compares = subject.case, sides.suite.compares
+    base, head = sides.base.all_trials(subject), sides.head.trials.get(subject, [])
+    if why is None or (ruling and ruling.stopped_early and not head):
+        return CaseResult(case, _NOT_NEEDED if why else rows.NOT_REACHED, "skipped", base, base)
+    if not compares and subject in sides.shared:
+        # The agent is the same, so either side's answers speak for both.
+        base, head = base or head, head or base
+    if ruling is None:
+        passes = rows.plain_outcome(head) == "passing"
+        return CaseResult(case, why, "passing" if passes else "errored", base, head)
+    if replayed := sides.replayed.get(subject):
+        outcome = _or_drifted(replayed.outcome, sides, subject)
+        head = base if replayed.unchanged else head
+        return CaseResult(case, why, outcome, base, head, unchanged=replayed.unchanged)
+    if subject in ruling.outcomes:
+        return _weighed(CaseResult(case, why, "errored", base, head), sides, subject, ruling, doubt)
+    outcome = "failing" if always_crashes(head) else rows.plain_outcome(head)
+    if outcome == "errored":
+        problem = Problem("ungraded", rows.first_error(head) or "no answer")
+        return CaseResult(case, why, outcome, base, head, problem)
+    return CaseResult(case, why, outcome if subject in sides.shared else "new", base, head)
+
+
+def _weighed(
+    result: CaseResult,
+    sides: Comparison,
+    subject: Subject,
+    ruling: Ruling[Subject],
+    doubt: Problem | None,
+) -> CaseResult:
+    outcome, live = (
+        _or_drifted(ruling.outcomes[subject], sides, subject),
+        sides.base.trials(subject)[1],
+    )
+    problem = doubt if subject in ruling.excused else None
+    if cause := ruling.unsettled.get(subject):
+        problem = Problem(cause, rows.first_error([*result.head, *live]))
+    if outcome != "drifted":
+        return replace(result, outcome=outcome, undecided=problem)
+    # "Drifted" would say that the change is cleared.
+    outcome = "failing" if problem else outcome
+    return replace(result, outcome=outcome, base=live or result.base, undecided=problem)
+
+
+def _or_drifted(outcome: Outcome, sides: Comparison, subject: Subject) -> Outcome:
+    is_known_drift = outcome == "failing" and subject.case.id in sides.base.baseline.drifted
+    return "drifted" if is_known_drift else outcome

@@ -1,0 +1,116 @@
+"""The second stage: asking the agents about each suite of a plan."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from goldgate.gate.blaming import causes
+from goldgate.gate.case_results import case_results
+from goldgate.gate.comparison import Comparison
+from goldgate.gate.crashes import crashes_more
+from goldgate.gate.plan import Plan, SuitePlan
+from goldgate.gate.suite_result import Remarks, SuiteResult
+from goldgate.judge.ladder import self_judging_note
+from goldgate.records.errors import BudgetSpent, ServiceDown
+from goldgate.records.problems import Problem, stopped_by
+from goldgate.sampling import servers
+from goldgate.sampling.job import Job, Totals
+from goldgate.sampling.session import Session
+from goldgate.sampling.shards import missing_parts
+from goldgate.sampling.stored_runs import Results, Tools
+
+_CRITICAL_WEIGHT = 4  # a full look takes about as many calls as the budget allows for four cases
+
+
+def evaluate(
+    job: Job, results: Results, plan: Plan, fresh: bool
+) -> tuple[list[SuiteResult], list[Remarks], Totals]:
+    """An untouched suite goes through it too: its cases carry their base results into the rates."""
+    size = sum(max(len(suite.cases), len(suite.base_cases)) for suite in plan.suites)
+    size += _CRITICAL_WEIGHT * sum(case.critical for suite in plan.suites for case in suite.cases)
+    session = Session(job, plan.rules, results, size)
+    works: list[Callable[[], Awaitable[SuiteResult | Remarks]]] = [
+        partial(_suite, session, suite, plan.left_out, fresh) for suite in plan.suites
+    ]
+    if plan.judge_changed and not job.part:
+        works.append(partial(_calibrate, session, plan))
+    values, totals = session.carry_out(works)
+    others = [value for value in values if isinstance(value, Remarks)]
+    if job.part and not totals.published:
+        others.append(Remarks(problems=[Problem("shard not stored")]))
+    return [value for value in values if isinstance(value, SuiteResult)], others, totals
+
+
+async def _suite(
+    session: Session, planned: SuitePlan, left_out: Sequence[str], fresh: bool
+) -> SuiteResult:
+    job, name = session.job, planned.head.name
+    suite, tools, base_tools = await _with_servers(session, planned)
+    news = suite.changes[len(planned.changes) :]
+    if suite.changes and not suite.base_cases and not suite.cases:
+        return SuiteResult(name, [], Remarks(problems=[Problem("no cases", f"in `{name}`")]))
+    sides = Comparison(session, suite, tools, base_tools, fresh)
+    if job.shard and not job.part and (lost := missing_parts(sides.head.earlier, job.shard.count)):
+        return _cut_short(sides, [Problem("shards missing", ", ".join(lost))])
+    try:
+        ruling = await sides.carry_out()
+        doubt, useless = await sides.vouch(ruling)
+        crashes = [] if job.part else await crashes_more(sides)
+    except (ServiceDown, BudgetSpent) as error:
+        return replace(_cut_short(sides, stopped_by(error)), changes=news)
+
+    own, held = case_results(sides, ruling, doubt)
+    regressed = [each.case.id for each in own if each.outcome == "regressed"]
+    if regressed and not job.part:
+        found = await causes(sides, [sides.subjects[case_id] for case_id in regressed], left_out)
+        own = [replace(each, cause=found.get(each.case.id)) for each in own]
+
+    # When most cases are named, that the whole has dropped is no further news.
+    has_dropped = ruling.broad_drop and 2 * len(regressed) < len(ruling.outcomes)
+    blockers = [Problem.of("broad drop", suite=name, before="on the base")] * has_dropped
+    is_explained = any(each.undecided for each in (*own, *held.values()))
+    notes = [*sides.notes, *sides.base.outside_changes()]
+    judged = any(case.expectation.criteria for case in suite.cases)
+    if judged and (note := self_judging_note(session.rules.settings.judge, sides.head.model)):
+        notes.append(note)
+    remarks = Remarks(blockers + crashes, [useless] if useless and not is_explained else [], notes)
+    return SuiteResult(name, own, remarks, held, news, sides.head.model, ruling.stopped_early)
+
+
+def _cut_short(sides: Comparison, problems: list[Problem]) -> SuiteResult:
+    own, _ = case_results(sides, None, None)
+    return SuiteResult(sides.suite.head.name, own, Remarks(problems=problems, notes=sides.notes))
+
+
+async def _with_servers(session: Session, suite: SuitePlan) -> tuple[SuitePlan, Tools, Tools]:
+    """The plan with the changes that its MCP servers show, and head's tools and the base's."""
+    tools = await servers.tools_of(session, suite.head) if suite.may_differ else {}
+    if suite.base is None or not suite.may_differ:
+        return suite, tools, {}
+    base_tools = await servers.tools_of(session, suite.base)
+    known = {change.name for change in suite.changes if change.kind == "tool"}
+    listed = servers.tool_changes(base_tools, tools, suite.head.settings.path)
+    changes = [*suite.changes, *(change for change in listed if change.name not in known)]
+    return replace(suite, changes=changes), tools, base_tools
+
+
+async def _calibrate(session: Session, plan: Plan) -> Remarks:
+    """A new judge must agree with the labels, as the base has them, before it takes over."""
+    from goldgate.judge.quality.calibration import calibrate
+    from goldgate.judge.quality.labels import parse_labels
+
+    for revision in (plan.base, plan.head):
+        path = revision.settings.judge.labels
+        if data := revision.tree.read(path):
+            break
+    else:
+        return Remarks(
+            notes=[f"The judge changed, and there is no `{path}` to measure it against."]
+        )
+    least = plan.base.settings.judge.min_agreement
+    result = await calibrate(session.judge_of(plan.head), parse_labels(data, path), least)
+    if not result.evaluated:
+        return Remarks(problems=stopped_by(result.summary))
+    if result.passed:
+        return Remarks(notes=[result.summary])
+    return Remarks(blockers=[Problem("judge disagrees", result.summary)])

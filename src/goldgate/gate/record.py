@@ -1,0 +1,178 @@
+"""Running suites at one revision, with nothing to compare them with, and storing the runs."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import Literal
+
+from goldgate.changes.surface import Surface
+from goldgate.evidence.rule import recording_asks
+from goldgate.gate import rows
+from goldgate.gate.case_results import always_crashes, unless_mostly_crashes
+from goldgate.gate.health import health_notes
+from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
+from goldgate.gate.verdict import with_results
+from goldgate.judge.ladder import self_judging_note
+from goldgate.records.answers import Answer
+from goldgate.records.cases import Case
+from goldgate.records.errors import BudgetSpent, ServiceDown
+from goldgate.records.problems import Problem, stopped_by
+from goldgate.records.report import Report
+from goldgate.records.trials import Role, Run
+from goldgate.sampling import servers
+from goldgate.sampling.baseline import Baseline
+from goldgate.sampling.job import Totals
+from goldgate.sampling.recordings import Recordings
+from goldgate.sampling.rounds import repeats, results_of
+from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.session import Session
+from goldgate.sampling.stored_runs import Tools
+from goldgate.sampling.vetting import vetter
+from goldgate.suite.revision import Revision
+
+
+def surface_of(revision: Revision, suite: str) -> Surface:
+    surface = Surface(revision.tree, revision.settings, suite)
+    surface.check_named_files()
+    return surface
+
+
+def report_of(
+    kind: Literal["run", "drift"],
+    revision: Revision,
+    results: Sequence[SuiteResult],
+    totals: Totals,
+) -> Report:
+    """With no verdict yet."""
+    cases = [rows.row_of(result.name, each) for result in results for each in result.cases]
+    tree = revision.tree
+    report = Report(kind, tree.sha, config=revision.settings.path, dirty=tree.dirty, cases=cases)
+    has_cases = any(map(revision.active, revision.cases))
+    return with_results(
+        report, results, [Remarks(problems=[Problem("no cases")] * (not has_cases))], totals
+    )
+
+
+class Recorder:
+    """One suite's run. Make it with `open`, then `begin`, and draw inside `carry_out`."""
+
+    def __init__(
+        self, session: Session, surface: Surface, cases: Sequence[Case], tools: Tools
+    ) -> None:
+        self.session, self.surface, self.tools = session, surface, tools
+        self._runner = session.runner(surface.tree, surface.suite.agent)
+        self.subjects = [session.grader.subject(case, self._runner) for case in cases]
+        self._suite_cases = session.rules.active(surface.name)
+        self._notes: list[str] = []
+        self.sampler: Sampler
+
+    @classmethod
+    async def open(cls, session: Session, suite: str, cases: Sequence[Case]) -> "Recorder":
+        surface = surface_of(session.rules, suite)
+        return cls(session, surface, cases, await servers.tools_of(session, surface))
+
+    @cached_property
+    def stored(self) -> Baseline:
+        runs = self.session.results.runs(self.surface, "baseline", self.tools)
+        return Baseline(runs, len(self._suite_cases))
+
+    def unfinished(self, role: Role) -> list[Run]:
+        """The runs that were cut short since the last whole one."""
+        runs = self.session.results.runs(self.surface, role, self.tools)
+        return list(takewhile(lambda run: not run.complete, runs))
+
+    def begin(
+        self,
+        role: Role,
+        earlier: Sequence[Run] = (),
+        *,
+        strict: bool,
+        recordings: Recordings | None = None,
+    ) -> None:
+        """A server that may hold other code ends a `strict` run. Any other is just no baseline."""
+        run = self.session.new_run(self.surface, role, self.tools)
+        run.suite_size = len(self._suite_cases)
+        paid = (batch for old in earlier if not old.complete for batch in old.batches)
+        run.batches = list(dict.fromkeys(paid))
+        refuse = vetter(self.session.job, self.surface)
+
+        def vet(answer: Answer) -> None:
+            try:
+                refuse(answer)
+            except ServiceDown as error:
+                if strict:
+                    raise
+                if run.role == "baseline":
+                    run.role = "local"
+                    self._notes.append(f"This run is no baseline: {error}")
+
+        self.sampler = Sampler(
+            self.session, run, self._runner, earlier, vet=vet, recordings=recordings
+        )
+
+    async def draw_for_baseline(self, *, batch: bool = False) -> None:
+        """As many trials as the evidence rule will want of a baseline."""
+        trials = self.sampler.trials
+        while more := recording_asks(
+            {subject: results_of(trials[subject]) for subject in self.subjects},
+            base_can_run=self.surface.suite.agent.base_can_run,
+            repeats={subject for subject in self.subjects if repeats(trials[subject])},
+            trials=self.session.rules.settings.gate.trials,
+        ):
+            await self.sampler.draw(more, batch=batch)
+
+    async def carry_out(
+        self, draw: Callable[[], Awaitable[object]], why: str, *, crashes_fail: bool
+    ) -> SuiteResult:
+        """With `crashes_fail`, a case that always crashes is failing, and not undecided."""
+        name, problems = self.surface.name, list[Problem]()
+        self.session.expect_as_in(self.stored.trials)
+        try:
+            with self.session.ledger.needing(self.sampler.unpaid(self.subjects, 1)):
+                await draw()
+        except (ServiceDown, BudgetSpent) as error:
+            problems = stopped_by(error)
+        results = []
+        for subject in self.subjects:
+            trials = self.sampler.trials[subject]
+            outcome = rows.plain_outcome(trials)
+            outcome = "failing" if crashes_fail and always_crashes(trials) else outcome
+            is_open = outcome == "errored" and not problems
+            problem = Problem("ungraded", rows.first_error(trials)) if is_open else None
+            results.append(CaseResult(subject.case, why, outcome, (), trials, problem))
+        if problems:
+            return SuiteResult(name, results, Remarks(problems=problems, notes=self._notes))
+        run = self.sampler.snapshot()
+        notes = [*self._notes, *self._mark_outage(run), *self._health_notes(run.agent_model)]
+        run.complete = not self.session.grader.judge_down
+        results = unless_mostly_crashes(results) if crashes_fail else results
+        return SuiteResult(name, results, Remarks(notes=notes), model=run.agent_model)
+
+    def _mark_outage(self, run: Run) -> list[str]:
+        if run.role != "baseline" or not self.stored.collapsed_in(run):
+            return []
+        runs = self.session.results.runs(self.surface, "baseline", self.tools)
+        run.suspect = not next(old for old in runs if old.complete).suspect
+        return [
+            "Most cases that used to pass now fail, though the agent's files are the same. "
+            + (
+                "That looks like an outage, so this run stays out of the baseline."
+                if run.suspect
+                else "The last run agrees, so this one starts a new baseline."
+            )
+        ]
+
+    def _health_notes(self, model: str | None) -> list[str]:
+        session, surface, cases = self.session, self.surface, self._suite_cases
+        judge = session.rules.settings.judge
+        is_judged = any(subject.case.expectation.criteria for subject in self.subjects)
+        notes = [note] if is_judged and (note := self_judging_note(judge, model)) else []
+        if len(self.subjects) < len(cases):
+            return notes
+        # A job's store starts empty, so it cannot know of a calibration; the gate runs those.
+        unknowable = session.job.publish and surface.tree.read(judge.labels)
+        key = session.grader.judge.key if is_judged and not unknowable else None
+        tools = surface.tools.union(tool["name"] for own in self.tools.values() for tool in own)
+        return notes + health_notes(
+            session.results.store, surface.name, cases, tools, judge_key=key
+        )

@@ -1,0 +1,44 @@
+"""What asking the agents came to: the value that passes from `evaluate` to `verdict`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from goldgate.records.cases import Case
+from goldgate.records.outcomes import Change, Outcome, Place
+from goldgate.records.problems import Problem
+from goldgate.records.report import RequestChange
+from goldgate.records.trials import Trial
+
+
+@dataclass(frozen=True, slots=True)
+class CaseResult:
+    case: Case
+    why: str  # it ran, or did not
+    outcome: Outcome
+    base: Sequence[Trial] = ()
+    head: Sequence[Trial] = ()
+    undecided: Problem | None = None
+    unchanged: bool = False  # every replay gave the base's requests and answer
+    cause: tuple[Place, ...] | None = None
+    request_change: RequestChange | None = None
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What is about no one case."""
+
+    blockers: Sequence[Problem] = ()
+    problems: Sequence[Problem] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class SuiteResult:
+    name: str
+    cases: Sequence[CaseResult]
+    remarks: Remarks = field(default_factory=Remarks)
+    # The base's version of each edited case, to which head is held as well; by head's id.
+    held: dict[str, CaseResult] = field(default_factory=dict)
+    changes: Sequence[Change] = ()  # those that only its running MCP servers could show
+    model: str | None = None
+    stopped_early: bool = False

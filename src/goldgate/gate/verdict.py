@@ -1,0 +1,163 @@
+"""The third stage, and a pure one: from a plan and its results to a report."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, TypeVar
+
+from msgspec.structs import replace
+
+from goldgate.evidence.statistics import luck
+from goldgate.gate import rows
+from goldgate.gate.acceptance import digest_of
+from goldgate.gate.plan import Plan, SuitePlan, shared_edit_ids
+from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
+from goldgate.records.digest import digest
+from goldgate.records.outcomes import Change, ChangeKind, GoldenEdit
+from goldgate.records.problems import Problem
+from goldgate.records.report import CaseReport, Report
+from goldgate.sampling.job import Totals
+
+T = TypeVar("T")
+
+# Under the floor, a flaky case counts as lost on less evidence than it takes to name it.
+FLOOR_LUCK = 0.02
+
+
+def verdict(
+    plan: Plan, results: Sequence[SuiteResult], others: Sequence[Remarks], totals: Totals
+) -> Report:
+    """A suite with no result was not evaluated, or had no need to be."""
+    by_name = {result.name: result for result in results}
+    edits, cases = list(plan.edits), list[CaseReport]()
+    for suite in plan.suites:
+        own, edits = _rows_and_edits(suite, by_name.get(suite.head.name), edits)
+        cases += own
+    found = (change for result in results for change in result.changes)
+    report = replace(opening(plan, "check", found), cases=cases, golden_edits=edits)
+    report = with_results(report, results, others, totals)
+    report = replace(
+        report,
+        problems=_with_silences(report),
+        advises=plan.base.settings.gate.mode == "advise",
+    )
+    floor = _under_floor(report, plan.rules.settings.gate.min_pass_rate)
+    report = replace(report, blockers=[*report.blockers, *floor])
+    is_blocked = bool(report.having("regressed") or report.edits_in_the_way or report.blockers)
+    report = concluded(report, is_blocked)
+    paths = sorted({change.path for change in report.changes})
+    content = digest([plan.head.tree.files.get(path) for path in paths])
+    return replace(report, accept_digest=digest_of(report, content))
+
+
+def opening(plan: Plan, kind: Literal["plan", "check"], found: Iterable[Change] = ()) -> Report:
+    """What can be said before any case has run. `found` are changes that the plan lacks."""
+    base, head = plan.base, plan.head
+    changes = _once([*(change for suite in plan.suites for change in suite.changes), *found])
+    return Report(
+        kind,
+        head.tree.sha,
+        base.tree.sha,
+        config=head.settings.path,
+        dirty=head.tree.dirty,
+        changes=[*changes, *map(_as_change, plan.edits)],
+        left_out=plan.left_out,
+        golden_edits=plan.edits,
+        edits_block=base.settings.gate.golden_edits == "block",
+        notes=[f"The base's `{path}` does not load as a whole." for path in base.unreadable],
+    )
+
+
+def with_results(
+    report: Report, results: Sequence[SuiteResult], others: Sequence[Remarks], totals: Totals
+) -> Report:
+    """The report, whose rows are in place, with all else that the results hold."""
+    remarks = [*(result.remarks for result in results), *others]
+    told = [*totals.problems, *(problem for each in remarks for problem in each.problems)]
+    cases = (case for result in results for case in (*result.cases, *result.held.values()))
+    base_rate, head_rate = rows.pass_rates(report.cases)
+    return replace(
+        report,
+        base_rate=base_rate,
+        head_rate=head_rate,
+        models=_once(result.model for result in results if result.model),
+        blockers=[blocker for each in remarks for blocker in each.blockers],
+        problems=_once([*told, *rows.undecided(cases, told)]),
+        notes=_once([*report.notes, *(note for r in remarks for note in r.notes), *totals.notes]),
+        stopped_early=any(result.stopped_early for result in results),
+        spending=totals.spending,
+        saved=totals.saved,
+        seconds=totals.seconds,
+    )
+
+
+def concluded(report: Report, is_blocked: bool) -> Report:
+    """What was not evaluated is never a pass."""
+    is_open = bool(report.problems or report.stopped_early)
+    return replace(
+        report, verdict="blocked" if is_blocked else "inconclusive" if is_open else "pass"
+    )
+
+
+def _once(values: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(values))
+
+
+def _as_change(edit: GoldenEdit) -> Change:
+    kind: ChangeKind = "case" if edit.is_case else "config"
+    summary = f"{'case ' * edit.is_case}`{edit.id}` {edit.kind}"
+    return Change(kind, edit.path, edit.line, edit.renamed_to or edit.id, summary)
+
+
+def _rows_and_edits(
+    suite: SuitePlan, result: SuiteResult | None, edits: list[GoldenEdit]
+) -> tuple[list[CaseReport], list[GoldenEdit]]:
+    """Where the base's version of a case has regressed, the edit that hides that is marked."""
+    name, edits = suite.head.name, list(edits)
+    unasked = (CaseResult(case, rows.NOT_REACHED, "skipped") for case in suite.cases)
+    own = {each.case.id: rows.row_of(name, each) for each in (result.cases if result else unasked)}
+    for case_id, old in result.held.items() if result else ():
+        row = own.get(case_id)
+        if old.outcome != "regressed" or (row and row.outcome == "regressed"):
+            continue
+        fallen = rows.row_of(name, old)
+        if (index := _edit_of(old, suite, edits)) is None:
+            own[case_id] = replace(fallen, id=case_id, place=(row or fallen).place)
+            continue
+        fall = f"`{fallen.id}` falls from {fallen.base} to {fallen.head}: {fallen.reason}"
+        details = (*edits[index].details, f"as the base has it, {fall}")
+        edits[index] = replace(edits[index], masks_failure=True, details=details)
+        if row:
+            own[case_id] = rows.with_answers(row, old)
+    return list(own.values()), edits
+
+
+def _edit_of(old: CaseResult, suite: SuitePlan, edits: Sequence[GoldenEdit]) -> int | None:
+    """The edit to the case itself, or else to a check that it shares, or else to its suite."""
+    name, old_name = suite.head.name, (suite.base or suite.head).name
+    places = {e.id: index for index, e in enumerate(edits) if e.suite in (old_name, name, None)}
+    wanted = (old.case.id, *shared_edit_ids(old.case, name), f"suites.{old_name}")
+    return next((places[each] for each in wanted if each in places), None)
+
+
+def _with_silences(report: Report) -> Sequence[Problem]:
+    """A relevant change on which nothing was graded is not evaluated, whatever the reason."""
+    if report.relevant and not report.cases:
+        return _once([*report.problems, Problem("no cases")])
+    if report.having("errored") and not report.head_rate and not report.problems:
+        return [Problem("nothing evaluated")]
+    return report.problems
+
+
+def _under_floor(report: Report, floor: float) -> Iterator[Problem]:
+    base, head = report.base_rate, report.head_rate
+    if not base or not head or report.problems or head.passed >= floor * head.trials:
+        return
+    if head.passed + sum(map(_fell_by_chance, report.cases)) < base.passed:
+        facts = {"base": str(base), "head": str(head), "floor": f"{floor:.0%}"}
+        yield Problem.of("under floor", **facts)
+
+
+def _fell_by_chance(case: CaseReport) -> bool:
+    if case.outcome != "flaky" or not case.base or not case.head:
+        return False
+    fell = case.base.most_passed > case.head.most_passed
+    return fell and luck([(case.base, case.head)]) > FLOOR_LUCK

@@ -1,0 +1,95 @@
+"""What stands in the way of a pass, other than cases and golden edits. `report/` words it."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from goldgate.records.outcomes import Place
+
+# The change is to blame for these.
+Blocker = Literal["broad drop", "crashes more", "under floor", "under threshold", "judge disagrees"]
+# Why some cases could not be decided.
+Undecided = Literal[
+    "ungraded",
+    "no baseline",
+    "thin baseline",
+    "base ungraded",
+    "head ungraded",
+    "too few graded",
+    "crashes on a weak case",
+    "mostly crashes",
+    "controls failed",
+    "base without secrets",
+    "base gives one answer",
+    "base may be other code",
+    "base lacks a file",
+    "base not clean",
+]
+# Why a run as a whole could not be.
+Unfinished = Literal[
+    "stopped",
+    "no cases",
+    "nothing evaluated",
+    "useless base",
+    "no secrets",
+    "shards missing",
+    "shard not stored",
+    "baseline not stored",
+]
+Code = Blocker | Undecided | Unfinished
+Remedy = Literal[
+    "re-run",
+    "re-run shards",
+    "add a case",
+    "record a baseline",
+    "record more",
+    "mend the agent",
+    "mend the base",
+    "run with secrets",
+    "return the revision",
+    "provide the file",
+]
+
+_REMEDIES: dict[Code, Remedy] = {
+    "no baseline": "record a baseline",
+    "thin baseline": "record more",
+    "mostly crashes": "mend the agent",
+    "base without secrets": "run with secrets",
+    "base gives one answer": "re-run",
+    "base may be other code": "return the revision",
+    "base lacks a file": "provide the file",
+    "no cases": "add a case",
+    "nothing evaluated": "re-run",
+    "useless base": "mend the base",
+    "shards missing": "re-run shards",
+}
+_PLACED = re.compile(r"([^\s:]+):(\d+): (.*)")  # as every error in a user's file is written
+
+
+class Problem(Struct, frozen=True):
+    code: Code
+    detail: str = ""  # in the words of whatever failed: an agent, a service or a parser
+    cases: tuple[str, ...] = ()
+    place: Place | None = None
+    facts: tuple[tuple[str, str], ...] = ()  # names and figures, for the wording
+
+    @classmethod
+    def of(cls, code: Code, detail: str = "", **facts: str) -> "Problem":
+        return cls(code, detail, facts=tuple(facts.items()))
+
+    @property
+    def remedy(self) -> Remedy | None:
+        """None where `detail` has the way out, or an acceptance is the only one."""
+        return _REMEDIES.get(self.code)
+
+
+def stopped_by(error: BaseException | str) -> list[Problem]:
+    """One problem for each line of an error's message."""
+    lines = [(line, _PLACED.fullmatch(line)) for line in str(error).split("\n")]
+    return [
+        Problem("stopped", at[3], place=Place(at[1], int(at[2])))
+        if at
+        else Problem("stopped", line)
+        for line, at in lines
+    ]

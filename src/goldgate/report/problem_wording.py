@@ -1,0 +1,80 @@
+"""Problems as sentences. As everywhere in a report, backticks mark names."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from goldgate.records.problems import Code, Problem, Remedy, Undecided
+
+_IDS_NAMED = 5
+_BASE_FAILS = "the base fails too, but "
+
+# In each, {detail} is the problem's own, and {aside} the same in brackets.
+_SENTENCES: dict[Code, str] = {
+    "broad drop": "The suite `{suite}` as a whole passes less often than {before}, by more than "
+    "chance and any named cases explain.",
+    "crashes more": "The agent now crashes on {head} of {calls} calls, and the base on {base}: "
+    "{detail}",
+    "under floor": "The pass rate fell from {base} to {head}, under `min_pass_rate` ({floor}).",
+    "under threshold": "The pass rate is under the threshold of {threshold}.",
+    "judge disagrees": "{detail}",
+    "ungraded": "{detail}",
+    "no baseline": "no baseline for this case{aside}",
+    "thin baseline": "too few trials of the base are stored{aside}",
+    "base ungraded": "the base could not be graded{aside}",
+    "head ungraded": "its answers could not be graded{aside}",
+    "too few graded": "looks worse, but too few trials could be graded{aside}",
+    "crashes on a weak case": "crashes, and seldom passed on the base{aside}",
+    "mostly crashes": "the agent crashes on nearly every case{aside}",
+    "controls failed": _BASE_FAILS + "it also fails cases that it should pass{aside}",
+    "base without secrets": _BASE_FAILS + "this job has no secrets",
+    "base gives one answer": _BASE_FAILS + "it gives most cases one and the same answer, as in "
+    "an outage",
+    "base may be other code": _BASE_FAILS + "`base_url` may be serving other code",
+    "base lacks a file": _BASE_FAILS + "only for lack of an untracked file (among {detail})",
+    "base not clean": _BASE_FAILS + "{detail}",
+    "stopped": "{detail}",
+    "no cases": "there is no case to run{aside}",
+    "nothing evaluated": "no case could be evaluated",
+    "useless base": "nothing passes on the base{aside}, so a failure of this change could not "
+    "be seen",
+    "no secrets": "This job has no secrets. To evaluate with them, a maintainer reads the code "
+    "and comments `/goldgate run {sha}`.",
+    "shards missing": "no results from shard {detail}",
+    "shard not stored": "this shard's results were not stored, so they cannot be merged",
+    "baseline not stored": "the baseline did not reach the results branch",
+}
+_REMEDIES: dict[Remedy, str] = {
+    "re-run": "re-run the job",
+    "re-run shards": "re-run those jobs",
+    "add a case": "add one, or complete a draft",
+    "record a baseline": "let the workflow run on a push to the base branch, or run "
+    "`goldgate run --baseline` on the base",
+    "record more": "record more with `goldgate run --baseline` on the base, or give the agent a "
+    "`start` command",
+    "mend the agent": "mend it, or give it the keys and services that it needs",
+    "mend the base": "mend the base, or its `setup`",
+    "run with secrets": "a maintainer can comment `/goldgate run SHA`",
+    "return the revision": "have it return its commit as `revision`",
+    "provide the file": "make that in `setup`, or list it in `share`",
+}
+
+
+def sentence(problem: Problem) -> str:
+    place = problem.place
+    return f"{place.path}:{place.line}: {unplaced(problem)}" if place else unplaced(problem)
+
+
+def unplaced(problem: Problem) -> str:
+    """For where the place is shown by other means."""
+    aside = f" ({problem.detail})" if problem.detail else ""
+    words = _SENTENCES[problem.code].format(
+        detail=problem.detail, aside=aside, **dict(problem.facts)
+    )
+    if problem.code in get_args(Undecided):
+        words = f"{named(problem.cases)} could not be decided: {words or 'other errors'}"
+    return f"{words}; {_REMEDIES[problem.remedy]}" if problem.remedy else words
+
+
+def named(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:_IDS_NAMED])
+    return shown if len(names) <= _IDS_NAMED else f"{shown} and {len(names) - _IDS_NAMED} more"
