@@ -15,7 +15,7 @@ CASE = {"id": "due", "input": "When is it due?", "must_match": "."}
 
 def edits(old, new):
     sides = (text if isinstance(text, str) else jsonl(text) for text in (old, new))
-    return case_edits(*(parse_cases(text.encode(), "c") for text in sides), "support", "c")
+    return case_edits(*(parse_cases(text.encode(), "c") for text in sides), "support")
 
 
 def edit(old, new):

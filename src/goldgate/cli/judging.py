@@ -26,6 +26,7 @@ from goldgate.store.branch import Branch
 from goldgate.store.database import Store
 from goldgate.store.run_file import Listed, safe
 from goldgate.suite import revision
+from goldgate.suite.appending import SuiteOnDisk
 from goldgate.suite.settings_file import settings_on_disk
 
 T = TypeVar("T")
@@ -50,9 +51,10 @@ class Desk:
 
     @cached_property
     def cases(self) -> dict[str, list[Case]]:
-        if not any(
-            (self._repo.root / each.cases_file).exists() for each in self.settings.suites.values()
-        ):
+        suites = (
+            SuiteOnDisk(self._repo.root, self.settings, name) for name in self.settings.suites
+        )
+        if not any((self._repo.root / path).exists() for each in suites for path in each.files):
             return {}
         loaded = revision.load(self._repo.work_tree(), environment(), self._config)
         return {suite: loaded.active(suite) for suite in loaded.cases}

@@ -35,21 +35,20 @@ def decode(data: bytes, path: str) -> str:
 
 def read_records(data: bytes, path: str, build: Callable[[dict[str, Any], int], T]) -> list[T]:
     """Call `build(object, line)` for each record. Its ValueErrors are all reported at once."""
-    return read_sources(data, path, lambda source, line: build(parse_object(source), line))
-
-
-def read_sources(data: bytes, path: str, build: Callable[[str, int], T]) -> list[T]:
-    """Like `read_records`, but `build` is given each record's text."""
-    text = decode(data, path)
     records, problems = [], []
-    for line, source in _spread_out(text, path) if _SPREAD_OUT.match(text) else _lines(text):
+    for line, source in json_sources(decode(data, path), path):
         try:
-            records.append(build(source, line))
+            records.append(build(parse_object(source), line))
         except ValueError as error:
             problems.append(f"{path}:{line}: {error}")
     if problems:
         raise UsageError("\n".join(problems))
     return records
+
+
+def json_sources(text: str, path: str) -> Iterator[tuple[int, str]]:
+    """Each record's line and text."""
+    return _spread_out(text, path) if _SPREAD_OUT.match(text) else _lines(text)
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:

@@ -165,9 +165,10 @@ class Settings(Struct, frozen=True):
     store: StoreSettings = StoreSettings()
     path: str = SETTINGS_FILE  # where these were read from; not a setting
     environment: Environment = field(default_factory=Environment)  # what they were read in
+    cases_files: tuple[str, ...] = ()  # what each suite's `cases` found there; not a setting
 
     @property
     def own_files(self) -> set[str]:
         """The files that set the rules, and so are no part of any agent."""
-        cases = (path for suite in self.suites.values() for path in suite.cases)
+        cases = {*self.cases_files, *(path for each in self.suites.values() for path in each.cases)}
         return {self.path, self.judge.labels, self.judge.prompt or self.path, *cases}

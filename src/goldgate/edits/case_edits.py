@@ -1,7 +1,7 @@
 """Pairing the cases of two revisions, and naming what happened to each."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -19,9 +19,9 @@ EXPLAINED = ("id", "stimulus", "expectation", "tags", "meta", "draft", "line", "
 
 
 def case_edits(
-    base: Sequence[Case], head: Sequence[Case], suite: str, path: str
+    base: Sequence[Case], head: Sequence[Case], suite: str, told: Collection[Difference] = ()
 ) -> list[GoldenEdit]:
-    """`path` is head's cases file, so a case that is no longer in it has no line."""
+    """`told` is left out: what changed in the suite's own checks, and so in every case."""
     old, new = ({case.id: case for case in side if not case.draft} for side in (base, head))
     drafts = {case.id: case for case in head if case.draft}
     added = {id_: case for id_, case in new.items() if id_ not in old}
@@ -34,13 +34,17 @@ def case_edits(
         ids = [case.id for case in (was, now) if case]
         line, content = now.line if now else None, digest(_content(was), _content(now))
         new_id = ids[-1] if kind == "renamed" else None
+        path = next(case.path for case in (now, was) if case)
         return GoldenEdit(ids[0], kind, suite, path, line, tuple(words), content, renamed_to=new_id)
 
     edits = []
     for was in old.values():
         if now := new.get(was.id):
-            if kind := _kind(was, now):
-                edits.append(edit(kind, was, now, details(_differences(was, now))))
+            found = [] if _is_same_text(was, now) else [*_differences(was, now)]
+            found = [each for each in found if each not in told]
+            if kind := gravest(found):
+                kind = gravest(_in_stimulus(was.stimulus, now.stimulus)) or kind
+                edits.append(edit(kind, was, now, details(found)))
         elif now := renames.get(was.id):
             del added[now.id]
             edits.append(edit("renamed", was, now, details(_differences(was, now))))
@@ -81,12 +85,10 @@ def _renames(missing: list[Case], added: list[Case]) -> dict[str, Case]:
     return renames
 
 
-def _kind(old: Case, new: Case) -> EditKind | None:
-    # Cases read from the same text are equal and share their parts, which spares the digests.
+def _is_same_text(old: Case, new: Case) -> bool:
+    """Cases read from the same text share their parts, which spares the digests."""
     is_shared = old.stimulus is new.stimulus and old.expectation is new.expectation
-    if is_shared and old.meta is new.meta and replace(old, line=new.line, path=new.path) == new:
-        return None
-    return gravest(_in_stimulus(old.stimulus, new.stimulus)) or gravest(_differences(old, new))
+    return is_shared and replace(old, line=new.line, path=new.path) == new
 
 
 def _differences(old: Case, new: Case) -> Iterator[Difference]:

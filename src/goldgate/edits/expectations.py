@@ -12,10 +12,11 @@ from msgspec import Struct
 
 from goldgate.checks.quoting import quoted
 from goldgate.edits.differences import Difference, reworded, switched
-from goldgate.records.cases import Expectation
+from goldgate.records.cases import Expectation, Stimulus
 from goldgate.records.check import Check
 from goldgate.records.digest import digest
 from goldgate.records.outcomes import EditKind
+from goldgate.suite.case_record import with_a_limit
 
 EXPLAINED = ("checks", "rubric", "reference", "grounded", "turns")
 
@@ -30,6 +31,11 @@ def differences(old: Expectation, new: Expectation) -> Iterator[Difference]:
     for number, pair in enumerate(zip_longest(old.turns, new.turns, fillvalue=Expectation()), 1):
         yield from in_turn(number, differences(*pair))
     yield from unexplained(old, new, EXPLAINED)
+
+
+def in_shared(old: Expectation, new: Expectation) -> Iterator[Difference]:
+    """For a suite's own checks. Its limit on tool calls takes the place of the default."""
+    return differences(*(with_a_limit(side, Stimulus()) for side in (old, new)))
 
 
 def in_turn(number: int, found: Iterable[Difference]) -> Iterator[Difference]:

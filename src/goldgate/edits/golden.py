@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from goldgate.config.jsonl import decode
-from goldgate.edits import graders
+from goldgate.edits import expectations, graders
 from goldgate.edits.case_edits import case_edits
 from goldgate.edits.differences import details, gravest
 from goldgate.edits.setting_edits import Setting, shared_settings, suite_settings
@@ -49,12 +49,15 @@ def _heirs(base: Revision, head: Revision) -> dict[str, str]:
 
 
 def _in_cases(base: Revision, head: Revision, old_name: str, name: str) -> list[GoldenEdit]:
-    path = head.settings.suites[name].cases_file
-    if old_name in base.cases:
-        old_path = base.settings.suites[old_name].cases_file
-        if graders.blob_id(base.tree, old_path) == graders.blob_id(head.tree, path):
-            return []
-    return case_edits(base.cases.get(old_name, []), head.cases[name], name, path)
+    if old_name not in base.cases:
+        return case_edits([], head.cases[name], name)
+    if base.cases[old_name] is head.cases[name]:
+        return []
+    # A change to the suite's own checks is told once, and not for each case.
+    old, new = base.shared[old_name], head.shared[name]
+    shared = Setting("checks", old, new, list(expectations.in_shared(old, new)))
+    found = case_edits(base.cases[old_name], head.cases[name], name, shared.differences)
+    return [*found, *_as_edits([shared], head, name)]
 
 
 def _as_edits(

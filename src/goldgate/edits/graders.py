@@ -15,12 +15,7 @@ from goldgate.judge.quality.labels import Label, parse_labels
 from goldgate.records.digest import digest
 from goldgate.records.errors import UsageError
 from goldgate.records.outcomes import EditKind, GoldenEdit
-from goldgate.suite.revision import Revision
-
-
-def blob_id(tree: Tree, path: str | None) -> str | None:
-    found = tree.resolve(path) if path else None
-    return tree.files[found].blob if found else None
+from goldgate.suite.revision import Revision, blob_id
 
 
 def judge_prompt_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:

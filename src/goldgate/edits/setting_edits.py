@@ -69,7 +69,7 @@ RULES: dict[str, Rule | None] = {
     "judge.timeout": lambda *_: None,  # a judge that runs out of time passes nothing
     "store.publish_answers": _HIGHER,
     "suite.cases": _ELSEWHERE,
-    "suite.checks": _rewritten(),
+    "suite.checks": _ELSEWHERE,
     "agent.before": _rewritten(),
     "agent.after": _rewritten(),
     "agent.relay": _ordered(_relays_less),

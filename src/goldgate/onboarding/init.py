@@ -61,13 +61,11 @@ def initialise(
 
     yield _write(root, SETTINGS_FILE, settings)
     for suite in suites:
-        if not files.has(suite.cases_file):
-            to_check.append(
-                f'Finish the drafts in {suite.cases_file}, and drop their "draft": true.'
-            )
+        if not files.has(suite.cases[0]):
+            to_check.append(f'Finish the drafts in {suite.cases[0]}, and drop their "draft": true.')
         tools_file = suite.agent.named_files.get("tools")
         tools = discovery.tool_names(files, tools_file) if tools_file else []
-        yield _write(root, suite.cases_file, cases_text(tools).encode())
+        yield _write(root, suite.cases[0], cases_text(tools).encode())
     workflow = ci.workflow_text(files, [suite.agent for suite in suites], uses, branch)
     if "@REF" in (files.text(ci.WORKFLOW) if files.has(ci.WORKFLOW) else workflow):
         to_check.append(

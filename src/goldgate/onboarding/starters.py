@@ -9,7 +9,7 @@ from goldgate.config.settings import Agent, Suite
 
 
 def settings_text(name: str, suite: Suite) -> str:
-    lines = [f"[suites.{name}]", f"cases = {_toml(suite.cases_file)}"]
+    lines = [f"[suites.{name}]", f"cases = {_toml(suite.cases[0])}"]
     if suite.watch:
         lines.append(f"watch = {_toml(suite.watch)}")
     lines += ["", f"[suites.{name}.agent]"]

@@ -94,6 +94,11 @@ class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
         return tuple(each.criterion for each in self.asked)
 
     @property
+    def reads_results(self) -> bool:
+        """Whether a grade may depend on what the tools returned, which the judge is shown."""
+        return bool(self.criteria or self.custom)
+
+    @property
     def all_checks(self) -> tuple[Check, ...]:
         """Those of the turns too."""
         return sum((turn.checks for turn in self.turns), self.checks)

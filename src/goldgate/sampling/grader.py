@@ -102,7 +102,10 @@ def is_graded_for(subject: Subject, trial: Trial) -> bool:
 
 
 def is_usable_for(subject: Subject, trial: Trial) -> bool:
-    return trial.answer.whole or is_graded_for(subject, trial)
+    """Whether it has its grade, or all that it takes to grade it again."""
+    answer = trial.answer
+    lacks = answer.lacks_results and subject.case.expectation.reads_results
+    return (answer.whole and not lacks) or is_graded_for(subject, trial)
 
 
 async def _custom_fault(subject: Subject, answer: Answer) -> Grade | None:

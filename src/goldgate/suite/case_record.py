@@ -32,7 +32,7 @@ def read_case(record: dict[str, Any], shared: Expectation = NOTHING) -> Case:
         advice = hint("reference", notes) or '; add a check or a rubric, or "draft": true'
         raise ValueError(f"the case expects nothing{advice}")
     own["meta"] = own.get("meta", {}) | notes
-    return Case(stimulus=stimulus, expectation=_with_a_limit(expectation, stimulus), **own)
+    return Case(stimulus=stimulus, expectation=with_a_limit(expectation, stimulus), **own)
 
 
 def read_shared(table: dict[str, Any]) -> Expectation:
@@ -68,7 +68,7 @@ def _joined(own: Expectation, shared: Expectation) -> Expectation:
     return replace(own, checks=tuple(checks), rubric=tuple(rubric), grounded=grounded)
 
 
-def _with_a_limit(expectation: Expectation, stimulus: Stimulus) -> Expectation:
+def with_a_limit(expectation: Expectation, stimulus: Stimulus) -> Expectation:
     """Unless the case limits its tool calls, each turn adds its own limit or the default."""
 
     def stated(checks: Iterable[Check]) -> list[int]:

@@ -1,27 +1,149 @@
-"""Reading a cases file."""
+"""Reading a suite's cases from its files."""
 
+import contextlib
+import json
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.config import fields
-from goldgate.config.jsonl import parse_object, read_sources
-from goldgate.records.cases import Case
-from goldgate.suite.case_record import read_case
+from goldgate.config.jsonl import decode, parse_object
+from goldgate.config.settings import Settings
+from goldgate.records.cases import Case, Expectation
+from goldgate.records.errors import UsageError
+from goldgate.suite.case_record import read_case, read_shared
+from goldgate.suite.formats import BY_SUFFIX, Source, format_of
+from goldgate.suite.salvage import salvaged_case
+
+Read = Callable[[str], bytes | None]  # a file's bytes by its path from the repository's root
 
 
 def parse_cases(data: bytes, path: str) -> list[Case]:
-    """Every case, drafts included. One UsageError lists all the bad lines."""
-    first_seen: dict[str, int] = {}
-
-    def build(source: str, line: int) -> Case:
-        case = _parse_case(source)
-        fields.claim_id(first_seen, case.id, line)
-        return replace(case, line=line, path=path)
-
-    return read_sources(data, path, build)
+    """Every case of one file, drafts included. One UsageError lists all the bad lines."""
+    reader = CaseReader({path: data}.get)
+    reader.add(path)
+    return reader.checked()
 
 
-@lru_cache(maxsize=100_000)  # base and head share nearly every line
-def _parse_case(source: str) -> Case:
-    return read_case(parse_object(source))
+def files_matching(pattern: str, paths: Iterable[str], settings: Settings) -> list[str]:
+    """For a glob or a folder. Only files in a format of cases count."""
+    import pathspec
+
+    matches = pathspec.GitIgnoreSpec.from_lines([f"/{pattern}"]).match_file
+    readable = (path for path in paths if posixpath.splitext(path)[1].lower() in BY_SUFFIX)
+    return sorted(path for path in readable if matches(path) and path != settings.judge.labels)
+
+
+class CaseReader:
+    """Gathers one suite's cases. Of a bad case it keeps what it can, and notes the problem."""
+
+    def __init__(self, read: Read) -> None:
+        self.problems: list[tuple[str, str]] = []  # a file, and the whole message
+        self.paths: list[str] = []  # every file that was read, those with long texts too
+        self._read, self._shared = read, "{}"
+        self._cases: dict[str, Case] = {}
+        self._used_twice: set[str] = set()
+
+    @property
+    def shared(self) -> Expectation:
+        return _shared(self._shared)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for id_, case in self._cases.items() if id_ not in self._used_twice]
+
+    def checked(self) -> list[Case]:
+        if self.problems:
+            raise UsageError("\n".join(message for _, message in self.problems))
+        return self.cases
+
+    def share(self, checks: dict[str, Any], path: str) -> None:
+        """Give these checks to every case that is added. Raises ValueError with the cause."""
+        source = self._with_texts(json.dumps(checks, default=str), path)
+        _shared(source)
+        self._shared = source
+
+    def add(self, path: str) -> None:
+        self.paths.append(path)
+        for line, source in self._sources(path):
+            try:
+                if isinstance(source, ValueError):
+                    raise source
+                source = self._with_texts(source, path)
+                self._keep(_case(source, self._shared), path, line)
+            except ValueError as error:
+                self.problems.append((path, f"{path}:{line}: {error}"))
+                if isinstance(source, str):
+                    self._salvage(source, path, line)
+
+    def _keep(self, case: Case, path: str, line: int) -> None:
+        if first := self._cases.get(case.id):
+            self._used_twice.add(case.id)
+            place = f"line {first.line}" + f" of {first.path}" * (first.path != path)
+            raise ValueError(f'the id "{case.id}" is already used on {place}')
+        self._cases[case.id] = replace(case, line=line, path=path)
+
+    def _sources(self, path: str) -> Iterable[Source]:
+        data = self._read(path) or b""
+        try:
+            return list(format_of(path).sources(decode(data, path), path))
+        except UsageError as error:
+            self.problems.append((path, str(error)))
+        for line, source in _whole_lines(data):
+            self._salvage(source, path, line)
+        return []
+
+    def _salvage(self, source: str, path: str, line: int) -> None:
+        if case := salvaged_case(source, self.shared):
+            with contextlib.suppress(ValueError):
+                self._keep(case, path, line)
+
+    def _with_texts(self, source: str, path: str) -> str:
+        """With each {"$file": ...} replaced by that file's text."""
+
+        def filled(value: Any) -> Any:
+            if isinstance(value, list):
+                return [*map(filled, value)]
+            if not isinstance(value, dict):
+                return value
+            if "$file" in value:
+                return self._text(value, posixpath.dirname(path))
+            return {key: filled(item) for key, item in value.items()}
+
+        if '"$file"' not in source:
+            return source
+        return json.dumps(filled(parse_object(source)), ensure_ascii=False)
+
+    def _text(self, reference: dict[str, Any], folder: str) -> str:
+        if len(reference) > 1 or not isinstance(name := reference["$file"], str):
+            raise ValueError('write {"$file": "path"} with no other key')
+        path = posixpath.normpath(posixpath.join(folder, name.strip().replace("\\", "/")))
+        self.paths.append(path)
+        if path.startswith(("/", "../")) or (data := self._read(path)) is None:
+            raise ValueError(f"$file: no {path} in the repository; a path starts at this file")
+        try:
+            text = decode(data, path).rstrip("\n")
+        except UsageError as error:
+            raise ValueError(str(error)) from None
+        if not text.strip():
+            raise ValueError(f"$file: {path} is empty")
+        return text
+
+
+def _whole_lines(data: bytes) -> Iterator[tuple[int, str]]:
+    """The lines of a broken file that may still be a case each."""
+    for number, line in enumerate(data.split(b"\n"), 1):
+        if (source := line.decode("utf-8-sig", "replace").strip().removesuffix(","))[:1] == "{":
+            yield number, source
+
+
+@lru_cache(maxsize=100_000)  # base and head share nearly every case
+def _case(source: str, shared: str) -> Case:
+    return read_case(parse_object(source), _shared(shared))
+
+
+@lru_cache(maxsize=64)
+def _shared(source: str) -> Expectation:
+    return read_shared(parse_object(source))

@@ -1,18 +1,20 @@
 """A revision's files, with the settings and cases that they hold."""
 
-import contextlib
-from collections import Counter
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from goldgate.config import variables
 from goldgate.config.environment import Environment
+from goldgate.config.jsonl import decode
 from goldgate.config.settings import SETTINGS_FILE, Settings, Suite
 from goldgate.git.tree import Tree
-from goldgate.records.cases import Case
+from goldgate.records.cases import Case, Expectation
 from goldgate.records.errors import UsageError
 from goldgate.records.secrets import note_secrets
-from goldgate.suite.cases_file import parse_cases
+from goldgate.suite.cases_file import CaseReader, files_matching
 from goldgate.suite.settings_file import parse_settings
+from goldgate.suite.toml_lines import line_of
 
 
 @dataclass
@@ -21,6 +23,10 @@ class Revision:
     settings: Settings
     cases: dict[str, list[Case]]  # by suite, drafts included; no entry where the file is missing
     unreadable: list[str] = field(default_factory=list)  # base only: its files that do not load
+    # Also by suite:
+    files: dict[str, list[str]] = field(default_factory=dict)  # what its `cases` setting finds
+    read_from: dict[str, list[str]] = field(default_factory=dict)  # those, and the texts they name
+    shared: dict[str, Expectation] = field(default_factory=dict)  # its `checks`, for every case
 
     def active(self, suite: str) -> list[Case]:
         return [case for case in self.cases.get(suite, []) if not case.draft]
@@ -35,43 +41,35 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
     if data is None and config != SETTINGS_FILE:
         raise UsageError(f"{config}: no such settings file in the repository")
     settings = parse_settings(data, environment, config)
-    cases, problems = {}, []
+    revision, problems = _with_files(tree, settings), []
     for name, suite in settings.suites.items():
         note_secrets(variables.passed_on(suite.agent.passed_on, environment))
         for server in suite.mcp.values():
             note_secrets(variables.passed_on(server.env | server.headers, environment))
-        try:
-            if (data := tree.read(suite.cases_file)) is None:
-                raise UsageError(
-                    f"{suite.cases_file}: no such cases file in the repository; "
-                    f"run `goldgate init`, or set `cases` in {config}"
-                )
-            cases[name] = parse_cases(data, suite.cases_file)
-        except UsageError as error:
-            problems.append(str(error))
+        problems += [
+            f"{pattern}: no such cases file in the repository; "
+            f"run `goldgate init`, or set `cases` in {config}"
+            for pattern in suite.cases
+            if not _found(tree, settings, pattern)
+        ]
+        problems += [message for _, message in _read_suite(revision, name).problems]
     if problems:
         raise UsageError("\n".join(problems))
-    return Revision(tree, settings, cases)
+    return revision
 
 
 def load_base(tree: Tree, head: Revision) -> Revision:
     """Never raises: a base that is broken must not stop the pull request that repairs it."""
-    base = Revision(tree, head.settings, {})
     try:
-        base.settings = _base_settings(tree, head.settings)
+        base = _with_files(tree, _base_settings(tree, head.settings))
     except UsageError:
+        base = _with_files(tree, head.settings)
         base.unreadable.append(head.settings.path)
-    for name, suite in base.settings.suites.items():
-        if (data := tree.read(suite.cases_file)) is None:
-            continue
-        if name in head.cases and head.tree.read(head.settings.suites[name].cases_file) == data:
-            base.cases[name] = head.cases[name]
-            continue
-        try:
-            base.cases[name] = parse_cases(data, suite.cases_file)
-        except UsageError:
-            base.unreadable.append(suite.cases_file)
-            base.cases[name] = _salvage(data)
+    for name in (name for name, paths in base.files.items() if paths):
+        if _is_as_in(head, base, name):
+            base.cases[name], base.shared[name] = head.cases[name], head.shared[name]
+        else:
+            base.unreadable += dict(_read_suite(base, name).problems)
     return base
 
 
@@ -80,7 +78,7 @@ def _base_settings(tree: Tree, head: Settings) -> Settings:
         return parse_settings(data, head.environment, head.path)
     # Without a file, the default rules are in force wherever the default cases file is.
     users = [name for name, suite in head.suites.items() if suite.cases == Suite().cases]
-    if head.path != SETTINGS_FILE or tree.read(Suite().cases_file) is None:
+    if head.path != SETTINGS_FILE or tree.read(Suite().cases[0]) is None:
         return head
     suites = {name: Suite(agent=head.suites[name].agent) for name in users[:1]}
     return Settings(
@@ -88,11 +86,49 @@ def _base_settings(tree: Tree, head: Settings) -> Settings:
     )
 
 
-def _salvage(data: bytes) -> list[Case]:
-    """The lines of a broken file that still load, less any id that is used twice."""
-    cases: list[Case] = []
-    for line in data.split(b"\n"):
-        with contextlib.suppress(UsageError):
-            cases += parse_cases(line.rstrip().removesuffix(b","), "")
-    uses = Counter(case.id for case in cases)
-    return [case for case in cases if uses[case.id] == 1]
+def _read_suite(revision: Revision, name: str) -> CaseReader:
+    """Puts into the revision all that loads. The reader holds the problems."""
+    tree, config = revision.tree, revision.settings.path
+    reader = CaseReader(tree.read)
+    try:
+        reader.share(revision.settings.suites[name].checks, config)
+    except ValueError as error:
+        setting = f"suites.{name}.checks"
+        line = line_of(decode(tree.read(config) or b"", config), setting) or 1
+        reader.problems.append((config, f"{config}:{line}: {setting}: {error}"))
+    for path in revision.files[name]:
+        reader.add(path)
+    revision.cases[name], revision.shared[name] = reader.cases, reader.shared
+    revision.read_from[name] = reader.paths
+    return reader
+
+
+def _is_as_in(head: Revision, base: Revision, name: str) -> bool:
+    """Whether a suite's cases would be read from the same text again."""
+    old, new = base.settings.suites[name], head.settings.suites.get(name)
+    if not new or base.files[name] != head.files[name] or repr(old.checks) != repr(new.checks):
+        return False
+    return all(
+        blob_id(base.tree, path) == blob_id(head.tree, path) for path in head.read_from[name]
+    )
+
+
+def blob_id(tree: Tree, path: str | None) -> str | None:
+    found = tree.resolve(path) if path else None
+    return tree.files[found].blob if found else None
+
+
+def _with_files(tree: Tree, settings: Settings) -> Revision:
+    """A revision that knows its cases files, and has not read them yet."""
+    files = {
+        name: [
+            *dict.fromkeys(path for each in suite.cases for path in _found(tree, settings, each))
+        ]
+        for name, suite in settings.suites.items()
+    }
+    found = tuple(path for paths in files.values() for path in paths)
+    return Revision(tree, replace(settings, cases_files=found), {}, files=files)
+
+
+def _found(tree: Tree, settings: Settings, pattern: str) -> list[str]:
+    return [pattern] if tree.resolve(pattern) else files_matching(pattern, tree.files, settings)
