@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from goldgate.agents.observing.observer import Observer
 from goldgate.agents.processes import Crash, Launcher, Owner
 from goldgate.config import variables
 from goldgate.config.environment import Environment
@@ -18,6 +19,7 @@ from goldgate.config.settings import Agent, Command
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
 from goldgate.records.errors import ServiceDown
+from goldgate.records.footprint import Footprint
 from goldgate.records.secrets import note_secrets
 
 T = TypeVar("T")
@@ -52,6 +54,7 @@ class Workplaces:
         self.environment = environment
         self.repo, self.on_disk = repo, on_disk
         self.once = Once()
+        self.observer = Observer(repo.root, on_disk)
         self._owner = Owner.of(repo.root)
         with contextlib.suppress(OSError):  # an agent may load this, and then repeat it
             dotenv = (repo.root / ".env").read_text(encoding="utf-8-sig", errors="replace")
@@ -65,11 +68,17 @@ class Workplaces:
             folder = await self.once.do(tree.id, lambda: asyncio.to_thread(self._checkout, tree))
             self._share(folder, (".env", *agent.share, *(() if agent.setup else DEPENDENCIES)))
         launcher = Launcher(folder, self._environment(folder, agent), self._owner)
+        if not scratch:
+            self.observer.begin(launcher.environment, agent.interpreter)
         if setup := agent.setup:
             await self.once.do(
                 (folder, setup), lambda: _set_up(launcher, setup, scratch, self.environment)
             )
         return launcher
+
+    def footprint(self, tree: Tree) -> Footprint | None:
+        """What the revision's programs have used so far. A scratch checkout is not observed."""
+        return self.observer.footprint() if tree.id == self.on_disk.id else None
 
     def interpreter(self, launcher: Launcher, agent: Agent) -> str:
         """The project's Python, which is the first on the launcher's PATH unless it is set."""

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,18 @@ from goldgate.git.process import Git
 
 FILE, SYMLINK, SUBMODULE = "100644", "120000", "160000"
 _MOST_LINKS = 16
+_MOST_ARGUMENTS = 2000
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def above(path: str) -> Iterator[str]:
+    """The folders that hold a path, nearest first; the last is the root, ""."""
+    while path:
+        path = parent(path)
+        yield path
 
 
 class Entry(NamedTuple):
@@ -37,6 +49,20 @@ class Tree:
             mode, _, blob = details.split(" ")
             files[path] = Entry(mode, blob)
         return files
+
+    @cached_property
+    def folders(self) -> set[str]:
+        """Every folder that holds a file, at any depth. The root is ""."""
+        return {folder for near in {parent(p) for p in self.files} for folder in (near, *above(near))}
+
+    def differing_on_disk(self, paths: Collection[str]) -> list[str]:
+        """Those of these files that the work tree holds with other content. Each must be there."""
+        there = [path for path in paths if self.files[path].is_plain]
+        blobs: list[str] = []
+        for start in range(0, len(there), _MOST_ARGUMENTS):
+            some = there[start : start + _MOST_ARGUMENTS]
+            blobs += self._git.line("hash-object", "--", *some).split()
+        return [p for p, blob in zip(there, blobs, strict=True) if blob != self.files[p].blob]
 
     def resolve(self, path: str) -> str | None:
         """The file that a path leads to through symlinks, or None if it is not in the tree."""

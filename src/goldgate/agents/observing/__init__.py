@@ -1,0 +1,1 @@
+"""Seeing which files of the checkout an agent depends on."""

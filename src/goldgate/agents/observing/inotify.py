@@ -1,0 +1,111 @@
+"""Linux's inotify, which tells of files being used by any process, written in any language."""
+
+import contextlib
+import ctypes
+import enum
+import os
+import select
+import struct
+import sys
+import threading
+
+_ACCESS, _MODIFY, _OPEN, _MOVED_FROM, _MOVED_TO, _CREATE = 0x1, 0x2, 0x20, 0x40, 0x80, 0x100
+_OVERFLOW, _IS_FOLDER = 0x4000, 0x4000_0000
+_READS, _WRITES = _ACCESS | _MOVED_FROM, _MODIFY | _MOVED_TO | _CREATE
+_EVENT = struct.Struct("iIII")  # the watch, what happened, a cookie, the length of the name
+_PAUSE = 0.005  # lets events gather, so that a busy agent does not keep this process busy
+
+
+class Use(enum.IntFlag):
+    OPENED = 1
+    READ = 2
+    WRITTEN = 4
+    READ_FIRST = 8  # before anything was written, so what it held before mattered
+    LISTED = 16
+
+
+class Inotify:
+    """Sums up what happens in some folders, from a thread. Raises OSError where it cannot."""
+
+    def __init__(self) -> None:
+        if sys.platform != "linux":
+            raise OSError("only Linux has inotify")
+        self._libc = ctypes.CDLL(None, use_errno=True)
+        self._events = _checked(self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._stop = os.eventfd(0, os.EFD_CLOEXEC)
+        self._labels: dict[int, str] = {}
+        self._uses: dict[tuple[int, bytes], int] = {}
+        self._overflowed = False
+        self._lock = threading.Lock()
+        threading.Thread(target=self._keep_reading, daemon=True).start()
+
+    def watch(self, folder: str, label: str) -> None:
+        """What happens to the folder's own entries is reported under the label."""
+        mask = _OPEN | _READS | _WRITES
+        watch = self._libc.inotify_add_watch(self._events, os.fsencode(folder), mask)
+        with self._lock:
+            self._labels[_checked(watch)] = label
+
+    def uses(self) -> list[tuple[str, str, Use]]:
+        """So far: each folder's label, an entry's name ("" for the folder itself), and its use."""
+        self._read()
+        with self._lock:
+            if self._overflowed:
+                raise OSError("files were used faster than the kernel could report")
+            return [
+                (self._labels[watch], os.fsdecode(name.rstrip(b"\0")), Use(use))
+                for (watch, name), use in self._uses.items()
+            ]
+
+    def forget(self) -> None:
+        self._read()
+        self._uses.clear()
+
+    def close(self) -> None:
+        """Does not wait, since the kernel takes its time over it."""
+        os.eventfd_write(self._stop, 1)
+
+    def _keep_reading(self) -> None:
+        either, stop = select.poll(), select.poll()
+        either.register(self._events, select.POLLIN)
+        for poll in (either, stop):
+            poll.register(self._stop, select.POLLIN)
+        while either.poll() and not stop.poll(1000 * _PAUSE):
+            self._read()
+        os.close(self._events)
+        os.close(self._stop)
+
+    def _read(self) -> None:
+        with self._lock, contextlib.suppress(BlockingIOError):
+            while True:
+                data = os.read(self._events, 1 << 20)
+                self._sum_up(data)
+                if len(data) < 1 << 19:  # that was all, and more may come for ever
+                    break
+
+    def _sum_up(self, data: bytes) -> None:
+        opened, read, written, read_first, listed = map(int, Use)  # plain numbers are far quicker
+        uses, end = self._uses, 0
+        while end < len(data):
+            watch, mask, _, length = _EVENT.unpack_from(data, end)
+            end += _EVENT.size + length
+            key = (watch, data[end - length : end])
+            use = uses.get(key, 0)
+            if mask & _OVERFLOW:
+                self._overflowed = True
+            elif mask & _IS_FOLDER:
+                if mask & _ACCESS and not length:
+                    uses[key] = listed
+            elif mask & _OPEN:
+                uses[key] = use | opened
+            elif mask & _READS:
+                uses[key] = use | read | (0 if use & written else read_first)
+            elif mask & _WRITES:
+                uses[key] = use | written
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"inotify: {os.strerror(number)}")
+    return result

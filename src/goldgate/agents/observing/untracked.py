@@ -1,0 +1,43 @@
+"""Files that an agent reads and git does not know, such as a build or `.env`."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from goldgate.records.digest import digest
+from goldgate.records.secrets import is_secret_name
+
+_LARGEST_HASHED = 64 * 2**20
+
+
+def is_env_file(path: str) -> bool:
+    return re.search(r"(^|/)\.env(\.[^/]+)?$|\.env$", path) is not None
+
+
+def content_key(file: Path) -> str | None:
+    """It changes when the file does. None if there is no such file to read."""
+    try:
+        if not file.is_file():
+            return None
+        if is_env_file(file.name):
+            return _settings_key(file)
+        if (status := file.stat()).st_size > _LARGEST_HASHED:
+            return digest(status.st_size, status.st_mtime_ns)
+        with file.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()[:16]
+    except OSError:
+        return None
+
+
+def _settings_key(file: Path) -> str:
+    """The key is published, so credentials and addresses, which may hold them, take no part."""
+    from dotenv import dotenv_values
+
+    with file.open(encoding="utf-8-sig", errors="replace") as text:
+        values = dotenv_values(stream=text, interpolate=False)
+    return digest(
+        {
+            name: None if is_secret_name(name) or "://" in (value or "") else value
+            for name, value in values.items()
+        }
+    )
