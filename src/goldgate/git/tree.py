@@ -53,7 +53,9 @@ class Tree:
     @cached_property
     def folders(self) -> set[str]:
         """Every folder that holds a file, at any depth. The root is ""."""
-        return {folder for near in {parent(p) for p in self.files} for folder in (near, *above(near))}
+        return {
+            folder for near in {parent(p) for p in self.files} for folder in (near, *above(near))
+        }
 
     def differing_on_disk(self, paths: Collection[str]) -> list[str]:
         """Those of these files that the work tree holds with other content. Each must be there."""
