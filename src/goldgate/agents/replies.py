@@ -8,13 +8,17 @@ from typing import Any
 import msgspec
 
 from goldgate.agents.processes import Crash
-from goldgate.dialects.parts import read_call
+from goldgate.dialects import streams
+from goldgate.dialects.agent_replies import Unreadable, read_value, without_thinking
+from goldgate.dialects.loose import at
+from goldgate.dialects.said import Said, paired
 from goldgate.records import limits
-from goldgate.records.answers import Answer, ToolCall, Usage
+from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus, as_text
+from goldgate.records.secrets import Redactor
 
 TOO_LONG = f"the answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB"
-_OBJECT_AT_LINE_START = re.compile(r"^\{", re.MULTILINE)
+_JSON_AT_LINE_START = re.compile(r"^\{|\A\[", re.MULTILINE)
 
 
 def request_of(stimulus: Stimulus) -> dict[str, Any]:
@@ -30,64 +34,87 @@ async def read_limited(read: Callable[[int], Awaitable[bytes]]) -> str:
     return data.decode("utf-8-sig", errors="replace")
 
 
-def answer_in_text(text: str) -> Answer:
-    """Text that holds a reply object, perhaps among log lines, or else is the answer itself."""
-    decoder, text = json.JSONDecoder(), text.lstrip()
-    starts = [match.start() for match in _OBJECT_AT_LINE_START.finditer(text)]
-    for start in reversed(starts[-100:]):
-        try:
-            reply, _ = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            continue
-        if "output" in reply or "tool_calls" in reply:
-            return answer_of(reply)
-    return Answer(text.strip())
-
-
 def answer_of(reply: Any) -> Answer:
-    """Text, a reply object, or other JSON data, which is then the answer's text."""
+    """Text, a reply in any dialect, or other JSON data, which is then the answer's text."""
     if reply is None:
         raise Crash("the agent returned nothing")
+    reply = _storable(reply)
+    said = _read(reply)
+    return _answer(said, at(reply, "revision")) if said else _answer(Said(as_text(reply)))
+
+
+def answer_of_chunks(chunks: list[Any]) -> Answer:
+    """What a generator yielded: pieces of text, events, or records of the agent's own."""
+    chunks = _storable([chunk for chunk in chunks if chunk is not None])
+    said, last = streams.read_stream(chunks), chunks[-1] if chunks else {}
+    # A stream may end with a reply in goldgate's form, which has the last word.
+    closing = _is_own(last) and last.get("output") and len(last) > 1 and "type" not in last
+    if (closing and not (said and said.error)) or (len(chunks) == 1 and not said):
+        return answer_of(last)
+    return _answer(said or Said(as_text(chunks) if any(chunks) else ""))
+
+
+def answer_of_body(text: str, content_type: str) -> Answer:
+    """The body of an HTTP reply."""
+    if content_type != "application/json":
+        return answer_in_text(text, content_type)
+    try:
+        return answer_of(json.loads(text))
+    except (ValueError, RecursionError):
+        # Servers put this type on streams too.
+        if streams.events_in(text) is None:
+            raise Crash("the reply is not valid JSON") from None
+    return answer_in_text(text)
+
+
+def answer_in_text(text: str, content_type: str = "") -> Answer:
+    """A stream, or a reply object, perhaps among log lines, or else the answer itself."""
+    events = streams.events_in(text, content_type)
+    if events is not None:
+        if events and "data:" in text and not streams.read_stream(events):
+            raise Crash(f"no event of the stream holds text; the last is {_quoted(events[-1])}")
+        return answer_of_chunks(events)
+    decoder, text = json.JSONDecoder(), text.strip()
+    starts = [match.start() for match in _JSON_AT_LINE_START.finditer(text)]
+    for start in reversed(starts[-100:]):
+        try:
+            reply, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            continue
+        if _is_own(reply) or (end == len(text) and _read(_storable(reply))):
+            return answer_of(reply)
+    return _answer(Said(text))
+
+
+def _is_own(reply: Any) -> bool:
+    return isinstance(reply, dict) and ("output" in reply or "tool_calls" in reply)
+
+
+def _storable(reply: Any) -> Any:
     if limits.too_deep(reply):
         raise Crash(f"the answer is nested more than {limits.NESTING} levels deep")
     # Half of a surrogate pair is valid in JSON, but cannot be stored or printed.
-    reply = json.loads(json.dumps(reply, ensure_ascii=False).encode(errors="replace"))
-    if not isinstance(reply, dict) or not reply.keys() & {"output", "tool_calls", "error"}:
-        return Answer(as_text(reply))
-    if reply.get("error") and not reply.get("output"):
-        raise Crash(f"the agent replied with an error: {as_text(reply['error'])[:300]}")
-    calls = reply.get("tool_calls") or []
-    if not isinstance(calls, list):
-        raise Crash('"tool_calls" is not a list')
-    if reply.get("output") is None and not calls:
-        raise Crash('the reply has no "output"')
+    return json.loads(json.dumps(reply, ensure_ascii=False).encode(errors="replace"))
+
+
+def _read(reply: Any) -> Said | None:
+    try:
+        return read_value(reply)
+    except Unreadable as error:
+        raise Crash(_quoted(str(error))) from None
+
+
+def _answer(said: Said, revision: Any = None) -> Answer:
+    if said.error:
+        raise Crash(f"the agent replied with an error: {_quoted(said.error)}")
     return Answer(
-        output="" if reply.get("output") is None else as_text(reply["output"]),
-        tool_calls=tuple(map(_tool_call, calls)),
-        model=as_text(reply["model"]) if reply.get("model") else None,
-        usage=_usage(reply.get("usage")),
-        revision=as_text(reply["revision"]).strip() if reply.get("revision") else None,
+        output=without_thinking(said.text),
+        tool_calls=paired([said]) if said.calls or said.lists_calls else None,
+        model=said.model,
+        usage=said.usage,
+        revision=as_text(revision).strip() if revision else None,
     )
 
 
-def _tool_call(given: Any) -> ToolCall:
-    if call := read_call(given):
-        return call
-    raise Crash(f"a tool call has no name: {as_text(given)[:100]}")
-
-
-def _usage(given: Any) -> Usage | None:
-    if not isinstance(given, dict):
-        return None
-
-    def tokens(*names: str) -> int:
-        counts = (given.get(name) for name in names)
-        return next((count for count in counts if isinstance(count, int) and count > 0), 0)
-
-    usage = Usage(
-        tokens("input_tokens", "prompt_tokens"),
-        tokens("output_tokens", "completion_tokens"),
-        tokens("cache_read_input_tokens", "cache_read_tokens"),
-        tokens("cache_creation_input_tokens", "cache_write_tokens"),
-    )
-    return None if usage == Usage() else usage
+def _quoted(value: Any) -> str:
+    return Redactor().text(as_text(value))[:300]  # a secret that is cut first is not found

@@ -35,7 +35,6 @@ def stream(events: list[Data]) -> Said | None:
     bounds = zip([0, *starts[1:]], [*starts[1:], len(events)], strict=True)
     replies = [reply(_assembled(events[start:end])) or Said() for start, end in bounds]
     said = joined(replies)
-    said.shows_calls = bool(starts or said.calls)
     if starts and not said.stop_reason and events[-1].get("type") != "message_stop":
         said.error = CUT_SHORT
     return said

@@ -63,7 +63,6 @@ def _streamed(events: list[Data]) -> Said:
     items = objects(response.get("output")) or [mapping(e, "item") for e in of("output_item.done")]
     said = reply({**response, "object": "response", "output": items}) or Said()
     said.text = said.text or "".join(string(event, "delta") for event in of("output_text.delta"))
-    said.shows_calls = bool(response or items)
     if events[-1]["type"] not in _ENDS:
         said.stop_reason, said.error = None, CUT_SHORT if response else None
     return said

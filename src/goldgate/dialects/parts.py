@@ -19,8 +19,12 @@ _ROLES = {
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 _TEXTS = ("", "text", "input_text", "output_text", "refusal")
+_ASIDES = ("thinking", "redacted_thinking", "reasoning", "source", "web_search_tool_result")
 _RESULT_ENDINGS = ("tool_result", "call_output", "call_response", "tool_return", "tool_error")
-_CALL_ENDINGS = ("tool_use", "_call")
+_CALL_ENDINGS = ("tool_use", "tool_call", "function_call", "mcp_call")
+# Tools that OpenAI runs, or defines, are named only by their type.
+_BUILT_IN = ("search", "interpreter", "computer", "image_generation", "shell", "apply_patch")
+_BUILT_IN_ENDINGS = tuple(f"{name}_call" for name in _BUILT_IN)
 _CALL_ID = ("toolCallId", "toolUseId", "callId", "id")
 
 
@@ -98,6 +102,16 @@ def read_messages(messages: Any) -> list[Said]:
     return [said for said in map(read_message, objects(messages)) if said]
 
 
+def is_content(value: Any) -> bool:
+    """Whether this is a message's list of parts, and not someone's own list of typed things."""
+    kinds = [string(part, "type").replace("-", "_") for part in objects(value)]
+    if not kinds or len(kinds) != len(value):
+        return False
+    known = all(kind in _ASIDES or kind.endswith(("text", *_CALL_ENDINGS)) for kind in kinds)
+    said = read_parts(value)
+    return known and bool(said.text or said.calls or "thinking" in value[0])
+
+
 def read_parts(content: Any, role: str = "assistant") -> Said:
     said, texts = Said(role=role), []
     for part in content if isinstance(content, list) else [content]:
@@ -115,16 +129,15 @@ def _read_part(part: Data, said: Said) -> str:
     spelt = string(part, "type", "partKind")
     kind = spelt.replace("-", "_")
     if result := mapping(part, "functionResponse", "toolResult"):
-        said.results.append(_result(result))
+        said.results.append(read_result(result))
     elif call := mapping(part, "functionCall", "toolUse", "toolInvocation"):
         said.calls += read_calls(call)
     elif kind.endswith(_RESULT_ENDINGS):
-        said.results.append(_result(part))
+        said.results.append(read_result(part))
     elif kind.endswith(_CALL_ENDINGS):
-        # A tool that the provider runs is named by its type: `web_search_call`.
-        built_in = {"name": kind.removesuffix("_call"), "args": part.get("action")}
-        named = read_calls(part)
-        said.calls += named or read_calls({**part, **built_in})
+        said.calls += read_calls(part)
+    elif kind.endswith(_BUILT_IN_ENDINGS):
+        said.calls += read_calls({**part, "name": kind[:-5], "args": part.get("action")})
     elif "toolCallId" in part and "state" in part:  # a part of the AI SDK's UI message
         said.calls += read_calls({"name": part.get("toolName", spelt.partition("-")[2]), **part})
     elif kind in _TEXTS and not part.get("thought"):
@@ -132,6 +145,6 @@ def _read_part(part: Data, said: Said) -> str:
     return ""
 
 
-def _result(part: Data) -> Result:
-    value = at(part, "content", "output", "response", "result", "error")
+def read_result(part: Data) -> Result:
+    value = at(part, "content", "output", "response", "result", "error", "errorText")
     return Result(string(part, *_CALL_ID), string(part, "name", "toolName"), result_text(value))

@@ -32,7 +32,8 @@ class Said(Struct):
     calls: list[Call] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     role: str = "assistant"  # or user, system, tool
-    shows_calls: bool = True  # False: this spelling would look the same had tools been called
+    # Whether no calls means that none were made. An agent's last message alone does not say.
+    lists_calls: bool = False
     model: str | None = None
     usage: Usage | None = None
     stop_reason: str | None = None  # end_turn, tool_use, max_tokens, refusal, or the provider's own
@@ -77,6 +78,19 @@ def joined(steps: list[Said]) -> Said:
     )
 
 
+def since_question(messages: list[Said]) -> int:
+    """Where the messages after the user's last words begin."""
+    asked = (at + 1 for at, each in enumerate(messages) if each.role == "user" and not each.results)
+    return max(asked, default=0)
+
+
+def last_turn(messages: list[Said]) -> Said:
+    """What the assistant said last, and all that it did since the user spoke."""
+    steps = [each for each in messages[since_question(messages) :] if each.role != "system"]
+    text = next((step.text for step in reversed(steps) if step.role == "assistant"), "")
+    return msgspec.structs.replace(joined(steps), text=text, role="assistant", lists_calls=True)
+
+
 def tokens(
     given: int, written: int, cache_read: int = 0, cache_write: int = 0, *, apart: bool = False
 ) -> Usage | None:
@@ -88,8 +102,8 @@ def tokens(
 
 def error_in(data: Any) -> str | None:
     """The message of an error event, or of a body's `error`."""
-    error = at(data, "error")
-    if not error and string(data, "type", "event").lower() not in ("error", "run_error"):
-        return None
+    error, kind = at(data, "error"), string(data, "type", "event").lower()
+    if "tool" in kind or (not error and kind not in ("error", "run_error", "abort")):
+        return None  # the model goes on after a tool's error
     inner = error or at(data, "errorText", "data") or data
-    return string(inner, "message", "error.message", "detail", "content") or as_text(inner)
+    return string(inner, "message", "error.message", "detail", "content", "text") or as_text(inner)

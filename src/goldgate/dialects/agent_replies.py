@@ -1,0 +1,166 @@
+"""What an agent returns, as its user would see it.
+
+A reader takes only what has the marks of its dialect. All else is the agent's own data, which is
+graded as JSON.
+"""
+
+import re
+from typing import Any
+
+from goldgate.dialects import (
+    ai_sdk,
+    anthropic_messages,
+    bedrock,
+    gemini,
+    langchain,
+    openai_chat,
+    openai_responses,
+    pydantic_ai,
+)
+from goldgate.dialects.loose import Data, at, count, mapping, objects, string
+from goldgate.dialects.parts import is_content, read_call, read_calls, read_parts
+from goldgate.dialects.reading import PROVIDERS
+from goldgate.dialects.said import Said, joined, last_turn, tokens
+from goldgate.dialects.transcripts import any_message, conversation
+from goldgate.records.answers import Usage
+from goldgate.records.cases import as_text
+
+_WHOLE = (*PROVIDERS, bedrock, ai_sdk, pydantic_ai)
+_COUNTED = (openai_responses, openai_chat, gemini, ai_sdk, langchain, pydantic_ai)
+
+_OUTPUT = ("output", "finalOutput", "structuredResponse")
+_TEXT = ("content", "text", "answer", "response", "reply", "result", "message", "generation")
+_SOURCES = {"sources", "source_documents", "sourceDocuments", "source_nodes", "citations"}
+_SOURCES |= {"context", "contexts", "documents"}
+_ASKED = {"input", "question", "query", "chat_history", "messages"}
+_ABOUT = {"tool_calls", "toolCalls", "model", "usage", "revision", "error", "role"}
+
+_THINKING = re.compile(r"^[ \t]*(?:<(think|thinking)>.*?(?:</\1>|\Z)\s*)+", re.M | re.S)
+_OPENED_BY_TEMPLATE = re.compile(r"\A(?![{\[])(?:(?!<think>).)*?(?<![ `])</think>\s*", re.S)
+
+
+class Unreadable(ValueError):
+    """A reply in goldgate's own form that breaks its rules."""
+
+
+def without_thinking(text: str) -> str:
+    """Open models think aloud in their text. A tag in mid-sentence is being talked about."""
+    if "think" not in text:
+        return text
+    return _THINKING.sub("", _OPENED_BY_TEMPLATE.sub("", text))
+
+
+def read_value(value: Any) -> Said | None:
+    """None for the agent's own data."""
+    return _native(value) or (_envelope(value) if isinstance(value, dict) else None)
+
+
+def _native(value: Any) -> Said | None:
+    if isinstance(value, list):
+        return read_parts(value) if is_content(value) else _transcript(value)
+    if not isinstance(value, dict):
+        return None
+    found = (dialect.reply(value) for dialect in _WHOLE)
+    return next(filter(None, found), None) or _message(value)
+
+
+def _transcript(value: Any) -> Said | None:
+    messages = conversation(value)
+    spoke = any(each.role == "assistant" and (each.text or each.calls) for each in messages)
+    # Only the Responses API puts other things among its messages, and it types them.
+    if not spoke or len(messages) < sum(not string(item, "type") for item in value):
+        return None
+    said = last_turn(messages)
+    said.lists_calls = len(messages) > 1
+    return said
+
+
+def _message(data: Data) -> Said | None:
+    """An assistant's message, bare or as Ollama wraps it."""
+    if "output" in data:
+        return None
+    given = mapping(data, "message") or data
+    said = any_message(given)
+    if not said or said.role != "assistant" or not (said.text or said.calls or "content" in given):
+        return None
+    if _says_more(data) and not said.text:
+        return None
+    # LangChain writes an empty list on every message, also the last of many steps.
+    said.lists_calls = at(given, "toolCalls") is not None and not langchain.fields(given)
+    said.lists_calls |= any(part.get("type") == "step-start" for part in objects(at(data, "parts")))
+    return _described(said, data)
+
+
+def _says_more(data: Data) -> bool:
+    return bool(string(data, *_TEXT))
+
+
+def _envelope(data: Data) -> Said | None:
+    """goldgate's own reply, a graph's state, or an answer that comes with its sources."""
+    steps = at(data, "intermediateSteps")
+    said = _transcript(data.get("messages")) or joined(langchain.intermediate_steps(steps))
+    said.lists_calls = bool(said.text or said.calls) or isinstance(steps, list)
+    output, calls = at(data, *_OUTPUT), at(data, "toolCalls")
+    rest = {key: value for key, value in data.items() if key not in _ABOUT}
+    if data.get("error") and not (output or said.text):
+        return Said(error=as_text(data["error"]))
+    if output is not None:
+        inner = _native(output) or _transcript(at(output, "messages"))
+        said = inner if inner and not said.lists_calls else said
+        said.text = inner.text if inner else as_text(output)
+    elif _says_more(data) and (calls is not None or _has_sources(data) or _was_asked(data)):
+        said.text = _answer_among(rest)
+    elif said.lists_calls or (calls and "output" in data):
+        pass
+    elif calls:
+        said.text = _answer_among(rest)
+    elif "output" in data or calls is not None or (data and not rest and "error" in data):
+        raise Unreadable('the reply has no "output"')
+    else:
+        return None
+    if calls is not None:
+        said.calls, said.lists_calls = read_calls(_checked(calls)), True
+    return _described(said, data)
+
+
+def _has_sources(data: Data) -> bool:
+    return any(isinstance(data.get(key), list) for key in _SOURCES)
+
+
+def _was_asked(data: Data) -> bool:
+    """Whether it is a graph's state in which the answer has a key of its own."""
+    messages = conversation(data.get("messages"))
+    return bool(messages) and messages[-1].role == "user"
+
+
+def _answer_among(data: Data) -> str:
+    rest = {key: value for key, value in data.items() if key not in _SOURCES | _ASKED}
+    text = string(rest, *_TEXT)
+    return text if text and len(rest) == 1 else as_text(rest) if rest else ""
+
+
+def _checked(calls: Any) -> list[Any]:
+    if not isinstance(calls, list):
+        raise Unreadable('"tool_calls" is not a list')
+    for call in calls:
+        if not read_call(call):
+            raise Unreadable(f"a tool call has no name: {as_text(call)}")
+    return calls
+
+
+def _described(said: Said, data: Data) -> Said:
+    said.model = as_text(data["model"]) if data.get("model") else said.model
+    said.usage = _usage(data.get("usage")) or said.usage
+    return said
+
+
+def _usage(given: Any) -> Usage | None:
+    """Passed on from any library, so the reader that finds the most in it is the right one."""
+    names = ("input", "output", "cache_read", "cache_write")
+    own = tokens(*(count(given, f"{name}_tokens") for name in names), apart=True)
+    found = [*(each.usage(given) for each in (*_COUNTED, anthropic_messages, bedrock)), own]
+    return max(
+        filter(None, found),
+        key=lambda usage: (usage.all_input_tokens - usage.input_tokens, usage.output_tokens > 0),
+        default=None,
+    )

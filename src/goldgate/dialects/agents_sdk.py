@@ -1,0 +1,18 @@
+"""What OpenAI's Agents SDK streams. Its results are items of the Responses API."""
+
+from goldgate.dialects import openai_responses
+from goldgate.dialects.loose import Data, mapping
+from goldgate.dialects.parts import read_messages
+from goldgate.dialects.said import Said, joined
+
+_RAW = ("raw_response_event", "raw_model_stream_event")
+
+
+def stream(events: list[Data]) -> Said | None:
+    raw = [mapping(event, "data.event", "data") for event in events if event.get("type") in _RAW]
+    made = (event for event in events if event.get("type") == "run_item_stream_event")
+    items = joined(read_messages([mapping(event, "item.rawItem") for event in made]))
+    said = openai_responses.stream(raw) or (items if items.text or items.calls else None)
+    if said:
+        said.results = items.results
+    return said

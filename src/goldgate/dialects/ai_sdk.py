@@ -1,0 +1,105 @@
+"""Vercel's AI SDK: results, `fullStream`, UI message streams and the older data stream."""
+
+import re
+from typing import Any
+
+from goldgate.dialects import frames
+from goldgate.dialects.loose import Data, at, count, objects, parse, string
+from goldgate.dialects.parts import read_calls, read_parts, read_result
+from goldgate.dialects.said import CUT_SHORT, Said, joined, tokens
+from goldgate.records.answers import Usage
+from goldgate.records.cases import as_text
+
+_STEP_STARTS = ("start-step", "step-start")
+_CALLS = ("tool-call", "tool-input-available", "tool-input-error")
+_RESULTS = ("tool-result", "tool-error", "tool-output-available", "tool-output-error")
+_ENDS = ("finish", "finish-step", "step-finish")
+_CODED_LINE = re.compile(r'[0-9a-k]:["{\[]')
+_CODES = {
+    "9": "tool-call",
+    "a": "tool-result",
+    "d": "finish",
+    "e": "finish-step",
+    "f": "start-step",
+}
+
+
+def reply(data: Data) -> Said | None:
+    """Of `generateText`, whose `text` is a getter that JSON leaves out, or `generateObject`."""
+    steps = [step for step in objects(data.get("steps")) if "finishReason" in step]
+    if not steps and not ("finishReason" in data and data.keys() & {"text", "object"}):
+        return None
+    read = [_step(step) for step in steps or [data]]
+    said = joined(read)
+    value = at(data, "object", "output", "_output", "experimental_output", "text")
+    said.text = read[-1].text if value is None else as_text(value)
+    said.usage = usage(data.get("totalUsage")) or said.usage or usage(data.get("usage"))
+    said.lists_calls = bool(steps) or "toolCalls" in data
+    return said
+
+
+def _step(step: Data) -> Said:
+    said = read_parts(step.get("content"))
+    said.text = said.text or string(step, "text")
+    said.calls = said.calls or read_calls(step.get("toolCalls"))
+    said.results = said.results or list(map(read_result, objects(step.get("toolResults"))))
+    said.model, said.usage = string(step, "response.modelId") or None, usage(step.get("usage"))
+    return said
+
+
+def usage(given: Any) -> Usage | None:
+    return tokens(
+        count(given, "inputTokens", "promptTokens"),
+        count(given, "outputTokens", "completionTokens"),
+        count(given, "inputTokenDetails.cacheReadTokens", "cachedInputTokens"),
+        count(given, "inputTokenDetails.cacheWriteTokens"),
+    )
+
+
+def stream(events: list[Data]) -> Said | None:
+    kinds = [string(event, "type") for event in events]
+    if not {"text-delta", *_STEP_STARTS, "tool-input-available"} & set(kinds):
+        return None
+    steps, texts = [Said()], [list[str]()]
+    for kind, event in zip(kinds, events, strict=True):
+        if kind in _STEP_STARTS:
+            steps.append(Said())
+            texts.append([])
+        elif kind == "text-delta":
+            texts[-1].append(string(event, "delta", "text", "textDelta"))
+        elif kind in _CALLS:
+            steps[-1].calls += read_calls(event)
+        elif kind in _RESULTS and not event.get("preliminary"):
+            steps[-1].results.append(read_result(event))
+        elif kind in _ENDS and not steps[-1].usage:
+            steps[-1].model = string(event, "response.modelId") or steps[-1].model
+            steps[-1].usage = usage(event.get("usage"))
+    for step, pieces in zip(steps, texts, strict=True):
+        step.text = "".join(pieces)
+    said = joined(steps)
+    # Steps are the SDK's own doing; a route that writes only text parts says nothing of tools.
+    said.lists_calls = len(steps) > 1
+    last_step = max((at for at, kind in enumerate(kinds) if kind in _STEP_STARTS), default=None)
+    if last_step is not None and not set(_ENDS) & set(kinds[last_step:]):
+        said.error = CUT_SHORT
+    elif events[-1].get("finishReason") == "error":
+        said.error = "the model stopped with an error"
+    return said
+
+
+def data_stream_events(text: str) -> list[Data] | None:
+    """Lines such as `0:"Hello"`, which the SDK sent until version 5, as the events of today."""
+    lines = frames.lines(text)
+    if not all(map(_CODED_LINE.match, lines)) or not any(line[0] in "039f" for line in lines):
+        return None
+    events: list[Data] = []
+    for line in lines:
+        try:
+            code, value = line[0], parse(line[2:])
+        except ValueError:
+            return [{"type": "error", "errorText": CUT_SHORT}] if events else None
+        if code in "03":
+            events.append({"type": "text-delta" if code == "0" else "error", "text": value})
+        elif code in _CODES and isinstance(value, dict):
+            events.append({**value, "type": _CODES[code]})
+    return [{"type": "text-delta"}, *events]
