@@ -4,6 +4,7 @@ import json
 import socket
 import struct
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -26,7 +27,7 @@ class Request:
 
 @dataclass
 class Reply:
-    body: object = None  # bytes, text, or data to send as JSON
+    body: object = None  # bytes, text, data to send as JSON, or an iterator of bytes to stream
     status: int = 200
     headers: dict = field(default_factory=dict)
 
@@ -73,8 +74,22 @@ class _Handler(BaseHTTPRequestHandler):
         if reply in (HANG, RESET):
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.close_connection = True
+        elif isinstance(reply.body, Iterator):
+            self.stream(reply)
         else:
             self.send(reply)
+
+    def stream(self, reply):
+        self.send_response(reply.status)
+        for name, value in {"transfer-encoding": "chunked", **reply.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        try:
+            for chunk in reply.body:
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            self.wfile.write(b"0\r\n\r\n")
+        except ConnectionError:
+            self.close_connection = True
 
     def send(self, reply):
         raw = isinstance(reply.body, str | bytes)
