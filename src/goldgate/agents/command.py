@@ -3,20 +3,18 @@
 import asyncio
 import json
 
+from goldgate.agents.kinds.command_agent import CommandAgent
 from goldgate.agents.kinds.kind import AgentRequest
 from goldgate.agents.processes import Crash, Launcher, end_group, exited, failure
 from goldgate.agents.replies import answer_in_text, read_limited
-from goldgate.config.settings import Command
 from goldgate.records.answers import Answer
 
 
-async def ask_command(launcher: Launcher, command: Command, request: AgentRequest) -> Answer:
-    async with launcher.start(launcher.arguments(command), talks=True, **request.variables) as (
-        process,
-        tail,
-    ):
+async def ask_command(launcher: Launcher, agent: CommandAgent, request: AgentRequest) -> Answer:
+    arguments = launcher.arguments(agent.command)
+    async with launcher.start(arguments, talks=True, **request.variables) as (process, output):
         assert process.stdin and process.stdout
-        process.stdin.write(json.dumps(request.as_json(), ensure_ascii=False).encode() + b"\n")
+        process.stdin.write(json.dumps(request.as_json(agent), ensure_ascii=False).encode() + b"\n")
         process.stdin.close()
         # A child left in the background would hold stdout open until the time limit.
         ending = asyncio.create_task(exited(process))
@@ -24,7 +22,10 @@ async def ask_command(launcher: Launcher, command: Command, request: AgentReques
         try:
             text = await read_limited(process.stdout.read)
             if await ending:
-                raise Crash(await failure(process, tail))
+                request.log.add(text)
+                raise Crash(await failure(process, output))
+            await output.settle()
         finally:
             ending.cancel()
+            request.log.add(output.log.text())
     return answer_in_text(text)

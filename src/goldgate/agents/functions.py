@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
-import itertools
-import json
+import logging
+import shutil
+import tempfile
 from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from goldgate.agents.kinds.kind import AgentRequest, Ask
-from goldgate.agents.processes import Crash, Launcher, failure
-from goldgate.agents.replies import TOO_LONG, answer_of
+from goldgate.agents.logs import Log, shortened
+from goldgate.agents.processes import Crash, Launcher
+from goldgate.agents.replies import TOO_LONG, answer_of, answer_of_body, answer_of_chunks
+from goldgate.agents.worker_process import Reply, WorkerDied, WorkerProcess
 from goldgate.agents.workplace import Once
 from goldgate.config.targets import language_of
 from goldgate.records.answers import Answer
@@ -19,16 +22,17 @@ from goldgate.records.errors import ServiceDown
 from goldgate.records.limits import ANSWER_BYTES
 from goldgate.throttle import Busy
 
-Reply = dict[str, Any]
+logger = logging.getLogger(__name__)
 
 _IMPORT_SECONDS = 120.0
-# Given as text, since the agent's user may not be able to read goldgate's own files. The working
-# directory leaves the path until the script has its imports, which a project's files could shadow.
-_SCRIPT = "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop())"
-
-
-class _Died(Crash):
-    """The worker process ended, taking every call in flight with it."""
+_PACKAGE = "goldgate_worker"
+# The working directory leaves the path until the worker has its imports, which it could shadow.
+_PYTHON = (
+    "import sys; sys.path[:] = [sys.argv.pop(), *filter(None, sys.path)];"
+    f"from {_PACKAGE}.entry import main; main(int(sys.argv.pop()))"
+)
+# The pipes move aside, so that nothing which the user's code reads or writes can reach them.
+_NODE = 'exec node --enable-source-maps "$@" 3>&1 1>&2 4<&0 </dev/null'
 
 
 class Functions:
@@ -45,107 +49,85 @@ class Functions:
 
     async def agent(self, target: str) -> Ask:
         """Imports now, so that a slow import does not count against the first trials."""
+        log = Log()
         try:
             async with asyncio.timeout(_IMPORT_SECONDS):
-                await (await self._shared(target)).call("load", target)
+                await (await self._shared(target)).call({"call": "load", "target": target}, log)
         except TimeoutError:
             raise ServiceDown(f"importing {target} took over {_IMPORT_SECONDS:g} s") from None
+        except Crash as error:
+            raise Crash(str(error), log) from None
+        finally:
+            if printed := log.text():
+                logger.debug("importing %s printed:\n%s", target, printed)
         return partial(self._ask, target)
 
     async def hook(self, target: str, request: AgentRequest) -> Any:
         """Calls a function with the parts of the request that it has parameters for."""
-        return _value(await self.call("hook", target, _arguments(request)))
+        return (await self._for_trial("hook", target, request))["value"]
 
     async def takes_session(self, target: str) -> bool:
-        return "session" in _value(await self.call("load", target, None))
+        """False also where it does not load, which calling it will report."""
+        return "session" in (await self.call("load", target, None)).get("value", ())
 
     async def call(self, kind: str, target: str, data: object) -> Reply:
+        """A reply with a `value`, or with an `error` and whether that was an `assertion`."""
+        return await self._call({"call": kind, "target": target, "data": data}, Log())
+
+    async def _call(self, request: dict[str, Any], log: Log) -> Reply:
+        target = request["target"]
         try:
-            reply = await (await self._shared(target)).call(kind, target, data)
-        except _Died:
+            reply = await (await self._shared(target)).call(request, log)
+        except WorkerDied:
             # Any call in flight may have killed it, so from here on each gets its own process.
             async with self._apart, self._start(target) as alone:
-                reply = await alone.call(kind, target, data)
+                reply = await alone.call(request, log)
+        if "error" in reply:
+            message = shortened(reply["error"].encode(errors="replace").decode())
+            reply["error"] = message + reply.get("afterword", "")
         return {"error": TOO_LONG} if reply.get("too_long") else reply
 
     async def used(self, target: str) -> dict[str, list[Any]] | None:
         """The `files` that a target's worker has read and the `ports` it called, if it can say."""
         with contextlib.suppress(Crash, TimeoutError):
-            reply = await asyncio.wait_for((await self._shared(target)).call("used"), 5)
-            return reply.get("value")
+            worker = await self._shared(target)
+            return (await asyncio.wait_for(worker.call({"call": "used"}, Log()), 5)).get("value")
         return None
 
     async def _ask(self, target: str, request: AgentRequest) -> Answer:
-        return answer_of(_value(await self.call("agent", target, _arguments(request))))
+        reply = await self._for_trial("agent", target, request)
+        if "chunks" in reply:
+            return answer_of_chunks(reply["chunks"])
+        if "body" in reply:  # a web framework's response
+            return answer_of_body(reply["body"], reply["content_type"])
+        return answer_of(reply["value"])
 
-    async def _shared(self, target: str) -> "_Connection":
+    async def _for_trial(self, kind: str, target: str, request: AgentRequest) -> Reply:
+        message = {"call": kind, "target": target, "data": request.as_json()}
+        reply = await self._call(message | {"headers": request.headers}, request.log)
+        if reply.get("busy"):
+            raise Busy(reply["error"])
+        if "error" in reply:
+            raise Crash(reply["error"])
+        return reply
+
+    async def _shared(self, target: str) -> WorkerProcess:
         return await self._once.do(
             language_of(target), lambda: self._stack.enter_async_context(self._start(target))
         )
 
-    def _start(self, target: str) -> contextlib.AbstractAsyncContextManager["_Connection"]:
-        if language_of(target) == "node":
-            arguments = ["node", "-e", _source("worker.cjs"), str(ANSWER_BYTES)]
-        else:
-            arguments = [self._interpreter, "-c", _SCRIPT, str(ANSWER_BYTES), _source("worker.py")]
-        return _Connection().open(self._launcher, arguments)
-
-
-def _source(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
-
-
-def _arguments(request: AgentRequest) -> dict[str, Any]:
-    return request.as_json() | {"session": request.session}
-
-
-def _value(reply: Reply) -> Any:
-    if reply.get("busy"):
-        raise Busy(reply["error"])
-    if "error" in reply:
-        raise Crash(reply["error"])
-    return reply["value"]
-
-
-class _Connection:
-    """One worker process, with any number of calls in flight."""
-
-    def __init__(self) -> None:
-        self._ids = itertools.count()
-        self._waiting: dict[int, asyncio.Future[Reply]] = {}
-        self._died: str | None = None
-
     @contextlib.asynccontextmanager
-    async def open(self, launcher: Launcher, arguments: list[str]) -> AsyncIterator["_Connection"]:
-        async with launcher.start(arguments, talks=True) as (self._process, self._tail):
-            reading = asyncio.create_task(self._read())
-            try:
-                yield self
-            finally:
-                reading.cancel()
-
-    async def call(self, kind: str, target: str = "", data: object = None) -> Reply:
-        assert self._process.stdin
-        if self._died:
-            raise _Died(self._died)
-        number = next(self._ids)
-        request = {"id": number, "call": kind, "target": target, "data": data}
-        self._waiting[number] = asyncio.get_running_loop().create_future()
-        if not self._process.stdin.is_closing():
-            self._process.stdin.write(json.dumps(request).encode() + b"\n")
-        try:
-            return await self._waiting[number]
-        finally:
-            del self._waiting[number]
-
-    async def _read(self) -> None:
-        assert self._process.stdout
-        async for line in self._process.stdout:
-            # The interpreter's own start-up may print before the worker has moved stdout.
-            with contextlib.suppress(ValueError, KeyError, TypeError, asyncio.InvalidStateError):
-                reply = json.loads(line)
-                self._waiting[reply["id"]].set_result(reply)
-        self._died = f"Python ended with {await failure(self._process, self._tail)}"
-        for waiting in self._waiting.values():
-            if not waiting.done():
-                waiting.set_exception(_Died(self._died))
+    async def _start(self, target: str) -> AsyncIterator[WorkerProcess]:
+        language, limit = language_of(target), str(ANSWER_BYTES)
+        # A copy, since the agent's user may not be able to read goldgate's own files.
+        with tempfile.TemporaryDirectory(prefix="goldgate-") as folder:
+            source, copy = Path(__file__).with_name(f"{language}_worker"), Path(folder, _PACKAGE)
+            shutil.copytree(source, copy, ignore=shutil.ignore_patterns("__pycache__"))
+            if self._launcher.owner:
+                self._launcher.owner.take(Path(folder))
+            arguments = {
+                "python": [self._interpreter, "-c", _PYTHON, limit, folder],
+                "node": ["/bin/sh", "-c", _NODE, "sh", str(copy / "entry.cjs"), limit],
+            }[language]
+            async with WorkerProcess(language.title()).open(self._launcher, arguments) as worker:
+                yield worker

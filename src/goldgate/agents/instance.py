@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 
 from goldgate.agents.functions import Functions
 from goldgate.agents.kinds.kind import AgentRequest, Ask, Kind
-from goldgate.agents.processes import Launcher
+from goldgate.agents.processes import Crash, Launcher
 from goldgate.agents.workplace import Once, Workplaces
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
@@ -27,10 +27,8 @@ class Instance:
     _once: Once = field(default_factory=Once)
 
     async def open(self) -> Ask:
-        """Raises Crash if the agent does not start, as does what it returns if a turn fails."""
-        assert isinstance(self.agent, Kind)
-        kind = self.agent
-        return await self._once.do("agent", lambda: kind.open(self))
+        """What it returns raises Crash if a turn fails, or if the agent did not start."""
+        return await self._once.do("agent", self._open)
 
     async def hook(self, target: str, request: AgentRequest) -> Any:
         """What a `before` or `after` function returns. Raises Crash."""
@@ -47,6 +45,19 @@ class Instance:
     async def close(self) -> None:
         await self._once.cancel()
         await self.stack.aclose()
+
+    async def _open(self) -> Ask:
+        assert isinstance(self.agent, Kind)
+        try:
+            return await self.agent.open(self)
+        except Crash as error:
+            message, printed = str(error), error.log.text() if error.log else ""
+
+        async def crash(request: AgentRequest) -> NoReturn:
+            request.log.add(printed)
+            raise Crash(message)
+
+        return crash
 
     async def _open_functions(self) -> Functions:
         launcher = await self.launcher()

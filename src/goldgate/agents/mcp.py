@@ -6,12 +6,14 @@ import os
 from pathlib import Path
 from typing import Any
 
+from goldgate.agents.logs import shortened
 from goldgate.agents.processes import Launcher
 from goldgate.config import variables
 from goldgate.config.settings import McpServer
 from goldgate.records.errors import ServiceDown, UsageError
 
-_SECONDS = 25
+# As the SDK's own client waits. `npx` or `uvx` may first have to install the server.
+_CONNECT_SECONDS, _SECONDS = 30, 300
 
 
 async def list_tools(name: str, server: McpServer, launcher: Launcher) -> list[dict[str, Any]]:
@@ -33,7 +35,9 @@ async def list_tools(name: str, server: McpServer, launcher: Launcher) -> list[d
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        cause = str(error) or type(error).__name__
+        cause = shortened(str(error)) or type(error).__name__
+        if isinstance(error, TimeoutError):
+            cause = f"no answer within {_SECONDS} s"
         raise ServiceDown(f"the MCP server `{name}` did not list its tools ({cause})") from None
     tools.sort(key=lambda tool: tool.name)
     return [tool.model_dump(by_alias=True, exclude_none=True, mode="json") for tool in tools]
@@ -48,7 +52,10 @@ async def _transport(
 
     environment = launcher.environment
     if server.command is None:
-        http = httpx2.AsyncClient(headers=variables.expand(server.headers, environment))
+        http = httpx2.AsyncClient(
+            headers=variables.expand(server.headers, environment),
+            timeout=httpx2.Timeout(_CONNECT_SECONDS, read=_SECONDS),
+        )
         url = variables.expand(server.url, environment)
         return streamable_http_client(url, http_client=await stack.enter_async_context(http))
     arguments = launcher.arguments(server.command)

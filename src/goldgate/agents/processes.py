@@ -2,23 +2,28 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import signal
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from goldgate.agents.logs import Log
 from goldgate.config import variables
 from goldgate.config.settings import Command
 from goldgate.records.limits import ANSWER_BYTES
-from goldgate.records.secrets import Redactor
 
-_TAIL_BYTES = 4096
+logger = logging.getLogger(__name__)
 
 
 class Crash(Exception):
     """The user's program failed to give an answer."""
+
+    def __init__(self, message: str, log: Log | None = None) -> None:
+        super().__init__(message)
+        self.log = log  # of a program that did not start, and so printed for no trial
 
 
 @dataclass(frozen=True)
@@ -37,22 +42,46 @@ class Owner:
             os.lchown(path, self.uid, self.gid)
 
 
-class Tail:
-    """The end of a program's output, for error messages. Reading it keeps the pipe from filling."""
+class Output:
+    """What a program prints beside its replies. Reading it keeps the pipe from filling."""
 
     def __init__(self, stream: asyncio.StreamReader | None) -> None:
         assert stream is not None
-        self._kept = b""
+        self.log = Log()
+        self._listeners = {self.log}
         self._reading = asyncio.create_task(self._read(stream))
 
-    async def last_lines(self) -> str:
+    async def settle(self) -> None:
+        """Waits a moment for the rest, since a server may print a traceback after its reply."""
         await asyncio.wait([self._reading], timeout=0.2)
-        text = Redactor().text(self._kept.decode(errors="replace"))
-        return " | ".join([line.strip() for line in text.splitlines() if line.strip()][-3:])
+
+    @contextlib.contextmanager
+    def on_failure_into(self, log: Log) -> Iterator[None]:
+        """Many trials share this output, so one takes it only if it fails."""
+        meanwhile = Log()
+        self._listeners.add(meanwhile)
+        try:
+            yield
+        except BaseException:
+            log.add(meanwhile.text())
+            raise
+        finally:
+            self._listeners.remove(meanwhile)
 
     async def _read(self, stream: asyncio.StreamReader) -> None:
+        # Whole lines, so that no listener starts in the middle of a secret.
+        rest = b""
         while chunk := await stream.read(65536):
-            self._kept = (self._kept + chunk)[-_TAIL_BYTES:]
+            lines, end, rest = (rest + chunk).rpartition(b"\n")
+            if len(rest) > ANSWER_BYTES:
+                lines, rest = lines + end + rest, b""
+            self._tell(lines + end)
+        self._tell(rest)
+
+    def _tell(self, data: bytes) -> None:
+        text = data.decode(errors="replace")
+        for log in self._listeners:
+            log.add(text)
 
 
 @dataclass(frozen=True)
@@ -72,7 +101,7 @@ class Launcher:
     @contextlib.asynccontextmanager
     async def start(
         self, arguments: list[str], *, talks: bool, **extra: str
-    ) -> AsyncIterator[tuple[Process, Tail]]:
+    ) -> AsyncIterator[tuple[Process, Output]]:
         """A program that `talks` has pipes for stdin and stdout; any other only has a log."""
         spawning = asyncio.ensure_future(
             asyncio.create_subprocess_exec(
@@ -95,16 +124,18 @@ class Launcher:
             if error := spawning.exception():
                 raise Crash(f"cannot start {arguments[0]}: {getattr(error, 'strerror', error)}")
             process = spawning.result()
-            yield process, Tail(process.stderr if talks else process.stdout)
+            yield process, Output(process.stderr if talks else process.stdout)
         finally:
             await asyncio.wait([spawning])
             if not spawning.exception():
                 await _end(spawning.result())
 
     async def run(self, command: Command) -> None:
-        async with self.start(self.arguments(command), talks=False) as (process, tail):
+        async with self.start(self.arguments(command), talks=False) as (process, output):
             if await exited(process):
-                raise Crash(await failure(process, tail))
+                cause = await failure(process, output)
+                logger.debug("a command failed, and printed:\n%s", output.log.text())
+                raise Crash(cause)
 
 
 async def _end(process: Process) -> None:
@@ -129,7 +160,9 @@ async def exited(process: Process) -> int:
     return process.returncode
 
 
-async def failure(process: Process, tail: Tail) -> str:
-    status, said = await exited(process), await tail.last_lines()
+async def failure(process: Process, output: Output) -> str:
+    status = await exited(process)
+    await output.settle()
+    said = output.log.gist()
     ending = f"exit status {status}" if status >= 0 else f"killed by signal {-status}"
     return f"{ending}: {said}" if said else ending

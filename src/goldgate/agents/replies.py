@@ -25,13 +25,13 @@ def request_of(stimulus: Stimulus) -> dict[str, Any]:
     return {**msgspec.to_builtins(stimulus), "input": stimulus.question}
 
 
-async def read_limited(read: Callable[[int], Awaitable[bytes]]) -> str:
+async def read_limited(read: Callable[[int], Awaitable[bytes]], encoding: str = "utf-8-sig") -> str:
     data = bytearray()
     while chunk := await read(limits.MIB):
         data += chunk
         if len(data) > limits.ANSWER_BYTES:
             raise Crash(TOO_LONG)
-    return data.decode("utf-8-sig", errors="replace")
+    return data.decode(encoding, errors="replace")
 
 
 def answer_of(reply: Any) -> Answer:

@@ -24,4 +24,4 @@ class CommandAgent(Kind, frozen=True, kw_only=True):
     async def open(self, instance: "Instance") -> Ask:
         from goldgate.agents.command import ask_command
 
-        return partial(ask_command, await instance.launcher(), self.command)
+        return partial(ask_command, await instance.launcher(), self)

@@ -1,6 +1,7 @@
 """An agent behind a URL, which a command may start."""
 
 import contextlib
+import json
 import re
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
@@ -8,7 +9,8 @@ from urllib.parse import parse_qsl, urlsplit
 from msgspec import field
 from msgspec.structs import replace
 
-from goldgate.agents.kinds.kind import Ask, Kind
+from goldgate.agents.http_request import PLACEHOLDERS, placeholders_in
+from goldgate.agents.kinds.kind import Ask, BadSetting, Kind
 from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.settings import Command
@@ -84,9 +86,40 @@ class HttpAgent(Kind, frozen=True, kw_only=True):
 
     def checked(self) -> Self:
         url = self.url or ("http://127.0.0.1:${PORT}/" if self.start else "${AGENT_URL}")
-        return replace(self, url=url)
+        if self.reply is not None:
+            _check_path(self.reply)
+        body = self.body if self.body is None else _read_body(self.body, self.api)
+        return replace(self, url=url, body=body)
 
     async def open(self, instance: "Instance") -> Ask:
         from goldgate.agents.http import http_agent
 
         return await instance.stack.enter_async_context(http_agent(await instance.launcher(), self))
+
+
+def _read_body(given: Any, api: str | None) -> Any:
+    """A table, or JSON as text. With an `api`, it adds to that API's request."""
+    try:
+        # Through JSON, since TOML has dates.
+        body = json.loads(given if isinstance(given, str) else json.dumps(given, default=str))
+    except ValueError as error:
+        advice = 'a placeholder stands inside a string, as in "{{ input }}"'
+        raise BadSetting("body", f"not valid JSON ({error}); {advice}") from None
+    names = set(placeholders_in(body))
+    if unknown := sorted(names.difference(PLACEHOLDERS)):
+        known = ", ".join(PLACEHOLDERS)
+        raise BadSetting("body", f"there is no {{{{ {unknown[0]} }}}}; known: {known}")
+    if api and not isinstance(body, dict):
+        raise BadSetting("body", "with `api`, give a table of keys to add to the request")
+    if not api and not names & {"input", "messages"}:
+        raise BadSetting("body", "it sends no question; put {{ input }} or {{ messages }} in it")
+    return body
+
+
+def _check_path(path: str) -> None:
+    import jmespath
+
+    try:
+        jmespath.compile(path)
+    except jmespath.exceptions.JMESPathError:
+        raise BadSetting("reply", f"expected a JMESPath such as data.text, not {path!r}") from None

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from msgspec import Struct, field, to_builtins
 
+from goldgate.agents.logs import Log
 from goldgate.config.settings import Agent
 from goldgate.records.answers import Answer, new_id
 from goldgate.records.cases import Stimulus
@@ -18,12 +19,18 @@ class AgentRequest(Struct, frozen=True):
 
     stimulus: Stimulus  # in a conversation, `messages` holds all that was said so far
     session: str = field(default_factory=new_id)  # the same for every turn of a trial
+    is_conversation: bool = False  # other turns may follow, or have gone before
     # Two ways to tell the relay whose model calls these are:
     headers: dict[str, str] = field(default_factory=dict)  # for the agent's requests to carry
     variables: dict[str, str] = field(default_factory=dict)  # for a process of the trial's own
+    log: Log = field(default_factory=Log)  # is given what the agent prints, and its traceback
+    memory: dict[str, Any] = field(default_factory=dict)  # the kind's own, from turn to turn
 
-    def as_json(self) -> dict[str, Any]:
-        return {**to_builtins(self.stimulus), "input": self.stimulus.question}
+    def as_json(self, agent: Agent | None = None) -> dict[str, Any]:
+        """Given the agent, `session` is left out unless later turns or its hooks can use it."""
+        is_needed = agent is None or agent.before or agent.after or self.is_conversation
+        session = {"session": self.session} if is_needed else {}
+        return {**to_builtins(self.stimulus), "input": self.stimulus.question, **session}
 
 
 Ask = Callable[[AgentRequest], Awaitable[Answer]]

@@ -1,0 +1,100 @@
+"""What an endpoint sent back, as an answer or a fault."""
+
+import codecs
+import contextlib
+import re
+from typing import Any
+
+import aiohttp
+from msgspec.structs import replace
+
+from goldgate.agents.logs import Log, shortened
+from goldgate.agents.processes import Crash
+from goldgate.agents.replies import answer_of, answer_of_body, read_limited
+from goldgate.dialects import frames
+from goldgate.dialects.loose import parse
+from goldgate.dialects.said import error_in
+from goldgate.records.answers import Answer
+from goldgate.records.errors import ServiceDown
+from goldgate.throttle import Busy, Unavailable
+
+_WEB_PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
+
+
+async def answer_in(response: aiohttp.ClientResponse, path: str | None, log: Log) -> Answer:
+    text = await read_limited(response.content.read, _encoding(response))
+    try:
+        _check_status(response, text)
+        if _WEB_PAGE.match(text):
+            raise Unavailable("it sent a web page in place of an answer")
+        kind = response.content_type
+        return _at_path(path, text, kind) if path else answer_of_body(text, kind)
+    except Crash:
+        log.add(f"HTTP {response.status}\n{text}\n")
+        raise
+
+
+def _encoding(response: aiohttp.ClientResponse) -> str:
+    with contextlib.suppress(LookupError):
+        if (name := codecs.lookup(response.charset or "utf-8").name) != "utf-8":
+            return name
+    return "utf-8-sig"
+
+
+def _check_status(response: aiohttp.ClientResponse, text: str) -> None:
+    status = f"HTTP {response.status}"
+    if response.status in (429, 529):
+        raise Busy(status, response.headers)
+    if response.status in (408, 502, 503, 504):
+        raise Unavailable(status)
+    if response.status == 401:
+        raise ServiceDown(f"the agent refused the request ({status}); check its `headers`")
+    if response.status >= 300:
+        said = "" if _WEB_PAGE.match(text) else " ".join(shortened(text).split())
+        raise Crash(f"{status}: {said}" if said else status)
+
+
+def _at_path(path: str, text: str, content_type: str) -> Answer:
+    """The text is where `reply` says. Calls, usage and revision may still stand beside it."""
+    found = _search(path, text, content_type)
+    if found is None:
+        raise Crash(f"`reply` finds nothing at {path} in: {' '.join(shortened(text).split())}")
+    answer, whole = answer_of(found), Answer()
+    with contextlib.suppress(Crash):
+        whole = answer_of_body(text, content_type)
+    beside = ("tool_calls", "model", "usage", "revision")
+    return replace(answer, **{k: getattr(whole, k) for k in beside if getattr(answer, k) is None})
+
+
+def _search(path: str, text: str, content_type: str) -> Any:
+    """In a stream, the path is tried on each event, and the texts that it finds are joined."""
+    if content_type == "text/event-stream" or frames.is_sse(text):
+        events: list[Any] | None = frames.sse_events(text)
+    else:
+        try:
+            return _at(path, parse(text))
+        except ValueError:
+            events = frames.json_lines(text)
+    if events is None:
+        return None
+    if error := next(filter(None, map(error_in, events)), None):
+        raise Crash(f"the agent replied with an error: {shortened(error)}")
+    pieces = [piece for event in events if (piece := _in_event(path, event)) is not None]
+    if pieces and all(isinstance(piece, str) for piece in pieces):
+        return "".join(pieces)
+    return pieces[-1] if pieces else None
+
+
+def _in_event(path: str, event: Any) -> Any:
+    """One that has a name is `{"event": name, "data": ...}`. The path may start at either level."""
+    found = _at(path, event)
+    is_named = isinstance(event, dict) and event.keys() == {"event", "data"}
+    return _at(path, event["data"]) if found is None and is_named else found
+
+
+def _at(path: str, value: Any) -> Any:
+    import jmespath
+
+    with contextlib.suppress(jmespath.exceptions.JMESPathError):  # a function met another type
+        return jmespath.search(path, value)
+    return None

@@ -1,0 +1,49 @@
+// What each kind of function is called with. It says what it wants by its parameters' names.
+const continued = new Set(); // the sessions of a function that keeps conversations itself
+
+// For each parameter, its name; or for one like `{ session }`, the list of names inside it.
+function parameters(fn) {
+  const source = String(fn).replace(/(["'`])(?:\\.|(?!\1).)*\1|\/\*[^]*?\*\/|\/\/.*/g, "");
+  const bare = source.match(/^(?:async\s+)?([\w$]+)\s*=>/);
+  if (bare) return [bare[1]];
+  const texts = [""];
+  let depth = 0;
+  for (const character of source.slice(source.indexOf("(") + 1)) {
+    if ("([{".includes(character)) depth += 1;
+    if (")]}".includes(character) && (depth -= 1) < 0) break;
+    if (character === "," && depth === 0) texts.push("");
+    else texts[texts.length - 1] += character;
+  }
+  return texts
+    .map((text) => text.trim())
+    .filter(Boolean)
+    .map((text) => (text.startsWith("{") ? text.match(/[\w$]+/g) ?? [] : text.match(/[\w$]+/)?.[0]));
+}
+
+const valueFor = (name, data) => (Array.isArray(name) ? data : data[name]);
+
+function callAgent(fn, data) {
+  const [first, ...others] = parameters(fn);
+  const names = [first, others].flat(2);
+  const messages = data.messages ?? [{ role: "user", content: data.input }];
+  const remembers = continued.has(data.session) || messages.length === 1;
+  if (names.includes("session")) continued.add(data.session);
+  let question = data.input;
+  if (Array.isArray(first)) {
+    // An input that is an object is taken apart as the function expects.
+    const fields = data.input?.constructor === Object ? data.input : {};
+    question = { ...data, messages, prompt: data.input, ...fields };
+  } else if (first === "messages") {
+    question = messages;
+  } else if (data.messages && !names.includes("messages")) {
+    question = names.includes("session") && remembers ? data.input : data.messages;
+  }
+  return fn(question, ...others.map((name) => valueFor(name, data)));
+}
+
+exports.CALLS = {
+  load: (fn) => parameters(fn).flat(),
+  agent: callAgent,
+  hook: (fn, data) => fn(...parameters(fn).map((name) => valueFor(name, data))),
+  check: (fn, data) => fn(...data),
+};

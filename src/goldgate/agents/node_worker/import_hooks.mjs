@@ -1,0 +1,54 @@
+// What user_code.cjs does for `require`, for `import`. Node runs these on a thread of their own.
+import fs from "node:fs";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import project from "./project.cjs";
+import typescript from "./typescript.cjs";
+
+let imported;
+
+export function initialize(port) {
+  imported = port;
+}
+
+export function resolve(specifier, context, next) {
+  const parent = context.parentURL?.startsWith("file:") && fileURLToPath(context.parentURL);
+  const [own] = parent ? project.candidates(specifier, parent) : [];
+  return next(own ? pathToFileURL(own).href : specifier, context);
+}
+
+export function load(url, context, next) {
+  if (!url.startsWith("file:")) return next(url, context);
+  const file = fileURLToPath(url);
+  imported.postMessage(file);
+  const module = (source) => ({ format: "module", source, shortCircuit: true });
+  if (file.endsWith(".json") && !context.importAttributes?.type) {
+    return module(jsonModule(fs.readFileSync(file, "utf8")));
+  }
+  if (file.endsWith(".cts")) return { format: "commonjs", shortCircuit: true };
+  if (!typescript.NEEDS_COMPILING.test(file)) return next(url, context);
+  const code = typescript.compile(file, "esm");
+  return module(project.isModule(file) ? code : commonJsNames(code, file) + code);
+}
+
+function jsonModule(text) {
+  const keys = Object.keys(JSON.parse(text.trim()) ?? {}).filter((key) => key !== "default");
+  const named = keys.map((key, index) => {
+    const name = JSON.stringify(key);
+    return `const _${index} = data[${name}]; export { _${index} as ${name} };`;
+  });
+  return `const data = JSON.parse(${JSON.stringify(text.trim())}); export default data; ${named.join("")}`;
+}
+
+// For a file that was written as CommonJS or for a bundler. On one line, to keep line numbers.
+function commonJsNames(code, file) {
+  const values = {
+    __filename: JSON.stringify(file),
+    __dirname: JSON.stringify(file.slice(0, file.lastIndexOf("/"))),
+    require: "__createRequire(import.meta.url)",
+    module: "{ exports: {} }",
+  };
+  const isDeclared = (name) => new RegExp(`\\b(const|let|var|function|import|as) ${name}\\b`).test(code);
+  const names = Object.keys(values).filter((name) => !isDeclared(name));
+  const declarations = names.map((name) => `var ${name} = ${values[name]};`);
+  return `import { createRequire as __createRequire } from "node:module";${declarations.join("")}`;
+}

@@ -1,0 +1,63 @@
+// What an agent's function returned, as a reply.
+
+// A replacer for JSON.stringify.
+exports.plain = (_, value) => {
+  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : `${value}`;
+  if (value instanceof Map) return Object.fromEntries(value);
+  if (value instanceof Error) return { name: value.name, message: value.message };
+  return value instanceof Set || ArrayBuffer.isView(value) ? [...value] : value;
+};
+
+exports.ofAgent = async (value) => {
+  if (value === null || typeof value !== "object") return { value: value ?? null };
+  if (value instanceof Response) return ofResponse(value);
+  if ("fullStream" in value) await finish(value);
+  if ("fullStream" in value || ("steps" in value && "finishReason" in value) || "toJsonResponse" in value) {
+    return { value: await ofAiSdk(value) };
+  }
+  if (!value[Symbol.asyncIterator] && typeof value.next !== "function") return { value };
+  const chunks = [];
+  for await (const chunk of value) chunks.push(chunk);
+  const areBytes = chunks.length && chunks.every((chunk) => chunk instanceof Uint8Array);
+  return { chunks: areBytes ? [Buffer.concat(chunks).toString()] : chunks };
+};
+
+async function ofResponse(response) {
+  const body = await response.text();
+  if (response.ok) {
+    const type = response.headers.get("content-type") ?? "text/plain";
+    return { body, content_type: type.split(";")[0].trim() };
+  }
+  return { error: `HTTP ${response.status}: ${body}`, busy: [429, 529].includes(response.status) };
+}
+
+// The AI SDK does not throw what goes wrong in a stream; it sends it along.
+async function finish(result) {
+  for await (const part of result.fullStream) {
+    if (part.type === "error") throw part.error;
+  }
+}
+
+// Its results hold getters and promises, which JSON would leave out, and whole requests.
+async function ofAiSdk(result) {
+  const steps = ((await result.steps) ?? []).map((step) => {
+    const { content, text, toolCalls, toolResults, finishReason, usage, response } = step;
+    return { content, text, toolCalls, toolResults, finishReason, usage, response: { modelId: response?.modelId } };
+  });
+  const reply = { steps, response: { modelId: (await result.response)?.modelId } };
+  for (const key of ["text", "object", "finishReason", "usage", "totalUsage"]) reply[key] = await result[key];
+  return reply;
+}
+
+// An AI SDK agent object, as a function. Its own messages hold the tool calls of earlier turns.
+exports.ofAgentObject = (agent) => {
+  const histories = new Map();
+  return async (input, { messages, session, context }) => {
+    const earlier = histories.get(session);
+    const content = typeof input === "string" ? input : JSON.stringify(input);
+    const given = earlier ? [...earlier, messages.at(-1)] : (messages ?? [{ role: "user", content }]);
+    const result = await agent.generate({ messages: given, options: context });
+    if (messages) histories.set(session, [...given, ...result.response.messages]);
+    return result;
+  };
+};

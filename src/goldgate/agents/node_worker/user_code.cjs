@@ -1,0 +1,86 @@
+// Loading what a target names, and noting what that code uses.
+const fs = require("node:fs");
+const Module = require("node:module");
+const net = require("node:net");
+const path = require("node:path");
+const { pathToFileURL } = require("node:url");
+const { MessageChannel, receiveMessageOnPort } = require("node:worker_threads");
+const { candidates, isModule } = require("./project.cjs");
+const { ofAgentObject } = require("./results.cjs");
+const { compile, NEEDS_COMPILING } = require("./typescript.cjs");
+
+// What stops `require`, and not `import`.
+const NEEDS_IMPORT =
+  /ERR_(REQUIRE_(ESM|ASYNC_MODULE)|PACKAGE_PATH_NOT_EXPORTED|MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|UNKNOWN_FILE_EXTENSION)|import\.meta|await is only valid|[Tt]op-level await/;
+
+const loaded = new Map();
+const ports = new Set();
+const imported = new MessageChannel();
+const importedFiles = [];
+let asModules; // the same for every target, so that all of them share the project's modules
+
+if (!Module.register) throw new Error(`goldgate needs Node 20.6 or later, not ${process.version}`);
+Module.register(pathToFileURL(path.join(__dirname, "import_hooks.mjs")), {
+  data: imported.port2,
+  transferList: [imported.port2],
+});
+
+for (const extension of [".ts", ".tsx", ".mts", ".cts", ".jsx"]) {
+  // Not enumerable, or `require("./x")` would try these before Node's own.
+  Object.defineProperty(require.extensions, extension, {
+    enumerable: false,
+    configurable: true,
+    writable: true,
+    value: (module, file) => module._compile(compile(file, "cjs"), file, "commonjs"),
+  });
+}
+
+const resolveFilename = Module._resolveFilename;
+Module._resolveFilename = (specifier, parent, ...rest) => {
+  const [own] = parent?.filename ? candidates(specifier, parent.filename) : [];
+  return resolveFilename(own ?? specifier, parent, ...rest);
+};
+
+const connect = net.Socket.prototype.connect;
+net.Socket.prototype.connect = function (...given) {
+  const [first] = given.flat();
+  ports.add(Number(first?.port ?? first));
+  return connect.apply(this, given);
+};
+
+async function exportsOf(file) {
+  if (NEEDS_COMPILING.test(file)) asModules ??= isModule(file);
+  if (!(NEEDS_COMPILING.test(file) ? asModules : isModule(file))) {
+    try {
+      return require(file);
+    } catch (error) {
+      // A bundler would have mixed the two kinds of module freely.
+      if (!NEEDS_IMPORT.test(`${error?.code} ${error?.message}`)) throw error;
+      asModules = true;
+    }
+  }
+  return import(pathToFileURL(file));
+}
+
+async function functionAt(target) {
+  const [file, names] = target.split(":");
+  let owner;
+  let found = await exportsOf(fs.realpathSync(file));
+  for (const name of names.split(".")) {
+    owner = found;
+    found = name === "default" ? (owner?.default ?? owner) : (owner?.[name] ?? owner?.default?.[name]);
+  }
+  if (typeof found?.generate === "function") return ofAgentObject(found);
+  if (typeof found !== "function") throw new TypeError(`${file} exports no function ${names}`);
+  return Object.assign(found.bind(owner), { toString: () => String(found) });
+}
+
+exports.load = (target) => {
+  if (!loaded.has(target)) loaded.set(target, functionAt(target));
+  return loaded.get(target);
+};
+
+exports.used = () => {
+  for (let each; (each = receiveMessageOnPort(imported.port1)); ) importedFiles.push(each.message);
+  return { files: [...Object.keys(require.cache), ...importedFiles], ports: [...ports].filter(Boolean) };
+};

@@ -1,0 +1,61 @@
+"""Puts the trial's tag on each request that the worker sends to the relay.
+
+It is done at the socket, so that it holds for every HTTP library.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import os
+import re
+from typing import Any
+
+_NOBODY = {"x-goldgate-trial": "0" * 32}
+_REQUEST_LINE = re.compile(rb"(?:POST|GET|PUT|PATCH|DELETE) /\S* HTTP/1\.1\r\n")
+_tag: contextvars.ContextVar[bytes] = contextvars.ContextVar("trial", default=b"")
+
+
+def carry(headers: dict[str, str] | None) -> None:
+    """From here on, in this thread or task and in the tasks that it starts."""
+    _tag.set(f"x-goldgate-trial: {(headers or _NOBODY)['x-goldgate-trial']}\r\n".encode())
+
+
+def install_carrying() -> None:
+    ports = {int(port) for port in os.environ.get("GOLDGATE_RELAY_PORTS", "").split()}
+    if not ports:
+        return
+    import socket
+    from concurrent.futures import ThreadPoolExecutor
+
+    plain: Any = socket.socket
+    pool: Any = ThreadPoolExecutor
+    send, sendall, sendmsg, submit = plain.send, plain.sendall, plain.sendmsg, pool.submit
+
+    def tagged(sock: Any, data: Any) -> tuple[Any, int]:
+        """The data, and how much longer it has become."""
+        line = _REQUEST_LINE.match(data) if _tag.get() else None
+        peer: Any = sock.getpeername() if line else ()
+        if not line or peer[:1] != ("127.0.0.1",) or peer[1] not in ports:
+            return data, 0
+        return bytes(line[0]) + _tag.get() + bytes(data[line.end() :]), len(_tag.get())
+
+    def send_some(sock: Any, data: Any, *flags: Any) -> Any:
+        data, added = tagged(sock, data)
+        return send(sock, data, *flags) - added
+
+    def send_parts(sock: Any, buffers: Any, *more: Any) -> Any:
+        first, *rest = list(buffers) or [b""]
+        first, added = tagged(sock, first)
+        return sendmsg(sock, [first, *rest], *more) - added
+
+    def submit_in_trial(executor: Any, work: Any, /, *arguments: Any, **named: Any) -> Any:
+        tag = _tag.get()
+
+        def run() -> Any:
+            _tag.set(tag)
+            return work(*arguments, **named)
+
+        return submit(executor, run)
+
+    plain.send, plain.sendmsg, pool.submit = send_some, send_parts, submit_in_trial
+    plain.sendall = lambda sock, data, *flags: sendall(sock, tagged(sock, data)[0], *flags)

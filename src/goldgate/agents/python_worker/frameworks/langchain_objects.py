@@ -1,0 +1,100 @@
+"""LangGraph's graphs, and LangChain's agents, chains and chat models."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from .exchange import Exchange
+
+_INTERRUPT = "__interrupt__"
+
+
+async def run_graph(graph: Any, exchange: Exchange) -> Any:
+    config, last = _config(exchange), exchange.memory
+    if last and graph.checkpointer and last.get(_INTERRUPT):
+        from langgraph.types import Command
+
+        given = Command(resume=exchange.question)
+    elif last and "messages" in last:
+        kept = {} if graph.checkpointer else last  # a checkpointer adds what went before
+        given = {**kept, "messages": [*kept.get("messages", ()), exchange.messages[-1]]}
+    else:
+        keys = graph.builder.input_schema if hasattr(graph, "builder") else None
+        given = _input(exchange, [*graph.builder.schemas.get(keys, ())] if keys else [])
+    context = exchange.dependencies(getattr(graph, "context_schema", None))
+    options = {} if context is None else {"context": context}
+    if _is_sync(graph.checkpointer):
+        state = await asyncio.to_thread(graph.invoke, given, config, **options)
+    else:
+        state = await graph.ainvoke(given, config, **options)
+    if not isinstance(state, dict):
+        return state
+    exchange.remember(state)
+    return _answer_in(state, given)
+
+
+async def run_builder(builder: Any, exchange: Exchange) -> Any:
+    return await run_graph(builder.compile(), exchange)
+
+
+async def run_chain(chain: Any, exchange: Exchange) -> Any:
+    schema = chain.get_input_jsonschema()
+    keys = schema.get("required") or [*schema.get("properties", ())]
+    if "anyOf" in schema:  # a chat model takes text or messages
+        given: Any = exchange.messages
+    else:
+        given = _input(exchange, [key for key in keys if key != "root"])
+    result = await chain.ainvoke(given, _config(exchange))
+    return _answer_in(result, given) if isinstance(result, dict) else result
+
+
+def _input(exchange: Exchange, keys: list[str]) -> Any:
+    """The case's input as it is if that is an object; otherwise under the key that asks for it."""
+    if isinstance(exchange.question, dict) or not keys:
+        return exchange.question
+    context = exchange.context if isinstance(exchange.context, dict) else {}
+    given = {key: context[key] for key in keys if key in context}
+    if "messages" in keys:
+        return {**given, "messages": exchange.messages}
+    free = [key for key in keys if key not in given] or keys
+    usual = [key for key in free if key in ("input", "question", "query")]
+    return {**given, (usual or free)[0]: exchange.question}
+
+
+def _config(exchange: Exchange) -> dict[str, Any]:
+    context = exchange.context if isinstance(exchange.context, dict) else {}
+    session = dict.fromkeys(("thread_id", "session_id"), exchange.session)
+    return {"configurable": {**context, **session}}
+
+
+def _is_sync(checkpointer: Any) -> bool:
+    """SqliteSaver and PostgresSaver refuse async calls. Each has a twin that takes nothing else."""
+    name = type(checkpointer).__name__
+    return name.endswith("Saver") and not name.startswith(("Async", "InMemory", "Memory"))
+
+
+def _answer_in(state: dict[str, Any], given: Any) -> Any:
+    """What the user would see of a state, which also holds the question and working notes."""
+    said = {"messages": state["messages"]} if state.get("messages") else {}
+    if state.get(_INTERRUPT):
+        return {"output": state[_INTERRUPT][0].value, **said}
+    if state.get("structured_response") is not None:
+        return {"output": state["structured_response"], **said}
+    asked = given if isinstance(given, dict) else {}
+    if said and getattr(said["messages"][-1], "type", "") != "human":
+        return said
+    made = {k: v for k, v in state.items() if k != "messages" and asked.get(k, state) != v}
+    named = [key for key in ("output", "answer", "response", "result") if key in made]
+    if named or len(made) == 1:
+        steps = {key: state[key] for key in ("intermediate_steps",) if key in state}
+        return {"output": made[[*named, *made][0]], **steps}
+    return {"output": made or None}
+
+
+AGENTS = {
+    "langgraph.Pregel": run_graph,
+    "langgraph.StateGraph": run_builder,
+    "langchain_core.Runnable": run_chain,
+}
+RESULTS: dict[str, Any] = {}  # they are pydantic models, which `dialects` reads

@@ -1,0 +1,77 @@
+"""Opening an agent in a project's work tree, and asking it directly."""
+
+import asyncio
+import contextlib
+import shutil
+
+import pytest
+from msgspec.structs import replace
+
+from goldgate.agents.instance import Instance
+from goldgate.agents.kinds.kind import AgentRequest
+from goldgate.agents.processes import Crash
+from goldgate.agents.workplace import Workplaces
+from goldgate.config.environment import Environment
+from goldgate.git.repository import Repository
+from goldgate.records.answers import Answer
+from goldgate.records.cases import Stimulus
+from goldgate.suite.settings_file import parse_settings
+
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+
+
+@contextlib.asynccontextmanager
+async def opened(project, agent, files=None):
+    project.commit(files)
+    environment = Environment.read()
+    settings = parse_settings(f"[suites.s]\nagent = {{ {agent} }}".encode(), environment)
+    with Repository(project.root) as repo:
+        tree = repo.work_tree()
+        workplaces = Workplaces(repo, tree, environment)
+        instance = Instance(settings.suites["s"].agent, tree, workplaces, None)
+        try:
+            yield instance
+        finally:
+            await instance.close()
+
+
+def request_of(given):
+    if isinstance(given, AgentRequest):
+        return given
+    return AgentRequest(given if isinstance(given, Stimulus) else Stimulus(given))
+
+
+async def outcome(ask, given):
+    """A crash as an answer with an error. Either has its log."""
+    request = request_of(given)
+    try:
+        answer = await ask(request)
+    except Crash as error:
+        answer = Answer(error=str(error))
+    return replace(answer, log=request.log.text())
+
+
+def answers(project, agent, files, *requests, together=False):
+    async def run():
+        async with opened(project, agent, files) as instance:
+            ask = await instance.open()
+            if together:
+                return await asyncio.gather(*(outcome(ask, each) for each in requests))
+            return [await outcome(ask, each) for each in requests]
+
+    return asyncio.run(run())
+
+
+def answer(project, agent, files, request="hello"):
+    return answers(project, agent, files, request)[0]
+
+
+def turns(*said, session="one", context=None):
+    """The requests of a conversation in which the agent always replied "ok"."""
+    messages, memory = [], {}
+    for each in said:
+        messages = [*messages, {"role": "user", "content": each}]
+        yield AgentRequest(
+            Stimulus(messages=messages, context=context), session, True, memory=memory
+        )
+        messages = [*messages, {"role": "assistant", "content": "ok"}]

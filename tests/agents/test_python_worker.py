@@ -1,0 +1,213 @@
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+
+from goldgate.agents.kinds.kind import AgentRequest
+from goldgate.records.cases import Stimulus
+from tests.agents.asking import answer, answers, opened, outcome, turns
+
+APP = 'python = "app:answer"'
+
+VALUES = """\
+import array, asyncio, dataclasses, datetime, decimal, enum, pydantic
+
+class Size(enum.Enum):
+    BIG = "big"
+
+@dataclasses.dataclass
+class Parcel:
+    size: Size
+    due: datetime.date
+
+class Order(pydantic.BaseModel):
+    total: int
+    error: None = None
+
+class Vector:
+    def tolist(self):
+        return [0.5]
+
+async def later():
+    yield "thirty "
+    yield "days"
+
+async def much_later():
+    return later()
+
+def broken():
+    yield "thirty days"
+    raise OSError("in mid-stream")
+
+def answer(source):
+    return eval(source)
+"""
+
+
+def test_values_and_streams_become_answers(project):
+    expected = {
+        "Size.BIG": "big",
+        "Parcel(Size.BIG, datetime.date(2027, 1, 2))": '{"size": "big", "due": "2027-01-02"}',
+        "Order(total=3)": '{"total": 3, "error": null}',
+        "{Size.BIG: Vector(), 'n': {2, 1}}": '{"big": [0.5], "n": [1, 2]}',
+        "[decimal.Decimal('1.50'), float('nan')]": '["1.50", null]',
+        "iter(['thirty ', 'days'])": "thirty days",
+        "(b'Gr\\xc3', b'\\xbc\\xc3\\x9fe').__iter__()": "Grüße",
+        "later()": "thirty days",
+        "much_later()": "thirty days",
+    }
+    *found, stream, odd = answers(
+        project, APP, {"app.py": VALUES}, *expected, "broken()", "object()"
+    )
+    assert dict(zip(expected, (each.output for each in found), strict=True)) == expected
+    assert stream.error.startswith("OSError: in mid-stream (app.py:")
+    assert "object, which is not JSON data" in odd.error
+
+
+NEED_THE_MAIN_THREAD = """\
+import asyncio, sqlite3
+DB = sqlite3.connect(":memory:")
+LOOP = asyncio.get_event_loop()
+
+def plain(q):
+    return DB.execute("SELECT ?", (q,)).fetchone()[0]
+
+async def awaited(q):
+    await asyncio.sleep(0)
+    return plain(q)
+
+def own_loop(q):
+    assert asyncio.get_event_loop() is LOOP
+    return LOOP.run_until_complete(awaited(q))
+
+def stream(q):
+    yield plain(q)
+
+def before():
+    return asyncio.run(awaited("state"))
+
+async def check(answer):
+    return True
+"""
+
+
+@pytest.mark.parametrize("function", ["plain", "awaited", "own_loop", "stream"])
+def test_a_trial_that_is_alone_has_the_main_thread_and_its_loop(project, function):
+    async def run():
+        files = {"app.py": NEED_THE_MAIN_THREAD}
+        async with opened(project, f'python = "app:{function}"', files) as instance:
+            ask, functions = await instance.open(), await instance.functions()
+            for question in "abc":
+                checking = functions.call("check", "app:check", [{}])
+                said, checked = await asyncio.gather(outcome(ask, question), checking)
+                assert (said.output, said.error, checked["value"]) == (question, None, True)
+            assert await instance.hook("app:before", AgentRequest(Stimulus("q"))) == "state"
+
+    asyncio.run(run())
+
+
+def test_async_trials_share_the_main_thread_and_one_that_timed_out_is_cancelled(project):
+    app = """\
+import asyncio, sqlite3
+DB, BEGUN, ENDED = sqlite3.connect(""), asyncio.Event(), asyncio.Event()
+async def answer(q):
+    DB.execute("SELECT 1")
+    if q == "hang":
+        BEGUN.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ENDED.set()
+    return str(await (BEGUN if q == "begun" else ENDED).wait())
+"""
+
+    async def run():
+        async with opened(project, APP, {"app.py": app}) as instance, asyncio.timeout(60):
+            ask = await instance.open()
+            hanging = asyncio.create_task(outcome(ask, "hang"))
+            assert (await outcome(ask, "begun")).output == "True"
+            hanging.cancel()
+            assert (await outcome(ask, "ended")).output == "True"
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize(
+    ("target", "files"),
+    [
+        ("src/bot/core/app.py", ["src/bot/__init__.py", "src/bot/core/__init__.py"]),
+        ("my-bot/core/app.py", []),
+    ],
+)
+def test_a_file_may_import_by_relative_names_and_leaves_no_bytecode(project, target, files):
+    folder = target.rpartition("/core")[0]
+    files = dict.fromkeys(files, "") | {
+        target: "from ..words import HI\nimport beside\nanswer = lambda q: HI + beside.MARK",
+        f"{folder}/words.py": "HI = 'hi'",
+        f"{folder}/core/beside.py": "MARK = '!'",
+    }
+    assert answer(project, f'python = "./{target}:answer"', files).output == "hi!"
+    assert not [*project.root.rglob("__pycache__")]
+
+
+def test_two_files_of_one_name_are_two_modules(project):
+    files = {f"{name}/main.py": f"f = lambda: {name!r}" for name in ("agent", "checks")}
+
+    async def run():
+        async with opened(project, APP, files) as instance:
+            request = AgentRequest(Stimulus("q"))
+            return [await instance.hook(f"{path}:f", request) for path in files]
+
+    assert asyncio.run(run()) == ["agent", "checks"]
+
+
+def test_packages_cache_their_bytecode_and_the_projects_own_is_never_trusted(project, tmp_path):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    (packages / "heavy.py").write_text("")
+    project.write({"app.py": "answer = lambda q: 'stale'"})
+    compiling = ["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", "app.py"]
+    subprocess.run([sys.executable, *compiling], check=True)
+    files = {"app.py": "import heavy\nanswer = lambda q: 'fresh'"}
+    assert answer(project, f'{APP}, env.PYTHONPATH = "{packages}"', files).output == "fresh"
+    assert [*packages.glob("__pycache__/heavy.*")]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "last"),
+    [
+        ("q", 3),
+        ("messages", 3),
+        ("q, messages", "b"),
+        ("q, session", "b"),
+    ],
+)
+def test_a_function_gets_the_conversation_unless_it_keeps_it_itself(project, parameters, last):
+    first = parameters.partition(",")[0]
+    app = f"answer = lambda {parameters}: [{first} if isinstance({first}, str) else len({first})]"
+    assert json.loads(answers(project, APP, {"app.py": app}, *turns("a", "b"))[1].output) == [last]
+
+
+def test_hooks_share_the_agents_process_and_get_what_they_name(project):
+    app = """\
+SEEN = {}
+def answer(q, session):
+    SEEN[session] = q
+    return "ok"
+def after(session, context):
+    return {"seen": SEEN[session], "context": context}
+def before():
+    pass
+"""
+
+    async def run():
+        async with opened(project, APP, {"app.py": app}) as instance:
+            request, functions = AgentRequest(Stimulus("q")), await instance.functions()
+            await (await instance.open())(request)
+            assert await instance.hook("app:after", request) == {"seen": "q", "context": None}
+            assert await functions.takes_session("app:after")
+            assert not await functions.takes_session("app:before")
+
+    asyncio.run(run())
