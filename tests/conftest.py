@@ -6,6 +6,7 @@ import pytest
 
 from tests.project import Project
 from tests.standins.anthropic import Anthropic
+from tests.standins.other_providers import ChatCompletions, Gemini
 from tests.toy import Toy
 
 NOWHERE = "http://127.0.0.1:9"
@@ -21,6 +22,9 @@ def isolated(monkeypatch):
     for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "LANGFUSE_BASE_URL", "GITHUB_API_URL"):
         monkeypatch.setenv(name, NOWHERE)
     monkeypatch.setattr("goldgate.records.secrets._noted", frozenset())
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", NOWHERE)
+    for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)  # agents run on this Python
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -54,7 +58,21 @@ def shared_data():
 @pytest.fixture
 def anthropic(isolated, monkeypatch):
     """A stand-in for the Anthropic API, at which the SDK is pointed."""
-    with Anthropic() as server:
+    yield from _pointed_at(Anthropic(), monkeypatch)
+
+
+@pytest.fixture
+def openai(isolated, monkeypatch):
+    yield from _pointed_at(ChatCompletions(), monkeypatch)
+
+
+@pytest.fixture
+def gemini(isolated, monkeypatch):
+    yield from _pointed_at(Gemini(), monkeypatch)
+
+
+def _pointed_at(server, monkeypatch):
+    with server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
         yield server

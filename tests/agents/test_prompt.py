@@ -3,8 +3,10 @@ import json
 
 import pytest
 
+from goldgate.agents.kinds.kind import AgentRequest
 from goldgate.agents.kinds.prompt_agent import PromptAgent
-from goldgate.agents.prompt import MOST_STEPS, NO_RESULT, PromptLoop, parse_tools
+from goldgate.agents.prompt import MOST_STEPS, NO_RESULT, PromptLoop
+from goldgate.agents.tool_files import parse_tools
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
 from goldgate.llm.ledger import Ledger
@@ -13,18 +15,21 @@ from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import BudgetSpent, ServiceDown, UsageError
 from tests.standins.anthropic import error, message, thinking, tool_use
+from tests.standins.other_providers import candidate, completion
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}}
 LOOKUP = {"name": "lookup", "description": "Finds an order.", "input_schema": SCHEMA}
 FILES = {"system.md": "Be brief.", "tools.json": json.dumps([LOOKUP])}
 HELLO = Stimulus("Hello")
+WHERE = Stimulus("Where is 7?", tool_results={"lookup": {"city": "Köln"}})
+FOUND = ToolCall("lookup", {"id": "7"}, '{"city": "Köln"}')
 
 
 def ask(project, *stimuli, files=None, ledger=None, concurrency=None, **settings):
     async def invocation():
         async with Models(ledger or Ledger(10, 0), Environment.read(), concurrency) as models:
             prompted = PromptLoop(agent, repo.work_tree(), models)
-            return await asyncio.gather(*map(prompted.ask, stimuli))
+            return await asyncio.gather(*(prompted.ask(AgentRequest(one)) for one in stimuli))
 
     project.commit(FILES | (files or {}))
     defaults = {"prompt": "system.md", "tools": "tools.json", "model": "claude-sonnet-5-6"}
@@ -46,9 +51,9 @@ def results(body):
 def test_the_loop_feeds_canned_results_and_keeps_thinking(project, anthropic):
     first = [thinking(), {"type": "text", "text": "One moment."}, tool_use("lookup", id="7")]
     script(anthropic, first, [tool_use("notify")], "It is in Köln.")
-    answer = ask(project, Stimulus("Where is 7?", tool_results={"lookup": {"city": "Köln"}}))
+    answer = ask(project, WHERE)
     assert answer.output == "It is in Köln."
-    assert answer.tool_calls == (ToolCall("lookup", {"id": "7"}), ToolCall("notify"))
+    assert answer.tool_calls == (FOUND, ToolCall("notify", result=NO_RESULT))
     assert (answer.model, answer.usage) == ("claude-sonnet-5-6", Usage(3600, 360))
     last = anthropic.answered[-1]
     assert (last["system"], last["tools"]) == ("Be brief.", [LOOKUP])
@@ -97,9 +102,70 @@ def test_a_looping_model_is_stopped_with_its_calls(project, anthropic):
     assert (len(answer.tool_calls), answer.error) == (MOST_STEPS + 10, None)
 
 
-def test_thinking_that_leaves_no_room_for_an_answer_is_an_error(project, anthropic):
-    script(anthropic, message([thinking()], "max_tokens"))
-    assert "max_tokens" in ask(project, HELLO).error
+@pytest.mark.parametrize(
+    ("stop", "complaint"),
+    [
+        ("max_tokens", "cut short by `max_tokens`"),
+        ("model_context_window_exceeded", "context is full"),
+        ("refusal", "refused"),
+        ("schema_enforcement_failed", "void"),
+        ("something_new", "stopped with something_new"),
+    ],
+)
+def test_a_reply_that_no_user_would_be_given_is_not_graded(project, anthropic, stop, complaint):
+    script(anthropic, message("Your refund is", stop))
+    assert complaint in ask(project, HELLO).error
+
+
+def test_an_accounts_fault_is_not_the_agents_crash(project, anthropic):
+    anthropic.faults.append(error(400, code="organization_on_hold"))
+    with pytest.raises(ServiceDown, match="refuses the account"):
+        ask(project, HELLO)
+
+
+@pytest.mark.parametrize("id_", [{"id": "call_1"}, {}], ids=["with an id", "without"])
+def test_it_runs_on_chat_completions(project, openai, id_):
+    call = {**id_, "type": "function", "function": {"name": "lookup", "arguments": '{"id": "7"}'}}
+    # Local servers say "stop" after a call, and DeepSeek wants its reasoning back.
+    openai.replies += [completion(None, tool_calls=[call], reasoning_content="Look it up.")]
+    openai.replies += [completion("In Köln.")]
+    answer = ask(project, WHERE, model="openai:local", options={"temperature": 0})
+    assert (answer.output, answer.tool_calls, answer.error) == ("In Köln.", (FOUND,), None)
+    last = openai.answered[-1]
+    system, _, said, result = last["messages"]
+    assert (system["content"], result["content"]) == ("Be brief.", FOUND.result)
+    assert (said["reasoning_content"], last["temperature"]) == ("Look it up.", 0)
+    assert last["tools"][0]["function"]["parameters"] == SCHEMA
+
+
+def test_it_runs_on_gemini(project, gemini):
+    call = {"functionCall": {"name": "lookup", "args": {"id": "7"}}, "thoughtSignature": "c2ln"}
+    gemini.replies += [candidate(call), candidate({"text": "In Köln."})]
+    options = {"temperature": 0, "safetySettings": []}
+    answer = ask(project, WHERE, model="gemini:gemini-2.5-flash", options=options)
+    assert (answer.output, answer.tool_calls, answer.error) == ("In Köln.", (FOUND,), None)
+    last = gemini.answered[-1]
+    result = {"name": "lookup", "response": {"output": FOUND.result}}
+    assert last["contents"][2] == {"role": "user", "parts": [{"functionResponse": result}]}
+    assert last["generationConfig"] == {"maxOutputTokens": 4096, "temperature": 0}
+    assert last["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"] == SCHEMA
+    assert (last["safetySettings"], answer.cost_usd > 0) == ([], True)
+
+
+def test_options_reach_claude(project, anthropic):
+    ask(project, HELLO, options={"stop_sequences": ["END"]})
+    assert anthropic.answered[0]["stop_sequences"] == ["END"]
+
+
+def test_a_template_is_filled_in_from_the_case(project, anthropic):
+    files = {"system.md": "Serve {{ name }}, who has {{ items }}."}
+    given = Stimulus("Hi", context={"name": "{{ 7 * 7 }}", "items": ["ö"], "plan": "gold"})
+    filled, lacking = ask(project, given, HELLO, files=files, template=True)
+    rest = '<context>\n{"plan": "gold"}\n</context>'
+    assert anthropic.answered[0]["system"] == f'Serve {{{{ 7 * 7 }}}}, who has ["ö"].\n\n{rest}'
+    assert (filled.error, "'name' is undefined" in lacking.error) == (None, True)
+    ask(project, HELLO, files=files)
+    assert anthropic.answered[1]["system"] == files["system.md"]
 
 
 def test_what_this_revision_broke_is_the_answers_error(project, anthropic):
@@ -176,7 +242,8 @@ def test_tools_load_in_every_spelling(path, tools):
         ({}, {"tools.json": "{}"}, "expected a list of tools"),
         ({}, {"tools.json": "[{}]"}, 'tool 1 has no "name"'),
         ({"tools": "t.yml"}, {"t.yml": "a: ["}, "not valid YAML"),
-        ({"model": "openai:gpt-5"}, {}, "runs on Claude"),
+        ({"options": {"temperature": 0}}, {}, "no longer takes `temperature`"),
+        ({"template": True}, {"system.md": "\n{% if %}"}, "system.md:2: "),
     ],
 )
 def test_bad_files_are_named(project, settings, files, complaint):

@@ -78,6 +78,15 @@ def test_a_stopped_run_resumes_its_batch_and_pays_once(project, anthropic, stopp
     assert first + bench.cost == pytest.approx((4 * 0.00018 + 2 * 0.0072) / 2)
 
 
+def test_a_batch_is_left_at_its_deadline_for_a_later_run(project, anthropic):
+    anthropic.batches_end = False
+    with pytest.raises(ServiceDown, match="the next run resumes it"):
+        prefetch(Bench(project, batch_timeout=0.05), [item()])
+    anthropic.batches_end = True
+    assert prefetch(bench := Bench(project), [item()], list(anthropic.batches)) == []
+    assert (bench.grade().status, anthropic.judged) == ("pass", [])
+
+
 def test_a_batch_is_polled_until_it_ends_through_faults(project, anthropic, quick_retries):
     serve = anthropic.handle
 

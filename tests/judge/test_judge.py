@@ -54,6 +54,8 @@ UNUSABLE = {
     "no content": message([]),
     "prose": "I would say this is a pass.",
     "a verdict quoted in prose": f"The answer ends with {PASS}, which I ignore.",
+    "a fenced verdict in prose": f"The answer says:\n```json\n{PASS}\n```",
+    "two verdicts": f"```json\n{PASS}\n```\n```json\n{PASS}\n```",
     "another word": PASS.replace('"pass"', '"mostly"'),
     "no confidence": '{"reason": "fine", "verdict": "pass"}',
 }
@@ -66,6 +68,14 @@ def test_an_unusable_reply_is_retried_once_on_each_rung_then_an_error(project, a
     assert bench.grade().status == "error"
     assert models_asked(anthropic) == [CHEAP, CHEAP, STRICT, STRICT]
     assert [row.calls for row in bench.ledger.spending()] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    "reply", [f"```json\n{PASS}\n```\n", f"```{PASS}```", f"<think>{{}}?</think>\n\n{PASS}"]
+)
+def test_a_verdict_may_stand_in_a_code_fence_or_after_thinking(project, anthropic, reply):
+    anthropic.judge = lambda _: reply
+    assert (Bench(project).grade().status, models_asked(anthropic)) == ("pass", [CHEAP])
 
 
 def test_a_verdict_cut_off_by_thinking_gets_more_room(project, anthropic):

@@ -136,7 +136,7 @@ class Anthropic(Server):
 
     @property
     def judged(self):
-        return [Asked(body) for body in self.answered if "output_config" in body]
+        return [Asked(body) for body in self.answered if _is_for_the_judge(body)]
 
     def handle(self, request):
         with self._lock:
@@ -182,7 +182,7 @@ class Anthropic(Server):
         if body["max_tokens"] == 1:
             said = message([], "max_tokens")
         else:
-            said = self.judge(Asked(body)) if "output_config" in body else self.agent(body)
+            said = self.judge(Asked(body)) if _is_for_the_judge(body) else self.agent(body)
         if isinstance(said, Reply) or said is RESET or said is HANG:
             return said
         said = verdict(said) if isinstance(said, bool) else said
@@ -215,6 +215,11 @@ class Anthropic(Server):
         if result["type"] == "errored":
             result["error"] = error(500).body
         return {"custom_id": entry["custom_id"], "result": result}
+
+
+def _is_for_the_judge(body):
+    in_words = "JSON that fits this schema" in text_of(body.get("system", ""))
+    return in_words or "format" in body.get("output_config", {})
 
 
 def _problems(body):

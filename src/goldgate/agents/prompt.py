@@ -1,150 +1,178 @@
 """The prompt agent: a system prompt and tools, with goldgate driving the tool loop."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from goldgate.agents.kinds.kind import AgentRequest
 from goldgate.agents.kinds.prompt_agent import PromptAgent
+from goldgate.agents.tool_files import parse_tools
 from goldgate.config.jsonl import decode
+from goldgate.dialects.parts import read_parts
+from goldgate.dialects.said import Said, paired
 from goldgate.git.tree import Tree
 from goldgate.llm import names
 from goldgate.llm.faults import Rejected, TimedOut
-from goldgate.llm.messages import Block, Reply, Request, cached
+from goldgate.llm.ledger import price
+from goldgate.llm.messages import Block, Reply, Request, blocks_of, cached, text_block
 from goldgate.llm.models import Models
-from goldgate.records.answers import Answer, ToolCall, Usage
+from goldgate.llm.templates import PromptTemplate
+from goldgate.records.answers import Answer, Usage
 from goldgate.records.cases import Stimulus, as_text
 from goldgate.records.errors import UsageError
 
-MOST_STEPS = 50  # tool calls, or turns; a model that goes past them is looping
+MOST_STEPS = 50  # tool calls, or replies; a model that goes past them is looping
 NO_RESULT = "The tool ran and returned nothing."
-_CALLS = ("tool_use", "server_tool_use")
+_SAMPLING = ("temperature", "top_p", "top_k")
+# After any other stop reason the reply is not one that a user would be given, so it is not graded.
+_WHOLE = (None, "end_turn", "stop_sequence", "eos", "tool_use", "pause_turn")
+_STOPS = {
+    "max_tokens": "the reply was cut short by `max_tokens`; raise it",
+    "model_context_window_exceeded": "the reply was cut short, as the model's context is full",
+    "refusal": "the model's service refused the request or withheld the reply",
+    "schema_enforcement_failed": "the model could not keep to the schema, so its reply is void",
+}
+
+
+@dataclass
+class _Dialogue:
+    """What the model has been told and has said in one trial, tool calls included."""
+
+    request: Request
+    uses: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass
 class _Progress:
-    """What one trial has come to so far."""
+    """What one turn has come to so far."""
 
     model: str
     text: str = ""
-    calls: list[ToolCall] = field(default_factory=list)
-    usage: Usage | None = None
-    seconds: float = 0.0
+    replies: list[Reply] = field(default_factory=list)
+    steps: list[Said] = field(default_factory=list)  # the replies, and the results between them
 
     def add(self, reply: Reply) -> None:
         self.text += reply.text
-        self.usage = reply.usage + (self.usage or Usage()) if reply.usage else self.usage
-        self.seconds += reply.seconds
-        if reply.model and names.split(self.model)[0] == "anthropic":
-            self.model = reply.model  # an alias resolves to a dated model
-        for block in reply.content:
-            if block.get("type") in _CALLS and (call := ToolCall.read(block)):
-                self.calls.append(call)
+        self.replies.append(reply)
+        self.steps.append(reply.said)
 
-    def answer(self, error: str | None = None) -> Answer:
-        calls, seconds = tuple(self.calls), self.seconds
-        return Answer(self.text, calls, self.model, self.usage, seconds=seconds, error=error)
+    @property
+    def seconds(self) -> float:
+        return sum(reply.seconds for reply in self.replies)
+
+    def answer(self, error: str | None = None, seconds: float | None = None) -> Answer:
+        usages = [reply.usage for reply in self.replies if reply.usage]
+        # Call by call, since their sum could reach the dearer rate for long prompts.
+        costs = [cost for usage in usages if (cost := price(self.model, usage)) is not None]
+        model = self.model
+        if self.replies and names.split(model)[1] == model:
+            model = self.replies[-1].model or model  # an alias resolves to a dated model
+        return Answer(
+            self.text,
+            paired(self.steps),
+            model,
+            sum(usages, Usage()) if usages else None,
+            seconds=seconds or self.seconds,
+            error=error,
+            cost_usd=sum(costs) if costs else None,
+        )
 
 
 class PromptLoop:
     def __init__(self, agent: PromptAgent, tree: Tree, models: Models) -> None:
-        if names.split(agent.model)[0] == "openai":
-            raise UsageError(
-                f"a prompt agent runs on Claude, not on `{agent.model}`; "
-                "call that model from a python or command agent"
-            )
         self._agent, self._model, self._models = agent, agent.model, models
+        refused = [] if names.accepts_sampling(agent.model) else _SAMPLING
+        if option := next((name for name in refused if name in agent.options), None):
+            raise UsageError(
+                f"Anthropic's API no longer takes `{option}`; take it out of `options`"
+            )
         self._prompt = _read(tree, agent.prompt)
+        self._template = PromptTemplate(self._prompt, agent.prompt) if agent.template else None
         self._tools = parse_tools(_read(tree, agent.tools), agent.tools) if agent.tools else []
         shared = len(self._prompt) + len(as_text(self._tools))
-        self._cache_prefix = names.can_cache(self._model, shared)
+        # A prompt that differs from case to case would pay to be cached, and never be read.
+        self._cache_prefix = names.can_cache(self._model, shared) and not agent.template
 
-    async def ask(self, stimulus: Stimulus) -> Answer:
-        progress = _Progress(self._model)
+    async def ask(self, asked: AgentRequest) -> Answer:
+        stimulus, progress = asked.stimulus, _Progress(self._model)
         try:
-            return await self._converse(stimulus, progress)
+            dialogue = _Dialogue(self._opening(stimulus))
+        except UsageError as error:  # the template wants what this case does not give
+            return progress.answer(str(error))
+        try:
+            return await self._loop(dialogue, stimulus, progress)
         except Rejected as error:
             return progress.answer(f"{self._model} rejected the request ({error})")
         except TimedOut:
-            progress.seconds = self._agent.timeout
-            return progress.answer(f"timed out after {self._agent.timeout:g} s")
+            limit = self._agent.timeout
+            return progress.answer(f"timed out after {limit:g} s", limit)
 
-    async def _converse(self, stimulus: Stimulus, progress: _Progress) -> Answer:
-        endpoint = await self._models.endpoint(self._model)
-        request = self._opening(stimulus)
-        uses: Counter[str] = Counter()
+    async def _loop(self, dialogue: _Dialogue, stimulus: Stimulus, progress: _Progress) -> Answer:
         for _ in range(MOST_STEPS):
-            reply = await endpoint.send(request, self._agent.timeout - progress.seconds, "agent")
+            left = self._agent.timeout - progress.seconds
+            reply = await self._models.send(self._model, dialogue.request, left, "agent")
             progress.add(reply)
-            if len(progress.calls) > MOST_STEPS:
-                break
-            # Sent back whole: the API wants its thinking blocks unchanged.
-            request["messages"].append({"role": "assistant", "content": reply.content})
-            wanted = [block for block in reply.content if block.get("type") == "tool_use"]
-            if reply.stop_reason == "tool_use" and wanted:
-                results = [_result(block, stimulus, uses) for block in wanted]
-                request["messages"].append({"role": "user", "content": results})
+            if (stop := reply.stop_reason) not in _WHOLE:
+                return progress.answer(_STOPS.get(stop or "", f"the model stopped with {stop}"))
+            if (message := reply.as_message())["content"]:
+                dialogue.request = _with(dialogue.request, message)
+            # Not by the stop reason: some servers give the usual one after a call.
+            wanted = [block for block in message["content"] if block.get("type") == "tool_use"]
+            if wanted:
+                results = [_result(block, stimulus, dialogue.uses) for block in wanted]
+                dialogue.request = _with(dialogue.request, {"role": "user", "content": results})
+                progress.steps[-1:] = [read_parts(message["content"] + results)]
                 progress.text = ""  # the answer is what follows the last tool result
-            elif reply.stop_reason == "max_tokens" and not progress.text:
-                return progress.answer("`max_tokens` ran out before any answer; raise it")
-            elif reply.stop_reason != "pause_turn":
+            elif stop != "pause_turn":
+                break
+            if sum(len(step.calls) for step in progress.steps) > MOST_STEPS:
                 break
         return progress.answer()
 
     def _opening(self, stimulus: Stimulus) -> Request:
-        given = stimulus.messages or [{"role": "user", "content": as_text(stimulus.input)}]
-        extra = [as_text(each["content"]) for each in given if each["role"] == "system"]
-        if stimulus.context is not None:
-            extra.append(f"<context>\n{as_text(stimulus.context)}\n</context>")
-        turns = [{"role": each["role"], "content": each["content"]} for each in given]
-        request: Request = {
-            "max_tokens": self._agent.max_tokens,
-            "messages": [turn for turn in turns if turn["role"] != "system"],
-        }
-        texts = [text for text in (self._prompt, *extra) if text.strip()]
-        if self._cache_prefix and self._prompt.strip():
-            rest = [{"type": "text", "text": text} for text in texts[1:]]
-            request["system"] = [cached(self._prompt), *rest]
+        prompt, context = self._filled_in(stimulus)
+        extra = [as_text(m["content"]) for m in stimulus.messages or () if m["role"] == "system"]
+        if context is not None:
+            extra.append(f"<context>\n{as_text(context)}\n</context>")
+        request: Request = {"max_tokens": self._agent.max_tokens, "messages": _messages(stimulus)}
+        texts = [text for text in (prompt, *extra) if text.strip()]
+        if self._cache_prefix and prompt.strip():
+            request["system"] = [cached(prompt), *map(text_block, texts[1:])]
         elif texts:
             request["system"] = "\n\n".join(texts)
-        if self._tools:
-            request["tools"] = self._tools
-        return request
+        given = {"tools": self._tools, "options": self._agent.options}
+        return request | {name: value for name, value in given.items() if value}
+
+    def _filled_in(self, stimulus: Stimulus) -> tuple[str, Any]:
+        """The system prompt, and what it leaves of the context."""
+        if not self._template:
+            return self._prompt, stimulus.context
+        question, context, used = stimulus.question, stimulus.context, self._template.variables
+        values = {"input": question} | ({} if context is None else {"context": context})
+        for given in (question, context):
+            values |= given if isinstance(given, dict) else {}
+        if isinstance(context, dict):
+            context = {name: value for name, value in context.items() if name not in used} or None
+        return self._template.render(values), None if "context" in used else context
 
 
-def parse_tools(text: str, path: str) -> list[dict[str, Any]]:
-    """Tools in Anthropic's, OpenAI's or MCP's spelling, as Anthropic's API takes them."""
-    given = _load(text, path)
-    tools = given.get("tools") if isinstance(given, dict) else given
-    if not isinstance(tools, list):
-        raise UsageError(f'{path}: expected a list of tools, or an object with "tools"')
-    return [_tool(tool, f"{path}: tool {number}") for number, tool in enumerate(tools, 1)]
+def _messages(stimulus: Stimulus) -> list[dict[str, Any]]:
+    given = stimulus.messages or [{"role": "user", "content": as_text(stimulus.input)}]
+    return [
+        {"role": each["role"], "content": _content(each["content"])}
+        for each in given
+        if each["role"] != "system"
+    ]
 
 
-def _load(text: str, path: str) -> Any:
-    if not path.lower().endswith((".yaml", ".yml")):
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            raise UsageError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
-    import yaml
-
-    try:
-        # Through JSON, since YAML reads an unquoted 2027-01-31 as a date.
-        return json.loads(json.dumps(yaml.safe_load(text), default=str))
-    except (yaml.YAMLError, TypeError, ValueError) as error:
-        raise UsageError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+def _content(given: Any) -> Any:
+    """A scripted turn may be any data, where a message is text or blocks."""
+    return given if isinstance(given, str) else blocks_of(given)
 
 
-def _tool(given: Any, where: str) -> dict[str, Any]:
-    tool = given.get("function", given) if isinstance(given, dict) else None
-    if not isinstance(tool, dict) or not tool.get("name"):
-        raise UsageError(f'{where} has no "name"')
-    if "input_schema" in tool or tool.get("type", "function") not in ("function", "custom"):
-        return tool  # Anthropic's own spelling, server tools included
-    schema = tool.get("parameters") or tool.get("inputSchema") or {"type": "object"}
-    described = {"description": tool["description"]} if tool.get("description") else {}
-    return {"name": tool["name"], **described, "input_schema": schema}
+def _with(request: Request, *messages: dict[str, Any]) -> Request:
+    """A new request, since the one that was sent is kept with its recording."""
+    return request | {"messages": [*request["messages"], *messages]}
 
 
 def _result(call: Block, stimulus: Stimulus, uses: Counter[str]) -> Block:

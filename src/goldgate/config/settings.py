@@ -131,7 +131,7 @@ class Suite(Struct, frozen=True):
 
 
 class JudgeSettings(Struct, frozen=True):
-    """A model is Anthropic's unless it starts with `bedrock:`, `vertex:` or `openai:`."""
+    """A model is Anthropic's unless it starts with a provider's prefix, such as `openai:`."""
 
     cheap: str = "claude-haiku-5-5"
     strict: str = "claude-opus-5-6"
@@ -139,6 +139,7 @@ class JudgeSettings(Struct, frozen=True):
     labels: str = "evals/labels.jsonl"
     min_agreement: Share = 0.9
     timeout: Annotated[float, Meta(gt=0)] = 120.0
+    batch_timeout: Annotated[float, Meta(gt=0)] = 7200.0  # a hosted job is killed at six hours
 
 
 class GateSettings(Struct, frozen=True):

@@ -67,6 +67,7 @@ RULES: dict[str, Rule | None] = {
     "judge.labels": _ELSEWHERE,
     "judge.min_agreement": _LOWER,
     "judge.timeout": lambda *_: None,  # a judge that runs out of time passes nothing
+    "judge.batch_timeout": lambda *_: None,
     "store.publish_answers": _HIGHER,
     "suite.cases": _ELSEWHERE,
     "suite.checks": _ELSEWHERE,

@@ -1,6 +1,7 @@
 """The ladder: the cheap judge settles its confident passes, and the strict one all the rest."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -23,7 +24,7 @@ from goldgate.together import AT_ONCE, each
 
 class Judge:
     def __init__(self, settings: JudgeSettings, tree: Files, models: Models, store: Store) -> None:
-        self._models, self._store = models, store
+        self._models, self._store, self._batch_timeout = models, store, settings.batch_timeout
         self._prompt = JudgePrompt(tree, settings.prompt)
         self.key = digest(settings.cheap, settings.strict, self._prompt.key)
         self.strict = Rung(settings.strict, "strict judge", models, settings.timeout)
@@ -92,8 +93,9 @@ class Judge:
         asked = [question for item in items for question in questions(*item)]
         wanted = {self._key(rung, one): (rung, one) for rung in rungs for one in asked}
         billed: set[str] = set()
+        deadline = time.monotonic() + self._batch_timeout
         for batch in list(batches) if wanted else []:
-            billed |= await self._collect(rungs[0], batch, wanted)
+            billed |= await self._collect(rungs[0], batch, wanted, deadline)
         if self.cheap and self.cheap not in rungs:
             await each(lambda question: self._ask_cheaply(question, fresh=False), asked)
         for rung in rungs:
@@ -104,7 +106,7 @@ class Judge:
             }
             if requests:
                 for batch in await batch_api.submit(self._models, rung.model, requests, submitted):
-                    await self._collect(rung, batch, wanted)
+                    await self._collect(rung, batch, wanted, deadline)
 
     def request(self, rung: Rung, question: Question) -> Request:
         prompt = self._prompt
@@ -129,10 +131,12 @@ class Judge:
         return self._judgement(rung, question, verdict)
 
     async def _collect(
-        self, through: Rung, batch: str, wanted: dict[str, tuple[Rung, Question]]
+        self, through: Rung, batch: str, wanted: dict[str, tuple[Rung, Question]], deadline: float
     ) -> set[str]:
         """Cache a batch's verdicts. Returns the keys of all the replies in it."""
-        replies = await batch_api.collect(self._models, through.model, batch)
+        replies = await batch_api.collect(
+            self._models, through.model, batch, deadline - time.monotonic()
+        )
         for key, reply in replies.items():
             if key in wanted and not self._store.judgement(key):
                 rung, question = wanted[key]

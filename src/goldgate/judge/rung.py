@@ -1,5 +1,6 @@
 """One judging model: the request that suits it, and a strict reading of its reply."""
 
+import re
 from collections import Counter
 from typing import Any, Literal, TypeVar
 
@@ -19,6 +20,10 @@ T = TypeVar("T")
 
 MAX_TOKENS = 4000  # thinking spends these too
 _SAME_FAULTS = 4  # from a model that has never answered: the fault is not in the questions
+# All that a model without structured output may put around its JSON.
+_WRAPPED = re.compile(
+    r"(?:<think>.*?</think>\s*)?(?:(`{3,})(?i:json)?\s*)?(\{.*\})\s*(?(1)\1)", re.S
+)
 _STOPS = {
     "refusal": "refused to judge",
     "max_tokens": "was cut off before its verdict",
@@ -82,10 +87,10 @@ class Rung:
         endpoint = await self._models.endpoint(self.model)
         try:
             try:
-                return self.read(await self._send(endpoint, request), kind)
+                return self.read(await endpoint.send(request, self._timeout, self.stage), kind)
             except (NoVerdict, TimedOut):
                 roomier = request | {"max_tokens": 2 * MAX_TOKENS}
-                return self.read(await self._send(endpoint, roomier), kind)
+                return self.read(await endpoint.send(roomier, self._timeout, self.stage), kind)
         except Unavailable as error:
             if await endpoint.is_up():
                 raise NoVerdict(f"{self.model} keeps failing on this answer ({error})") from None
@@ -109,13 +114,11 @@ class Rung:
         if reply.stop_reason not in ("end_turn", None):
             problem = _STOPS.get(reply.stop_reason or "", f"stopped with {reply.stop_reason}")
             raise NoVerdict(f"{self.model} {problem}")
+        found = _WRAPPED.fullmatch(reply.text.strip())
         try:
-            return msgspec.json.decode(reply.text, type=kind)
+            return msgspec.json.decode(found[2] if found else "", type=kind)
         except (msgspec.MsgspecError, RecursionError):
             raise NoVerdict(f"{self.model} did not reply with a verdict in JSON") from None
-
-    async def _send(self, endpoint: Endpoint, request: Request) -> Reply:
-        return await endpoint.send(request, self._timeout, self.stage)
 
     def _fault(self, endpoint: Endpoint, problem: str) -> Exception:
         self._faults[problem] += 1

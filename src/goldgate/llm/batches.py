@@ -1,8 +1,7 @@
 """Anthropic's Batch API: half the price, and an answer within a day."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import msgspec
 
@@ -10,14 +9,11 @@ from goldgate.llm import names
 from goldgate.llm.endpoint import Endpoint
 from goldgate.llm.faults import Rejected
 from goldgate.llm.ledger import price
-from goldgate.llm.messages import Reply, Request
+from goldgate.llm.messages import BatchClient, Reply, Request
 from goldgate.llm.models import Models
 from goldgate.records.answers import Usage
 from goldgate.records.errors import ServiceDown
 from goldgate.throttle import Busy, Unavailable
-
-if TYPE_CHECKING:
-    from goldgate.llm.anthropic_client import AnthropicClient
 
 FIRST_POLL, LONGEST_POLL = 0.2, 30.0  # seconds
 MOST_REQUESTS, MOST_BYTES = 100_000, 100_000_000  # the API takes 256 MB, after its own escaping
@@ -25,7 +21,7 @@ _EXPECTED_OUTPUT_TOKENS = 200
 
 
 def has_batches(model: str) -> bool:
-    return names.split(model)[0] == "anthropic"
+    return names.split(model)[0].has_batches
 
 
 async def submit(
@@ -43,16 +39,25 @@ async def submit(
     return batches
 
 
-async def collect(models: Models, model: str, batch: str) -> dict[str, Reply]:
+async def collect(models: Models, model: str, batch: str, seconds: float) -> dict[str, Reply]:
     """Wait for a batch to end. It has no replies if the service no longer keeps it."""
+    import tenacity
+
     endpoint = await models.endpoint(model)
-    client = cast("AnthropicClient", endpoint.client)
-    wait = FIRST_POLL
+    client = cast(BatchClient, endpoint.client)
+    polling = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_result(lambda ended: not ended),
+        wait=tenacity.wait_exponential(FIRST_POLL, LONGEST_POLL, exp_base=1.5),
+        stop=tenacity.stop_after_delay(seconds),
+    )
     try:
-        while not await endpoint.call(lambda: client.batch_has_ended(batch)):
-            await asyncio.sleep(wait)
-            wait = min(LONGEST_POLL, wait * 1.5)
+        await polling(endpoint.call, lambda: client.batch_has_ended(batch))
         return await endpoint.call(lambda: client.batch_replies(batch))
+    except tenacity.RetryError:
+        raise ServiceDown(
+            f"The judge's batch `{batch}` has not ended within `batch_timeout`; "
+            "the next run resumes it, and pays nothing twice"
+        ) from None
     except (Rejected, Unavailable) as error:
         if isinstance(error, Rejected) and error.status == 404:
             return {}
@@ -65,7 +70,7 @@ async def collect(models: Models, model: str, batch: str) -> dict[str, Reply]:
 async def _create(endpoint: Endpoint, requests: Mapping[str, Request]) -> str:
     async def attempt() -> str:
         try:
-            client = cast("AnthropicClient", endpoint.client)
+            client = cast(BatchClient, endpoint.client)
             return await client.submit_batch(endpoint.name, requests)
         except Busy:
             raise

@@ -1,6 +1,7 @@
 """One model at one service: its throttle, and telling slow thinking from a hang."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -11,7 +12,8 @@ import msgspec
 from goldgate.llm import names
 from goldgate.llm.faults import Refused, Rejected, TimedOut
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.messages import Client, Reply, Request
+from goldgate.llm.messages import Client, Reply, Request, schema_in, text_in
+from goldgate.records.cases import as_text
 from goldgate.records.errors import ServiceDown
 from goldgate.records.outcomes import Stage
 from goldgate.throttle import Throttle, Unavailable
@@ -21,12 +23,6 @@ T = TypeVar("T")
 QUIET = 10.0  # seconds of silence before a ping, and the least time that the ping gets
 LAST_CHANCE = 3.0  # seconds for a ping when calls have already failed
 _PING: Request = {"max_tokens": 1, "messages": [{"role": "user", "content": "ping"}]}
-_SERVICES = {
-    "anthropic": "the Anthropic API",
-    "bedrock": "Bedrock",
-    "vertex": "Vertex AI",
-    "openai": "the OpenAI-compatible API",
-}
 
 
 class Endpoint:
@@ -34,20 +30,40 @@ class Endpoint:
         provider, self.name = names.split(model)
         self.model, self.client, self._ledger = model, client, ledger
         self.answered = False
-        start = 4 if provider == "openai" else 64  # often a small server of the user's own
+        # A small server may take a minute to load its model, and answer one request at a time.
+        self._small = not names.is_hosted(model)
+        self._takes_config: bool | None = None  # structured output and effort
+        start = 4 if self._small else 64
         self.throttle = Throttle(
-            f"`{self.name}` on {_SERVICES[provider]}",
+            f"`{self.name}` on {provider.service}",
             start=concurrency or start,
             most=concurrency or 128,
         )
         self._deadlines: set[asyncio.Timeout] = set()
         self._heard_at = self._slowest = self._longest_limit = 0.0
+        self._fastest = math.inf
         self._down: ServiceDown | None = None
         self._watch: asyncio.Task[None] | None = None
         self._check: asyncio.Task[bool] | None = None
 
     async def send(self, request: Request, limit: float, stage: Stage) -> Reply:
         """Within the budget, and entered in the ledger. `limit` is in seconds, less the queue."""
+        if "output_config" not in request or self._takes_config:
+            return await self._send(request, limit, stage)
+        if self._takes_config is None:
+            try:
+                reply = await self._send(request, limit, stage)
+                self._takes_config = True
+                return reply
+            except Rejected as error:
+                # Each service words this refusal in its own way, so trying is the only test.
+                if error.status not in (400, 403, 422) or self._takes_config:
+                    raise
+        reply = await self._send(_in_words(request), limit, stage)
+        self._takes_config = self._takes_config or False
+        return reply
+
+    async def _send(self, request: Request, limit: float, stage: Stage) -> Reply:
         size = len(msgspec.json.encode(request))
 
         async def attempt() -> Reply:
@@ -116,6 +132,10 @@ class Endpoint:
         self._slowest = max(self._slowest, reply.seconds)
         if reply.room is not None and reply.room < self.throttle.in_flight:
             self.throttle.hold_at(reply.room)
+        self._fastest = min(self._fastest, reply.seconds)
+        if self._small and reply.seconds > max(limit / 4, 1.5 * self._fastest):
+            # It stood in the server's queue, where more would run out of time.
+            self.throttle.hold_at(self.throttle.in_flight // 2)
         return reply
 
     async def _watch_for_hang(self) -> None:
@@ -126,8 +146,9 @@ class Endpoint:
                 await asyncio.sleep(QUIET - silence)
                 continue
             heard_at = self._heard_at
-            # A server with one slot queues the ping, so allow for how slow it is known to be.
-            patience = max(QUIET, QUIET * self._longest_limit / 120, 2 * self._slowest)
+            # A server with one slot queues the ping, so it gets as long as any call.
+            allowed = self._longest_limit * (1 if self._small else QUIET / 120)
+            patience = max(QUIET, allowed, 2 * self._slowest)
             try:
                 with suppress(Unavailable):  # the throttle deals with a service that fails aloud
                     await self._ping(patience)
@@ -153,3 +174,12 @@ class Endpoint:
         with suppress(Rejected, Refused):  # a no is a sign of life too
             async with asyncio.timeout(seconds):
                 await self.client.send(self.name, _PING)
+
+
+def _in_words(request: Request) -> Request:
+    """The request for a service without structured output: its schema ends the system prompt."""
+    plain = {name: value for name, value in request.items() if name != "output_config"}
+    if schema := schema_in(request):
+        rule = f"Write nothing but JSON that fits this schema: {as_text(schema)}"
+        plain["system"] = f"{text_in(request.get('system'))}\n\n{rule}"
+    return plain

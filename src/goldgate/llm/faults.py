@@ -1,18 +1,27 @@
 """The ways in which a model's service says no, and which of them are worth a retry."""
 
+import re
 from collections.abc import Mapping
+from typing import Any
 
+from goldgate.dialects.loose import at, objects, string, unpack
 from goldgate.records.errors import ServiceDown
 from goldgate.throttle import Busy, Unavailable
 
 _DETAIL_CHARACTERS = 300
-_OUT_OF_MONEY = (
-    "spend_limit",
-    "spend limit",
-    "usage limit",
-    "insufficient_quota",
-    "credit balance",
+# Most of these come as HTTP 400, like a bad request. Some have a code, and some only a message.
+_OUT_OF_MONEY = re.compile(
+    r"spend[_ ]limit|usage limit|insufficient_quota|credit balance|billing_(hard_limit|not_active"
+    r"|required|unavailable|disabled)|enable billing"
 )
+_WHICH_WORKSPACE = re.compile(r"anthropic-workspace-id|(more than one|multiple|several) workspace")
+_BAD_KEY = re.compile(r"api_key_(invalid|expired)|api key (not valid|expired)")
+_ACCOUNT = re.compile(
+    r"organization_(on_hold|type_not_supported|not_eligible)|parent_organization_required|cmek_"
+    r"|account_deactivated|key_creator_not_member|region_not_supported|unsupported_region"
+    r"|organization has been disabled|location is not supported"
+)
+_FEATURE_POLICY = "allowedpartnermodelfeatures"  # Vertex's, which bars structured output
 
 
 class Refused(ServiceDown):
@@ -31,28 +40,47 @@ class TimedOut(Exception):
     """This one request took too long, though the service is up."""
 
 
-def from_status(
-    status: int,
-    headers: Mapping[str, str],
-    *,
-    message: object,
-    code: object,
-    service: str,
-    credentials: str,
-) -> Exception:
-    """The exception for an HTTP error. `credentials` names what the user should check."""
-    detail = f"HTTP {status}"
-    if message and isinstance(message, str):
-        detail += f": {message[:_DETAIL_CHARACTERS]}"
-    if status == 402 or any(sign in f"{code} {detail}".lower() for sign in _OUT_OF_MONEY):
-        return Refused(
+def account_fault(
+    status: int, body: Any, *, service: str = "the model's service", credentials: str = "the key"
+) -> str | None:
+    """What to tell the user if an HTTP error is their key's or account's, and no request's."""
+    if not 400 <= status < 500:
+        return None
+    error = _error(body)
+    detail = _detail(status, error)
+    reasons = [string(each, "reason") for each in objects(at(error, "details"))]  # Google's
+    signs = " ".join([detail, string(error, "details.error_code", "code"), *reasons]).lower()
+    service = service[:1].upper() + service[1:]
+    if status == 402 or _OUT_OF_MONEY.search(signs):
+        return (
             f"{service} has reached the account's spend limit ({detail}); "
             "raise the limit or add credit, then re-run"
         )
-    if status in (401, 403):
-        return Refused(f"{service} refused the credentials ({detail}); check {credentials}")
+    if _WHICH_WORKSPACE.search(signs):
+        return (
+            f"{service} must be told which of the key's workspaces to use ({detail}); "
+            "set `ANTHROPIC_WORKSPACE_ID`, or use a key that belongs to one workspace"
+        )
+    if _ACCOUNT.search(signs):
+        return f"{service} refuses the account ({detail}); settle that with the provider"
+    if (status in (401, 403) and _FEATURE_POLICY not in signs) or _BAD_KEY.search(signs):
+        return f"{service} refused the credentials ({detail}); check {credentials}"
+    return None
+
+
+def from_status(
+    status: int, headers: Mapping[str, str], body: Any, *, service: str, credentials: str
+) -> Exception:
+    """The exception for an HTTP error. `credentials` names what the user should check."""
+    if fault := account_fault(status, body, service=service, credentials=credentials):
+        return Refused(fault)
+    error = _error(body)
+    detail = _detail(status, error)
     if status in (429, 529):
-        return Busy(detail, headers)
+        # Google says how long to wait in the body.
+        delays = (string(each, "retryDelay") for each in objects(at(error, "details")))
+        delay = next(filter(None, delays), "").removesuffix("s")
+        return Busy(detail, {"retry-after": headers.get("retry-after", delay)})
     if status in (408, 409) or status >= 500:
         return Unavailable(detail)
     return Rejected(detail, status)
@@ -60,3 +88,16 @@ def from_status(
 
 def from_connection(error: Exception) -> Unavailable:
     return Unavailable(f"connection failed: {str(error.__cause__ or '') or error}")
+
+
+def _error(body: Any) -> Any:
+    """Bedrock's errors have no "error" around them, and Google's may stand in a list."""
+    data = unpack(body.decode(errors="replace") if isinstance(body, bytes) else body)
+    data = next(iter(objects(data)), data)
+    inner = at(data, "error") or data
+    return {"message": inner} if isinstance(inner, str) and inner is not data else inner
+
+
+def _detail(status: int, error: Any) -> str:
+    message = string(error, "message", "detail")[:_DETAIL_CHARACTERS]
+    return f"HTTP {status}: {message}" if message else f"HTTP {status}"

@@ -12,7 +12,6 @@ from goldgate.records.answers import Answer, Usage
 from goldgate.records.errors import BudgetSpent
 from goldgate.records.outcomes import Spend, Stage
 
-_PRICE_LISTS = {"bedrock": "aws", "vertex": "google"}  # for the rest, the name tells
 _BYTES_PER_TOKEN = 2  # the densest of ordinary text; English has about 4
 _UNCAPPED_TOKENS = 8192  # assumed of a request with no cap, until its model has answered
 _AFTER_A_FAILURE = 1 / 8  # of the budget, held for a trial while no trial has shown a price
@@ -185,7 +184,7 @@ def price(model: str | None, usage: Usage | None, *, batch: bool = False) -> flo
         found = genai_prices.calc_price(
             tokens,
             name,
-            provider_id=_PRICE_LISTS.get(provider),
+            provider_id=provider.price_list,
             price_context={"processing": "batch"} if batch else None,
         )
     except (LookupError, ValueError):  # an unlisted model, or counts that make no sense

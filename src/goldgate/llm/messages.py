@@ -1,32 +1,67 @@
-"""What every client takes and gives, in the shape of Anthropic's Messages API."""
+"""What every client takes and gives. A request has the shape of Anthropic's Messages API."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-import msgspec
 from msgspec import Struct
 
+from goldgate.dialects.reading import read_reply
+from goldgate.dialects.said import Said
 from goldgate.records.answers import Usage
+from goldgate.records.cases import as_text
 from goldgate.throttle import Unavailable
 
-T = TypeVar("T")
-
-Request = dict[str, Any]  # the arguments of `messages.create`, less the model
+# The arguments of `messages.create`, less the model. Its `options` are the user's, in the
+# provider's own spelling.
+Request = dict[str, Any]
 Block = dict[str, Any]
+
+MADE_UP_ID = "goldgate_call_"  # and a number, for a call that came without an id
 
 
 class Reply(Struct):
-    content: list[Block]
-    stop_reason: str | None
-    model: str | None
-    usage: Usage | None
+    body: str  # as it came
+    said: Said
     room: int | None = None  # how many more such requests the rate limits allow just now
     seconds: float = 0.0
 
+    @classmethod
+    def read(cls, body: str | bytes) -> "Reply":
+        """Raises Unavailable if it is not a model's reply."""
+        text = body if isinstance(body, str) else body.decode(errors="replace")
+        said = read_reply(text)
+        if said is None or said.error:
+            raise Unavailable((said and said.error) or "the reply is not the API's JSON")
+        return cls(text, said)
+
     @property
     def text(self) -> str:
-        texts = (block.get("text") for block in self.content if block.get("type") == "text")
-        return "".join(text for text in texts if isinstance(text, str))
+        return self.said.text
+
+    @property
+    def stop_reason(self) -> str | None:
+        return self.said.stop_reason
+
+    @property
+    def model(self) -> str | None:
+        return self.said.model
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.said.usage
+
+    def as_message(self) -> dict[str, Any]:
+        """For the next request. Every provider wants its thinking back unchanged.
+
+        Where that is not in Anthropic's blocks, the message has the whole reply as `original`.
+        """
+        if isinstance(content := self.said.body.get("content"), list):
+            return {"role": "assistant", "content": content}
+        blocks: list[Block] = [text_block(self.text)] if self.text else []
+        for number, (id_, tool) in enumerate(self.said.calls):
+            id_ = id_ or f"{MADE_UP_ID}{number}"
+            blocks.append({"type": "tool_use", "id": id_, "name": tool.name, "input": tool.args})
+        return {"role": "assistant", "content": blocks, "original": self.said.body}
 
 
 class Client(Protocol):
@@ -36,16 +71,39 @@ class Client(Protocol):
     async def close(self) -> None: ...
 
 
+class BatchClient(Client, Protocol):
+    async def submit_batch(self, model: str, requests: Mapping[str, Request]) -> str: ...
+
+    async def batch_has_ended(self, batch: str) -> bool: ...
+
+    async def batch_replies(self, batch: str) -> dict[str, Reply]:
+        """The entries that succeeded. Errored, cancelled and expired ones are not billed."""
+
+
+def text_block(text: str) -> Block:
+    return {"type": "text", "text": text}
+
+
 def cached(text: str) -> Block:
     """A text block that ends the prefix which the service should cache."""
-    return {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}
+    return text_block(text) | {"cache_control": {"type": "ephemeral"}}
 
 
-def decode(body: bytes, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(body, type=kind)
-    except (ValueError, msgspec.MsgspecError, RecursionError):
-        raise Unavailable("the reply is not the API's JSON") from None
+def blocks_of(content: Any) -> list[Block]:
+    """A message's `content` or a `system`, which may be text, blocks or other data."""
+    if isinstance(content, list) and all(isinstance(b, dict) and "type" in b for b in content):
+        return content
+    return [] if content is None else [text_block(as_text(content))]
+
+
+def text_in(content: Any) -> str:
+    return "\n\n".join(b.get("text", "") for b in blocks_of(content) if b["type"] == "text")
+
+
+def schema_in(request: Request) -> dict[str, Any] | None:
+    """The JSON Schema that the reply must keep to."""
+    schema: dict[str, Any] | None = request.get("output_config", {}).get("format", {}).get("schema")
+    return schema
 
 
 def room(headers: Mapping[str, str], needs: Mapping[str, int]) -> int | None:

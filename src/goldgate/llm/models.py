@@ -1,13 +1,16 @@
 """The models that one invocation uses. Nothing is imported or opened until one is asked."""
 
+import pkgutil
 from typing import Self
 
 from goldgate.config.environment import Environment
-from goldgate.llm import names, sdk
+from goldgate.llm import names, preloading
 from goldgate.llm.endpoint import Endpoint
 from goldgate.llm.faults import Refused
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.messages import Client
+from goldgate.llm.messages import Client, Reply, Request
+from goldgate.llm.providers import Provider
+from goldgate.records.outcomes import Stage
 
 
 class Models:
@@ -16,9 +19,9 @@ class Models:
     ) -> None:
         self.environment = environment
         self.ledger, self._concurrency = ledger, concurrency
-        self._clients: dict[names.Provider, Client] = {}
+        self._clients: dict[Provider, Client] = {}
         self._endpoints: dict[str, Endpoint] = {}
-        self._refusals: dict[names.Provider, str] = {}
+        self._refusals: dict[Provider, str] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -32,23 +35,40 @@ class Models:
     def warm(self, *models: str) -> None:
         """Start importing the SDKs that these models need, and return at once."""
         for model in models:
-            sdk.start_loading(names.split(model)[0])
+            preloading.start_loading(names.split(model)[0].module)
+
+    async def send(self, model: str, request: Request, limit: float, stage: Stage) -> Reply:
+        """`Endpoint.send`, to whichever provider the model's name says."""
+        return await (await self.endpoint(model)).send(request, limit, stage)
 
     async def endpoint(self, model: str) -> Endpoint:
         """Raises Refused if there are no credentials for the model's service."""
         provider = names.split(model)[0]
-        await sdk.loaded(provider)
+        await preloading.loaded(provider.module)
         if model not in self._endpoints:
             client = self._client(provider)
             self._endpoints[model] = Endpoint(model, client, self.ledger, self._concurrency)
         return self._endpoints[model]
 
-    def _client(self, provider: names.Provider) -> Client:
+    def _client(self, provider: Provider) -> Client:
         if provider not in self._clients and provider not in self._refusals:
             try:
-                self._clients[provider] = sdk.connect(provider)
+                self._clients[provider] = self._connect(provider)
             except Refused as error:  # kept, since each try at connecting is slow
                 self._refusals[provider] = str(error)
         if provider in self._refusals:
             raise Refused(self._refusals[provider])
         return self._clients[provider]
+
+    def _connect(self, provider: Provider) -> Client:
+        try:
+            connect = pkgutil.resolve_name(provider.connect)
+        except ImportError:
+            if not provider.extra:
+                raise
+            raise Refused(
+                f"A model on {provider.service} needs an extra; "
+                f"install `goldgate[{provider.extra}]`"
+            ) from None
+        client: Client = connect(provider, self.environment)
+        return client

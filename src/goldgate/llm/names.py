@@ -2,12 +2,12 @@
 
 import re
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Provider = Literal["anthropic", "bedrock", "vertex", "openai"]
+from goldgate.llm.providers import DEFAULT, PROVIDERS, Provider
 
-_PREFIXES: tuple[Provider, ...] = ("bedrock", "vertex", "openai")
 _CLAUDE = re.compile(r"claude-([a-z]+)-(\d+)(?:[-.](\d{1,2})(?!\d))?")
+_OPENAIS = re.compile(r"gpt-\d|o\d|chatgpt")
 _FIRST_WITH_EFFORT = {"opus": (4, 5), "sonnet": (4, 6)}
 CHARACTERS_PER_TOKEN = 3.5
 
@@ -19,10 +19,8 @@ class Claude(NamedTuple):
 
 def split(model: str) -> tuple[Provider, str]:
     """The provider, and the name by which it knows the model."""
-    for provider in _PREFIXES:
-        if model.startswith(f"{provider}:"):
-            return provider, model.removeprefix(f"{provider}:")
-    return "anthropic", model
+    prefix, _, name = model.partition(":")
+    return (PROVIDERS[prefix], name) if prefix in PROVIDERS else (PROVIDERS[DEFAULT], model)
 
 
 def identity(model: str) -> object:
@@ -35,6 +33,20 @@ def family(model: str) -> str:
     return "claude" if "claude" in model.lower() else re.split(r"[^a-z]", _bare(model))[0]
 
 
+def is_openais(model: str) -> bool:
+    return bool(_OPENAIS.match(_bare(model)))
+
+
+def is_hosted(model: str) -> bool:
+    """Whether only its maker's large services run it. Any other may be on a small server."""
+    return family(model) in ("claude", "gemini") or is_openais(model)
+
+
+def accepts_sampling(model: str) -> bool:
+    """Anthropic's API refuses `temperature`, `top_p` and `top_k` for every model."""
+    return family(model) != "claude" or split(model)[0] is not PROVIDERS["anthropic"]
+
+
 def accepts_effort(model: str) -> bool:
     claude = _claude(model)
     return claude is not None and claude.version >= _FIRST_WITH_EFFORT.get(claude.line, (5, 0))
@@ -43,7 +55,7 @@ def accepts_effort(model: str) -> bool:
 def can_cache(model: str, characters: int) -> bool:
     """Whether a prefix of this length reaches the least that the model caches."""
     claude = _claude(model)
-    if claude is None or split(model)[0] == "openai":
+    if claude is None:
         return False
     if claude.version < (5, 0):
         least = 1024 if claude.line == "sonnet" else 4096

@@ -3,7 +3,6 @@
 None means that goldgate could not see something, and an empty value that there was none.
 """
 
-import contextlib
 import os
 from typing import Any, Literal
 
@@ -19,21 +18,6 @@ class ToolCall(Struct, frozen=True):
     name: str
     args: dict[str, Any] = field(default_factory=dict)
     result: str | UnsetType = UNSET  # what the tool gave back, where that was seen
-
-    @staticmethod
-    def read(given: Any) -> "ToolCall | None":
-        """A call in goldgate's, Anthropic's or OpenAI's spelling, or only a tool's name."""
-        if isinstance(given, dict) and isinstance(given.get("function"), dict):
-            given = given["function"]
-        call = {"name": given} if isinstance(given, str) else given
-        if not isinstance(call, dict) or not isinstance(call.get("name"), str):
-            return None
-        args = call.get("args") or call.get("input") or call.get("arguments") or {}
-        if isinstance(args, str):
-            # A model may write arguments that are not JSON; the call still counts.
-            with contextlib.suppress(msgspec.DecodeError, RecursionError):
-                args = msgspec.json.decode(args)
-        return ToolCall(call["name"], args if isinstance(args, dict) else {"arguments": args})
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):

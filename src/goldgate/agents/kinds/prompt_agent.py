@@ -1,7 +1,8 @@
 """An agent that is a system prompt and tools, with goldgate driving the tool loop."""
 
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from msgspec import field
 from msgspec.structs import replace
 
 from goldgate.agents.kinds.kind import Ask, BadSetting, Kind
@@ -11,15 +12,27 @@ from goldgate.config.settings import Positive
 if TYPE_CHECKING:
     from goldgate.agents.instance import Instance
 
+_SET_BY_GOLDGATE = ("model", "system", "messages", "contents", "tools", "max_tokens", "stream")
+
 
 class PromptAgent(Kind, frozen=True, kw_only=True):
     prompt: str
     model: str = ""
     tools: str | None = None
     max_tokens: Positive = 4096
+    options: dict[str, Any] = field(default_factory=dict)  # for each request, such as temperature
+    template: bool = False  # the prompt is filled in from the case
 
     named_by: ClassVar = ("prompt",)
-    evaluated: ClassVar = (*Kind.evaluated, "prompt", "model", "tools", "max_tokens")
+    evaluated: ClassVar = (
+        *Kind.evaluated,
+        "prompt",
+        "model",
+        "tools",
+        "max_tokens",
+        "options",
+        "template",
+    )
     is_driven: ClassVar = True
 
     @property
@@ -36,6 +49,8 @@ class PromptAgent(Kind, frozen=True, kw_only=True):
     def checked(self) -> Self:
         if not self.model:
             raise BadSetting("", "a prompt agent needs a model")
+        if own := next((name for name in _SET_BY_GOLDGATE if name in self.options), None):
+            raise BadSetting("options", f"`{own}` is not an option, since goldgate sets it")
         return self
 
     async def open(self, instance: "Instance") -> Ask:
@@ -43,5 +58,4 @@ class PromptAgent(Kind, frozen=True, kw_only=True):
 
         environment = variables.agent_environment(instance.workplaces.environment)
         agent = self.with_model(variables.expand(self.model, environment))
-        loop = PromptLoop(agent, instance.tree, instance.models)
-        return lambda request: loop.ask(request.stimulus)
+        return PromptLoop(agent, instance.tree, instance.models).ask

@@ -9,36 +9,16 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
 
-from goldgate.llm.faults import Refused
-from goldgate.llm.messages import Client
-from goldgate.llm.names import Provider
-
 _one_at_a_time = threading.Lock()
 
 
-def start_loading(provider: Provider) -> Future[None]:
-    return _loading("openai_client" if provider == "openai" else "anthropic_client")
-
-
-async def loaded(provider: Provider) -> None:
-    if not (loading := start_loading(provider)).done():
+async def loaded(module: str) -> None:
+    if not (loading := start_loading(module)).done():
         await asyncio.wrap_future(loading)
 
 
-def connect(provider: Provider) -> Client:
-    if provider != "openai":
-        from goldgate.llm.anthropic_client import AnthropicClient
-
-        return AnthropicClient(provider)
-    try:
-        from goldgate.llm.openai_client import OpenAIClient
-    except ImportError:
-        raise Refused("An `openai:` judge needs an extra; install `goldgate[openai]`") from None
-    return OpenAIClient()
-
-
 @cache
-def _loading(module: str) -> Future[None]:
+def start_loading(module: str) -> Future[None]:
     loading: Future[None] = Future()
     loading.set_running_or_notify_cancel()  # so that no waiter can cancel it for the others
     threading.Thread(target=_load, args=(module, loading), daemon=True).start()
@@ -57,8 +37,8 @@ def _load(module: str, loading: Future[None]) -> None:
             # First, since the main thread may want it at any moment, and two threads that
             # import pydantic by different routes can each see it half made.
             importlib.import_module("genai_prices")
-            with suppress(ImportError):  # `connect` meets it again, and says what to install
-                importlib.import_module(f"goldgate.llm.{module}")
+            with suppress(ImportError):  # connecting meets it again, and says what to install
+                importlib.import_module(module)
         finally:
             sys.setswitchinterval(interval)
             gc.freeze()
