@@ -12,8 +12,8 @@ RUN /opt/uv/bin/uv sync --quiet --system-certs --frozen --no-dev --no-editable \
     --extra mcp --extra openai
 
 FROM ${BASE}
-RUN command -v git || (apt-get update -qq \
-    && apt-get install -qq --no-install-recommends git ca-certificates \
+RUN command -v git-lfs || (apt-get update -qq \
+    && apt-get install -qq --no-install-recommends git git-lfs ca-certificates \
     && rm -rf /var/lib/apt/lists/*)
 # Whatever a job mounts belongs to the runner's user, and git would refuse to read it as root.
 RUN git config --system --add safe.directory '*'

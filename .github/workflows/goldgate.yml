@@ -1,4 +1,4 @@
-# Require the check "goldgate" on main. Add no path filter and no job condition:
+# Require the check "goldgate" on main. Let no filter or condition skip a pull request:
 # GitHub counts a skipped job as green, and goldgate passes an unrelated change at once.
 name: goldgate
 
@@ -14,17 +14,22 @@ on:
   schedule:
     - cron: "43 3 * * *"
   workflow_dispatch:
+  repository_dispatch:  # for a prompt that is kept elsewhere to say that it has changed
+    types: [goldgate]
 
 permissions: {}
 
 concurrency:
   group: goldgate-${{ github.event.pull_request.number || github.run_id }}
-  cancel-in-progress: true
+  # Only a new commit ends a run. After an edit or a re-run, the cancelled one could be the check.
+  cancel-in-progress: ${{ github.event.action == 'synchronize' && github.run_attempt == 1 }}
 
 jobs:
   goldgate:
     # Only the gate itself reports under the required name.
     name: ${{ (github.event.pull_request || github.event.merge_group) && 'goldgate' || format('goldgate ({0})', github.event_name) }}
+    # Spares a job for each comment that is no command. Every other event runs.
+    if: github.event_name != 'issue_comment' || (github.event.issue.pull_request && contains(github.event.comment.body, '/goldgate'))
     runs-on: ubuntu-latest
     permissions:
       contents: write  # store results on the goldgate-results branch

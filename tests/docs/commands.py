@@ -12,7 +12,10 @@ PAGE = Path(__file__).parents[2] / "docs/commands.md"
 def sections(command, name, parent=None):
     context = click.Context(command, parent, name, terminal_width=96, **command.context_settings)
     title = f"## `{context.command_path}`" if parent else "# Commands"
-    yield f"{title}\n\n```text\n{command.get_help(context)}\n```\n"
+    lines = command.get_help(context).split("\n")
+    # Every command takes it, so the page gives it once.
+    text = "\n".join(line for line in lines if not (parent and line.startswith("  --verbose")))
+    yield f"{title}\n\n```text\n{text}\n```\n"
     if isinstance(command, click.Group):
         for child in command.list_commands(context):
             yield from sections(command.get_command(context, child), child, context)

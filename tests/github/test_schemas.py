@@ -91,9 +91,12 @@ def test_a_users_workflow_has_every_event_and_cannot_be_skipped(branch):
     given = yaml.safe_load(workflow(host=True, branch=branch, uses="acme/gg@v1", steps=steps))
     events, job = given[True], given["jobs"]["goldgate"]  # YAML reads `on` as true
     assert events["push"] == {"branches": [branch]}
-    assert len(events) == 6
+    assert len(events) == 7
     assert list(events["pull_request"]) == ["types"]
-    assert "if" not in job
+    assert job["if"].startswith("github.event_name != 'issue_comment' || ")
+    # An edit and a re-run are of a commit whose check may be running, or of an older one.
+    ends_a_run = "${{ github.event.action == 'synchronize' && github.run_attempt == 1 }}"
+    assert given["concurrency"]["cancel-in-progress"] == ends_a_run
     assert job["steps"][1] == {"run": "npm ci", "shell": "bash"}
     assert job["steps"][2]["uses"] == "acme/gg/host@v1"
 

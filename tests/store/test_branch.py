@@ -276,3 +276,21 @@ def test_a_sha256_repository_works(origin, tmp_path, monkeypatch):
     origin.publish(run())
     origin.publish(run())
     assert (len(pulled(origin)), len(origin.git("rev-parse", BRANCH))) == (2, 64)
+
+
+def test_a_stored_run_starts_no_deployment_and_no_other_ci(origin):
+    clone = origin.clone()
+    clone.commit({"apps/web/next.config.ts": "", "runs/vercel.json": "", "api/main.py": ""})
+    with Repository(clone.root) as repo, Store(clone.root) as store:
+        Branch(repo, store).publish([run()], answers=True)
+    assert origin.git("log", "--format=%s", BRANCH).startswith("[skip ci] ")
+    for path in ("vercel.json", "apps/web/vercel.json"):
+        assert '"deploymentEnabled": false' in origin.git("show", f"{BRANCH}:{path}")
+    assert len(origin.files()) == 1
+
+
+def test_a_push_whose_check_timed_out_at_github_is_tried_again(origin):
+    said = "Unable to determine if workflow can be created or updated due to timeout"
+    origin.hook(f"[ -e tried ] || {{ touch tried; echo '{said}'; exit 1; }}")
+    origin.publish(run())
+    assert len(origin.files()) == 1

@@ -233,3 +233,19 @@ def test_root_gives_every_file_to_the_owner_of_the_workspace(tmp_path):
         made = [store.folder, *store.folder.iterdir()]
         assert store.folder / "results.db-wal" in made
         assert {(path.stat().st_uid, path.stat().st_gid) for path in made} == {(1234, 1235)}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "answers SET tool_calls = '[{'",
+        "answers SET details = '[]'",
+        "runs SET drifted = '7'",
+        "trials SET judgements = CAST(x'ff' AS TEXT)",
+    ],
+)
+def test_damaged_json_in_a_row_is_named(store, damage):
+    store.save(run())
+    store.connection.rows(f"UPDATE {damage}")
+    with pytest.raises(UsageError, match=r"results\.db is damaged"):
+        stored(store)

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from goldgate.cli.verbose import OPTION, logging_to_stderr, with_verbose
 from goldgate.config.environment import Environment
 from goldgate.records.errors import GoldgateError
 
@@ -35,8 +36,7 @@ class Goldgate(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module = "import_" if cmd_name == "import" else cmd_name
-        command: click.Command = importlib.import_module(f"goldgate.cli.{module}").command
-        return command
+        return with_verbose(importlib.import_module(f"goldgate.cli.{module}").command)
 
     def invoke(self, ctx: click.Context) -> Any:
         # Searching freshly imported modules for garbage would be a third of a short command.
@@ -48,7 +48,8 @@ class Goldgate(click.Group):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         before = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         try:
-            return super().invoke(ctx)
+            with logging_to_stderr(ctx.obj):
+                return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except GoldgateError as error:
@@ -70,7 +71,9 @@ def _fail(ctx: click.Context, message: str, status: int) -> None:
     ctx.exit(status)
 
 
-@click.group(cls=Goldgate, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Goldgate, params=[OPTION], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="goldgate")
 def cli() -> None:
     """Did this change make the AI agent worse?

@@ -60,7 +60,7 @@ def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
     from goldgate.git.repository import Repository
     from goldgate.sampling.job import Job
 
-    with Repository(Path.cwd()) as repo, progress() as show:
+    with Repository(Path.cwd(), environment=environment()) as repo, progress() as show:
         yield Job(
             repo, repo.work_tree(), environment(), in_repository(repo, config), concurrency, show
         )

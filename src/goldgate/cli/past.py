@@ -35,7 +35,7 @@ def results() -> Iterator[tuple["Repository", "Store", "Branch"]]:
 
     # On a developer's machine, GITHUB_TOKEN may be meant for another host than origin.
     token = environment().get("GITHUB_TOKEN") if environment().get("GITHUB_ACTIONS") else None
-    with Repository(Path.cwd(), token) as repo, Store(repo.root) as store:
+    with Repository(Path.cwd(), token, environment()) as repo, Store(repo.root) as store:
         yield repo, store, Branch(repo, store)
 
 

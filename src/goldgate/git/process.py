@@ -1,14 +1,28 @@
 """Running one git command, with a time limit."""
 
+import logging
 import os
 import signal
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-import git
+from goldgate.config.environment import Environment
+from goldgate.records.errors import GoldgateError, UsageError
 
-from goldgate.records.errors import GoldgateError
+OLDEST = (2, 31)
+NEEDS_GIT = "goldgate needs git {}.{} or later".format(*OLDEST)
+
+try:
+    import git
+except ImportError:  # GitPython runs git as it is imported
+    raise UsageError(f"{NEEDS_GIT} on the PATH; install it") from None
+
+log = logging.getLogger(__name__)
+
+GitSettings = list[tuple[str, str]]
+
+_NO_UPKEEP = [("gc.auto", "0"), ("maintenance.auto", "false")]
 
 
 class GitError(GoldgateError):
@@ -18,10 +32,17 @@ class GitError(GoldgateError):
 class Git:
     """Git in one folder, with settings that reach neither a file nor a command line."""
 
-    def __init__(self, folder: Path, config: list[tuple[str, str]] | None = None, **env: str):
+    def __init__(
+        self,
+        folder: Path,
+        config: GitSettings | None = None,
+        environment: Environment | None = None,
+        **env: str,
+    ) -> None:
+        """`environment` may hold the user's own settings for git, which these follow."""
         # In a container the workspace belongs to someone else, which git otherwise refuses.
-        config = [("safe.directory", "*"), ("gc.auto", "0"), *(config or [])]
-        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        config = [("safe.directory", "*"), *_NO_UPKEEP, *(config or [])]
+        first = int((environment or Environment()).get("GIT_CONFIG_COUNT") or 0)
         for number, (key, value) in enumerate(config, first):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         self._git = git.Git(folder)
@@ -40,6 +61,7 @@ class Git:
         timeout: float | None = None,
         allow: tuple[int, ...] = (0,),
     ) -> bytes:
+        log.debug("git %s", " ".join(args))
         running = self._git.execute(
             ["git", *args],
             istream=subprocess.PIPE,
@@ -74,6 +96,10 @@ class Git:
             return self._git.get_object_data(object_id)[3]
         except ValueError:
             raise GitError(f"git has no object {object_id}") from None
+
+    def require_version(self) -> None:
+        if (found := self._git.version_info[:2]) < OLDEST:
+            raise UsageError(f"{NEEDS_GIT}, and this is {found[0]}.{found[1]}; upgrade it")
 
     def close(self) -> None:
         self._git.clear_cache()

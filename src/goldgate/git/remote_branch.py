@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
+from tenacity import RetryCallState, Retrying, stop_after_attempt, wait_fixed
+
 from goldgate.git.process import GitError
 from goldgate.git.remote import Remote
 
@@ -35,6 +37,8 @@ _DENIED = re.compile(
     re.IGNORECASE,
 )
 _TRANSIENT = re.compile(r"(error:|HTTP) (429|5\d\d)|reset by peer|Empty reply|early EOF")
+# GitHub rejects a push with this when its own check for changed workflows ran out of time.
+_CHECK_TIMED_OUT = "Unable to determine if workflow can be created"
 
 Edits = Mapping[str, bytes | None]  # by path, a file's new content, or None to delete it
 
@@ -83,6 +87,8 @@ class RemoteBranch:
                 return
             except GitError as error:
                 said = str(error)
+                if _CHECK_TIMED_OUT in said:
+                    raise GitError("GitHub timed out while checking the push; re-run") from None
                 if not _LOST_RACE.search(said):
                     refused = "[remote rejected]" in said or _DENIED.search(said)
                     raise (PushRefused(said) if refused else error) from None
@@ -133,16 +139,19 @@ class RemoteBranch:
         self._ask("push", *options, "results", f"refs/next:{self._ref}", extra_seconds=upload)
 
     def _ask(self, *args: str, stdin: bytes = b"", extra_seconds: float = 0) -> None:
-        started, timeout = time.monotonic(), ANSWER_SECONDS + extra_seconds
-        for last in (False, False, True):
-            try:
-                self._git.run(*args, stdin=stdin, env=_UNATTENDED, timeout=timeout)
-                return
-            except GitError as error:
-                slow = time.monotonic() - started > _QUICK_SECONDS
-                if last or slow or not _TRANSIENT.search(str(error)):
-                    raise
-            time.sleep(RETRY_SECONDS)
+        timeout = ANSWER_SECONDS + extra_seconds
+        retrying = Retrying(
+            retry=_is_passing, stop=stop_after_attempt(3), wait=wait_fixed(RETRY_SECONDS),
+            reraise=True,
+        )  # fmt: skip
+        retrying(self._git.run, *args, stdin=stdin, env=_UNATTENDED, timeout=timeout)
+
+
+def _is_passing(state: RetryCallState) -> bool:
+    error = state.outcome and state.outcome.exception()
+    is_quick = (state.seconds_since_start or 0) <= _QUICK_SECONDS
+    said = str(error) if isinstance(error, GitError) else ""
+    return _CHECK_TIMED_OUT in said or (is_quick and bool(_TRANSIENT.search(said)))
 
 
 def _import_script(message: str, parent: str | None, edits: Edits) -> bytes:

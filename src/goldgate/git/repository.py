@@ -5,39 +5,30 @@ import tempfile
 from pathlib import Path
 from typing import Self
 
+from goldgate.config.environment import Environment
+from goldgate.git.clone import Clone
 from goldgate.git.process import Git, GitError
 from goldgate.git.remote import TRANSFER_SECONDS, Remote
 from goldgate.git.tree import SUBMODULE, Tree
 from goldgate.records.errors import ServiceDown, UsageError
 
-_LEAVE_NO_TRACE = [
-    ("core.splitIndex", "false"),
-    ("core.fsmonitor", "false"),
-    ("core.hooksPath", "/dev/null"),
-    ("core.safecrlf", "false"),
-]
+_AS_IT_IS = {"GIT_NO_LAZY_FETCH": "1"}  # a partial clone would fetch a commit with all its history
 
 
 class Repository:
     """A context manager. Leaving it removes `scratch`, and every checkout with it."""
 
-    def __init__(self, folder: Path, token: str | None = None) -> None:
-        places = ("--git-path", "objects", "--git-path", "index", "--git-path", "shallow")
-        try:
-            found = Git(folder).line(
-                "rev-parse", "--show-object-format", "--path-format=absolute", "--show-toplevel",
-                *places,
-            )  # fmt: skip
-        except GitError as error:
-            raise UsageError(f"run goldgate inside a git repository ({error})") from None
-        self.object_format, *paths = found.split("\n")
-        self.root, objects, self._index, self._shallow = map(Path, paths)
+    def __init__(
+        self, folder: Path, token: str | None = None, environment: Environment | None = None
+    ) -> None:
+        self._environment = environment or Environment()
+        self.object_format, *paths = _describe(Git(folder, environment=environment))
+        self.root, common, objects, self._index, self._shallow = map(Path, paths)
         self.scratch = Path(tempfile.mkdtemp(prefix="goldgate-")).resolve()
         self._overlay = self.scratch / "overlay.git"
         self._objects = self._overlay / "objects"
         _borrow_objects(self._objects, objects)
-        self._token = token
-        self._git = Git(self.root, _LEAVE_NO_TRACE, GIT_OBJECT_DIRECTORY=str(self._objects))
+        self._git = Clone(self.root, self._objects, common, token, self._environment)
 
     def __enter__(self) -> Self:
         return self
@@ -47,16 +38,13 @@ class Repository:
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def origin(self) -> Remote | None:
-        try:
-            url = self._git.line("remote", "get-url", "origin")
-        except GitError:
-            return None
-        return Remote(url if ":" in url else str(self.root / url), self._token)
+        return self._git.origin()
 
     def commit(self, ref: str) -> str | None:
         """The commit that a name stands for, if this clone has it."""
         try:
-            return self._git.line("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+            asked = ("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+            return self._git.line(*asked, env=_AS_IT_IS)
         except GitError:
             return None
 
@@ -77,7 +65,7 @@ class Repository:
         if self._index.exists():
             shutil.copy2(self._index, index["GIT_INDEX_FILE"])
         self._git.run("add", "--all", "--ignore-errors", env=index, allow=(0, 1))
-        tree_id = self._git.line("write-tree", env=index)
+        tree_id = self._git.line("write-tree", "--missing-ok", env=index)
         return head if tree_id == head.id else Tree(self._git, tree_id, head.sha, dirty=True)
 
     def untracked(self) -> list[str]:
@@ -99,15 +87,22 @@ class Repository:
         if missing := [sha for sha in shas if not self.commit(sha)]:
             self._fetch("--depth=1", *missing)
 
-    def fetch_merge_base(self, *refs: str) -> str:
+    def fetch_merge_base(self, ref: str, other: str) -> str:
         """The merge base of two commits or refs of origin, however shallow this clone is."""
-        names = [f"refs/wanted/{number}" for number in range(len(refs))]
-        wanted = [f"+{ref}:{name}" for ref, name in zip(refs, names, strict=True)]
+        if found := self.fetch_merge_bases((ref, other))[0]:
+            return found
+        raise UsageError(f"{ref} and {other} share no commit")
+
+    def fetch_merge_bases(self, *pairs: tuple[str, str]) -> list[str]:
+        """One for each pair, which is empty if the two share no commit."""
+        refs = dict.fromkeys(ref for pair in pairs for ref in pair)
+        names = {ref: f"refs/wanted/{number}" for number, ref in enumerate(refs)}
         for depth in (64, 1024, 2**31 - 1):
-            git = self._fetch(f"--depth={depth}", *wanted)
-            if found := git.run("merge-base", *names, allow=(0, 1)):
-                return found.decode().strip()
-        raise UsageError(f"{' and '.join(refs)} share no commit")
+            git = self._fetch(f"--depth={depth}", *(f"+{ref}:{names[ref]}" for ref in refs))
+            found = [git.run("merge-base", names[a], names[b], allow=(0, 1)) for a, b in pairs]
+            if all(found):
+                break
+        return [each.decode().strip() for each in found]
 
     def checkout(self, tree: Tree) -> Path:
         """A scratch folder with the tree's files, in which `git rev-parse HEAD` works."""
@@ -121,24 +116,33 @@ class Repository:
         return folder
 
     def _write(self, tree: Tree, folder: Path, index: Path) -> None:
-        tree.write_to(folder, index)
+        self._git.write(tree.id, folder, index)
         for path, entry in tree.files.items():
             if entry.mode == SUBMODULE and (self.root / path / ".git").exists():
-                with Repository(self.root / path, self._token) as module:
+                with self._submodule(path) as module:
                     module.fetch(entry.blob)
                     module._write(module.tree(entry.blob), folder / path, module.scratch / "index")
+
+    def _submodule(self, path: str) -> "Repository":
+        """It gets the token only if it is on this repository's own server."""
+        with Repository(self.root / path, None, self._environment) as module:
+            theirs, ours = module.origin(), self.origin()
+        token = ours.token if ours and theirs and ours.server == theirs.server else None
+        return Repository(self.root / path, token, self._environment)
 
     def _fetch(self, depth: str, *wanted: str) -> Git:
         origin = self.origin()
         if origin is None:
             raise ServiceDown(f"cannot fetch {wanted[0]}: the clone has no remote named origin")
-        git = origin.git(self._overlay)
+        git = origin.git(self._overlay, [("remote.origin.url", origin.url)])
         if not (self._overlay / "HEAD").exists():
             git.run(*self._init(), "--bare")
             if self._shallow.exists():
                 shutil.copy(self._shallow, self._overlay / "shallow")
+        # Git takes a missing blob for damage, unless it knows that the remote holds it.
+        partial = ["--filter=blob:none"] if self._git.is_partial else []
         try:
-            git.run("fetch", "-q", "--no-tags", depth, "--", origin.url, *wanted,
+            git.run("fetch", "-q", "--no-tags", depth, *partial, "origin", *wanted,
                     timeout=TRANSFER_SECONDS)  # fmt: skip
         except GitError as error:
             raise ServiceDown(
@@ -158,6 +162,20 @@ class Repository:
     def _headers(self, sha: str, name: str) -> list[str]:
         header = self._git.read(sha).partition(b"\n\n")[0].decode(errors="replace")
         return [row.split()[1] for row in header.split("\n") if row.startswith(f"{name} ")]
+
+
+def _describe(git: Git) -> list[str]:
+    """The kind of hash, and the paths of the root, the git folder and three things in it."""
+    asked = ["--show-object-format", "--path-format=absolute", "--show-toplevel"]
+    asked += ["--git-common-dir", "--git-path", "objects", "--git-path", "index"]
+    try:
+        found = git.line("rev-parse", *asked, "--git-path", "shallow").split("\n")
+    except GitError as error:
+        git.require_version()
+        raise UsageError(f"run goldgate inside a git repository ({error})") from None
+    if any(line.startswith("--") for line in found):  # git repeats an option that it does not know
+        git.require_version()
+    return found
 
 
 def _borrow_objects(objects: Path, lender: Path) -> None:

@@ -5,10 +5,9 @@ import posixpath
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
-from goldgate.git.process import Git
+from goldgate.git.clone import Clone
 
 FILE, SYMLINK, SUBMODULE = "100644", "120000", "160000"
 _MOST_LINKS = 16
@@ -38,7 +37,7 @@ class Entry(NamedTuple):
 class Tree:
     """`sha` is the commit; where `dirty`, the files differ from that commit's."""
 
-    def __init__(self, git: Git, tree_id: str, sha: str, dirty: bool = False) -> None:
+    def __init__(self, git: Clone, tree_id: str, sha: str, dirty: bool = False) -> None:
         self._git, self.id, self.sha, self.dirty = git, tree_id, sha, dirty
 
     @cached_property
@@ -80,9 +79,11 @@ class Tree:
         return None
 
     def read(self, path: str) -> bytes | None:
-        """A file's bytes, through symlinks. None for a missing file or a submodule."""
+        """A file's bytes, through symlinks and Git LFS. None for a missing file or a submodule."""
         found = self.resolve(path)
-        return None if found is None or self.files[found].mode == SUBMODULE else self.blob(found)
+        if found is None or self.files[found].mode == SUBMODULE:
+            return None
+        return self._git.large.content(self.blob(found), found)
 
     def blob(self, path: str) -> bytes:
         """The bytes of the entry itself: for a symlink, its target."""
@@ -90,6 +91,7 @@ class Tree:
 
     def changed_paths(self, other: "Tree") -> list[str]:
         """Paths that differ. A renamed file appears under both names."""
+        self._git.gather(self.id, other.id)
         return self._diff(other, "--no-renames", "--name-only")
 
     def renames(self, newer: "Tree") -> dict[str, str]:
@@ -99,6 +101,7 @@ class Tree:
 
     def grep(self, pattern: str, *pathspecs: str) -> list[str]:
         """Text files that match an extended regular expression, ignoring ASCII case."""
+        self._git.gather(None, self.id, *pathspecs)
         options = ("-l", "-z", "-I", "-i", "-E", "--no-color", "--no-recurse-submodules")
         found = self._git.names(
             "grep", *options, "-e", pattern, self.id, "--", *pathspecs, allow=(0, 1), LC_ALL="C"
@@ -107,6 +110,7 @@ class Tree:
 
     def matches(self, pattern: str) -> list[str]:
         """Every match of an extended regular expression in the text files."""
+        self._git.gather(None, self.id)
         options = ("-o", "-h", "-I", "-E", "--no-color", "--no-line-number", "--no-column")
         found = self._git.run(
             "grep", *options, "-e", pattern, self.id, allow=(0, 1), env={"LC_ALL": "C"}
@@ -126,12 +130,8 @@ class Tree:
             index = {"GIT_INDEX_FILE": f"{folder}/index"}
             self._git.run("read-tree", self.id, env=index)
             self._git.run("update-index", "-z", "--index-info", stdin=b"".join(rows), env=index)
-            return Tree(self._git, self._git.line("write-tree", env=index), self.sha, dirty=True)
-
-    def write_to(self, folder: Path, index: Path) -> None:
-        env = {"GIT_INDEX_FILE": str(index)}
-        self._git.run("read-tree", self.id, env=env)
-        self._git.run("checkout-index", "--all", f"--prefix={folder}/", env=env)
+            tree_id = self._git.line("write-tree", "--missing-ok", env=index)
+            return Tree(self._git, tree_id, self.sha, dirty=True)
 
     def _diff(self, other: "Tree", *options: str) -> list[str]:
         return self._git.names(

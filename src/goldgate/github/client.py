@@ -1,6 +1,8 @@
 """PyGithub, with a bound on every wait and one message for each way of failing."""
 
+import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -9,9 +11,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from goldgate.records.errors import GoldgateError, ServiceDown
+from goldgate.records.secrets import Redactor
 
 if TYPE_CHECKING:
     from github import Github
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Landed = Callable[[], bool]
@@ -20,6 +25,8 @@ TIMEOUT = 7.0  # seconds for one request
 PATIENCE = 15.0  # seconds for a request with its retries
 FIRST_WAIT = 0.5  # it doubles with each attempt
 ATTEMPTS = 5
+# A run can be repeated for 30 days and 50 times. After that, the 403 is about no permission.
+_NO_MORE_RERUNS = re.compile(r"retr(y|ied)|re-?run|attempts", re.IGNORECASE)
 
 
 class Refused(GoldgateError):
@@ -28,6 +35,14 @@ class Refused(GoldgateError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+class _Passing(Exception):
+    """A fault that may be gone after a wait, which is at least `wait` seconds."""
+
+    def __init__(self, message: str, wait: float) -> None:
+        super().__init__(message)
+        self.wait = wait
 
 
 class Client:
@@ -52,23 +67,46 @@ class Client:
     def _retry(
         self, doing: str, permission: str, request: Callable[["Github"], T], landed: Landed
     ) -> T | None:
+        from tenacity import (
+            RetryCallState,
+            Retrying,
+            retry_if_exception_type,
+            stop_after_attempt,
+            stop_before_delay,
+        )
+
         deadline = time.monotonic() + PATIENCE
-        for attempt in range(1, ATTEMPTS + 1):
-            reply = in_background(partial(request, self._github))
-            try:
-                return reply.result(max(0, min(TIMEOUT, deadline - time.monotonic())))
-            except Exception as error:  # PyGithub lets assertion, JSON and socket errors through
-                detail, asked = _passing_fault(error, doing, permission)
-            del self._github  # a request that was given up on may still hold its connection
-            wait = max(asked, FIRST_WAIT * 2 ** (attempt - 1))
-            if attempt == ATTEMPTS or time.monotonic() + wait >= deadline:
-                break
-            time.sleep(wait)
-            if landed():
-                return None
-        self._down = f"GitHub is not answering ({detail}); re-run the job when it is back"
-        self._down_until = time.monotonic() + PATIENCE
-        raise ServiceDown(self._down)
+
+        def wait(state: RetryCallState) -> float:
+            fault = state.outcome and state.outcome.exception()
+            assert isinstance(fault, _Passing)
+            return max(fault.wait, FIRST_WAIT * 2.0 ** (state.attempt_number - 1))
+
+        stop = stop_after_attempt(ATTEMPTS) | stop_before_delay(PATIENCE)
+        passing = retry_if_exception_type(_Passing)
+        try:
+            for attempt in Retrying(retry=passing, stop=stop, wait=wait, reraise=True):
+                with attempt:
+                    if attempt.retry_state.attempt_number == 1 or not landed():
+                        return self._ask(doing, permission, request, deadline)
+        except _Passing as fault:
+            self._down = f"GitHub is not answering ({fault}); re-run the job when it is back"
+            self._down_until = time.monotonic() + PATIENCE
+            raise ServiceDown(self._down) from None
+        return None
+
+    def _ask(
+        self, doing: str, permission: str, request: Callable[["Github"], T], deadline: float
+    ) -> T:
+        log.debug("asking GitHub to %s", doing)
+        reply = in_background(partial(request, self._github))
+        try:
+            return reply.result(max(0, min(TIMEOUT, deadline - time.monotonic())))
+        except Exception as error:  # PyGithub lets assertion, JSON and socket errors through
+            fault = _Passing(*_passing_fault(error, doing, permission))
+        log.debug("GitHub: %s", fault)
+        del self._github  # a request that was given up on may still hold its connection
+        raise fault
 
     @cached_property
     def _github(self) -> "Github":
@@ -114,10 +152,13 @@ def _passing_fault(error: Exception, doing: str, permission: str) -> tuple[str, 
         return f"HTTP {status}, rate limit reached", 0
     if status >= 500:
         return f"HTTP {status}", 0
-    said = error.data.get("message", "") if isinstance(error.data, dict) else ""
+    said = str(error.data.get("message", "") if isinstance(error.data, dict) else "")
     advice = {
         401: "; check the `github-token` input",
         403: f"; the job needs `{permission}`",
         404: f"; the job needs `{permission}`",
     }.get(status, "")
-    raise Refused(f"GitHub refused to {doing} (HTTP {status} {str(said)[:200]}){advice}", status)
+    if permission.startswith("actions") and _NO_MORE_RERUNS.search(said):
+        advice = "; push a commit, or close and reopen the pull request, to start a new check"
+    said = Redactor().text(said)[:200]
+    raise Refused(f"GitHub refused to {doing} (HTTP {status} {said}){advice}", status)

@@ -95,6 +95,8 @@ def activity(event: Event) -> Activity:
             return WatchDrift(batch=True, is_trunk=True)
         case "workflow_dispatch":
             return WatchDrift(batch=False, is_trunk=not event.ref or _on_trunk(event))
+        case "repository_dispatch":  # it always runs on the default branch
+            return WatchDrift(batch=False, is_trunk=True)
         case "pull_request_target":
             raise UsageError(
                 "goldgate refuses `pull_request_target`, which would hand secrets to a fork's "
@@ -102,7 +104,7 @@ def activity(event: Event) -> Activity:
             )
     raise UsageError(
         f"goldgate cannot act on this `{event.name}` event; start it on pull_request, "
-        "merge_group, push, issue_comment, schedule or workflow_dispatch"
+        "merge_group, push, issue_comment, schedule, workflow_dispatch or repository_dispatch"
     )
 
 

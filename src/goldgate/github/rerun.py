@@ -22,6 +22,9 @@ def rerun_check(api: Api, pull: Pull, *, only_if_red: bool) -> str:
         return "the check is still running; re-run it if it ends red"
     if only_if_red and run.conclusion == "success":
         return "the check is green already"
+    # A run for the old head would take the place of the new head's, which shares its group.
+    if (head := api.head_of(pull.number) or pull.head.sha) != pull.head.sha:
+        return f"the head has moved to {head[:7]}, which has a check of its own"
     api.rerun(run, landed=restarted)
     return "the check is running again"
 

@@ -124,7 +124,8 @@ def results_of(
 
 def answer(store: Store, result: Result) -> Answer:
     sql = "SELECT * FROM answers WHERE id = ?"
-    return rows.read_answer(store.connection.rows(sql, result.answer_id)[0])
+    with store.connection.reading() as db:
+        return rows.read_answer(db.execute(sql, (result.answer_id,)).fetchone())
 
 
 def flakiest(store: Store, among: Sequence[Entry]) -> list[Flaky]:

@@ -52,6 +52,11 @@ class ModelCall(Struct, frozen=True, omit_defaults=True):
     asker: Literal["agent", "user"] = "agent"  # user: the model that plays the user
     replayed: Literal["exact", "timeless"] | None = None  # None: the model was asked
     request: Any = None  # the body, which is never published
+    readings: tuple[str, ...] = ()  # the current date and time, as the request spelt them
+    binary: bool = False  # `reply` is in base64
+    alongside: float = 0.0  # of `seconds`, those in which an earlier call was running too
+    cost_usd: float | None = None
+    key: str = ""  # the names of the variables that held its credential
 
 
 class Turn(Struct, frozen=True, omit_defaults=True):

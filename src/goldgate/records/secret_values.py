@@ -32,7 +32,9 @@ _SECRET_FIELD = re.compile(
     re.IGNORECASE,
 )
 _TOKEN_FIELD = re.compile(r"(?<!page.)(?<!next.)(?<!page)(?<!next)token$|^(auth|sig)$", re.I)
-_PLACEHOLDER = re.compile(r"[<\[{$].*[>\]}]|[*x.…]+|your[ _-].*|string|null|none", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"[<\[{$].*[>\]}]|[*x.…]+|your[ _-].*|string|null|none|goldgate-has-no-key", re.IGNORECASE
+)
 _MODEL_ID = re.compile(r"([\w.-]+[/:.])?(claude|gpt|gemini|llama|mistral|qwen|deepseek)[\w.:@-]+")
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,19}|[0-9a-f]{40}|[0-9a-f]{64}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)

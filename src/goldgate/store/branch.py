@@ -1,6 +1,7 @@
 """The orphan branch through which jobs share runs: one new file a run."""
 
 import contextlib
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
@@ -30,6 +31,12 @@ can read them, and they hold the agent's answers unless `[store] publish_answers
 The branch shares no history with the code. Do not merge it or edit its files.
 Read it with `goldgate history`, and remove old runs with `goldgate prune --branch`.
 """
+# Vercel builds every branch that is pushed, unless that branch's own settings say otherwise.
+NO_DEPLOYMENT = b'{"git": {"deploymentEnabled": false}}\n'
+_MARKS_A_SITE = re.compile(
+    r"(?!runs/)((?:[\w.@-]+/){0,3})(?:vercel\.\w+|(?:next|nuxt|astro|svelte|vite)\.config\.\w+)",
+    re.ASCII,
+)
 
 
 class Branch:
@@ -95,6 +102,7 @@ class Branch:
         contents = (self._content(run, strangers, answers) for run in runs)
         new = dict(zip(paths, contents, strict=True))
         new["README.md"] = README
+        new |= {f"{folder}vercel.json": NO_DEPLOYMENT for folder in self._site_folders()}
         self._commit(
             f"Record {len(runs)} run{'s' * (len(runs) > 1)} at {runs[-1].git_sha[:12]}",
             lambda there: {path: data for path, data in new.items() if path not in there},
@@ -113,6 +121,11 @@ class Branch:
         origin, repo = self._repo.origin(), self._repo
         return RemoteBranch(origin, BRANCH, repo.scratch, repo.object_format) if origin else None
 
+    def _site_folders(self) -> set[str]:
+        """The root, and each folder that a Vercel project may have as its own root."""
+        files = self._repo.tree("HEAD").files if self._repo.commit("HEAD") else {}
+        return {"", *(found[1] for found in map(_MARKS_A_SITE.fullmatch, files) if found)}
+
     def _content(self, run: Run, strangers: Strangers, answers: bool) -> bytes:
         if answers:
             if len(data := run_file.encode(Masker(strangers).run(run))) <= LARGEST_FILE:
@@ -126,7 +139,7 @@ class Branch:
         self._listing = None
         with self._reaching("write"):
             if self._remote:
-                self._remote.commit(message, edit)
+                self._remote.commit(f"[skip ci] {message}", edit)
 
     def _skip(self, path: str, why: str) -> None:
         if path not in self._damaged:

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from goldgate.records.errors import GoldgateError, UsageError
 from goldgate.store.schema import MIGRATIONS
 
@@ -57,6 +59,15 @@ class Connection:
             except sqlite3.DatabaseError as error:
                 raise self._explain(error) from None
 
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """A transaction in which records are decoded from the JSON in their rows."""
+        try:
+            with self.transaction("DEFERRED") as db:
+                yield db
+        except (msgspec.DecodeError, TypeError) as error:  # TypeError: JSON of another kind
+            raise self._damaged(error) from None
+
     def _prepare(self) -> None:
         if self._version() < len(MIGRATIONS):
             self._use_wal()
@@ -88,12 +99,16 @@ class Connection:
                 time.sleep(0.01)
 
     def _explain(self, error: sqlite3.DatabaseError) -> GoldgateError:
-        if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return UsageError(
-                f"{self.path} is damaged ({error}) and was left as it is. Move {FOLDER} aside "
-                "to start afresh; published runs come back from the results branch"
-            )
+        is_corrupt = _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        if is_corrupt or str(error).startswith(("malformed JSON", "Could not decode")):
+            return self._damaged(error)
         return GoldgateError(f"cannot use {self.path}: {error}")
+
+    def _damaged(self, error: Exception) -> UsageError:
+        return UsageError(
+            f"{self.path} is damaged ({error}) and was left as it is. Move {FOLDER} aside "
+            "to start afresh; published runs come back from the results branch"
+        )
 
 
 def marks(values: Sequence[object]) -> str:

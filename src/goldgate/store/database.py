@@ -136,7 +136,7 @@ class Store:
 
     def _load(self, clauses: str, *values: object) -> Iterator[Run]:
         for (number,) in self.connection.rows(f"SELECT number FROM runs {clauses}", *values):
-            with self.connection.transaction("DEFERRED") as db:
+            with self.connection.reading() as db:
                 run = _read(db, number)
             if run:
                 yield run

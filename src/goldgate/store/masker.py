@@ -9,7 +9,7 @@ import msgspec
 from msgspec import NODEFAULT, UNSET, Struct
 from msgspec.structs import replace
 
-from goldgate.records.answers import Answer
+from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.limits import MIB
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Judgement, Run, Trial
@@ -64,7 +64,9 @@ class Masker:
         return replace(masked, whole=whole, lacks_results=lost)
 
     def _record(self, record: S, redactor: Redactor) -> S:
-        news = {}
+        news: dict[str, Any] = {}
+        if self._strangers and isinstance(record, ModelCall) and record.binary:
+            news["reply"] = None  # nothing can be recognised in it
         for name, rule in _changeable(type(record)):
             if (old := getattr(record, name)) in _EMPTY:
                 continue

@@ -47,7 +47,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     Turn: _rules(kept="calls", words="input output"),
     ToolCall: _rules(name="name", words="args", private="result"),
     ModelCall: _rules(
-        kept="digest timeless_digest seconds asker replayed",
+        kept="digest timeless_digest seconds asker replayed readings binary alongside cost_usd key",
         records="usage",
         name="model content_type",
         reply="reply",
