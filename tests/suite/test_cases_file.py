@@ -82,6 +82,7 @@ def test_a_case_knows_its_line_in_each_file_that_holds_it():
 
 def test_ordinary_extra_keys_are_notes():
     words = "notes category description source name expected comment metadata team customer uid"
+    words += " status stage date user_id returns latency_ms cost quality"
     notes = dict.fromkeys([*words.split(), "content", "owner", "should_escalate", "title"], "x")
     assert parse(jsonl([CASE | notes]))[0].meta == notes
 
@@ -101,6 +102,17 @@ def test_ordinary_extra_keys_are_notes():
         ("rubirc", "rubric"),
         ("judge_expectations", "judge_expectation"),
         ("reference_answer", "reference"),
+        ("max_latency_ms", "max_seconds"),
+        ("expected_output", "reference"),
+        ("javascript", "custom"),
+        ("skip", "draft"),
+        ("must_not_matches", "must_not_match"),
+        ("must_not_mach", "must_not_match"),
+        ("mustnt_call", "must_not_call"),
+        ("must_never_include", "must_not_include"),
+        ("must_exclude", "must_not_include"),
+        ("must_includ_any", "must_include_any"),
+        ("contains-any", "must_include_any"),
         ("tag", "tags"),
         ("tgas", "tags"),
     ],
@@ -131,6 +143,26 @@ def test_a_misspelt_key_is_an_error_that_names_both(key, meant):
         ({"json_schema": {"type": "text"}}, "not a JSON Schema"),
         ({"json_schema": {"$schema": []}}, "json_schema: "),
         ({"custom": "checks.py"}, '"module:function"'),
+        ({"must_not_cite": "a"}, '"must_not_cite"; it is not a check'),
+        ({"max_tokens": 9}, '"max_tokens"; it is not a check'),
+        ({"must_match": r"\d*"}, "matches every text"),
+        ({"must_match": "^.*"}, "matches every text"),
+        ({"must_not_match": "\bpay\b"}, "holds a backspace"),
+        ({"must_not_call": "delete_*"}, "by its whole name"),
+        ({"must_not_call": {"name": "a", "args": {"n": {"$contain": 1}}}}, 'mean "$contains"'),
+        ({"state": {"n": {"$gt": 1}}}, "$equals"),
+        ({"state": {"n": {"$between": [5, 1]}}}, "[low, high]"),
+        ({"state": {}}, "state: is empty"),
+        ({"state": "CA"}, "state: expected an object"),
+        ({"json_schema": {"name": "string"}}, 'list keys under "properties"'),
+        ({"json_schema": {"type": "object", "requird": ["a"]}}, 'did you mean "required"?'),
+        ({"must_include_any": []}, "at least one"),
+        ({"max_seconds": "soon"}, "a number from 0 up"),
+        ({"turns": ["Hi"]}, 'either "turns" or "input"'),
+        ({"input": None, "turns": ["Hi", {"must_call": "a"}]}, 'turn 2: has no "input"'),
+        ({"input": None, "turns": [{"input": "Hi", "state": {"a": 1}}]}, "to the whole case"),
+        ({"user": "ann"}, 'notes belong under "meta"'),
+        ({"user": {"goal": "Leave.", "max_turns": 0}}, "1 or more"),
         ({"draft": "maybe"}, "true or false"),
     ],
 )

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from goldgate.checks.json_output import json_in
-from goldgate.checks.matching import MISSING, is_same
+from goldgate.checks.matching import is_same
 from goldgate.checks.quoting import quoted, shown
 from goldgate.checks.text import plain
 from goldgate.records.answers import Answer
@@ -35,7 +35,6 @@ class Equals(Check, frozen=True):
 
 
 def _meaning(text: str) -> Any:
-    """JSON as data, so that its layout does not count; anything else as plain text."""
+    """An object or a list as data, whose layout does not count; anything else as plain text."""
     data = json_in(text)
-    is_data = data is not MISSING and not isinstance(data, str)
-    return data if is_data else plain(text).replace("\r\n", "\n").strip()
+    return data if isinstance(data, dict | list) else plain(text).replace("\r\n", "\n").strip()

@@ -2,15 +2,14 @@
 
 from goldgate.records.check import JsonSchema
 
-FROM_FILE: JsonSchema = {"$ref": "#/$defs/file"}
-TEXT: JsonSchema = {"anyOf": [{"type": ["string", "number"]}, FROM_FILE]}
+TEXT: JsonSchema = {"$ref": "#/$defs/text"}  # as it is, or from a file
 COUNT: JsonSchema = {"type": "integer", "minimum": 0}
 FLAG: JsonSchema = {"type": "boolean"}
 OBJECT: JsonSchema = {"type": "object"}
 
 
 def either(*forms: JsonSchema) -> JsonSchema:
-    return {"anyOf": list(forms)}
+    return {"anyOf": [part for form in forms for part in form.get("anyOf", [form])]}
 
 
 def one_or_more(item: JsonSchema) -> JsonSchema:

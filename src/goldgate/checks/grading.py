@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from goldgate.checks.phrases import replies
+from goldgate.checks.text import plain
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Expectation
 from goldgate.records.check import Check, Ungradable
@@ -11,6 +13,10 @@ from goldgate.records.trials import Grade, Status
 # are graded again.
 MEANINGS = 2
 UNSEEN_CALLS = "tool_calls"  # the `Grade.check` of a tool check that had nothing to go by
+_MEND_CALLS = (
+    "the agent's tool calls were not seen, so {} cannot be checked; let its model calls pass the "
+    'relay, or reply with "tool_calls", which is [] when there were none'
+)
 
 
 def needs_calls(expectation: Expectation) -> bool:
@@ -51,13 +57,15 @@ def at_turn(turn: int | None, reason: str) -> str:
 
 def _faults(expectation: Expectation, answer: Answer, turn: int | None) -> Iterator[Grade]:
     for check in expectation.checks:
+        if answer.tool_calls is None and check.needs_calls:
+            yield grade("error", _MEND_CALLS.format(check.key), UNSEEN_CALLS, turn)
+            continue
         try:
             if reason := check.failure(answer):
                 yield grade("fail", reason, check.key, turn or _turn_that_broke(check, answer))
         except Ungradable as error:
             yield grade("error", str(error), check.key, turn)
-    said = answer.output.strip() or any(each.output.strip() for each in answer.turns)
-    if not said and not answer.calls:
+    if not answer.calls and not any(plain(said).strip() for said in replies(answer)):
         yield grade("fail", "the answer is empty, and no tool was called", None, turn)
 
 

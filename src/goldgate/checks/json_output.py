@@ -33,7 +33,7 @@ class FitsSchema(Check, frozen=True):
     """The output is JSON that fits this JSON Schema."""
 
     key = "json_schema"
-    schema = forms.OBJECT
+    schema = forms.either(forms.OBJECT, forms.TEXT)
     wanted: JsonSchema
 
     @classmethod

@@ -6,7 +6,6 @@ from typing import Any
 from goldgate.checks import forms
 from goldgate.checks.matching import MISSING, mismatches, narrows, read_wanted
 from goldgate.checks.quoting import edits_to_data, quoted, shown
-from goldgate.config import fields
 from goldgate.records.answers import Answer
 from goldgate.records.check import Check, Ungradable
 
@@ -21,7 +20,11 @@ class EndState(Check, frozen=True):
 
     @classmethod
     def read(cls, value: Any) -> list[Check]:
-        if not fields.mapping(value):
+        if not isinstance(value, dict):
+            raise ValueError(
+                'expected an object to find in the end state; notes belong under "meta"'
+            )
+        if not value:
             raise ValueError("is empty, so it would hold of any state")
         return [cls(read_wanted(value))]
 

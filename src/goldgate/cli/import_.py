@@ -171,7 +171,7 @@ def _cases_file(config: str, suite: str | None) -> "CasesFile":
     chosen = [each for name, each in suites.items() if suite in (None, name)]
     if len(chosen) != 1:
         raise UsageError(f"choose a suite with --suite: {', '.join(suites)}")
-    return CasesFile(root, chosen[0].cases_file)
+    return CasesFile(root, chosen[0].cases[0])
 
 
 def _say(lines: str, err: bool = False) -> None:

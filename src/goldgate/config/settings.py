@@ -125,10 +125,6 @@ class Suite(Struct, frozen=True):
     mcp: dict[str, McpServer] = field(default_factory=dict)
     checks: dict[str, Any] = field(default_factory=dict)  # for every case, as a case writes them
 
-    @property
-    def cases_file(self) -> str:
-        return self.cases[0]
-
 
 class JudgeSettings(Struct, frozen=True):
     """A model is Anthropic's unless it starts with a provider's prefix, such as `openai:`."""

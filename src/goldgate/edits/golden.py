@@ -26,6 +26,7 @@ def golden_edits(base: Revision, head: Revision) -> list[GoldenEdit]:
             edits.append(_lost_suite(base, head, name, heirs.get(name)))
         if new := head.settings.suites.get(heir):
             edits += _as_edits(suite_settings(old, new, head.tree.files), head, heir)
+            edits += graders.hook_edits(base, head, name, heir)
     cases = sum(map(len, base.cases.values()))
     return [
         *edits,

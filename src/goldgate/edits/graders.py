@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
 from goldgate.changes.files import files_of, normalised_digest
-from goldgate.changes.imports import local_imports, module_files
+from goldgate.changes.imports import closure, imported_by
 from goldgate.changes.references import references
+from goldgate.checks.state import EndState
 from goldgate.config.jsonl import decode
 from goldgate.edits.differences import Difference, details, gravest, quoted, reworded
 from goldgate.git.tree import Tree
@@ -15,6 +17,7 @@ from goldgate.judge.quality.labels import Label, parse_labels
 from goldgate.records.digest import digest
 from goldgate.records.errors import UsageError
 from goldgate.records.outcomes import EditKind, GoldenEdit
+from goldgate.suite.definitions import defining_files, definition
 from goldgate.suite.revision import Revision, blob_id
 
 
@@ -72,9 +75,33 @@ def custom_check_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:
 
 def check_files(tree: Tree, module: str) -> list[str]:
     """A custom check's code, and the data files that its own module names."""
-    own = filter(None, map(tree.resolve, module_files(tree, module)))
-    data = {named for path in own for named in references(files_of(tree), path)}
-    return sorted(data.union(local_imports(tree, module)))
+    own = defining_files(tree, module)
+    found = filter(None, map(tree.resolve, own))
+    data = {named for path in found for named in references(files_of(tree), path)}
+    return sorted(data | closure(own, partial(imported_by, tree)))
+
+
+def hook_edits(base: Revision, head: Revision, old_name: str, name: str) -> Iterator[GoldenEdit]:
+    """`before` and `after` decide the state that checks see.
+
+    Only the function itself is compared, since it must import the agent's code or lie beside it.
+    """
+    old, new = base.settings.suites[old_name].agent, head.settings.suites[name].agent
+    for hook in ("before", "after"):
+        if not (target := getattr(new, hook)) or target != getattr(old, hook):
+            continue
+        checks = (check for case in base.active(old_name) for check in case.expectation.all_checks)
+        found = [definition(side.tree, target) for side in (base, head)]
+        was, now = (
+            each and [(node.token, len(node.children)) for node in each[1].walk()] for each in found
+        )
+        if was != now and any(check.function or isinstance(check, EndState) for check in checks):
+            path, line = (found[1][0], found[1][1].line) if found[1] else (head.settings.path, None)
+            words = (f"the code of {quoted(target)} changed",)
+            id_ = f"suites.{name}.agent.{hook}"
+            yield replace(
+                _edit(id_, "rewritten", path, words, digest(was, now)), suite=name, line=line
+            )
 
 
 def _edit(name: str, kind: EditKind, path: str, words: tuple[str, ...], content: str) -> GoldenEdit:

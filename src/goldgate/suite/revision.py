@@ -12,6 +12,7 @@ from goldgate.git.tree import Tree
 from goldgate.records.cases import Case, Expectation
 from goldgate.records.errors import UsageError
 from goldgate.records.secrets import note_secrets
+from goldgate.suite.canned_results import unread
 from goldgate.suite.cases_file import CaseReader, files_matching
 from goldgate.suite.settings_file import parse_settings
 from goldgate.suite.toml_lines import line_of
@@ -53,6 +54,11 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
             if not _found(tree, settings, pattern)
         ]
         problems += [message for _, message in _read_suite(revision, name).problems]
+        problems += [
+            f"{case.path}:{case.line}: tool_results: this agent does not read them, so its real "
+            "tools would run; give it a `tool_results` parameter, or remove them"
+            for case in unread(tree, settings, suite, revision.cases[name])
+        ]
     if problems:
         raise UsageError("\n".join(problems))
     return revision
@@ -70,7 +76,21 @@ def load_base(tree: Tree, head: Revision) -> Revision:
             base.cases[name], base.shared[name] = head.cases[name], head.shared[name]
         else:
             base.unreadable += dict(_read_suite(base, name).problems)
+            base.cases[name] = _less_unread_results(base, head, name)
     return base
+
+
+def _less_unread_results(base: Revision, head: Revision, name: str) -> list[Case]:
+    """Removing `tool_results` that nothing read is a repair, and no edit."""
+    bare = {case.id for case in head.cases.get(name, []) if not case.stimulus.tool_results}
+    cases = [case for case in base.cases[name] if case.id in bare]
+    ids = {case.id for case in unread(base.tree, base.settings, base.settings.suites[name], cases)}
+    return [
+        replace(case, stimulus=replace(case.stimulus, tool_results=None))
+        if case.id in ids
+        else case
+        for case in base.cases[name]
+    ]
 
 
 def _base_settings(tree: Tree, head: Settings) -> Settings:

@@ -1,0 +1,38 @@
+"""Finding the code of a function that the settings or a case name."""
+
+import contextlib
+
+from goldgate.changes.detectors import python
+from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
+from goldgate.changes.imports import module_files
+from goldgate.config.targets import language_of
+from goldgate.git.tree import Tree
+
+
+def defining_files(tree: Tree, module: str) -> list[str]:
+    """A script, or a Python module and its packages. `module` is the first part of a target."""
+    if language_of(f"{module}:") == "python":
+        return module_files(tree, module)
+    return [module] if tree.resolve(module) else []
+
+
+def definition(tree: Tree, target: str) -> tuple[str, Node] | None:
+    """Its file and its syntax. None where the module takes the name from elsewhere."""
+    module, _, dotted = target.partition(":")
+    name = dotted.rpartition(".")[2]
+    for path in reversed(defining_files(tree, module)):
+        with contextlib.suppress(UnparsableError):
+            nodes = _parsed(target, tree.read(path) or b"").walk()
+            named = [n for n in nodes if n.name == name and n.role in (Role.FUNCTION, Role.BINDING)]
+            # A keyword argument may have the same name, so a function counts first.
+            for node in sorted(named, key=lambda node: node.role is not Role.FUNCTION):
+                return path, node
+    return None
+
+
+def _parsed(target: str, data: bytes) -> Node:
+    if language_of(target) == "python":
+        return python.parse(data)
+    from goldgate.changes.detectors import javascript
+
+    return javascript.parse(data, jsx=target.partition(":")[0].endswith("x"))

@@ -1,0 +1,112 @@
+import itertools
+
+import pytest
+
+from goldgate.checks.searching import search_as_read
+from goldgate.checks.text import holds, implies
+
+FOUND = [
+    ("14 days", "You have **14** days."),
+    ("14 days", "You have __14__ _days_."),
+    ("14 days", "***14 days***"),
+    ("14 days", "`14`\r\n   days"),
+    ("14 days", "<b>14</b>&nbsp;days"),
+    ("14 days", "1\u200b4\u00a0da\u00adys"),
+    ("14 days", "in 7–14 days"),
+    ("14 days", "Step 3.\n14 days"),
+    ("have refunded", "> I have\n> refunded"),
+    ("have refunded", "I **have** *refunded* it"),
+    ("our policy says", "our [policy](https://example.com/a_b) says"),
+    ("https://example.com/a_b", "our [policy](https://example.com/a_b) says"),
+    ("run `npm install`", "run npm install"),
+    ("user_id", r"the user\_id"),
+    ("__init__", "see `__init__.py`"),
+    ("****1234", "card ****1234"),
+    ("2*3", "2*3 is **6**"),
+    ("```json", "```json\n{}\n```"),
+    ("—", "yes — no"),
+    ("30-day", "A 30\u2011day window"),
+    ("Mon-Fri", "Mon – Fri"),
+    (" no ", "Oh no way"),
+    ("$15", "$15."),
+    ("$15", "**$15.00**, at once"),
+    ("19.9", "$19.90"),
+    ("3 March", "03 March"),
+    ("3850", "Total: 3,850"),
+    ("3,850", "3850"),
+    ("3850", "3\u202f850 €"),
+    ("3850", "3 850 €"),
+    ("3 850", "3\u00a0850"),
+    ("3850", "CHF 3'850.00"),
+    ("123456", "₹1,23,456"),
+    ("3.850", "3.850,00 €"),
+    ("555", "Call 555 123 4567"),
+    ("7310", "orders 5521,7310"),
+    ("102", '{"ids":[101,102]}'),
+    ("2025", "03.04.2025"),
+    ("14天", "您有 **14** 天时间"),
+    ("102", "订单101，102已发货"),
+    ("14", "لديك ١٤ يومًا"),
+    ("$15", "$15²"),
+]
+NOT_FOUND = [
+    ("14 days", "You have 114 days."),
+    ("14 days", "You have **1**14 days."),
+    ("14 days", "1\u200b14 days"),
+    ("5 days", "2.5 days"),
+    ("5 mg", "take .5 mg"),
+    ("$15", "$150"),
+    ("$15", "$15.99"),
+    ("$15", "$15,000"),
+    ("15", "15,50 €"),
+    ("850", "3,850"),
+    ("850", "3\u202f850"),
+    ("1500 kg", "1.500 kg"),
+    ("3.1", "Python 3.10"),
+    ("7", "agent 007"),
+    ("23", "2*3"),
+    ("14天", "您有１１４天"),
+    ("١٤", "١١٤"),
+    ("userid", "user_id"),
+    ("```json", "It is json."),
+    ("**", "plain"),
+    ("—", "a well-known one"),
+    (" no ", "I know that"),
+]
+
+
+@pytest.mark.parametrize(("phrase", "text"), FOUND)
+def test_a_reader_finds_the_phrase(phrase, text):
+    assert holds(text, phrase)
+
+
+@pytest.mark.parametrize(("phrase", "text"), NOT_FOUND)
+def test_a_reader_does_not(phrase, text):
+    assert not holds(text, phrase)
+
+
+def test_a_phrase_is_found_wherever_one_that_implies_it_is():
+    phrases = {phrase for phrase, _ in FOUND + NOT_FOUND} | {"14", "days", "init", "json", "-"}
+    pairs = [pair for pair in itertools.permutations(phrases, 2) if implies(*pair, False)]
+    assert ("14 days", "14") in pairs and ("14 days", "5 days") not in pairs
+    for (strong, weak), (_, text) in itertools.product(pairs, FOUND + NOT_FOUND):
+        assert holds(text, weak) or not holds(text, strong), (strong, weak, text)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "found"),
+    [
+        (r"\b30 days\b", "30\u202fdays", True),
+        (r"30-day", "30\u2011da\u200by", True),
+        (r"\d+–day", "30-day", True),
+        (r"can't", "can’t", True),
+        (r"can’t", "can't", True),
+        (r"^(?!.*30 days)", "30\u00a0days", False),
+        (r"—", "a — b", True),
+        (r"—", "a - b", False),
+        (r"[^\x00-\x7f]", "can’t", True),
+        (r"(?m)^b$", "a\nb", True),
+    ],
+)
+def test_a_pattern_takes_any_space_dash_or_quote_unless_it_is_about_them(pattern, text, found):
+    assert search_as_read(pattern, text) == found
