@@ -1,5 +1,6 @@
 import pytest
 
+from goldgate.config.environment import Environment
 from goldgate.github.api import Api
 from tests.github.hosted import APP, GATE, Hosted
 from tests.standins.github import REPOSITORY, TOKEN, GitHub
@@ -25,6 +26,5 @@ def hosted(tmp_path, github):
 
 
 @pytest.fixture
-def api(github, monkeypatch):
-    monkeypatch.setenv("GITHUB_API_URL", github.api)
-    return Api(REPOSITORY, TOKEN)
+def api(github):
+    return Api(Environment({"GITHUB_API_URL": github.api, "GITHUB_REPOSITORY": REPOSITORY}), TOKEN)

@@ -47,6 +47,8 @@ def test_any_other_checkout_is_refused(hosted):
         done = hosted.job("pull_request", event, sha)
         assert done.result == (2, "inconclusive")
         assert f"the workspace holds {sha[:7]}" in done.log
+        # GitHub itself can start a job on the test merge of an older head.
+        assert ("close and reopen" if sha == first else "check out with no `ref`") in done.log
 
 
 def test_a_stacked_pull_request_is_compared_with_its_own_base(hosted, github):

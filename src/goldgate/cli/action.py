@@ -14,5 +14,5 @@ def command(ctx: click.Context) -> None:
     from goldgate.github.action import Action
 
     with progress() as show:
-        status = Action(show).run()
+        status = Action(ctx.obj, show).run()
     ctx.exit(status)

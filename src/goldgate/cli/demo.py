@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from goldgate.cli.options import environment
+
 
 @click.command("demo")
 @click.option(
@@ -16,4 +18,4 @@ def command(keep: Path | None) -> None:
     """Watch the gate block two changes to an example agent. Needs no key and no network."""
     from goldgate.onboarding.demo import play
 
-    play(keep)
+    play(keep, environment())

@@ -43,6 +43,7 @@ class Goldgate(click.Group):
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
         ctx.obj = Environment.read()
+        ctx.color = False if ctx.obj.get("NO_COLOR") else ctx.color
         # SIGTERM unwinds like Ctrl-C, so that children end and scratch folders go. A shell
         # starts background jobs with SIGINT ignored, so its handler is put back first.
         signal.signal(signal.SIGINT, signal.default_int_handler)

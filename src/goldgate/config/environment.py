@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from goldgate.records.secrets import note_secrets
 
@@ -18,6 +19,16 @@ class Environment(Mapping[str, str]):
         note_secrets(os.environ.items())
         return cls(os.environ)
 
+    @contextmanager
+    def for_libraries(self) -> Iterator[None]:
+        """Makes it the process's own for a while: GitPython always hands that on to git."""
+        before = dict(os.environ)
+        _install(self)
+        try:
+            yield
+        finally:
+            _install(before)
+
     def __or__(self, more: Mapping[str, str]) -> "Environment":
         return Environment({**self._values, **more})
 
@@ -29,3 +40,8 @@ class Environment(Mapping[str, str]):
 
     def __len__(self) -> int:
         return len(self._values)
+
+
+def _install(values: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(values)

@@ -15,6 +15,10 @@ from goldgate.records.errors import ServiceDown, UsageError
 _AS_IT_IS = {"GIT_NO_LAZY_FETCH": "1"}  # a partial clone would fetch a commit with all its history
 
 
+class NoRepository(UsageError):
+    """The folder is in none."""
+
+
 class Repository:
     """A context manager. Leaving it removes `scratch`, and every checkout with it."""
 
@@ -172,7 +176,7 @@ def _describe(git: Git) -> list[str]:
         found = git.line("rev-parse", *asked, "--git-path", "shallow").split("\n")
     except GitError as error:
         git.require_version()
-        raise UsageError(f"run goldgate inside a git repository ({error})") from None
+        raise NoRepository(f"run goldgate inside a git repository ({error})") from None
     if any(line.startswith("--") for line in found):  # git repeats an option that it does not know
         git.require_version()
     return found

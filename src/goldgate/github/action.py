@@ -1,6 +1,5 @@
 """One job, from its event to its exit status. Whatever goes wrong, the job says so."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -9,9 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldgate.config.environment import Environment
-from goldgate.git.repository import Repository
-from goldgate.github import job_log
-from goldgate.github.activities import Activities
+from goldgate.git.repository import NoRepository, Repository
+from goldgate.github import job_log, revisions
+from goldgate.github.activities import Activities, may_accept_own
 from goldgate.github.api import Api
 from goldgate.github.client import Refused, in_background
 from goldgate.github.commands import obey
@@ -20,6 +19,7 @@ from goldgate.github.event import (
     Evaluate,
     Gate,
     Obey,
+    PassOn,
     RunWithSecrets,
     Skip,
     WatchDrift,
@@ -36,14 +36,17 @@ from goldgate.records.problems import stopped_by
 from goldgate.records.report import Report
 from goldgate.sampling.job import Job, Progress
 from goldgate.sampling.shards import parse_shard
+from goldgate.store.strangers import Strangers
 
 
 class Action:
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, environment: Environment, progress: Progress) -> None:
         self._progress = progress
-        self._inputs = read_inputs()
-        self._api = Api(os.environ.get("GITHUB_REPOSITORY", ""), self._inputs.github_token)
-        self._sticky = Sticky(self._api, self._inputs.config)
+        self._inputs = read_inputs(environment)
+        self._environment = self._inputs.environment
+        self._api = Api(environment, self._inputs.github_token)
+        self._sticky = Sticky(self._api, self._inputs.config, job_log.run_url(environment))
+        self._is_public = True
         self._is_part = self._inputs.shard[:1].isdigit()  # of a matrix, which one job merges
         self._activity: Activity | None = None
         self._early_comments: Future[list[Comment]] | None = None
@@ -52,7 +55,7 @@ class Action:
         try:
             self._activity = wanted = self._decide()
             if isinstance(wanted, Skip):
-                write_skip(wanted.why)
+                write_skip(wanted.why, self._environment)
                 return 0
             report = self._evaluate(wanted)
             status = 0 if self._is_part else report.exit_status
@@ -68,36 +71,65 @@ class Action:
         return status
 
     def _decide(self) -> Evaluate | Skip:
-        wanted = activity(read_event())
+        event = read_event(self._environment)
+        self._is_public = not event.payload.repository.private
+        wanted = activity(event)
         if isinstance(wanted, Obey):
-            return obey(self._api, wanted, may_rerun=not self._is_part)
+            obeyed = obey(self._api, wanted)
+            return self._pass_on(obeyed) if isinstance(obeyed, PassOn) else obeyed
         if isinstance(wanted, Gate) and not self._is_part:
             # Importing PyGithub and asking GitHub take as long as gating an unrelated change.
             number = wanted.pull.number
             self._early_comments = in_background(lambda: self._api.comments(number))
         return wanted
 
+    def _pass_on(self, acceptance: PassOn) -> Skip:
+        if self._is_part:
+            return Skip("this is a shard")
+        pull = acceptance.pull
+        done = rerun_check(self._api, pull, self._environment, only_if_red=True)
+        if not pull.check_may_comment:
+            with _verdict_stands([]):
+                if self._counts(acceptance):
+                    self._sticky.note_acceptance(pull, acceptance.digest, acceptance.by.login)
+        return Skip(done)
+
+    def _counts(self, acceptance: PassOn) -> bool:
+        pull = acceptance.pull
+        if pull.user and pull.user.login != acceptance.by.login:
+            return True
+        with self._job() as job:
+            return may_accept_own(job, *revisions.fetch_pull(job.repo, pull))
+
     def _evaluate(self, wanted: Evaluate) -> Report:
+        with self._job() as job:
+            report = Activities(job, self._api).evaluate(wanted)
+            strangers = Strangers.to(job.repo, filter(None, (report.base, report.head)))
+            # A digest that happens to be all digits is no card number.
+            return replace(strangers.hidden(report), accept_digest=report.accept_digest)
+
+    @contextmanager
+    def _job(self) -> Iterator[Job]:
         inputs = self._inputs
-        workspace = Path(os.environ.get("GITHUB_WORKSPACE") or ".")
+        workspace = Path(self._environment.get("GITHUB_WORKSPACE") or ".")
         # A step may name a folder of its own, where the repository was checked out to a `path`.
         folder = Path() if Path.cwd().is_relative_to(workspace.resolve()) else workspace
         try:
-            repo = Repository(folder, inputs.github_token)
-        except UsageError as error:
+            repo = Repository(folder, inputs.github_token, self._environment)
+        except NoRepository as error:
             raise UsageError(f"{error}; put `actions/checkout` before this step") from None
         with repo:
-            job = Job(
+            yield Job(
                 repo,
                 on_disk=repo.tree("HEAD"),
-                environment=Environment.read(),
+                environment=self._environment,
                 config=inputs.config,
                 concurrency=inputs.parallelism(),
                 progress=self._progress,
                 publish=True,
                 shard=parse_shard(inputs.shard) if inputs.shard else None,
+                is_public=self._is_public,
             )
-            return Activities(job, self._api).evaluate(wanted)
 
     def _finish(self, report: Report) -> None:
         faults: list[str] = []
@@ -116,7 +148,7 @@ class Action:
                 with _verdict_stands(faults):
                     self._comment(pull, report)
                 with _verdict_stands(faults):
-                    print(rerun_check(self._api, pull, only_if_red=False))
+                    print(rerun_check(self._api, pull, self._environment, only_if_red=False))
             case WatchDrift(is_trunk=True):
                 with _verdict_stands(faults):
                     self._sticky.keep_issue(report)
@@ -132,8 +164,10 @@ class Action:
     def _not_evaluated(self, why: str) -> Report:
         wanted = self._activity
         head = wanted.pull.head.sha if isinstance(wanted, Gate | RunWithSecrets) else ""
-        head = head or os.environ.get("GITHUB_SHA", "")
-        return Report("check", head, verdict="inconclusive", problems=stopped_by(why))
+        head = head or self._environment.get("GITHUB_SHA", "")
+        return Report(
+            "check", head, verdict="inconclusive", problems=stopped_by(Strangers().hidden(why))
+        )
 
 
 @contextmanager

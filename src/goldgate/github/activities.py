@@ -1,6 +1,5 @@
 """Carrying out what an event calls for, as far as a report."""
 
-import os
 import re
 from dataclasses import dataclass, replace
 from functools import cache
@@ -48,9 +47,12 @@ class Activities:
 
                 return watch_drift(replace(self.job, publish=is_trunk), batch=batch)
 
+    @property
+    def _started_on(self) -> str:
+        return self.job.environment.get("GITHUB_SHA", "")
+
     def _gate(self, pull: Pull, has_secrets: bool) -> Report:
-        head = self.job.on_disk
-        base = revisions.base_of_checkout(self.job.repo, head, pull)
+        base, head = revisions.of_checkout(self.job.repo, self.job.on_disk, pull, self._started_on)
         report = self._check(base, head, pull.base.ref, pull.number, has_secrets)
         if report.verdict == "pass" or has_secrets:
             return report
@@ -60,7 +62,7 @@ class Activities:
         return structs.replace(report, notes=[*report.notes, sentence(problem)])
 
     def _gate_queue(self, group: MergeGroup) -> Report:
-        revisions.require_checkout(self.job.on_disk, group.head_sha)
+        revisions.require_checkout(self.job.on_disk, group.head_sha or self._started_on)
         base = revisions.fetch_tree(self.job.repo, group.base_sha)
         number = int(found[1]) if (found := _QUEUED.search(group.head_ref)) else None
         return self._check(base, self.job.on_disk, group.base_ref, number)
@@ -68,7 +70,7 @@ class Activities:
     def _push(self, push: Push) -> Report:
         """A branch that may yet be merged is gated: its job can pass for the required check."""
         repo, head = self.job.repo, self.job.on_disk
-        revisions.require_checkout(head, push.after)
+        revisions.require_checkout(head, push.after or self._started_on)
         if push.is_trunk:
             return self._record(push.before)
         pull = self.api.open_pull_from(push.branch)
@@ -82,7 +84,8 @@ class Activities:
 
     def _is_a_base(self, branch: str) -> bool:
         """Unreviewed work is not: it may share the trunk's fingerprint, and spoil its baseline."""
-        return os.environ.get("GITHUB_REF_PROTECTED") == "true" or self.api.has_pull_into(branch)
+        is_protected = self.job.environment.get("GITHUB_REF_PROTECTED") == "true"
+        return is_protected or self.api.has_pull_into(branch)
 
     def _record(self, before: str | None) -> Report:
         from goldgate.gate.push import record_push
@@ -104,7 +107,7 @@ class Activities:
         if number is None or not report.accept_digest:
             return report
         try:
-            return with_acceptance(self.api, report, number, self._may_accept_own(base, head))
+            return with_acceptance(self.api, report, number, may_accept_own(self.job, base, head))
         except GoldgateError as error:
             return structs.replace(report, notes=[*report.notes, str(error)])
 
@@ -114,10 +117,11 @@ class Activities:
         except GoldgateError:
             return False
 
-    def _may_accept_own(self, base: Tree, head: Tree) -> bool:
-        settings = base.read(self.job.config)
-        try:
-            found = head.read(self.job.config) if settings is None else settings
-            return parse_settings(found, self.job.environment).gate.accept_own
-        except UsageError:  # a base that does not load has no rule to enforce
-            return True
+
+def may_accept_own(job: Job, base: Tree, head: Tree) -> bool:
+    settings = base.read(job.config)
+    try:
+        found = head.read(job.config) if settings is None else settings
+        return parse_settings(found, job.environment).gate.accept_own
+    except UsageError:  # a base that does not load has no rule to enforce
+        return True

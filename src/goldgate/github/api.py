@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from goldgate.config.environment import Environment
 from goldgate.github.client import Client, Landed, Refused
 from goldgate.github.payloads import Comment, End, Issue, Pull, User, WorkflowRun, WorkflowRuns
 
@@ -32,9 +33,9 @@ class _Head(msgspec.Struct):
 class Api:
     """Every method raises Refused or ServiceDown with a sentence fit for the user."""
 
-    def __init__(self, repository: str, token: str | None) -> None:
-        self._name = repository
-        self._client = Client(token)
+    def __init__(self, environment: Environment, token: str | None) -> None:
+        self._name = environment.get("GITHUB_REPOSITORY", "")
+        self._client = Client(environment.get("GITHUB_API_URL") or "https://api.github.com", token)
 
     def pull(self, number: int) -> Pull:
         pull, _ = self._get(f"pulls/{number}", Pull, "read the pull request", _COMMENTS)

@@ -1,7 +1,6 @@
 """PyGithub, with a bound on every wait and one message for each way of failing."""
 
 import logging
-import os
 import re
 import threading
 import time
@@ -46,8 +45,8 @@ class _Passing(Exception):
 
 
 class Client:
-    def __init__(self, token: str | None) -> None:
-        self._token = token
+    def __init__(self, url: str, token: str | None) -> None:
+        self._url, self._token = url, token
         self._down, self._down_until = "", 0.0
         self._turn = threading.RLock()  # PyGithub's connection serves one request at a time
 
@@ -114,7 +113,7 @@ class Client:
 
         return Github(
             auth=Auth.Token(self._token) if self._token else None,
-            base_url=(os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/"),
+            base_url=self._url.rstrip("/"),
             lazy=True,
             retry=None,  # its own retries repeat a POST, and sleep until a rate limit resets
             seconds_between_requests=None,

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from goldgate.gate.acceptance import accepted
 from goldgate.github.api import Api
-from goldgate.github.event import Obey, RunWithSecrets, Skip
+from goldgate.github.event import Obey, PassOn, RunWithSecrets, Skip
 from goldgate.github.payloads import Comment
-from goldgate.github.rerun import rerun_check
 from goldgate.github.sticky import MARKER_START
 from goldgate.records.errors import UsageError
 from goldgate.records.report import Report
@@ -50,8 +49,8 @@ def with_acceptance(api: Api, report: Report, number: int, may_accept_own: bool)
     return replace(report, notes=[*report.notes, *notes])
 
 
-def obey(api: Api, order: Obey, *, may_rerun: bool) -> RunWithSecrets | Skip:
-    """Check a new comment's command. An acceptance is only passed on to the check."""
+def obey(api: Api, order: Obey) -> RunWithSecrets | PassOn | Skip:
+    """Check a new comment's command."""
     given, user = dict(commands(order.comment)), order.comment.user
     if not given or not user:
         return Skip("there is no new command")
@@ -61,7 +60,7 @@ def obey(api: Api, order: Obey, *, may_rerun: bool) -> RunWithSecrets | Skip:
     if pull.state != "open":
         return Skip("the pull request is closed")
     if "run" not in given:
-        return Skip(rerun_check(api, pull, only_if_red=True) if may_rerun else "this is a shard")
+        return PassOn(pull, given["accept"], user)
     # Whoever writes both commits can make two share a short id in seconds.
     if len(given["run"]) < len(pull.head.sha):
         raise UsageError(

@@ -1,12 +1,12 @@
 """The event that started the job, and what it calls for."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from goldgate.github.payloads import Comment, MergeGroup, Payload, Pull
+from goldgate.config.environment import Environment
+from goldgate.github.payloads import DEPENDABOT, Comment, MergeGroup, Payload, Pull, User
 from goldgate.records.errors import UsageError
 
 
@@ -32,6 +32,15 @@ class RunWithSecrets:
     """What obeying `/goldgate run` comes to, once its author and its commit are checked."""
 
     pull: Pull
+
+
+@dataclass(frozen=True)
+class PassOn:
+    """What obeying `/goldgate accept` comes to. Only the check itself decides if it counts."""
+
+    pull: Pull
+    digest: str
+    by: User
 
 
 @dataclass(frozen=True)
@@ -65,8 +74,8 @@ class Event:
     ref: str = ""
 
 
-def read_event() -> Event:
-    name, path = os.environ.get("GITHUB_EVENT_NAME"), os.environ.get("GITHUB_EVENT_PATH")
+def read_event(environment: Environment) -> Event:
+    name, path = environment.get("GITHUB_EVENT_NAME"), environment.get("GITHUB_EVENT_PATH")
     if not name or not path:
         raise UsageError(
             "`goldgate action` needs the GITHUB_EVENT_NAME and GITHUB_EVENT_PATH of a workflow; "
@@ -76,7 +85,7 @@ def read_event() -> Event:
         payload = msgspec.json.decode(Path(path).read_bytes(), type=Payload)
     except (OSError, msgspec.DecodeError) as error:
         raise UsageError(f"cannot read the {name} event in {path}: {error}") from None
-    return Event(name, payload, payload.ref or os.environ.get("GITHUB_REF", ""))
+    return Event(name, payload, payload.ref or environment.get("GITHUB_REF", ""))
 
 
 def activity(event: Event) -> Activity:
@@ -112,7 +121,7 @@ def _on_pull(payload: Payload, pull: Pull) -> Activity:
     if payload.action == "closed" or pull.state == "closed":
         return Skip("the pull request is closed")
     pull = msgspec.structs.replace(pull, number=pull.number or payload.number)
-    return Gate(pull, has_secrets=not pull.from_fork and payload.sender.login != "dependabot[bot]")
+    return Gate(pull, has_secrets=not pull.from_fork and payload.sender.login != DEPENDABOT)
 
 
 def _on_comment(payload: Payload) -> Activity:

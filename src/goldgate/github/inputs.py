@@ -1,9 +1,9 @@
 """The action's inputs, as a runner or a user's own step passes them."""
 
-import os
 import posixpath
 from dataclasses import dataclass, field
 
+from goldgate.config.environment import Environment
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.records.errors import UsageError
 
@@ -19,6 +19,7 @@ class Inputs:
     shard: str
     junit: str
     json: str
+    environment: Environment  # the job's, with the inputs that are read as variables
 
     def parallelism(self) -> int | None:
         if not self.concurrency:
@@ -28,19 +29,20 @@ class Inputs:
         return int(self.concurrency)
 
 
-def read_inputs() -> Inputs:
-    for name, variable in _EXPORTED.items():
-        # A secret that the job may not read arrives as an empty string.
-        if value := _input(name):
-            os.environ[variable] = value
+def read_inputs(environment: Environment) -> Inputs:
+    def given(name: str) -> str:
+        # A runner keeps a name's hyphens; a shell needs underscores.
+        key = f"INPUT_{name.upper()}"
+        return (environment.get(key) or environment.get(key.replace("-", "_"), "")).strip()
+
+    # A secret that the job may not read arrives as an empty string.
+    exported = {variable: given(name) for name, variable in _EXPORTED.items() if given(name)}
     return Inputs(
-        _input("github-token") or os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN"),
-        posixpath.normpath(_input("config") or SETTINGS_FILE),
-        *map(_input, ("concurrency", "shard", "junit", "json")),
+        given("github-token") or environment.get("GITHUB_TOKEN") or environment.get("GH_TOKEN"),
+        posixpath.normpath(given("config") or SETTINGS_FILE),
+        given("concurrency"),
+        given("shard"),
+        given("junit"),
+        given("json"),
+        environment | exported,
     )
-
-
-def _input(name: str) -> str:
-    # A runner keeps a name's hyphens; a shell needs underscores.
-    variable = f"INPUT_{name.upper()}"
-    return (os.environ.get(variable) or os.environ.get(variable.replace("-", "_"), "")).strip()

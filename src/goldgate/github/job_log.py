@@ -1,11 +1,11 @@
 """What a job tells its runner: annotations, outputs and the summary."""
 
-import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
+from goldgate.config.environment import Environment
 from goldgate.records.outcomes import Place
 from goldgate.report.plain import clip, plain
 
@@ -26,23 +26,24 @@ def annotate(
     sys.stdout.write(f"::{level} {properties}::{_escape(message)}\n")
 
 
-def set_outputs(outputs: Mapping[str, str]) -> None:
+def set_outputs(environment: Environment, outputs: Mapping[str, str]) -> None:
     # One line each, so that no value can add an output.
-    _append("GITHUB_OUTPUT", "".join(f"{name}={plain(text)}\n" for name, text in outputs.items()))
+    lines = "".join(f"{name}={plain(text)}\n" for name, text in outputs.items())
+    _append(environment.get("GITHUB_OUTPUT"), lines)
 
 
-def add_summary(markdown: str) -> None:
-    _append("GITHUB_STEP_SUMMARY", markdown.rstrip() + "\n")
+def add_summary(environment: Environment, markdown: str) -> None:
+    _append(environment.get("GITHUB_STEP_SUMMARY"), markdown.rstrip() + "\n")
 
 
-def run_url() -> str | None:
+def run_url(environment: Environment) -> str | None:
     names = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
-    server, repository, run = (os.environ.get(name) for name in names)
+    server, repository, run = (environment.get(name) for name in names)
     return f"{server}/{repository}/actions/runs/{run}" if server and repository and run else None
 
 
-def _append(variable: str, text: str) -> None:
-    if path := os.environ.get(variable):
+def _append(path: str | None, text: str) -> None:
+    if path:
         with Path(path).open("a", encoding="utf-8") as file:
             file.write(text)
 

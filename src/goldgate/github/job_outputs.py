@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from goldgate.config.environment import Environment
 from goldgate.github import job_log
 from goldgate.github.annotations import annotations
 from goldgate.github.inputs import Inputs
@@ -14,18 +15,22 @@ from goldgate.report.plain import plain
 
 def write_results(report: Report, inputs: Inputs, *, partial: bool) -> None:
     """`partial`: one shard's cases, which make no verdict."""
+    environment = inputs.environment
     job_log.set_outputs(
+        environment,
         {
             "verdict": "partial" if partial else str(report.verdict),
             "pass-rate": _rate(report.head_rate),
             "base-pass-rate": _rate(report.base_rate),
             "regressed": ",".join(case.id for case in report.having("regressed")),
-        }
+        },
     )
     if partial:
-        job_log.add_summary(f"Shard {markdown.escape(inputs.shard)}; the merging job decides.\n")
-    job_log.add_summary(markdown.summary(report))
-    terminal.show(report)
+        job_log.add_summary(
+            environment, f"Shard {markdown.escape(inputs.shard)}; the merging job decides.\n"
+        )
+    job_log.add_summary(environment, markdown.summary(report))
+    terminal.show(report, on_github=True)
     for annotation in () if partial else annotations(report):
         job_log.annotate(*annotation)
     if inputs.junit:
@@ -38,9 +43,9 @@ def write_results(report: Report, inputs: Inputs, *, partial: bool) -> None:
         _save(inputs.json, as_json(report))
 
 
-def write_skip(why: str) -> None:
-    job_log.set_outputs({"verdict": "skipped"})
-    job_log.add_summary(f"Nothing to evaluate: {markdown.escape(why)}.")
+def write_skip(why: str, environment: Environment) -> None:
+    job_log.set_outputs(environment, {"verdict": "skipped"})
+    job_log.add_summary(environment, f"Nothing to evaluate: {markdown.escape(why)}.")
     print(plain(f"Nothing to evaluate: {why}."))
 
 

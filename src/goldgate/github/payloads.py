@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+DEPENDABOT = "dependabot[bot]"
+
 
 class User(Struct, frozen=True):
     login: str = ""
@@ -16,6 +18,7 @@ class Repo(Struct, frozen=True):
     id: int | None = None
     full_name: str = ""
     default_branch: str = "main"
+    private: bool = False
 
 
 class End(Struct, frozen=True):
@@ -41,6 +44,10 @@ class Pull(Struct, frozen=True):
             return True
         pairs = (head.id, base.id), (head.full_name, base.full_name)
         return any(ours and theirs and ours != theirs for ours, theirs in pairs)
+
+    @property
+    def check_may_comment(self) -> bool:
+        return not self.from_fork and not (self.user and self.user.login == DEPENDABOT)
 
 
 class Comment(Struct, frozen=True):

@@ -1,16 +1,15 @@
 """Re-running a pull request's check, which no other event's job can turn green."""
 
-import os
-
+from goldgate.config.environment import Environment
 from goldgate.github.api import Api
 from goldgate.github.payloads import Pull, WorkflowRun
 
 
-def rerun_check(api: Api, pull: Pull, *, only_if_red: bool) -> str:
+def rerun_check(api: Api, pull: Pull, environment: Environment, *, only_if_red: bool) -> str:
     """Returns a sentence on what was done."""
 
     def latest() -> WorkflowRun | None:
-        return _latest_gate(api.pull_request_runs(pull.head.sha))
+        return _latest_gate(api.pull_request_runs(pull.head.sha), environment)
 
     def restarted() -> bool:
         return (run := latest()) is not None and run.status != "completed"
@@ -29,9 +28,9 @@ def rerun_check(api: Api, pull: Pull, *, only_if_red: bool) -> str:
     return "the check is running again"
 
 
-def _latest_gate(runs: list[WorkflowRun]) -> WorkflowRun | None:
+def _latest_gate(runs: list[WorkflowRun], environment: Environment) -> WorkflowRun | None:
     """Of this workflow; or, where comments have a workflow apart, of one named for goldgate."""
-    name, ref = os.environ.get("GITHUB_WORKFLOW"), os.environ.get("GITHUB_WORKFLOW_REF", "")
+    name, ref = environment.get("GITHUB_WORKFLOW"), environment.get("GITHUB_WORKFLOW_REF", "")
     same_file = [run for run in runs if f"/{run.path.partition('@')[0]}@" in ref]
     same_name = [run for run in runs if not (name and run.name) or name == run.name]
     named = [run for run in runs if "goldgate" in f"{run.name} {run.path}".lower()]

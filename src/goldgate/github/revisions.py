@@ -1,7 +1,6 @@
 """The two commits to compare. Whatever else is checked out is refused, never gated."""
 
 import contextlib
-import os
 
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
@@ -9,11 +8,21 @@ from goldgate.github.payloads import Pull
 from goldgate.records.errors import ServiceDown, UsageError
 
 
-def base_of_checkout(repo: Repository, head: Tree, pull: Pull) -> Tree:
+def of_checkout(repo: Repository, head: Tree, pull: Pull, started_on: str) -> tuple[Tree, Tree]:
+    """Base and head of the pull request that is checked out. `started_on` is the event's commit."""
     if head.sha == pull.head.sha:
-        return _fork_point(repo, pull)
-    if base := _base_of_test_merge(repo, head.sha, pull):
-        return base
+        return _fork_point(repo, pull), head
+    parents = repo.parents(head.sha)
+    if parents[1:] == [pull.head.sha]:
+        base = _base_of_test_merge(repo, head.sha, pull)
+        return (base, head) if base else fetch_pull(repo, pull)
+    if len(parents) == 2 and head.sha == started_on:
+        # Not gated in a scratch checkout: what earlier steps installed is the older commit's.
+        raise UsageError(
+            f"the workspace holds {head.sha[:7]}, GitHub's test merge of {parents[1][:7]}, but the "
+            f"head is {pull.head.sha[:7]}. A re-run keeps that merge; push a commit, or close and "
+            "reopen the pull request"
+        )
     raise _wrong_checkout(head, f"the pull request's head {pull.head.sha[:7]} or its test merge")
 
 
@@ -33,14 +42,30 @@ def fetch_tree(repo: Repository, sha: str) -> Tree:
 
 
 def require_checkout(head: Tree, sha: str) -> None:
-    if head.sha != (wanted := sha or os.environ.get("GITHUB_SHA") or head.sha):
+    if head.sha != (wanted := sha or head.sha):
         raise _wrong_checkout(head, f"this event's commit {wanted[:7]}")
 
 
 def _base_of_test_merge(repo: Repository, merge: str, pull: Pull) -> Tree | None:
-    # The payload's base.sha can be older than the commit that GitHub merged into.
     parents = repo.parents(merge)
-    return fetch_tree(repo, parents[0]) if parents[1:] == [pull.head.sha] else None
+    if parents[1:] != [pull.head.sha] or _is_former_base(repo, parents[0], pull):
+        return None
+    return fetch_tree(repo, parents[0])
+
+
+def _is_former_base(repo: Repository, merged_into: str, pull: Pull) -> bool:
+    """After a pull request is given another base, its test merge can still be with the old one."""
+    # The payload's base.sha can also differ just because the base has moved.
+    if merged_into == pull.base.sha:
+        return False
+    branch, head = f"refs/heads/{pull.base.ref}", pull.head.sha
+    try:
+        on_branch, fork, old_fork = repo.fetch_merge_bases(
+            (branch, merged_into), (branch, head), (merged_into, head)
+        )
+    except ServiceDown:  # the base of a stacked pull request is deleted when it merges
+        return False
+    return on_branch != merged_into or fork not in (old_fork, head)
 
 
 def _fork_point(repo: Repository, pull: Pull) -> Tree:

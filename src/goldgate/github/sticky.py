@@ -21,8 +21,8 @@ _MOST_CHARACTERS = 65_536
 class Sticky:
     """A post is ours if our token wrote it and its last line is the marker of our settings."""
 
-    def __init__(self, api: Api, config: str) -> None:
-        self._api, self._config = api, config
+    def __init__(self, api: Api, config: str, run_url: str | None = None) -> None:
+        self._api, self._config, self._run_url = api, config, run_url
         self._marker = f"{MARKER_START} {quote(config)} -->"
 
     def keep_comment(self, pull: Pull, report: Report, thread: Sequence[Comment]) -> None:
@@ -37,6 +37,15 @@ class Sticky:
             api.add_comment(number, body, landed=lambda: bool(self._own(api.comments(number))))
         for double in own[1:]:  # two jobs that both found none
             api.delete_comment(number, double)
+
+    def note_acceptance(self, pull: Pull, digest: str, by: str) -> None:
+        """For a check that cannot edit the comment, which would go on saying "blocked"."""
+        offer = f"`/goldgate accept {digest}`"
+        for comment in self._own(self._api.comments(pull.number))[:1]:
+            _headline, *rest = (comment.body or "").replace("\r\n", "\n").split("\n")
+            if len(kept := [line for line in rest if not line.endswith(offer)]) < len(rest):
+                accepted = f"**Accepted by `{by}`.** The check's summary has the verdict."
+                self._api.edit_comment(pull.number, comment, "\n".join([accepted, *kept]))
 
     def keep_issue(self, report: Report) -> None:
         """A night that could not be evaluated neither opens the issue nor closes it."""
@@ -73,4 +82,4 @@ class Sticky:
     def _body(self, report: Report) -> str:
         end = f"\n\n{self._marker}"
         limit = _MOST_CHARACTERS - len(end)
-        return markdown.comment(report, limit=limit, run_url=job_log.run_url()).rstrip() + end
+        return markdown.comment(report, limit=limit, run_url=self._run_url).rstrip() + end

@@ -5,8 +5,6 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -33,31 +31,35 @@ HIDE = (
 )
 
 
-def play(keep: Path | None) -> None:
+def play(keep: Path | None, given: Environment) -> None:
     if keep and keep.exists() and any(keep.iterdir()):
         raise UsageError(f"{keep} is not empty; give --keep a new folder")
-    with tempfile.TemporaryDirectory(prefix="goldgate-demo-") as scratch, _own_environment():
-        _tell_story((keep or Path(scratch)).resolve())
+    environment = _without_users_settings(given)
+    with (
+        tempfile.TemporaryDirectory(prefix="goldgate-demo-") as scratch,
+        environment.for_libraries(),
+    ):
+        _tell_story((keep or Path(scratch)).resolve(), environment)
     _narrate("Both changes were blocked. `goldgate init` sets this up in your own repository.")
     if keep:
         click.echo(f"To play on: cd {shlex.quote(str(keep))} && goldgate check --base main")
 
 
-def _tell_story(root: Path) -> None:
+def _tell_story(root: Path, environment: Environment) -> None:
     git = _make_repository(root)
     _narrate("1. A support agent is on main, with a rule-based stand-in for its model. Record it.")
     with Repository(root) as repo:
-        recorded = run(Job(repo, repo.work_tree(), Environment.read()), baseline=True)
+        recorded = run(Job(repo, repo.work_tree(), environment), baseline=True)
     _show(recorded, as_told=recorded.verdict == "pass")
 
     git.run("switch", "-q", "-c", "fewer-credits")
     _narrate("2. A pull request changes one number in the system prompt.")
-    broken = _propose(git, root, "Give credits only after seven days", *BREAK)
+    broken = _propose(git, root, environment, "Give credits only after seven days", *BREAK)
     regressed = [case.id for case in broken.having("regressed")]
     _show(broken, as_told=broken.verdict == "blocked" and regressed == [CASE])
 
     _narrate("3. A second push hides the break: it edits the case until the case passes.")
-    hidden = _propose(git, root, "Make the case pass", *HIDE)
+    hidden = _propose(git, root, environment, "Make the case pass", *HIDE)
     masked = [edit.id for edit in hidden.golden_edits if edit.masks_failure]
     _show(hidden, as_told=hidden.verdict == "blocked" and masked == [CASE])
 
@@ -83,7 +85,9 @@ def _make_repository(root: Path) -> Git:
     return git
 
 
-def _propose(git: Git, root: Path, message: str, path: str, old: str, new: str) -> Report:
+def _propose(
+    git: Git, root: Path, environment: Environment, message: str, path: str, old: str, new: str
+) -> Report:
     """Commit an edit, and gate the branch against main."""
     click.echo(f"{path}\n  - {old}\n  + {new}\n")
     file = root / path
@@ -91,7 +95,7 @@ def _propose(git: Git, root: Path, message: str, path: str, old: str, new: str) 
     git.run("commit", "-q", "--all", "-m", message)
     with Repository(root) as repo:
         head = repo.work_tree()
-        return check(Job(repo, head, Environment.read()), repo.tree("main"), head, base_name="main")
+        return check(Job(repo, head, environment), repo.tree("main"), head, base_name="main")
 
 
 def _show(report: Report, as_told: bool) -> None:
@@ -104,16 +108,7 @@ def _narrate(line: str) -> None:
     click.secho(f"\n{line}\n", bold=True, fg="cyan")
 
 
-@contextmanager
-def _own_environment() -> Iterator[None]:
+def _without_users_settings(given: Environment) -> Environment:
     """Without the user's git settings, identity or model key."""
-    before = dict(os.environ)
-    for name in before:
-        if name.startswith(("GIT_", "ANTHROPIC_")):
-            del os.environ[name]
-    os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
+    kept = {name: given[name] for name in given if not name.startswith(("GIT_", "ANTHROPIC_"))}
+    return Environment(kept | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"})

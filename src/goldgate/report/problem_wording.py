@@ -37,8 +37,8 @@ _SENTENCES: dict[Code, str] = {
     "nothing evaluated": "no case could be evaluated",
     "useless base": "nothing passes on the base{aside}, so a failure of this change could not "
     "be seen",
-    "no secrets": "This job has no secrets. To evaluate with them, a maintainer reads the code "
-    "and comments `/goldgate run {sha}`.",
+    "no secrets": "This job has no secrets, so it can only replay a model's recorded replies. "
+    "To evaluate with them, a maintainer reads the code and comments `/goldgate run {sha}`.",
     "shards missing": "no results from shard {detail}",
     "shard not stored": "this shard's results were not stored, so they cannot be merged",
     "baseline not stored": "the baseline did not reach the results branch",

@@ -1,7 +1,6 @@
 """A report as text. Only a terminal gets wrapped lines; in a pipe each case keeps to one."""
 
 import io
-import os
 import re
 import shutil
 import sys
@@ -25,8 +24,8 @@ _DRAWN_ROWS = 200  # rich takes about a millisecond a row
 _NAME = re.compile(r"`([^`]+)`")
 
 
-def show(report: Report) -> None:
-    _print(_lines(Outline(report)))
+def show(report: Report, on_github: bool = False) -> None:
+    _print(_lines(Outline(report), on_github))
 
 
 def show_sections(sections: Iterable[Section], footer: str) -> None:
@@ -36,10 +35,10 @@ def show_sections(sections: Iterable[Section], footer: str) -> None:
 
 
 def _print(lines: Iterable[str]) -> None:
-    click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
+    click.echo("\n".join(lines))
 
 
-def _lines(outline: Outline) -> Iterator[str]:
+def _lines(outline: Outline, on_github: bool) -> Iterator[str]:
     report = outline.report
     draw = report.kind != "run"
     verdict = click.style(_bare(outline.verdict), bold=True, fg=_COLOURS[report.verdict])
@@ -56,7 +55,7 @@ def _lines(outline: Outline) -> Iterator[str]:
     # The end is what stays on the screen, so what is in the way is said again there.
     if outline.digest:
         how, words = "run again with", "--accept"
-        if os.environ.get("GITHUB_ACTIONS"):
+        if on_github:
             how, words = "a maintainer comments", "/goldgate accept"
         yield verdict
         yield f"{outline.offer}, {how} {click.style(f'{words} {inert(outline.digest)}', bold=True)}"
