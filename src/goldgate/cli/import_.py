@@ -12,15 +12,15 @@ from goldgate.cli.options import config_option, environment
 from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
-    from goldgate.imports.drafts import CasesFile
     from goldgate.imports.filters import Filters
     from goldgate.imports.importing import Import
     from goldgate.imports.shapes import Row
+    from goldgate.suite.appending import SuiteOnDisk
 
-_WHAT_NEXT = """
+_SCRUBBED = """
 E-mail addresses, phone and card numbers, IBANs and keys were replaced.
-Names and postal addresses were not: read each draft before you commit it.
-`must_call` only suggests the tools that were seen. Write what should hold, then delete "draft"."""
+Names and postal addresses were not: read each draft before you commit it."""
+_WHAT_NEXT = '`must_call` only suggests the tools that were seen. Write what should hold, then delete "draft".'
 
 
 def _time(_: click.Context, __: click.Parameter, given: str | None) -> datetime | None:
@@ -99,7 +99,7 @@ def langfuse(**options: Any) -> None:
 @click.argument("log", type=click.File("rb"))
 @_options
 def jsonl(log: BinaryIO, **options: Any) -> None:
-    """Read traces from LOG, a file of JSON records (- for standard input)."""
+    """Read traces or a dataset from LOG: JSON, YAML or CSV (- for JSON on standard input)."""
     from goldgate.imports.logs import read_log
 
     name = getattr(log, "name", "-")
@@ -120,6 +120,7 @@ def _filters(options: dict[str, Any]) -> "Filters":
 
 
 def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str, Any]) -> None:
+    from goldgate.imports.additions import Additions
     from goldgate.imports.importing import Import
     from goldgate.imports.scrub import Scrubber
     from goldgate.imports.shapes import Shapes
@@ -129,18 +130,24 @@ def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str
     if options["show"]:
         _show(job, source)
         return
-    cases = _cases_file(options["config"], options["suite"])
+    suite = _suite(options["config"], options["suite"])
+    cases, target = Additions(suite.cases()), suite.target
     job.into(cases, source, options["limit"])
-    added = count(len(cases.drafts), "draft case")
-    _say(f"Read {count(job.read, 'trace')} and added {added} to {cases.name}.")
-    for draft in cases.drafts[:10]:
-        _say(f"  {draft['id']}")
+    suite.append(cases.records)
+    drafts = [record for record in cases.records if record.get("draft")]
+    added = count(len(drafts), "draft case")
+    if live := len(cases.records) - len(drafts):
+        added = count(live, "case") + (f" and {added}" if drafts else "")
+    _say(f"Read {count(job.read, 'trace')} and added {added} to {target}.")
+    _list_drafts(drafts, 10)
     for reason, number in job.skipped.items():
         _say(f"Left out {number:,} {reason}.")
-    if len(cases.drafts) == options["limit"]:
+    if len(cases.records) == options["limit"]:
         _say("Stopped at --limit; the same command adds the next ones.")
-    if cases.drafts:
-        _say(_WHAT_NEXT)
+    if cases.records:
+        _say(_SCRUBBED)
+        if any("left_to_do" not in draft["meta"] for draft in drafts):
+            _say(_WHAT_NEXT)
     elif not job.read:
         _say("Nothing matched; widen --since or drop a filter.")
 
@@ -160,18 +167,29 @@ def _show(job: "Import", source: "Iterable[list[Row]]") -> None:
         _say("\nNo input was recognised; name its field with --map input=PATH.", err=True)
 
 
-def _cases_file(config: str, suite: str | None) -> "CasesFile":
-    from goldgate.git.repository import Repository
-    from goldgate.imports.drafts import CasesFile
+def _suite(config: str, suite: str | None) -> "SuiteOnDisk":
+    from goldgate.suite.appending import SuiteOnDisk
     from goldgate.suite.settings_file import settings_on_disk
 
-    with Repository(Path.cwd()) as repo:
-        root = repo.root
-    suites = settings_on_disk(root, environment(), config).suites
-    chosen = [each for name, each in suites.items() if suite in (None, name)]
+    root = _root()
+    settings = settings_on_disk(root, environment(), config)
+    chosen = [name for name in settings.suites if suite in (None, name)]
     if len(chosen) != 1:
-        raise UsageError(f"choose a suite with --suite: {', '.join(suites)}")
-    return CasesFile(root, chosen[0].cases[0])
+        raise UsageError(f"choose a suite with --suite: {', '.join(settings.suites)}")
+    return SuiteOnDisk(root, settings, chosen[0])
+
+
+def _root() -> Path:
+    from goldgate.git.repository import Repository
+
+    with Repository(Path.cwd()) as repo:
+        return repo.root
+
+
+def _list_drafts(drafts: list[dict[str, Any]], most: int | None = None) -> None:
+    for draft in drafts[:most]:
+        gaps = "; ".join(draft["meta"].get("left_to_do", ()))
+        _say(f"  {draft['id']}: {gaps}" if gaps else f"  {draft['id']}")
 
 
 def _say(lines: str, err: bool = False) -> None:

@@ -1,31 +1,10 @@
 """Finding a value in a record whose parts may be JSON written out as strings."""
 
-import json
 import re
 from typing import Any
 
+from goldgate.dialects.loose import unpack
 from goldgate.records import limits
-
-
-def parse(text: str) -> Any:
-    """JSON as loggers write it, NaN included. Raises ValueError."""
-    try:
-        value = json.loads(text, parse_constant=lambda _: None)
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
-    if limits.too_deep(value):
-        raise ValueError("nested too deeply")
-    return value
-
-
-def unpack(value: Any) -> Any:
-    """The object or list that a string holds; anything else as it is."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        try:
-            return parse(value)
-        except ValueError:
-            return value
-    return value
 
 
 def unpack_all(value: Any, depth: int = limits.NESTING) -> Any:

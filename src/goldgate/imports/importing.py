@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from goldgate.imports.drafts import CasesFile, draft
+from goldgate.imports.additions import Additions
+from goldgate.imports.drafts import draft, from_example
 from goldgate.imports.filters import Filters
 from goldgate.imports.scrub import Scrubber
 from goldgate.imports.shapes import Row, Shapes, Trace
@@ -27,20 +28,22 @@ class Import:
             else:
                 yield trace
 
-    def into(self, cases: CasesFile, source: Iterable[list[Row]], limit: int) -> None:
-        """Writes nothing unless the whole import succeeds."""
+    def into(self, cases: Additions, source: Iterable[list[Row]], limit: int) -> None:
         matched = 0
         for trace in self.matching(source):
             matched += 1
-            reason = cases.add(draft(trace, self.scrubber)) if trace.stimulus else _NO_INPUT
-            if reason:
+            if reason := self._add(trace, cases):
                 self.skipped[reason] += 1
-            elif len(cases.drafts) == limit:
+            elif len(cases.records) == limit:
                 break
         if self.read and self._shapes.unmatched:
             field, path = self._shapes.unmatched.popitem()
             raise UsageError(f"--map {field}={path}: no record has that path; see one with --show")
         if matched and self.skipped[_NO_INPUT] == matched:
             raise UsageError("no trace has a known input field; use --show, then --map input=PATH")
-        if cases.drafts:
-            cases.save()
+
+    def _add(self, trace: Trace, cases: Additions) -> str | None:
+        example = trace.example
+        if example and (example.has_question or (trace.stimulus and not example.is_logged)):
+            return cases.add_test(*from_example(trace, example, self.scrubber))
+        return cases.add_draft(draft(trace, self.scrubber)) if trace.stimulus else _NO_INPUT

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from goldgate.imports.field_paths import parse
+from goldgate.imports.exports import unquoted
 from goldgate.imports.filters import Filters
 from goldgate.imports.shapes import Row
 from goldgate.records.errors import ServiceDown, UsageError
@@ -71,21 +71,12 @@ def _whole_traces(api: "_Api", ids: Sequence[str], filters: Filters) -> list[lis
     traces: dict[Any, list[Row]] = defaultdict(list)
     for rows in api.pages(query):
         for row in rows:
-            decoded = {name: _decoded(row[name]) for name in ("input", "output") if name in row}
-            traces[row.get("traceId")].append(row | decoded)
+            traces[row.get("traceId")].append(unquoted(row))
     return [traces[id_] for id_ in dict.fromkeys(ids) if id_ in traces]
 
 
 def _any_of(column: str, values: Sequence[str], kind: str = "stringOptions") -> dict[str, Any]:
     return {"type": kind, "column": column, "operator": "any of", "value": list(values)}
-
-
-def _decoded(value: Any) -> Any:
-    """Some SDKs send even a plain string as JSON, quotes and all."""
-    try:
-        return parse(value) if isinstance(value, str) and value.startswith('"') else value
-    except ValueError:
-        return value
 
 
 class _Api:

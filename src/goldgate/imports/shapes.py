@@ -1,13 +1,20 @@
 """Where the common kinds of instrumentation keep each part of a trace."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from goldgate.config.fields import listed
-from goldgate.imports import chat_messages as messages
-from goldgate.imports.field_paths import first, lookup, unpack
+from goldgate.dialects import telemetry
+from goldgate.dialects.agent_replies import Unreadable, read_value
+from goldgate.dialects.loose import at, unpack
+from goldgate.dialects.parts import read_calls
+from goldgate.dialects.said import Call, Said, last_turn
+from goldgate.imports.datasets import EXPECTED, EXPECTED_TOOLS, Example, example_of
+from goldgate.imports.field_paths import first, lookup
+from goldgate.imports.questions import ASKED, arguments, messages_in, stimulus_in
 from goldgate.imports.times import read_time
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
@@ -16,29 +23,33 @@ Row = dict[str, Any]
 
 LEVELS = ("info", "warning", "error")
 
-
-def _gen_ai(*names: str) -> tuple[str, ...]:
-    holders = ("attributes.", "", "metadata.attributes.")
-    return tuple(f"{holder}gen_ai.{name}" for name in names for holder in holders)
-
-
-_ASKED = ("question", "query", "user_message", "user_input", "prompt")
 _ANSWERED = ("answer", "response", "completion", "reply", "result")
 TRACE_ID = ("traceId", "trace_id", "context.trace_id")
 FIELDS: dict[str, tuple[str, ...]] = {
-    "input": (
-        "input", "inputs", "messages", *_ASKED, "request.messages", "request.input",
-        *_gen_ai("input.messages", "prompt"),
-    ),
+    "input": ("input", "inputs", "messages", *ASKED, "request.messages", "request.input"),
     "context": (),
-    "output": ("output", "outputs", *_ANSWERED, *_gen_ai("output.messages", "completion")),
+    "output": ("output", "outputs", *_ANSWERED, "actual_output"),
     "tool_calls": ("tool_calls", "toolCalls", "tools_called"),
+    "expected": EXPECTED,
+    "expected_tools": EXPECTED_TOOLS,
     "id": (*TRACE_ID, "id", "request_id", "requestId"),
-    "time": ("startTime", "start_time", "startTimeUnixNano", "timestamp", "time", "created_at",
-             "ts", "@timestamp"),
-    "level": ("level", "levelname", "severity", "severityText", "status.status_code", "status"),
+    "time": ("startTime", "start_time", "startTimeUnixNano", "start_time_unix_nano", "timestamp",
+             "time", "created_at", "ts", "@timestamp"),
+    "level": ("level", "levelname", "severity", "severityText", "status.status_code", "status",
+              "status_code"),
     "tags": ("tags", "metadata.tags"),
 }  # fmt: skip
+
+
+class _Step(NamedTuple):
+    """One row of a trace."""
+
+    row: Row
+    time: datetime | None
+    input: Any
+    output: Any
+    tool_run: tuple[str, Any] | None
+    by_library: bool  # its input is a library's arguments, not the application's
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,7 @@ class Trace:
     stimulus: Stimulus | None
     output: Any
     calls: list[ToolCall]
+    example: Example | None  # what a dataset expects
 
 
 class Shapes:
@@ -61,29 +73,43 @@ class Shapes:
         self.unmatched = dict(mapping)  # those that no row has had so far
 
     def trace(self, rows: Sequence[Row]) -> Trace:
-        timed = [(read_time(self._field(row, "time")), row) for row in rows]
-        timed.sort(key=lambda pair: pair[0].timestamp() if pair[0] else 0)
-        rows = [row for _, row in timed]
-        steps = [row for row in rows if not _tool_name(row)] or rows
-        roots_first = sorted(steps, key=lambda row: not _is_root(row))
-        asked = ((row, stimulus) for row in roots_first if (stimulus := self._stimulus(row)))
-        main, stimulus = next(asked, (roots_first[0], None))
-        replies = [self._reply(row) for row in steps]
-        own_output, own_calls = self._reply(main) if _is_root(main) else (None, [])
+        every = sorted(map(self._step, rows), key=lambda s: s.time.timestamp() if s.time else 0)
+        steps = [step for step in every if not step.tool_run] or every
+        main, stimulus = self._asked(steps)
+        replies = [self._reply(step) for step in steps]
+        own_output, own_calls = self._reply(main) if _is_root(main.row) else (None, [])
         outputs = [output for output, _ in replies if output is not None]
-        calls = [call for _, made in replies for call in made]
-        executed = [] if "tool_calls" in self._mapping else _executed(rows)
-        id_ = self._field(main, "id")
+        # Each layer of a framework records the same call again.
+        calls = list({c.id or id(c): c for _, made in replies for c in made}.values())
+        wanted = [ToolCall(tool.name, tool.args) for _, tool in own_calls or calls]
+        executed = [] if "tool_calls" in self._mapping else _executed(every, wanted)
+        id_ = self._field(main.row, "id")
+        expected = (self._field(main.row, name) for name in ("expected", "expected_tools"))
+        if example := example_of(main.row, *expected):
+            # A dataset's system prompt is part of the question.
+            stimulus = stimulus_in(main.input, self._field(main.row, "context"), ("system",))
         return Trace(
-            record=main,
+            record=main.row,
             id=None if id_ is None else str(id_),
-            time=next((time for time, _ in timed if time), None),
+            time=next((step.time for step in every if step.time), None),
             level=max(map(self._level, rows), key=LEVELS.index),
             tags=frozenset(tag for row in rows for tag in self._tags(row)),
             stimulus=stimulus,
             output=own_output or next(reversed(outputs), None),
-            calls=executed or own_calls or calls,
+            calls=executed or wanted,
+            example=example,
         )
+
+    def _step(self, row: Row) -> _Step:
+        given = telemetry.attributes(row)
+        asked, said = self._field(row, "input"), self._field(row, "output")
+        # A library's own list of messages is surer than the arguments that it was called with.
+        if "input" not in self._mapping and (asked is None or at(given, "llm.input_messages")):
+            asked = telemetry.span_input(given)
+        if "output" not in self._mapping and said is None:
+            said = telemetry.span_output(given)
+        time, run = read_time(self._field(row, "time")), telemetry.tool_run(row, given)
+        return _Step(row, time, asked, said, run, bool(telemetry.span_kind(given)))
 
     def _field(self, row: Row, name: str) -> Any:
         if name not in self._mapping:
@@ -93,37 +119,32 @@ class Shapes:
             self.unmatched.pop(name, None)
         return value
 
-    def _stimulus(self, row: Row) -> Stimulus | None:
-        given, context = _unwrap(self._field(row, "input"), _ASKED), self._field(row, "context")
-        turns = messages.turns(given)
-        if not turns:
-            blank = given in (None, [], {}) or (isinstance(given, str) and not given.strip())
-            return None if blank else Stimulus(input=given, context=context)
-        # The system prompt and the tool results are the agent's own business.
-        said = [
-            {"role": turn.role, "content": turn.text}
-            for turn in turns[: _after_question(turns)]
-            if turn.text and turn.role in ("user", "assistant")
+    def _asked(self, steps: list[_Step]) -> tuple[_Step, Stimulus | None]:
+        """What the outermost step was given, unless that is a library's bundle of arguments."""
+        found = [
+            (step, stimulus)
+            for step in sorted(steps, key=lambda step: not _is_root(step.row))
+            if (stimulus := stimulus_in(step.input, self._field(step.row, "context")))
         ]
-        if len(said) == 1:
-            return Stimulus(input=said[0]["content"], context=context)
-        return Stimulus(messages=said, context=context) if said else None
+        for step, stimulus in found:
+            if isinstance(stimulus.question, str) or (_is_root(step.row) and not step.by_library):
+                return step, stimulus
+        return found[0] if found else (min(steps, key=lambda step: not _is_root(step.row)), None)
 
-    def _reply(self, row: Row) -> tuple[Any, list[ToolCall]]:
+    def _reply(self, step: _Step) -> tuple[Any, list[Call]]:
         """What the agent said last and the tools that it asked for, after the last question."""
-        output = _unwrap(self._field(row, "output"), _ANSWERED)
-        asked, replied = messages.turns(self._field(row, "input")), messages.turns(output)
-        calls = messages.tool_calls(self._field(row, "tool_calls"))
-        if isinstance(text := first(output, "output", *_ANSWERED), str):  # beside other keys
-            return text, calls or messages.tool_calls(first(output, "tool_calls"))
+        output = arguments(step.output)
+        listed_calls = read_calls(unpack(self._field(step.row, "tool_calls")))
         # A chat log keeps the reply in its input; a model's later calls only repeat earlier ones.
-        turns = asked + replied if _is_root(row) else replied
-        since = turns[_after_question(turns) :]
-        texts = [turn.text for turn in since if turn.role == "assistant" and turn.text]
-        calls = calls or [call for turn in since for call in turn.calls]
-        if output is not None and not replied:
-            return output, calls
-        return next(reversed(texts), None), calls
+        before = last_turn(messages_in(step.input)) if _is_root(step.row) else Said()
+        said = Said() if output is None else None
+        with contextlib.suppress(Unreadable):
+            said = said or read_value(output)
+        if said is None:
+            text = first(output, *_ANSWERED, "message", "text")
+            return text if isinstance(text, str) else output, listed_calls or before.calls
+        calls = before.calls + [call for call in said.calls if call not in before.calls]
+        return said.text or before.text or None, listed_calls or calls
 
     def _level(self, row: Row) -> str:
         given = self._field(row, "level")
@@ -147,42 +168,26 @@ _ERROR_WORDS = ("err", "fatal", "crit", "fail")
 
 
 def _is_root(row: Row) -> bool:
-    parents = ("parentObservationId", "parentSpanId", "parent_span_id", "parent_id")
+    parents = (
+        "parentObservationId",
+        "parentSpanId",
+        "parent_span_id",
+        "parent_id",
+        "parent_run_id",
+    )
     return bool(row.get("isRootObservation")) or first(row, *parents) is None
 
 
-def _tool_name(row: Row) -> Any:
-    """The tool, if this row records the running of one."""
-    return first(row, *_gen_ai("tool.name")) or (row.get("type") == "TOOL" and row.get("name"))
-
-
-def _executed(rows: Sequence[Row]) -> list[ToolCall]:
-    calls = []
-    for row in rows:
-        args = unpack(first(row, *_gen_ai("tool.call.arguments"), "input"))
-        if _is_decorated(args) and not args["args"]:
+def _executed(steps: list[_Step], wanted: list[ToolCall]) -> list[ToolCall]:
+    calls: list[ToolCall] = []
+    for name, args in filter(None, (step.tool_run for step in steps)):
+        if isinstance(args, dict) and args.keys() == {"args", "kwargs"} and not args["args"]:
             args = args["kwargs"]
-        calls += messages.tool_calls({"name": _tool_name(row), "args": args})
+        if isinstance(args, dict) and args.keys() == {"input"}:
+            args = args["input"]
+        if not isinstance(args, dict):  # the one argument, without its name
+            asked_for = (call for call in wanted if call.name == name and call not in calls)
+            args = next((call.args for call in asked_for), args)
+        found = read_calls({"name": name, "args": args})
+        calls += [tool for _, tool in found if tool not in calls[-1:]]  # one run, several spans
     return calls
-
-
-def _is_decorated(value: Any) -> bool:
-    """Whether it is how a tracing decorator records a function's arguments."""
-    return isinstance(value, dict) and value.keys() == {"args", "kwargs"}
-
-
-def _after_question(turns: list[messages.Turn]) -> int:
-    asked = (index + 1 for index, turn in enumerate(turns) if turn.role == "user" and turn.text)
-    return max(asked, default=0)
-
-
-def _unwrap(value: Any, names: tuple[str, ...]) -> Any:
-    """The one value inside a decorated function's arguments, or inside `{"question": ...}`."""
-    value = unpack(value)
-    if _is_decorated(value):
-        args, named = listed(value["args"] or []), value["kwargs"] or {}
-        given = [*args, *(named.values() if isinstance(named, dict) else [named])]
-        value = given[0] if len(given) == 1 else value if args else named
-    if isinstance(value, dict) and len(value) == 1:
-        return first(value, *names, "input", "output", "message", "text") or value
-    return value

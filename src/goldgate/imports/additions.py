@@ -1,0 +1,69 @@
+"""The cases that are about to join a suite, less those that it has."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from goldgate.dialects.loose import Data
+from goldgate.imports.drafts import id_of
+from goldgate.records.cases import Case
+from goldgate.records.digest import digest
+from goldgate.records.errors import UsageError
+from goldgate.suite.cases_file import parse_cases
+
+ALREADY = "already among the cases"
+
+
+class Additions:
+    def __init__(self, present: Iterable[Case]) -> None:
+        self._known = {mark for case in present for mark in _marks(case)}
+        self.records: list[Data] = []
+
+    def add_draft(self, draft: Data) -> str | None:
+        """One made from a trace. Returns the reason if it is left out."""
+        if not isinstance(case := _parsed(draft), Case):
+            return "too large or too deeply nested for a case"
+        if not self._known.isdisjoint(_marks(case)):
+            return ALREADY
+        self._known.add(case.id)
+        self.records.append(draft)
+        return None
+
+    def add_test(self, name: str, fields: Data, gaps: list[str]) -> str | None:
+        """One that another tool ran. With anything in `gaps` it is a draft, and says why."""
+        origin = "test-" + digest(json.dumps([name, fields], sort_keys=True))[:10]
+        if origin in self._known:
+            return ALREADY
+        id_ = "-".join(re.findall(r"[^\W_]+", name.lower()))[:60].strip("-") or origin
+        id_ = f"{id_}-{origin[-6:]}" if id_ in self._known else id_
+        meta = {"imported_as": origin, **fields.get("meta", {})}
+        record = {"id": id_, **fields, "meta": meta}
+        if not gaps and isinstance(refusal := _parsed(record), str):
+            gaps = [refusal]
+        if gaps:
+            meta["left_to_do"] = gaps
+            record = {"id": id_, "draft": True, **record}
+        if isinstance(_parsed(record), str):
+            # Even a draft has to load, so what was refused is kept as a note.
+            asked = fields.get("input") or ""
+            record = {"id": id_, "draft": True, "input": asked, "meta": meta | {"fields": fields}}
+            if isinstance(_parsed(record), str):
+                return "too large or too deeply nested for a case"
+        self._known |= {id_, origin}
+        self.records.append(record)
+        return None
+
+
+def _parsed(record: Data) -> Case | str:
+    """The case, or why it is refused."""
+    try:
+        return parse_cases(json.dumps(record).encode(), "case")[0]
+    except UsageError as error:
+        return str(error).removeprefix("case:1: ")
+
+
+def _marks(case: Case) -> Iterable[str]:
+    """Any one of these recognises an imported case, whatever else the user has edited."""
+    yield from (case.id, id_of(case.stimulus), str(case.meta.get("imported_as", case.id)))
+    if "trace" in case.meta and "at" in case.meta:  # an id alone may be a row number
+        yield digest(str(case.meta["trace"]), str(case.meta["at"]))

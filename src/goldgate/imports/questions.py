@@ -1,0 +1,74 @@
+"""The user's own words, out of whatever a library wrapped them in."""
+
+import re
+from typing import Any
+
+from goldgate.config.fields import listed
+from goldgate.dialects.loose import at, unpack
+from goldgate.dialects.requests import read_request
+from goldgate.dialects.said import Said, since_question
+from goldgate.dialects.transcripts import any_message, conversation
+from goldgate.records.cases import Stimulus
+
+ASKED = ("question", "query", "user_message", "user_input", "prompt")
+_ONE_VALUE = (*ASKED, "input", "message", "text", "contents", "task", "user_prompt", "args")
+# What frameworks record beside the question.
+_PLUMBING = re.compile(
+    r"system(_prompt)?|instructions|model|agent|tools|stream(_\w+)?|run_\w+|config|callbacks"
+    r"|(session|user|thread|conversation)_?id",
+    re.IGNORECASE,
+)
+_TASK = re.compile(
+    r"\s*Current Task: (.*?)\n\nThis is the expected criteria", re.DOTALL
+)  # CrewAI's
+
+
+def messages_in(value: Any) -> list[Said]:
+    """The conversation in a message, a list of them, a graph's state or a request; else nothing."""
+    value = unpack(value)
+    if isinstance(value, list):
+        return conversation(value) or conversation(next(iter(value), None))  # a batch of one
+    if message := any_message(value) or any_message(at(value, "new_message")):
+        return [message]
+    if (inner := at(value, "messages", "contents", "input")) is None:
+        return []
+    return messages_in(inner) or (read_request(value).messages if "model" in value else [])
+
+
+def arguments(value: Any) -> Any:
+    """What a tracing decorator recorded: the one argument, or else all of them."""
+    value = unpack(value)
+    if not isinstance(value, dict) or "args" not in value or value.keys() - {"args", "kwargs"}:
+        return value
+    args, named = listed(value["args"] or []), value.get("kwargs") or {}
+    given = [*args, *(named.values() if isinstance(named, dict) else [named])]
+    return given[0] if len(given) == 1 else value if args else named
+
+
+def stimulus_in(value: Any, context: Any = None, roles: tuple[str, ...] = ()) -> Stimulus | None:
+    """System prompts and tool results are the agent's own business, unless `roles` names them."""
+    value = arguments(value)
+    if not (messages := messages_in(value)):
+        value = _bare(value)
+        messages = messages_in(value)
+    if not messages:
+        blank = value in (None, [], {}) or (isinstance(value, str) and not value.strip())
+        return None if blank else Stimulus(input=value, context=context)
+    said = [
+        {"role": each.role, "content": task[1] if (task := _TASK.match(each.text)) else each.text}
+        for each in messages[: since_question(messages)]
+        if each.text and each.role in ("user", "assistant", *roles)
+    ]
+    if len(said) == 1:
+        return Stimulus(input=said[0]["content"], context=context)
+    return Stimulus(messages=said, context=context) if said else None
+
+
+def _bare(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    filled = {key: item for key, item in value.items() if item not in (None, "", [], {})}
+    own = {key: item for key, item in filled.items() if not _PLUMBING.fullmatch(key)}
+    if len(own) == 1 and next(iter(own)) in _ONE_VALUE:
+        return unpack(next(iter(own.values())))
+    return value if own else None
