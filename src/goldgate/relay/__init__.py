@@ -1,1 +1,1 @@
-"""Between the agent and its model: record, replay, pace and price."""
+"""Between the agent and its model: record, replay, pace and price. Start at `relaying.py`."""

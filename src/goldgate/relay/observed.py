@@ -1,0 +1,99 @@
+"""Filling an answer in with what the relay saw. What the agent reported itself comes first."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from goldgate.dialects.said import Said, paired
+from goldgate.records.answers import Answer, ModelCall, ToolCall, Usage
+from goldgate.relay.steps import Step
+from goldgate.relay.tape import Tape
+
+
+def with_observed(answer: Answer, tape: Tape, *, sees_all: bool) -> Answer:
+    """`sees_all`: no model is known to be called past the relay."""
+    steps = _in_order(tape)
+    calls = _records(steps)
+    own = [step for step in steps if step.asker == "agent"]
+    paid = [call for call in calls if call.asker == "agent"]
+    spoken = [step for step in own if step.said and step.call]
+    usages = [call.usage for call in paid if call.usage]
+    costs = [call.cost_usd for call in paid if call.usage]
+    models = [step.call.model for step in spoken if step.call and step.call.model]
+    served = [step.call for step in own if step.call and not step.is_live]
+    answer = replace(
+        answer,
+        model_calls=calls,
+        model=answer.model or next(reversed(models), None),
+        usage=answer.usage or (sum(usages, Usage()) if usages else None),
+        cost_usd=sum(filter(None, costs)) if costs and None not in costs else answer.cost_usd,
+        seconds=round(answer.seconds + sum(call.seconds - call.alongside for call in served), 3),
+        error=answer.error or _all_failed(own),
+    )
+    offers_tools = any(step.sent.asked.tools for step in spoken)
+    if not spoken or tape.blind or not (sees_all or offers_tools):
+        return answer
+    seen = _tool_calls(own)
+    if answer.tool_calls is not None:
+        return replace(answer, tool_calls=_with_results(answer.tool_calls, seen))
+    ends = [len(_tool_calls(tape.steps[:end])) for end in (0, *tape.turn_ends)]
+    counts = [end - start for start, end in pairwise(ends)] + [0] * len(answer.turns)
+    turns = tuple(replace(turn, calls=n) for turn, n in zip(answer.turns, counts, strict=False))
+    return replace(answer, tool_calls=seen, turns=turns)
+
+
+def _in_order(tape: Tape) -> list[Step]:
+    """Calls that ran side by side arrive in any order, so a replay puts them as they were."""
+    places = [step.place for step in tape.steps if step.place]
+    if len(places) < len(tape.steps) or len({number for number, _ in places}) != 1:
+        return tape.steps
+    if places[0][0] < 0:
+        return tape.steps
+    recorded = tape.recordings.calls[places[0][0]]
+    groups = list(accumulate(not call.alongside for call in recorded))
+    if any(groups[one[1]] > groups[other[1]] for one, other in pairwise(places)):
+        return tape.steps  # the agent really does things in another order
+    return sorted(tape.steps, key=lambda step: step.place or (0, 0))
+
+
+def _records(steps: Sequence[Step]) -> tuple[ModelCall, ...]:
+    records, busy_until = [], 0.0
+    for step in steps:
+        if (call := step.call) and step.is_live and step.ended:
+            shared = min(busy_until, step.ended) - step.began
+            call = replace(call, alongside=max(round(shared, 3), 0.001) if shared > 0 else 0.0)
+            busy_until = max(busy_until, step.ended)
+        records += [call] if call else []
+    return tuple(records)
+
+
+def _tool_calls(steps: Sequence[Step]) -> tuple[ToolCall, ...]:
+    messages: list[Said] = []
+    for step in steps:
+        if step.asker == "agent":
+            latest = step.sent.asked.latest
+            messages.append(Said(results=[each for said in latest for each in said.results]))
+            messages += [step.said] if step.said and step.call else []
+    return paired(messages)
+
+
+def _with_results(reported: Sequence[ToolCall], seen: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
+    left, filled = list(seen), []
+    for call in reported:
+        same = next(
+            (each for each in left if (each.name, each.args) == (call.name, call.args)), None
+        )
+        if same:
+            left.remove(same)
+        filled.append(same if same and call.result is UNSET else call)
+    return tuple(filled)
+
+
+def _all_failed(steps: Sequence[Step]) -> str | None:
+    posts = [step for step in steps if step.sent.route.startswith("POST")]
+    chats = [step for step in posts if step.sent.asked.messages and (step.said or not step.call)]
+    if not (asked := chats or posts) or any(step.call for step in asked):
+        return None
+    return f"every model call failed ({asked[-1].failure})"

@@ -1,0 +1,112 @@
+"""The relay of one revision's agent. Each process of that agent reaches it through a `Tap`."""
+
+import asyncio
+import importlib
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from goldgate.config import variables
+from goldgate.config.environment import Environment
+from goldgate.config.settings import Agent
+from goldgate.git.tree import Tree
+from goldgate.llm.ledger import Ledger
+from goldgate.records.answers import Answer
+from goldgate.records.errors import ServiceDown
+from goldgate.relay import keys
+from goldgate.relay.routes import APIS, Routes, find_routes, patterns
+from goldgate.relay.surroundings import Surroundings, survey
+
+if TYPE_CHECKING:
+    from goldgate.relay.live import Pacing
+
+log = logging.getLogger(__name__)
+
+
+class Relay:
+    def __init__(
+        self, agent: Agent, tree: Tree, root: Path, environment: Environment, ledger: Ledger
+    ) -> None:
+        self.agent, self._tree, self._root = agent, tree, root
+        self._environment, self._ledger = environment, ledger
+        self.is_on = agent.relay is not False and agent.runs_any_revision
+        self.around, self.routes = Surroundings({}), Routes()
+        self.expects_calls = False
+        self._recorded_keys: set[str] = set()
+        self._surveying: asyncio.Future[object] | None = None
+        self._loading: asyncio.Future[object] | None = None
+        self._pacing: Pacing | None = None
+
+    @property
+    def left_alone(self) -> dict[str, str]:
+        """Why, for each variable that does not lead here and that the agent may well use."""
+        keyless = {api.variable for api in APIS if not any(map(self.around.has, api.keys))}
+        unused = {name for name in keyless if not self.around.has(name)}
+        found = self.routes.left_alone
+        return {name: why for name, why in found.items() if name not in unused} or (
+            {} if len(keyless) < len(APIS) else found
+        )
+
+    @property
+    def placeholders(self) -> dict[str, str]:
+        return keys.placeholders(self.around, self.routes, self._recorded_keys)
+
+    def with_placeholders(self) -> Agent:
+        """The agent, with no `${NAME}` for a missing key left in its `env`."""
+        given = self.placeholders
+        env = {name: given.get(name, value) for name, value in self.agent.env.items()}
+        return replace(self.agent, env=env)
+
+    def expect(self, recordings: Sequence[Answer]) -> None:
+        """Call it before the agent starts, which may need a placeholder for a key to do so."""
+        for call in (call for each in recordings for call in each.model_calls or ()):
+            self._recorded_keys.update(call.key.split())
+            self.expects_calls |= call.asker == "agent"
+
+    async def prepare(self) -> None:
+        if self.is_on and not self.agent.is_driven:
+            self._surveying = self._surveying or asyncio.create_task(self._survey())
+            await asyncio.shield(self._surveying)
+
+    async def pacing(self) -> "Pacing":
+        await asyncio.shield(self._load())
+        from goldgate.relay.live import Pacing
+
+        self._pacing = self._pacing or Pacing(self._ledger, self.around.values)
+        return self._pacing
+
+    async def close(self) -> None:
+        if begun := [task for task in (self._surveying, self._loading) if task]:
+            await asyncio.wait(begun)
+        if self._pacing:
+            await self._pacing.close()
+
+    def _load(self) -> asyncio.Future[object]:
+        importing = "goldgate.relay.handling"
+        loop = asyncio.get_running_loop()
+        self._loading = self._loading or loop.run_in_executor(
+            None, importlib.import_module, importing
+        )
+        return self._loading
+
+    async def _survey(self) -> None:
+        given = variables.agent_environment(self._environment)
+        given |= {name: _expanded(value, given) for name, value in self.agent.env.items()}
+        command = self.agent.program or ""
+        further = () if isinstance(self.agent.relay, bool) else self.agent.relay
+        self.around = await survey(self._tree, self._root, given, command, patterns())
+        self.routes = find_routes(self.around, further)
+        for name, why in self.routes.left_alone.items():
+            log.debug("the relay leaves %s alone: %s", name, why)
+        if self.expects_calls or any(self.around.has(key) for api in APIS for key in api.keys):
+            self._load()  # while the agent starts
+
+
+def _expanded(value: str, environment: dict[str, str]) -> str:
+    try:
+        return str(variables.expand(value, environment))
+    except ServiceDown:  # a secret that this job may not read
+        return ""

@@ -1,0 +1,122 @@
+"""A request to a model, and what makes two of them the same."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+
+from goldgate.dialects.requests import Asked, read_request
+from goldgate.records.digest import digest
+from goldgate.records.secrets import is_secret_name
+from goldgate.relay import clock
+
+# Any other header may change the reply, as a gateway's routing does, and so counts.
+_IDLE_HEADER = re.compile(
+    r"host|accept.*|connection|keep-alive|content-.*|transfer-encoding|te|expect|user-agent"
+    r"|sec-.*|origin|(http-)?referer|x-title|baggage|b3|.*trace.*|x-(stainless|b3|datadog)-.*"
+    r"|x-goldgate-.*|x-goog-api-client|.*-(sdk|client)-.*|.*(request|session|correlation)[-_]id"
+    r"|(openai|anthropic)-(organization|project|workspace-id)|x-server-timeout"
+)
+# These name the caller for the provider's books, and often differ from run to run.
+IDLE_FIELDS = ("metadata", "user", "safety_identifier", "prompt_cache_key")
+_CREDENTIAL_FIELDS = ("authorization", "authorization_token", "api_key", "x-api-key")
+_CONVERSATION = ("messages", "input", "contents")
+_LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1")
+_sorted_json = msgspec.json.Encoder(order="sorted").encode
+
+
+@dataclass(frozen=True)
+class Sent:
+    """It holds no credential."""
+
+    route: str  # the method, host, path and query
+    headers: tuple[tuple[str, str], ...]  # those that may change the reply
+    body: Any  # JSON data, or a digest of any other content
+
+    @staticmethod
+    def over_http(method: str, url: str, headers: Mapping[str, str], content: bytes) -> "Sent":
+        address = urlsplit(url)
+        # A local server's port is often chosen anew at each start.
+        host = "localhost" if _LOOPBACK.fullmatch(address.hostname or "") else address.netloc
+        query = [f"{k}={v}" for k, v in sorted(parse_qsl(address.query)) if not is_secret_name(k)]
+        named = {name.lower(): value for name, value in headers.items()}
+        kept = [
+            (name, ",".join(sorted(map(str.strip, value.split(",")))))
+            for name, value in sorted(named.items())
+            if not is_secret_name(name) and not _IDLE_HEADER.fullmatch(name)
+        ]
+        route = f"{method} {host}{address.path}?{'&'.join(query)}".rstrip("?")
+        return Sent(route, tuple(kept), _body(content, named.get("content-type", "")))
+
+    @cached_property
+    def asked(self) -> Asked:
+        return read_request(self.body)
+
+    @cached_property
+    def canonical(self) -> str:
+        """The same for requests that differ only in how their JSON was written."""
+        body, order = self.body, []
+        if isinstance(body, dict):
+            body = {key: value for key, value in body.items() if key not in IDLE_FIELDS}
+            # A model fills a schema's fields in the order given.
+            order = [list(_field_orders(body[key])) for key in sorted(body.keys() - _CONVERSATION)]
+        return _sorted_json((self.route, self.headers, body, order)).decode()
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.canonical)
+
+    def digest_without(self, readings: Collection[str]) -> str:
+        return digest(clock.without(self.canonical, readings))
+
+    @cached_property
+    def text(self) -> str:
+        """Every string that could tell which trial sent it."""
+        body = self.body if isinstance(self.body, dict) else {}
+        return "\0".join([self.route, *strings([body[key] for key in body if key != "tools"])])
+
+
+def strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
+def _body(content: bytes, content_type: str) -> Any:
+    try:
+        body = msgspec.json.decode(content)
+        if isinstance(body, dict):
+            return {k: v if k in _CONVERSATION else _less_credentials(v) for k, v in body.items()}
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        pass
+    boundary = content_type.partition("boundary=")[2].strip('"').encode()  # random, in an upload
+    return hashlib.sha256(content.replace(boundary, b"")).hexdigest() if content else None
+
+
+def _less_credentials(value: Any) -> Any:
+    """Such as the token with which the provider is to call an MCP server."""
+    if isinstance(value, dict):
+        return {
+            key: _less_credentials(item)
+            for key, item in value.items()
+            if not (key.lower() in _CREDENTIAL_FIELDS and isinstance(item, str))
+        }
+    return list(map(_less_credentials, value)) if isinstance(value, list) else value
+
+
+def _field_orders(value: Any) -> Iterator[list[str]]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _field_orders(item)
+    elif isinstance(value, dict):
+        for key in sorted(value):
+            if key == "properties" and isinstance(value[key], dict):
+                yield list(value[key])
+            yield from _field_orders(value[key])
