@@ -49,6 +49,7 @@ def fields(record):
     ("data", "case"),
     [
         ({"input": ASKED, "expected": SAID, "output": "Wrong."}, PLAIN),
+        ({"input": ASKED, "reference": SAID, "time": 1799000000}, PLAIN | {"draft": True}),
         ({"input": ASKED, "expected": 0}, PLAIN | {"reference": "0"}),
         (
             {"input": ASKED, "expected_output": SAID, "tools_called": [{"name": "other"}]}
@@ -115,7 +116,7 @@ def test_a_table_and_two_examples_with_one_question():
         ("a.yaml", "- &a [*a]", "not valid YAML"),
         (
             "a.yaml",
-            "- &a0 x\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(50)),
+            f"- &a0 {'x' * 999}\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(50)),
             "aliases",
         ),
         ("a.csv", "input,expected\na,1,000\n", "a.csv:2: .* 3 cells"),

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _SCRUBBED = """
 E-mail addresses, phone and card numbers, IBANs and keys were replaced.
 Names and postal addresses were not: read each draft before you commit it."""
-_WHAT_NEXT = '`must_call` only suggests the tools that were seen. Write what should hold, then delete "draft".'
+_WHAT_NEXT = """\
+`must_call` only suggests the tools that were seen. Write what should hold, then delete "draft"."""
 
 
 def _time(_: click.Context, __: click.Parameter, given: str | None) -> datetime | None:
