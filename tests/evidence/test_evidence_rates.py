@@ -14,7 +14,15 @@ def test_harmless_changes_pass_and_a_broken_case_is_named(suite):
     assert measure("goldgate", suite, "one case to 0", 60, count=40, seed=0)["named"] >= 0.97
 
 
-@pytest.mark.parametrize(("change", "least"), [("three cases to 0.5", 0.7), ("all lose 15%", 0.85)])
+@pytest.mark.parametrize(
+    ("change", "least"),
+    [
+        ("one case to 0.5", 0.7),
+        ("a critical case to 0.75", 0.9),
+        ("three cases to 0.5", 0.9),
+        ("all lose 15%", 0.85),
+    ],
+)
 def test_partial_damage_is_mostly_blocked(change, least):
     assert measure("goldgate", "steady", change, 60, count=40, seed=0)["blocked"] >= least
 

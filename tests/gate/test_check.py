@@ -78,6 +78,8 @@ def test_crashing_at_times_is_blocked_however_often_the_job_is_run(toy):
     for _ in range(2):
         (blocker,) = toy.check({"app.py": APP + CRASHES})["blockers"]
         assert "crashes on 24 of 48 calls, and the base on 0" in blocker
+        asked = toy.calls()
+    assert asked == []
 
 
 def test_crashing_as_often_as_the_base_is_not_blocked(toy):

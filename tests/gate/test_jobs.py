@@ -61,6 +61,17 @@ def test_a_push_asks_only_for_what_the_baseline_lacks(toy, ci):
     assert (ci(push).verdict, set(toy.calls())) == ("pass", {"other"})
 
 
+def test_the_push_after_a_merge_reuses_the_pull_requests_trials(toy, ci):
+    toy.start({"prompt.md": prompt(topic1="right|right on")}, record=False)
+    ci(push)
+    toy.project.commit({"prompt.md": prompt(topic1="right|right on") + "Be brief.\n"})
+    assert ci(gate, pull_request=1).verdict == "pass"
+    toy.calls()
+    assert (ci(push).head_rate.passed, toy.calls()) == (8, [])
+    toy.project.commit({"prompt.md": prompt(topic3="wrong")})
+    assert ci(gate, pull_request=2).cases[0].base.trials >= 2
+
+
 def test_a_push_names_what_a_narrowed_plan_would_have_missed(toy, ci):
     settings = SETTINGS + 'scopes = { "prompt.md" = "one" }\n'
     files = {"goldgate.toml": settings, "evals/cases.jsonl": cases(topic1={"tags": "one"})}

@@ -7,14 +7,14 @@ from goldgate.evidence.counts import Need, Trials
 from goldgate.evidence.statistics import luck
 from goldgate.records.outcomes import Outcome
 from goldgate.records.problems import Undecided
-from goldgate.records.tally import Tally
 
 # The trials that a suspect has at each look. Every look costs a round, so they grow fast;
 # the last is enough to tell a steady case from one that now fails half the time.
-LOOKS = (Need(4, 3), Need(8, 6), Need(14, 12), Need(22, 20), Need(32, 30))
+LOOKS = (Need(4, 3), Need(8, 6), Need(14, 12), Need(22, 20), Need(32, 30), Need(44, 42))
 # A watched case starts with enough trials to show one failure in four, and is followed further.
-WATCHED_TRIALS = 20
-WATCHED_LOOKS = (*LOOKS, Need(52, 50), Need(82, 80))
+WATCHED_TRIALS = 24
+WATCHED_LOOKS = (LOOKS[0], Need(WATCHED_TRIALS, 20), Need(44, 42), Need(64, 62), Need(96, 94))
+WATCHED_PROMISING = 0.05
 # The luck below which a case is named, shared among the suite's flaky cases: the steady ones
 # cannot raise a false alarm, so they take no share.
 CASE_BAR = 0.01
@@ -59,6 +59,11 @@ def examine(case: Trials, suite: SuiteTraits) -> Standing:
         return _passing(case, suite)
     if not case.base.trials:
         return _without_base(case, "failing")
+    if case.evidence.watched and head.trials >= WATCHED_TRIALS and suite.base_can_run:
+        # One unlucky trial among the base's few must not clear it.
+        look = WATCHED_LOOKS[1]
+        if head.trials - head.passed > 1 and case.live.missing(look.live, suite.tries):
+            return Standing("flaky", look)
     if case.yardstick.rate >= MOSTLY and head.rate < case.yardstick.rate:
         if suite.collapsed and (case.live.score.passed or not suite.base_can_run):
             return _in_collapse(case)
@@ -125,7 +130,7 @@ def _suspect(case: Trials, suite: SuiteTraits) -> Standing | None:
             return Standing("regressed")
         if suite.deterministic and not head.passed:
             return Standing("regressed")
-    if look and _promising(base, head, looks[-1], suite):
+    if look and _promising(case, looks[-1], suite):
         # A case that is known to fail now and then gets a second try before a whole look.
         need = Need(head=2) if head.trials == 1 and base.passed < base.trials else look
         return Standing("flaky", need, unsettled="too few graded")
@@ -138,9 +143,12 @@ def _suspect(case: Trials, suite: SuiteTraits) -> Standing | None:
     return Standing("regressed")
 
 
-def _promising(base: Tally, head: Tally, last: Need, suite: SuiteTraits) -> bool:
+def _promising(case: Trials, last: Need, suite: SuiteTraits) -> bool:
+    base, head = case.yardstick, case.head.score
     best_base = base.scaled(last.live) if suite.base_can_run else base
-    return luck([(best_base, head.scaled(last.head))]) <= PROMISING
+    return luck([(best_base, head.scaled(last.head))]) <= (
+        WATCHED_PROMISING if case.evidence.watched else PROMISING
+    )
 
 
 def _cleared(case: Trials) -> Standing:

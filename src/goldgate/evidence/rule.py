@@ -78,8 +78,10 @@ def weigh(
     traits = _traits(suite.values(), base_can_run, tries, collapse.found)
     standings = {name: examine(case, traits) for name, case in suite.items()}
     needs = {name: standing.need for name, standing in standings.items()}
-    is_red = collapse.found or any(each.outcome == "regressed" for each in standings.values())
-    unpaid = asks_for({name: _first_need(case, trials) for name, case in suite.items()})
+    # Named cases need no more trials, and a broad drop is to be news beyond them.
+    rest = {name: case for name, case in suite.items() if standings[name].outcome != "regressed"}
+    is_red = collapse.found or len(rest) < len(suite)
+    unpaid = asks_for({name: _first_need(case, trials) for name, case in rest.items()})
     if unpaid and (to_the_end or not is_red):
         # A case that has only ever passed, and now only fails, may spare all the others' trials.
         return asks_for({name: needs[name] for name in suite if _is_stark(suite[name])}) or unpaid
@@ -88,8 +90,6 @@ def weigh(
     if asks := asks_for({name: need for name, need in needs.items() if name not in crowd}):
         return asks
 
-    # Named cases are left out, so that a broad drop is news beyond them.
-    rest = {name: case for name, case in suite.items() if standings[name].outcome != "regressed"}
     drop = collapse if collapse.found else find_broad_drop(rest.values(), base_can_run, tries)
     if drop.found:
         standings |= dict.fromkeys(crowd, Standing("flaky"))
