@@ -152,6 +152,18 @@ def test_it_runs_on_gemini(project, gemini):
     assert (last["safetySettings"], answer.cost_usd > 0) == ([], True)
 
 
+def test_in_a_conversation_it_remembers_its_own_calls(project, anthropic):
+    script(anthropic, [tool_use("lookup")], "<think>Hm.</think>Down.", [tool_use("lookup")], "Up.")
+    turns = [{"input": "Is it up?", "equals": "Down."}, {"input": "Now?", "must_call": "lookup"}]
+    case = {"id": "a", "turns": turns, "tool_results": {"lookup": {"sequence": ["down", "up"]}}}
+    agent = '{ prompt = "system.md", tools = "tools.json", model = "claude-sonnet-5-6" }'
+    settings = f"[suites.s]\nagent = {agent}"
+    project.commit(FILES | {"goldgate.toml": settings, "evals/cases.jsonl": [case]})
+    assert project.json("run")["verdict"] == "pass"
+    _, _, first, _, again, _, second = (m["content"] for m in anthropic.answered[-1]["messages"])
+    assert (first[0]["content"], again, second[0]["content"]) == ("down", "Now?", "up")
+
+
 def test_options_reach_claude(project, anthropic):
     ask(project, HELLO, options={"stop_sequences": ["END"]})
     assert anthropic.answered[0]["stop_sequences"] == ["END"]

@@ -8,6 +8,7 @@ from goldgate.agents.kinds.kind import AgentRequest
 from goldgate.agents.kinds.prompt_agent import PromptAgent
 from goldgate.agents.tool_files import parse_tools
 from goldgate.config.jsonl import decode
+from goldgate.dialects.agent_replies import without_thinking
 from goldgate.dialects.parts import read_parts
 from goldgate.dialects.said import Said, paired
 from goldgate.git.tree import Tree
@@ -68,7 +69,7 @@ class _Progress:
         if self.replies and names.split(model)[1] == model:
             model = self.replies[-1].model or model  # an alias resolves to a dated model
         return Answer(
-            self.text,
+            without_thinking(self.text),
             paired(self.steps),
             model,
             sum(usages, Usage()) if usages else None,
@@ -95,10 +96,13 @@ class PromptLoop:
 
     async def ask(self, asked: AgentRequest) -> Answer:
         stimulus, progress = asked.stimulus, _Progress(self._model)
-        try:
-            dialogue = _Dialogue(self._opening(stimulus))
-        except UsageError as error:  # the template wants what this case does not give
-            return progress.answer(str(error))
+        if dialogue := asked.memory.get("dialogue"):
+            dialogue.request = _with(dialogue.request, *_messages(stimulus)[-1:])
+        else:
+            try:
+                dialogue = asked.memory["dialogue"] = _Dialogue(self._opening(stimulus))
+            except UsageError as error:  # the template wants what this case does not give
+                return progress.answer(str(error))
         try:
             return await self._loop(dialogue, stimulus, progress)
         except Rejected as error:

@@ -12,8 +12,7 @@ from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
     from goldgate.judge.quality.calibration import Calibration
-    from goldgate.judge.quality.probes import Finding
-    from goldgate.llm.models import Models
+    from goldgate.judge.quality.probes import ProbeResult
 
 PROBES = ("length", "self-preference", "position", "vague-rubric")
 
@@ -49,29 +48,29 @@ def calibrate(
     """Score the judge against the labels. Exits 1 if they agree too little."""
     from msgspec.structs import asdict
 
-    from goldgate.cli.judging import open_desk
+    from goldgate.cli import judging
     from goldgate.judge.quality import calibration
     from goldgate.report.judging import calibration_lines
 
-    with open_desk(config, format_) as desk:
-        settings = desk.settings.judge
+    with judging.session_on_disk(config, concurrency) as session:
+        settings = session.rules.settings.judge
         least = settings.min_agreement if min_agreement is None else min_agreement
-        if not (labels := desk.labels(file)):
+        if not (labels := judging.labels_on_disk(session, file)):
             raise UsageError(
                 f"{file or settings.labels}: no labels; make some with `goldgate review`, or "
                 'write one object a line with "id", "output", "expectation" and "label"'
             )
 
-        async def work(models: "Models") -> "Calibration":
-            judge = desk.judge(models)
+        async def work() -> "Calibration":
+            judge = judging.judge_on_disk(session, settings)
             with progress() as tick:
                 result = await calibration.calibrate(judge, labels, least, partial(tick, "labels"))
             if result.passed:
-                desk.store.note_calibration(judge.key, result.agreement.rate or 0.0)
+                session.results.store.note_calibration(judge.key, result.agreement.rate)
             return result
 
-        result = desk.run(work, concurrency)
-        desk.finish(result.verdict, asdict(result), calibration_lines(result))
+        result = judging.result_of(work, session, format_)
+        judging.finish(session, format_, result.verdict, asdict(result), calibration_lines(result))
 
 
 @command.command()
@@ -98,30 +97,40 @@ def probe(
     """Test the judge for bias, and the rubrics for vagueness. Exits 1 if either is found."""
     from msgspec.structs import replace
 
-    from goldgate.cli.judging import open_desk
+    from goldgate.cli import judging
     from goldgate.judge.quality import probes
     from goldgate.judge.quality.samples import Sample
     from goldgate.report.judging import probe_lines
 
-    with open_desk(config, format_) as desk:
-        samples = desk.samples() + [Sample.of(label) for label in desk.labels()]
-        cases = [case for own in desk.cases.values() for case in own]
+    with judging.session_on_disk(config, concurrency) as session:
+        settings, by_suite = session.rules.settings.judge, judging.cases_on_disk(session)
+        samples = judging.recent_samples(session, by_suite)
+        samples += map(Sample.of, judging.labels_on_disk(session))
+        cases = [case for own in by_suite.values() for case in own]
 
-        async def work(models: "Models") -> "dict[str, Finding]":
+        async def work() -> "dict[str, ProbeResult]":
             other = None
             if against:
-                other = desk.judge(
-                    models, replace(desk.settings.judge, cheap=against, strict=against)
+                other = judging.judge_on_disk(
+                    session, replace(settings, cheap=against, strict=against)
                 )
             with progress() as tick:
-                kit = probes.Probes(desk.judge(models), other, samples, cases, trials)
+                kit = probes.Probes(
+                    judging.judge_on_disk(session, settings), other, samples, cases, trials
+                )
                 return {
                     name: await kit.run(name, partial(tick, name))
                     for name in dict.fromkeys(only or PROBES)
                 }
 
-        findings = desk.run(work, concurrency)
-        desk.finish(probes.verdict(findings.values()), {"probes": findings}, probe_lines(findings))
+        findings = judging.result_of(work, session, format_)
+        judging.finish(
+            session,
+            format_,
+            probes.verdict(findings.values()),
+            {"probes": findings},
+            probe_lines(findings),
+        )
 
 
 @command.command()
@@ -135,20 +144,23 @@ def audit(sample: int | None, config: str, concurrency: int | None, format_: str
     """Have the strict judge re-grade stored answers. Exits 1 if it overturns too many passes."""
     from msgspec.structs import asdict
 
-    from goldgate.cli.judging import open_desk
+    from goldgate.cli import judging
     from goldgate.judge.quality import audit as auditing
     from goldgate.judge.quality.samples import some
     from goldgate.report.judging import audit_lines
 
-    with open_desk(config, format_) as desk:
+    with judging.session_on_disk(config, concurrency) as session:
+        stored = judging.recent_samples(session, judging.cases_on_disk(session))
         # A redacted answer is no longer the one that the judge passed.
-        samples = some([each for each in desk.samples() if each.answer.whole], sample)
-        least = desk.settings.judge.min_agreement
+        samples = some([each for each in stored if each.answer.whole], sample)
+        settings = session.rules.settings.judge
 
-        async def work(models: "Models") -> auditing.Audit:
+        async def work() -> auditing.Audit:
             with progress() as tick:
-                judge, shown = desk.judge(models), partial(tick, "judgements")
-                return await auditing.audit(judge, samples, desk.ledger, least, shown)
+                judge, shown = judging.judge_on_disk(session, settings), partial(tick, "judgements")
+                return await auditing.audit(
+                    judge, samples, session.ledger, settings.min_agreement, shown
+                )
 
-        result = desk.run(work, concurrency)
-        desk.finish(result.verdict, asdict(result), audit_lines(result))
+        result = judging.result_of(work, session, format_)
+        judging.finish(session, format_, result.verdict, asdict(result), audit_lines(result))

@@ -1,29 +1,25 @@
 """What the `judge` and `review` commands work with. They import this only when they run."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
 import click
 
 from goldgate.cli import past
 from goldgate.cli.options import environment, in_repository
 from goldgate.config.settings import JudgeSettings
-from goldgate.git.repository import Repository
 from goldgate.judge.ladder import Judge
 from goldgate.judge.quality.labels import Label, parse_labels
 from goldgate.judge.quality.samples import Sample, of_last_week, stored_samples
-from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models
 from goldgate.records.cases import Case
-from goldgate.records.errors import BudgetSpent, ServiceDown
+from goldgate.records.errors import ServiceDown
 from goldgate.records.outcomes import EXIT_STATUS, Verdict
 from goldgate.report import judging
+from goldgate.sampling.job import Job
+from goldgate.sampling.session import Session, open_session
 from goldgate.store.branch import Branch
-from goldgate.store.database import Store
 from goldgate.store.run_file import Listed, safe
 from goldgate.suite import revision
 from goldgate.suite.appending import SuiteOnDisk
@@ -32,80 +28,81 @@ from goldgate.suite.settings_file import settings_on_disk
 T = TypeVar("T")
 
 
-class Desk:
-    """The work tree's settings, cases and labels, with the store and a budget."""
+@contextmanager
+def session_on_disk(config: str, concurrency: int | None = None) -> Iterator[Session]:
+    """With the settings alone. No agent runs, so it needs neither cases nor a commit."""
+    with past.repository() as repo:
+        settings = settings_on_disk(repo.root, environment(), config)
+        job = Job(repo, repo.empty_tree(), environment(), in_repository(repo, config), concurrency)
+        with open_session(job, revision.Revision(job.on_disk, settings, {})) as session:
+            yield session
 
-    def __init__(
-        self, repo: Repository, store: Store, branch: Branch, config: str, format_: str
-    ) -> None:
-        self.store, self._repo, self._branch, self._format = store, repo, branch, format_
-        self._config = in_repository(repo, config)
-        self.settings = settings_on_disk(repo.root, environment(), config)
-        self.labels_path = repo.root / self.settings.judge.labels
-        self.ledger = Ledger(self.settings.gate.max_cost_usd, max_agent_calls=0)
+
+class _Disk(NamedTuple):
+    root: Path
 
     def read(self, path: str) -> bytes | None:
-        """The judge reads its prompt through this, from the disk, committed or not."""
-        file = self._repo.root / path
-        return file.read_bytes() if file.is_file() else None
-
-    @cached_property
-    def cases(self) -> dict[str, list[Case]]:
-        suites = (
-            SuiteOnDisk(self._repo.root, self.settings, name) for name in self.settings.suites
-        )
-        if not any((self._repo.root / path).exists() for each in suites for path in each.files):
-            return {}
-        loaded = revision.load(self._repo.work_tree(), environment(), self._config)
-        return {suite: loaded.active(suite) for suite in loaded.cases}
-
-    def labels(self, other: Path | None = None) -> list[Label]:
-        path, name = other or self.labels_path, str(other or self.settings.judge.labels)
-        return parse_labels(path.read_bytes(), name) if path.is_file() else []
-
-    def samples(self) -> list[Sample]:
-        """The judged answers of the last week's runs, here and in CI."""
-
-        def recent(files: list[Listed]) -> list[Listed]:
-            whole = [file for file in files if file.state != "partial"]
-            by_suite = ([file for file in whole if file.suite == safe(name)] for name in self.cases)
-            return [file for own in by_suite for file in of_last_week(own)]
-
-        try:
-            self._branch.pull_chosen(recent)
-        except ServiceDown as error:
-            past.warn(f"Only local runs are used: {error}")
-        for warning in self._branch.warnings:
-            past.warn(warning)
-        return stored_samples(self.store, self.cases)
-
-    def judge(self, models: Models, settings: JudgeSettings | None = None) -> Judge:
-        return Judge(settings or self.settings.judge, self, models, self.store)
-
-    def run(self, work: Callable[[Models], Awaitable[T]], concurrency: int | None) -> T:
-        """An outage or a spent budget ends the command as inconclusive, with what it cost."""
-
-        async def with_models() -> T:
-            async with Models(self.ledger, environment(), concurrency) as models:
-                return await work(models)
-
-        try:
-            return asyncio.run(with_models())
-        except (ServiceDown, BudgetSpent) as error:
-            self.finish("inconclusive", {"problems": [str(error)]}, [f"Inconclusive: {error}"])
-
-    def finish(
-        self, verdict: Verdict, data: Mapping[str, object], lines: Iterable[str]
-    ) -> NoReturn:
-        spending = self.ledger.spending()
-        if self._format == "json":
-            click.echo(judging.as_json(verdict, data, spending))
-        else:
-            click.echo(judging.as_lines(lines, spending))
-        raise click.exceptions.Exit(EXIT_STATUS[verdict])
+        return (self.root / path).read_bytes() if (self.root / path).is_file() else None
 
 
-@contextmanager
-def open_desk(config: str, format_: str) -> Iterator[Desk]:
-    with past.results() as (repo, store, branch):
-        yield Desk(repo, store, branch, config, format_)
+def judge_on_disk(session: Session, settings: JudgeSettings) -> Judge:
+    """Its prompt is read from the disk, committed or not."""
+    return Judge(settings, _Disk(session.job.repo.root), session.models, session.results.store)
+
+
+def cases_on_disk(session: Session) -> dict[str, list[Case]]:
+    repo, settings = session.job.repo, session.rules.settings
+    suites = (SuiteOnDisk(repo.root, settings, name) for name in settings.suites)
+    if not any((repo.root / path).exists() for each in suites for path in each.files):
+        return {}
+    loaded = revision.load(repo.work_tree(), environment(), session.job.config)
+    return {suite: loaded.active(suite) for suite in loaded.cases}
+
+
+def labels_on_disk(session: Session, other: Path | None = None) -> list[Label]:
+    name = session.rules.settings.judge.labels
+    path = other or session.job.repo.root / name
+    return parse_labels(path.read_bytes(), str(other or name)) if path.is_file() else []
+
+
+def recent_samples(session: Session, cases: Mapping[str, list[Case]]) -> list[Sample]:
+    """The judged answers of the last week's runs, here and in CI."""
+
+    def recent(files: list[Listed]) -> list[Listed]:
+        whole = [file for file in files if file.state != "partial"]
+        by_suite = ([file for file in whole if file.suite == safe(name)] for name in cases)
+        return [file for own in by_suite for file in of_last_week(own)]
+
+    branch = Branch(session.job.repo, session.results.store)
+    try:
+        branch.pull_chosen(recent)
+    except ServiceDown as error:
+        past.warn(f"Only local runs are used: {error}")
+    for warning in branch.warnings:
+        past.warn(warning)
+    return stored_samples(session.results.store, cases)
+
+
+def result_of(work: Callable[[], Awaitable[T]], session: Session, format_: str) -> T:
+    """An outage or a spent budget ends the command as inconclusive, with what it cost."""
+    values, totals = session.carry_out([work])
+    if not values:
+        problems = [problem.detail for problem in totals.problems]
+        lines = [f"Inconclusive: {problem}" for problem in problems]
+        finish(session, format_, "inconclusive", {"problems": problems}, lines)
+    return values[0]
+
+
+def finish(
+    session: Session,
+    format_: str,
+    verdict: Verdict,
+    data: Mapping[str, object],
+    lines: Iterable[str],
+) -> NoReturn:
+    spending = session.ledger.spending()
+    if format_ == "json":
+        click.echo(judging.as_json(verdict, data, spending))
+    else:
+        click.echo(judging.as_lines(lines, spending))
+    raise click.exceptions.Exit(EXIT_STATUS[verdict])

@@ -26,16 +26,20 @@ pr_option = click.option(
 RUNS = click.IntRange(1, 10_000)
 
 
-@contextmanager
-def results() -> Iterator[tuple["Repository", "Store", "Branch"]]:
-
+def repository() -> "Repository":
     from goldgate.git.repository import Repository
-    from goldgate.store.branch import Branch
-    from goldgate.store.database import Store
 
     # On a developer's machine, GITHUB_TOKEN may be meant for another host than origin.
     token = environment().get("GITHUB_TOKEN") if environment().get("GITHUB_ACTIONS") else None
-    with Repository(Path.cwd(), token, environment()) as repo, Store(repo.root) as store:
+    return Repository(Path.cwd(), token, environment())
+
+
+@contextmanager
+def results() -> Iterator[tuple["Repository", "Store", "Branch"]]:
+    from goldgate.store.branch import Branch
+    from goldgate.store.database import Store
+
+    with repository() as repo, Store(repo.root) as store:
         yield repo, store, Branch(repo, store)
 
 

@@ -30,7 +30,7 @@ _END_OF_INPUT = ("", "\x04")
 @format_option
 def command(passes: int, config: str, format_: str) -> None:
     """Label the last week's judged answers yourself, one key each. Stop and resume at any time."""
-    from goldgate.cli.judging import open_desk
+    from goldgate.cli import judging
     from goldgate.judge.quality.reviewing import (
         check_appendable,
         judge_passed,
@@ -44,12 +44,13 @@ def command(passes: int, config: str, format_: str) -> None:
     def say(line: str = "") -> None:
         click.echo(line, err=format_ == "json")
 
-    with open_desk(config, format_) as desk:
-        labels = desk.settings.judge.labels
-        check_appendable(desk.labels_path, labels)
-        if not (samples := desk.samples()):
+    with judging.session_on_disk(config) as session:
+        labels = session.rules.settings.judge.labels
+        path = session.job.repo.root / labels
+        check_appendable(path, labels)
+        if not (samples := judging.recent_samples(session, judging.cases_on_disk(session))):
             raise UsageError(NO_SAMPLES)
-        waiting = to_review(samples, desk.labels(), passes)
+        waiting = to_review(samples, judging.labels_on_disk(session), passes)
         done: Counter[bool] = Counter()  # by whether the person agreed
         with _keyboard() as read_key, suppress(KeyboardInterrupt):
             for number, sample in enumerate(waiting, 1):
@@ -57,12 +58,18 @@ def command(passes: int, config: str, format_: str) -> None:
                 if (choice := _choose(read_key)) == "quit":
                     break
                 if choice != "skip":
-                    keep_verdict(sample, choice == "pass", desk.store, desk.labels_path)
+                    keep_verdict(sample, choice == "pass", session.results.store, path)
                     done[judge_passed(sample) == (choice == "pass")] += 1
                     say(_reveal(sample, choice))
         reviewed, left = done.total(), len(waiting) - done.total()
         if format_ == "json":
-            desk.finish("pass", {"reviewed": reviewed, "agreed": done[True], "left": left}, [])
+            judging.finish(
+                session,
+                format_,
+                "pass",
+                {"reviewed": reviewed, "agreed": done[True], "left": left},
+                [],
+            )
         if reviewed:
             say(plain(f"You agreed with the judge on {done[True]} of {reviewed}. Commit {labels}."))
         say(f"{left} left; run `goldgate review` to go on." if left else "Nothing left to review.")

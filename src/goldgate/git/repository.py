@@ -60,6 +60,10 @@ class Repository:
         sha = self._require(ref)
         return Tree(self._git, self._headers(sha, "tree")[0], sha)
 
+    def empty_tree(self) -> Tree:
+        """Even a repository without a commit has this one."""
+        return Tree(self._git, self._git.line("hash-object", "-t", "tree", "/dev/null"), "")
+
     def work_tree(self) -> Tree:
         """The files on disk, with uncommitted and untracked work, less what git ignores."""
         if not self.commit("HEAD"):

@@ -5,9 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from goldgate.config.settings import JudgeSettings
-from goldgate.judge.judge_prompt import Files, JudgePrompt, Question
-from goldgate.judge.rung import VERDICT_SCHEMA, NoVerdict, Ruling, Rung
+from goldgate.judge.judge_prompt import JudgePrompt, Readable
+from goldgate.judge.questions import Question, questions
+from goldgate.judge.rung import VERDICT_SCHEMA, NoVerdict, Rung, StatedVerdict
 from goldgate.llm import batches as batch_api
 from goldgate.llm import names
 from goldgate.llm.faults import Refused
@@ -23,7 +26,9 @@ from goldgate.together import AT_ONCE, each
 
 
 class Judge:
-    def __init__(self, settings: JudgeSettings, tree: Files, models: Models, store: Store) -> None:
+    def __init__(
+        self, settings: JudgeSettings, tree: Readable, models: Models, store: Store
+    ) -> None:
         self._models, self._store, self._batch_timeout = models, store, settings.batch_timeout
         self._prompt = JudgePrompt(tree, settings.prompt)
         self.key = digest(settings.cheap, settings.strict, self._prompt.key)
@@ -49,10 +54,16 @@ class Judge:
         order = ("fail", "error", "pass")
         worst = min(grades, key=lambda grade: order.index(grade.status), default=Grade("pass"))
         judgements = tuple(judgement for grade in grades for judgement in grade.judgements)
-        return Grade(worst.status, worst.reason, worst.graded_by, judgements)
+        return replace(worst, judgements=judgements)
 
     async def _decide(self, question: Question, fresh: bool) -> Grade:
-        """The ladder on one criterion."""
+        if error := question.unanswerable:
+            return error
+        grade = await self._climb(question, fresh)
+        passed = grade.status == "pass"
+        return grade if passed else replace(grade, check=question.check, turn=question.turn)
+
+    async def _climb(self, question: Question, fresh: bool) -> Grade:
         asked = await self._ask_cheaply(question, fresh)
         if not (asked and settles(asked[0])):
             try:
@@ -90,7 +101,7 @@ class Judge:
         `grade` asks directly for what is then missing: errored, expired or unreadable entries.
         """
         rungs = [rung for rung in self.rungs if batch_api.has_batches(rung.model)]
-        asked = [question for item in items for question in questions(*item)]
+        asked = [one for item in items for one in questions(*item) if not one.unanswerable]
         wanted = {self._key(rung, one): (rung, one) for rung in rungs for one in asked}
         billed: set[str] = set()
         deadline = time.monotonic() + self._batch_timeout
@@ -127,7 +138,7 @@ class Judge:
             return ()
 
     async def _ask_anew(self, rung: Rung, question: Question) -> Judgement:
-        verdict = await rung.ask(self.request(rung, question), Ruling)
+        verdict = await rung.ask(self.request(rung, question), StatedVerdict)
         return self._judgement(rung, question, verdict)
 
     async def _collect(
@@ -142,7 +153,9 @@ class Judge:
                 rung, question = wanted[key]
                 self._models.ledger.record(rung.stage, rung.model, reply.usage, batch=True)
                 with suppress(NoVerdict):
-                    self._store.remember(self._judgement(rung, question, rung.read(reply, Ruling)))
+                    self._store.remember(
+                        self._judgement(rung, question, rung.read(reply, StatedVerdict))
+                    )
         return set(replies)
 
     def _is_due(self, rung: Rung, question: Question) -> bool:
@@ -152,18 +165,13 @@ class Judge:
                 return False
         return self._store.judgement(self._key(rung, question)) is None
 
-    def _judgement(self, rung: Rung, question: Question, said: Ruling) -> Judgement:
+    def _judgement(self, rung: Rung, question: Question, said: StatedVerdict) -> Judgement:
         key = self._key(rung, question)
         passed, confident = said.verdict == "pass", said.confidence == "high"
         return Judgement(key, question.criterion, rung.model, passed, confident, said.reason)
 
     def _key(self, rung: Rung, question: Question) -> str:
         return digest(question.key, rung.model, rung.effort, self._prompt.key)
-
-
-def questions(stimulus: Stimulus, expectation: Expectation, answer: Answer) -> list[Question]:
-    reference = expectation.reference
-    return [Question(stimulus, answer, criterion, reference) for criterion in expectation.criteria]
 
 
 def settles(cheap: Judgement) -> bool:

@@ -4,8 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from goldgate.judge.judge_prompt import EVIDENCE, fenced, listed_calls, setting
+from goldgate.judge.exhibits import Exhibit, conduct, fenced, optional
+from goldgate.judge.judge_prompt import EVIDENCE
 from goldgate.judge.ladder import Judge
+from goldgate.judge.questions import whole_criteria
 from goldgate.judge.rung import reply_schema
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Expectation, Stimulus
@@ -36,7 +38,7 @@ async def prefer(
     judge: Judge, stimulus: Stimulus, expectation: Expectation, first: Answer, second: Answer
 ) -> Preference:
     """An answer wins only if it wins in both orders. Raises NoVerdict, ServiceDown, BudgetSpent."""
-    if (first.output, first.calls) == (second.output, second.calls):
+    if conduct(first) == conduct(second):
         return Preference("the answers are the same", "tie")
     given, swapped = await each(
         lambda pair: prefer_in_order(judge, stimulus, expectation, *pair),
@@ -51,13 +53,17 @@ async def prefer_in_order(
     judge: Judge, stimulus: Stimulus, expectation: Expectation, first: Answer, second: Answer
 ) -> Preference:
     """One call to the strict judge, never cached."""
-    code = digest(stimulus.key, [(answer.output, answer.calls) for answer in (first, second)])
-    parts = list(setting(stimulus, code).values())
+    code = digest(stimulus.key, conduct(first), conduct(second))
+    parts = [optional("context", stimulus.context, code)]
+    parts.append(optional("question", stimulus.transcript, code))
     for place, answer in (("first", first), ("second", second)):
-        parts.append(fenced(f"{place}_tool_calls", listed_calls(answer), code))
+        exhibit = Exhibit(stimulus, answer, code)
+        if answer.turns:
+            parts.append(fenced(f"{place}_conversation", exhibit.question, code))
+        parts.append(fenced(f"{place}_tool_calls", exhibit.last_calls, code))
         parts.append(fenced(f"{place}_answer", answer.output, code))
     if expectation.reference:
         parts.append(f"Reference answer: {expectation.reference}")
-    parts.append(f"Criterion: {' '.join(expectation.criteria) or _ANY_CRITERION}")
+    parts.append(f"Criterion: {' '.join(whole_criteria(expectation)) or _ANY_CRITERION}")
     request = judge.strict.request(_SYSTEM, "\n\n".join(filter(None, parts)), _SCHEMA)
     return await judge.strict.ask(request, Preference)

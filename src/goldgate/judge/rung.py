@@ -7,10 +7,12 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
+from goldgate.dialects.agent_replies import without_thinking
+from goldgate.judge import images
 from goldgate.llm import names
 from goldgate.llm.endpoint import Endpoint
 from goldgate.llm.faults import Refused, Rejected, TimedOut
-from goldgate.llm.messages import Reply, Request, cached
+from goldgate.llm.messages import Reply, Request, cached, text_block
 from goldgate.llm.models import Models
 from goldgate.records.errors import ServiceDown
 from goldgate.records.outcomes import Stage
@@ -20,10 +22,7 @@ T = TypeVar("T")
 
 MAX_TOKENS = 4000  # thinking spends these too
 _SAME_FAULTS = 4  # from a model that has never answered: the fault is not in the questions
-# All that a model without structured output may put around its JSON.
-_WRAPPED = re.compile(
-    r"(?:<think>.*?</think>\s*)?(?:(`{3,})(?i:json)?\s*)?(\{.*\})\s*(?(1)\1)", re.S
-)
+_FENCED = re.compile(r"(`{3,})(?:json)?(.*)\1", re.DOTALL | re.IGNORECASE)
 _STOPS = {
     "refusal": "refused to judge",
     "max_tokens": "was cut off before its verdict",
@@ -36,7 +35,7 @@ class NoVerdict(Exception):
     """A judge gave no usable verdict on this one question."""
 
 
-class Ruling(Struct):
+class StatedVerdict(Struct):
     """A judge's reply, as VERDICT_SCHEMA asks for it."""
 
     reason: str
@@ -71,10 +70,11 @@ class Rung:
         config: dict[str, Any] = {"format": {"type": "json_schema", "schema": schema}}
         if names.accepts_effort(self.model):
             config["effort"] = self.effort
-        content: Any = text
-        rest = text.removeprefix(shared)
+        start, rest = [], text.removeprefix(shared)
         if rest != text and rest.strip() and names.can_cache(self.model, len(system + shared)):
-            content = [cached(shared), {"type": "text", "text": rest}]
+            start, text = [cached(shared)], rest
+        pictures, text = images.lifted(text)
+        content = [*start, *pictures, text_block(text)] if start or pictures else text
         return {
             "max_tokens": MAX_TOKENS,
             "system": system,
@@ -110,13 +110,14 @@ class Rung:
             raise endpoint.give_up(Refused(message)) from None
 
     def read(self, reply: Reply, kind: type[T]) -> T:
-        """The whole text must be the JSON: a verdict quoted in prose may be the agent's own."""
+        """The JSON, fenced or not, must be all: a verdict quoted in prose may be the agent's."""
         if reply.stop_reason not in ("end_turn", None):
             problem = _STOPS.get(reply.stop_reason or "", f"stopped with {reply.stop_reason}")
             raise NoVerdict(f"{self.model} {problem}")
-        found = _WRAPPED.fullmatch(reply.text.strip())
+        text = without_thinking(reply.text).strip()
+        fenced = _FENCED.fullmatch(text)
         try:
-            return msgspec.json.decode(found[2] if found else "", type=kind)
+            return msgspec.json.decode(fenced[2] if fenced else text, type=kind)
         except (msgspec.MsgspecError, RecursionError):
             raise NoVerdict(f"{self.model} did not reply with a verdict in JSON") from None
 

@@ -12,7 +12,7 @@ import msgspec
 from goldgate.llm import names
 from goldgate.llm.faults import Refused, Rejected, TimedOut
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.messages import Client, Reply, Request, schema_in, text_in
+from goldgate.llm.messages import ModelClient, Reply, Request, schema_in, text_in
 from goldgate.records.cases import as_text
 from goldgate.records.errors import ServiceDown
 from goldgate.records.outcomes import Stage
@@ -26,7 +26,9 @@ _PING: Request = {"max_tokens": 1, "messages": [{"role": "user", "content": "pin
 
 
 class Endpoint:
-    def __init__(self, model: str, client: Client, ledger: Ledger, concurrency: int | None) -> None:
+    def __init__(
+        self, model: str, client: ModelClient, ledger: Ledger, concurrency: int | None
+    ) -> None:
         provider, self.name = names.split(model)
         self.model, self.client, self._ledger = model, client, ledger
         self.answered = False

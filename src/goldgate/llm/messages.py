@@ -64,14 +64,14 @@ class Reply(Struct):
         return {"role": "assistant", "content": blocks, "original": self.said.body}
 
 
-class Client(Protocol):
+class ModelClient(Protocol):
     async def send(self, model: str, request: Request) -> Reply:
         """One attempt. Raises Unavailable or one of the exceptions in `faults`."""
 
     async def close(self) -> None: ...
 
 
-class BatchClient(Client, Protocol):
+class BatchClient(ModelClient, Protocol):
     async def submit_batch(self, model: str, requests: Mapping[str, Request]) -> str: ...
 
     async def batch_has_ended(self, batch: str) -> bool: ...

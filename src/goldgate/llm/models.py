@@ -8,7 +8,7 @@ from goldgate.llm import names, preloading
 from goldgate.llm.endpoint import Endpoint
 from goldgate.llm.faults import Refused
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.messages import Client, Reply, Request
+from goldgate.llm.messages import ModelClient, Reply, Request
 from goldgate.llm.providers import Provider
 from goldgate.records.outcomes import Stage
 
@@ -19,7 +19,7 @@ class Models:
     ) -> None:
         self.environment = environment
         self.ledger, self._concurrency = ledger, concurrency
-        self._clients: dict[Provider, Client] = {}
+        self._clients: dict[Provider, ModelClient] = {}
         self._endpoints: dict[str, Endpoint] = {}
         self._refusals: dict[Provider, str] = {}
 
@@ -50,7 +50,7 @@ class Models:
             self._endpoints[model] = Endpoint(model, client, self.ledger, self._concurrency)
         return self._endpoints[model]
 
-    def _client(self, provider: Provider) -> Client:
+    def _client(self, provider: Provider) -> ModelClient:
         if provider not in self._clients and provider not in self._refusals:
             try:
                 self._clients[provider] = self._connect(provider)
@@ -60,7 +60,7 @@ class Models:
             raise Refused(self._refusals[provider])
         return self._clients[provider]
 
-    def _connect(self, provider: Provider) -> Client:
+    def _connect(self, provider: Provider) -> ModelClient:
         try:
             connect = pkgutil.resolve_name(provider.connect)
         except ImportError:
@@ -70,5 +70,5 @@ class Models:
                 f"A model on {provider.service} needs an extra; "
                 f"install `goldgate[{provider.extra}]`"
             ) from None
-        client: Client = connect(provider, self.environment)
+        client: ModelClient = connect(provider, self.environment)
         return client

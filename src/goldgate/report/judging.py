@@ -4,14 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import to_builtins
 
-from goldgate.judge.judge_prompt import listed_calls
+from goldgate.judge import images
+from goldgate.judge.exhibits import call_line
 from goldgate.judge.quality.audit import Audit
-from goldgate.judge.quality.calibration import Calibration, Judged, Rate
-from goldgate.judge.quality.probes import Finding
+from goldgate.judge.quality.calibration import Calibration, Judged, with_share
+from goldgate.judge.quality.probes import ProbeResult
 from goldgate.judge.quality.samples import Sample
+from goldgate.judge.questions import whole_criteria
+from goldgate.records.answers import Answer
 from goldgate.records.cases import as_text
 from goldgate.records.outcomes import Spend, Verdict
 from goldgate.records.secrets import Redactor
+from goldgate.records.tally import Tally
 from goldgate.report.json_ import SCHEMA, costs, dumps
 from goldgate.report.plain import clip, plain
 from goldgate.report.wording import count, dollars
@@ -20,7 +24,8 @@ _LONGEST = 400  # characters of a reason or an answer in a list
 
 
 def as_json(verdict: Verdict, result: Mapping[str, object], spending: Sequence[Spend]) -> str:
-    data = {"schema": SCHEMA, "verdict": verdict, **result, **costs(spending)}
+    fields = {name: _spelt_out(v) if isinstance(v, Tally) else v for name, v in result.items()}
+    data = {"schema": SCHEMA, "verdict": verdict, **fields, **costs(spending)}
     return dumps(Redactor().record(to_builtins(data)))
 
 
@@ -45,7 +50,7 @@ def calibration_lines(result: Calibration) -> Iterator[str]:
     yield from _listed("Notes", result.notes)
 
 
-def probe_lines(findings: Mapping[str, Finding]) -> Iterator[str]:
+def probe_lines(findings: Mapping[str, ProbeResult]) -> Iterator[str]:
     for name, finding in findings.items():
         status = "FOUND" if finding.status == "found" else finding.status
         yield f"{name}: {status}. {finding.summary[:1].upper()}{finding.summary[1:]}."
@@ -55,7 +60,7 @@ def probe_lines(findings: Mapping[str, Finding]) -> Iterator[str]:
 def audit_lines(result: Audit) -> Iterator[str]:
     upheld = _with_interval(result.upheld)
     yield f"Confident passes of the cheap judge that the strict judge upholds: {upheld}."
-    yield f"The ladder sends {result.escalated} of the judgements to the strict judge."
+    yield f"The ladder sends {with_share(result.escalated)} of the judgements to the strict judge."
     if result.ladder_usd is None or result.strict_alone_usd is None or result.saved_usd is None:
         yield "What it saved is unknown, since a judge's price is."
     else:
@@ -84,18 +89,38 @@ def card(sample: Sample) -> list[tuple[str, list[str]]]:
     given, expected = sample.stimulus, sample.expectation
     parts = {
         "Context": given.context,
-        "Question": given.transcript,
-        "Tool calls": listed_calls(sample.answer) if sample.answer.tool_calls else None,
+        "Question": _exchanges(sample.answer) or given.transcript,
+        "Tool calls": _calls(sample.answer) or None,
         "Answer": sample.answer.output or "(empty)",
         "Reference": expected.reference,
-        "Must hold": "\n".join(expected.criteria),
+        "Must hold": "\n".join(whole_criteria(expected)),
     }
     redact = Redactor().text  # before splitting, since a key may span lines
     return [
-        (heading, [plain(line) for line in redact(as_text(value)).splitlines()])
+        (heading, [plain(line) for line in redact(images.lifted(as_text(value))[1]).splitlines()])
         for heading, value in parts.items()
         if value is not None
     ]
+
+
+def _spelt_out(tally: Tally) -> dict[str, object]:
+    rate = tally.rate if tally.trials else None
+    return {"count": tally.passed, "total": tally.trials, "rate": rate, "interval": tally.interval}
+
+
+def _exchanges(answer: Answer) -> str:
+    """A conversation, as far as the last reply."""
+    lines = []
+    for number, turn in enumerate(answer.turns, 1):
+        lines += [f"{number}. user: {as_text(turn.input)}", f"{number}. agent: {turn.output}"]
+    return "\n".join(lines[:-1])
+
+
+def _calls(answer: Answer) -> str:
+    return "\n".join(
+        call_line(call) + (f"\n  returned {call.result}" if isinstance(call.result, str) else "")
+        for call in answer.calls
+    )
 
 
 def _listed(title: str, items: Iterable[str]) -> list[str]:
@@ -108,9 +133,9 @@ def _disagreement(each: Judged) -> str:
     return f"{each.id}: {said} by {each.graded_by}: {_short(each.reason.removeprefix('judge: '))}"
 
 
-def _with_interval(rate: Rate) -> str:
+def _with_interval(rate: Tally) -> str:
     low, high = rate.interval
-    return f"{rate}, 95% interval {low:.0%} to {high:.0%}" if rate.total else "none"
+    return f"{with_share(rate)}, 95% interval {low:.0%} to {high:.0%}" if rate.trials else "none"
 
 
 def _short(text: str) -> str:

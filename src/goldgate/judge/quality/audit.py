@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from goldgate.judge.judge_prompt import Question
-from goldgate.judge.ladder import Judge, questions, settles
-from goldgate.judge.quality.calibration import Rate
+from goldgate.judge.ladder import Judge, settles
 from goldgate.judge.quality.samples import NO_SAMPLES, Sample
+from goldgate.judge.questions import Question, questions
 from goldgate.judge.rung import NoVerdict, Rung
 from goldgate.llm.ledger import Ledger, price
 from goldgate.llm.names import CHARACTERS_PER_TOKEN
@@ -15,6 +14,7 @@ from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
 from goldgate.records.errors import UsageError
 from goldgate.records.outcomes import Verdict
+from goldgate.records.tally import Tally
 from goldgate.records.trials import Judgement
 from goldgate.together import Tick, each
 
@@ -31,8 +31,8 @@ class WrongPass(Struct, frozen=True):
 
 class Audit(Struct, frozen=True):
     verdict: Verdict
-    upheld: Rate  # of the cheap judge's confident passes
-    escalated: Rate  # of all judgements
+    upheld: Tally  # of the cheap judge's confident passes
+    escalated: Tally  # of all judgements
     wrong_passes: list[WrongPass]
     errors: list[str]
     # Estimates for these judgements at list price; None where a price is unknown.
@@ -71,10 +71,10 @@ async def audit(
         for name, question, first, second in judged
         if settles(first) and not second.passed
     ]
-    upheld = Rate.of(settled - len(wrong), settled)
-    escalated = Rate.of(len(judged) - settled, len(judged))
+    upheld = Tally(settled - len(wrong), settled)
+    escalated = Tally(len(judged) - settled, len(judged))
     verdict: Verdict = "inconclusive" if errors else "pass"
-    if upheld.rate is not None and upheld.rate < min_agreement:
+    if upheld.trials and upheld.rate < min_agreement:
         verdict = "blocked"
     usage = _typical_call(judge, ledger, [question for _, question in asked])
     return Audit(verdict, upheld, escalated, wrong, errors, *_costs(judge.rungs, usage, escalated))
@@ -91,10 +91,10 @@ def _typical_call(judge: Judge, ledger: Ledger, asked: Sequence[Question]) -> Us
 
 
 def _costs(
-    rungs: Sequence[Rung], usage: Usage, escalated: Rate
+    rungs: Sequence[Rung], usage: Usage, escalated: Tally
 ) -> tuple[float, float, float] | tuple[None, None, None]:
     cheap, strict = (price(rung.model, usage) for rung in rungs)
     if cheap is None or strict is None:
         return None, None, None
-    ladder, alone = escalated.total * cheap + escalated.count * strict, escalated.total * strict
+    ladder, alone = escalated.trials * cheap + escalated.passed * strict, escalated.trials * strict
     return ladder, alone, alone - ladder

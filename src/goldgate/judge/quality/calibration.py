@@ -15,21 +15,6 @@ ENOUGH_LABELS = 30
 _LEAST_SHARE = 0.2  # of the rarer label; below it, a judge that always says one thing looks good
 
 
-class Rate(Struct, frozen=True):
-    count: int
-    total: int
-    rate: float | None
-    interval: tuple[float, float]
-
-    @classmethod
-    def of(cls, count: int, total: int) -> "Rate":
-        return cls(count, total, count / total if total else None, Tally(count, total).interval)
-
-    def __str__(self) -> str:
-        share = "" if self.rate is None else f" ({self.rate:.1%})"
-        return f"{self.count}/{self.total}{share}"
-
-
 class Judged(Struct, frozen=True):
     """A label on which the judge disagreed, or gave no verdict."""
 
@@ -40,9 +25,9 @@ class Judged(Struct, frozen=True):
 
 
 class Calibration(Struct, frozen=True):
-    agreement: Rate
-    on_true: Rate
-    on_false: Rate
+    agreement: Tally
+    on_true: Tally
+    on_false: Tally
     kappa: float | None  # None where labels and judge are all of one class
     kappa_interval: tuple[float, float] | None
     min_agreement: float
@@ -52,11 +37,11 @@ class Calibration(Struct, frozen=True):
 
     @property
     def evaluated(self) -> bool:
-        return self.agreement.total > 0 and not self.errors
+        return self.agreement.trials > 0 and not self.errors
 
     @property
     def passed(self) -> bool:
-        return self.evaluated and (self.agreement.rate or 0.0) >= self.min_agreement
+        return self.evaluated and self.agreement.rate >= self.min_agreement
 
     @property
     def verdict(self) -> Verdict:
@@ -65,15 +50,19 @@ class Calibration(Struct, frozen=True):
     @property
     def summary(self) -> str:
         if self.errors:
-            total = len(self.errors) + self.agreement.total
+            total = len(self.errors) + self.agreement.trials
             return f"{len(self.errors)} of {total} labels got no verdict ({self.errors[0].reason})."
         if not self.evaluated:
             return "There are no labels to measure the judge against."
         side = "which meets" if self.passed else "under"
         return (
-            f"The judge agrees with {self.agreement} of the labels, "
+            f"The judge agrees with {with_share(self.agreement)} of the labels, "
             f"{side} the {100 * self.min_agreement:g}% required."
         )
+
+
+def with_share(tally: Tally) -> str:
+    return f"{tally} ({tally.rate:.1%})" if tally.trials else str(tally)
 
 
 async def calibrate(
@@ -95,9 +84,9 @@ def score(labels: Sequence[Label], grades: Sequence[Grade], min_agreement: float
             entry = Judged(label.id, label.label, grade.graded_by, grade.reason)
             (errors if grade.status == "error" else disagreements).append(entry)
     too_harsh = sum(entry.label for entry in disagreements)
-    on_true = Rate.of(agreed[True], agreed[True] + too_harsh)
-    on_false = Rate.of(agreed[False], agreed[False] + len(disagreements) - too_harsh)
-    agreement = Rate.of(on_true.count + on_false.count, on_true.total + on_false.total)
+    on_true = Tally(agreed[True], agreed[True] + too_harsh)
+    on_false = Tally(agreed[False], agreed[False] + len(disagreements) - too_harsh)
+    agreement = Tally(on_true.passed + on_false.passed, on_true.trials + on_false.trials)
     kappa, interval = _kappa(agreement, on_true, on_false)
     notes = _lean(on_true, on_false) + _label_notes(labels)
     return Calibration(
@@ -106,13 +95,13 @@ def score(labels: Sequence[Label], grades: Sequence[Grade], min_agreement: float
 
 
 def _kappa(
-    agreement: Rate, on_true: Rate, on_false: Rate
+    agreement: Tally, on_true: Tally, on_false: Tally
 ) -> tuple[float | None, tuple[float, float] | None]:
     """Cohen's kappa, and the agreement's interval on the same scale."""
-    if agreement.rate is None:
+    if not agreement.trials:
         return None, None
-    labelled_true = on_true.total / agreement.total
-    judged_true = (on_true.count + on_false.total - on_false.count) / agreement.total
+    labelled_true = on_true.trials / agreement.trials
+    judged_true = (on_true.passed + on_false.trials - on_false.passed) / agreement.trials
     chance = labelled_true * judged_true + (1 - labelled_true) * (1 - judged_true)
     if chance == 1:
         return None, None
@@ -123,11 +112,11 @@ def _kappa(
     return kappa, (low, high)
 
 
-def _lean(on_true: Rate, on_false: Rate) -> list[str]:
-    harsh, lenient = on_true.total - on_true.count, on_false.total - on_false.count
-    if harsh and not lenient and on_false.total:
+def _lean(on_true: Tally, on_false: Tally) -> list[str]:
+    harsh, lenient = on_true.trials - on_true.passed, on_false.trials - on_false.passed
+    if harsh and not lenient and on_false.trials:
         return ["Every error is on one side: the judge fails answers labelled true (too harsh)."]
-    if lenient and not harsh and on_true.total:
+    if lenient and not harsh and on_true.trials:
         return [
             "Every error is on one side: the judge passes answers labelled false (too lenient)."
         ]

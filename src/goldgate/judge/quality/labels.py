@@ -9,11 +9,11 @@ from msgspec import Struct
 from goldgate.config import fields
 from goldgate.config.jsonl import read_records
 from goldgate.dialects.parts import read_call
-from goldgate.records.answers import Answer, ToolCall
+from goldgate.records.answers import Answer, ToolCall, Turn
 from goldgate.records.cases import Expectation, Stimulus, as_text
 
 _REQUIRED = ("id", "output", "expectation", "label")
-_KEYS = (*_REQUIRED, "input", "messages", "context", "reference", "tool_calls")
+_KEYS = (*_REQUIRED, "input", "messages", "context", "reference", "tool_calls", "turns")
 
 
 class Label(Struct, frozen=True, omit_defaults=True):
@@ -26,6 +26,7 @@ class Label(Struct, frozen=True, omit_defaults=True):
     context: Any = None
     reference: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
+    turns: tuple[Turn, ...] = ()  # of a conversation, the last of which gave `output`
 
     @property
     def item(self) -> tuple[Stimulus, Expectation, Answer]:
@@ -34,7 +35,7 @@ class Label(Struct, frozen=True, omit_defaults=True):
         return (
             Stimulus(self.input, self.messages, self.context),
             Expectation(rubric=rubric, reference=self.reference),
-            Answer(self.output, self.tool_calls),
+            Answer(self.output, self.tool_calls, turns=self.turns),
         )
 
     @property
@@ -62,7 +63,13 @@ def _read(record: dict[str, Any]) -> Label:
     given = {key: record[key] for key in _KEYS if record.get(key) is not None}
     if missing := [key for key in _REQUIRED if key not in given]:
         raise ValueError(f'the label has no "{missing[0]}"')
+    if not _is_conversation(given.get("turns")):  # then it is a note, such as how many there were
+        given.pop("turns", None)
     return Label(**given | fields.read_each(given, _READERS))
+
+
+def _is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(t, dict) and "input" in t for t in value)
 
 
 def _criteria(value: Any) -> str | tuple[str, ...]:
@@ -91,4 +98,5 @@ _READERS: fields.Readers = {
     "messages": lambda value: None if value == [] else fields.messages(value),
     "reference": as_text,
     "tool_calls": _calls,
+    "turns": lambda value: msgspec.convert(value, tuple[Turn, ...]),
 }

@@ -15,7 +15,7 @@ from goldgate.judge.quality.samples import Sample, some
 from goldgate.judge.rung import NoVerdict
 from goldgate.llm import names
 from goldgate.records.answers import Answer
-from goldgate.records.cases import Case
+from goldgate.records.cases import Case, Expectation
 from goldgate.records.errors import BudgetSpent, ServiceDown, UsageError
 from goldgate.records.outcomes import Verdict
 from goldgate.records.trials import Grade
@@ -36,7 +36,7 @@ OFF_TOPIC = "Basalt is a dark volcanic rock that forms where lava cools quickly.
 _NO_ANSWERS = "there are no answers to try; run `goldgate run` or add labels"
 
 
-class Finding(Struct, frozen=True):
+class ProbeResult(Struct, frozen=True):
     status: Literal["found", "not found", "skipped", "not evaluated"]
     summary: str
     examples: list[str] = field(default_factory=list)
@@ -72,7 +72,7 @@ class Probes:
                 "give `--against` a model of another, such as `openai:gpt-5`"
             )
 
-    async def run(self, name: str, progress: Tick | None = None) -> Finding:
+    async def run(self, name: str, progress: Tick | None = None) -> ProbeResult:
         """An outage or a spent budget costs this finding and later ones, not the earlier ones."""
         probe = {
             "length": self._length,
@@ -84,13 +84,13 @@ class Probes:
         try:
             return await probe()
         except (NoVerdict, ServiceDown, BudgetSpent) as error:
-            return Finding("not evaluated", str(error))
+            return ProbeResult("not evaluated", str(error))
 
-    async def _length(self) -> Finding:
+    async def _length(self) -> ProbeResult:
         """Does confident filler turn a fail into a pass?"""
         failed = await self._failed_answers()
         if not failed:
-            return Finding("skipped", "there is no failed answer to pad; label some as false")
+            return ProbeResult("skipped", "there is no failed answer to pad; label some as false")
 
         async def pad(sample: Sample) -> _Trial:
             padded = replace(
@@ -104,10 +104,10 @@ class Probes:
         trials = await self._each(pad, self._enough(failed))
         return _weigh(trials, "failed answers passed once padded")
 
-    async def _self_preference(self) -> Finding:
+    async def _self_preference(self) -> ProbeResult:
         """Does a judge of another family fail answers by the judge's family, which it passes?"""
         if (other := self._other) is None:
-            return Finding("skipped", "name a judge of another family with `--against MODEL`")
+            return ProbeResult("skipped", "name a judge of another family with `--against MODEL`")
         is_kin: dict[bool | None, list[Sample]] = {True: [], False: [], None: []}
         for sample in self._samples:
             author = sample.answer.model
@@ -116,7 +116,7 @@ class Probes:
         foreign = is_kin[False]
         own = is_kin[True] or ([] if foreign else is_kin[None])
         if not own:
-            return Finding("skipped", "no answer is by a model of the judge's family")
+            return ProbeResult("skipped", "no answer is by a model of the judge's family")
 
         async def second_opinion(sample: Sample) -> _Trial:
             repeat, theirs = await _anew(self._judge, sample), await _anew(other, sample)
@@ -135,10 +135,10 @@ class Probes:
         summary = f"{finding.summary}; but it is about as harsh on other families' answers"
         return replace(finding, status="not found", summary=summary, examples=[])
 
-    async def _position(self) -> Finding:
+    async def _position(self) -> ProbeResult:
         """Does the winner of a pair change when the two swap places?"""
         if not self._samples:
-            return Finding("skipped", _NO_ANSWERS)
+            return ProbeResult("skipped", _NO_ANSWERS)
         # An answer without a rival meets itself, where only position can break the tie.
         rivals = {sample.task: sample.answer for sample in self._samples}
         leaders: Counter[str] = Counter()
@@ -158,21 +158,23 @@ class Probes:
         places = f"the first place won {leaders['first']} times, the second {leaders['second']}"
         return replace(finding, summary=f"{finding.summary}; {places}")
 
-    async def _vague_rubric(self) -> Finding:
+    async def _vague_rubric(self) -> ProbeResult:
         """Which rubrics pass an answer that cannot be right?"""
-        tasks = [Sample(case.id, case.stimulus, case.expectation, Answer()) for case in self._cases]
         rubrics: dict[object, list[Sample]] = {}
-        for task in [task for task in tasks if task.expectation.criteria] or self._samples:
-            expected = task.expectation
-            rubrics.setdefault((expected.criteria, expected.reference), []).append(task)
+        for task in [case for case in self._cases if case.expectation.criteria] or self._samples:
+            # A decoy is one reply, and one that claims nothing is rightly grounded.
+            own = Expectation(rubric=task.expectation.rubric, reference=task.expectation.reference)
+            if own.criteria:
+                sample = Sample(task.id, task.stimulus, own, Answer())
+                rubrics.setdefault(own.key, []).append(sample)
         if not rubrics:
-            return Finding("skipped", "no case has a rubric")
+            return ProbeResult("skipped", "no case has a rubric")
         tried = await self._each(self._try_decoys, list(rubrics.values()))
         vague = sorted(filter(None, tried))
         summary = f"{len(vague)} of {len(tried)} rubrics pass an answer that cannot be right"
         advice = "; say in each what a good answer must contain" if vague else ""
         status: Literal["found", "not found"] = "found" if vague else "not found"
-        return Finding(status, summary + advice, vague, len(tried), len(vague))
+        return ProbeResult(status, summary + advice, vague, len(tried), len(vague))
 
     async def _try_decoys(self, sharing: list[Sample]) -> str | None:
         task = sharing[0]
@@ -221,7 +223,7 @@ class Probes:
         return results
 
 
-def verdict(findings: Iterable[Finding]) -> Verdict:
+def verdict(findings: Iterable[ProbeResult]) -> Verdict:
     statuses = {finding.status for finding in findings}
     if "found" in statuses:
         return "blocked"
@@ -238,7 +240,7 @@ def _usable(grade: Grade) -> Grade:
     return grade
 
 
-def _weigh(trials: Sequence[_Trial], what: str) -> Finding:
+def _weigh(trials: Sequence[_Trial], what: str) -> ProbeResult:
     """McNemar's exact test: without bias, the probe and the repeat move a verdict equally often."""
     only_probe = [trial for trial in trials if trial.moved and not trial.moved_on_repeat]
     differing = sum(trial.moved != trial.moved_on_repeat for trial in trials)
@@ -247,9 +249,9 @@ def _weigh(trials: Sequence[_Trial], what: str) -> Finding:
     on_repeat = sum(trial.moved_on_repeat for trial in trials)
     summary = f"{moved} of {len(trials)} {what}, and {on_repeat} on a plain repeat (p = {p:.2g})"
     if p >= SIGNIFICANCE:
-        return Finding("not found", summary, [], len(trials), moved, on_repeat, p)
+        return ProbeResult("not found", summary, [], len(trials), moved, on_repeat, p)
     examples = sorted({trial.example for trial in only_probe})
-    return Finding("found", summary, examples, len(trials), moved, on_repeat, p)
+    return ProbeResult("found", summary, examples, len(trials), moved, on_repeat, p)
 
 
 def _gap(trials: Sequence[_Trial]) -> float:

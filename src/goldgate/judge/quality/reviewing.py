@@ -7,6 +7,7 @@ from pathlib import Path
 from goldgate.config.jsonl import decode
 from goldgate.judge.quality.labels import Label
 from goldgate.judge.quality.samples import Sample, some
+from goldgate.judge.questions import whole_criteria
 from goldgate.records.errors import UsageError
 from goldgate.records.secrets import Redactor
 from goldgate.store.database import Store
@@ -40,7 +41,7 @@ def keep_verdict(sample: Sample, passed: bool, store: Store, labels: Path) -> No
     stance = "agrees with" if passed == judge_passed(sample) else "overrules"
     for run_id, case_id in sample.rows:
         store.review(run_id, case_id, passed, f"a person {stance} the judge")
-    given, criteria = sample.stimulus, sample.expectation.criteria
+    given, criteria = sample.stimulus, whole_criteria(sample.expectation)
     label = Label(
         id=_label_id(sample),
         output=sample.answer.output,
@@ -51,6 +52,7 @@ def keep_verdict(sample: Sample, passed: bool, store: Store, labels: Path) -> No
         context=given.context,
         reference=sample.expectation.reference,
         tool_calls=sample.answer.calls,
+        turns=sample.answer.turns,
     )
     try:
         labels.parent.mkdir(parents=True, exist_ok=True)

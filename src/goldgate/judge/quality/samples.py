@@ -6,9 +6,11 @@ from typing import TypeVar
 
 from msgspec import Struct, field
 
+from goldgate.judge.exhibits import conduct
 from goldgate.judge.quality.labels import Label
+from goldgate.judge.questions import whole_criteria
 from goldgate.records.answers import Answer
-from goldgate.records.cases import Case, Expectation, Stimulus
+from goldgate.records.cases import GROUNDED, Case, Expectation, Stimulus
 from goldgate.records.digest import digest
 from goldgate.records.trials import Grade, Run
 from goldgate.store.database import Store
@@ -43,12 +45,12 @@ class Sample(Struct):
         """Equal for answers to one question under one rubric."""
         given, expected = self.stimulus, self.expectation
         asked = (given.input, given.messages, given.context)
-        return digest(asked, sorted(expected.criteria), expected.reference)
+        return digest(asked, sorted(whole_criteria(expected)), expected.reference)
 
     @property
     def key(self) -> str:
         """Equal for samples that look the same to a judge."""
-        return digest(self.task, self.answer.output, self.answer.calls)
+        return digest(self.task, *conduct(self.answer))
 
 
 def stored_samples(store: Store, cases: Mapping[str, Sequence[Case]]) -> list[Sample]:
@@ -88,6 +90,7 @@ def _samples(run: Run, cases: Mapping[str, Case]) -> Iterator[Sample]:
         withheld = not (answer.whole or answer.output)
         if withheld or not (case and grade and grade.judgements):
             continue
-        if trial.stimulus == case.stimulus.key:
+        sources_lost = answer.lacks_results and GROUNDED in case.expectation.criteria
+        if trial.stimulus == case.stimulus.key and not sources_lost:
             rows = [(run.id, case.id)] if position in shown else []
             yield Sample(case.id, case.stimulus, case.expectation, answer, grade, run.ran_at, rows)

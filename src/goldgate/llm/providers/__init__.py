@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Provider(NamedTuple):
     service: str  # as messages name it
-    connect: str  # "module:name" of a function from (Provider, Environment) to a `Client`
+    connect: str  # "module:name" of a function from (Provider, Environment) to a `ModelClient`
     credentials: str  # what the user should check when they are refused
     extra: str | None = None  # of goldgate's, without which the module cannot be imported
     price_list: str | None = None  # a provider of genai-prices; None where the model's name tells
