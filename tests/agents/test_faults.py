@@ -11,8 +11,10 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import psutil
 import pytest
 
+from tests.agents.asking import answers
 from tests.standins.server import HANG, RESET, Reply, Server
 from tests.toy import having, row
 
@@ -105,27 +107,35 @@ def test_a_server_that_answers_one_at_a_time_is_not_timed_out_by_the_queue(proje
     assert len(server.requests) == 32
 
 
-def test_a_server_with_a_short_listen_queue_loses_no_case(project):
-    asked = []
+def test_attempts_that_overflow_a_short_listen_queue_wait_in_turn_and_lose_no_case(project):
+    asked, most = [], 0
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             asked.append(self.rfile.read(int(self.headers["content-length"])))
-            time.sleep(0.05)
+            if len(asked) == 1:
+                wait_until(attempts_have_thinned_out)
             self.send_response(200)
             self.end_headers()
             self.wfile.write(b"fine")
 
+    def attempts_have_thinned_out():
+        nonlocal most
+        now = sum(
+            each.status == psutil.CONN_SYN_SENT for each in psutil.Process().net_connections()
+        )
+        most = max(most, now)
+        return most > 1 and now == 1
+
     with HTTPServer(("127.0.0.1", 0), Handler) as server:  # one at a time, and five may wait
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        start(project, f'url = "http://127.0.0.1:{server.server_port}", timeout = 5', count=60)
-        report = project.json("run")
+        agent = f'url = "http://127.0.0.1:{server.server_port}"'
+        found = answers(project, agent, {}, *range(30), together=True)
         server.shutdown()
-    assert (report["pass_rate"]["head"], len(asked)) == (1.0, 60)
+    assert ({each.output for each in found}, len(asked)) == ({"fine"}, 30)
 
 
 MISDEEDS = {
-    "a hang": ("time.sleep(600)", "timed out after 2 s"),
     "an exception": ("1 / 0", "ZeroDivisionError"),
     "a dead process": ("os._exit(9)", "exit status 9"),
     "100 MB": ("return 'x' * 100_000_000", "over the limit of 4 MiB"),
@@ -151,11 +161,17 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("misdeed", MISDEEDS)
 def test_one_bad_trial_costs_only_its_own_case_and_printing_is_harmless(project, kind, misdeed):
     code, reason = MISDEEDS[misdeed]
-    timeout = 2 if misdeed == "a hang" else 60
-    start(project, f"{AGENTS[kind]}, timeout = {timeout}", 3, {"app.py": APP % code})
+    start(project, AGENTS[kind], 3, {"app.py": APP % code})
     report = project.json("run")
     assert (report["verdict"], having(report, "passing")) == ("inconclusive", ["c0", "c2"])
     assert reason in row(report, "c1")["reason"]
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_a_hang_ends_at_the_time_limit(project, kind):
+    hangs = APP.replace('"c1"', '"c0"') % "time.sleep(600)"
+    start(project, f"{AGENTS[kind]}, timeout = 0.1", 1, {"app.py": hangs})
+    assert "timed out after 0.1 s" in row(project.json("run"), "c0")["reason"]
 
 
 def test_a_100_mb_reply_over_http_is_refused(project):
@@ -209,7 +225,8 @@ def alive(pid):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_keeps_paid_answers_and_leaves_nothing_running(toy, tmp_path, ending):
     project, pids, scratch = toy.project, tmp_path / "pids", tmp_path / "scratch"
-    start(project, AGENTS["python"], 4, {"app.py": STALLS})
+    settings = f"[suites.s]\nagent = {{ {AGENTS['python']} }}\n[gate]\ntrials = 1\n"
+    start(project, "", 4, {"app.py": STALLS, "goldgate.toml": settings})
     project.write({"app.py": STALLS + "EDITED = True\n"})
     pids.touch()
     scratch.mkdir()

@@ -1,13 +1,17 @@
 """Real components. `.ci/run` installs them; without one, its tests skip."""
 
 import os
+import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tests.real.gitea import Gitea
 from tests.real.image import Image
+from tests.real.packages import NO_TELEMETRY, installed, node_packages, python_packages
+from tests.standins.sampling_model import SamplingModel
 
 CACHE = Path(os.environ.get("GOLDGATE_TEST_CACHE", "/var/cache/goldgate-tests"))
 
@@ -36,4 +40,32 @@ def image(program, tmp_path_factory):
 @pytest.fixture
 def gitea(program):
     with Gitea(program("gitea")) as server:
+        yield server
+
+
+@pytest.fixture
+def frameworks(program, monkeypatch):
+    """Agents run on a Python that has the current agent frameworks, with their telemetry off."""
+    folder = installed(CACHE / "frameworks", program, python_packages)
+    for name, value in {"VIRTUAL_ENV": str(folder), **NO_TELEMETRY}.items():
+        monkeypatch.setenv(name, value)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def node_modules(program):
+    """Gives the folder in which npm has installed some packages."""
+
+    def install(*packages):
+        folder = CACHE / "node" / re.sub(r"\W+", "-", " ".join(packages)).strip("-")
+        return installed(folder, program, partial(node_packages, packages)) / "node_modules"
+
+    return install
+
+
+@pytest.fixture
+def model(isolated, monkeypatch):
+    with SamplingModel() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
         yield server

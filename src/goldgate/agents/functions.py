@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from goldgate.agents.kinds.kind import AgentRequest, Ask
-from goldgate.agents.logs import Log, shortened
+from goldgate.agents.printed import Log, shortened
 from goldgate.agents.processes import Crash, Launcher
 from goldgate.agents.replies import TOO_LONG, answer_of, answer_of_body, answer_of_chunks
 from goldgate.agents.worker_process import Reply, WorkerDied, WorkerProcess

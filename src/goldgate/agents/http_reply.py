@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 from msgspec.structs import replace
 
-from goldgate.agents.logs import Log, shortened
+from goldgate.agents.printed import Log, shortened
 from goldgate.agents.processes import Crash
 from goldgate.agents.replies import answer_of, answer_of_body, read_limited
 from goldgate.dialects import frames

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from goldgate.agents.logs import shortened
+from goldgate.agents.printed import shortened
 from goldgate.agents.processes import Launcher
 from goldgate.config import variables
 from goldgate.config.settings import McpServer

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from goldgate.agents.logs import Log
+from goldgate.agents.printed import Log
 from goldgate.config import variables
 from goldgate.config.settings import Command
 from goldgate.records.limits import ANSWER_BYTES

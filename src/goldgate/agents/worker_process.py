@@ -11,7 +11,7 @@ import json
 from collections.abc import AsyncIterator
 from typing import Any
 
-from goldgate.agents.logs import Log
+from goldgate.agents.printed import Log
 from goldgate.agents.processes import Crash, Launcher, failure
 
 Reply = dict[str, Any]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from msgspec import Struct, field, to_builtins
 
-from goldgate.agents.logs import Log
+from goldgate.agents.printed import Log
 from goldgate.config.settings import Agent
 from goldgate.records.answers import Answer, new_id
 from goldgate.records.cases import Stimulus

@@ -17,7 +17,9 @@ function parameters(fn) {
   return texts
     .map((text) => text.trim())
     .filter(Boolean)
-    .map((text) => (text.startsWith("{") ? text.match(/[\w$]+/g) ?? [] : text.match(/[\w$]+/)?.[0]));
+    .map((text) =>
+      text.startsWith("{") ? (text.match(/[\w$]+/g) ?? []) : text.match(/[\w$]+/)?.[0],
+    );
 }
 
 const valueFor = (name, data) => (Array.isArray(name) ? data : data[name]);

@@ -47,7 +47,8 @@ function commonJsNames(code, file) {
     require: "__createRequire(import.meta.url)",
     module: "{ exports: {} }",
   };
-  const isDeclared = (name) => new RegExp(`\\b(const|let|var|function|import|as) ${name}\\b`).test(code);
+  const isDeclared = (name) =>
+    new RegExp(`\\b(const|let|var|function|import|as) ${name}\\b`).test(code);
   const names = Object.keys(values).filter((name) => !isDeclared(name));
   const declarations = names.map((name) => `var ${name} = ${values[name]};`);
   return `import { createRequire as __createRequire } from "node:module";${declarations.join("")}`;

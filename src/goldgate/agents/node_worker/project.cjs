@@ -61,8 +61,12 @@ const optionsAt = cached((folder) => {
   const file = nearest(folder, ["tsconfig.json", "jsconfig.json"]);
   if (!file) return {};
   // A root that only refers to others, as Vite writes it, leaves the options to them.
-  const referred = (read(file).references ?? []).map((each) => path.resolve(path.dirname(file), each.path));
-  const beside = referred.filter((each) => path.dirname(each) === path.dirname(file) && isFile(each));
+  const referred = (read(file).references ?? []).map((each) =>
+    path.resolve(path.dirname(file), each.path),
+  );
+  const beside = referred.filter(
+    (each) => path.dirname(each) === path.dirname(file) && isFile(each),
+  );
   return Object.assign({}, ...beside.map(optionsIn), optionsIn(file));
 });
 
@@ -76,12 +80,17 @@ exports.isModule = (file) => {
 
 // The files that TypeScript or a bundler would find, best first. With none, Node looks as usual.
 exports.candidates = (specifier, parent) => {
-  if (parent.includes("/node_modules/") || parent.startsWith(__dirname) || isBuiltin(specifier)) return [];
+  if (parent.includes("/node_modules/") || parent.startsWith(__dirname) || isBuiltin(specifier))
+    return [];
   // Next.js supplies this itself; the package of that name throws wherever else it is loaded.
   if (specifier === "server-only") return [path.join(__dirname, "empty.cjs")];
-  if (/^\.\.?(\/|$)/.test(specifier)) return filesAt(path.resolve(path.dirname(parent), specifier), parent);
+  if (/^\.\.?(\/|$)/.test(specifier))
+    return filesAt(path.resolve(path.dirname(parent), specifier), parent);
   if (/^(\/|\w+:)/.test(specifier)) return [];
-  const places = [...aliased(specifier, exports.compilerOptions(parent)), ...inWorkspace(specifier, parent)];
+  const places = [
+    ...aliased(specifier, exports.compilerOptions(parent)),
+    ...inWorkspace(specifier, parent),
+  ];
   return places.flatMap((place) => filesAt(place, parent));
 };
 
@@ -90,10 +99,18 @@ function aliased(specifier, { paths = {}, baseUrl, pathsFrom }) {
     const [start, end] = pattern.split("*");
     if (end === undefined) return pattern === specifier ? [{ pattern, rank: Infinity }] : [];
     if (!specifier.startsWith(start) || !specifier.endsWith(end)) return [];
-    return [{ pattern, rank: start.length, middle: specifier.slice(start.length, specifier.length - end.length) }];
+    return [
+      {
+        pattern,
+        rank: start.length,
+        middle: specifier.slice(start.length, specifier.length - end.length),
+      },
+    ];
   });
   const [best] = matches.sort((one, other) => other.rank - one.rank);
-  const places = best ? paths[best.pattern].map((each) => each.replace("*", () => best.middle)) : [];
+  const places = best
+    ? paths[best.pattern].map((each) => each.replace("*", () => best.middle))
+    : [];
   return [
     ...places.map((each) => path.resolve(baseUrl ?? pathsFrom, each.replace("${configDir}", "."))),
     ...(baseUrl ? [path.resolve(baseUrl, specifier)] : []),

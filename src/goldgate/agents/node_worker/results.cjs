@@ -2,7 +2,8 @@
 
 // A replacer for JSON.stringify.
 exports.plain = (_, value) => {
-  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : `${value}`;
+  if (typeof value === "bigint")
+    return Number.isSafeInteger(Number(value)) ? Number(value) : `${value}`;
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Error) return { name: value.name, message: value.message };
   return value instanceof Set || ArrayBuffer.isView(value) ? [...value] : value;
@@ -12,7 +13,11 @@ exports.ofAgent = async (value) => {
   if (value === null || typeof value !== "object") return { value: value ?? null };
   if (value instanceof Response) return ofResponse(value);
   if ("fullStream" in value) await finish(value);
-  if ("fullStream" in value || ("steps" in value && "finishReason" in value) || "toJsonResponse" in value) {
+  if (
+    "fullStream" in value ||
+    ("steps" in value && "finishReason" in value) ||
+    "toJsonResponse" in value
+  ) {
     return { value: await ofAiSdk(value) };
   }
   if (!value[Symbol.asyncIterator] && typeof value.next !== "function") return { value };
@@ -42,10 +47,19 @@ async function finish(result) {
 async function ofAiSdk(result) {
   const steps = ((await result.steps) ?? []).map((step) => {
     const { content, text, toolCalls, toolResults, finishReason, usage, response } = step;
-    return { content, text, toolCalls, toolResults, finishReason, usage, response: { modelId: response?.modelId } };
+    return {
+      content,
+      text,
+      toolCalls,
+      toolResults,
+      finishReason,
+      usage,
+      response: { modelId: response?.modelId },
+    };
   });
   const reply = { steps, response: { modelId: (await result.response)?.modelId } };
-  for (const key of ["text", "object", "finishReason", "usage", "totalUsage"]) reply[key] = await result[key];
+  for (const key of ["text", "object", "finishReason", "usage", "totalUsage"])
+    reply[key] = await result[key];
   return reply;
 }
 
@@ -55,7 +69,9 @@ exports.ofAgentObject = (agent) => {
   return async (input, { messages, session, context }) => {
     const earlier = histories.get(session);
     const content = typeof input === "string" ? input : JSON.stringify(input);
-    const given = earlier ? [...earlier, messages.at(-1)] : (messages ?? [{ role: "user", content }]);
+    const given = earlier
+      ? [...earlier, messages.at(-1)]
+      : (messages ?? [{ role: "user", content }]);
     const result = await agent.generate({ messages: given, options: context });
     if (messages) histories.set(session, [...given, ...result.response.messages]);
     return result;

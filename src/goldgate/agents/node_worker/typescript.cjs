@@ -19,7 +19,9 @@ let compiler;
 exports.compile = (file, format) => {
   compiler ??= esbuild(file) ?? typescript(file) ?? builtIn();
   const given = compilerOptions(file);
-  const options = Object.fromEntries(KEPT.filter((key) => key in given).map((key) => [key, given[key]]));
+  const options = Object.fromEntries(
+    KEPT.filter((key) => key in given).map((key) => [key, given[key]]),
+  );
   return compiler(fs.readFileSync(file, "utf8"), file, format, options);
 };
 

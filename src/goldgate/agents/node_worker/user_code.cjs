@@ -11,7 +11,7 @@ const { compile, NEEDS_COMPILING } = require("./typescript.cjs");
 
 // What stops `require`, and not `import`.
 const NEEDS_IMPORT =
-  /ERR_(REQUIRE_(ESM|ASYNC_MODULE)|PACKAGE_PATH_NOT_EXPORTED|MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|UNKNOWN_FILE_EXTENSION)|import\.meta|await is only valid|[Tt]op-level await/;
+  /ERR_(REQUIRE_(ESM|ASYNC_MODULE)|PACKAGE_PATH_NOT_EXPORTED|MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|UNKNOWN_FILE_EXTENSION)|import\.meta|await is (only valid|not defined)|[Tt]op-level await/;
 
 const loaded = new Map();
 const ports = new Set();
@@ -68,7 +68,8 @@ async function functionAt(target) {
   let found = await exportsOf(fs.realpathSync(file));
   for (const name of names.split(".")) {
     owner = found;
-    found = name === "default" ? (owner?.default ?? owner) : (owner?.[name] ?? owner?.default?.[name]);
+    found =
+      name === "default" ? (owner?.default ?? owner) : (owner?.[name] ?? owner?.default?.[name]);
   }
   if (typeof found?.generate === "function") return ofAgentObject(found);
   if (typeof found !== "function") throw new TypeError(`${file} exports no function ${names}`);
@@ -81,6 +82,9 @@ exports.load = (target) => {
 };
 
 exports.used = () => {
-  for (let each; (each = receiveMessageOnPort(imported.port1)); ) importedFiles.push(each.message);
-  return { files: [...Object.keys(require.cache), ...importedFiles], ports: [...ports].filter(Boolean) };
+  for (let each; (each = receiveMessageOnPort(imported.port1));) importedFiles.push(each.message);
+  return {
+    files: [...Object.keys(require.cache), ...importedFiles],
+    ports: [...ports].filter(Boolean),
+  };
 };

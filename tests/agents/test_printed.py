@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from goldgate.agents.logs import Log, shortened
+from goldgate.agents.printed import Log, shortened
 from goldgate.records.secrets import note_secrets
 from tests.agents.asking import answer, answers, needs_node, opened, request_of
 
@@ -60,28 +60,36 @@ def test_each_trial_keeps_its_own_prints_and_its_traceback(project, agent):
 @pytest.mark.parametrize(
     "agent", ['python = "app:answer"', 'command = "python app.py"', 'start = "python app.py serve"']
 )
-def test_a_trial_that_is_called_off_keeps_what_was_printed(project, agent):
+def test_a_trial_that_is_called_off_keeps_what_was_printed_and_holds_up_no_other(project, agent):
     app = """\
 import http.server, os, sys, threading
-def answer(q=None):
-    print("waiting for the database", file=sys.stderr)
-    threading.Event().wait()
+def answer(q):
+    if "hang" in q:
+        print("waiting for the database", file=sys.stderr)
+        threading.Event().wait()
+    return "fine"
 class Handler(http.server.BaseHTTPRequestHandler):
-    do_POST = answer
+    def do_POST(self):
+        said = answer(str(self.rfile.read(int(self.headers["content-length"]))))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(said.encode())
 if sys.argv[1:]:
-    http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+    address = "127.0.0.1", int(os.environ["PORT"])
+    http.server.ThreadingHTTPServer(address, Handler).serve_forever()
 elif __name__ == "__main__":
-    answer()
+    print(answer(input()))
 """
 
     async def run():
         async with opened(project, agent, {"app.py": app}) as instance, asyncio.timeout(60):
-            ask, request = await instance.open(), request_of("q")
+            ask, request = await instance.open(), request_of("hang")
             heard, add = asyncio.Event(), Log.add
             with pytest.MonkeyPatch.context() as patch:
                 patch.setattr(Log, "add", lambda log, text: (add(log, text), text and heard.set()))
                 asking = asyncio.create_task(ask(request))
                 await heard.wait()
+            assert (await ask(request_of("other"))).output == "fine"
             asking.cancel()
             await asyncio.gather(asking, return_exceptions=True)
             return request.log.text()

@@ -1,0 +1,176 @@
+"""Agent objects and native results of the current libraries, against a stand-in model."""
+
+import asyncio
+import json
+
+import pytest
+
+from goldgate.records.answers import Usage
+from goldgate.records.cases import Stimulus
+from tests.agents.asking import opened, outcome, turns
+from tests.real.test_recipes import AI_SDK, recipe
+from tests.standins.sampling_model import refusal
+
+pytestmark = pytest.mark.real
+
+CONTEXT = {"customer": "c-42"}
+ORDER = Stimulus("Where is order 7310?", context=CONTEXT)
+SHIPPED = "7310 of c-42 has shipped"
+
+PYDANTIC_AI = """
+deps = Deps("c-42")
+def sync(q):
+    return agent.run_sync(q, deps=deps)
+async def events(q):
+    async with agent.run_stream(q, deps=deps) as run:
+        async for text in run.stream_text(delta=True):
+            yield text
+"""
+LANGGRAPH = """
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+import sqlite3
+agent = graph
+def made(saver):
+    return create_agent("openai:gpt-5", [look_up], system_prompt="Look orders up.",
+                        context_schema=Context, checkpointer=saver)
+saved = made(InMemorySaver())
+on_disk = made(SqliteSaver(sqlite3.connect(":memory:", check_same_thread=False)))
+async def factory(config):
+    return graph
+def sync(q):
+    return graph.invoke({"messages": [("user", q)]}, context=Context("c-42"))
+def events(q):
+    given = {"messages": [("user", q)]}
+    return graph.astream(given, context=Context("c-42"), stream_mode="messages")
+"""
+AGENTS_SDK = """
+from agents import Runner
+from dataclasses import dataclass
+@dataclass
+class Customer:
+    customer: str
+typed = Agent[Customer]("S", instructions="Look orders up.", tools=[look_up], model="gpt-5")
+def sync(q):
+    return Runner.run_sync(agent, q, context=Customer("c-42"))
+async def events(q):
+    return Runner.run_streamed(agent, q, context=Customer("c-42"))
+"""
+AI = """
+import { generateText, ToolLoopAgent } from "ai";
+const inputSchema = z.object({ order: z.string() });
+const execute = async ({ order }) => `${order} of c-42 has shipped`;
+const tools = { look_up: { inputSchema, execute } };
+const model = openai.chat("gpt-5");
+export const agent = new ToolLoopAgent({ model, tools, instructions: "Look orders up." });
+const stopWhen = stepCountIs(5);
+export const sync = (prompt: string) => generateText({ model, tools, prompt, stopWhen });
+export const events = (messages, context) => answer(messages, context).textStream;
+export const route = (messages, context) => answer(messages, context).toUIMessageStreamResponse();
+"""
+LIBRARIES = {
+    "pydantic-ai": (PYDANTIC_AI, ["agent"], ["sync"]),
+    "LangGraph": (LANGGRAPH, ["agent", "saved", "on_disk", "factory"], ["sync"]),
+    "OpenAI Agents SDK": (AGENTS_SDK, ["agent", "typed"], ["sync"]),
+    "AI SDK": (AI, ["agent"], ["sync", "answer"]),
+}
+
+
+def with_functions(project, files, work):
+    async def run():
+        async with opened(project, 'command = "true"', files) as instance:
+            functions = await instance.functions()
+
+            async def ask(name, request):
+                return await outcome(await functions.agent(f"{next(iter(files))}:{name}"), request)
+
+            await work(ask)
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_objects_results_and_streams(project, frameworks, node_modules, model, library):
+    more, objects, functions = LIBRARIES[library]
+    path, source = next(iter(recipe(library).items()))
+    (project.root / "node_modules").symlink_to(node_modules(*AI_SDK))
+
+    async def work(ask):
+        for name in (*objects, *functions):
+            found = await ask(name, ORDER)
+            assert (found.error, found.output.partition(" (sample")[0]) == (None, SHIPPED), (
+                found.log
+            )
+            assert [(c.name, c.args, c.result) for c in found.calls] == [
+                ("look_up", {"order": "7310"}, SHIPPED)
+            ]
+            assert (found.usage, bool(found.model)) == (Usage(200, 40), True), name
+        for name in ("events", "route") if library == "AI SDK" else ("events",):
+            assert (await ask(name, ORDER)).output.partition(" (sample")[0] == SHIPPED
+        for name in objects:
+            first, second = turns("Where is 7310?", "Thanks.", session=name, context=CONTEXT)
+            assert [len((await ask(name, each)).calls) for each in (first, second)] == [1, 0]
+            seen = model.seen[-1]
+            assert (seen.said, seen.results) == (["Where is 7310?", "Thanks."], [SHIPPED]), name
+            await ask(name, second.stimulus)  # a history that the case gives
+            seen = model.seen[-2]
+            assert (seen.system, seen.said) == ("Look orders up.", ["Where is 7310?", "Thanks."])
+        model.behave = lambda _: refusal(400, "no such model")
+        for name in (*objects, *functions):
+            assert "no such model" in (await ask(name, ORDER)).error
+
+    with_functions(project, {path: source + more, ".gitignore": "node_modules"}, work)
+
+
+OTHER_SHAPES = """
+import numpy
+from typing import TypedDict
+from fastapi.responses import StreamingResponse
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
+
+chat = ChatOpenAI(model="gpt-5")
+chain = ChatPromptTemplate([("user", "{customer}: {topic}")]) | chat | StrOutputParser()
+
+class State(TypedDict):
+    notes: list
+    question: str
+    answer: str
+
+def graph_of(node):
+    return StateGraph(State).add_node("n", node).add_edge(START, "n")
+
+plain = graph_of(lambda state: {"notes": [object()], "answer": state["question"].upper()})
+asks = graph_of(lambda _: {"answer": interrupt("Sure?") + "!"}).compile(InMemorySaver())
+
+def numbers(q):
+    return {"score": numpy.float32(0.5), "ok": numpy.bool_(True), "ids": numpy.arange(2)}
+
+async def route(q):
+    events = iter(['data: {"token": "a"}\\n\\n'] * 2)
+    return StreamingResponse(events, media_type="text/event-stream")
+"""
+
+
+def test_chains_graphs_without_messages_and_other_values(project, frameworks, model):
+    model.behave = lambda seen: seen.said[-1]
+
+    async def work(ask):
+        async def said(name, request):
+            found = await ask(name, request)
+            assert found.error is None, found.log
+            return found.output
+
+        assert await said("chat", "hi") == "hi"
+        assert await said("chain", Stimulus("hi", context=CONTEXT)) == "c-42: hi"
+        assert await said("chain", {"customer": "a", "topic": "b"}) == "a: b"
+        assert await said("plain", "hi") == "HI"
+        assert [await said("asks", each) for each in turns("Pay.", "Yes")] == ["Sure?", "Yes!"]
+        assert json.loads(await said("numbers", "hi")) == {"score": 0.5, "ok": True, "ids": [0, 1]}
+        assert await said("route", "hi") == "aa"
+
+    with_functions(project, {"app.py": OTHER_SHAPES}, work)
