@@ -25,10 +25,13 @@ WHERE = Stimulus("Where is 7?", tool_results={"lookup": {"city": "Köln"}})
 FOUND = ToolCall("lookup", {"id": "7"}, '{"city": "Köln"}')
 
 
-def ask(project, *stimuli, files=None, ledger=None, concurrency=None, **settings):
+def ask(project, *stimuli, files=None, ledger=None, concurrency=None, one_trial=False, **settings):
     async def invocation():
         async with Models(ledger or Ledger(10, 0), Environment.read(), concurrency) as models:
             prompted = PromptLoop(agent, repo.work_tree(), models)
+            if one_trial:
+                memory = {}
+                return [await prompted.ask(AgentRequest(one, memory=memory)) for one in stimuli]
             return await asyncio.gather(*(prompted.ask(AgentRequest(one)) for one in stimuli))
 
     project.commit(FILES | (files or {}))
@@ -154,12 +157,11 @@ def test_it_runs_on_gemini(project, gemini):
 
 def test_in_a_conversation_it_remembers_its_own_calls(project, anthropic):
     script(anthropic, [tool_use("lookup")], "<think>Hm.</think>Down.", [tool_use("lookup")], "Up.")
-    turns = [{"input": "Is it up?", "equals": "Down."}, {"input": "Now?", "must_call": "lookup"}]
-    case = {"id": "a", "turns": turns, "tool_results": {"lookup": {"sequence": ["down", "up"]}}}
-    agent = '{ prompt = "system.md", tools = "tools.json", model = "claude-sonnet-5-6" }'
-    settings = f"[suites.s]\nagent = {agent}"
-    project.commit(FILES | {"goldgate.toml": settings, "evals/cases.jsonl": [case]})
-    assert project.json("run")["verdict"] == "pass"
+    given = {"lookup": {"sequence": ["down", "up"]}}
+    said = [("user", "Is it up?"), ("assistant", "Down."), ("user", "Now?")]
+    said = [{"role": role, "content": text} for role, text in said]
+    turns = [Stimulus(messages=said[:count], tool_results=given) for count in (1, 3)]
+    assert [answer.output for answer in ask(project, *turns, one_trial=True)] == ["Down.", "Up."]
     _, _, first, _, again, _, second = (m["content"] for m in anthropic.answered[-1]["messages"])
     assert (first[0]["content"], again, second[0]["content"]) == ("down", "Now?", "up")
 
