@@ -21,6 +21,7 @@ from goldgate.llm.templates import PromptTemplate
 from goldgate.records.answers import Answer, Usage
 from goldgate.records.cases import Stimulus, as_text
 from goldgate.records.errors import UsageError
+from goldgate.relay import direct
 
 MOST_STEPS = 50  # tool calls, or replies; a model that goes past them is looping
 NO_RESULT = "The tool ran and returned nothing."
@@ -114,7 +115,7 @@ class PromptLoop:
     async def _loop(self, dialogue: _Dialogue, stimulus: Stimulus, progress: _Progress) -> Answer:
         for _ in range(MOST_STEPS):
             left = self._agent.timeout - progress.seconds
-            reply = await self._models.send(self._model, dialogue.request, left, "agent")
+            reply = await direct.send(self._models, self._model, dialogue.request, left, "agent")
             progress.add(reply)
             if (stop := reply.stop_reason) not in _WHOLE:
                 return progress.answer(_STOPS.get(stop or "", f"the model stopped with {stop}"))

@@ -34,7 +34,7 @@ class Endpoint:
         self.answered = False
         # A small server may take a minute to load its model, and answer one request at a time.
         self._small = not names.is_hosted(model)
-        self._takes_config: bool | None = None  # structured output and effort
+        self._takes: dict[tuple[str, ...], bool] = {}  # by the parts of an `output_config`
         start = 4 if self._small else 64
         self.throttle = Throttle(
             f"`{self.name}` on {provider.service}",
@@ -50,19 +50,18 @@ class Endpoint:
 
     async def send(self, request: Request, limit: float, stage: Stage) -> Reply:
         """Within the budget, and entered in the ledger. `limit` is in seconds, less the queue."""
-        if "output_config" not in request or self._takes_config:
-            return await self._send(request, limit, stage)
-        if self._takes_config is None:
+        parts = tuple(request.get("output_config", ()))
+        if self._takes.get(parts, True):
             try:
                 reply = await self._send(request, limit, stage)
-                self._takes_config = True
+                self._takes[parts] = True
                 return reply
             except Rejected as error:
-                # Each service words this refusal in its own way, so trying is the only test.
-                if error.status not in (400, 403, 422) or self._takes_config:
+                # Each service words its lack of structured output differently, so try without.
+                if not parts or self._takes.get(parts) or error.status not in (400, 403, 422):
                     raise
         reply = await self._send(_in_words(request), limit, stage)
-        self._takes_config = self._takes_config or False
+        self._takes.setdefault(parts, False)
         return reply
 
     async def _send(self, request: Request, limit: float, stage: Stage) -> Reply:

@@ -10,7 +10,7 @@ from goldgate.config.settings import Agent
 from goldgate.git.repository import Repository
 from goldgate.github.workflow import workflow
 from goldgate.onboarding.discovery import uses_node
-from goldgate.onboarding.new_files import Files
+from goldgate.onboarding.new_files import ProjectFiles
 from goldgate.records.errors import UsageError
 
 WORKFLOW = ".github/workflows/goldgate.yml"
@@ -20,7 +20,7 @@ _SETUP_NODE = "actions/setup-node@820762786026740c76f36085b0efc47a31fe5020  # v7
 _NAME = r"[\w.-]+/[\w.-]+"
 
 
-def workflow_text(files: Files, agents: list[Agent], uses: str, branch: str) -> str:
+def workflow_text(files: ProjectFiles, agents: list[Agent], uses: str, branch: str) -> str:
     # The container has Python and uv alone; the runner has other toolchains, and its localhost.
     host = any(agent.program or is_local(agent) for agent in agents)
     pinned = next((name for name in (".nvmrc", ".node-version") if files.has(name)), None)

@@ -11,7 +11,7 @@ from goldgate.agents.kinds.prompt_agent import PromptAgent
 from goldgate.agents.kinds.python_agent import PythonAgent
 from goldgate.changes.detectors.paths import is_searched
 from goldgate.config.settings import Agent
-from goldgate.onboarding.new_files import Files
+from goldgate.onboarding.new_files import ProjectFiles
 from goldgate.suite.case_record import read_case
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
@@ -36,18 +36,18 @@ class Found(NamedTuple):
     stated: bool = False  # the user said so, and it is no guess
 
 
-def find_agent(files: Files) -> Found | None:
+def find_agent(files: ProjectFiles) -> Found | None:
     return _python_function(files) or _node_server(files) or _prompt_file(files)
 
 
-def find_cases(files: Files) -> str | None:
+def find_cases(files: ProjectFiles) -> str | None:
     for path in files.matching(r"\.jsonl$"):
         if path.rpartition("/")[2] == "golden.jsonl" or _starts_with_a_case(files.text(path)):
             return path
     return None
 
 
-def python_setup(files: Files) -> str | None:
+def python_setup(files: ProjectFiles) -> str | None:
     """A command that fills `.venv`, and leaves alone what a developer has added to it."""
     if files.has("uv.lock"):
         return "uv sync --quiet --frozen --inexact"
@@ -60,7 +60,7 @@ def python_setup(files: Files) -> str | None:
     return f"(test -d .venv || uv venv --quiet) && uv pip install --quiet -p .venv -r {source}"
 
 
-def node_setup(files: Files) -> str | None:
+def node_setup(files: ProjectFiles) -> str | None:
     manager = _node_manager(files)
     install = {
         "npm": "npm install --no-save --no-audit --no-fund",
@@ -77,13 +77,13 @@ def uses_node(agent: Agent) -> bool:
     return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.program)))
 
 
-def node_sources(files: Files) -> tuple[str, ...]:
+def node_sources(files: ProjectFiles) -> tuple[str, ...]:
     """Patterns for `watch`, since a package script or a build hides which files are served."""
     suffixes = {path.rpartition(".")[2] for path in _sources(files, _SCRIPT)}
     return (*(f"*.{suffix}" for suffix in sorted(suffixes)), "!*.test.*", "!*.spec.*")
 
 
-def tool_names(files: Files, path: str) -> list[str]:
+def tool_names(files: ProjectFiles, path: str) -> list[str]:
     """The tools in a JSON file of tool schemas; none for any other file."""
     tools = files.json(path)
     listed = tools.get("tools") if isinstance(tools, dict) else tools
@@ -94,7 +94,7 @@ def tool_names(files: Files, path: str) -> list[str]:
     ]
 
 
-def _python_function(files: Files) -> Found | None:
+def _python_function(files: ProjectFiles) -> Found | None:
     names = _PLAIN_NAMES + _VAGUE_NAMES
     ranked = []
     for order, path in enumerate(_sources(files, r"^[\w/]+\.py$")):
@@ -134,7 +134,7 @@ def _is_route_or_tool(decorator: ast.expr) -> bool:
     return bool(re.match(r"[\w.]*(tool|\.post|\.get|\.route|command)", ast.unparse(decorator)))
 
 
-def _node_server(files: Files) -> Found | None:
+def _node_server(files: ProjectFiles) -> Found | None:
     if not files.has("package.json"):
         return None
     sources = {path: files.text(path) for path in _sources(files, _SCRIPT)}
@@ -155,18 +155,18 @@ def _node_server(files: Files) -> Found | None:
     return Found(agent, f"a Node server: {server}, started by `{start}`", tuple(to_check))
 
 
-def _node_manager(files: Files) -> str:
+def _node_manager(files: ProjectFiles) -> str:
     if files.has("pnpm-lock.yaml"):
         return "corepack pnpm"
     return "corepack yarn" if files.has("yarn.lock") else "npm"
 
 
-def _node_scripts(files: Files) -> list[str]:
+def _node_scripts(files: ProjectFiles) -> list[str]:
     package = files.json("package.json")
     return list(package.get("scripts") or ()) if isinstance(package, dict) else []
 
 
-def _prompt_file(files: Files) -> Found | None:
+def _prompt_file(files: ProjectFiles) -> Found | None:
     prompts = files.matching(r"(^|/)(system|[^/]*prompt[^/]*|prompts?/(?!readme)[^/]+)\.(md|txt)$")
     if not prompts:
         return None
@@ -179,7 +179,7 @@ def _prompt_file(files: Files) -> Found | None:
     )
 
 
-def _sources(files: Files, pattern: str) -> list[str]:
+def _sources(files: ProjectFiles, pattern: str) -> list[str]:
     return [path for path in files.matching(pattern) if is_searched(path)]
 
 

@@ -18,7 +18,7 @@ from goldgate.git.repository import Repository
 from goldgate.onboarding import ci, discovery
 from goldgate.onboarding.discovery import Found
 from goldgate.onboarding.hook import install_hook
-from goldgate.onboarding.new_files import Files
+from goldgate.onboarding.new_files import ProjectFiles
 from goldgate.onboarding.starters import cases_text, settings_text
 from goldgate.records.errors import UsageError
 from goldgate.suite.settings_file import parse_settings
@@ -39,7 +39,7 @@ def initialise(
     """Does the work, and tells of it line by line. `stated` holds agent settings by name."""
     with Repository(folder) as repo:
         root = repo.root
-    files, uses, branch = Files(root), ci.choose_action(action), _default_branch(root)
+    files, uses, branch = ProjectFiles(root), ci.choose_action(action), _default_branch(root)
     if files.has(SETTINGS_FILE):
         if stated or cases:
             raise UsageError(f"{SETTINGS_FILE} exists, and init overwrites nothing; edit it")
@@ -78,7 +78,7 @@ def initialise(
     yield from _next_steps(to_check, branch)
 
 
-def _agent(files: Files, stated: dict[str, str]) -> Found:
+def _agent(files: ProjectFiles, stated: dict[str, str]) -> Found:
     named = [kind for kind in KINDS if stated.keys() & kind.named_by]
     if len(named) > 1:
         raise UsageError("choose one of --url (or --start), --python, --command and --prompt")
@@ -115,7 +115,7 @@ def _left_to_provide(agent: Agent) -> Iterator[str]:
         yield f"Give the agent a `start` command in {SETTINGS_FILE}, or start it in the workflow."
 
 
-def _completed(files: Files, agent: Agent) -> Agent:
+def _completed(files: ProjectFiles, agent: Agent) -> Agent:
     """With the set-up or model that goes without saying."""
     if with_model := agent.with_model(discovery.DEFAULT_MODEL):
         return with_model

@@ -13,7 +13,7 @@ _NOT_THE_AGENT = re.compile(
 _ENOUGH = 1_000_000  # bytes: source is shorter, and a cases file is known by its first line
 
 
-class Files:
+class ProjectFiles:
     def __init__(self, root: Path) -> None:
         self.root = root
         listed = Git(root).names("ls-files", "-z", "--cached", "--others", "--exclude-standard")
