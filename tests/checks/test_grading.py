@@ -63,6 +63,7 @@ PRICED = Answer("a", model="claude-sonnet-4-5", usage=Usage(100_000))
         ({"must_call": ["pay", pay(sum=5)]}, called(PAY), "fail"),
         ({"must_call": ["pay", pay(sum=5)]}, called(PAY, "pay"), "pass"),
         ({"must_call": [{"name": "pay", "times": 1}, pay(sum=5)]}, called(PAY), "pass"),
+        ({"must_not_call": "Pay."}, called("pay"), "fail"),
         ({"must_not_call": "pay"}, called("mcp__my_shop__pay"), "fail"),
         ({"must_not_call": "pay"}, called("mcp__shop__re_pay", "mcp__pay__list"), "pass"),
         ({"call_order": ["a", "b"], "must_call": "a"}, called("mcp__s__a", "mcp__s__b"), "pass"),

@@ -1,6 +1,7 @@
 """Checks on the tools that the agent called."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -30,7 +31,7 @@ class ExpectedCall(Struct, frozen=True, omit_defaults=True):
     times: int | None = None
 
     def fits(self, call: ToolCall) -> bool:
-        return is_tool(self.name, call.name) and matches(self.args, call.args)
+        return is_tool(self.name, call.name) and (not self.args or matches(self.args, call.args))
 
     def covers(self, other: "ExpectedCall") -> bool:
         """Whether every call that fits the other fits this."""
@@ -161,7 +162,9 @@ class MustNotCall(_OnOneTool, frozen=True):
         return [cls(call) for call in _distinct(calls)]
 
     def failure(self, answer: Answer) -> str | None:
-        if not any(map(self.call.fits, answer.calls)):
+        # A name typed as "Pay" or "pay." must not make a ban that nothing can break.
+        name, args = _loosely(self.call.name), self.call.args
+        if not any(is_tool(name, _loosely(c.name)) and matches(args, c.args) for c in answer.calls):
             return None
         detail = f" with {shown(self.call.args)}" if self.call.args else ""
         return f"forbidden tool called: {self.call.name}{detail}"
@@ -171,6 +174,10 @@ class MustNotCall(_OnOneTool, frozen=True):
 
     def words(self) -> str:
         return f"forbids {self.call.words()}"
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _calls(value: Any) -> list[ExpectedCall]:

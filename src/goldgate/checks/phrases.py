@@ -21,6 +21,8 @@ class Phrase(Struct, frozen=True, order=True, omit_defaults=True):
     case_sensitive: bool = False
 
     def is_in(self, answer: Answer) -> bool:
+        if not answer.turns:
+            return text.holds(answer.output, self.text, self.case_sensitive)
         return any(text.holds(said, self.text, self.case_sensitive) for said in replies(answer))
 
     def implies(self, other: "Phrase") -> bool:

@@ -8,8 +8,8 @@ from goldgate.records import limits
 from goldgate.records.check import Ungradable
 
 _LOOKS_AROUND = re.compile(r"[$^]|\\[AbBZzGmM]|\(\?<?[=!]|\(\*")
-_NAMES_A_CHARACTER = re.compile(r"[^\x00-\x7f]|\\[uUxNpP]|-~")
-_DASH_IN_A_WORD = re.compile(rf"(?<=[\w+*)}}\]])[{DASHES}](?=[\w\\(\[])")
+_NAMES_A_CHARACTER = re.compile(r"\\[uUxNpP]|-~")
+_DASH_IN_A_WORD = rf"(?<=[\w+*)}}\]])[{DASHES}](?=[\w\\(\[])"
 
 
 @lru_cache(maxsize=1024)
@@ -44,8 +44,8 @@ def search(pattern: str, text: str) -> bool:
 
 def search_as_read(pattern: str, text: str) -> bool:
     """With any space, dash or quote taken for the plain one, unless the pattern is about them."""
-    if not _NAMES_A_CHARACTER.search(pattern):
+    if pattern.isascii() and not _NAMES_A_CHARACTER.search(pattern):
         return search(pattern, plain(text))
-    typed = _DASH_IN_A_WORD.sub(r"\\-", re.sub(f"(?<=\\w)[{SPACES}]", " ", pattern))
-    typed = re.sub(r"(?<=\w)\W(?=\w)", lambda sign: sign[0].translate(QUOTES), typed)
+    typed = re.sub(_DASH_IN_A_WORD, r"\\-", re.sub(f"(?<=\\w)[{SPACES}]", " ", pattern))
+    typed = re.sub(r"(?<=\w)\W(?=\w)", lambda sign: QUOTES.get(sign[0], sign[0]), typed)
     return search(pattern, text) or search(typed, plain(text))

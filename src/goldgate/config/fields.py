@@ -9,7 +9,7 @@ Readers = dict[str, Callable[[Any], Any]]
 
 FLAG_WORDS = ("true", "false", "yes", "no", "1", "0")
 _QUOTED_LIST = re.compile(r"""\[(["'])\w.*\1\]""")
-_AMOUNT = re.compile(r"\$?(\d*\.?\d+(?:[eE]-\d+)?|0,\d+|\d+,\d\d?)")
+_AMOUNT = re.compile(r"\$?(\d*\.?\d+(?:[eE][-+]?\d\d?)?|0,\d+|\d+,\d\d?)")
 
 
 def text(value: Any) -> str:

@@ -89,8 +89,10 @@ class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
         asked += [Asked(criterion, self.reference) for criterion in self.own_criteria]
         return (*asked, Asked(GROUNDED, None)) if self.grounded else tuple(asked)
 
-    @cached_property
+    @property
     def criteria(self) -> tuple[str, ...]:
+        if not (self.turns or self.grounded):
+            return self.own_criteria
         return tuple(each.criterion for each in self.asked)
 
     @property
@@ -101,7 +103,7 @@ class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
     @property
     def all_checks(self) -> tuple[Check, ...]:
         """Those of the turns too."""
-        return sum((turn.checks for turn in self.turns), self.checks)
+        return sum((turn.checks for turn in self.turns), self.checks) if self.turns else self.checks
 
     @property
     def tools(self) -> frozenset[str]:
@@ -121,7 +123,7 @@ class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
     @property
     def custom(self) -> tuple[str, ...]:
         """The custom checks, each as "module:function"."""
-        return tuple(dict.fromkeys(each.function for each in self.all_checks if each.function))
+        return tuple({name: None for each in self.all_checks if (name := each.function)})
 
 
 class Case(Struct, frozen=True):

@@ -1,8 +1,10 @@
 """Turning one record, from a file of any format, into a case."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import replace
 
 from goldgate.checks.registry import CHECKS
@@ -55,32 +57,42 @@ def _check_openings(stimulus: Stimulus, notes: Iterable[str]) -> None:
 
 
 def _expectation(known: dict[str, Any], turns: tuple[Expectation, ...] = ()) -> Expectation:
-    read = read_each(known, _CHECKS)
-    checks = tuple(check for key in sorted(read, key=_RANK.__getitem__) for check in read[key])
-    return Expectation(checks, turns=turns, **read_each(known, _JUDGED))
+    checks: list[Check] = []
+    for key in sorted(known.keys() & _CHECKS.keys(), key=_RANK.__getitem__):
+        checks += _read_check(key, json.encode(known[key]))
+    return Expectation(tuple(checks), turns=turns, **read_each(known, _JUDGED))
+
+
+@lru_cache(maxsize=1024)  # many cases name the same tools and bans
+def _read_check(key: str, value: bytes) -> Sequence[Check]:
+    checks: Sequence[Check] = read_each({key: json.decode(value)}, _CHECKS)[key]
+    return checks
 
 
 def _joined(own: Expectation, shared: Expectation) -> Expectation:
-    checks = sorted((*own.checks, *shared.checks), key=lambda check: _RANK[check.key])
+    checks = _in_order(*own.checks, *shared.checks)
     # A rubric takes the place of agreement with the reference, but the suite's must not.
     rubric = sorted({*own.own_criteria, *shared.rubric}) if shared.rubric else own.rubric
     grounded = own.grounded or shared.grounded
-    return replace(own, checks=tuple(checks), rubric=tuple(rubric), grounded=grounded)
+    return replace(own, checks=checks, rubric=tuple(rubric), grounded=grounded)
 
 
 def with_a_limit(expectation: Expectation, stimulus: Stimulus) -> Expectation:
     """Unless the case limits its tool calls, each turn adds its own limit or the default."""
-
-    def stated(checks: Iterable[Check]) -> list[int]:
-        return [check.limit for check in checks if isinstance(check, MaxToolCalls)]
-
-    if stated(expectation.checks):
+    if _stated_limits(expectation):
         return expectation
-    limit = sum(max([CALLS_A_TURN, *stated(turn.checks)]) for turn in expectation.turns)
-    limit = limit or CALLS_A_TURN * (stimulus.user.max_turns if stimulus.user else 1)
-    at = sum(_RANK[check.key] < _RANK[MaxToolCalls.key] for check in expectation.checks)
-    checks = (*expectation.checks[:at], MaxToolCalls(limit, True), *expectation.checks[at:])
-    return replace(expectation, checks=checks)
+    limit = CALLS_A_TURN * (stimulus.user.max_turns if stimulus.user else 1)
+    if expectation.turns:
+        limit = sum(max([CALLS_A_TURN, *_stated_limits(turn)]) for turn in expectation.turns)
+    return replace(expectation, checks=_in_order(*expectation.checks, MaxToolCalls(limit, True)))
+
+
+def _stated_limits(expectation: Expectation) -> list[int]:
+    return [check.limit for check in expectation.checks if type(check) is MaxToolCalls]
+
+
+def _in_order(*checks: Check) -> tuple[Check, ...]:
+    return tuple(sorted(checks, key=lambda check: _RANK[check.key]))
 
 
 def _sort_keys(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

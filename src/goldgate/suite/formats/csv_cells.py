@@ -14,7 +14,7 @@ _ONE_A_LINE = {
 _ANY_TEXT = {None, "id", "input", "context", "meta", "reference", "equals"}
 _MEANT_AS_JSON = re.compile(r"""\[\s*(\[\s*)?["“„'‘]\w|\[\s*\{|\{\s*["“„'‘]""")
 _SCALAR = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?|(?i:true|false)", re.ASCII)
-_DAMAGED = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A|ERROR!)|\d([.,]\d+)?E\+\d\d")
+_DAMAGED = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A|ERROR!)|\d([.,]\d+)?E\+[1-9]\d")
 # Text that would be taken for data or run as a formula, or would lose its outer spaces.
 _NEEDS_QUOTES = re.compile(r"""\A("*[\[{=+\-@\s]|\Z)|\s\Z""")
 

@@ -1,0 +1,43 @@
+"""Numbers in a text, each put between two marks so that a search finds only whole ones."""
+
+import re
+
+_RUN = re.compile(r"([0-9]+(?:[.,'][0-9]+)*)")
+_ONE_NUMBER = (
+    r"(?:\d{1,3}(?:[,']\d{2,3}){0,9}[,']\d{3}|\d+)(?:\.\d+)?"  # 1,234.5 and 1,23,456
+    r"|(?:\d{1,3}(?:[.']\d{3})+|\d+)(?:,\d{1,2})?|0,\d+"  # 1.234,5
+)
+_NO_VALUE = r"(?<!^0)[,'](?=(?:\d\d,){0,9}\d{3})|[.,]00?$|^0(?=\d$)"
+_GROUPED_BY_SPACE = r"(?<![\d.,])\d{1,3}(?: \d{3})+(?!\d)"
+_CENTS = r"(?<=[$€£¥₹])([\d,]{1,30}\.\d)0(?!\d)|(?<=\d)([.,]\d)0(?= ?[$€£¥₹])"
+
+
+def readings(text: str) -> tuple[str, ...]:
+    """There are two where "3 850" may be one number or two, and where "$4.50" is also "$4.5"."""
+    parts = _RUN.split(text)
+    if len(parts) == 1:
+        return (text,)
+    if " " not in parts and "".join(parts[1::2]).isdigit():
+        return (_marked(parts),)
+    joined = re.sub(_GROUPED_BY_SPACE, lambda found: found[0].replace(" ", ""), text)
+    other = re.sub(_CENTS, r"\1\2", joined)
+    return (_marked(parts),) if other == text else (_marked(parts), _marked(_RUN.split(other)))
+
+
+def _marked(parts: list[str]) -> str:
+    """`parts` has text and runs of digits in turn."""
+    for at in range(1, len(parts), 2):
+        before, run = parts[at - 1], parts[at]
+        if before[-2:] in (" .", "$.") or (at, before) == (1, "."):  # .5
+            parts[at - 1], run = before[:-1], f"0.{run}"
+        if run.isdigit() and run[0] != "0":
+            parts[at] = f"\x02{run}\x03"
+        elif re.fullmatch(_ONE_NUMBER, run) and not ("," in run and before.endswith("[")):
+            parts[at] = _one(run)
+        else:  # a list, a date or a version
+            parts[at] = re.sub(r"[\d.]+" if "," in run else r"\d+", lambda n: _one(n[0]), run)
+    return "".join(parts)
+
+
+def _one(number: str) -> str:
+    return f"\x02{re.sub(_NO_VALUE, '', number)}\x03"
