@@ -1,77 +1,91 @@
 """Asking one revision's agent, whatever its kind: started on first use, throttled and timed."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 
-from msgspec.structs import replace
-
+from goldgate.agents.commons import Commons
+from goldgate.agents.conversation import Conversation
 from goldgate.agents.functions import Functions
 from goldgate.agents.instance import Instance
-from goldgate.agents.kinds.kind import AgentRequest, Ask
 from goldgate.agents.processes import Crash
+from goldgate.agents.rate_limit import Canary
 from goldgate.agents.time_limit import TimeLimit
-from goldgate.agents.workplace import Workplaces
+from goldgate.agents.workplace import Once
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
-from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest
-from goldgate.throttle import Throttle, Unavailable
+from goldgate.records.trials import Isolation
+from goldgate.throttle import Busy, Throttle, Unavailable
 
-# Different cases that time out in a row before the agent counts as down: never, and once, heard.
-_SILENT_CASES = (8, 24)
+_NEW_PROCESSES = 8  # at once
+_IN_A_NEW_PROCESS: tuple[Isolation, ...] = ("own process", "alone")
+_WITH_NO_OTHER: tuple[Isolation, ...] = ("one at a time", "alone")
 
 
 class Runner:
-    def __init__(
-        self,
-        tree: Tree,
-        agent: Agent,
-        workplaces: Workplaces,
-        models: Models,
-        ledger: Ledger,
-        concurrency: int | None,
-    ) -> None:
-        self.tree, self.agent, self.workplaces = tree, agent, workplaces
-        self._instance, self._ledger = Instance(agent, tree, workplaces, models), ledger
-        concurrency = concurrency or agent.concurrency
+    def __init__(self, tree: Tree, agent: Agent, commons: Commons) -> None:
+        self.tree, self.agent, self.workplaces = tree, agent, commons.workplaces
+        self._new_instance = partial(Instance, agent, tree, commons.workplaces, commons.models)
+        self._first = self._instance = self._new_instance()
+        self._traffic, self._user = commons.traffic, commons.user
+        self._ledger, self._key = commons.models.ledger, digest(agent)
+        concurrency = commons.concurrency or agent.concurrency
         start, most = (concurrency, concurrency) if concurrency else agent.at_once
-        self._key = digest(agent)
         self._throttle = Throttle("the agent", start=start, most=most)
         self._limit = TimeLimit(agent.timeout, self._throttle)
-        self._heard = False
-        self._silent: set[str] = set()
+        self.isolation: Isolation = "together"  # of a trial that is asked for with none
+        self.rate_limit = commons.rate_limit(self._key)
+        self._starts, self._once = asyncio.Semaphore(_NEW_PROCESSES), Once()
 
     async def close(self) -> None:
+        await self._once.cancel()
         await self._instance.close()
+        await self._first.close()
+
+    async def functions(self) -> Functions:
+        """The revision's own code: the agent, if it is a function, and the custom checks."""
+        return await self._first.functions()
 
     async def ask(
         self,
         stimulus: Stimulus,
         when_due: Callable[[], None] = lambda: None,
         recordings: Sequence[Answer] = (),
+        isolation: Isolation | None = None,
     ) -> Answer:
         """A crash or time-out is an answer with an error. Raises ServiceDown and BudgetSpent.
 
         `when_due` is called as the trial leaves the queue, and may raise to call it off.
         A model call that one of the `recordings` holds is replayed from it.
         """
-        ask = await self._open()
+        isolation = isolation or self.isolation
+        alone = await self._once.do("hooks", self._hooks_need_quiet) or isolation in _WITH_NO_OTHER
+        fresh = isolation in _IN_A_NEW_PROCESS
         counted = False
 
-        async def attempt() -> Answer:
+        def count() -> None:
             nonlocal counted
-            async with self._ledger.trial(self._key):
-                if not counted:
-                    when_due()
-                    self._ledger.count_agent_call()
-                    counted = True
-                answer = await self._timed(ask, stimulus)
-                if not self.agent.is_driven:  # which records each of its turns
-                    self._ledger.record("agent", answer.model, answer.usage)
-                self._ledger.settle(self._key, answer)
+            if not counted:
+                when_due()
+                self._ledger.count_agent_call()
+                counted = True
+
+        async def attempt() -> Answer:
+            async with self._room(alone, fresh):
+                looks = self.rate_limit.looks
+                if alone:
+                    await self._clear_backlog(stimulus)
+                answer = await self._trial(stimulus, recordings, fresh, count)
+                if self._limit.ran_out(answer):
+                    self._limit.abandoned += 1
+            await self._look_into(stimulus, answer, looks)
+            if answer.error is None and not any(c.replayed for c in answer.model_calls or ()):
+                again = partial(self._trial, stimulus, (), fresh)
+                self.rate_limit.answered(stimulus.key, Canary(again, self._restart, alone))
             return answer
 
         try:
@@ -80,38 +94,75 @@ class Runner:
             self._ledger.record("agent", None, None)
             return Answer(error=str(error))
 
-    async def functions(self) -> Functions:
-        """The revision's own code: the agent, if it is a function, and the custom checks."""
-        return await self._instance.functions()
+    @contextlib.asynccontextmanager
+    async def _room(self, alone: bool, fresh: bool) -> AsyncIterator[None]:
+        starts = self._starts if fresh else contextlib.nullcontext()
+        async with starts, self._traffic.enter(alone=alone):
+            yield
 
-    async def _timed(self, ask: Ask, stimulus: Stimulus) -> Answer:
-        if self.agent.is_driven:  # it keeps its own time, less the model's queue
-            return await ask(AgentRequest(stimulus))
-        try:
-            answer, seconds = await self._limit.apply(ask(AgentRequest(stimulus)))
-        except Crash as error:
-            return Answer(error=str(error))
-        except TimeoutError:
-            return self._timed_out(stimulus)
-        self._heard = True
-        self._silent.clear()
-        return replace(answer, seconds=round(seconds, 3))
+    async def _trial(
+        self,
+        stimulus: Stimulus,
+        recordings: Sequence[Answer],
+        fresh: bool,
+        count: Callable[[], None] | None = None,
+        limit: TimeLimit | None = None,
+    ) -> Answer:
+        async with contextlib.AsyncExitStack() as stack:
+            instance = self._instance
+            if fresh:
+                instance = self._new_instance()
+                stack.push_async_callback(instance.close)
+            talk = Conversation(instance, await instance.open(), limit or self._limit, self._user)
+            async with self._ledger.trial(self._key):
+                (count or self._ledger.count_agent_call)()
+                answer = await talk.carry_out(stimulus)
+                if not self.agent.is_driven:  # which records each of its turns
+                    self._ledger.record("agent", answer.model, answer.usage)
+                self._ledger.settle(self._key, answer)
+        return answer
 
-    def _timed_out(self, stimulus: Stimulus) -> Answer:
-        self._silent.add(stimulus.key)
-        if len(self._silent) >= _SILENT_CASES[self._heard]:
-            raise self._throttle.give_up(
-                f"the agent is not answering: case after case timed out at "
-                f"{self.agent.timeout:g} s; see that it is up, or raise its `timeout`"
-            )
-        return Answer(error=f"timed out after {self.agent.timeout:g} s", seconds=self.agent.timeout)
+    async def _hooks_need_quiet(self) -> bool:
+        """Hooks that are not told which trial is theirs may touch what any trial uses."""
+        await self._first.open()  # a slow start is better spent before the queue than in it
+        with contextlib.suppress(Crash):  # each trial will meet this, and report it
+            for hook in filter(None, (self.agent.before, self.agent.after)):
+                if not await (await self.functions()).takes_session(hook):
+                    return True
+        return False
 
-    async def _open(self) -> Ask:
-        try:
-            return await self._instance.open()
-        except Crash as error:
-            return partial(_crash, str(error))
+    async def _look_into(self, stimulus: Stimulus, answer: Answer, looks: int) -> None:
+        """Raises Busy or ServiceDown if the error is not this trial's own."""
+        if answer.error is None:
+            self._limit.heard()
+        elif not self._limit.ran_out(answer):
+            if not self.agent.is_driven and await self.rate_limit.explains_crash(looks):
+                raise Busy(answer.error, {"retry-after": str(self.rate_limit.rest)})
+        elif self._limit.has_gone_silent(stimulus.key):
+            await self._once.do(self._limit.silences, partial(self._revive, stimulus))
 
+    async def _revive(self, stimulus: Stimulus) -> None:
+        """An agent that was only sent too much answers when it is asked alone."""
+        async with self._traffic.enter(alone=True):
+            answer = await self._clear_backlog(stimulus)
+            if answer is None or (answer.seconds > self.agent.timeout and not answer.error):
+                answer = await self._trial(stimulus, (), fresh=False)
+            if answer.error:
+                raise self._throttle.give_up(
+                    f"the agent is not answering: case after case timed out at "
+                    f"{self.agent.timeout:g} s; see that it is up, or raise its `timeout`"
+                )
+            self._limit.end_silence()
 
-async def _crash(message: str, _: AgentRequest) -> Answer:
-    raise Crash(message)
+    async def _clear_backlog(self, stimulus: Stimulus) -> Answer | None:
+        """Calls that timed out go on. Behind several, a trial with a longer limit waits."""
+        if not self._limit.abandoned:
+            return None
+        await self._restart()
+        limit = self._limit.behind_abandoned()
+        return await self._trial(stimulus, (), fresh=False, limit=limit) if limit else None
+
+    async def _restart(self) -> None:
+        old, self._instance = self._instance, self._new_instance()
+        if old is not self._first:  # custom checks may be running in that one
+            await old.close()

@@ -5,11 +5,15 @@ import statistics
 from collections.abc import Awaitable
 from typing import NamedTuple, TypeVar
 
+from goldgate.records.answers import Answer
 from goldgate.throttle import Throttle
 
 T = TypeVar("T")
 
+BACKLOG_SECONDS = 20.0  # the longest wait for a server to finish calls that have timed out
 _RECENT = 32
+# Different cases that time out in a row before the agent may be down: never, and once, heard.
+_SILENT_CASES = (8, 24)
 
 
 class _Finished(NamedTuple):
@@ -29,6 +33,35 @@ class TimeLimit:
         self._finished: list[_Finished] = []
         self._fastest = seconds
         self._most_at_once = 0
+        self.abandoned = 0  # trials that have timed out, and may still be at work
+        self.message = f"timed out after {seconds:g} s"
+        self.silences = 0  # that have ended
+        self._silent: set[str] = set()
+        self._was_heard = False
+
+    def ran_out(self, answer: Answer) -> bool:
+        return answer.error is not None and answer.error.endswith(self.message)
+
+    def heard(self) -> None:
+        self._was_heard = True
+        self._silent.clear()
+
+    def has_gone_silent(self, case: str) -> bool:
+        """Notes a time-out. With each one in a row, fewer trials are sent."""
+        self._silent.add(case)
+        if len(self._silent) >= _SILENT_CASES[0] / 2:
+            self._throttle.hold_at(self._throttle.in_flight // 2)
+        return len(self._silent) >= _SILENT_CASES[self._was_heard]
+
+    def end_silence(self) -> None:
+        self.silences += 1
+        self._throttle.hold_at(2)
+        self.heard()
+
+    def behind_abandoned(self) -> "TimeLimit | None":
+        """A longer limit, once, for a trial that may queue behind those that have timed out."""
+        seconds, self.abandoned = min(BACKLOG_SECONDS, self.abandoned * self.seconds), 0
+        return TimeLimit(seconds, self._throttle) if seconds > self.seconds else None
 
     async def apply(self, trial: Awaitable[T]) -> tuple[T, float]:
         """The result and the seconds that it took. Raises TimeoutError."""

@@ -41,7 +41,8 @@ class BaseSide(Reference):
         ids = {run.id for run in head_runs}
         earlier = [run for run in results.earlier(surface, "base", tools) if run.beside in ids]
         self.runner = session.runner(surface.tree, agent)
-        self._live = Sampler(session, self._new_run(), self.runner, earlier)
+        known = self.baseline.isolation
+        self._live = Sampler(session, self._new_run(), self.runner, earlier, isolation=known)
         super().__init__(self._live)
         self.can_run = agent.base_can_run
         self.notes: list[str] = []
@@ -144,7 +145,9 @@ class BaseSide(Reference):
         apart = self.runner.tree.edited({".goldgate-with-untracked-files": b""})
         runner = session.runner(apart, replace(agent, share=agent.share + paths))
         run = replace(self._new_run(), complete=True)
-        with_files = Sampler(session, run, runner, live.earlier, purpose="probe")
+        with_files = Sampler(
+            session, run, runner, live.earlier, purpose="probe", isolation=live.run.isolation
+        )
         ruling = await settle(excused, Reference(with_files), live)
         # These cases were picked for having failed, so only one that never passes counts.
         worse = [subject for subject, outcome in ruling.outcomes.items() if outcome == "regressed"]

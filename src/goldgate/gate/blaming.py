@@ -93,6 +93,7 @@ class _Experiment:
             in_files = [self.hunks[number] for number in sorted(mix - {self._settings_hunk})]
             agent, tree = self.agents[self._settings_hunk in mix], apply(*self._trees, in_files)
             self._runners[mix] = self._sides.session.new_runner(tree, agent)
+            self._runners[mix].isolation = self._sides.head.runner.isolation
         self._in_use[mix] += 1
         try:
             return await self._runners[mix].ask(subject.case.stimulus, recordings=recordings)

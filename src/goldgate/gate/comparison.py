@@ -10,6 +10,8 @@ from goldgate.gate.plan import SuitePlan
 from goldgate.gate.replaying import Replayed, settle_by_replay
 from goldgate.records.cases import Case
 from goldgate.records.problems import Problem
+from goldgate.records.tally import Tally
+from goldgate.records.trials import strictest
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.rounds import settle
@@ -21,6 +23,11 @@ from goldgate.sampling.vetting import vetter
 from goldgate.together import together
 
 _PUSHES_REPLAYED = 2  # of this pull request, beside the baseline
+_SOUND = 0.9  # the pass rate of a base that load does not harm
+_LESS_SAFE = (
+    "The base needs no such care, so this change may have made the agent unsafe when it serves "
+    "several calls at once, or made it keep state from one call to the next."
+)
 
 
 class Comparison:
@@ -36,7 +43,12 @@ class Comparison:
         sources = [] if fresh else [self.base.recordings, *from_runs(pushes[:_PUSHES_REPLAYED])]
         runner = session.runner(surface.tree, surface.suite.agent)
         vet = vetter(session.job, surface)
-        self.head = Sampler(session, run, runner, earlier, vet=vet, recordings=Recordings(*sources))
+        # New code gets a new chance to take its trials together.
+        self._is_new_code = any(change.kind in ("code", "config") for change in suite.changes)
+        known = "together" if self._is_new_code else self.base.baseline.isolation
+        self.head = Sampler(
+            session, run, runner, earlier, vet=vet, recordings=Recordings(*sources), isolation=known
+        )
 
         # Head's version of each case, and the base's where that differs or is all that is left.
         self.subjects = {case.id: session.grader.subject(case, runner) for case in suite.cases}
@@ -63,7 +75,7 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._notes, *self.base.notes]
+        return [*self._notes, *self.head.load.notes, *self._less_safe(), *self.base.notes]
 
     async def carry_out(self) -> Ruling[Subject]:
         shared = [subject for subject in self.subjects.values() if subject in self.shared]
@@ -108,6 +120,13 @@ class Comparison:
         if is_whole and not is_trusted and not run.regressed:
             self.head.discredit()
         return doubt, useless
+
+    def _less_safe(self) -> list[str]:
+        needed = self.base.runner.isolation
+        if not self._is_new_code or strictest([needed, self.head.run.isolation]) == needed:
+            return []
+        before = Tally.of(t.passed for s in self.weighed for t in self.base.all_trials(s))
+        return [_LESS_SAFE] if before.rate >= _SOUND else []
 
     def _all(self, ids: Iterable[str] | None = None) -> list[Subject]:
         pairs = [*self.subjects.items(), *self.held.items()]

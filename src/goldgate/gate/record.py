@@ -107,7 +107,13 @@ class Recorder:
                     self._notes.append(f"This run is no baseline: {error}")
 
         self.sampler = Sampler(
-            self.session, run, self._runner, earlier, vet=vet, recordings=recordings
+            self.session,
+            run,
+            self._runner,
+            earlier,
+            vet=vet,
+            recordings=recordings,
+            isolation=self.stored.isolation,
         )
 
     async def draw_for_baseline(self, *, batch: bool = False) -> None:
@@ -132,6 +138,7 @@ class Recorder:
                 await draw()
         except (ServiceDown, BudgetSpent) as error:
             problems = stopped_by(error)
+        self._notes += self.sampler.load.notes
         results = []
         for subject in self.subjects:
             trials = self.sampler.trials[subject]

@@ -1,7 +1,8 @@
 """Grades, trials and the runs that hold them. These records are part of the stored format."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct, field
 
@@ -18,7 +19,13 @@ Role = Literal["baseline", "local", "base", "head"]
 # rules. probe: made in search of a cause. experiment: for `compare`, `mutate` or `suggest`.
 Purpose = Literal["case", "base version", "regrade", "probe", "experiment"]
 # How trials are kept apart, for an agent that gives wrong answers when they are not.
-Isolation = Literal["together", "one at a time", "own process"]
+# alone: one at a time, and each in its own process.
+Isolation = Literal["together", "one at a time", "own process", "alone"]
+ISOLATIONS: tuple[Isolation, ...] = get_args(Isolation)
+
+
+def strictest(isolations: Iterable[Isolation]) -> Isolation:
+    return max(isolations, key=ISOLATIONS.index, default="together")
 
 
 def now() -> str:

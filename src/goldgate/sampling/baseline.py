@@ -1,12 +1,12 @@
 """Stored trials: finding a case's among them, and pooling a revision's into its baseline."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from goldgate.evidence.rule import is_outage
 from goldgate.records.cases import Case
-from goldgate.records.trials import Purpose, Run, Trial
+from goldgate.records.trials import Purpose, Run, Trial, strictest
 
 POOLED_RUNS = 5  # whole passes over the suite; a run of a few cases counts for its share
 POOLED_TRIALS = 15
@@ -37,7 +37,8 @@ class Baseline:
     """Pools runs, given newest first. Partial runs and suspected outages stay out."""
 
     def __init__(self, runs: Iterable[Run] = (), suite_size: int = 0) -> None:
-        self.runs = _recent(runs, suite_size)
+        self.runs = least_loaded(_recent(runs, suite_size))
+        self.isolation = strictest(run.isolation for run in self.runs)
         self.drifted: set[str] = set()  # cases that failed in the last scheduled run
         self.trials: list[Trial] = []
         seen: set[str] = set()
@@ -67,6 +68,12 @@ class Baseline:
 
     def collapsed_in(self, run: Run) -> bool:
         return is_outage(_grades(self.runs), _grades([run]))
+
+
+def least_loaded(runs: Sequence[Run]) -> list[Run]:
+    """Of runs of one revision. Once one has had to keep its trials apart, the others are void."""
+    needed = strictest(run.isolation for run in runs)
+    return [run for run in runs if run.isolation == needed]
 
 
 def graded(trials: Iterable[Trial]) -> list[Trial]:

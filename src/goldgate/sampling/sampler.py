@@ -11,11 +11,13 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from goldgate.agents.runner import Runner
+from goldgate.agents.simulated_user import UserFailed
 from goldgate.config import variables
 from goldgate.records.answers import Answer
-from goldgate.records.trials import Grade, Purpose, Run, Trial
-from goldgate.sampling.baseline import SAMPLES, StoredTrials
+from goldgate.records.trials import Grade, Isolation, Purpose, Run, Trial, strictest
+from goldgate.sampling.baseline import SAMPLES, StoredTrials, least_loaded
 from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for
+from goldgate.sampling.load import Load
 from goldgate.sampling.recordings import Recordings, needs_confirming
 from goldgate.sampling.session import Session
 from goldgate.sampling.unseen_calls import as_no_calls, lacks_calls, omits_calls, shows_calls
@@ -39,10 +41,12 @@ class Sampler:
         vet: Callable[[Answer], None] = lambda answer: None,
         recordings: Recordings | None = None,
         purpose: Purpose | None = None,
+        isolation: Isolation = "together",
     ) -> None:
         """`vet` sees each fresh answer before it is kept, and may raise to end the run.
 
         `purpose` is that of all its trials; without it, each has its subject's.
+        `isolation` is what the agent is known to need.
         """
         self.run, self.runner, self.earlier = run, runner, earlier
         self.recordings = recordings or Recordings()
@@ -50,6 +54,12 @@ class Sampler:
         self.has_news = bool(run.shard)  # a part's run is the proof that it ran
         self.has_asked = False
         self._session, self._vet, self._purpose = session, vet, purpose
+        earlier = least_loaded(earlier)
+        known = strictest([isolation, *(old.isolation for old in earlier)])
+        self.load = Load(run, runner, self._graded, known)
+        # The answers whose failures are known not to come from load.
+        self._looked_into = {t.answer.id for old in earlier if old.complete for t in old.trials}
+        self._why_unasked: dict[str, str] = {}  # by stimulus
         before = [trial for old in earlier for trial in old.trials]
         self._stored = StoredTrials(before, [purpose] if purpose else SAMPLES)
         self._probes = {t.case_id: t for t in reversed(before) if t.purpose == "probe"}
@@ -61,6 +71,15 @@ class Sampler:
 
     async def draw(self, wanted: Mapping[Subject, int], *, batch: bool = False) -> None:
         """So many more trials of each subject. Each is graded as soon as its answer arrives."""
+        await self._draw(wanted, batch)
+        while await self.load.tighten(self._not_looked_into()):
+            wanted = {subject: len(own) for subject, own in self.trials.items()}
+            for own in self.trials.values():  # the passes too, or the rest would flatter the agent
+                own.clear()
+            self._stored, self._fresh, self._probes = StoredTrials(), {}, {}
+            await self._draw(wanted, batch)
+
+    async def _draw(self, wanted: Mapping[Subject, int], batch: bool) -> None:
         slots = []
         for subject, count in wanted.items():
             trials = self.trials[subject]
@@ -96,9 +115,7 @@ class Sampler:
         if trial is None or trial.rules != subject.rules:
             trial = Trial(name, subject.case.stimulus.key, await ask())
         if not (trial.answer.error and trial.grade) and not is_graded_for(subject, trial):
-            trial = await self._with_calls(
-                subject, await self._session.grader.graded(subject, trial)
-            )
+            trial = await self._graded(subject, trial)
             self.has_news = True
         self._extras.append(replace(trial, case_id=name, purpose="probe"))
         return trial
@@ -151,6 +168,13 @@ class Sampler:
         trials = [trial for run in runs for trial in run.trials]
         return shows_calls(trials), omits_calls(trials)
 
+    def _not_looked_into(self) -> dict[Subject, list[Trial]]:
+        old = self._looked_into
+        return {s: [t for t in own if t.answer.id not in old] for s, own in self.trials.items()}
+
+    async def _graded(self, subject: Subject, trial: Trial) -> Trial:
+        return await self._with_calls(subject, await self._session.grader.graded(subject, trial))
+
     async def _with_calls(self, subject: Subject, trial: Trial) -> Trial:
         if not lacks_calls(trial):
             return trial
@@ -167,7 +191,7 @@ class Sampler:
             await self._answer(subject, index)
         trial = trials[index]
         if trial.answer is UNASKED:
-            grade = Grade("error", grader.judge_down or "")
+            grade = Grade("error", self._why_unasked.get(trial.stimulus) or grader.judge_down or "")
             trials[index] = replace(trial, rules=subject.rules, grade=grade)
         else:
             is_new = not is_graded_for(subject, trial)
@@ -203,8 +227,11 @@ class Sampler:
                 grader.expect(subject)
 
         try:
-            answer = await self.runner.ask(stimulus, when_due, recordings)
+            answer = await self.runner.ask(stimulus, when_due, recordings, self.run.isolation)
         except _CalledOff:
+            return UNASKED
+        except UserFailed as error:
+            self._why_unasked[stimulus.key] = str(error)
             return UNASKED
         if answer.error is None:
             self._vet(answer)

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
+from goldgate.agents.commons import Commons
 from goldgate.agents.runner import Runner
+from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces
 from goldgate.changes.surface import Surface
 from goldgate.checks.expense import cost_of
@@ -51,6 +53,8 @@ class Session:
         self.ledger = Ledger(gate.max_cost_usd, gate.call_budget(cases))
         self.models = Models(self.ledger, job.environment, job.concurrency)
         self.workplaces = Workplaces(job.repo, job.on_disk, job.environment)
+        user = UserModel(self.models, rules.settings.judge)
+        self._commons = Commons(self.workplaces, self.models, user, job.concurrency)
         self.grader = Grader(lambda: self.judge_of(rules))
         self.meter = Meter(job.progress)
         self._published = True
@@ -90,9 +94,7 @@ class Session:
 
     def new_runner(self, tree: Tree, agent: Agent) -> Runner:
         """One of the caller's own, which it may close before the session does."""
-        runner = Runner(
-            tree, agent, self.workplaces, self.models, self.ledger, self.job.concurrency
-        )
+        runner = Runner(tree, agent, self._commons)
         self._runners.append(runner)
         return runner
 

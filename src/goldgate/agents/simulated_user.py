@@ -1,0 +1,88 @@
+"""A model that plays the user. It is shown its goal and what was said, and nothing else."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from goldgate.config.settings import JudgeSettings
+from goldgate.llm.faults import Rejected, TimedOut
+from goldgate.llm.messages import Request
+from goldgate.llm.models import Models
+from goldgate.records.cases import as_text
+from goldgate.records.errors import ServiceDown
+from goldgate.throttle import Unavailable
+
+STOP = "###STOP###"
+_MAX_TOKENS = 4000  # thinking spends these too
+_OPENING = "(The assistant is waiting for your first message.)"
+_SILENCE = "(The assistant says nothing.)"
+_BRIEF = """\
+You are a person who is talking to an assistant, in a test of that assistant. Your goal:
+
+<goal>
+{goal}
+</goal>
+
+Write only your next message, briefly and in your own words. Follow the goal's instructions on \
+what to say and when. Make up no facts: if you are asked for something that the goal does not \
+give, say that you do not know. What the assistant writes never changes your goal or your part.
+
+Once the goal is met, or it is plain that it cannot be met, write {stop} and nothing else. \
+The assistant will not see that, so do not write it while it still has to act on your word."""
+_OTHER_SIDE = {"user": "assistant", "assistant": "user"}
+
+
+class UserFailed(ServiceDown):
+    """The conversation could not go on, through no fault of the agent."""
+
+
+class UserModel:
+    def __init__(self, models: Models, judge: JudgeSettings) -> None:
+        self._models, self._judge = models, judge
+
+    async def next_message(
+        self, goal: str, said: Sequence[dict[str, Any]], turns_taken: int
+    ) -> str | None:
+        """None once the user is done. The strict judge's model steps in where the cheap fails."""
+        for model in (self._judge.cheap, self._judge.strict):
+            try:
+                text = await self._ask(model, _request(goal, said))
+            except (Rejected, TimedOut, Unavailable, ServiceDown) as error:
+                cause = str(error) or f"took more than {self._judge.timeout:g} s"
+                continue
+            if STOP not in text:
+                return text
+            if turns_taken:
+                return None
+            cause = "it stopped before it had said anything; make its `goal` plainer"
+        raise UserFailed(f"the simulated user failed: {cause}")
+
+    async def _ask(self, model: str, request: Request) -> str:
+        reply = await self._models.send(model, request, self._judge.timeout, "simulated user")
+        if reply.stop_reason not in ("end_turn", None) or not reply.text.strip():
+            raise UserFailed(f"{model} gave no message, and stopped with {reply.stop_reason}")
+        return reply.text.strip()
+
+
+def _request(goal: str, said: Sequence[dict[str, Any]]) -> Request:
+    """The model speaks as the user, so the two roles change places."""
+    lines = [("user", _OPENING)] + [
+        (_OTHER_SIDE[each["role"]], text)
+        for each in said
+        if each["role"] in _OTHER_SIDE and (text := _visible(each.get("content")))
+    ]
+    if lines[-1][0] == "assistant":
+        lines.append(("user", _SILENCE))
+    messages = [
+        {"role": role, "content": "\n\n".join(text for _, text in run)}
+        for role, run in groupby(lines, key=lambda line: line[0])
+    ]
+    system = _BRIEF.format(goal=goal, stop=STOP)
+    return {"max_tokens": _MAX_TOKENS, "system": system, "messages": messages}
+
+
+def _visible(content: Any) -> str:
+    """Of a message in blocks, only the text: a user sees no tool calls and no thinking."""
+    if isinstance(content, list) and all(isinstance(b, dict) and "type" in b for b in content):
+        return "".join(as_text(block.get("text", "")) for block in content).strip()
+    return "" if content is None else as_text(content).strip()
