@@ -62,7 +62,8 @@ class Comparison:
             for case in suite.cases
             if (old := suite.base_cases.get(case.id)) and old.stimulus.key == case.stimulus.key
         }
-        named = {case_id for push in pushes for case_id in push.regressed}
+        again = {old.id for old in earlier}  # a re-run must ask what the first run asked
+        named = {case_id for push in pushes if push.id not in again for case_id in push.regressed}
         self._watched = {s for s in self._all() if s.case.critical or s.case.id in named}
 
         self._selection = suite.select(lambda: self.base.baseline.tools_called(suite.cases))

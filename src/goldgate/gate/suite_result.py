@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from goldgate.records.cases import Case
 from goldgate.records.outcomes import Change, Outcome, Place
 from goldgate.records.problems import Problem
-from goldgate.records.report import RequestChange
+from goldgate.records.report import RequestDifference
 from goldgate.records.trials import Trial
 
 
@@ -20,7 +20,7 @@ class CaseResult:
     undecided: Problem | None = None
     unchanged: bool = False  # every replay gave the base's requests and answer
     cause: tuple[Place, ...] | None = None
-    request_change: RequestChange | None = None
+    request_change: RequestDifference | None = None
 
 
 @dataclass(frozen=True)

@@ -25,13 +25,14 @@ class Growth(Struct, frozen=True):
     after: float
 
 
-class RequestChange(Struct, frozen=True):
-    """The first thing that the model is sent on head and was not on the base."""
+class RequestDifference(Struct, frozen=True):
+    """The first request that head sends the model and the base did not."""
 
-    call: int  # from 1
-    part: str  # "system prompt"
-    before: tuple[str, ...] = ()  # the lines that differ, where they may be quoted
+    call: int  # which of head's model calls, from 1
+    part: str  # "system prompt", "tool `refund`: description", "result of `look_up`"
+    before: tuple[str, ...] = ()  # the changed lines, masked; a long one is cut, with "…"
     after: tuple[str, ...] = ()
+    others: tuple[str, ...] = ()  # further parts of that request that differ
 
 
 class CaseReport(Struct, frozen=True):
@@ -54,7 +55,7 @@ class CaseReport(Struct, frozen=True):
     turn: int | None = None  # the turn of a conversation at which it fails
     unchanged: bool = False  # it sent the model the base's requests, and gave the base's answers
     forbidden: str | None = None  # something banned that head was seen to do, and the base never
-    request_change: RequestChange | None = None
+    request_change: RequestDifference | None = None
 
 
 class Saved(Struct, frozen=True):

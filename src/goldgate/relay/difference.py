@@ -5,25 +5,16 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
-
 from goldgate.dialects.requests import Asked, read_request
 from goldgate.dialects.said import Said
 from goldgate.records.answers import Answer, ModelCall
+from goldgate.records.report import RequestDifference
 from goldgate.records.secrets import Redactor
 from goldgate.relay import clock
 from goldgate.relay.sent import IDLE_FIELDS
 
 _MOST_LINES, _WIDTH, _LEAD = 4, 160, 40
 _IDS = ("previous_response_id", "thread")
-
-
-class RequestDifference(Struct, frozen=True):
-    call: int  # which of head's model calls, from 1
-    part: str  # "system prompt", "tool `refund`: description", "result of `look_up`"
-    before: tuple[str, ...] = ()  # the changed lines, masked; a long one is cut, with "…"
-    after: tuple[str, ...] = ()
-    others: tuple[str, ...] = ()  # further parts of that request that differ
 
 
 def first_difference(base: Answer, head: Answer) -> RequestDifference | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.records.answers import Usage
 from goldgate.records.outcomes import GoldenEdit, Place, Spend
-from goldgate.records.report import CaseReport, Report
+from goldgate.records.report import CaseReport, Report, RequestDifference
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
 from goldgate.report.answers import Exchange, exchange
@@ -26,12 +26,19 @@ class Item:
 
 
 @dataclass(frozen=True)
+class Diff:
+    item: Item
+    lines: Sequence[str]  # each starts with "-" or "+"
+
+
+@dataclass(frozen=True)
 class Section:
     title: str  # never holds anyone else's text
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()  # a name, then cells that hold a sentence a line
     items: Sequence[Item] = ()
     exchanges: Sequence[Exchange] = ()
+    diffs: Sequence[Diff] = ()
     command: str | None = None  # reproduces what the section shows
 
 
@@ -67,6 +74,7 @@ class Outline:
             (edit for edit in in_the_way if edit.masks_failure),
         )
         yield self._cases("Newly failing", report.having("regressed"), reproduce=True)
+        yield Section("What the model now sees", diffs=list(self._request_changes()))
         if report.kind == "run":
             failing = [case for case in report.cases if case.outcome != "regressed" and fails(case)]
             yield self._cases("Failing", failing, reproduce=True)
@@ -110,6 +118,21 @@ class Outline:
 
     def _name(self, of: CaseReport | GoldenEdit) -> str:
         return f"{of.suite}/{of.id}" if self._several_suites and of.suite else of.id
+
+    def _request_changes(self) -> Iterator[Diff]:
+        groups: dict[RequestDifference, list[str]] = defaultdict(list)
+        for case in self.report.cases:
+            if case.request_change:
+                groups[case.request_change].append(self._name(case))
+        for change, names in groups.items():
+            also = f" (and {', '.join(change.others[:3])})" if change.others else ""
+            said = f"Model call {change.call}, {change.part}{also}"
+            is_all = len(names) == len(self.report.having("regressed"))
+            lines = [
+                *(f"- {line}" for line in change.before),
+                *(f"+ {line}" for line in change.after),
+            ]
+            yield Diff(Item(f"{said}.") if is_all else Item(f"{said}, for", names), lines)
 
     def _ungraded(self) -> Section:
         """An outage is one item, however many cases it met."""
@@ -222,7 +245,7 @@ _SPENDING = ("Model", "Stage", "Calls", "Tokens in", "Of which cached", "Tokens 
 
 
 def _filled(sections: Iterable[Section]) -> list[Section]:
-    return [each for each in sections if each.rows or each.items or each.exchanges]
+    return [each for each in sections if each.rows or each.items or each.exchanges or each.diffs]
 
 
 def _sentences(title: str, sentences: Iterable[str]) -> Section:

@@ -69,6 +69,9 @@ def _section(section: Section, draw: bool, most: int | None) -> Iterator[str]:
         names = item.names[: most and _NAMES]
         more = f" and {len(item.names) - len(names):,} more" if item.names[len(names) :] else ""
         lines += _wrapped(f"{_bare(item.sentence)} {', '.join(names)}{more}")
+    for diff in section.diffs[:_EXCHANGES]:
+        lines += _wrapped(f"{_bare(diff.item.sentence)} {', '.join(diff.item.names)}")
+        lines += (_INDENT + line for line in diff.lines)
     for exchange in section.exchanges[:_EXCHANGES]:
         lines += [exchange.name, *(_INDENT + line for line in exchange.lines(400, _width(12)))]
     hidden = len(section.exchanges[_EXCHANGES:])
