@@ -164,7 +164,8 @@ def test_the_judge_is_asked_for_each_turn_and_for_the_whole():
 def test_a_custom_check_sees_the_steps_but_no_request_or_log():
     calls = (ModelCall("d", model="m", seconds=1.0, request="private"),)
     answer = Answer("a", TALK.calls, turns=TALK.turns, model_calls=calls, log="private", state=1)
-    seen = seen_by_function(answer)
+    seen = seen_by_function(answer, answer.of_turn(0))
+    assert seen["output"] == "Are you sure?"
     move = {"name": "move", "args": {"seat": "4C"}, "result": "ok"}
     assert [*seen["turns"][1]["tool_calls"]] == [move]
     assert (seen["state"], seen["cost_usd"], seen["model_calls"][0]["seconds"]) == (1, None, 1.0)

@@ -46,12 +46,14 @@ class Custom(Check, frozen=True):
         return self.target
 
 
-def seen_by_function(answer: Answer) -> dict[str, Any]:
+def seen_by_function(answer: Answer, part: Answer) -> dict[str, Any]:
+    """`part` is the answer, or the turn that is checked. All else is of the whole trial."""
+
     def exchange(each: Answer) -> dict[str, Any]:
         return {"output": each.output, "tool_calls": to_builtins(each.calls)}
 
     steps = [call for call in answer.model_calls or () if call.asker == "agent"]
-    return exchange(answer) | {
+    return exchange(part) | {
         "turns": [
             {"input": turn.input} | exchange(answer.of_turn(index))
             for index, turn in enumerate(answer.turns)

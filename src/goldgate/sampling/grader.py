@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -110,18 +111,18 @@ def is_usable_for(subject: Subject, trial: Trial) -> bool:
 
 async def _custom_fault(subject: Subject, answer: Answer) -> Grade | None:
     for expected, part, turn in grading.parts(subject.case.expectation, answer):
-        for check in expected.checks:
+        for check in (check for check in expected.checks if check.function):
             try:
-                if check.function and (reason := await _call(subject, check.function, part)):
+                given = custom.seen_by_function(answer, part)
+                if reason := await _call(subject, str(check.function), given):
                     return grading.grade("fail", reason, check.key, turn)
             except Ungradable as error:
                 return grading.grade("error", str(error), check.key, turn)
     return None
 
 
-async def _call(subject: Subject, target: str, answer: Answer) -> str | None:
+async def _call(subject: Subject, target: str, given: dict[str, Any]) -> str | None:
     case, limit = subject.case, subject.checks.agent.timeout
-    given = custom.seen_by_function(answer)
     about = {"id": case.id, "tags": case.tags, "meta": case.meta, **request_of(case.stimulus)}
     try:
         functions = await subject.checks.functions()
