@@ -85,8 +85,8 @@ class Crowd:
             calls = (ModelCall("", model=OPUS, usage=costing(dollars)),) * steps
             self.ledger.settle("a", Answer(model_calls=calls))
 
-    async def call(self, stage, dollars):
-        async with self.ledger.call(stage, OPUS, 100, costing(dollars).output_tokens):
+    async def call(self, stage, dollars, cap=None):
+        async with self.ledger.call(stage, OPUS, 100, cap or costing(dollars).output_tokens):
             await self._fly()
             self.ledger.record(stage, OPUS, costing(dollars))
 
@@ -130,6 +130,12 @@ def test_spending_ends_within_one_call_of_the_budget(how, dollars, budget):
     crowd.run([work() for _ in range(128)])
     assert crowd.refusals
     assert budget - 1e-6 <= crowd.spent <= budget + dollars + 1e-6
+
+
+def test_a_judge_that_bills_past_its_cap_keeps_to_the_budget():
+    crowd = Crowd()
+    crowd.run([crowd.call("strict judge", 0.75, cap=4000) for _ in range(64)])
+    assert crowd.spent <= 10.75
 
 
 def test_one_trial_goes_alone_unless_a_price_is_expected():

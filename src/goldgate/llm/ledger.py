@@ -96,8 +96,11 @@ class Ledger:
             output = max_tokens or _UNCAPPED_TOKENS
             if (seen := self._outputs[key]).count:
                 output = min(_rounded_up(seen.high), max_tokens or 2**31)
-            # A service's own tools and stored context cost more than the request shows.
-            return max(price(model, Usage(tokens, output)) or 0.0, self._costs[key].most)
+            shown = price(model, Usage(tokens, output)) or 0.0
+            # A service may bill more than the request shows: its own tools, or a cap ignored.
+            # An agent's first calls have their trial's margin for that, and a judge's need one.
+            margin = seen.doubt if _judges(stage) and not seen.count else 1
+            return max(shown * margin, self._costs[key].most)
 
         async with self._reserves.hold("judge" if _judges(stage) else "call", key, likely):
             self.check_cost()
