@@ -13,6 +13,7 @@ from goldgate.llm.messages import Reply as ModelReply
 from goldgate.llm.providers import PROVIDERS, Provider
 from goldgate.records.answers import Usage
 from goldgate.records.errors import ServiceDown
+from goldgate.records.secrets import note_secrets
 from tests.judge.judging import CHEAP, Bench, item, items
 from tests.standins.anthropic import error
 from tests.standins.other_providers import PASS, candidate, completion, google_error
@@ -168,6 +169,11 @@ def test_a_key_for_several_workspaces_is_told_which(project, anthropic, monkeypa
 def test_an_accounts_fault_is_told_from_a_requests(reply, advice):
     fault = account_fault(reply.status, json.dumps(reply.body).encode())
     assert advice in fault if advice else fault is None
+
+
+def test_a_key_in_an_error_is_masked_before_the_message_is_cut():
+    note_secrets([("API_KEY", key := "made-up-key-" + "a1b2" * 10)])
+    assert key[:16] not in account_fault(401, {"error": {"message": f"{'x' * 280} {key}"}})
 
 
 VERTEX_POLICY = "constraints/vertexai.allowedPartnerModelFeatures violated: structured_outputs"

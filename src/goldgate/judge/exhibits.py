@@ -65,8 +65,8 @@ class Exhibit:
         answer = self._answer
         if answer.tool_calls is None:
             return "(unknown: the agent does not report its calls)"
-        last = answer.of_turn(len(answer.turns) - 1) if answer.turns else answer
-        return self._listed(last.calls) or "(none)"
+        earlier = sum(turn.calls for turn in answer.turns[:-1])
+        return self._listed(answer.calls[earlier:]) or "(none)"
 
     def _listed(self, calls: Sequence[ToolCall]) -> str:
         lines = []

@@ -6,6 +6,7 @@ from typing import Any
 
 from goldgate.dialects.loose import at, objects, string, unpack
 from goldgate.records.errors import ServiceDown
+from goldgate.records.secrets import Redactor
 from goldgate.throttle import Busy, Unavailable
 
 _DETAIL_CHARACTERS = 300
@@ -99,5 +100,5 @@ def _error(body: Any) -> Any:
 
 
 def _detail(status: int, error: Any) -> str:
-    message = string(error, "message", "detail")[:_DETAIL_CHARACTERS]
+    message = Redactor().text(string(error, "message", "detail"))[:_DETAIL_CHARACTERS]
     return f"HTTP {status}: {message}" if message else f"HTTP {status}"

@@ -8,7 +8,7 @@ from typing import get_args
 
 from goldgate.llm import names
 from goldgate.llm.reserves import Reserves, Seen
-from goldgate.records.answers import Answer, Usage
+from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent
 from goldgate.records.outcomes import Spend, Stage
 
@@ -75,8 +75,10 @@ class Ledger:
 
     def settle(self, agent: Hashable, answer: Answer) -> None:
         """Learns what a trial costs. Its calls are entered with `record`."""
-        live = [call for call in answer.model_calls or () if not call.replayed]
-        paid = live if answer.model_calls else [answer]
+        calls = answer.model_calls or ()
+        paid: list[Answer | ModelCall] = [call for call in calls if not call.replayed]
+        if not any(call.asker == "agent" for call in calls):  # then its own report is all there is
+            paid.append(answer)
         cost = sum(price(each.model, each.usage) or 0.0 for each in paid)
         if answer.error and not cost:  # it may have ended before its dear part
             self._failed.add(agent)

@@ -98,5 +98,5 @@ _READERS: fields.Readers = {
     "messages": lambda value: None if value == [] else fields.messages(value),
     "reference": as_text,
     "tool_calls": _calls,
-    "turns": lambda value: msgspec.convert(value, tuple[Turn, ...]),
+    "turns": lambda value: msgspec.convert(value, tuple[Turn, ...], strict=False),
 }
