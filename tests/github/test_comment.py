@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from goldgate.github.client import Refused
+from goldgate.github.client import GitHubRefusal
 from goldgate.github.sticky import Sticky
 from goldgate.records.errors import ServiceDown
 from goldgate.records.outcomes import Place
@@ -142,7 +142,7 @@ def test_a_huge_retry_after_is_not_waited_for(post, github):
 
 def test_a_bad_token_is_named(post, github):
     github.fault = lambda request, serve: refusal(401, "Bad credentials")
-    with pytest.raises(Refused, match="github-token"):
+    with pytest.raises(GitHubRefusal, match="github-token"):
         post("case")
 
 

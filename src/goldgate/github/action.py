@@ -12,7 +12,7 @@ from goldgate.git.repository import NoRepository, Repository
 from goldgate.github import job_log, revisions
 from goldgate.github.activities import Activities, may_accept_own
 from goldgate.github.api import Api
-from goldgate.github.client import Refused, in_background
+from goldgate.github.client import GitHubRefusal, in_background
 from goldgate.github.commands import obey
 from goldgate.github.event import (
     Activity,
@@ -176,7 +176,7 @@ def _verdict_stands(faults: list[str], may_write: bool = True) -> Iterator[None]
     try:
         yield
     except GoldgateError as error:
-        if isinstance(error, Refused) and not may_write:
+        if isinstance(error, GitHubRefusal) and not may_write:
             job_log.annotate("notice", "this job's token cannot comment; see the job summary")
             return
         job_log.annotate("warning", str(error))

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from goldgate.config.environment import Environment
-from goldgate.github.client import Client, Landed, Refused
+from goldgate.github.client import Client, GitHubRefusal, Landed
 from goldgate.github.payloads import Comment, End, Issue, Pull, User, WorkflowRun, WorkflowRuns
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class _Head(msgspec.Struct):
 
 
 class Api:
-    """Every method raises Refused or ServiceDown with a sentence fit for the user."""
+    """Every method raises GitHubRefusal or ServiceDown with a sentence fit for the user."""
 
     def __init__(self, environment: Environment, token: str | None) -> None:
         self._name = environment.get("GITHUB_REPOSITORY", "")
@@ -58,7 +58,7 @@ class Api:
         path = f"collaborators/{quote(user.login, safe='')}/permission"
         try:
             found, _ = self._get(path, _Permission, "check a commenter's role", "contents: read")
-        except Refused as refusal:
+        except GitHubRefusal as refusal:
             if refusal.status == 404:
                 return False
             raise
@@ -124,7 +124,7 @@ class Api:
         """The owner of a personal token. GitHub refuses this question from any other."""
         try:
             return self._get("/user", User, "name the token's owner", "")[0].login
-        except Refused:
+        except GitHubRefusal:
             return None
 
     @cached_property
@@ -135,7 +135,7 @@ class Api:
 
         try:
             return self._client.call("name the token's app", "", ask) or ACTIONS_BOT
-        except Refused:
+        except GitHubRefusal:
             return ACTIONS_BOT
 
     def _write(

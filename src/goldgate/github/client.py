@@ -28,7 +28,7 @@ ATTEMPTS = 5
 _NO_MORE_RERUNS = re.compile(r"retr(y|ied)|re-?run|attempts", re.IGNORECASE)
 
 
-class Refused(GoldgateError):
+class GitHubRefusal(GoldgateError):
     """GitHub works, and said no."""
 
     def __init__(self, message: str, status: int) -> None:
@@ -136,7 +136,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 def _passing_fault(error: Exception, doing: str, permission: str) -> tuple[str, float]:
-    """What went wrong, and the wait that GitHub asks for. Raises Refused if retrying is futile."""
+    """What went wrong, and the wait that GitHub asks for. Raises GitHubRefusal if retrying is futile."""
     from github import GithubException, RateLimitExceededException
 
     if not isinstance(error, GithubException):
@@ -160,4 +160,4 @@ def _passing_fault(error: Exception, doing: str, permission: str) -> tuple[str, 
     if permission.startswith("actions") and _NO_MORE_RERUNS.search(said):
         advice = "; push a commit, or close and reopen the pull request, to start a new check"
     said = Redactor().text(said)[:200]
-    raise Refused(f"GitHub refused to {doing} (HTTP {status} {said}){advice}", status)
+    raise GitHubRefusal(f"GitHub refused to {doing} (HTTP {status} {said}){advice}", status)

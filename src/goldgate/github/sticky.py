@@ -7,7 +7,7 @@ from urllib.parse import quote
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.github import job_log
 from goldgate.github.api import Api
-from goldgate.github.client import Refused
+from goldgate.github.client import GitHubRefusal
 from goldgate.github.payloads import Comment, Issue, Pull
 from goldgate.records.report import Report
 from goldgate.report import markdown
@@ -63,7 +63,7 @@ class Sticky:
     def _is_overtaken(self, pull: Pull) -> bool:
         try:
             head = self._api.head_of(pull.number) or pull.head.sha
-        except Refused:
+        except GitHubRefusal:
             return False
         if head != pull.head.sha:
             job_log.annotate(
