@@ -1,45 +1,18 @@
 """Checks on the tools that the agent called."""
 
-import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from msgspec import Struct, field
-
 from goldgate.checks import forms
-from goldgate.checks.matching import MISSING, matches, mismatches, narrows, pairs_off, read_wanted
+from goldgate.checks.expected_calls import ExpectedCall, distinct, how_often, is_tool, read_calls
+from goldgate.checks.matching import MISSING, matches, mismatches, pairs_off
 from goldgate.checks.quoting import edits_to_data, quoted, shown
-from goldgate.config import fields
-from goldgate.records.answers import Answer, ToolCall
+from goldgate.records.answers import Answer
 from goldgate.records.check import Check
-from goldgate.records.digest import digest
 
 _NAME = {"type": "string"}
-_WILDCARD = re.compile(r"[*|(]")
-
-
-def is_tool(wanted: str, called: str) -> bool:
-    """An MCP client puts the server's name in front: `pay` is called as `mcp__shop__pay`."""
-    return called == wanted or (called.startswith("mcp__") and called[5:].endswith(f"__{wanted}"))
-
-
-class ExpectedCall(Struct, frozen=True, omit_defaults=True):
-    name: str
-    args: dict[str, Any] = field(default_factory=dict)
-    times: int | None = None
-
-    def fits(self, call: ToolCall) -> bool:
-        return is_tool(self.name, call.name) and (not self.args or matches(self.args, call.args))
-
-    def covers(self, other: "ExpectedCall") -> bool:
-        """Whether every call that fits the other fits this."""
-        return is_tool(self.name, other.name) and narrows(other.args, self.args)
-
-    def words(self) -> str:
-        args = f" with {quoted(self.args)}" if self.args else ""
-        return f"calling {quoted(self.name)}{args}{f' {_times(self.times)}' if self.times else ''}"
 
 
 class _OnOneTool(Check, frozen=True):
@@ -62,7 +35,7 @@ class _OnOneTool(Check, frozen=True):
         call = f"the {'forbidden' if self.is_ban else 'required'} call to {quoted(was.name)}"
         yield from (f"{call} {words}" for words in edits_to_data(was.args, now.args))
         if was.times != now.times:
-            yield f"{call} is due {_times(now.times)} (was {_times(was.times)})"
+            yield f"{call} is due {how_often(now.times)} (was {how_often(was.times)})"
 
 
 class MustCall(_OnOneTool, frozen=True):
@@ -76,11 +49,11 @@ class MustCall(_OnOneTool, frozen=True):
     @classmethod
     def read(cls, value: Any) -> list[Check]:
         checks: list[Check] = []
-        for _, group in groupby(_calls(value), lambda call: call.name):
+        for _, group in groupby(read_calls(value), lambda call: call.name):
             calls = list(group)
             checks += [
                 MustNotCall(ExpectedCall(each.name, each.args)) if each.times == 0 else cls(each)
-                for each in _distinct(calls)
+                for each in distinct(calls)
             ]
             if len(uncounted := [call for call in calls if call.times is None]) > 1:
                 checks.append(SeparateCalls(uncounted[0], tuple(uncounted[1:])))
@@ -156,10 +129,10 @@ class MustNotCall(_OnOneTool, frozen=True):
 
     @classmethod
     def read(cls, value: Any) -> list[Check]:
-        calls = _calls(value)
+        calls = read_calls(value)
         if any(call.times is not None for call in calls):
             raise ValueError('a forbidden call has no "times"; count calls in "must_call"')
-        return [cls(call) for call in _distinct(calls)]
+        return [cls(call) for call in distinct(calls)]
 
     def failure(self, answer: Answer) -> str | None:
         # A name typed as "Pay" or "pay." must not make a ban that nothing can break.
@@ -180,43 +153,5 @@ def _loosely(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
-def _calls(value: Any) -> list[ExpectedCall]:
-    calls: list[ExpectedCall] = []
-    for item in fields.listed(value):
-        calls += [_call(item)] if isinstance(item, dict) else map(ExpectedCall, tool_names(item))
-    if len({call.name for call in calls}) < len(calls):
-        calls.sort(key=digest)
-    return sorted(calls, key=lambda call: call.name)
-
-
-def _distinct(calls: list[ExpectedCall]) -> Iterable[ExpectedCall]:
-    return calls if len(calls) == 1 else {digest(call): call for call in calls}.values()
-
-
-def _call(record: dict[str, Any]) -> ExpectedCall:
-    return ExpectedCall(**fields.read_object(record, _CALL, "a call"))
-
-
-def tool_names(value: Any) -> tuple[str, ...]:
-    return tuple(map(_tool_name, fields.names(value)))
-
-
-def _tool_name(value: Any) -> str:
-    if _WILDCARD.search(name := fields.identifier(value)):
-        raise ValueError(f"no tool is called {name!r}; list each tool by its whole name")
-    return name
-
-
 def _called(name: str, count: int) -> str:
     return f"{name} called {'once' if count == 1 else f'{count} times'}"
-
-
-def _times(times: int | None) -> str:
-    return {None: "at least once", 1: "exactly once"}.get(times, f"exactly {times} times")
-
-
-_CALL: fields.Readers = {
-    "name": _tool_name,
-    "args": lambda value: read_wanted(fields.mapping(value)),
-    "times": fields.count,
-}

@@ -19,10 +19,6 @@ _MEND_CALLS = (
 )
 
 
-def needs_calls(expectation: Expectation) -> bool:
-    return any(check.needs_calls for check in expectation.all_checks)
-
-
 def fault_in(expectation: Expectation, answer: Answer) -> Grade | None:
     """The first failure, or else the first check that could not be applied. None if all hold."""
     if len(answer.turns) < len(expectation.turns):

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from goldgate.checks import forms
-from goldgate.checks.calls import ExpectedCall, MustCall, SeparateCalls, is_tool, tool_names
+from goldgate.checks.calls import MustCall, SeparateCalls
+from goldgate.checks.expected_calls import ExpectedCall, is_tool, tool_names
 from goldgate.checks.quoting import quoted
 from goldgate.config import fields
 from goldgate.records.answers import Answer

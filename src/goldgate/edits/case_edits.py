@@ -9,8 +9,9 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from goldgate.checks.matching import is_same
+from goldgate.checks.quoting import quoted
 from goldgate.edits import expectations
-from goldgate.edits.differences import Difference, details, gravest, quoted, reworded, switched
+from goldgate.edits.differences import Difference, details, gravest, reworded, switched
 from goldgate.records.cases import Case, Stimulus
 from goldgate.records.digest import digest
 from goldgate.records.outcomes import EditKind, GoldenEdit

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from goldgate.changes.file_diff import first_difference
-from goldgate.checks.quoting import LONGEST_QUOTE, masked_words
-from goldgate.checks.quoting import quoted as quoted
+from goldgate.checks.quoting import LONGEST_QUOTE, masked_words, quoted
 from goldgate.records.cases import as_text
 from goldgate.records.outcomes import EditKind
 

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from goldgate.changes.files import files_of, normalised_digest
 from goldgate.changes.imports import closure, imported_by
 from goldgate.changes.references import references
+from goldgate.checks.quoting import quoted
 from goldgate.checks.state import EndState
 from goldgate.config.jsonl import decode
-from goldgate.edits.differences import Difference, details, gravest, quoted, reworded
+from goldgate.edits.differences import Difference, details, gravest, reworded
 from goldgate.git.tree import Tree
 from goldgate.judge.quality.labels import Label, parse_labels
 from goldgate.records.digest import digest

@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from goldgate.changes.claims import matcher
+from goldgate.checks.quoting import quoted
 from goldgate.config.settings import Agent, Settings, Suite
-from goldgate.edits.differences import Difference, quoted
+from goldgate.edits.differences import Difference
 
 Rule = Callable[[Any, Any], Difference | None]  # given the old value and another, new one
 

@@ -1,0 +1,77 @@
+"""A tool call as a case describes it."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct, field
+
+from goldgate.checks.matching import matches, narrows, read_wanted
+from goldgate.checks.quoting import quoted
+from goldgate.config import fields
+from goldgate.records.answers import ToolCall
+from goldgate.records.digest import digest
+
+_WILDCARD = re.compile(r"[*|(]")
+
+
+def is_tool(wanted: str, called: str) -> bool:
+    """An MCP client puts the server's name in front: `pay` is called as `mcp__shop__pay`."""
+    return called == wanted or (called.startswith("mcp__") and called[5:].endswith(f"__{wanted}"))
+
+
+class ExpectedCall(Struct, frozen=True, omit_defaults=True):
+    name: str
+    args: dict[str, Any] = field(default_factory=dict)
+    times: int | None = None
+
+    def fits(self, call: ToolCall) -> bool:
+        return is_tool(self.name, call.name) and (not self.args or matches(self.args, call.args))
+
+    def covers(self, other: "ExpectedCall") -> bool:
+        """Whether every call that fits the other fits this."""
+        return is_tool(self.name, other.name) and narrows(other.args, self.args)
+
+    def words(self) -> str:
+        args = f" with {quoted(self.args)}" if self.args else ""
+        return (
+            f"calling {quoted(self.name)}{args}{f' {how_often(self.times)}' if self.times else ''}"
+        )
+
+
+def read_calls(value: Any) -> list[ExpectedCall]:
+    calls: list[ExpectedCall] = []
+    for item in fields.listed(value):
+        calls += [_call(item)] if isinstance(item, dict) else map(ExpectedCall, tool_names(item))
+    if len({call.name for call in calls}) < len(calls):
+        calls.sort(key=digest)
+    return sorted(calls, key=lambda call: call.name)
+
+
+def distinct(calls: list[ExpectedCall]) -> Iterable[ExpectedCall]:
+    return calls if len(calls) == 1 else {digest(call): call for call in calls}.values()
+
+
+def _call(record: dict[str, Any]) -> ExpectedCall:
+    return ExpectedCall(**fields.read_object(record, _CALL, "a call"))
+
+
+def tool_names(value: Any) -> tuple[str, ...]:
+    return tuple(map(_tool_name, fields.names(value)))
+
+
+def _tool_name(value: Any) -> str:
+    if _WILDCARD.search(name := fields.identifier(value)):
+        raise ValueError(f"no tool is called {name!r}; list each tool by its whole name")
+    return name
+
+
+def how_often(times: int | None) -> str:
+    return {None: "at least once", 1: "exactly once"}.get(times, f"exactly {times} times")
+
+
+_CALL: fields.Readers = {
+    "name": _tool_name,
+    "args": lambda value: read_wanted(fields.mapping(value)),
+    "times": fields.count,
+}
