@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from goldgate.agents.http import _proxy_for
+from goldgate.agents.proxies import proxy_for
 from goldgate.config.environment import Environment
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import UsageError
@@ -134,7 +134,7 @@ def test_a_loopback_agent_is_not_asked_through_a_proxy(project, monkeypatch):
     [("localhost:8", None), ("[::1]", None), ("a.inside.example", None), ("out.example", "p")],
 )
 def test_which_hosts_go_through_the_proxy(host, proxy):
-    assert _proxy_for("http", host, {"HTTP_PROXY": "p", "NO_PROXY": ".inside.example"}) == proxy
+    assert proxy_for(f"http://{host}", {"HTTP_PROXY": "p", "NO_PROXY": ".inside.example"}) == proxy
 
 
 @pytest.mark.parametrize(

@@ -58,11 +58,12 @@ def test_values_and_streams_become_answers(project):
         "later()": "thirty days",
         "much_later()": "thirty days",
     }
-    *found, stream, odd = answers(
-        project, APP, {"app.py": VALUES}, *expected, "broken()", "object()"
+    *found, stream, odd, endless = answers(
+        project, APP, {"app.py": VALUES}, *expected, "broken()", "object()", "iter(lambda: '', 0)"
     )
     assert dict(zip(expected, (each.output for each in found), strict=True)) == expected
     assert stream.error.startswith("OSError: in mid-stream (app.py:")
+    assert "over the limit" in endless.error
     assert "object, which is not JSON data" in odd.error
 
 

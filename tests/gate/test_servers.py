@@ -1,9 +1,14 @@
 """MCP servers, through the real SDK."""
 
+import asyncio
 import json
 
+import httpx2
 import pytest
 
+from goldgate.agents.mcp import list_tools
+from goldgate.agents.processes import Launcher
+from goldgate.config.settings import McpServer
 from tests.standins.server import Reply, Server
 from tests.toy import SETTINGS, having, prompt
 
@@ -57,8 +62,27 @@ def test_a_remote_server_that_changed_by_itself_is_drift(toy):
     assert report["notes"] == ["Drift outside the repository: MCP tool `refund` of `shop`: added."]
 
 
-@pytest.mark.parametrize("server", ['command = "exit 1"', 'url = "http://127.0.0.1:9"'])
-def test_a_dead_server_is_inconclusive(toy, server):
+def test_a_server_may_take_longer_than_a_bare_client_would_wait(tmp_path):
+    scope = {"__name__": "server"}
+    exec(SERVER, scope)
+
+    def handle(request):
+        if request.method != "POST" or "id" not in json.loads(request.body):
+            return Reply(b"", 202 if request.method == "POST" else 405)
+        if request.json["method"] == "tools/list":
+            server.closing.wait(httpx2.Client().timeout.read + 0.2)
+        return Reply(scope["respond"](request.json, ["look"]))
+
+    with Server(handle) as server:
+        listing = list_tools("shop", McpServer(url=server.url), Launcher(tmp_path, {}, None))
+        assert [tool["name"] for tool in asyncio.run(listing)] == ["look"]
+
+
+@pytest.mark.parametrize(
+    ("server", "said"),
+    [('command = "echo no key >&2"', "it said: no key"), ('url = "http://127.0.0.1:9"', "`shop`")],
+)
+def test_a_dead_server_is_inconclusive(toy, server, said):
     toy.start({"goldgate.toml": SETTINGS + f"mcp.shop = {{ {server} }}\n"}, record=False)
     report = toy.check({"prompt.md": prompt() + "Be brief.\n"})
-    assert (report["verdict"], "`shop`" in report["problems"][0]) == ("inconclusive", True)
+    assert (report["verdict"], said in report["problems"][0]) == ("inconclusive", True)

@@ -122,6 +122,33 @@ def test_objects_results_and_streams(project, frameworks, node_modules, model, l
     with_functions(project, {path: source + more, ".gitignore": "node_modules"}, work)
 
 
+AGENTS_SDK_FOR_NODE = """
+import { Agent, run, tool } from "@openai/agents";
+import { z } from "zod";
+const parameters = z.object({ order: z.string() });
+const tools = [tool({ name: "look_up", description: "", parameters, execute: () => "shipped" })];
+const agent = new Agent({ name: "Support", model: "gpt-5", tools });
+export const whole = (question) => run(agent, question);
+export const streamed = (question) => run(agent, question, { stream: true });
+"""
+
+
+def test_results_of_the_agents_sdk_for_node(project, frameworks, node_modules, model):
+    (project.root / "node_modules").symlink_to(node_modules("@openai/agents", "zod"))
+
+    async def work(ask):
+        for name in ("whole", "streamed"):
+            found = await ask(name, ORDER)
+            assert (found.error, found.output[:8], found.usage) == (
+                None,
+                "shipped ",
+                Usage(200, 40),
+            )
+            assert [(call.name, call.result) for call in found.calls] == [("look_up", "shipped")]
+
+    with_functions(project, {"app.mjs": AGENTS_SDK_FOR_NODE, ".gitignore": "node_modules"}, work)
+
+
 OTHER_SHAPES = """
 import numpy
 from typing import TypedDict

@@ -35,4 +35,7 @@ def test_a_recipe_passes_and_blocks_a_prompt_edit_on_its_tool_call(
     assert project.json("run", "--baseline")["verdict"] == "pass"
     project.write({path: text.replace("Look orders up", "Guess") for path, text in files.items()})
     report = project.json("check", "--base", "main")
-    assert (report["verdict"], "look_up" in row(report, "finds-order")["reason"]) == ("block", True)
+    assert (report["verdict"], "look_up" in row(report, "finds-order")["reason"]) == (
+        "blocked",
+        True,
+    )

@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-import os
-from pathlib import Path
-from typing import Any
+import tempfile
+from typing import IO, Any
 
-from goldgate.agents.printed import shortened
+from goldgate.agents.printed import Log, shortened
 from goldgate.agents.processes import Launcher
+from goldgate.agents.proxies import is_loopback
 from goldgate.config import variables
 from goldgate.config.settings import McpServer
 from goldgate.records.errors import ServiceDown, UsageError
@@ -22,29 +22,43 @@ async def list_tools(name: str, server: McpServer, launcher: Launcher) -> list[d
         import mcp
     except ImportError:
         raise UsageError("MCP servers need an extra: install goldgate[mcp]") from None
-    tools: list[Any] = []
-    try:
-        async with asyncio.timeout(_SECONDS), contextlib.AsyncExitStack() as stack:
-            transport = await _transport(server, launcher, stack)
-            client = await stack.enter_async_context(mcp.Client(transport, cache=None))
-            page = await client.list_tools()
-            tools += page.tools
-            while page.next_cursor is not None:
-                page = await client.list_tools(cursor=page.next_cursor)
-                tools += page.tools
-    except Exception as error:
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        cause = shortened(str(error)) or type(error).__name__
-        if isinstance(error, TimeoutError):
-            cause = f"no answer within {_SECONDS} s"
-        raise ServiceDown(f"the MCP server `{name}` did not list its tools ({cause})") from None
+    with tempfile.TemporaryFile("w+", errors="replace") as printed:
+        try:
+            tools = await _pages(mcp, server, launcher, printed)
+        except Exception as error:
+            cause = _cause(error, printed)
+            raise ServiceDown(f"the MCP server `{name}` did not list its tools ({cause})") from None
     tools.sort(key=lambda tool: tool.name)
     return [tool.model_dump(by_alias=True, exclude_none=True, mode="json") for tool in tools]
 
 
+async def _pages(mcp: Any, server: McpServer, launcher: Launcher, printed: IO[str]) -> list[Any]:
+    async with asyncio.timeout(_SECONDS), contextlib.AsyncExitStack() as stack:
+        transport = await _transport(server, launcher, stack, printed)
+        client = await stack.enter_async_context(mcp.Client(transport, cache=None))
+        page = await client.list_tools()
+        tools = list(page.tools)
+        while page.next_cursor is not None:
+            page = await client.list_tools(cursor=page.next_cursor)
+            tools += page.tools
+    return tools
+
+
+def _cause(error: Exception, printed: IO[str]) -> str:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    cause = shortened(str(error)) or type(error).__name__
+    if isinstance(error, TimeoutError):
+        cause = f"no answer within {_SECONDS} s"
+    log = Log()
+    printed.seek(0)
+    for line in printed:
+        log.add(line)
+    return f"{cause}; it said: {said}" if (said := log.gist()) else cause
+
+
 async def _transport(
-    server: McpServer, launcher: Launcher, stack: contextlib.AsyncExitStack
+    server: McpServer, launcher: Launcher, stack: contextlib.AsyncExitStack, printed: Any
 ) -> Any:
     import httpx2
     from mcp.client.stdio import StdioServerParameters, stdio_client
@@ -52,11 +66,12 @@ async def _transport(
 
     environment = launcher.environment
     if server.command is None:
+        url = variables.expand(server.url, environment)
         http = httpx2.AsyncClient(
             headers=variables.expand(server.headers, environment),
             timeout=httpx2.Timeout(_CONNECT_SECONDS, read=_SECONDS),
+            trust_env=not is_loopback(url),  # which no proxy can reach
         )
-        url = variables.expand(server.url, environment)
         return streamable_http_client(url, http_client=await stack.enter_async_context(http))
     arguments = launcher.arguments(server.command)
     if owner := launcher.owner:  # the SDK starts the process, and cannot change its user
@@ -69,4 +84,4 @@ async def _transport(
         cwd=launcher.folder,
     )
     # Its log is the user's text, and must not reach a job's log as workflow commands.
-    return stdio_client(parameters, errlog=stack.enter_context(Path(os.devnull).open("w")))
+    return stdio_client(parameters, errlog=printed)

@@ -156,6 +156,8 @@ def _described(said: Said, data: Data) -> Said:
 
 def _usage(given: Any) -> Usage | None:
     """Passed on from any library, so the reader that finds the most in it is the right one."""
+    if not given:
+        return None
     names = ("input", "output", "cache_read", "cache_write")
     own = tokens(*(count(given, f"{name}_tokens") for name in names), apart=True)
     found = [*(each.usage(given) for each in (*_COUNTED, anthropic_messages, bedrock)), own]

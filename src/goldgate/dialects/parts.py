@@ -20,7 +20,14 @@ _ROLES = {
 }
 _TEXTS = ("", "text", "input_text", "output_text", "refusal")
 _ASIDES = ("thinking", "redacted_thinking", "reasoning", "source", "web_search_tool_result")
-_RESULT_ENDINGS = ("tool_result", "call_output", "call_response", "tool_return", "tool_error")
+_RESULT_ENDINGS = (
+    "tool_result",
+    "call_output",
+    "call_result",
+    "call_response",
+    "tool_return",
+    "tool_error",
+)
 _CALL_ENDINGS = ("tool_use", "tool_call", "function_call", "mcp_call")
 # Tools that OpenAI runs, or defines, are named only by their type.
 _BUILT_IN = ("search", "interpreter", "computer", "image_generation", "shell", "apply_patch")
@@ -58,6 +65,8 @@ def result_text(value: Any) -> str:
     """What a tool gave back: its text parts if that is all it has, or else its JSON."""
     if isinstance(value, dict) and value.keys() == {"type", "value"}:  # the AI SDK's wrapper
         value = value["value"]
+    if isinstance(value, dict) and value.keys() == {"type", "text"}:
+        value = [value]
     parts = objects(value)
     if parts and len(parts) == len(value) and all(map(_is_plain, parts)):
         return "\n".join(as_text(at(part, "text", "json")) for part in parts)

@@ -1,5 +1,8 @@
 // What an agent's function returned, as a reply.
 
+// As many cannot fit in a reply, and a stream that never ends would fill the memory.
+const MOST_CHUNKS = 1_000_000;
+
 // A replacer for JSON.stringify.
 exports.plain = (_, value) => {
   if (typeof value === "bigint")
@@ -12,6 +15,7 @@ exports.plain = (_, value) => {
 exports.ofAgent = async (value) => {
   if (value === null || typeof value !== "object") return { value: value ?? null };
   if (value instanceof Response) return ofResponse(value);
+  if ("finalOutput" in value && "newItems" in value) return { value: await ofAgentsSdk(value) };
   if ("fullStream" in value) await finish(value);
   if (
     "fullStream" in value ||
@@ -22,7 +26,9 @@ exports.ofAgent = async (value) => {
   }
   if (!value[Symbol.asyncIterator] && typeof value.next !== "function") return { value };
   const chunks = [];
-  for await (const chunk of value) chunks.push(chunk);
+  for await (const chunk of value) {
+    if (chunks.push(chunk) === MOST_CHUNKS) return { too_long: true };
+  }
   const areBytes = chunks.length && chunks.every((chunk) => chunk instanceof Uint8Array);
   return { chunks: areBytes ? [Buffer.concat(chunks).toString()] : chunks };
 };
@@ -34,6 +40,15 @@ async function ofResponse(response) {
     return { body, content_type: type.split(";")[0].trim() };
   }
   return { error: `HTTP ${response.status}: ${body}`, busy: [429, 529].includes(response.status) };
+}
+
+// As JSON, a result of OpenAI's Agents SDK is the run's whole state.
+async function ofAgentsSdk(result) {
+  for await (const _ of result[Symbol.asyncIterator] ? result : []);
+  await result.completed;
+  const { inputTokens, outputTokens } = result.runContext?.usage ?? {};
+  const messages = result.newItems.map((item) => item.rawItem);
+  return { output: result.finalOutput, messages, usage: { inputTokens, outputTokens } };
 }
 
 // The AI SDK does not throw what goes wrong in a stream; it sends it along.

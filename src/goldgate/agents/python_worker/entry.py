@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import concurrent
+import contextvars
 import inspect
 import json
 import os
@@ -9,6 +11,7 @@ import signal
 import sys
 import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ from .main_thread import MainThread
 from .user_code import UserCode, is_own
 
 _LONGEST_ERROR = 100_000  # goldgate masks a message, and only then cuts it to size
+_PLUMBING = (str(Path(__file__).parent), *concurrent.__path__, "<frozen ")  # left out of tracebacks
 
 
 class Worker:
@@ -31,13 +35,14 @@ class Worker:
         prints.redirect(lambda number, text: self.send(number, {"log": text}))
 
     def dispatch(self) -> None:
+        threads = ThreadPoolExecutor(sys.maxsize)  # no call waits for another, which may hang
         for request in map(json.loads, self.requests):
             if request["call"] == "cancel":
                 self.main.cancel(request["id"])
             elif request["call"] == "used":
                 self.send(request["id"], {"value": self.code.used()})
             else:
-                threading.Thread(target=self.reply_to, args=(request,), daemon=True).start()
+                threads.submit(contextvars.Context().run, self.reply_to, request)
         os.killpg(0, signal.SIGKILL)  # goldgate is gone; leave nothing running
 
     def reply_to(self, request: dict[str, Any]) -> None:
@@ -75,10 +80,7 @@ class Worker:
 
 def failure(error: BaseException, unloaded: str | None) -> dict[str, Any]:
     report = traceback.TracebackException.from_exception(error)
-    here = str(Path(__file__).parent)
-    report.stack[:] = [
-        frame for frame in report.stack if not frame.filename.startswith((here, "<frozen "))
-    ]
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PLUMBING)]
     prints.write("".join(report.format()))
     own = [frame for frame in report.stack if is_own(frame.filename)]
     afterword = f" ({os.path.relpath(own[-1].filename)}:{own[-1].lineno})" if own else ""

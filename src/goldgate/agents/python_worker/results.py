@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from typing import Any
 
 from . import frameworks
 from .plain_data import plain
+
+# As many cannot fit in a reply, and a stream that never ends would fill the memory.
+_MOST_CHUNKS = 1_000_000
 
 
 def of_function(value: Any) -> Any:
@@ -23,13 +27,15 @@ def of_agent(value: Any) -> Any:
     if hasattr(value, "status_code") and hasattr(value, "media_type"):
         return _of_response(value)
     if isinstance(value, Iterator):
-        return _of_chunks([*value])
+        return _of_chunks([*itertools.islice(value, _MOST_CHUNKS)])
     if isinstance(value, AsyncIterable):
         return _then(_collected(value), _of_chunks)
     return {"value": plain(value)}
 
 
 def _of_chunks(chunks: list[Any]) -> dict[str, Any]:
+    if len(chunks) == _MOST_CHUNKS:
+        return {"too_long": True}
     if chunks and all(isinstance(chunk, bytes) for chunk in chunks):
         chunks = [b"".join(chunks)]  # a character may lie across two
     return {"chunks": plain(chunks)}
@@ -48,7 +54,12 @@ async def _of_response(response: Any) -> dict[str, Any]:
 
 
 async def _collected(stream: AsyncIterable[Any]) -> list[Any]:
-    return [chunk async for chunk in stream]
+    chunks = []
+    async for chunk in stream:
+        chunks.append(chunk)
+        if len(chunks) == _MOST_CHUNKS:
+            break
+    return chunks
 
 
 async def _then(awaitable: Awaitable[Any], read: Callable[[Any], Any]) -> Any:

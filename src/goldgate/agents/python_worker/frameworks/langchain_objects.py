@@ -82,7 +82,7 @@ def _answer_in(state: dict[str, Any], given: Any) -> Any:
     if state.get("structured_response") is not None:
         return {"output": state["structured_response"], **said}
     asked = given if isinstance(given, dict) else {}
-    if said and getattr(said["messages"][-1], "type", "") != "human":
+    if said and not _is_the_users(said["messages"][-1]):
         return said
     made = {k: v for k, v in state.items() if k != "messages" and asked.get(k, state) != v}
     named = [key for key in ("output", "answer", "response", "result") if key in made]
@@ -90,6 +90,11 @@ def _answer_in(state: dict[str, Any], given: Any) -> Any:
         steps = {key: state[key] for key in ("intermediate_steps",) if key in state}
         return {"output": made[[*named, *made][0]], **steps}
     return {"output": made or None}
+
+
+def _is_the_users(message: Any) -> bool:
+    role = message.get("role") if isinstance(message, dict) else getattr(message, "type", "")
+    return role in ("user", "human")
 
 
 AGENTS = {
