@@ -100,6 +100,7 @@ def test_a_trial_that_is_alone_has_the_main_thread_and_its_loop(project, functio
         files = {"app.py": NEED_THE_MAIN_THREAD}
         async with opened(project, f'python = "app:{function}"', files) as instance:
             ask, functions = await instance.open(), await instance.functions()
+            await functions.call("check", "app:check", [{}])  # as on an answer that was stored
             for question in "abc":
                 checking = functions.call("check", "app:check", [{}])
                 said, checked = await asyncio.gather(outcome(ask, question), checking)

@@ -22,27 +22,26 @@ class MainThread:
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._is_taken, self._starting = threading.Lock(), threading.Lock()
         self._awaited: dict[int, Future[Any]] = {}
+        self._trials_on_loop: set[int] = set()
         # One loop for all calls, since a client made at import time binds to the first it meets.
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._runs_loop = False
-        asyncio.set_event_loop(asyncio.new_event_loop())
-        self._first_loop = asyncio.get_event_loop()
+        self._loop_of_checks: asyncio.AbstractEventLoop | None = None
+        self._loop_at_import = _new_loop()
+        asyncio.set_event_loop(self._loop_at_import)
 
     def serve(self) -> None:
         """Between jobs it runs the loop. A job may therefore run that loop, or one of its own."""
         waiter = ThreadPoolExecutor(1)
         while True:
-            if self._loop and self._runs_loop:
-                job = self._loop.run_until_complete(
-                    self._loop.run_in_executor(waiter, self._jobs.get)
-                )
+            if loop := self._loop:
+                job = loop.run_until_complete(loop.run_in_executor(waiter, self._jobs.get))
             else:
                 job = self._jobs.get()
             job()
 
     def call(self, function: Callable[[], Any]) -> Any:
         """On the main thread if that holds nothing else up; otherwise on the caller's."""
-        if (self._runs_loop and self._awaited) or not self._is_taken.acquire(blocking=False):
+        if self._trials_on_loop or not self._is_taken.acquire(blocking=False):
             return function()
         context, done = contextvars.copy_context(), Future()  # type: ignore[var-annotated]
 
@@ -65,11 +64,16 @@ class MainThread:
             except BaseException as error:  # a SystemExit would end the loop
                 return None, error
 
-        self._awaited[number] = asyncio.run_coroutine_threadsafe(outcome(), self._start(is_check))
+        with self._starting:
+            loop = self._for_checks() if is_check else self._for_trials()
+        if not is_check:
+            self._trials_on_loop.add(number)
+        self._awaited[number] = asyncio.run_coroutine_threadsafe(outcome(), loop)
         try:
             value, error = self._awaited[number].result()
         finally:
             del self._awaited[number]
+            self._trials_on_loop.discard(number)
         if error:
             raise error
         return value
@@ -78,17 +82,23 @@ class MainThread:
         if awaited := self._awaited.get(number):
             awaited.cancel()
 
-    def _start(self, is_check: bool) -> asyncio.AbstractEventLoop:
-        with self._starting:
-            if self._loop is None:
-                # Where only checks are async, a trial on the main thread must not hold them up.
-                first = self._first_loop
-                is_spare = not (is_check or first.is_running() or first.is_closed())
-                loop = self._loop = first if is_spare else asyncio.new_event_loop()
-                loop.set_default_executor(ThreadPoolExecutor(_THREADS))
-                if is_check:
-                    threading.Thread(target=loop.run_forever, daemon=True).start()
-                else:
-                    self._runs_loop = True
-                    self._jobs.put(lambda: None)
-            return self._loop
+    def _for_trials(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            first = self._loop_at_import
+            self._loop = _new_loop() if first.is_running() or first.is_closed() else first
+            self._jobs.put(lambda: None)
+        return self._loop
+
+    def _for_checks(self) -> asyncio.AbstractEventLoop:
+        """Where only checks are async, a trial on the main thread must not hold them up."""
+        self._loop_of_checks = self._loop_of_checks or self._loop
+        if self._loop_of_checks is None:
+            self._loop_of_checks = _new_loop()
+            threading.Thread(target=self._loop_of_checks.run_forever, daemon=True).start()
+        return self._loop_of_checks
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_THREADS))
+    return loop
