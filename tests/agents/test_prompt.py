@@ -182,6 +182,17 @@ def test_a_template_is_filled_in_from_the_case(project, anthropic):
     assert anthropic.answered[1]["system"] == files["system.md"]
 
 
+def test_a_template_may_be_the_whole_request(project, anthropic):
+    given = Stimulus('Say "hi"', context={"language": "Dutch", "unused": 1})
+    chat = [{"role": "system", "content": "In {{language}}."}, {"role": "user", "content": "{{q}}"}]
+    for prompt in json.dumps(chat), "In {{ language }}: {{ text | dump }}\n":
+        ask(project, given, files={"system.md": prompt}, sent_as="messages")
+    listed, plain = anthropic.answered
+    assert (listed["system"], listed["messages"][0]["content"]) == ("In Dutch.", 'Say "hi"')
+    assert "system" not in plain
+    assert plain["messages"] == [{"role": "user", "content": 'In Dutch: "Say \\"hi\\""'}]
+
+
 def test_what_this_revision_broke_is_the_answers_error(project, anthropic):
     assert "HTTP 404" in ask(project, HELLO, model="claude-sonet-5").error
     twice = {"tools.json": json.dumps([LOOKUP, LOOKUP])}

@@ -6,6 +6,7 @@ from typing import Any
 
 from goldgate.agents.kinds.kind import AgentRequest
 from goldgate.agents.kinds.prompt_agent import PromptAgent
+from goldgate.agents.message_template import MessageTemplate
 from goldgate.agents.tool_files import parse_tools
 from goldgate.config.jsonl import decode
 from goldgate.dialects.agent_replies import without_thinking
@@ -89,6 +90,9 @@ class PromptLoop:
                 f"Anthropic's API no longer takes `{option}`; take it out of `options`"
             )
         self._prompt = _read(tree, agent.prompt)
+        self._whole = None
+        if agent.sent_as == "messages":
+            self._whole, self._prompt = MessageTemplate(self._prompt, agent.prompt), ""
         self._template = PromptTemplate(self._prompt, agent.prompt) if agent.template else None
         self._tools = parse_tools(_read(tree, agent.tools), agent.tools) if agent.tools else []
         shared = len(self._prompt) + len(as_text(self._tools))
@@ -135,6 +139,8 @@ class PromptLoop:
         return progress.answer()
 
     def _opening(self, stimulus: Stimulus) -> Request:
+        if self._whole:
+            stimulus = Stimulus(messages=self._whole.messages(stimulus))
         prompt, context = self._filled_in(stimulus)
         extra = [as_text(m["content"]) for m in stimulus.messages or () if m["role"] == "system"]
         if context is not None:

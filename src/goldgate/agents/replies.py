@@ -40,7 +40,7 @@ def answer_of(reply: Any) -> Answer:
         raise Crash("the agent returned nothing")
     reply = _storable(reply)
     said = _read(reply)
-    return _answer(said, at(reply, "revision")) if said else _answer(Said(as_text(reply)))
+    return _answer(said, reply) if said else _answer(Said(as_text(reply)))
 
 
 def answer_of_chunks(chunks: list[Any]) -> Answer:
@@ -104,7 +104,7 @@ def _read(reply: Any) -> Said | None:
         raise Crash(_quoted(str(error))) from None
 
 
-def _answer(said: Said, revision: Any = None) -> Answer:
+def _answer(said: Said, reply: Any = None) -> Answer:
     if said.error:
         raise Crash(f"the agent replied with an error: {_quoted(said.error)}")
     return Answer(
@@ -112,7 +112,8 @@ def _answer(said: Said, revision: Any = None) -> Answer:
         tool_calls=paired([said]) if said.calls or said.lists_calls else None,
         model=said.model,
         usage=said.usage,
-        revision=as_text(revision).strip() if revision else None,
+        revision=as_text(at(reply, "revision") or "").strip() or None,
+        state=at(reply, "end_state"),
     )
 
 

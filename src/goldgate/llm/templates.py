@@ -1,5 +1,6 @@
 """A user's prompt file, as a Jinja template."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,10 @@ class PromptTemplate:
         jinja = jinja2.sandbox.SandboxedEnvironment(
             undefined=jinja2.StrictUndefined,
             finalize=lambda value: as_text(value) if isinstance(value, dict | list) else value,
+        )
+        # As Nunjucks calls it, in which promptfoo's prompts are written.
+        jinja.filters["dump"] = lambda value, indent=None: json.dumps(
+            value, ensure_ascii=False, indent=indent
         )
         try:
             self._template = jinja.from_string(source)

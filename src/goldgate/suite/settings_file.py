@@ -34,6 +34,7 @@ _LISTS = {"watch", "ignore", "share"}
 _PATHS = {"prompt", "tools", "labels"}
 _WORDS = {
     "golden_edits": ("block", "warn"),
+    "sent_as": ("system", "messages"),
     "mode": ("block", "advise"),
     "api": ("openai", "anthropic", "ai-sdk"),
 }

@@ -1,6 +1,6 @@
 """An agent that is a system prompt and tools, with goldgate driving the tool loop."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from msgspec import field
 from msgspec.structs import replace
@@ -22,6 +22,7 @@ class PromptAgent(Kind, frozen=True, kw_only=True):
     max_tokens: Positive = 4096
     options: dict[str, Any] = field(default_factory=dict)  # for each request, such as temperature
     template: bool = False  # the prompt is filled in from the case
+    sent_as: Literal["system", "messages"] = "system"  # messages: it holds the question too
 
     named_by: ClassVar = ("prompt",)
     evaluated: ClassVar = (
@@ -32,6 +33,7 @@ class PromptAgent(Kind, frozen=True, kw_only=True):
         "max_tokens",
         "options",
         "template",
+        "sent_as",
     )
     is_driven: ClassVar = True
 
