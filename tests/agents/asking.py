@@ -15,6 +15,7 @@ from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
+from goldgate.relay.relaying import Relay
 from goldgate.suite.settings_file import parse_settings
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
@@ -28,7 +29,9 @@ async def opened(project, agent, files=None):
     with Repository(project.root) as repo:
         tree = repo.work_tree()
         workplaces = Workplaces(repo, tree, environment)
-        instance = Instance(settings.suites["s"].agent, tree, workplaces, None)
+        agent = settings.suites["s"].agent
+        relay = Relay(replace(agent, relay=False), tree, repo.root, environment, None)
+        instance = Instance(agent, tree, workplaces, None, relay)
         try:
             yield instance
         finally:

@@ -13,6 +13,7 @@ from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.time_limit import TimeLimit
 from goldgate.records.answers import Answer, Turn, Usage
 from goldgate.records.cases import Stimulus
+from goldgate.relay import tape
 
 _NOTHING = Answer()
 
@@ -29,6 +30,9 @@ class Conversation:
     async def carry_out(self, stimulus: Stimulus) -> Answer:
         is_conversation, agent = bool(stimulus.turns or stimulus.user), self.instance.agent
         whole = AgentRequest(stimulus, is_conversation=is_conversation)
+        if playing := tape.current.get():
+            tagged = {"headers": playing.headers, "variables": playing.variables}
+            whole = replace(whole, session=playing.session, **tagged)
         if (answer := await self._hook("before", agent.before, whole)).error is None:
             try:
                 answer = await (self._converse if is_conversation else self._turn)(whole)
@@ -77,6 +81,7 @@ class Conversation:
             said.append({"role": "user", "content": inputs[-1]})
             turn = replace(stimulus, input=None, messages=list(said), turns=None, user=None)
             answers.append(await self._turn(replace(whole, stimulus=turn)))
+            tape.end_turn()
             if answers[-1].error is not None:
                 break
             if answers[-1].output:  # the providers refuse an empty message

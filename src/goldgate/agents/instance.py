@@ -1,8 +1,8 @@
 """One opening of an agent. A second instance of the same agent shares no process with it."""
 
 import contextlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 from goldgate.agents.functions import Functions
@@ -12,6 +12,8 @@ from goldgate.agents.workplace import Once, Workplaces
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.llm.models import Models
+from goldgate.relay.relaying import Relay
+from goldgate.relay.tap import Tap
 
 
 @dataclass
@@ -22,9 +24,13 @@ class Instance:
     tree: Tree
     workplaces: Workplaces
     models: Models
-    variables: Mapping[str, str] = field(default_factory=dict)  # for every process, but not `setup`
+    relay: Relay
     stack: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
     _once: Once = field(default_factory=Once)
+
+    @cached_property
+    def tap(self) -> Tap:
+        return Tap(self.relay)
 
     async def open(self) -> Ask:
         """What it returns raises Crash if a turn fails, or if the agent did not start."""
@@ -35,8 +41,10 @@ class Instance:
         return await (await self.functions()).hook(target, request)
 
     async def launcher(self) -> Launcher:
-        launcher = await self.workplaces.prepare(self.tree, self.agent)
-        return replace(launcher, environment={**launcher.environment, **self.variables})
+        """What it starts calls its model through the relay, which `setup` does not."""
+        variables = await self.tap.variables()
+        launcher = await self.workplaces.prepare(self.tree, self.relay.with_placeholders())
+        return replace(launcher, environment={**launcher.environment, **variables})
 
     async def functions(self) -> Functions:
         """The revision's own code: the agent if it is a function, its hooks and custom checks."""
@@ -45,6 +53,7 @@ class Instance:
     async def close(self) -> None:
         await self._once.cancel()
         await self.stack.aclose()
+        await self.tap.close()
 
     async def _open(self) -> Ask:
         assert isinstance(self.agent, Kind)

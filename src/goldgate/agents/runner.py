@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 from goldgate.agents.commons import Commons
 from goldgate.agents.conversation import Conversation
@@ -19,6 +20,8 @@ from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest
 from goldgate.records.trials import Isolation
+from goldgate.relay.relaying import Relay
+from goldgate.relay.tap import can_replay
 from goldgate.throttle import Busy, Throttle, Unavailable
 
 _NEW_PROCESSES = 8  # at once
@@ -26,10 +29,19 @@ _IN_A_NEW_PROCESS: tuple[Isolation, ...] = ("own process", "alone")
 _WITH_NO_OTHER: tuple[Isolation, ...] = ("one at a time", "alone")
 
 
+class _Bill(NamedTuple):
+    """Each is done once for a trial, however often that is attempted."""
+
+    when_due: Callable[[], None]
+    charge: Callable[[], None]
+
+
 class Runner:
     def __init__(self, tree: Tree, agent: Agent, commons: Commons) -> None:
         self.tree, self.agent, self.workplaces = tree, agent, commons.workplaces
-        self._new_instance = partial(Instance, agent, tree, commons.workplaces, commons.models)
+        models, root = commons.models, self.workplaces.repo.root
+        self.relay = Relay(agent, tree, root, self.workplaces.environment, models.ledger)
+        self._new_instance = partial(Instance, agent, tree, self.workplaces, models, self.relay)
         self._first = self._instance = self._new_instance()
         self._traffic, self._user = commons.traffic, commons.user
         self._ledger, self._key = commons.models.ledger, digest(agent)
@@ -45,6 +57,7 @@ class Runner:
         await self._once.cancel()
         await self._instance.close()
         await self._first.close()
+        await self.relay.close()
 
     async def functions(self) -> Functions:
         """The revision's own code: the agent, if it is a function, and the custom checks."""
@@ -63,23 +76,17 @@ class Runner:
         A model call that one of the `recordings` holds is replayed from it.
         """
         isolation = isolation or self.isolation
+        self.relay.expect(recordings)
         alone = await self._once.do("hooks", self._hooks_need_quiet) or isolation in _WITH_NO_OTHER
         fresh = isolation in _IN_A_NEW_PROCESS
-        counted = False
-
-        def count() -> None:
-            nonlocal counted
-            if not counted:
-                when_due()
-                self._ledger.count_agent_call()
-                counted = True
+        bill = _Bill(cache(when_due), cache(self._ledger.count_agent_call))
 
         async def attempt() -> Answer:
             async with self._room(alone, fresh):
                 looks = self.rate_limit.looks
                 if alone:
                     await self._clear_backlog(stimulus)
-                answer = await self._trial(stimulus, recordings, fresh, count)
+                answer = await self._trial(stimulus, recordings, fresh, bill)
                 if self._limit.ran_out(answer):
                     self._limit.abandoned += 1
             await self._look_into(stimulus, answer, looks)
@@ -105,7 +112,7 @@ class Runner:
         stimulus: Stimulus,
         recordings: Sequence[Answer],
         fresh: bool,
-        count: Callable[[], None] | None = None,
+        bill: _Bill | None = None,
         limit: TimeLimit | None = None,
     ) -> Answer:
         async with contextlib.AsyncExitStack() as stack:
@@ -114,12 +121,16 @@ class Runner:
                 instance = self._new_instance()
                 stack.push_async_callback(instance.close)
             talk = Conversation(instance, await instance.open(), limit or self._limit, self._user)
-            async with self._ledger.trial(self._key):
-                (count or self._ledger.count_agent_call)()
-                answer = await talk.carry_out(stimulus)
-                if not self.agent.is_driven:  # which records each of its turns
-                    self._ledger.record("agent", answer.model, answer.usage)
-                self._ledger.settle(self._key, answer)
+            bill = bill or _Bill(lambda: None, cache(self._ledger.count_agent_call))
+            if not (self.relay.is_on and can_replay(recordings)):  # or each live call reserves
+                await stack.enter_async_context(self._ledger.trial(self._key))
+            bill.when_due()
+            play = partial(talk.carry_out, stimulus)
+            answer = await instance.tap.trial(stimulus, recordings, play, bill.charge)
+            is_entered = any(call.asker == "agent" for call in answer.model_calls or ())
+            if not is_entered and not self.agent.is_driven:
+                self._ledger.record("agent", answer.model, answer.usage)
+            self._ledger.settle(self._key, answer)
         return answer
 
     async def _hooks_need_quiet(self) -> bool:

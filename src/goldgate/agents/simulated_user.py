@@ -10,6 +10,7 @@ from goldgate.llm.messages import Request
 from goldgate.llm.models import Models
 from goldgate.records.cases import as_text
 from goldgate.records.errors import ServiceDown
+from goldgate.relay import direct
 from goldgate.throttle import Unavailable
 
 STOP = "###STOP###"
@@ -58,7 +59,7 @@ class UserModel:
         raise UserFailed(f"the simulated user failed: {cause}")
 
     async def _ask(self, model: str, request: Request) -> str:
-        reply = await self._models.send(model, request, self._judge.timeout, "simulated user")
+        reply = await direct.send(self._models, model, request, self._judge.timeout, "user")
         if reply.stop_reason not in ("end_turn", None) or not reply.text.strip():
             raise UserFailed(f"{model} gave no message, and stopped with {reply.stop_reason}")
         return reply.text.strip()

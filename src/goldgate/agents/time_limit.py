@@ -6,12 +6,14 @@ from collections.abc import Awaitable
 from typing import NamedTuple, TypeVar
 
 from goldgate.records.answers import Answer
+from goldgate.relay import tape
 from goldgate.throttle import Throttle
 
 T = TypeVar("T")
 
 BACKLOG_SECONDS = 20.0  # the longest wait for a server to finish calls that have timed out
 _RECENT = 32
+_RECHECK_SECONDS = 0.05
 # Different cases that time out in a row before the agent may be down: never, and once, heard.
 _SILENT_CASES = (8, 24)
 
@@ -66,7 +68,11 @@ class TimeLimit:
     async def apply(self, trial: Awaitable[T]) -> tuple[T, float]:
         """The result and the seconds that it took. Raises TimeoutError."""
         loop = asyncio.get_running_loop()
-        started, before = loop.time(), len(self._finished)
+
+        def own_time() -> float:
+            return loop.time() - tape.waited()  # less what the relay held its calls back for
+
+        started, before = own_time(), len(self._finished)
         self._most_at_once = max(self._most_at_once, self._throttle.in_flight)
 
         timer: asyncio.TimerHandle
@@ -74,7 +80,9 @@ class TimeLimit:
         def when_due() -> None:
             nonlocal timer
             ahead = self._finished[before : before + self._most_at_once]
-            if self._queueing(ahead) and ahead[-1].at + self.seconds > loop.time():
+            if (left := started + self.seconds - own_time()) > 0:
+                timer = loop.call_later(max(left, _RECHECK_SECONDS), when_due)
+            elif self._queueing(ahead) and ahead[-1].at + self.seconds > loop.time():
                 timer = loop.call_at(ahead[-1].at + self.seconds, when_due)
             else:
                 scope.reschedule(loop.time())
@@ -85,7 +93,7 @@ class TimeLimit:
                 result = await trial
             finally:
                 timer.cancel()
-        self._note(_Finished(loop.time(), loop.time() - started))
+        self._note(_Finished(loop.time(), own_time() - started))
         return result, self._finished[-1].seconds
 
     def _note(self, finished: _Finished) -> None:

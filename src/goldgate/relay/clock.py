@@ -20,17 +20,20 @@ _BESIDE = 24  # characters between a time and the date that it belongs to
 def readings(text: str, spans: Sequence[Span]) -> tuple[str, ...]:
     """The parts of the text that show a moment within one of the spans."""
     today = {day for span in spans for moment in span for day in _days_at(moment)}
-    found = {date_ for day in today for date_ in _dates(day, text)}
-    for match in _TIME.finditer(text):
-        beside = text[max(0, match.start() - 2 * _BESIDE) : match.end() + _BESIDE]
-        for day in _days_showing(match, spans):
-            # A time of another zone could be chance, unless that zone's date stands beside it.
-            if dates := _dates(day[0], beside):
-                found |= {match[0], *dates}
-            elif day[1]:
-                found.add(match[0])
-    for match in _EPOCH.finditer(text):
-        if any(start - 1 <= int(match[1]) <= end for start, end in spans):
+    found = {written for day in today for written in _dates(day, text)}
+    # Zones differ by quarters of an hour, which rules most times out at a glance.
+    past = {at % 15 for start, end in spans for at in range(int(start // 60), int(end // 60) + 1)}
+    minutes = "|".join(f"{minute:02}" for minute in range(60) if minute % 15 in past)
+    for colon in re.finditer(f":(?:{minutes})", text):
+        if match := _TIME.search(text, max(0, colon.start() - 2), colon.end() + _BESIDE):
+            beside = text[max(0, match.start() - 2 * _BESIDE) : match.end() + _BESIDE]
+            for day, is_our_zone in _days_showing(match, spans):
+                # A time of another zone could be chance, unless that zone's date stands beside it.
+                if (dates := _dates(day, beside)) or is_our_zone:
+                    found |= {match[0], *dates}
+    for at in _places({str(int(moment))[:5] for span in spans for moment in span}, text):
+        match = _EPOCH.match(text, at)
+        if match and any(start - 1 <= int(match[1]) <= end for start, end in spans):
             found.add(match[0])
     return tuple(sorted(found))
 
@@ -65,9 +68,13 @@ def _days_showing(match: re.Match[str], spans: Sequence[Span]) -> Iterator[tuple
 
 def _dates(day: date, text: str) -> list[str]:
     # The formats are slow to look for in a long text, and each has one of these in it.
-    near = re.finditer(f"{day:%Y}|{day:%b}|{day:%A}|/{day:%y}", text)
-    around = (text[max(0, at.start() - 2 * _BESIDE) : at.end() + 2 * _BESIDE] for at in near)
+    signs = day.strftime("%Y %b %A /%y").split()
+    around = (text[max(0, at - 2 * _BESIDE) : at + 2 * _BESIDE] for at in _places(signs, text))
     return [found for part in around for found in _formats(day).findall(part)]
+
+
+def _places(words: Collection[str], text: str) -> Iterator[int]:
+    return (match.start() for word in words for match in re.finditer(re.escape(word), text))
 
 
 @lru_cache(maxsize=16)

@@ -90,8 +90,8 @@ class Crediting:
                 turn.set()
 
     def _bears_out(self, named: Traces, sent: Sent) -> bool:
-        others = (each for each in self._open.values() if each is not named)
-        return named.show_in(sent) or not any(_is_question(each, sent) for each in others)
+        others = [each for each in self._open.values() if each is not named]
+        return not others or named.show_in(sent) or not any(_is_question(o, sent) for o in others)
 
     def _is_late(self, sent: Sent) -> bool:
         """Whether a trial that has ended sent it: in the background, or past its time limit."""

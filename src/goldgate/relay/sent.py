@@ -55,7 +55,9 @@ class Sent:
 
     @cached_property
     def asked(self) -> Asked:
-        return read_request(self.body)
+        """With only the newest messages, since a long history is slow to read at every call."""
+        body = self.body if isinstance(self.body, dict) else {}
+        return read_request(body | {k: _newest(body[k]) for k in _CONVERSATION if k in body})
 
     @cached_property
     def canonical(self) -> str:
@@ -87,6 +89,16 @@ def strings(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from strings(item)
+
+
+def _newest(messages: Any) -> Any:
+    """From the model's last one on, and a system prompt that stands first."""
+    if not isinstance(messages, list):
+        return messages
+    roles = [each.get("role") if isinstance(each, dict) else None for each in messages]
+    spoke = max((at for at, role in enumerate(roles) if role in ("assistant", "model")), default=0)
+    has_prompt = spoke > 0 and roles[0] in ("system", "developer")
+    return messages[:has_prompt] + messages[spoke:]
 
 
 def _body(content: bytes, content_type: str) -> Any:

@@ -33,6 +33,8 @@ def asks_the_same(answer: Answer, recording: Answer) -> bool:
     calls, recorded = answer.model_calls, recording.model_calls or ()
     if not calls or not all(call.replayed for call in calls):
         return False
+    if all(call.asker == "user" for call in calls):  # the agent's own calls passed the relay by
+        return False
     asked, known = (
         Counter(c.timeless_digest or c.digest for c in side) for side in (calls, recorded)
     )

@@ -1,0 +1,84 @@
+"""Asking an agent through the relay, with no gate round it."""
+
+import asyncio
+
+from goldgate.agents.commons import Commons
+from goldgate.agents.kinds.python_agent import PythonAgent
+from goldgate.agents.runner import Runner
+from goldgate.agents.simulated_user import UserModel
+from goldgate.agents.workplace import Workplaces
+from goldgate.config.environment import Environment
+from goldgate.config.settings import JudgeSettings
+from goldgate.git.repository import Repository
+from goldgate.llm.ledger import Ledger
+from goldgate.llm.models import Models
+from goldgate.records.cases import Stimulus
+
+# The smallest client that there is, so that these tests start quickly.
+CLIENT = """\
+import http.client, json, os, urllib.parse
+def send(path, body, **headers):
+    base = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"])
+    connection = http.client.HTTPConnection(base.netloc)
+    headers["authorization"] = "Bearer " + os.environ["OPENAI_API_KEY"]
+    connection.request("POST", base.path + path, json.dumps(body), headers)
+    reply = connection.getresponse()
+    if reply.status != 200:
+        raise OSError(f"status {reply.status}")
+    return reply
+def post(path, body, **headers):
+    return json.load(send(path, body, **headers))
+def chat(question, system="Be brief.", tool=None, **headers):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+    tools = [{"type": "function", "function": {"name": "look_up"}}] * bool(tool)
+    while True:
+        body = {"model": "gpt-4o", "messages": messages, "tools": tools}
+        said = post("/chat/completions", body, **headers)["choices"][0]["message"]
+        if not said.get("tool_calls"):
+            return said["content"]
+        messages.append(said)
+        for call in said["tool_calls"]:
+            result = tool(**json.loads(call["function"]["arguments"]))
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+"""
+FUNCTION = PythonAgent(python="app:answer")
+
+
+class Rig:
+    def __init__(self, project):
+        self.project = project
+        self.ledger = None
+
+    def commit(self, app, **files):
+        self.project.commit(
+            {"client.py": CLIENT, "app.py": f"from client import *\n{app}", **files}
+        )
+
+    def ask(self, inputs, recordings=None, agent=FUNCTION, budget=(10.0, 10**6)):
+        """An answer, or the exception, for each input. `recordings` has one answer for each."""
+        self.ledger = Ledger(*budget)
+        self.ledger.expect(0.0)
+        earlier = [[each] for each in recordings] if recordings else [[] for _ in inputs]
+        stimuli = [each if isinstance(each, Stimulus) else Stimulus(each) for each in inputs]
+        return asyncio.run(self._ask(agent, zip(stimuli, earlier, strict=True)))
+
+    async def _ask(self, agent, asks):
+        environment = Environment.read()
+        with Repository(self.project.root) as repo:
+            tree = repo.tree("HEAD")
+            async with Models(self.ledger, environment) as models:
+                workplaces = Workplaces(repo, tree, environment)
+                self.runner = Runner(
+                    tree,
+                    agent,
+                    Commons(workplaces, models, UserModel(models, JudgeSettings()), None),
+                )
+                try:
+                    trials = (self.runner.ask(each, recordings=old) for each, old in asks)
+                    return await asyncio.gather(*trials, return_exceptions=True)
+                finally:
+                    await self.runner.close()
+
+
+def replayed(answer):
+    return [call.replayed for call in answer.model_calls]

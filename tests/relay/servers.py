@@ -1,0 +1,53 @@
+"""A server whose answer lists the replies that it was given, so that crediting can be checked."""
+
+import json
+import sys
+
+from goldgate.agents.kinds.http_agent import HttpAgent
+
+SERVER = HttpAgent(start=(sys.executable, "-S", "app.py"), url="/")
+APP = """
+import re
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+STYLE = %r
+def answer(question, headers):
+    said, number = [], int(re.search(r"\\d+", question)[0])
+    def look_up(order):
+        if STYLE == "quoting":
+            said.append(chat(f"Policy for: {question}", "You research.", **headers))
+        elif STYLE == "misleading" and number %% 3 == 2:
+            said.append(chat(f"Refund order {number + 1}", "You compare.", **headers))
+        elif STYLE in ("traceless", "traced"):
+            said.append(chat("What is the policy?", "You research.", **headers))
+        return "found"
+    last = chat(question, tool=look_up, **headers)
+    return [*said, last]
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        question = json.loads(self.rfile.read(int(self.headers["content-length"])))["input"]
+        headers = {"traceparent": self.headers["traceparent"]} if STYLE == "traced" else {}
+        try:
+            status, body = 200, json.dumps({"output": json.dumps(answer(question, headers))})
+        except OSError as error:
+            status, body = 500, str(error)
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(body.encode())
+    def log_message(self, *_):
+        with open(os.environ["VISITS"], "a") as visits: visits.write(".")
+ThreadingHTTPServer.request_queue_size = 256
+ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+STYLES = ("quoting", "traceless", "misleading", "traced")
+
+
+def orders(count, different):
+    """Some are a part of others, and past `different` they repeat."""
+    return [f"Refund order {number % different + 1}" for number in range(count)]
+
+
+def is_credited_rightly(question, answer):
+    replies = [json.loads(call.reply)["choices"][0]["message"] for call in answer.model_calls]
+    return [reply["content"] for reply in replies] == [None, *json.loads(answer.output)] and [
+        call.args["order"] for call in answer.calls
+    ] == [question.split()[-1]]

@@ -1,0 +1,186 @@
+"""Recording and replaying, with real processes and a model whose replies never repeat."""
+
+import shutil
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from goldgate.agents.kinds.command_agent import CommandAgent
+from goldgate.agents.kinds.node_agent import NodeAgent
+from goldgate.agents.kinds.prompt_agent import PromptAgent
+from goldgate.records.answers import ToolCall, Usage
+from goldgate.records.cases import SimulatedUser, Stimulus
+from goldgate.records.errors import BudgetSpent
+from goldgate.relay.difference import first_difference
+from goldgate.relay.tape import NoKey
+from tests.relay.rig import replayed
+from tests.standins.sampling_model import helpful
+from tests.standins.server import Reply
+
+SHOP = "def answer(question): return chat(question, tool=lambda order: f'{order} is %s')"
+ORDERS = ["Where is order 1?", "Where is order 12?", "Where is order 1?"]
+
+
+def test_calls_are_seen_then_replayed_and_a_change_pays_from_there_on(rig, model, monkeypatch):
+    rig.commit(SHOP % "late")
+    base = rig.ask(ORDERS)
+    assert base[1].tool_calls == (ToolCall("look_up", {"order": "12"}, "12 is late"),)
+    assert (base[1].model, base[1].usage, model.calls) == ("gpt-4o", Usage(200, 40), 6)
+    assert base[1].cost_usd == pytest.approx(0.0009) and base[0].output != base[2].output
+    assert "stand-in-model-key" not in repr(base)
+
+    rig.commit(SHOP % "lost")
+    head = rig.ask(ORDERS, base)
+    assert (replayed(head[0]), model.calls) == (["exact", None], 9)
+    assert [(row.calls, row.usage) for row in rig.ledger.spending()] == [(3, Usage(300, 60))]
+    seen = first_difference(base[1], head[1])
+    assert (seen.call, seen.part) == (2, "result of `look_up` (message 3)")
+    assert (seen.before, seen.after) == (("12 is late",), ("12 is lost",))
+
+    monkeypatch.delenv("OPENAI_API_KEY")
+    slow = replace(head[0], model_calls=tuple(replace(c, seconds=40) for c in head[0].model_calls))
+    same, changed = rig.ask(ORDERS[:2], [slow, base[1]], budget=(10.0, 0))
+    assert (same.conduct, same.cost_usd) == (head[0].conduct, head[0].cost_usd)
+    assert same.seconds >= 80 and rig.ledger.spending() == []
+    assert isinstance(changed, NoKey) and model.calls == 9
+
+
+def test_a_damaged_recording_is_only_a_live_call(rig, model):
+    rig.commit("def answer(question): return chat(question)")
+    [base] = rig.ask(["Hello"])
+    [call] = base.model_calls
+    replies = [None, call.reply[:40], call.reply.replace("Hello", "[redacted]"), ""]
+    damaged = [replace(base, model_calls=(replace(call, reply=reply),)) for reply in replies]
+    for answer in rig.ask(["Hello"] * 4, damaged):
+        assert replayed(answer) == [None] and answer.output.startswith("Hello")
+
+
+def test_the_time_and_the_session_do_not_defeat_replay(rig, model):
+    rig.commit(
+        "import datetime\n"
+        "def answer(question, session):\n"
+        "    return chat(question, f'It is {datetime.datetime.now()}. Session {session}.')"
+    )
+    base = rig.ask(["Hello"])
+    [head] = rig.ask(["Hello"], base)
+    assert (replayed(head), head.output, model.calls) == (["timeless"], base[0].output, 1)
+
+
+def test_parallel_calls_repeats_and_other_kinds_of_call_replay_as_they_were(rig, model):
+    model.behave = lambda seen: Reply(b"\xff\xfb sound") if seen.said == ["say"] else helpful(seen)
+    rig.commit(
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "def answer(question):\n"
+        "    near = post('/embeddings', {'input': question})['data'][0]['embedding']\n"
+        "    votes = ThreadPoolExecutor().map(chat, ['same', 'same', 'other'])\n"
+        "    said = {'model': 'm', 'messages': [{'role': 'user', 'content': 'say'}]}\n"
+        "    return str([near, sorted(votes), send('/chat/completions', said).read()])"
+    )
+    base = rig.ask(["a", "b"])
+    calls = model.calls
+    head = rig.ask(["a", "b"], base)
+    assert [each.output for each in head] == [each.output for each in base]
+    assert [replayed(each) for each in head] == [["exact"] * 5] * 2 and model.calls == calls
+
+
+HELD = """
+def answer(question):
+    tools = [{"type": "function", "name": "look_up"}]
+    first = post("/responses", {"model": "gpt-4o", "input": question, "tools": tools})
+    [call] = first["output"]
+    result = {"type": "function_call_output", "call_id": call["call_id"], "output": RESULT}
+    if question == "by id":
+        body = {"input": [result], "previous_response_id": first["id"]}
+    elif question == "by reference":
+        reference = {"type": "item_reference", "id": call["id"]}
+        body = {"input": [{"role": "user", "content": question}, reference, result]}
+    else:
+        said = [{"role": "user", "content": question}]
+        body = {"model": "m", "messages": said, "tools": tools, "thread": {"type": "create"}}
+        first = post("/messages", body | {"system": "Be brief."})
+        [call] = first["content"]
+        result = {"type": "tool_result", "tool_use_id": call["id"], "content": RESULT}
+        thread = {"type": "continue", "previous_message_id": first["id"]}
+        body = {"model": "m", "messages": [{"role": "user", "content": [result]}], "thread": thread}
+        return post("/messages", body)["content"][0]["text"]
+    return post("/responses", {"model": "gpt-4o", **body})["output"][0]["content"][0]["text"]
+"""
+
+
+def test_a_conversation_that_the_provider_held_goes_on_live_after_a_replay(rig, model):
+    inputs = ["by id", "by reference", "in a thread"]
+    rig.commit(f"RESULT = 'late'{HELD}")
+    base = rig.ask(inputs)
+    model.forget()
+    model.seen.clear()
+    rig.commit(f"RESULT = 'lost'{HELD}")
+    head = rig.ask(inputs, base)
+    assert [each.output[:4] for each in head] == ["lost"] * 3
+    assert sorted((seen.said, seen.system) for seen in model.seen) == [
+        (["by id"], ""),
+        (["by reference"], ""),
+        (["in a thread"], "Be brief."),
+    ]
+    assert [each.conduct for each in rig.ask(inputs, head)] == [each.conduct for each in head]
+    assert model.calls == 3
+
+
+def test_what_a_replayed_call_only_seemed_to_make_is_made_anew(rig, model):
+    made = iter(["conv_first", "conv_second"])
+    handle = model.handle
+    model.handle = lambda r: Reply({"id": next(made)}) if "conversations" in r.path else handle(r)
+    app = "def answer(question): return chat('%s ' + post('/conversations', {})['id'])"
+    rig.commit(app % "in")
+    base = rig.ask(["Hello"])
+    rig.commit(app % "within")
+    [head] = rig.ask(["Hello"], base)
+    assert head.output.startswith("within conv_second") and model.calls == 2
+
+
+def test_a_command_has_a_url_for_each_trial_and_each_turn_its_own_calls(rig, model):
+    rig.commit(SHOP % "late" + "\nprint(answer(json.loads(input())['input']))")
+    agent = CommandAgent(command=(sys.executable, "-S", "app.py"))
+    inputs = [Stimulus(turns=("Order 1?", "And 2?")), "Order 1?"]
+    talk, single = base = rig.ask(inputs, agent=agent)
+    assert [call.args["order"] for call in (*talk.calls, *single.calls)] == ["1", "2", "1"]
+    assert [turn.calls for turn in talk.turns] == [1, 1]
+    assert [each.conduct for each in rig.ask(inputs, base, agent)] == [talk.conduct, single.conduct]
+    assert model.calls == 6
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_a_node_function_s_identical_trials_are_told_apart(rig, model):
+    app = """export async function answer(content) {
+      const body = JSON.stringify({ model: "m", messages: [{ role: "user", content }] });
+      const headers = { authorization: process.env.OPENAI_API_KEY };
+      const url = `${process.env.OPENAI_BASE_URL}/chat/completions`;
+      const reply = await fetch(url, { method: "POST", body, headers });
+      return (await reply.json()).choices[0].message.content;
+    }"""
+    rig.project.commit({"app.mjs": app})
+    for answer in rig.ask(["Hello"] * 4, agent=NodeAgent(node="app.mjs:answer")):
+        assert answer.output in answer.model_calls[0].reply
+    assert model.calls == 4
+
+
+def test_a_prompt_agent_and_its_simulated_user_replay_with_no_key(rig, model, monkeypatch):
+    rig.project.commit({"prompt.md": "Be brief."})
+    agent = PromptAgent(prompt="prompt.md", model="claude-haiku-5-5")
+    inputs = [Stimulus(user=SimulatedUser("Say hello.", max_turns=2))]
+    base = rig.ask(inputs, agent=agent)
+    assert [call.asker for call in base[0].model_calls] == ["user", "agent"] * 2
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    [head] = rig.ask(inputs, base, agent)
+    assert (head.conduct, head.usage, model.calls) == (base[0].conduct, base[0].usage, 4)
+
+
+def test_the_budget_stops_an_agent_that_loops_and_hides_its_errors(rig, model):
+    rig.commit(
+        "def answer(question):\n"
+        "    try:\n"
+        "        while True: chat(question)\n"
+        "    except OSError: return 'Sorry.'"
+    )
+    [outcome] = rig.ask(["Hello"], budget=(0.002, 100))
+    assert isinstance(outcome, BudgetSpent) and model.calls == 5
