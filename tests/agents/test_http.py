@@ -62,6 +62,12 @@ def test_a_body_is_filled_in_and_the_cases_text_stays_text(project, monkeypatch,
     assert request.json == {"q": f"Q: {text}", "all": messages, "user": [7], "k": "key"}
 
 
+def test_a_cases_text_cannot_reshape_the_url_or_the_headers(project):
+    text = "a&b=c#d\r\nX-More: e"
+    [request] = sent(project, 'headers.X-Q = "{{ input }}"', text, path="/?q={{ input }}")
+    assert (request.query, request.headers["x-q"]) == ({"q": text}, "a&b=c#d X-More: e")
+
+
 def test_a_session_and_its_cookies_last_for_one_trial(project):
     def handle(request):
         return Reply("ok", headers={"set-cookie": f"last={request.json['input']}; Secure; Path=/"})
@@ -143,6 +149,8 @@ def test_which_hosts_go_through_the_proxy(host, proxy):
         ("body = { q = '{{ question }}' }", "there is no {{ question }}; known: input"),
         ("body = { q = 'hello' }", "it sends no question"),
         ("""body = '{"q": {{ input }}}'""", "a placeholder stands inside a string"),
+        ("url = 'http://a/{{ sesion }}'", "url: there is no {{ sesion }}"),
+        ("start = ' '", "start: is empty"),
         ("reply = 'choices[0'", "expected a JMESPath"),
         ("api = 'vercel'", '"ai-sdk"'),
     ],

@@ -4,15 +4,16 @@ import asyncio
 import contextlib
 import re
 from collections.abc import AsyncIterator, Mapping
+from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 from yarl import URL
 
 from goldgate.agents.connector import Connector
 from goldgate.agents.http_reply import answer_in
-from goldgate.agents.http_request import APIS, filled, values_of
+from goldgate.agents.http_request import APIS, filled, filled_text, values_of
 from goldgate.agents.kinds.http_agent import HttpAgent
 from goldgate.agents.kinds.kind import AgentRequest, Ask
 from goldgate.agents.processes import Crash, Launcher, Output
@@ -20,7 +21,6 @@ from goldgate.agents.proxies import proxy_for
 from goldgate.agents.started_server import started_server
 from goldgate.config import variables
 from goldgate.records.answers import Answer
-from goldgate.records.cases import as_text
 from goldgate.records.errors import UsageError
 from goldgate.throttle import Unavailable
 
@@ -79,8 +79,9 @@ class _Client:
 
     async def _post(self, request: AgentRequest) -> Answer:
         values = values_of(request.stimulus, request.session)
-        url, body = filled(self._url, values), self._body_of(request, values)
-        own = {name: as_text(value) for name, value in filled(self._headers, values).items()}
+        url = filled_text(self._url, values, partial(quote, safe=""))
+        body = self._body_of(request, values)
+        own = {name: filled_text(text, values, _one_line) for name, text in self._headers.items()}
         headers = {**(self._api.headers if self._api else {}), **own, **request.headers}
         for pause in _PAUSES_AFTER_DROPS:
             await asyncio.sleep(pause)
@@ -114,3 +115,7 @@ class _Client:
                     jar.update_cookies(each.cookies, each.url)
                     request.memory["cookies"] = jar
             return await answer_in(response, self._agent.reply, request.log)
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f]+", " ", text)

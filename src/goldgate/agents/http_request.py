@@ -71,22 +71,28 @@ def values_of(stimulus: Stimulus, session: str) -> dict[str, Any]:
 
 def filled(template: Any, values: dict[str, Any]) -> Any:
     """A string that is one placeholder becomes its value, of any type. Among text, it is text."""
-
-    def value(match: re.Match[str]) -> Any:
-        found: Any = values
-        for key in match[1].split("."):
-            found = found.get(key) if isinstance(found, dict) else None
-        return found
-
     if isinstance(template, dict):
         return {key: filled(item, values) for key, item in template.items()}
     if isinstance(template, list):
         return [filled(item, values) for item in template]
     if not isinstance(template, str):
         return template
-    if whole := _PLACEHOLDER.fullmatch(template):
-        return value(whole)
-    return _PLACEHOLDER.sub(lambda m: "" if value(m) is None else as_text(value(m)), template)
+    whole = _PLACEHOLDER.fullmatch(template)
+    return _value(whole[1], values) if whole else filled_text(template, values, str)
+
+
+def filled_text(template: str, values: dict[str, Any], escape: Callable[[str], str]) -> str:
+    def text(match: re.Match[str]) -> str:
+        value = _value(match[1], values)
+        return "" if value is None else escape(as_text(value))
+
+    return _PLACEHOLDER.sub(text, template)
+
+
+def _value(name: str, found: Any) -> Any:
+    for key in name.split("."):
+        found = found.get(key) if isinstance(found, dict) else None
+    return found
 
 
 def placeholders_in(template: Any) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Reading `goldgate.toml`."""
 
-import posixpath
 import re
 import tomllib
 from pathlib import Path
@@ -23,22 +22,13 @@ from goldgate.config.settings import (
     StoreSettings,
     Suite,
 )
-from goldgate.config.targets import is_target
 from goldgate.records.errors import ServiceDown, UsageError
+from goldgate.suite import setting_values
 from goldgate.suite.toml_lines import line_of
 
 # Expanded when an agent starts, so that `plan` and a fork's job work without the secrets.
 _LATE = {"url", "base_url", "headers", "env", "start", "command", "setup", "model", "body"}
 _AS_WRITTEN = {"checks", "reply"}
-_LISTS = {"watch", "ignore", "share"}
-_PATHS = {"prompt", "tools", "labels"}
-_WORDS = {
-    "golden_edits": ("block", "warn"),
-    "sent_as": ("system", "messages"),
-    "mode": ("block", "advise"),
-    "api": ("openai", "anthropic", "ai-sdk"),
-}
-_FLAGS = {"serves_head", "accept_own", "publish_answers"}
 _TABLES: dict[str, type[Struct]] = {
     "judge": JudgeSettings,
     "gate": GateSettings,
@@ -121,16 +111,9 @@ def _scope(pattern: str, value: Any, where: str) -> tuple[str, tuple[str, ...]]:
     try:
         if not (tags := fields.names(value)):
             raise ValueError("give at least one tag; `ignore` is for a file that affects no case")
-        return _pattern(pattern), tags
+        return setting_values.pattern(pattern), tags
     except ValueError as error:
         raise _Bad(where, str(error)) from None
-
-
-def _pattern(pattern: str) -> str:
-    # A backslash escapes, as in .gitignore, so a Windows path would silently match nothing.
-    if re.search(r"\\(\w|\*|$)", pattern):
-        raise ValueError(f"write {pattern} with forward slashes")
-    return pattern.strip().removeprefix("./")
 
 
 def _agent(table: dict[str, Any], where: str) -> Kind:
@@ -166,7 +149,7 @@ def _build(kind: type[Struct], value: Any, where: str) -> Any:
     table = _table(value, where, kind.__struct_fields__)
     for key, item in table.items():
         try:
-            table[key] = _value(key, item)
+            table[key] = read(item) if (read := setting_values.READERS.get(key)) else item
         except ValueError as error:
             raise _Bad(f"{where}.{key}", str(error)) from None
     try:
@@ -174,40 +157,6 @@ def _build(kind: type[Struct], value: Any, where: str) -> Any:
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$")
         raise _Bad(where + re.sub(r"\[.*|`", "", place), cause) from None
-
-
-def _value(key: str, item: Any) -> Any:
-    if key in _LISTS:
-        return [_pattern(each) for each in fields.texts(item)]
-    if key in _PATHS:
-        return _inside_repository(fields.text(item))
-    if key == "cases":
-        if not (paths := [_inside_repository(each.strip()) for each in fields.texts(item)]):
-            raise ValueError("name at least one file")
-        return paths
-    if key in _WORDS:
-        if (word := fields.text(item).strip().lower()) not in _WORDS[key]:
-            choices = " or ".join(f'"{each}"' for each in _WORDS[key])
-            raise ValueError(f"expected {choices}, not {item!r}")
-        return word
-    if key in ("python", "node", "before", "after"):
-        return _target(fields.text(item))
-    if key == "relay":
-        is_flag = str(item).strip().lower() in fields.FLAG_WORDS
-        return fields.flag(item) if is_flag else fields.names(item) or True
-    if key in _FLAGS:
-        return fields.flag(item)
-    if key in ("env", "headers"):
-        pairs = fields.mapping(item).items()
-        return {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in pairs}
-    return item
-
-
-def _target(text: str) -> str:
-    target = text.strip().replace("\\", "/").removeprefix("./")
-    if not is_target(target):
-        raise ValueError(f'expected "module:function" or "file.ts:function", not {text!r}')
-    return target
 
 
 def _table(value: Any, where: str, known: tuple[str, ...] | None = None) -> dict[str, Any]:
@@ -218,10 +167,3 @@ def _table(value: Any, where: str, known: tuple[str, ...] | None = None) -> dict
             advice = fields.advice(key, known, f"known: {', '.join(known)}")
             raise _Bad(f"{where}.{key}" if where else key, f"unknown setting; {advice}")
     return dict(value)
-
-
-def _inside_repository(path: str) -> str:
-    tidy = posixpath.normpath(path.replace("\\", "/"))
-    if tidy.startswith(("/", "../")):
-        raise ValueError("give a path inside the repository, relative to its root")
-    return tidy

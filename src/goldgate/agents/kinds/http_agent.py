@@ -86,6 +86,8 @@ class HttpAgent(Kind, frozen=True, kw_only=True):
 
     def checked(self) -> Self:
         url = self.url or ("http://127.0.0.1:${PORT}/" if self.start else "${AGENT_URL}")
+        for setting in ("url", "base_url", "headers"):
+            _check_placeholders(setting, getattr(self, setting))
         if self.reply is not None:
             _check_path(self.reply)
         body = self.body if self.body is None else _read_body(self.body, self.api)
@@ -105,15 +107,19 @@ def _read_body(given: Any, api: str | None) -> Any:
     except ValueError as error:
         advice = 'a placeholder stands inside a string, as in "{{ input }}"'
         raise BadSetting("body", f"not valid JSON ({error}); {advice}") from None
-    names = set(placeholders_in(body))
-    if unknown := sorted(names.difference(PLACEHOLDERS)):
-        known = ", ".join(PLACEHOLDERS)
-        raise BadSetting("body", f"there is no {{{{ {unknown[0]} }}}}; known: {known}")
+    _check_placeholders("body", body)
     if api and not isinstance(body, dict):
         raise BadSetting("body", "with `api`, give a table of keys to add to the request")
-    if not api and not names & {"input", "messages"}:
+    if not api and not {*placeholders_in(body)} & {"input", "messages"}:
         raise BadSetting("body", "it sends no question; put {{ input }} or {{ messages }} in it")
     return body
+
+
+def _check_placeholders(setting: str, template: Any) -> None:
+    for name in placeholders_in(template):
+        if name not in PLACEHOLDERS:
+            known = ", ".join(PLACEHOLDERS)
+            raise BadSetting(setting, f"there is no {{{{ {name} }}}}; known: {known}")
 
 
 def _check_path(path: str) -> None:

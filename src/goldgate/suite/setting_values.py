@@ -1,0 +1,82 @@
+"""How each setting's value is read, where its type does not say it all."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from typing import Any
+
+from goldgate.config import fields
+from goldgate.config.targets import is_target
+
+
+def pattern(text: str) -> str:
+    # A backslash escapes, as in .gitignore, so a Windows path would silently match nothing.
+    if re.search(r"\\(\w|\*|$)", text):
+        raise ValueError(f"write {text} with forward slashes")
+    return text.strip().removeprefix("./")
+
+
+def _patterns(item: Any) -> list[str]:
+    return [*map(pattern, fields.texts(item))]
+
+
+def _path(item: Any) -> str:
+    tidy = posixpath.normpath(fields.text(item).strip().replace("\\", "/"))
+    if tidy.startswith(("/", "../")):
+        raise ValueError("give a path inside the repository, relative to its root")
+    return tidy
+
+
+def _paths(item: Any) -> list[str]:
+    if not (paths := [*map(_path, fields.texts(item))]):
+        raise ValueError("name at least one file")
+    return paths
+
+
+def _one_of(*words: str) -> Callable[[Any], str]:
+    def read(item: Any) -> str:
+        if (word := fields.text(item).strip().lower()) not in words:
+            choices = " or ".join(f'"{each}"' for each in words)
+            raise ValueError(f"expected {choices}, not {item!r}")
+        return word
+
+    return read
+
+
+def _target(item: Any) -> str:
+    target = fields.text(item).strip().replace("\\", "/").removeprefix("./")
+    if not is_target(target):
+        raise ValueError(f'expected "module:function" or "file.ts:function", not {item!r}')
+    return target
+
+
+def _command(item: Any) -> Any:
+    if not (item.strip() if isinstance(item, str) else item):
+        raise ValueError("is empty")
+    return item
+
+
+def _flag_or_names(item: Any) -> bool | tuple[str, ...]:
+    is_flag = str(item).strip().lower() in fields.FLAG_WORDS
+    return fields.flag(item) if is_flag else fields.names(item) or True
+
+
+def _texts_by_name(item: Any) -> dict[str, str]:
+    pairs = fields.mapping(item).items()
+    return {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in pairs}
+
+
+READERS: fields.Readers = {
+    **dict.fromkeys(("watch", "ignore", "share"), _patterns),
+    **dict.fromkeys(("prompt", "tools", "labels"), _path),
+    **dict.fromkeys(("python", "node", "before", "after"), _target),
+    **dict.fromkeys(("command", "start"), _command),
+    **dict.fromkeys(("serves_head", "accept_own", "publish_answers"), fields.flag),
+    **dict.fromkeys(("env", "headers"), _texts_by_name),
+    "cases": _paths,
+    "relay": _flag_or_names,
+    "api": _one_of("openai", "anthropic", "ai-sdk"),
+    "golden_edits": _one_of("block", "warn"),
+    "mode": _one_of("block", "advise"),
+    "sent_as": _one_of("system", "messages"),
+}
