@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from goldgate.config.jsonl import decode
+from goldgate.config.toml_lines import line_of
 from goldgate.edits import expectations, graders
 from goldgate.edits.case_edits import case_edits
 from goldgate.edits.differences import details, gravest
@@ -10,7 +11,6 @@ from goldgate.edits.setting_edits import Setting, shared_settings, suite_setting
 from goldgate.records.digest import digest
 from goldgate.records.outcomes import EditKind, GoldenEdit
 from goldgate.suite.revision import Revision
-from goldgate.suite.toml_lines import line_of
 
 
 def golden_edits(base: Revision, head: Revision) -> list[GoldenEdit]:

@@ -8,6 +8,7 @@ from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.jsonl import decode
 from goldgate.config.settings import SETTINGS_FILE, Settings, Suite
+from goldgate.config.toml_lines import line_of
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case, Expectation
 from goldgate.records.errors import UsageError
@@ -15,7 +16,6 @@ from goldgate.records.secrets import note_secrets
 from goldgate.suite.canned_results import unread
 from goldgate.suite.cases_file import CaseReader, files_matching
 from goldgate.suite.settings_file import parse_settings
-from goldgate.suite.toml_lines import line_of
 
 
 @dataclass

@@ -22,9 +22,9 @@ from goldgate.config.settings import (
     StoreSettings,
     Suite,
 )
+from goldgate.config.toml_lines import line_of
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.suite import setting_values
-from goldgate.suite.toml_lines import line_of
 
 # Expanded when an agent starts, so that `plan` and a fork's job work without the secrets.
 _LATE = {"url", "base_url", "headers", "env", "start", "command", "setup", "model", "body"}

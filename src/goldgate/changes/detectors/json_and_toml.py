@@ -3,17 +3,13 @@
 import json
 import re
 import tomllib
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
 
 from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
+from goldgate.config.toml_lines import KeyPath, spans_in
 
 # Valid JSON holds its keys, values and brackets in the order in which they are parsed.
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
-_TOML_KEY = re.compile(
-    r"""(?<![\w-])([\w-]++|"[^"\n]*")(?:(?= *[.\]])| *= *(?:("{3}|'{3})(?s:.*?)\2)?)|#.*|\n"""
-)
 
 
 class _Pairs(list[tuple[str, object]]):
@@ -30,7 +26,7 @@ def parse_json(text: str) -> Node:
 
 def parse_toml(text: str) -> Node:
     try:
-        return _from_toml(tomllib.loads(text), _TomlKeys(text), 1)
+        return _from_toml(tomllib.loads(text), spans_in(text), ())
     except ValueError as error:
         raise UnparsableError from error
 
@@ -65,36 +61,16 @@ def _from_json(value: object, lines: Iterator[int]) -> Node:
     return _scalar(value, line, line)
 
 
-class _TomlKeys:
-    """The lines on which each key is defined, with the last line of a multi-line string."""
-
-    def __init__(self, text: str) -> None:
-        self._spans: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        line = 1
-        for match in _TOML_KEY.finditer(text):
-            start, line = line, line + match[0].count("\n")
-            if match[1]:
-                self._spans[match[1].strip('"')].append((start, line))
-
-    def first(self, key: str, line: int) -> tuple[int, int]:
-        spans = self._spans[key]
-        index = bisect_left(spans, (line, 0))
-        return spans[index] if index < len(spans) else (line, line)
-
-
-def _from_toml(value: object, keys: _TomlKeys, line: int, end_line: int = 0) -> Node:
-    """Place each key at its first definition after the key that holds it."""
-    children: list[Node] = []
+def _from_toml(value: object, spans: dict[KeyPath, tuple[int, int]], path: KeyPath) -> Node:
+    line, end_line = spans.get(path, (1, 1))
     if isinstance(value, dict):
+        role, children = Role.MAPPING, []
         for key, item in value.items():
-            child = _from_toml(item, keys, *keys.first(key, line))
+            child = _from_toml(item, spans, (*path, key))
             children.append(_pair(key, child.line, child))
     elif isinstance(value, list):
-        for item in value:
-            # The tables of one array repeat their keys.
-            start = children[-1].end_line + 1 if children and isinstance(item, dict) else line
-            children.append(_from_toml(item, keys, start))
+        role = Role.LIST
+        children = [_from_toml(item, spans, (*path, index)) for index, item in enumerate(value)]
     else:
-        return _scalar(value, line, max(line, end_line))
-    role = Role.MAPPING if isinstance(value, dict) else Role.LIST
-    return Node(role, role.name, line, max([line, *(c.end_line for c in children)]), children)
+        return _scalar(value, line, end_line)
+    return Node(role, role.name, line, max([end_line, *(c.end_line for c in children)]), children)
