@@ -1,23 +1,16 @@
 """The code in docs/recipes.md, on the current libraries."""
 
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.docs.recipes import PAGE, recipe
 from tests.standins.sampling_model import helpful
 from tests.toy import row
 
 pytestmark = pytest.mark.real
 
-PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text(encoding="utf-8")
 AI_SDK = ("ai", "@ai-sdk/openai", "zod", "typescript")
-
-
-def recipe(heading):
-    section = PAGE.split(f"## {heading}\n")[1].split("\n## ")[0]
-    blocks = re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL)
-    return {"goldgate.toml" if kind == "toml" else text.split()[1]: text for kind, text in blocks}
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,8 @@ class Conversation:
                 await self._hook("after", agent.after, whole)  # it may have to clean up
                 raise
             end = await self._hook("after", agent.after, whole)
-            answer = replace(answer, state=end.state, error=answer.error or end.error)
+            state = end.state if agent.after else answer.state  # a reply may hold it
+            answer = replace(answer, state=state, error=answer.error or end.error)
         return replace(answer, log=whole.log.text())
 
     async def _hook(self, name: str, target: str | None, whole: AgentRequest) -> Answer:

@@ -1,0 +1,91 @@
+"""Agents that goldgate's own way of asking would make fail."""
+
+import itertools
+import threading
+import time
+
+import pytest
+
+from tests.standins.server import Reply, Server
+from tests.toy import TOPICS, cases, having
+
+pytestmark = pytest.mark.usefixtures("quick_retries")
+
+SAFE = """\
+import asyncio, sqlite3, time
+PROMPT, shared, refunded = open("prompt.md").read(), {}, set()
+db = sqlite3.connect(":memory:")
+def answer(question):
+    %s
+    return "" if f"break {question}" in PROMPT else f"right {question}"
+"""
+RACES = 'shared["q"] = question; time.sleep(0.02); question = shared["q"]'
+ONCE = """if question == "topic3" and question in refunded: return "Refunded already."
+    refunded.add(question)"""
+OWN = cases(**{topic: {"must_include": f"right {topic}"} for topic in TOPICS})
+
+
+def start(toy, line, **options):
+    toy.start({"app.py": SAFE % line, "evals/cases.jsonl": OWN}, **options)
+
+
+def notes(report):
+    return " ".join(report["notes"])
+
+
+@pytest.mark.parametrize(("line", "way"), [(RACES, "one at a time"), (ONCE, "in a new process")])
+def test_a_real_break_shows_through_and_the_way_to_ask_is_remembered(toy, line, way):
+    start(toy, line)
+    report = toy.check({"prompt.md": "break topic3"})
+    assert (having(report, "regressed"), report["pass_rate"]["base"]) == (["topic3"], 1.0)
+    assert "In an earlier run" in notes(report) and way in notes(report)
+    assert "may have made" not in notes(report)
+
+
+def test_a_change_that_makes_the_agent_unsafe_is_told_so(toy):
+    start(toy, "pass")
+    report = toy.check({"app.py": SAFE % RACES})
+    assert (report["verdict"], "made the agent unsafe" in notes(report)) == ("pass", True)
+    assert toy.check()["cases"] == report["cases"]
+
+
+def test_an_agent_that_needs_the_main_thread_gets_it(toy):
+    start(toy, 'time.sleep(0.02); db.execute("select 1"); asyncio.get_event_loop()', record=False)
+    assert toy.project.json("run")["verdict"] == "pass"
+
+
+def serve(toy, server, count, timeout=60):
+    own = [{"id": f"c{n}", "input": f"c{n}", "must_include": "fine"} for n in range(count)]
+    settings = f'[suites.toy]\nagent = {{ url = "{server.url}", timeout = {timeout} }}\n'
+    toy.start({"goldgate.toml": settings, "evals/cases.jsonl": own}, record=False)
+    return toy.project.json("run")
+
+
+def test_a_rate_limit_that_shows_as_http_500_loses_no_case(toy, monkeypatch):
+    """The allowance is renewed by goldgate's rest itself, however slow the machine is."""
+    used = [itertools.count()]
+    monkeypatch.setattr("goldgate.agents.rate_limit.log.info", lambda *_: used.append(None))
+
+    def handle(request):
+        is_allowed = used[-1] is None or next(used[0]) < 10
+        return Reply("fine") if is_allowed else Reply("oops", 500)
+
+    with Server(handle) as server:
+        report = serve(toy, server, 16)
+    assert (report["verdict"], "rate limit" in notes(report)) == ("pass", True)
+
+
+def test_an_agent_that_stalls_in_a_crowd_is_not_given_up(toy):
+    inside, calm = [], threading.Event()
+
+    def handle(request):
+        inside.append(request)
+        if request.json["input"] != "c0" and len(inside) <= 26:
+            calm.wait(30)  # until a call comes after the whole first wave
+        elif len(inside) > 26:
+            calm.set()
+        time.sleep(0.01)
+        return Reply("fine")
+
+    with Server(handle) as server:
+        assert serve(toy, server, 26, timeout=1)["verdict"] == "pass"
