@@ -167,6 +167,29 @@ def test_one_bad_trial_costs_only_its_own_case_and_printing_is_harmless(project,
     assert reason in row(report, "c1")["reason"]
 
 
+def test_a_trial_that_ends_the_worker_costs_no_other_its_state(project):
+    app = """\
+import os
+SEATS = {}
+def before(session):
+    SEATS[session] = []
+def answer(question, session):
+    SEATS[session].append(question)
+    return os._exit(9) if question == "c0" else "ok"
+def after(session):
+    return {"said": SEATS[session]}
+"""
+    cases = [
+        {"id": name, "turns": [{"input": name}, {"input": "b"}], "state": {"said": [name, "b"]}}
+        for name in ("c0", "c1", "c2")
+    ]
+    agent = f'{AGENTS["python"]}, before = "app:before", after = "app:after"'
+    start(project, agent, files={"app.py": app, "evals/cases.jsonl": cases})
+    report = project.json("run")
+    assert having(report, "passing") == ["c1", "c2"]
+    assert "exit status 9" in row(report, "c0")["reason"]
+
+
 @pytest.mark.parametrize("kind", AGENTS)
 def test_a_hang_ends_at_the_time_limit(project, kind):
     hangs = APP.replace('"c1"', '"c0"') % "time.sleep(600)"

@@ -41,11 +41,10 @@ def test_values_streams_and_faults(project):
         "new Promise(() => Promise.reject(new Error('lost')))": "Error: lost",
         "process.exit(9)": "Node ended with exit status 9",
     }
-    found = answers(project, APP, {"app.mjs": VALUES}, *expected, *faults, "'alive'")
+    found = answers(project, APP, {"app.mjs": VALUES}, *expected, *faults)
     assert [each.output for each in found[: len(expected)]] == [*expected.values()]
-    for cause, each in zip(faults.values(), found[len(expected) :], strict=False):
+    for cause, each in zip(faults.values(), found[len(expected) :], strict=True):
         assert cause in each.error
-    assert found[-1].output == "alive"
 
 
 def test_a_rate_limit_is_no_crash(project):

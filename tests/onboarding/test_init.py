@@ -196,3 +196,11 @@ def test_a_bad_option_is_not_blamed_on_a_file_that_was_never_written(project, op
     done = project.goldgate("init", *options)
     assert (done.exit_code, said in done.output) == (2, True)
     assert not (project.root / "goldgate.toml").exists()
+
+
+def test_a_node_function_gets_its_packages_and_a_workflow_that_has_node(project):
+    project.commit({"package.json": '{"devDependencies": {"tsx": "4"}}', "src/agent.ts": ""})
+    init(project, "--node", "src/agent.ts:answer", "--action", "acme/goldgate@v1")
+    agent = suite(project)["agent"]
+    assert (agent["node"], agent["setup"][:11]) == ("src/agent.ts:answer", "npm install")
+    assert steps(project)[-1]["uses"] == "acme/goldgate/host@v1"

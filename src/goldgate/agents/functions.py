@@ -42,6 +42,7 @@ class Functions:
         self._launcher, self._interpreter = launcher, interpreter
         self._once, self._stack = Once(), contextlib.AsyncExitStack()
         self._apart = asyncio.Semaphore(8)
+        self.lost_a_trial = False  # its worker ended, perhaps through no fault of that trial
 
     async def close(self) -> None:
         await self._once.cancel()
@@ -72,20 +73,13 @@ class Functions:
 
     async def call(self, kind: str, target: str, data: object) -> Reply:
         """A reply with a `value`, or with an `error` and whether that was an `assertion`."""
-        return await self._call({"call": kind, "target": target, "data": data}, Log())
-
-    async def _call(self, request: dict[str, Any], log: Log) -> Reply:
-        target = request["target"]
+        message = {"call": kind, "target": target, "data": data}
         try:
-            reply = await (await self._shared(target)).call(request, log)
+            return _read(await (await self._shared(target)).call(message, Log()))
         except WorkerDied:
             # Any call in flight may have killed it, so from here on each gets its own process.
             async with self._apart, self._start(target) as alone:
-                reply = await alone.call(request, log)
-        if "error" in reply:
-            message = shortened(reply["error"].encode(errors="replace").decode())
-            reply["error"] = message + reply.get("afterword", "")
-        return {"error": TOO_LONG} if reply.get("too_long") else reply
+                return _read(await alone.call(message, Log()))
 
     async def used(self, target: str) -> dict[str, list[Any]] | None:
         """The `files` that a target's worker has read and the `ports` it called, if it can say."""
@@ -104,7 +98,12 @@ class Functions:
 
     async def _for_trial(self, kind: str, target: str, request: AgentRequest) -> Reply:
         message = {"call": kind, "target": target, "data": request.as_json()}
-        reply = await self._call(message | {"headers": request.headers}, request.log)
+        worker = await self._shared(target)
+        try:
+            reply = _read(await worker.call(message | {"headers": request.headers}, request.log))
+        except WorkerDied:
+            self.lost_a_trial = True
+            raise
         if reply.get("busy"):
             raise Busy(reply["error"])
         if "error" in reply:
@@ -131,3 +130,10 @@ class Functions:
             }[language]
             async with WorkerProcess(language.title()).open(self._launcher, arguments) as worker:
                 yield worker
+
+
+def _read(reply: Reply) -> Reply:
+    if "error" in reply:
+        message = shortened(reply["error"].encode(errors="replace").decode())
+        reply["error"] = message + reply.get("afterword", "")
+    return {"error": TOO_LONG} if reply.get("too_long") else reply

@@ -27,6 +27,12 @@ class Instance:
     relay: Relay
     stack: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
     _once: Once = field(default_factory=Once)
+    _functions: Functions | None = None
+
+    @property
+    def has_died(self) -> bool:
+        """Whether the worker ended under its trials, and took what their hooks had set up."""
+        return bool(self._functions and self._functions.lost_a_trial)
 
     @cached_property
     def tap(self) -> Tap:
@@ -72,4 +78,5 @@ class Instance:
         launcher = await self.launcher()
         functions = Functions(launcher, self.workplaces.interpreter(launcher, self.agent))
         self.stack.push_async_callback(functions.close)
+        self._functions = functions
         return functions

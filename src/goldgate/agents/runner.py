@@ -52,6 +52,7 @@ class Runner:
         self.isolation: Isolation = "together"  # of a trial that is asked for with none
         self.rate_limit = commons.rate_limit(self._key)
         self._starts, self._once = asyncio.Semaphore(_NEW_PROCESSES), Once()
+        self._own_workers = asyncio.Semaphore(_NEW_PROCESSES)
 
     async def close(self) -> None:
         await self._once.cancel()
@@ -115,11 +116,26 @@ class Runner:
         bill: _Bill | None = None,
         limit: TimeLimit | None = None,
     ) -> Answer:
+        carry_out = partial(self._trial_in, stimulus, recordings, bill, limit)
+        if not fresh and not (shared := self._instance).has_died:
+            answer = await carry_out(shared)
+            if answer.error is None or not shared.has_died:
+                return answer
+        # Any trial in flight may have ended a worker, so from then on each has its own.
+        async with self._own_workers, contextlib.AsyncExitStack() as stack:
+            instance = self._new_instance()
+            stack.push_async_callback(instance.close)
+            return await carry_out(instance)
+
+    async def _trial_in(
+        self,
+        stimulus: Stimulus,
+        recordings: Sequence[Answer],
+        bill: _Bill | None,
+        limit: TimeLimit | None,
+        instance: Instance,
+    ) -> Answer:
         async with contextlib.AsyncExitStack() as stack:
-            instance = self._instance
-            if fresh:
-                instance = self._new_instance()
-                stack.push_async_callback(instance.close)
             talk = Conversation(instance, await instance.open(), limit or self._limit, self._user)
             bill = bill or _Bill(lambda: None, cache(self._ledger.count_agent_call))
             if not (self.relay.is_on and can_replay(recordings)):  # or each live call reserves

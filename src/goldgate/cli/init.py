@@ -7,6 +7,9 @@ import click
 
 @click.command("init")
 @click.option("--python", metavar="MODULE:FUNCTION", help="The agent is this Python function.")
+@click.option(
+    "--node", metavar="FILE:FUNCTION", help="The agent is this TypeScript or JS function."
+)
 @click.option("--command", metavar="LINE", help="The agent is this command, run once a trial.")
 @click.option("--start", metavar="LINE", help="The agent is a server that this starts on $PORT.")
 @click.option("--url", metavar="URL", help="The agent answers a POST here. It may hold ${PORT}.")

@@ -22,7 +22,7 @@ _NAME = r"[\w.-]+/[\w.-]+"
 
 def workflow_text(files: ProjectFiles, agents: list[Agent], uses: str, branch: str) -> str:
     # The container has Python and uv alone; the runner has other toolchains, and its localhost.
-    host = any(agent.program or is_local(agent) for agent in agents)
+    host = any(agent.program or uses_node(agent) or is_local(agent) for agent in agents)
     pinned = next((name for name in (".nvmrc", ".node-version") if files.has(name)), None)
     steps = ""
     if pinned and any(map(uses_node, agents)):

@@ -11,6 +11,7 @@ from goldgate.agents.kinds.prompt_agent import PromptAgent
 from goldgate.agents.kinds.python_agent import PythonAgent
 from goldgate.changes.detectors.paths import is_searched
 from goldgate.config.settings import Agent
+from goldgate.config.targets import language_of
 from goldgate.onboarding.new_files import ProjectFiles
 from goldgate.suite.case_record import read_case
 
@@ -74,6 +75,8 @@ def node_setup(files: ProjectFiles) -> str | None:
 
 
 def uses_node(agent: Agent) -> bool:
+    if agent.function:
+        return language_of(agent.function) == "node"
     return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.program)))
 
 

@@ -47,7 +47,8 @@ def initialise(
     else:
         found = _agent(files, stated)
         golden = cases or discovery.find_cases(files)
-        watch = discovery.node_sources(files) if discovery.uses_node(found.agent) else ()
+        is_served = found.agent.program and discovery.uses_node(found.agent)
+        watch = discovery.node_sources(files) if is_served else ()
         suite = Suite((golden,) if golden else Suite().cases, found.agent, watch)
         settings, to_check = settings_text("default", suite).encode(), list(found.to_check)
         _check_options(settings)
@@ -81,7 +82,9 @@ def initialise(
 def _agent(files: ProjectFiles, stated: dict[str, str]) -> Found:
     named = [kind for kind in KINDS if stated.keys() & kind.named_by]
     if len(named) > 1:
-        raise UsageError("choose one of --url (or --start), --python, --command and --prompt")
+        raise UsageError(
+            "choose one of --url (or --start), --python, --node, --command and --prompt"
+        )
     if named:
         own: dict[str, Any] = {key: stated[key] for key in named[0].named_by if key in stated}
         given = _completed(files, named[0](**own))
@@ -119,11 +122,9 @@ def _completed(files: ProjectFiles, agent: Agent) -> Agent:
     """With the set-up or model that goes without saying."""
     if with_model := agent.with_model(discovery.DEFAULT_MODEL):
         return with_model
-    if agent.function:
-        return replace(agent, setup=discovery.python_setup(files))
-    return (
-        replace(agent, setup=discovery.node_setup(files)) if discovery.uses_node(agent) else agent
-    )
+    if discovery.uses_node(agent):
+        return replace(agent, setup=discovery.node_setup(files))
+    return replace(agent, setup=discovery.python_setup(files)) if agent.function else agent
 
 
 def _write(root: Path, path: str, content: bytes) -> str:
