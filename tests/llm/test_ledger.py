@@ -138,6 +138,19 @@ def test_a_judge_that_bills_past_its_cap_keeps_to_the_budget():
     assert crowd.spent <= 10.75
 
 
+def test_calls_that_leave_their_recordings_are_held_to_the_stored_price():
+    crowd = Crowd()
+    crowd.ledger.expect(0.75)
+
+    async def unreplayed():
+        await crowd.call("agent", 0.75, cap=1024)
+        crowd.ledger.settle("a", Answer(model=OPUS, usage=costing(0.75)))
+
+    crowd.run([unreplayed() for _ in range(60)], needing=60)
+    assert crowd.spent <= 4.5
+    assert "is too small" in str(crowd.refusals[0])
+
+
 def test_one_trial_goes_alone_unless_a_price_is_expected():
     cold, warm = Crowd(), Crowd()
     warm.ledger.expect(0.01)

@@ -136,7 +136,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 def _passing_fault(error: Exception, doing: str, permission: str) -> tuple[str, float]:
-    """What went wrong, and the wait that GitHub asks for. Raises GitHubRefusal if retrying is futile."""
+    """What went wrong, and the wait that GitHub asks for. Raises if retrying is futile."""
     from github import GithubException, RateLimitExceededException
 
     if not isinstance(error, GithubException):

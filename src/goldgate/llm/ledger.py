@@ -100,12 +100,15 @@ class Ledger:
                 output = min(_rounded_up(seen.high), max_tokens or 2**31)
             shown = price(model, Usage(tokens, output)) or 0.0
             # A service may bill more than the request shows: its own tools, or a cap ignored.
-            # An agent's first calls have their trial's margin for that, and a judge's need one.
-            margin = seen.doubt if _judges(stage) and not seen.count else 1
-            return max(shown * margin, self._costs[key].most)
+            if seen.count:
+                return max(shown, self._costs[key].high)
+            stored = self._expected.values() if stage == "agent" else ()
+            return max(shown, seen.doubt * max(stored, default=shown))
 
         async with self._reserves.hold("judge" if _judges(stage) else "call", key, likely):
             self.check_cost()
+            if stage == "agent":  # a trial that might have been replayed has not been checked
+                self._check_needs()
             yield
 
     def count_agent_call(self) -> None:
@@ -153,7 +156,7 @@ class Ledger:
         if self._trials.total + left * each / self._trials.doubt > self._max_cost_usd:
             raise self._spent(
                 f"is too small: {left} more trials at ${each:.2g} each would bring the cost "
-                f"to about ${self._known_cost + left * each:.2f}"
+                f"to about ${(ended + left) * each:.2f}"
             )
 
     def _spent(self, state: str) -> BudgetSpent:
