@@ -7,12 +7,15 @@ from tests.toy import APP, SETTINGS, TOPICS, cases, having, prompt, row
 HARMLESS = {"prompt.md": prompt() + "Be brief.\n"}
 BREAK = {"prompt.md": prompt(topic3="wrong")}
 # With a line "slips: TOPIC FIRST EVERY" in its prompt, it fails those calls about that topic.
+# They are counted outside its process, or a new process would mend it.
 SLIPS = """
-import collections, itertools
-plain, counts = answer, collections.defaultdict(lambda: itertools.count(1))
+import zlib
+plain = answer
 def answer(question):
-    number, said = next(counts[question]), plain(question)
-    rule = Path("prompt.md").read_text().partition("slips: ")[2].split()
+    said, text = plain(question), Path("prompt.md").read_text()
+    with open(f"{os.environ['WORLD']}/{question}-{zlib.crc32(text.encode())}", "ab", 0) as count:
+        count.write(b".")
+        number, rule = count.tell(), text.partition("slips: ")[2].split()
     slips = rule and rule[0] == question and number >= int(rule[1]) and not number % int(rule[2])
     return "wrong" if slips else f"{said['output']} {number}"
 """
