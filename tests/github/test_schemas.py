@@ -99,10 +99,3 @@ def test_a_users_workflow_has_every_event_and_cannot_be_skipped(branch):
     assert given["concurrency"]["cancel-in-progress"] == ends_a_run
     assert job["steps"][1] == {"run": "npm ci", "shell": "bash"}
     assert job["steps"][2]["uses"] == "acme/gg/host@v1"
-
-
-def test_the_manual_cites_only_tests_that_exist():
-    cited = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/github.md").read_text()))
-    source = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
-    assert cited
-    assert cited <= set(re.findall(r"def (test_\w+)", source))

@@ -77,18 +77,19 @@ class TimeLimit:
 
         timer: asyncio.TimerHandle
 
-        def when_due() -> None:
+        # As a closure, which refers to itself, it would keep `scope`'s task and answer alive.
+        def when_due(scope: asyncio.Timeout) -> None:
             nonlocal timer
             ahead = self._finished[before : before + self._most_at_once]
             if (left := started + self.seconds - own_time()) > 0:
-                timer = loop.call_later(max(left, _RECHECK_SECONDS), when_due)
+                timer = loop.call_later(max(left, _RECHECK_SECONDS), when_due, scope)
             elif self._queueing(ahead) and ahead[-1].at + self.seconds > loop.time():
-                timer = loop.call_at(ahead[-1].at + self.seconds, when_due)
+                timer = loop.call_at(ahead[-1].at + self.seconds, when_due, scope)
             else:
                 scope.reschedule(loop.time())
 
         async with asyncio.timeout(None) as scope:
-            timer = loop.call_later(self.seconds, when_due)
+            timer = loop.call_later(self.seconds, when_due, scope)
             try:
                 result = await trial
             finally:

@@ -73,7 +73,7 @@ def _phrase(phrase: str, case_sensitive: bool) -> tuple[tuple[str, ...], bool]:
     return numbers.readings(_folded(phrase, case_sensitive)), marked_up
 
 
-@lru_cache(maxsize=16)  # a case's phrases are all looked for in the same output
+@lru_cache(maxsize=4)  # a case's phrases are all looked for in the same output
 def _readings(text: str, case_sensitive: bool, marked_up: bool) -> tuple[str, ...]:
     if not marked_up and _MAY_BE_MARKUP.search(text):
         text = _as_shown(text)

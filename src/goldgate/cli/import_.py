@@ -92,7 +92,7 @@ def langfuse(**options: Any) -> None:
 
     if not options["since"] and not options["ids"]:
         options["since"] = (options["until"] or datetime.now(UTC)) - timedelta(days=1)
-    with closing(read_traces(filters := _filters(options))) as source:
+    with closing(read_traces(filters := _filters(options), environment())) as source:
         _import(source, filters, options)
 
 
@@ -183,7 +183,7 @@ def _suite(config: str, suite: str | None) -> "SuiteOnDisk":
 def _root() -> Path:
     from goldgate.git.repository import Repository
 
-    with Repository(Path.cwd()) as repo:
+    with Repository(Path.cwd(), environment=environment()) as repo:
         return repo.root
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from goldgate.checks.expense import cost_of
 from goldgate.gate.suite_result import CaseResult
-from goldgate.records.answers import Answer
+from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Case, as_text
 from goldgate.records.outcomes import Outcome, Place
 from goldgate.records.problems import Problem
@@ -17,6 +17,7 @@ from goldgate.records.report import CaseReport, Growth
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Trial
 from goldgate.sampling.baseline import graded
+from goldgate.sampling.long_answers import abridged
 from goldgate.store.tallies import case_status
 
 NOT_REACHED = "no change reaches it"
@@ -68,8 +69,8 @@ def with_answers(row: CaseReport, result: CaseResult) -> CaseReport:
     return replace(
         row,
         question=as_text(result.case.stimulus.question),
-        head_answer=shown.answer,
-        base_answer=unlike[0].answer if unlike else None,
+        head_answer=_to_show(shown.answer),
+        base_answer=_to_show(unlike[0].answer) if unlike else None,
     )
 
 
@@ -120,6 +121,13 @@ def _telling(trials: Sequence[Trial]) -> Trial | None:
     """The trial that a reader wants to see: a failure, else an error, else a pass."""
     others = [trial for trial in trials if trial.grade and not trial.passed]
     return next(iter(graded(others) or others or trials), None)
+
+
+def _to_show(answer: Answer) -> Answer:
+    """A report is published, so it gets no tool result, request or log."""
+    calls = answer.tool_calls and tuple(ToolCall(call.name, call.args) for call in answer.calls)
+    said = Answer(answer.output, calls, error=answer.error, whole=answer.whole, id=answer.id)
+    return abridged(replace(said, turns=answer.turns, state=answer.state))
 
 
 def _forbidden(base: Sequence[Trial], head: Sequence[Trial]) -> str | None:

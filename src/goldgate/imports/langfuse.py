@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import json
-import os
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from datetime import timedelta
@@ -12,6 +11,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from goldgate.config.environment import Environment
 from goldgate.imports.exports import unquoted
 from goldgate.imports.filters import Filters
 from goldgate.imports.shapes import Row
@@ -27,10 +27,10 @@ _TRACES_AT_ONCE = 40  # their ids travel in the URL
 _LONGEST_TRACE = timedelta(days=1)  # a lower bound spares the server a search of all history
 
 
-def read_traces(filters: Filters) -> Generator[list[Row], None, None]:
+def read_traces(filters: Filters, environment: Environment) -> Generator[list[Row], None, None]:
     """The rows of each trace that has a matching row. Pages are fetched as they are needed."""
     with asyncio.Runner() as runner:
-        api = _Api(runner)
+        api = _Api(runner, environment)
         try:
             for ids in [filters.ids] if filters.ids else _matching_ids(api, filters):
                 for start in range(0, len(ids), _TRACES_AT_ONCE):
@@ -80,12 +80,12 @@ def _any_of(column: str, values: Sequence[str], kind: str = "stringOptions") -> 
 
 
 class _Api:
-    def __init__(self, runner: asyncio.Runner) -> None:
+    def __init__(self, runner: asyncio.Runner, environment: Environment) -> None:
         names = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
-        keys = [os.environ.get(name, "").strip() for name in names]
+        keys = [environment.get(name, "").strip() for name in names]
         if not all(keys):
             raise UsageError(f"set {' and '.join(names)} to the keys of your Langfuse project")
-        self._url = _server()
+        self._url = _server(environment)
         basic = base64.b64encode(":".join(keys).encode()).decode()
         self._headers = {"authorization": f"Basic {basic}"}
         self._runner = runner
@@ -142,8 +142,8 @@ class _Api:
         return ServiceDown(f"Langfuse at {self._url} {what}")
 
 
-def _server() -> str:
-    given = os.environ.get("LANGFUSE_BASE_URL") or os.environ.get("LANGFUSE_HOST") or _CLOUD
+def _server(environment: Environment) -> str:
+    given = environment.get("LANGFUSE_BASE_URL") or environment.get("LANGFUSE_HOST") or _CLOUD
     url = given.strip().rstrip("/")
     if not url.startswith(("http://", "https://")) or "@" in urlsplit(url).netloc:
         raise UsageError(f"LANGFUSE_BASE_URL must be an address such as {_CLOUD}, with no password")

@@ -5,6 +5,7 @@ import html
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
 SHORTEST = 8  # masking "true" or "1234" everywhere would garble ordinary text
@@ -18,10 +19,11 @@ _SECRET_NAME = re.compile(
 _ONLY_NAMED_SO = re.compile(
     r"GIT_CONFIG_KEY|OLDPWD|(.*_)?(SORT|CACHE|PARTITION|ROUTING_RULE)_KEY$", re.IGNORECASE
 )
-# What a name ends in when its value describes a secret, or is an id that reports must show.
-_DESCRIBES = re.compile(
-    r"(^|[_.-])(FILE|PATH|DIR|NAME|TYPE|PREFIX|LIMIT|TTL|HEADER_NAME|MODEL(_ID)?|SHA|COMMIT|REF"
-    r"|BRANCH|VERSION|REVISION|HOST(NAME)?)$",
+_DESCRIBES = re.compile(r"_(FILE|PATH|DIR|NAME|TYPE|PREFIX|LIMIT|TTL|VERSION)$", re.IGNORECASE)
+# Its value is an id that reports must show, however random it looks.
+_NAMES_A_THING = re.compile(
+    r"(^|_)(MODEL(?!.*UR[LI])|(ID|NAME|SHA|COMMIT|REF|BRANCH|VERSION|REVISION|HOST(NAME)?"
+    r"|REPOSITORY|OWNER|ACTOR|USER|WORKFLOW|PROJECT|DEPLOYMENT)$)",
     re.IGNORECASE,
 )
 # Stricter than for variables, since `key` and `page_token` are everyday arguments of a tool.
@@ -35,7 +37,7 @@ _TOKEN_FIELD = re.compile(r"(?<!page.)(?<!next.)(?<!page)(?<!next)token$|^(auth|
 _PLACEHOLDER = re.compile(
     r"[<\[{$].*[>\]}]|[*x.…]+|your[ _-].*|string|null|none|goldgate-has-no-key", re.IGNORECASE
 )
-_MODEL_ID = re.compile(r"([\w.-]+[/:.])?(claude|gpt|gemini|llama|mistral|qwen|deepseek)[\w.:@-]+")
+_MODEL_FAMILY = re.compile(r"(claude|gpt|gemini|llama|mistral|qwen|deepseek)[-\d]", re.IGNORECASE)
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,19}|[0-9a-f]{40}|[0-9a-f]{64}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _RUN = re.compile(r"[A-Za-z0-9]{12,}")
@@ -54,9 +56,10 @@ def is_secret_name(name: str) -> bool:
 
 def is_secret_field(name: str, value: str) -> bool:
     """Of a tool's argument, or of a pair in text."""
-    if _SECRET_FIELD.search(name):
+    always, if_unlike_a_word = _read_field(name)
+    if always:
         return bool(value) and not _PLACEHOLDER.fullmatch(value)
-    return bool(_TOKEN_FIELD.search(name)) and is_unlike_a_word(value)
+    return if_unlike_a_word and is_unlike_a_word(value)
 
 
 def is_unlike_a_word(value: str) -> bool:
@@ -72,11 +75,12 @@ def looks_random(text: str) -> bool:
 def secrets_in(name: str, value: str) -> set[str]:
     """The value, if its name says so, and each part of it that is a secret by what it is."""
     value = value.strip()
-    described = bool(_DESCRIBES.search(name)) or bool(_MODEL_ID.fullmatch(value))
     found = set(_parts(value))
-    if is_secret_name(name) and not described:
+    if decoded := _decoded(value):  # credentials in JSON are often kept in base64
+        found |= set(_parts(decoded))
+    if is_secret_name(name) and not _DESCRIBES.search(name) and not _is_model_id(name, value):
         found |= {value, *filter(is_unlike_a_word, _list_items(value)), *_random_words(value)}
-    elif not described and not name.upper().endswith("ID") and not _is_path(value):
+    elif (is_secret_name(name) or not _NAMES_A_THING.search(name)) and not _is_path(value):
         found |= {word for word in _random_words(value) if not _COMMIT_ID.fullmatch(word)}
     return set(filter(is_maskable, found))
 
@@ -111,9 +115,18 @@ def pieces(secret: str) -> Iterator[str]:
             yield from (base64.b64encode(whole).decode(), base64.urlsafe_b64encode(whole).decode())
 
 
+@lru_cache(maxsize=4096)  # the same few names come with every trial
+def _read_field(name: str) -> tuple[bool, bool]:
+    return bool(_SECRET_FIELD.search(name)), bool(_TOKEN_FIELD.search(name))
+
+
 def _is_random(run: str) -> bool:
     switches = len(_SWITCH.findall(run))
     return switches >= (max(4, len(run) // 5) if run.isalpha() else 3)
+
+
+def _is_model_id(name: str, value: str) -> bool:
+    return "MODEL" in name.upper() and bool(_MODEL_FAMILY.search(value))
 
 
 def _is_path(value: str) -> bool:
@@ -150,7 +163,7 @@ def _parts(value: str) -> Iterator[str]:
         if is_unlike_a_word(credential := credential.rstrip("\"',}")):
             yield credential
             if scheme.lower() == "basic":
-                yield _password_in(credential)
+                yield _decoded(credential).partition(":")[2]
 
 
 def _unquoted(text: str) -> str:
@@ -160,8 +173,9 @@ def _unquoted(text: str) -> str:
         return text.strip('"')
 
 
-def _password_in(credential: str) -> str:
+def _decoded(text: str) -> str:
+    """Empty unless it is the base64 of a text."""
     try:
-        return base64.b64decode(credential, validate=True).decode().partition(":")[2]
+        return base64.b64decode(text, validate=True).decode()
     except ValueError:
         return ""

@@ -100,7 +100,7 @@ class Masker:
 
     def _is_harmless(self, reply: str, redactor: Redactor) -> bool:
         said = _said(reply)
-        if redactor.text(reply) is not reply or redactor.data(said) is not said:
+        if redactor.text(reply) is not reply or redactor.text(said) is not said:
             return False
         return not self._strangers or self._strangers.hidden(said) is said
 
@@ -123,18 +123,19 @@ def _fields(kind: type[Struct]) -> dict[str, msgspec.structs.FieldInfo]:
     return {field.name: field for field in msgspec.structs.fields(kind)}
 
 
-def _said(reply: str) -> dict[str, list[str]]:
-    """A reply's texts by key, as its reader gets them: a stream sends each in chunks."""
+@cache  # a reply is kept, then saved, and then published
+def _said(reply: str) -> str:
+    """A reply's texts as its reader gets them: a stream sends each in chunks, under one key."""
     chunks = defaultdict(list)
     for key, chunk, number in _VALUE.findall(reply):
         chunks[key].append(chunk or number)
-    said = {}
+    lines = []
     for key, own in chunks.items():
         # A value that every event repeats, such as an id, is no text in chunks.
         distinct = set(own)
         texts = ["".join(own)] if key and len(distinct) > 1 else distinct
-        said[key] = list(map(_unescaped, texts))
-    return said
+        lines += [f'"{key}": "{_unescaped(text)}".' for text in texts]
+    return "\n".join(lines)
 
 
 def _unescaped(text: str) -> str:

@@ -69,10 +69,12 @@ class Worker:
         return dict(reply)
 
     def send(self, number: int, message: dict[str, Any]) -> None:
-        data = json.dumps({"id": number, **message}, ensure_ascii=False).encode(errors="replace")
-        if len(data) > self.limit:
-            data = json.dumps({"id": number, "too_long": True}).encode()
-        with self.writing:
+        with self.writing:  # from the start, or each waiting thread would hold copies
+            data = json.dumps({"id": number, **message}, ensure_ascii=False).encode(
+                errors="replace"
+            )
+            if len(data) > self.limit:
+                data = json.dumps({"id": number, "too_long": True}).encode()
             rest = memoryview(data + b"\n")
             while rest:
                 rest = rest[os.write(self.replies, rest) :]

@@ -1,0 +1,39 @@
+"""Very long answers are graded whole, but only a few are held, stored and reported whole."""
+
+from msgspec.structs import replace
+
+from goldgate.records.answers import Answer
+from goldgate.records.digest import digest
+from goldgate.records.secrets import Redactor
+from goldgate.records.strings import map_strings
+
+LONG = 100_000  # characters
+ROOM = 4_000_000  # characters of long answers, on one side of one suite
+_START = 20_000
+
+
+class LongAnswers:
+    def __init__(self) -> None:
+        self._room = ROOM
+
+    def to_hold(self, graded: Answer) -> Answer:
+        if len(graded.output) <= LONG:
+            return graded
+        self._room -= len(graded.output)
+        return graded if self._room >= 0 else abridged(graded)
+
+
+def abridged(answer: Answer) -> Answer:
+    """The same object, unless it has a long text."""
+    said = answer.output, answer.tool_calls, answer.turns
+    if (short := map_strings(said, _start_of)) is said:
+        return answer
+    return replace(answer, output=short[0], tool_calls=short[1], turns=short[2], whole=False)
+
+
+def _start_of(text: str, _key: str) -> str:
+    if len(text) <= LONG:
+        return text
+    text = Redactor().text(text)
+    # With the digest, two answers that start alike still differ.
+    return f"{text[:_START]}\n[cut from {len(text):,} characters, {digest(text)[:8]}]"
