@@ -54,6 +54,6 @@ def test_a_thread_of_the_agent_s_own_and_a_call_on_import_are_told_apart(rig, mo
         "    return said[0]"
     )
     for answer in rig.ask(orders(4, different=4)):
-        [call] = answer.model_calls
+        [call] = (each for each in answer.model_calls if each.asker == "agent")
         assert answer.output in call.reply
     assert model.calls == rig.ledger.spending()[0].calls == 5

@@ -107,4 +107,5 @@ def test_an_agent_with_a_default_of_its_own_works_as_before(rig, model, monkeypa
     [answer] = rig.ask(["Hello"], agent=replace(FUNCTION, relay=relay))
     assert answer.output.startswith("Hello") and answer.tool_calls is None
     assert answer.model_calls == (() if relay else None)
-    assert ("OPENAI_BASE_URL" in rig.runner.relay.left_alone) == relay
+    notes = rig.runner.relay.notes([answer])
+    assert ["left `OPENAI_BASE_URL` alone, since `app.py`" in n for n in notes] == [True] * relay

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from datetime import UTC, datetime
 
 import pytest
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from goldgate.records.cases import SimulatedUser, Stimulus
 from goldgate.records.errors import BudgetSpent
 from goldgate.relay.difference import first_difference
 from goldgate.relay.tape import NoKey
-from tests.relay.rig import replayed
+from tests.relay.rig import FUNCTION, replayed
 from tests.standins.sampling_model import helpful
 from tests.standins.server import Reply
 
@@ -82,6 +83,32 @@ def test_parallel_calls_repeats_and_other_kinds_of_call_replay_as_they_were(rig,
     head = rig.ask(["a", "b"], base)
     assert [each.output for each in head] == [each.output for each in base]
     assert [replayed(each) for each in head] == [["exact"] * 5] * 2 and model.calls == calls
+
+
+def test_an_index_built_at_the_start_or_by_whichever_trial_is_first_replays(
+    rig, model, monkeypatch
+):
+    rig.commit(
+        "from functools import cache\n"
+        "embed = cache(lambda text: post('/embeddings', {'input': text})['data'])\n"
+        "index = embed('the manual')\n"
+        "def answer(question): return chat(f'{question} {index} {embed(1)}')"
+    )
+    base = rig.ask(["a", "b"], agent=(in_turn := replace(FUNCTION, concurrency=1)))
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.setenv(name, "")
+    head = rig.ask(["b", "a"], base[::-1], in_turn)
+    assert [each.output for each in head] == [base[1].output, base[0].output]
+    assert model.calls == 4 and isinstance(rig.ask(["a"])[0], NoKey)
+
+
+def test_a_date_that_is_written_in_a_file_is_not_the_clock(rig, model):
+    today = datetime.now(UTC).date()
+    app = "import datetime\ndef answer(q): return chat(q, f'The offer ends %s')"
+    rig.commit(app % today)
+    assert rig.ask(["Hello"])[0].model_calls[0].readings == ()
+    rig.commit(app % "{datetime.date.today()}", **{"NEWS": f"Released {today}"})
+    assert rig.ask(["Hello"])[0].model_calls[0].readings
 
 
 HELD = """

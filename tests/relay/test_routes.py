@@ -14,7 +14,7 @@ KEY = {"OPENAI_API_KEY": "sk-proj-1"}
 
 
 def destinations(around, further=()):
-    return {route.variable: route.base for route in find_routes(around, further).relayed}
+    return {route.variable: route.base for route in find_routes(around, further, ()).relayed}
 
 
 def code(text, path="app.py"):
@@ -38,7 +38,12 @@ def code(text, path="app.py"):
         (Surroundings({}, {".env": {NAME: OTHER, **KEY}, "api/.env": {NAME: DEFAULT}}), None),
         (Surroundings({"OPENAI_API_BASE": OTHER}), None),
         (Surroundings({"OPENAI_API_KEY": "sk-or-v1-abc"}), None),
-        (Surroundings({NAME: ""}), None),
+        (Surroundings({NAME: "", **KEY}), None),
+        (Surroundings({}), None),
+        (Surroundings({"OUR_KEY": "sk-proj-1"}), DEFAULT),
+        (code(f"class Settings(BaseSettings): openai_base_url: str = '{OTHER}'"), None),
+        (code("os.getenv(f'{provider}_BASE_URL', ours)"), None),
+        (code("OpenAI(http_client=httpx.Client(proxy=ours))"), None),
         (Surroundings({NAME: "https://me:secret@other.example"}), None),
         (Surroundings({NAME: OTHER, "ALL_PROXY": "socks5://proxy.example"}), None),
         (Surroundings({NAME: OTHER}, command=f"docker run --rm -e {NAME} agent"), None),
@@ -83,7 +88,7 @@ def test_the_agent_s_proxy_settings_apply():
     ],
 )
 def test_only_a_key_that_is_known_to_be_missing_gets_a_placeholder(around, recorded, given):
-    found = placeholders(around, find_routes(around, ()), recorded)
+    found = placeholders(around, find_routes(around, (), recorded), recorded)
     assert found == dict.fromkeys(given, PLACEHOLDER)
 
 

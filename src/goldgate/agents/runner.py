@@ -77,7 +77,7 @@ class Runner:
         A model call that one of the `recordings` holds is replayed from it.
         """
         isolation = isolation or self.isolation
-        self.relay.expect(recordings)
+        self.relay.hindsight.learn(recordings)
         alone = await self._once.do("hooks", self._hooks_need_quiet) or isolation in _WITH_NO_OTHER
         fresh = isolation in _IN_A_NEW_PROCESS
         bill = _Bill(cache(when_due), cache(self._ledger.count_agent_call))

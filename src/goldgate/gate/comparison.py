@@ -42,6 +42,8 @@ class Comparison:
         self.base = BaseSide(session, suite, base_tools, [*earlier, run])
         sources = [] if fresh else [self.base.recordings, *from_runs(pushes[:_PUSHES_REPLAYED])]
         runner = session.runner(surface.tree, surface.suite.agent)
+        if not fresh:
+            runner.relay.hindsight.learn(trial.answer for trial in self.base.baseline.trials)
         vet = vetter(session.job, surface)
         # New code gets a new chance to take its trials together.
         self._is_new_code = any(change.kind in ("code", "config") for change in suite.changes)
@@ -76,7 +78,9 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._notes, *self.head.load.notes, *self._less_safe(), *self.base.notes]
+        answers = [trial.answer for own in self.head.trials.values() for trial in own]
+        unseen = self.head.runner.relay.notes(answers)
+        return [*self._notes, *unseen, *self.head.load.notes, *self._less_safe(), *self.base.notes]
 
     async def carry_out(self) -> Ruling[Subject]:
         shared = [subject for subject in self.subjects.values() if subject in self.shared]

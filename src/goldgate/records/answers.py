@@ -9,6 +9,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
+# user: the model that plays the user. start: the agent as it started, before this trial or any.
+Asker = Literal["agent", "user", "start"]
+
 
 def new_id() -> str:
     return os.urandom(8).hex()
@@ -49,7 +52,7 @@ class ModelCall(Struct, frozen=True, omit_defaults=True):
     model: str | None = None
     usage: Usage | None = None
     seconds: float = 0.0  # that the model took, also where the call was replayed
-    asker: Literal["agent", "user"] = "agent"  # user: the model that plays the user
+    asker: Asker = "agent"
     replayed: Literal["exact", "timeless"] | None = None  # None: the model was asked
     request: Any = None  # the body, which is never published
     readings: tuple[str, ...] = ()  # the current date and time, as the request spelt them

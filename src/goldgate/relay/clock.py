@@ -4,7 +4,7 @@ Only what the clock showed is found. Any other date is part of the prompt, and i
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, date, datetime
 from functools import lru_cache
 
@@ -36,6 +36,16 @@ def readings(text: str, spans: Sequence[Span]) -> tuple[str, ...]:
         if match and any(start - 1 <= int(match[1]) <= end for start, end in spans):
             found.add(match[0])
     return tuple(sorted(found))
+
+
+def is_written(reading: str, text: str, files_with: Callable[[str], Sequence[str]]) -> bool:
+    """Whether a date that happens to be today's stands in a file, after the same words."""
+    if ":" in reading or _EPOCH.fullmatch(reading) or not (files := files_with(reading)):
+        return False
+    # The text is JSON, in which a quote or an escape ends what a file could have in common with it.
+    before = (text[max(0, at - _BESIDE // 2) : at] for at in _places([reading], text))
+    lead_ins = {re.split(r'"|\\.', each)[-1] for each in before}
+    return all(any(lead_in + reading in file for file in files) for lead_in in lead_ins)
 
 
 def without(text: str, shown: Collection[str]) -> str:

@@ -35,6 +35,10 @@ class Crediting:
     def tapes(self) -> list[Tape]:
         return [traces.tape for traces in self._open.values()]
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._open or self._ended)
+
     @contextlib.asynccontextmanager
     async def admitted(self, tape: Tape, inputs: set[str], alone: bool) -> AsyncIterator[None]:
         """Waits until the trial's calls can be told from those of the others in progress."""
@@ -98,7 +102,7 @@ class Crediting:
         showing = [each for each in self._open.values() if each.show_in(sent)]
         if showing or not any(each.show_in(sent) for each in self._ended):
             return False
-        begun = any(tape.steps for tape in self.tapes)
+        begun = any(tape.steps or tape.in_doubt for tape in self.tapes)
         if not begun or any(each.ids_in(sent) for each in self._ended):
             self._late.add(family(sent))
         return family(sent) in self._late

@@ -4,10 +4,10 @@ import copy
 
 from goldgate.llm.messages import Reply, Request
 from goldgate.llm.models import Models
+from goldgate.records.answers import Asker
 from goldgate.records.outcomes import Stage
 from goldgate.relay import tape
 from goldgate.relay.sent import Sent
-from goldgate.relay.steps import Asker
 
 
 async def send(models: Models, model: str, request: Request, limit: float, asker: Asker) -> Reply:

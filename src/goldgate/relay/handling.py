@@ -15,11 +15,11 @@ from goldgate.relay import held
 from goldgate.relay.crediting import Crediting
 from goldgate.relay.keys import PLACEHOLDER, credentials
 from goldgate.relay.live import LiveCall, Pacing
+from goldgate.relay.relaying import Relay
 from goldgate.relay.routes import Route
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step, content_of
 from goldgate.relay.stored_replies import Spares
-from goldgate.relay.surroundings import Surroundings
 from goldgate.relay.tape import NoKey, Tape
 
 log = logging.getLogger(__name__)
@@ -30,10 +30,10 @@ _TAG = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 
 class Handling:
     def __init__(
-        self, around: Surroundings, pacing: Pacing, crediting: Crediting, spares: Spares, rest: Tape
+        self, relay: Relay, pacing: Pacing, crediting: Crediting, spares: Spares, rest: Tape
     ) -> None:
         """`rest` takes the faults of calls that belong to no trial."""
-        self._around, self._pacing = around, pacing
+        self._around, self._hindsight, self._pacing = relay.around, relay.hindsight, pacing
         self._crediting, self._spares, self._rest = crediting, spares, rest
         self._servers: list[web.Server] = []
 
@@ -89,6 +89,8 @@ class Handling:
         tape = own or self._crediting.credit(sent, tag)
         tapes = [tape] if tape else [each for each in self._crediting.tapes if each.in_doubt]
         step = tape.begin(sent) if tape else self._uncredited(sent, tapes)
+        if not step.call and (step.asker == "start" or (tape and tape.recordings.calls)):
+            self._hindsight.serve(step)
         log.debug("%s: %s", sent.route, "replayed" if step.call else "live")
         if step.call:
             headers = {"content-type": step.call.content_type}
@@ -106,6 +108,8 @@ class Handling:
 
     def _uncredited(self, sent: Sent, doubted: list[Tape]) -> Step:
         """The trials in doubt go on, so that what they pay for serves when they are run again."""
+        if not self._crediting.has_begun:
+            return self._rest.begin(sent, "start")
         step = (doubted[0] if doubted else self._rest).step(sent)
         if holder := next((tape for tape in doubted if tape.recordings.serve(step)), None):
             holder.steps.append(step)

@@ -18,8 +18,9 @@ def placeholders(around: Surroundings, routes: Routes, recorded: Collection[str]
     if not names and not any(around.has(key) for api in APIS for key in api.keys):
         # GitHub passes a secret that a job may not read as an empty string.
         names = {api.keys[0] for api in APIS if api.keys[0] in around.environment}
+    relayed = {route.variable for route in routes.relayed}
     for api in APIS:
-        if api.variable in routes.left_alone or any(map(around.has, api.keys)):
+        if relayed.isdisjoint((api.variable, *api.aliases)) or any(map(around.has, api.keys)):
             names -= set(api.keys)
     return dict.fromkeys((name for name in sorted(names) if not around.has(name)), PLACEHOLDER)
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from goldgate.dialects.said import Said, paired
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Usage
 from goldgate.relay.steps import Step
+from goldgate.relay.stored_replies import ELSEWHERE
 from goldgate.relay.tape import Tape
 
 
@@ -49,7 +50,7 @@ def _in_order(tape: Tape) -> list[Step]:
     places = [step.place for step in tape.steps if step.place]
     if len(places) < len(tape.steps) or len({number for number, _ in places}) != 1:
         return tape.steps
-    if places[0][0] < 0:
+    if ELSEWHERE in places:
         return tape.steps
     recorded = tape.recordings.calls[places[0][0]]
     groups = list(accumulate(not call.alongside for call in recorded))

@@ -3,7 +3,9 @@
 import asyncio
 import importlib
 import logging
+import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,7 @@ from goldgate.llm.ledger import Ledger
 from goldgate.records.answers import Answer
 from goldgate.records.errors import ServiceDown
 from goldgate.relay import keys
+from goldgate.relay.hindsight import Hindsight
 from goldgate.relay.routes import APIS, Routes, find_routes, patterns
 from goldgate.relay.surroundings import Surroundings, survey
 
@@ -34,25 +37,46 @@ class Relay:
         self._environment, self._ledger = environment, ledger
         self.is_on = agent.relay is not False and agent.runs_any_revision
         self.around, self.routes = Surroundings({}), Routes()
-        self.expects_calls = False
-        self._recorded_keys: set[str] = set()
+        self.hindsight, self.files_with = Hindsight(), cache(self._files_with)
+        self.has_told_start = False  # one answer holds the calls that the agent made as it started
         self._surveying: asyncio.Future[object] | None = None
         self._loading: asyncio.Future[object] | None = None
         self._pacing: Pacing | None = None
 
     @property
     def left_alone(self) -> dict[str, str]:
-        """Why, for each variable that does not lead here and that the agent may well use."""
-        keyless = {api.variable for api in APIS if not any(map(self.around.has, api.keys))}
-        unused = {name for name in keyless if not self.around.has(name)}
-        found = self.routes.left_alone
-        return {name: why for name, why in found.items() if name not in unused} or (
-            {} if len(keyless) < len(APIS) else found
-        )
+        """Why, for each variable that the agent may use and that does not lead here."""
+        return self.routes.left_alone
+
+    def notes(self, answers: Sequence[Answer]) -> list[str]:
+        """On calls that pass the relay by."""
+        if not self._surveying or not (answers := [each for each in answers if not each.error]):
+            return []
+        calls = (call for each in answers for call in each.model_calls or ())
+        if any(call.asker == "agent" for call in calls):
+            return [
+                f"Calls by `{name}` pass the relay by, since {why}."
+                for name, why in self.left_alone.items()
+            ]
+        if self.left_alone:
+            name, why = min(self.left_alone.items())
+            cause = f"It left `{name}` alone, since {why}; see the page on the relay."
+        elif self._has_key or any(each.model for each in answers):
+            cause = "Have its client read a base-URL variable, and name that in `relay`."
+        else:
+            return []
+        return [
+            "No model call of the agent passed through the relay, so none can be replayed. "
+            f"{cause} `relay = false` hides this note."
+        ]
+
+    @property
+    def _has_key(self) -> bool:
+        return any(self.around.has(key) for api in APIS for key in api.keys)
 
     @property
     def placeholders(self) -> dict[str, str]:
-        return keys.placeholders(self.around, self.routes, self._recorded_keys)
+        return keys.placeholders(self.around, self.routes, self.hindsight.keys)
 
     def with_placeholders(self) -> Agent:
         """The agent, with no `${NAME}` for a missing key left in its `env`."""
@@ -60,11 +84,9 @@ class Relay:
         env = {name: given.get(name, value) for name, value in self.agent.env.items()}
         return replace(self.agent, env=env)
 
-    def expect(self, recordings: Sequence[Answer]) -> None:
-        """Call it before the agent starts, which may need a placeholder for a key to do so."""
-        for call in (call for each in recordings for call in each.model_calls or ()):
-            self._recorded_keys.update(call.key.split())
-            self.expects_calls |= call.asker == "agent"
+    def _files_with(self, text: str) -> list[str]:
+        paths = self._tree.grep(re.sub(r"[.()]", r"[\g<0>]", text))
+        return [(self._tree.read(path) or b"").decode(errors="replace") for path in paths]
 
     async def prepare(self) -> None:
         if self.is_on and not self.agent.is_driven:
@@ -98,10 +120,10 @@ class Relay:
         command = self.agent.program or ""
         further = () if isinstance(self.agent.relay, bool) else self.agent.relay
         self.around = await survey(self._tree, self._root, given, command, patterns())
-        self.routes = find_routes(self.around, further)
+        self.routes = find_routes(self.around, further, self.hindsight.keys)
         for name, why in self.routes.left_alone.items():
             log.debug("the relay leaves %s alone: %s", name, why)
-        if self.expects_calls or any(self.around.has(key) for api in APIS for key in api.keys):
+        if self.hindsight.calls_a_model or self._has_key:
             self._load()  # while the agent starts
 
 

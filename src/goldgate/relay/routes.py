@@ -4,11 +4,12 @@ A variable is left alone wherever the agent might, without the relay, have calle
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from goldgate.records.secrets import is_secret_name
 from goldgate.relay.surroundings import Surroundings
 
 
@@ -42,10 +43,18 @@ APIS = (
         "GOOGLE_GEMINI_BASE_URL",
         "https://generativelanguage.googleapis.com",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        r"",
+        r"AIza|AQ\.",
         ("GEMINI_API_BASE",),
     ),
 )
+# These and `elsewhere` are read by `git grep` too, so they keep to POSIX's patterns.
+_BUILT_NAME = r"""(\}|\+ *["'])_BASE_URL|env_prefix.{1,6}(openai|anthropic)_"""
+# The relay could not connect as such a client does, and a proxy would be sent the key in the clear.
+_OWN_CONNECTION = (
+    r"Client\(.*(proxy|proxies|cert|verify) *=|^ +(proxy|proxies|cert|verify)=|ProxyAgent\("
+    r"|rejectUnauthorized|_proxy *="
+)
+_SDK = r"openai|anthropic|genai|setGlobalDispatcher"
 
 
 @dataclass(frozen=True)
@@ -80,10 +89,14 @@ class _Doubt(Exception):
 
 def patterns() -> list[str]:
     """What `find_routes` looks for in the agent's code."""
-    return [word for api in APIS for word in (api.variable, *api.aliases, api.elsewhere) if word]
+    own = [word for api in APIS for word in (api.variable, *api.aliases, api.elsewhere) if word]
+    return [*own, _BUILT_NAME, _OWN_CONNECTION]
 
 
-def find_routes(around: Surroundings, further: tuple[str, ...]) -> Routes:
+def find_routes(
+    around: Surroundings, further: tuple[str, ...], recorded: Collection[str]
+) -> Routes:
+    """`recorded` names the keys with which the agent has made calls before."""
     routes = Routes()
     wanted: dict[str, ModelApi | None] = dict.fromkeys(further)
     for api in APIS:
@@ -93,15 +106,31 @@ def find_routes(around: Surroundings, further: tuple[str, ...]) -> Routes:
         wanted |= dict.fromkeys([*main, *aliases], api)
     for name, of in wanted.items():
         try:
+            if of and name not in further and not _is_used(name, of, around, recorded):
+                continue
             routes.relayed.append(_checked(_route(name, of, around, name in further), around))
         except _Doubt as doubt:
             routes.left_alone[name] = str(doubt)
     return routes
 
 
+def _is_used(name: str, api: ModelApi, around: Surroundings, recorded: Collection[str]) -> bool:
+    """If its key comes from somewhere that cannot be seen, so may its address."""
+    secrets = (value for key, value in around.values.items() if is_secret_name(key))
+    if around.has(name) or any(re.match(api.key_shape, value) for value in secrets):
+        return True
+    known = {key for each in APIS for key in each.keys}
+    is_withheld = any(not around.has(key) for key in {*recorded} - known)
+    given = {*around.environment, *around.values, *recorded}
+    return is_withheld or not given.isdisjoint(api.keys)
+
+
 def _route(name: str, api: ModelApi | None, around: Surroundings, vouched: bool) -> Route:
     if not vouched and (place := around.container(name)):
         raise _Doubt(f"{place} may hand it to a container, which cannot reach the relay")
+    for path, text in {} if vouched else around.code.items():
+        if re.search(_OWN_CONNECTION, text, re.MULTILINE) and re.search(_SDK, text, re.IGNORECASE):
+            raise _Doubt(f"`{path}` may give the client a proxy or certificate of its own")
     if value := around.environment.get(name):
         return Route(name, value)
     if files := around.dotenvs_with(name):
@@ -124,10 +153,10 @@ def _route(name: str, api: ModelApi | None, around: Surroundings, vouched: bool)
 def _check_default(api: ModelApi, around: Surroundings) -> None:
     if api.variable in around.environment:
         raise _Doubt("it is set, but empty")
-    names = "|".join((api.variable, *api.aliases))
+    names = "|".join((api.variable, *api.aliases, _BUILT_NAME))
     same_default = rf"""{api.variable}["'\]]*\s*(,|\?\?|\|\||\) or)\s*["']{api.default}/?["']"""
     for path, text in around.code.items():
-        if re.search(names, re.sub(same_default, "", text)):
+        if re.search(names, re.sub(same_default, "", text), re.IGNORECASE):
             raise _Doubt(f"`{path}` reads it, and may have a default of its own")
         if api.elsewhere and re.search(api.elsewhere, text):
             raise _Doubt(f"`{path}` may choose another address")
@@ -137,8 +166,6 @@ def _check_default(api: ModelApi, around: Surroundings) -> None:
     for key in api.keys:
         if key in values and not re.match(api.key_shape, values[key]):
             raise _Doubt(f"{key} does not look like a key for {urlsplit(api.default).hostname}")
-    if api is APIS[0] and not values.keys() & api.keys and around.has_anthropic_profile:
-        raise _Doubt("a profile of the SDK may give another address")
 
 
 def _checked(route: Route, around: Surroundings) -> Route:

@@ -3,18 +3,15 @@
 import base64
 import time
 from dataclasses import dataclass, field
-from typing import Literal
 
 from goldgate.dialects import openai_chat
 from goldgate.dialects.loose import at, string, unpack
 from goldgate.dialects.reading import read_reply
 from goldgate.dialects.said import Said
 from goldgate.llm.ledger import price
-from goldgate.records.answers import ModelCall
+from goldgate.records.answers import Asker, ModelCall
 from goldgate.records.limits import ANSWER_BYTES
 from goldgate.relay.sent import Sent
-
-Asker = Literal["agent", "user"]
 
 
 @dataclass(eq=False)

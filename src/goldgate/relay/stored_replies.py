@@ -1,6 +1,6 @@
 """Stored replies, found by their requests."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
@@ -12,6 +12,7 @@ from goldgate.records.secrets import MASK
 from goldgate.relay.steps import Step, content_of
 
 Place = tuple[int, int]  # which recording, and which of its calls
+ELSEWHERE = (-1, 0)  # in none of the trial's own
 
 
 class StoredReplies:
@@ -25,11 +26,11 @@ class StoredReplies:
             places = defaultdict(list)
             for index, call in enumerate(calls):
                 for digest in filter(None, (call.digest, call.timeless_digest)):
-                    if call.reply is not None and MASK not in call.reply:
+                    if call.asker != "start" and _is_whole(call):
                         places[digest].append((number, index))
             self._places |= places
         self._readings = {text for calls in self.calls for call in calls for text in call.readings}
-        self._used: Counter[Place] = Counter()
+        self._used: set[Place] = set()
 
     @property
     def digests(self) -> set[str]:
@@ -46,8 +47,8 @@ class StoredReplies:
     def _serve(self, step: Step, digest: str) -> bool:
         for place in self._places.get(digest, ()):
             call = self.calls[place[0]][place[1]]
-            if not self._used[place] and _is_sound(call):
-                self._used[place] += 1
+            if place not in self._used and is_sound(call):
+                self._used.add(place)
                 exact = call.digest == digest
                 found = replace(call, replayed="exact" if exact else "timeless")
                 step.serve(replace(found, request=step.sent.body), place)
@@ -58,8 +59,6 @@ class StoredReplies:
 class Spares:
     """Replies that were paid for in a trial that has to be run again. Each serves once."""
 
-    PLACE = (-1, 0)
-
     def __init__(self) -> None:
         self._calls: defaultdict[str, list[ModelCall]] = defaultdict(list)
 
@@ -69,12 +68,16 @@ class Spares:
 
     def serve(self, step: Step) -> bool:
         if calls := self._calls.get(step.timeless_digest or step.sent.digest):
-            step.serve(calls.pop(0), self.PLACE)
+            step.serve(calls.pop(0), ELSEWHERE)
         return step.call is not None
 
 
-def _is_sound(call: ModelCall) -> bool:
-    if (content := content_of(call)) is None:
+def _is_whole(call: ModelCall) -> bool:
+    return call.reply is not None and MASK not in call.reply
+
+
+def is_sound(call: ModelCall) -> bool:
+    if not _is_whole(call) or (content := content_of(call)) is None:
         return False
     if "event-stream" in call.content_type:
         said = read_reply(content)

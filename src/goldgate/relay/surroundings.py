@@ -18,7 +18,7 @@ _DOTENVS = (".env", ".env.local", ".env.development", ".env.production", ".env.t
 _DEEPEST = 3  # folders down to which a `.env` is looked for
 _NOT_CODE = (
     *("*.md", "*.mdx", "*.rst", "*.txt", "*.example", "*.sample", "*.template", "*.lock"),
-    *(".github/*", "docs/*", "tests/*", "test/*", "*.test.*", "*.spec.*", f"*{SETTINGS_FILE}"),
+    *(".github/*", "*test_*.py", "*conftest.py", "*.test.*", "*.spec.*", f"*{SETTINGS_FILE}"),
 )
 _PROGRAMS = (".py", ".js", ".ts", ".mjs", ".cjs", ".mts", ".sh")
 _STARTS_CONTAINER = re.compile(
@@ -54,13 +54,6 @@ class Surroundings:
             if name in text and _STARTS_CONTAINER.search(text) and path.endswith(_PROGRAMS):
                 return f"`{path}`"
         return None
-
-    @property
-    def has_anthropic_profile(self) -> bool:
-        home = self.environment.get("HOME", "/")
-        return Path(
-            self.environment.get("XDG_CONFIG_HOME", f"{home}/.config"), "anthropic"
-        ).is_dir()
 
     def names_of(self, credential: str) -> list[str]:
         found = (name for name, value in self.values.items() if value.strip() == credential)

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import GoldgateError
@@ -78,12 +80,14 @@ class Tap:
             self._ready_at = time.time()
             # Only a server's calls are likely to come without a tag.
             agent = self.relay.agent
-            self._crediting.untagged |= self.relay.expects_calls and agent.address is not None
+            self._crediting.untagged |= self.relay.hindsight.calls_a_model and bool(agent.address)
         if not can_replay(recordings):
             charge()
         again = False
         while True:
-            tape = Tape(recordings, (self._opened_at, self._ready_at), charge)
+            tape = Tape(
+                recordings, (self._opened_at, self._ready_at), charge, self.relay.files_with
+            )
             tape.spares = self._spares if again and not self._crediting.always_alone else None
             answer = await self._play(tape, stimulus, run, alone=again)
             if tape.in_doubt and not again:
@@ -129,16 +133,19 @@ class Tap:
         answer = with_observed(outcome, tape, sees_all=not self.relay.left_alone)
         if tape.refusal and (answer.error or not tape.steps[-1].call):
             raise tape.refusal
-        if answer.error and not tape.steps and (fault := self.fault_outside_trials):
-            raise fault
+        if answer.error and not tape.steps and (fault := self._rest.fault or self._rest.refusal):
+            raise fault  # it kept the agent from starting
         if not (calls := answer.model_calls) or not all(call.replayed for call in calls):
             tape.charge()
-        return answer
+        return self._with_start(answer)
 
-    @property
-    def fault_outside_trials(self) -> Exception | None:
-        """What may have kept the agent from starting."""
-        return self._rest.fault or self._rest.refusal
+    def _with_start(self, answer: Answer) -> Answer:
+        """So that an agent which builds an index as it starts can do that by replay too."""
+        calls = [step.call for step in self._rest.steps if step.call and step.call.usage]
+        if self.relay.has_told_start or answer.error or not calls:
+            return answer
+        self.relay.has_told_start = True
+        return replace(answer, model_calls=(*(answer.model_calls or ()), *calls))
 
     @contextlib.asynccontextmanager
     async def _own_ports(self, tape: Tape) -> AsyncIterator[None]:
@@ -159,7 +166,7 @@ class Tap:
         from goldgate.relay.handling import Handling
 
         self._handling = self._handling or Handling(
-            self.relay.around, pacing, self._crediting, self._spares, self._rest
+            self.relay, pacing, self._crediting, self._spares, self._rest
         )
         return self._handling.server(route, own)
 

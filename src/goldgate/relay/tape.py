@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 
-from goldgate.records.answers import Answer, new_id
+from goldgate.records.answers import Answer, Asker, new_id
 from goldgate.records.errors import GoldgateError, ServiceDown
 from goldgate.relay import clock
 from goldgate.relay.sent import Sent
-from goldgate.relay.steps import Asker, Step
+from goldgate.relay.steps import Step
 from goldgate.relay.stored_replies import Spares, StoredReplies
 
 _SKEW = 2.0  # seconds
@@ -28,10 +28,12 @@ class Tape:
         recordings: Sequence[Answer] = (),
         start_up: clock.Span | None = None,
         charge: Callable[[], None] = lambda: None,
+        files_with: Callable[[str], Sequence[str]] = lambda text: (),
     ) -> None:
         """`start_up` is when the agent may have read the clock before this trial.
 
         `charge` is called before each call that goes to the model, and may raise to stop it.
+        `files_with` gives the contents of the agent's files that hold a text.
         """
         self.tag, self.session = os.urandom(16).hex(), new_id()
         self.variables: dict[str, str] = {}  # for a process that is this trial's alone
@@ -45,7 +47,7 @@ class Tape:
         self.must_go_live = False  # it went on from a replayed reply in a way that cannot work
         self.blind = False  # something passed through that could not be read
         self.abandoned = False  # it was given up while the agent was still at work
-        self._began, self._start_up = time.time(), start_up
+        self._began, self._start_up, self._files_with = time.time(), start_up, files_with
         self._waiting, self._waiting_since, self._waited = 0, 0.0, 0.0
 
     @property
@@ -58,7 +60,11 @@ class Tape:
         spans = [(self._began - _SKEW, time.time() + _SKEW)]
         spans += [self._start_up] if self._start_up else []
         session = (self.session,) if self.session in sent.canonical else ()
-        return Step(sent, asker, (*clock.readings(sent.canonical, spans), *session))
+        shown = clock.readings(sent.canonical, spans)
+        read = (
+            each for each in shown if not clock.is_written(each, sent.canonical, self._files_with)
+        )
+        return Step(sent, asker, (*read, *session))
 
     def begin(self, sent: Sent, asker: Asker = "agent") -> Step:
         """The step has its `call` already if it can be replayed."""

@@ -30,7 +30,10 @@ def from_runs(runs: Iterable[Run]) -> list[Source]:
 
 def asks_the_same(answer: Answer, recording: Answer) -> bool:
     """Whether it made the recording's model calls and no others, or crashed among them."""
-    calls, recorded = answer.model_calls, recording.model_calls or ()
+    calls, recorded = (
+        [call for call in each.model_calls or () if call.asker != "start"]
+        for each in (answer, recording)
+    )
     if not calls or not all(call.replayed for call in calls):
         return False
     if all(call.asker == "user" for call in calls):  # the agent's own calls passed the relay by

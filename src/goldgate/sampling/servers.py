@@ -39,6 +39,7 @@ def outside_changes(stored: Run, tools: Tools, model: str | None) -> list[str]:
     both = stored.mcp_tools.keys() & tools.keys()
     before, after = ({name: side[name] for name in both} for side in (stored.mcp_tools, tools))
     found = [f"MCP {change.summary}" for change in tool_changes(before, after, "")]
-    if model and stored.agent_model not in (model, None):
+    earlier = {stored.agent_model, *(trial.answer.model for trial in stored.trials)}
+    if model and stored.agent_model and model not in earlier:  # an agent may use several
         found.append(f"the model that answers is `{model}`, and was `{stored.agent_model}`")
     return [f"Drift outside the repository: {what}." for what in found]
