@@ -23,7 +23,9 @@ from pathlib import Path
 from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ToolCall, Usage, new_id
 from goldgate.records.trials import Grade, Judgement, Run, Trial
-from goldgate.store.branch import POOLED, Branch
+from goldgate.sampling.baseline import POOLED_RUNS
+from goldgate.store.branch import Branch
+from goldgate.store.catalogue import Catalogue
 from goldgate.store.database import Store
 
 WORDS = "order parcel credit refund invoice late days your the we have sent is on its way".split()  # noqa: SIM905
@@ -85,8 +87,10 @@ def build(folder, nights, cases):
 
 def look_up(clone):
     with Repository(clone) as repo, Store(clone) as store:
-        Branch(repo, store).pull("default", "fingerprint", 12)
-        assert len(list(islice(store.runs("default", "fingerprint", "baseline"), POOLED))) == POOLED
+        branch = Branch(repo, store)
+        catalogue = Catalogue(store, lambda: branch)
+        runs = catalogue.runs(catalogue.entries("default", "baseline", with_branch=True))
+        assert len(list(islice(runs, POOLED_RUNS))) == POOLED_RUNS
 
 
 def goldgate(*args):

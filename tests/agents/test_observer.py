@@ -51,7 +51,9 @@ def test_goldgates_own_use_of_git_is_not_the_agents(observe):
 def test_what_the_run_made_or_only_wrote_is_no_input(project, observe):
     project.write({"log.out": "old", "out/built": "old"})
     line = "echo x >>log.out; cp a.txt out/built; cp a.txt new.out; cat out/built new.out"
-    assert observe(f"{line}; echo x >>unread.txt") == Footprint(("a.txt",))
+    assert observe(f"{line}; echo x >>unread.txt") == Footprint(
+        ("a.txt",), written=("log.out", "unread.txt")
+    )
 
 
 @pytest.mark.parametrize("line", ["cat out/built", "cat out/built; echo x >out/built"])
@@ -79,7 +81,13 @@ def test_the_source_behind_cached_bytecode_counts(project, observe, tmp_path, ap
     cache = {"PYTHONPYCACHEPREFIX": str(tmp_path / "cache")} if apart else {}
     first, second = (observe(f"{PYTHON} -c 'import lib.rules'", **cache) for _ in range(2))
     assert list((tmp_path / "cache" if apart else project.root).rglob("rules.*.pyc"))
-    assert first == second == Footprint(("lib/rules.py",), ("", "lib"))
+    assert first == second == Footprint(("lib/rules.py",), imported_from=("", "lib"))
+
+
+def test_a_folder_whose_every_file_was_read_was_not_only_listed_by_the_importer(project, observe):
+    project.commit({"data/rules.py": "X = 1"})
+    seen = observe(f"{PYTHON} -B -c 'import data.rules'; cat data/*.txt")
+    assert (seen.listed, seen.imported_from) == (("data",), ("",))
 
 
 def test_a_file_is_seen_through_links_of_either_kind(project, observe, tmp_path):

@@ -2,14 +2,17 @@
 
 import pytest
 
-from goldgate.changes.diff import find_changes
-from goldgate.changes.files import normalised_digest
-from goldgate.changes.imports import local_imports
+from goldgate.changes.diff import changed_prompts, find_changes
+from goldgate.changes.imports import closure, imported_by
+from goldgate.changes.references import data_named_in
 from goldgate.changes.surface import Span
+from goldgate.changes.tree_index import normalised_digest
 from goldgate.records.errors import UsageError
+from goldgate.records.footprint import Footprint
 
 APP = 'SYSTEM = "You are a clerk in a shop."\n'
 TOOL = '@tool\ndef refund(amount):\n    """Pay back."""\n    return 1\n'
+WORKFLOW = "steps:\n- uses: ./.github/actions/prepare\n- run: sh ci/index.sh\n- uses: o/goldgate@v1"
 
 
 def suite(lines, name="a"):
@@ -18,40 +21,129 @@ def suite(lines, name="a"):
 
 PYTHON = suite('agent = { python = "bot.app:answer" }')
 PROMPT = suite('agent = { prompt = "words.md", model = "claude-sonnet-5" }')
+SEEN = Footprint(("bot/app.py",), imported_from=("", "bot"))
+EVERYWHERE = dict.fromkeys(
+    [
+        *("bot/app.py", "bot/requirements.txt", "uv.lock", "web/package.json", "web/faq.csv"),
+        *("README.md", "docs/a.md", "tests/test_app.py", "prompts/docs/a.md", "ci/index.sh"),
+        *(".github/actions/prepare/action.yml", ".github/workflows/lint.yml", "words.md"),
+        *("evals/cases.jsonl", "evals/labels.jsonl"),
+    ],
+    "",
+) | {".github/workflows/gate.yml": WORKFLOW}
+IN_CI = {".github/workflows/gate.yml", ".github/actions/prepare/action.yml", "ci/index.sh"}
+ALL = {path for path in EVERYWHERE if not path.startswith("evals/")}
+OWN = {"bot/app.py", "bot/requirements.txt", "uv.lock", *IN_CI}
+NOT_APART = ALL - {"README.md", "docs/a.md", "tests/test_app.py", ".github/workflows/lint.yml"}
 
 
 def summaries(found):
     return [change.summary for change in found]
 
 
-def test_without_settings_the_surface_is_found_files_and_the_source_beside_them(project, surface):
-    held = {"bot/app.py": APP, "bot/util.py": "x = 1", "prompts/é ü.md": "Hi", "z/t.py": TOOL}
-    held["prompts/changelog.md"] = "Hi"
-    left_out = {
-        "bot/page.tsx": "x = 1",
-        "bot/notes.md": "Hi",
-        "bot/test_app.py": APP,
-        "docs/prompts/a.md": "Hi",
-        "README.md": "You are a reader.",
-        "README_zh": APP,
-        "bot/fake_llm.py": APP,
-        "other/util.py": "x = 1",
-        "uv.lock": 'model = "gpt-5"',
-        ".github/workflows/a.yml": "model: gpt-5",
-        "evals/cases.jsonl": APP,
-    }
-    project.commit(held | left_out)
-    assert surface().paths == sorted(held)
-    assert surface().tools == {"refund"}
-    assert surface().tool_spans == [Span("z/t.py", "refund", 1, 4)]
-    assert surface().prompts == [
-        Span("bot/app.py", "SYSTEM", 1, 1),
-        Span("prompts/changelog.md", "", 1, 1),
-        Span("prompts/é ü.md", "", 1, 1),
+def test_what_counts_in_each_situation(project, surface):
+    def check(settings, seen, expected):
+        project.commit(EVERYWHERE | {"goldgate.toml": settings})
+        assert set(surface(seen=seen).paths) == expected
+
+    check(PYTHON, SEEN, OWN)
+    check(PYTHON, None, ALL)
+    check(PYTHON, Footprint(SEEN.opened, untracked={"dist/a.js": "key"}), ALL)
+    check(PYTHON, Footprint(SEEN.opened, untracked={".env": "key"}), OWN)
+    check(
+        PYTHON,
+        Footprint(SEEN.opened, installed=("web",)),
+        OWN | {"web/faq.csv", "web/package.json"},
+    )
+    check(PYTHON, Footprint(("words.md",)), NOT_APART)  # its code is somewhere else
+    check(suite('agent = { start = "docker compose up" }'), SEEN, NOT_APART)
+    check(PYTHON + 'watch = ["docs/**", "evals/**"]', SEEN, OWN | {"docs/a.md"})
+    untracked = Footprint(SEEN.opened, untracked={"state.db": "key"})
+    check(PYTHON + 'ignore = ["*.lock", "state.db"]', untracked, OWN - {"uv.lock"})
+    check(suite(""), None, NOT_APART)
+    check(suite('watch = ["bot/*.py"]'), None, OWN)
+    check(PROMPT + 'ignore = ["words.md"]', None, {"words.md", *IN_CI})
+
+
+CODE = """
+import json, os
+from pathlib import Path
+# see notes.cfg
+if os.path.exists("MAINTENANCE") or Path("overrides").is_dir(): ...
+open(f"texts/{topic}.txt"), Path(__file__).parent.glob("*.rule"), open("run.log", "a")
+"""
+NOTICED = [
+    *("MAINTENANCE", "overrides/x/y.md", "texts/refund.txt", "bot/late.rule", "data/b.bin"),
+    *("bot/plugin.py", "json.py", "extras/__init__.py", "data/deep/c", "lang/fr.md", "web/lib.ts"),
+    ".python-version",
+]
+UNNOTICED = [
+    *("README.md", "bot/README.md", "lang/README.md", "notes.cfg", "Dockerfile", "run.log"),
+    *("tests/test_new.py", "docs/guide.md", "web/page.tsx", "lang/old/fr.md", "site/package.json"),
+]
+
+
+def test_a_new_or_removed_file_counts_if_the_agent_could_notice_it(project, surface):
+    read = {"bot/app.py": CODE, "data/a.txt": "", "lang/en.md": "", "web/lib.js": ""}
+    seen = Footprint(tuple(read), ("data",), ("", "bot"), written=("run.log",))
+    base = surface(project.commit(read | {"texts/a.txt": "", "goldgate.toml": PYTHON}), seen)
+    some = surface(project.commit(dict.fromkeys(UNNOTICED, "new")), seen)
+    assert (find_changes(base, some), some.fingerprint) == ([], base.fingerprint)
+    full = surface(project.commit({path: path for path in NOTICED}), seen)
+    for pair in (base, full), (full, base):
+        assert sorted(change.path for change in find_changes(*pair)) == sorted(NOTICED)
+    assert full.fingerprint != base.fingerprint
+
+
+def test_layout_and_comments_are_no_change_in_code_but_are_in_data(changes):
+    files = {"bot/app.py": APP, "a.ts": "x = 1", "a.yaml": "a: 1", "goldgate.toml": PYTHON}
+    edits = {"bot/app.py": f"# see a.yaml\n\n{APP}", "a.ts": "x=1; // c", "a.yaml": "a: 1 # c"}
+    seen = Footprint(("a.ts", "bot/app.py"))
+    assert changes(files, edits, seen) == []
+    assert summaries(changes(files, edits, Footprint((*seen.opened, "a.yaml")))) == [
+        "file `a.yaml` changed"
     ]
 
 
-def test_a_python_agent_is_what_it_imports(project, surface):
+def test_a_scripts_inline_dependencies_are_no_mere_comment(changes):
+    script = '# /// script\n# dependencies = ["search==1"]\n# ///\n'
+    files = {"bot/app.py": script, "goldgate.toml": PYTHON}
+    assert changes(files, {"bot/app.py": script.replace("1", "2")}, SEEN)
+
+
+def test_only_a_file_that_is_read_or_looks_like_an_agents_is_called_a_prompt(changes):
+    files = dict.fromkeys(["README.md", "docs/a.md", "prompts/a.md", "uv.lock"], "A")
+    edits = dict.fromkeys(files, "B")
+    files |= {"bot/app.py": "", "goldgate.toml": PYTHON}
+    assert summaries(changes(files, edits)) == [
+        "file `README.md` changed",
+        "file `docs/a.md` changed",
+        "prompt `prompts/a.md`, line 1",
+        "dependencies in `uv.lock` changed",
+    ]
+    found = changes(files, edits, Footprint(("bot/app.py", "docs/a.md")))
+    assert [change.kind for change in found] == ["prompt", "config"]
+
+
+def test_prompts_and_tools_are_those_of_the_files_that_count(project, surface):
+    files = {"bot/app.py": APP, "prompts/é ü.md": "Hi", "z/t.py": TOOL, "README.md": APP}
+    project.commit(files | {"bot/test_app.py": APP, "goldgate.toml": PYTHON})
+    assert (surface().tools, surface().tool_spans) == ({"refund"}, [Span("z/t.py", "refund", 1, 4)])
+    own = Span("bot/app.py", "SYSTEM", 1, 1)
+    assert surface().prompts == [own, Span("prompts/é ü.md", "", 1, 1)]
+    assert (surface(seen=SEEN).prompts, surface(seen=SEEN).tools) == ([own], set())
+
+
+def test_changed_prompts_are_found_whoever_reads_them(project, surface):
+    files = {"a.py": APP, "b.py": APP + "x = 1", "README.md": APP}
+    base = surface(project.commit(files)).tree
+    edits = {path: text.replace("1", "2") for path, text in files.items()}
+    edits |= {"a.py": APP.replace("shop", "bank"), "README.md": APP * 2, "prompts/new.md": "Hi"}
+    found = changed_prompts(base, surface(project.commit(edits)).tree, edits)
+    assert sorted(change.path for change in found) == ["a.py", "prompts/new.md"]
+
+
+def test_a_checks_imports_and_data_are_followed_without_running_it(project, surface):
     imported = {
         "src/bot/__init__.py": "",
         "src/bot/app.py": "import json\nfrom . import a\ndef f():\n    from lib.b import x",
@@ -61,141 +153,13 @@ def test_a_python_agent_is_what_it_imports(project, surface):
         "lib/e.py": "from ..lib \\\n    import g",
         "lib/g.py": "",
         "lib/deep/f.py": "",
-        "late.py": "",
+        "late.py": 'open(f"rules/{a}.md"), HERE / "docs" / "b.md", open("out.md", "w")',
     }
-    project.commit(imported | {"src/bot/unused.py": "", "goldgate.toml": PYTHON})
-    assert surface().paths == local_imports(surface().tree, "bot.app") == sorted(imported)
-
-
-@pytest.mark.parametrize(
-    ("agent", "expected"),
-    [
-        (
-            'command = "cd web && node run.js --data=faq.csv"',
-            ["web/faq.csv", "web/l.ts", "web/run.js"],
-        ),
-        ('start = "uvicorn api.main:app --port $PORT"', ["api/main.py"]),
-        ('command = ["python", "-m", "api.main"]', ["api/main.py"]),
-    ],
-)
-def test_the_files_that_a_command_names_are_held(project, surface, agent, expected):
-    files = {"web/run.js": "import './l.js'", "web/l.ts": "", "web/faq.csv": "", "api/main.py": ""}
-    project.commit(files | {"goldgate.toml": suite(f"agent = {{ {agent} }}")})
-    assert surface().paths == expected
-
-
-@pytest.mark.parametrize(("start", "count"), [("npm start", 1), ("node other/main.js", 0)])
-def test_a_command_that_names_no_source_could_run_any_of_it(changes, start, count):
-    files = {"a/server.js": "x = 1", "other/main.js": "", "action.yml": "model: gpt-5"}
-    files["goldgate.toml"] = suite(f'agent = {{ start = "{start}" }}')
-    assert len(changes(files, {"a/server.js": "x = 2", "action.yml": ""})) == count
-
-
-def test_watch_adds_and_ignore_takes_out_but_goldgates_own_files_never_count(project, surface):
-    settings = suite('watch = ["docs/**", "evals/**"]\nignore = ["docs/ui/**", "old.py"]')
-    names = ["docs/a.md", "docs/ui/a.md", "evals/cases.jsonl", "evals/labels.jsonl", "beside.py"]
-    project.commit(
-        dict.fromkeys(names, "") | {"old.py": APP, "a.py": APP, "goldgate.toml": settings}
-    )
-    assert surface().paths == ["a.py", "docs/a.md"]
-
-
-def test_a_found_file_belongs_to_all_suites_unless_one_claims_it(project, surface):
-    settings = PYTHON + suite('agent = { python = "other:answer" }', "b")
-    files = {"bot/app.py": "open('prompts/a.md')", "other.py": APP, "goldgate.toml": settings}
-    project.commit(files | {"prompts/a.md": "A", "prompts/shared.md": "B"})
-    assert surface(suite="a").paths == ["bot/app.py", "prompts/a.md", "prompts/shared.md"]
-    assert surface(suite="b").paths == ["other.py", "prompts/shared.md"]
-
-
-def test_a_file_that_another_suite_lets_go_is_a_change(changes):
-    settings = PYTHON + suite('agent = { python = "other:answer" }', "b")
-    files = {"bot/app.py": "", "other.py": "import words", "words.py": APP}
-    found = changes(files | {"goldgate.toml": settings}, {"other.py": ""})
-    assert [(change.kind, change.path) for change in found] == [("config", "words.py")]
-
-
-def test_unrelated_files_layout_and_comments_change_nothing(changes):
-    edits = {"bot/app.py": f"# note\n\n{APP}", "docs/a.md": "Hi", "web/a.ts": "x = 2"}
-    assert changes({"bot/app.py": APP, "web/a.ts": "x = 1"}, edits) == []
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"app.py": 'SYSTEM = (HERE / "docs" / "returns.md").read_text()'},
-        {"app.py": APP, "load.py": 'open("docs/returns.md")'},
-        {"app.ts": "import text from './docs/returns.md?raw'; const model = 'gpt-5'"},
-        {
-            "prompts/a.j2": '{% include "part.txt" %}',
-            "x/part.txt": "{% include 'docs/returns.md' %}",
-        },
-        {"agent.yaml": "system_prompt: file://docs/returns.md"},
-    ],
-)
-def test_an_included_file_is_a_prompt_even_among_the_docs(changes, files):
-    found = changes(files | {"docs/returns.md": "A\n30 days"}, {"docs/returns.md": "A\n14 days"})
-    assert summaries(found) == ["prompt `docs/returns.md`, line 2"]
-
-
-@pytest.mark.parametrize("loader", ['open(f"FOLDER/{topic}.md")', 'Path("FOLDER").glob("*.md")'])
-@pytest.mark.parametrize(("folder", "count"), [("policies", 1), ("docs", 0)])
-def test_a_pattern_includes_a_folders_files_but_not_the_docs(changes, loader, folder, count):
-    files = {"app.py": APP + loader.replace("FOLDER", folder), f"{folder}/a.md": "A"}
-    assert len(changes(files, {f"{folder}/a.md": "B"})) == count
-
-
-def test_a_file_included_only_from_outside_the_surface_is_not_held(changes):
-    files = {"app.py": APP, "site/build.py": 'open("docs/a.md")', "docs/a.md": "A"}
-    assert changes(files, {"docs/a.md": "B"}) == []
-
-
-def test_a_plain_function_in_an_imported_tools_module_is_held(changes):
-    files = {"app.py": APP + "from tools.pay import f", "tools/pay.py": "f = 1", "tools/ci.py": ""}
-    found = changes(files, {"tools/pay.py": "f = 2", "tools/ci.py": "x = 1"})
-    assert [change.path for change in found] == ["tools/pay.py"]
-
-
-PICKER = "const Page = () => <b>Hi</b>; const models = ['gpt-5'];"
-
-
-@pytest.mark.parametrize(
-    ("page", "settings", "old", "new", "kinds"),
-    [
-        (PICKER, "", "Hi", "Bye", []),
-        (PICKER, "", "gpt-5", "gpt-4o", ["model"]),
-        (PICKER, suite('watch = ["*.tsx"]'), "Hi", "Bye", ["code"]),
-        (PICKER + "streamText({n: 1})", "", "n: 1", "n: 2", ["code"]),
-    ],
-)
-def test_in_a_page_that_only_lists_models_only_they_count(changes, page, settings, old, new, kinds):
-    found = changes({"a.tsx": page, "goldgate.toml": settings}, {"a.tsx": page.replace(old, new)})
-    assert [change.kind for change in found] == kinds
-
-
-CHAT = (
-    "const P = () => { useState(); send({role: 'system', content: 'Be kind'}); return <b>Hi</b> }"
-)
-
-
-@pytest.mark.parametrize(
-    ("page", "settings", "old", "kinds"),
-    [
-        (CHAT, "", "Hi", []),
-        (CHAT, "", "kind", ["prompt"]),
-        (CHAT.replace("useState", "load"), "", "Hi", ["code"]),
-        (CHAT, suite('agent = { command = "npm start" }'), "Hi", ["code"]),
-    ],
-)
-def test_in_a_page_that_runs_in_a_browser_only_prompts_count(changes, page, settings, old, kinds):
-    found = changes({"a.tsx": page, "goldgate.toml": settings}, {"a.tsx": page.replace(old, "X")})
-    assert [change.kind for change in found] == kinds
-
-
-@pytest.mark.parametrize(("mode", "count"), [("w", 0), ("r", 1)])
-def test_a_file_that_the_agent_only_writes_is_not_included(changes, mode, count):
-    files = {"app.py": f'{APP}open("report.md", "{mode}")', "report.md": "A"}
-    assert len(changes(files, {"report.md": "B"})) == count
+    data = dict.fromkeys(["rules/a.md", "docs/b.md", "docs/c.md", "out.md"], "")
+    project.commit(imported | data | {"src/bot/unused.py": ""})
+    tree = surface().tree
+    assert closure(["src/bot/app.py"], lambda path: imported_by(tree, path)) == imported.keys()
+    assert data_named_in(tree, "late.py") == {"rules/a.md", "docs/b.md"}
 
 
 def test_added_removed_and_moved_files(changes):
@@ -223,11 +187,12 @@ def test_a_prompt_behind_a_symlink_changes_with_the_target_and_with_the_link(pro
 
 def test_a_repointed_symlink_is_a_change(project, surface):
     (project.root / "prompts").symlink_to("v1")
-    base = project.commit({"v1/a.md": "A", "v2/a.md": "B"})
+    files = {"v1/a.md": "A", "v2/a.md": "B", "bot/app.py": "", "goldgate.toml": PYTHON}
+    base, seen = project.commit(files), Footprint(("bot/app.py", "v1/a.md"))
     (project.root / "prompts").unlink()
     (project.root / "prompts").symlink_to("v2")
-    assert surface(base).paths == ["prompts", "v1/a.md"]
-    assert summaries(find_changes(surface(base), surface(None))) == ["symlink `prompts` changed"]
+    found = find_changes(surface(base, seen), surface(None, seen))
+    assert summaries(found) == ["symlink `prompts` changed"]
 
 
 @pytest.mark.parametrize(
@@ -259,15 +224,9 @@ def test_git_attributes_do_not_hide_a_file(changes):
 
 
 def test_widening_ignore_does_not_hide_an_edit(changes):
-    edits = {"app.py": APP.replace("shop", "bank"), "goldgate.toml": suite('ignore = ["app.py"]')}
-    found = changes({"app.py": APP, "goldgate.toml": suite("")}, edits)
-    assert [change.kind for change in found] == ["prompt"]
-
-
-def test_watching_another_file_is_a_change(changes):
-    files = {"a.csv": "1", "goldgate.toml": suite("")}
-    found = changes(files, {"goldgate.toml": suite('watch = ["a.csv"]')})
-    assert [(change.kind, change.path) for change in found] == [("config", "a.csv")]
+    edits = {"app.py": APP.replace("shop", "bank"), "goldgate.toml": suite('ignore = ["*.py"]')}
+    found = changes({"app.py": APP, "goldgate.toml": suite("")}, edits | {"new.py": ""})
+    assert [change.kind for change in found] == ["prompt", "code"]
 
 
 @pytest.mark.parametrize(

@@ -228,9 +228,10 @@ def test_a_scoped_prompt_runs_its_tags_and_carries_the_rest(toy):
 
 
 def test_an_untouched_suite_is_not_asked_and_counts_in_both_rates(toy):
-    other = '[suites.other]\ncases = "other.jsonl"\nagent = { command = "echo no" }\nwatch = "x"\n'
+    other = '[suites.other]\ncases = "other.jsonl"\nagent = { command = "echo no" }\n'
+    other += 'ignore = "prompt.md"\n'
     case = {"id": "other", "input": "", "must_include": "yes"}
-    toy.start({"goldgate.toml": SETTINGS + 'watch = "prompt.md"\n' + other, "other.jsonl": [case]})
+    toy.start({"goldgate.toml": SETTINGS + other, "other.jsonl": [case]})
     report = toy.check(BREAK)
     assert (having(report, "skipped"), report["pass_rate"]) == (
         ["other"],

@@ -43,7 +43,7 @@ def test_a_job_that_pulled_only_the_last_runs_still_sees_the_whole_month(tmp_pat
     origin = Origin(tmp_path)
     origin.publish(*(run(days_ago=day) for day in range(40, -1, -1)))
     with origin.job() as (branch, store, _):
-        branch.pull("default", "f1")
+        branch.pull(branch.listing()[:5])
         assert ["100% for 40 days" in note for note in notes(store)] == [True]
 
 

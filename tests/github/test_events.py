@@ -28,6 +28,7 @@ def test_a_stale_base_sha_does_not_blame_the_pull_request_for_main(hosted):
     hosted.push(BREAK)
     event = hosted.pull({"NOTES.md": "More.\n"})
     event["pull_request"]["base"]["sha"] = stale
+    hosted.record()
     done = hosted.gate(event)
     assert (*done.result, done.calls) == (0, "pass", 0)
 

@@ -35,6 +35,8 @@ def test_a_break_is_red_until_a_push_fixes_it(hosted, github):
 
 
 def test_an_unrelated_pull_request_gets_no_call_and_no_comment(hosted, github):
+    hosted.record()
+    github.requests.clear()
     done = hosted.gate(hosted.pull({"README.md": "Reworded.\n"}))
     assert (*done.result, done.calls) == (0, "pass", 0)
     assert [request.method for request in github.requests] == ["GET"]

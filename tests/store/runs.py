@@ -18,6 +18,16 @@ from tests.project import Project
 GRADES = {"+": Grade("pass"), "-": Grade("fail", "missing: credit"), "!": Grade("error", "down")}
 
 
+def runs_in(store, role="baseline", pull_request=None, suite="default"):
+    """Newest first."""
+    entries = sorted(store.listing(suite, role), reverse=True)
+    return [store.run(each) for each in entries if each.pull_request == pull_request]
+
+
+def pull_all(branch):
+    branch.pull(branch.listing())
+
+
 def trial(case_id, mark="+", output=None):
     output = output or ("A credit is on its way." if mark == "+" else "I cannot help.")
     answer = Answer(output, (ToolCall("lookup_order", {"order_id": "7310"}),), "model-1")

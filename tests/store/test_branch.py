@@ -7,19 +7,21 @@ from msgspec.structs import replace
 
 from goldgate.git.repository import Repository
 from goldgate.records.errors import ServiceDown, UsageError
+from goldgate.records.footprint import Footprint
 from goldgate.records.secrets import note_secrets
 from goldgate.store import run_file
 from goldgate.store.branch import BRANCH, Branch
+from goldgate.store.catalogue import Catalogue
 from goldgate.store.database import Store
 from tests.standins.git_http import GitHttp
 from tests.standins.server import HANG, RESET, Reply
-from tests.store.runs import full_run, run, trial
+from tests.store.runs import full_run, pull_all, run, runs_in, trial
 
 
 def pulled(origin, role="baseline", pull_request=None, suite="default"):
     with origin.job() as (branch, store, _):
-        branch.pull(suite, "f1", pull_request)
-        return list(store.runs(suite, "f1", role, pull_request))
+        pull_all(branch)
+        return runs_in(store, role, pull_request, suite)
 
 
 def downloaded(repo):
@@ -52,25 +54,32 @@ def test_without_a_branch_or_an_origin_nothing_happens(origin, project):
     with Repository(project.root) as repo, Store(project.root) as store:
         branch = Branch(repo, store)
         branch.publish([run()], answers=True)
-        branch.pull("default", "f1")
+        pull_all(branch)
         assert (store.latest_runs(None, 1), branch.warnings) == ([], [])
 
 
-def test_a_job_downloads_five_baselines_and_its_own_pull_request_and_nothing_else(origin):
+def test_runs_are_downloaded_a_few_at_a_time_as_they_are_reached(origin):
     baselines = [run(days_ago=day) for day in range(1, 9)]
-    own = [run(role="head", pull_request=1), run({}, held=["a"], role="local", pull_request=1)]
-    others = run(role="head", pull_request=2), run(fingerprint="f2"), run(suite="other")
-    origin.publish(*baselines, *own, *others)
+    origin.publish(*baselines, run(role="head", pull_request=2), run(suite="other"))
     with origin.job() as (branch, store, repo):
-        branch.pull("default", "f1", 1)
-        assert store.latest_runs(None, 99) == [*reversed(own), *baselines[:5]]
-        assert downloaded(repo) == 7
+        catalogue = Catalogue(store, lambda: branch)
+        runs = catalogue.runs(catalogue.entries("default", "baseline", with_branch=True))
+        assert (next(runs), downloaded(repo)) == (baselines[0], 5)
+        assert (list(runs), downloaded(repo)) == (baselines[1:], 8)
 
 
-def test_shards_count_as_parts_and_doubtful_runs_push_no_baseline_out(origin):
-    shards = [run(days_ago=day, shard=(part, 3)) for day in range(1, 8) for part in (1, 2, 3)]
-    origin.publish(*shards, run(suspect=True), run(complete=False))
-    assert len(pulled(origin)) == 5 * 3 + 2
+def test_a_footprint_is_read_without_its_run_and_is_pruned_with_it(origin):
+    seen = Footprint(("app.py",), stimuli=("s",))
+    runs = run(footprint=seen), run(days_ago=1), run(days_ago=2, footprint=seen)
+    origin.publish(*runs)
+    origin.tamper({run_file.footprint_path(run_file.path_of(runs[2])): "{"})
+    with origin.job() as (branch, store, repo):
+        catalogue = Catalogue(store, lambda: branch)
+        entries = catalogue.entries("default", "baseline", with_branch=True)
+        assert [each for _, each in catalogue.footprints(entries)] == [seen, None, None]
+        assert (downloaded(repo), len(branch.warnings), store.listing()) == (2, 1, [])
+        branch.remove(entries)
+    assert not origin.git("ls-tree", BRANCH, "runs", "footprints")
 
 
 def test_publishing_downloads_no_old_run_and_leaves_the_clone_alone(origin):
@@ -83,7 +92,7 @@ def test_publishing_downloads_no_old_run_and_leaves_the_clone_alone(origin):
         before = clone()
         branch.publish([run()], answers=True)
         assert downloaded(repo) == 1
-        branch.pull("default", "f1")
+        pull_all(branch)
         assert clone() == before
 
 
@@ -96,9 +105,8 @@ def test_over_http_one_listing_and_one_download_serve_many_calls(origin, filters
         origin.publish(run(), run())
         server.requests.clear()
         with origin.job(token="job-token") as (branch, store, _):
-            branch.pull("default", "f1")
-            branch.pull("default", "f1", 3)
-            branch.pull("default", "f2")
+            pull_all(branch)
+            pull_all(branch)
             assert len(store.latest_runs(None, 9)) == 3
     assert sum(request.method == "GET" for request in server.requests) <= 2
     login = "basic " + base64.b64encode(b"x-access-token:job-token").decode()
@@ -121,7 +129,8 @@ def test_any_name_of_a_suite_is_safe_and_its_own(origin):
     origin.git("fsck", "--strict")
     with origin.job() as (branch, store, _):
         for count, name in enumerate(names, 1):
-            branch.pull(name, "f1")
+            catalogue = Catalogue(store, lambda: branch)
+            list(catalogue.runs(catalogue.entries(name, "baseline", with_branch=True)))
             assert len(store.latest_runs(None, 99)) == count
 
 
@@ -160,8 +169,8 @@ def test_a_damaged_file_is_skipped_with_a_warning_and_an_older_run_fills_in(orig
     origin.publish(*runs)
     origin.tamper({run_file.path_of(runs[0]): damage})
     with origin.job() as (branch, store, _):
-        branch.pull("default", "f1")
-        branch.pull("default", "f1")
+        pull_all(branch)
+        pull_all(branch)
         assert store.latest_runs(None, 9) == runs[1:]
         assert [run_file.path_of(runs[0]) in warning for warning in branch.warnings] == [True]
 
@@ -208,7 +217,7 @@ def test_a_push_that_a_rule_refuses_is_tried_once_and_reading_goes_on(origin):
     with origin.job() as (branch, store, _):
         with pytest.raises(ServiceDown, match=r"refused.*`contents: write`.*ruleset.*GH013"):
             branch.publish([run()], answers=True)
-        branch.pull("default", "f1")
+        pull_all(branch)
         assert len(store.latest_runs(None, 9)) == 1
     assert (origin.path / "tries").read_text() == "try\n"
 
@@ -242,7 +251,7 @@ def test_a_dead_remote_is_never_taken_for_a_missing_branch(origin, monkeypatch, 
         origin.url = server.url
         with origin.job() as (branch, _, _):
             with pytest.raises(ServiceDown, match=f"cannot read `{BRANCH}` on origin"):
-                branch.pull("default", "f1")
+                pull_all(branch)
             asked = len(server.requests)
             with pytest.raises(ServiceDown):
                 branch.publish([run()], answers=True)

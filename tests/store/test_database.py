@@ -16,16 +16,12 @@ from goldgate.store import connection
 from goldgate.store.database import Store
 from goldgate.store.masker import Masker
 from goldgate.store.strangers import Strangers
-from tests.store.runs import full_run, reviewed, run, trial
+from tests.store.runs import full_run, reviewed, run, runs_in, trial
 
 without_answers = Masker(Strangers(), answers=False).run
 
 KEY = "sk-ant-" + "a1" * 12
 fork = multiprocessing.get_context("fork")
-
-
-def stored(store, role="baseline", pull_request=None):
-    return list(store.runs("default", "f1", role, pull_request))
 
 
 def results(store, columns):
@@ -36,17 +32,17 @@ def results(store, columns):
 def test_a_run_comes_back_as_it_was_saved(store, complete):
     saved = replace(full_run(), complete=complete)
     store.save(saved)
-    assert stored(store, "head", 7) == [saved]
+    assert runs_in(store, "head", 7) == [saved]
 
 
-def test_runs_are_newest_first_and_apart_by_fingerprint_role_and_pull_request(store):
+def test_runs_are_newest_first_and_apart_by_suite_role_and_pull_request(store):
     old, new, own = run(days_ago=2), run(days_ago=1, suspect=True), run(role="head", pull_request=1)
-    for each in (new, old, own, run(fingerprint="f2"), run(suite="other")):
+    for each in (new, old, own, run(suite="other")):
         store.save(each)
-    assert stored(store) == [new, old]
-    assert stored(store, "head", 1) == [own]
-    assert stored(store, "head", 2) == stored(store, "head") == []
-    assert store.latest_runs("default", 9)[1:] == [own, new, old]
+    assert runs_in(store) == [new, old]
+    assert runs_in(store, "head", 1) == [own]
+    assert runs_in(store, "head", 2) == runs_in(store, "head") == []
+    assert store.latest_runs("default", 9) == [own, new, old]
     assert [each.suite for each in store.latest_runs(None, 1)] == ["other"]
 
 
@@ -66,15 +62,15 @@ def test_a_complete_run_is_never_edited(store):
     store.save(replace(first, trials=[trial("b")]))
     store.save(replace(first, complete=False))
     store.keep(first, trial("c"))
-    assert stored(store) == [first]
+    assert runs_in(store) == [first]
 
 
 def test_kept_trials_show_as_an_incomplete_run_until_it_is_saved(store):
     whole = run({"a": "+", "b": "-"})
     store.keep(whole, whole.trials[0])
-    assert stored(store) == [replace(whole, complete=False, trials=whole.trials[:1])]
+    assert runs_in(store) == [replace(whole, complete=False, trials=whole.trials[:1])]
     store.save(whole)
-    assert stored(store) == [whole]
+    assert runs_in(store) == [whole]
 
 
 def test_a_reused_answer_is_stored_once_and_its_whole_copy_wins(store):
@@ -105,7 +101,7 @@ def test_a_review_replaces_the_row_in_results_and_leaves_the_run(store):
         ("a", 0, "human", "rude"),
         ("b", 1, "deterministic", ""),
     ]
-    assert (reviewed(store, graded.id), stored(store)) == ({"a"}, [graded])
+    assert (reviewed(store, graded.id), runs_in(store)) == ({"a"}, [graded])
 
 
 def test_no_secret_reaches_the_folder(tmp_path):
@@ -122,7 +118,7 @@ def test_no_secret_reaches_the_folder(tmp_path):
         store.remember(replace(judgement, key="k2"))
         store.review(saved.id, "a", False, text)
         written = b"".join(path.read_bytes() for path in store.folder.iterdir())
-        assert [each.answer.whole for each in stored(store)[0].trials] == [False, True]
+        assert [each.answer.whole for each in runs_in(store)[0].trials] == [False, True]
     assert b"[redacted]" in written
     assert KEY.encode() not in written
     assert b"sesame" not in written
@@ -138,7 +134,7 @@ def test_a_store_can_be_used_from_threads(store):
     going = run(complete=False)
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda number: store.keep(going, trial(f"c{number}")), range(200)))
-    assert len(stored(store)[0].trials) == 200
+    assert len(runs_in(store)[0].trials) == 200
 
 
 def test_twenty_processes_that_race_to_create_the_store_lose_nothing(tmp_path):
@@ -180,7 +176,7 @@ def test_kill_9_in_the_middle_of_a_save_keeps_the_answers_and_makes_no_baseline(
     victim.join(60)
     assert victim.exitcode == -signal.SIGKILL
     with Store(tmp_path) as store:
-        assert stored(store) == [replace(going, complete=False)]
+        assert runs_in(store) == [replace(going, complete=False)]
         assert results(store, "case_id") == []
 
 
@@ -192,7 +188,7 @@ def test_a_damaged_database_is_named_and_left_as_it_is(tmp_path, intact):
     damaged = path.read_bytes()[:intact].ljust(path.stat().st_size, b"x")
     path.write_bytes(damaged)
     with pytest.raises(UsageError, match=r"results\.db is damaged"), Store(tmp_path) as store:
-        stored(store)
+        runs_in(store)
     assert path.read_bytes() == damaged
 
 
@@ -210,7 +206,7 @@ def test_a_later_migration_is_applied_once_and_keeps_the_runs(tmp_path, monkeypa
     monkeypatch.setattr(connection, "MIGRATIONS", later)
     for _ in range(2):
         with Store(tmp_path) as store:
-            assert stored(store) == [saved]
+            assert runs_in(store) == [saved]
             assert store.connection.rows("SELECT note FROM runs") == [(None,)]
 
 
@@ -248,4 +244,4 @@ def test_damaged_json_in_a_row_is_named(store, damage):
     store.save(run())
     store.connection.rows(f"UPDATE {damage}")
     with pytest.raises(UsageError, match=r"results\.db is damaged"):
-        stored(store)
+        runs_in(store)

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from goldgate.store.database import Store
-from tests.store.runs import full_run, reviewed, run
+from tests.store.runs import full_run, pull_all, reviewed, run, runs_in
 
 VERSION_1 = Path(__file__).with_name("version_1")
 
@@ -15,8 +15,8 @@ def test_a_version_1_database_opens_whole(tmp_path):
     with closing(sqlite3.connect(tmp_path / ".goldgate/results.db")) as db:
         db.executescript((VERSION_1 / "results.sql").read_text("utf-8"))
     with Store(tmp_path) as store:
-        assert list(store.runs("default", "f1", "head", 7)) == [full_run()]
-        (cut_short,) = store.runs("default", "f1", "head", 8)
+        assert runs_in(store, "head", 7) == [full_run()]
+        (cut_short,) = runs_in(store, "head", 8)
         assert (cut_short.complete, cut_short.trials) == (False, full_run().trials[:1])
         assert store.judgement("key-1").reason == "It says twelve."
         assert reviewed(store, "run-1") == {"slow"}
@@ -30,5 +30,5 @@ def test_a_version_1_run_file_opens_whole(origin):
     origin.publish(run())
     origin.tamper({f"runs/default/pr-7/head/2027-01/{file.name}": file.read_bytes()})
     with origin.job() as (branch, store, _):
-        branch.pull("default", "f1", 7)
-        assert list(store.runs("default", "f1", "head", 7)) == [full_run()]
+        pull_all(branch)
+        assert runs_in(store, "head", 7) == [full_run()]

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from goldgate.changes.detectors import paths
-from goldgate.changes.detectors.marks import Certainty, Finding, Kind
+from goldgate.changes.detectors.marks import Certainty, Detection, Kind
 from goldgate.changes.detectors.reading import Reading, Token
 from goldgate.git.tree import SUBMODULE, SYMLINK
 from goldgate.records.outcomes import Change, ChangeKind
 
-_Groups = dict[tuple[str, str], list[Finding]]
+_Groups = dict[tuple[str, str], list[Detection]]
 
 
 class Version(NamedTuple):
@@ -77,7 +77,7 @@ def first_difference(old: Sequence[object], new: Sequence[object]) -> int:
     return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
 
 
-def _groups(findings: Iterable[Finding]) -> _Groups:
+def _groups(findings: Iterable[Detection]) -> _Groups:
     groups: _Groups = defaultdict(list)
     for finding in findings:
         groups[finding.kind, finding.name].append(finding)
@@ -131,20 +131,20 @@ def _models_only_in(groups: _Groups, others: _Groups) -> set[str]:
     return {_ids(groups[key]) for key in groups.keys() - others.keys() if key[0] == "model"} - {""}
 
 
-def _ids(models: list[Finding]) -> str:
+def _ids(models: list[Detection]) -> str:
     return ", ".join(list(dict.fromkeys(f"`{f.value}`" for f in models if f.value))[:3])
 
 
-def _missing(findings: list[Finding], others: list[Finding]) -> list[Finding]:
+def _missing(findings: list[Detection], others: list[Detection]) -> list[Detection]:
     known = {frozenset(other.parts.items()) for other in others}
     return [finding for finding in findings if frozenset(finding.parts.items()) not in known]
 
 
-def _source(version: Version, finding: Finding) -> list[bytes]:
+def _source(version: Version, finding: Detection) -> list[bytes]:
     return version.lines[finding.line - 1 : finding.end_line]
 
 
-def _what(kind: Kind, lost: list[Finding], gained: list[Finding], verb: str) -> str:
+def _what(kind: Kind, lost: list[Detection], gained: list[Detection], verb: str) -> str:
     if kind == "model":
         old, new = _ids(lost), _ids(gained)
         if old and new and old != new:
@@ -158,7 +158,7 @@ def _what(kind: Kind, lost: list[Finding], gained: list[Finding], verb: str) -> 
     return verb
 
 
-def _summary(finding: Finding, what: str, path: str, line: int | None) -> str:
+def _summary(finding: Detection, what: str, path: str, line: int | None) -> str:
     place = f"`{path}`" + (f", line {line}" if line else "")
     name = f" `{finding.name}`" if finding.name else ""
     if finding.kind == "model":

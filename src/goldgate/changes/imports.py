@@ -1,23 +1,18 @@
-"""Following imports to the files of the same repository."""
+"""Following a custom check's imports to the files of the same repository."""
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from goldgate.changes.detectors import paths, python
 from goldgate.changes.detectors.paths import Language
-from goldgate.changes.files import files_of
-from goldgate.git.tree import Tree
+from goldgate.changes.tree_index import index_of
+from goldgate.git.tree import Tree, above
 
 _ROOTS = ("", "src")
 _SPECIFIER = re.compile(rb"""\b(?:from|import|require)\s*\(?\s*["']((?:\.|[@~#]/)[^"'\n]*)["']""")
 _SCRIPT_SUFFIXES = (".ts", ".tsx", ".js", ".mjs", ".cjs", ".jsx", ".mts")
 _names: dict[tuple[str, Language], list[str]] = {}
-
-
-def local_imports(tree: Tree, module_name: str) -> list[str]:
-    """A Python module's file and the local files that it imports, however indirectly."""
-    return sorted(closure(module_files(tree, module_name), lambda path: imported_by(tree, path)))
 
 
 def module_files(tree: Tree, module_name: str, roots: Iterable[str] = _ROOTS) -> list[str]:
@@ -55,32 +50,25 @@ def closure(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) ->
     return reached
 
 
-def ancestors(path: str) -> Iterator[str]:
-    """The folders that hold a file, nearest first; the last is the root, ""."""
-    while path:
-        path = posixpath.dirname(path)
-        yield path
-
-
 def _exists(tree: Tree, path: str) -> bool:
     # Most candidates are misses, and most trees have no link that could hide one.
-    return path in tree.files or bool(files_of(tree).links and tree.resolve(path))
+    return path in tree.files or bool(index_of(tree).links and tree.resolve(path))
 
 
 def _python_files(tree: Tree, name: str, importer: str) -> list[str]:
     module = name.lstrip(".")
     if level := len(name) - len(module):
-        package = list(ancestors(importer))[level - 1 : level]
+        package = list(above(importer))[level - 1 : level]
         return module_files(tree, "__init__", package) + module_files(tree, module, package)
     # A script's own folder is on the path, and so is a project that lives below the root.
-    return module_files(tree, module, {*_ROOTS, *ancestors(importer)})
+    return module_files(tree, module, {*_ROOTS, *above(importer)})
 
 
 def _script_files(tree: Tree, specifier: str, importer: str) -> list[str]:
     if specifier.startswith("."):
         stems = [posixpath.join(posixpath.dirname(importer), specifier)]
     else:  # `@/lib/x`, by convention a project's root or its src/
-        stems = [posixpath.join(a, r, specifier[2:]) for a in ancestors(importer) for r in _ROOTS]
+        stems = [posixpath.join(a, r, specifier[2:]) for a in above(importer) for r in _ROOTS]
     for stem in map(posixpath.normpath, stems):
         bare = re.sub(r"\.[mc]?jsx?$", "", stem)  # TypeScript imports x.ts as x.js
         names = [stem, *(f"{bare}{i}{end}" for i in ("", "/index") for end in _SCRIPT_SUFFIXES)]

@@ -1,25 +1,26 @@
-"""The files that make up a suite's agent at one revision.
-
-`among` answers for a few files without reading the rest of the repository. `paths`
-applies the same rules to all of it.
-"""
+"""A suite's agent at one revision: which files it depends on, and a key for what they hold."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from goldgate.changes.claims import Claims
-from goldgate.changes.detectors import paths, vocabulary
+from msgspec.structs import replace
+
+from goldgate.changes.detectors import paths
 from goldgate.changes.detectors.marks import Certainty, Kind
 from goldgate.changes.detectors.reading import Reading
-from goldgate.changes.files import files_of
-from goldgate.changes.imports import closure
-from goldgate.changes.references import possible_referrers, references, through_links
-from goldgate.config.settings import SETTINGS_FILE, Settings
-from goldgate.git.tree import SUBMODULE, SYMLINK, Tree
+from goldgate.changes.membership import Membership, is_observed
+from goldgate.changes.tree_index import index_of
+from goldgate.config.settings import Settings, Suite
+from goldgate.git.tree import SYMLINK, Tree
 from goldgate.records.digest import digest
 from goldgate.records.errors import UsageError
+from goldgate.records.footprint import Footprint, stored_name
+
+# A fingerprint parses no more code than this. Of the rest every byte counts, so a comment there
+# costs stored answers their reuse, and nothing else.
+_MOST_PARSED_FILES, _MOST_PARSED_BYTES = 200, 400_000
 
 
 class Span(NamedTuple):
@@ -32,43 +33,41 @@ class Span(NamedTuple):
 
 
 class Surface:
-    def __init__(self, tree: Tree, settings: Settings, suite: str) -> None:
+    """With no `footprint`, an agent that runs here may depend on any file.
+
+    `bound_by` is the base's suite, whose `watch` and `ignore` hold for a pull request too.
+    """
+
+    def __init__(
+        self,
+        tree: Tree,
+        settings: Settings,
+        suite: str,
+        footprint: Footprint | None = None,
+        bound_by: Suite | None = None,
+    ) -> None:
         self.tree, self.settings, self.name = tree, settings, suite
         self.suite = settings.suites[suite]
-        self._files = files_of(tree)
-        others = {
-            name: Claims(self._files, each, settings.environment)
-            for name, each in settings.suites.items()
-        }
-        self._claims, self._others = others.pop(suite), list(others.values())
-        self._own_files = settings.own_files | {SETTINGS_FILE}
-        # Where imports can be followed, or `watch` lists the code, there is no need to guess.
-        agent = self.suite.agent
-        self._guesses_code = bool(agent.address or agent.program) and not self.suite.watch
+        self.footprint = footprint if is_observed(self.suite.agent) else Footprint()
+        self._bound_by, self._index = bound_by, index_of(tree)
+        self._others: dict[str, Surface] = {}
 
-    def among(self, candidates: Iterable[str]) -> set[str]:
-        """Those of the candidates that are on the surface."""
-        wanted = {path for path in candidates if path in self.tree.files and self._may_hold(path)}
-        held = self._direct(wanted)
-        # Walk back from the others to whatever includes them, then forward from what is held.
-        seen, pending = set(wanted), wanted - held
-        while pending:
-            referrers = {
-                path
-                for path in possible_referrers(self._files, pending)
-                if path not in seen and self._may_hold(path) and self._references(path) & pending
-            }
-            seen |= referrers
-            held |= self._direct(referrers)
-            pending = referrers - held
-        if wanted - held:
-            held = closure(held, lambda path: self._references(path) & seen)
-        return held & wanted
+    def under(self, footprint: Footprint | None) -> "Surface":
+        """The same revision with another footprint. Many runs have seen the same files."""
+        files = footprint and replace(footprint, stimuli=(), exact="")
+        if (key := digest(files)) not in self._others:
+            other = Surface(self.tree, self.settings, self.name, files, self._bound_by)
+            self._others[key], other._others = other, self._others
+        return self._others[key]
+
+    @cached_property
+    def members(self) -> Membership:
+        suites = (self.suite, *filter(None, [self._bound_by]))
+        return Membership(self._index, self.settings, suites, self.footprint, self.identity)
 
     @cached_property
     def paths(self) -> list[str]:
-        direct = self._direct([path for path in self.tree.files if self._may_hold(path)])
-        return sorted(closure(direct, self._references))
+        return sorted(filter(self.members.holds, self.tree.files))
 
     @cached_property
     def identity(self) -> dict[str, object]:
@@ -76,7 +75,26 @@ class Surface:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest([self.state(path) for path in self.paths], self.identity)
+        """Answers that were given with this footprint serve every revision that has this key."""
+        code = [path for path in self.paths if self._has_layout(path)]
+        parsed, size = set(), 0
+        for path in code if self.footprint and len(code) <= _MOST_PARSED_FILES else ():
+            if (size := size + len(self.tree.blob(path))) <= _MOST_PARSED_BYTES:
+                parsed.add(path)
+        return self._key(lambda path: self.state(path) if path in parsed else self.tree.files[path])
+
+    @cached_property
+    def exact(self) -> str:
+        """Where this is the same, so is the fingerprint. It is far quicker to work out."""
+        return self._key(self.tree.files.__getitem__)
+
+    def state(self, path: str) -> object:
+        """Two versions of a file are the same to the agent if this is."""
+        entry = self.tree.files[path]
+        return (entry.mode, self._index.meaning(path)) if self._has_layout(path) else entry
+
+    def read(self, path: str) -> Reading:
+        return self._index.read(path, self._is_named(path, "prompt"))
 
     @cached_property
     def prompts(self) -> list[Span]:
@@ -90,25 +108,15 @@ class Surface:
     def tools(self) -> frozenset[str]:
         return frozenset(span.name for span in self.tool_spans)
 
-    @property
-    def claimed(self) -> set[str]:
-        """Files whose place on or off the surface depends on what some agent imports."""
-        return self._claims.code.union(*(other.reach for other in self._others))
-
-    def state(self, path: str) -> str:
-        """All that a file adds to the fingerprint, with whether it brings in its neighbours."""
-        content = self._counted(path, self._files.summary(path, self._is_the_prompt(path))).digest
-        brings_neighbours = (
-            self._guesses_code and paths.is_source(path) and bool(self._found([path]))
-        )
-        return digest(path.encode(errors="surrogateescape"), content, brings_neighbours)
-
-    def read(self, path: str) -> Reading:
-        return self._counted(path, self._files.read(path, self._is_the_prompt(path)))
+    @cached_property
+    def readings(self) -> dict[str, Reading]:
+        """The files that hold the agent's prompts, models and tools."""
+        named = self.members.named.intersection(self.paths)
+        read = {p: self.read(p) for p in sorted(named.union(self._index.worth_parsing(self.paths)))}
+        return {p: each for p, each in read.items() if each.is_found or self.members.is_known(p)}
 
     def check_named_files(self) -> None:
-        agent = self.suite.agent
-        named = [(f"agent.{key}", path) for key, path in agent.named_files.items()]
+        named = [(f"agent.{key}", path) for key, path in self.suite.agent.named_files.items()]
         named += [("scopes", path) for path in self.suite.scopes if not re.search(r"[*?\[]", path)]
         for setting, path in named:
             if path and not self._exists(path):
@@ -117,107 +125,34 @@ class Surface:
                     "not exist or is ignored by git; correct the path or add the file"
                 )
 
+    def _key(self, state_of: Callable[[str], object]) -> str:
+        states = {stored_name(path): state_of(path) for path in self.paths}
+        present = sorted(map(stored_name, self.members.noticed()))
+        return digest(self.identity, states, present, self.members.untracked)
+
+    def _has_layout(self, path: str) -> bool:
+        """Code, and the tools file, are parsed. Any other file may reach a model as it is."""
+        if not self._index.is_plain(path) or self._is_named(path, "prompt"):
+            return False
+        return paths.is_parsed_code(path) or self._is_named(path, "tools")
+
+    def _is_named(self, path: str, setting: str) -> bool:
+        named = self.suite.agent.named_files.get(setting)
+        return named is not None and path in (named, self.tree.resolve(named))
+
     def _exists(self, path: str) -> bool:
-        entries = through_links(self._files, path.strip("/"))
+        entries = self._index.entries_at(path.strip("/"))
         linked = any(self.tree.files[entry].mode == SYMLINK for entry in entries)
         is_folder = path.endswith("/") or not any(f"{path}/".startswith(f"{e}/") for e in entries)
-        is_bare_name = path in self.suite.scopes and path in self._files.by_name
+        is_bare_name = path in self.suite.scopes and path in self._index.by_name
         return is_bare_name or bool(
             self.tree.resolve(path) if linked and not is_folder else entries
         )
 
-    def _counted(self, path: str, reading: Reading) -> Reading:
-        return reading.only_findings() if self._is_display(path) else reading
-
-    def _is_display(self, path: str) -> bool:
-        """A page that holds prompts or model ids. The rest of it is for people."""
-        if not paths.is_page(path) or self._claims.watches(path) or path in self._claims.code:
-            return False
-        # A command may be a terminal program whose pages are the agent.
-        agent = self.suite.agent
-        return bool(agent.address or not agent.program) and self._files.summary(path).is_display
-
-    def _is_the_prompt(self, path: str) -> bool:
-        prompt = self.suite.agent.named_files.get("prompt")
-        return prompt is not None and path in (prompt, self.tree.resolve(prompt))
-
-    def _may_hold(self, path: str) -> bool:
-        if path in self._own_files:
-            return False
-        excluded = path.startswith((".goldgate/", ".github/")) or self._claims.ignores(path)
-        return not excluded or path in self._claims.named
-
-    def _references(self, path: str) -> set[str]:
-        found = filter(self._may_hold, references(self._files, path))
-        return set(filter(paths.is_prose, found) if self._is_display(path) else found)
-
-    def _direct(self, candidates: Collection[str]) -> set[str]:
-        """The files that are held for what they are, not because another includes them."""
-        claims = self._claims
-        held = (claims.named | claims.code).intersection(candidates)
-        held.update(filter(claims.watches, candidates))
-        rest = [path for path in candidates if path not in held]
-        held.update(self._found(rest))
-        if self._guesses_code:
-            logic = [path for path in rest if path not in held and paths.is_logic(path)]
-            folders = self._agent_folders({_folder(path) for path in logic})
-            beside = (path for path in logic if _folder(path) in folders)
-            held.update(p for p in beside if self._is_searched(p) and not self._is_elsewhere(p))
-        return held
-
-    def _agent_folders(self, folders: set[str]) -> set[str]:
-        """Those of the folders that hold a found source file."""
-        if not folders or self._claims.hides_its_code:
-            return folders  # it runs from this repository, and could be anywhere in it
-        sources = [path for folder in folders for path in self._sources_in(folder)]
-        seeded: set[str] = set()
-        # Pages are the slowest to read and the least likely, and one find settles a folder.
-        for path in sorted(self._worth_parsing(sources), key=paths.is_page):
-            if _folder(path) not in seeded and self._is_found(path) and not self._is_display(path):
-                seeded.add(_folder(path))
-        return seeded
-
-    def _found(self, candidates: Collection[str]) -> set[str]:
-        """The files in which a detector finds something."""
-        return set(filter(self._is_found, self._worth_parsing(candidates)))
-
-    def _worth_parsing(self, candidates: Collection[str]) -> set[str]:
-        files = self._files
-        named = {p for p in candidates if paths.says_prompt(p) or not files.is_plain(p)}
-        return named.union(files.matching(vocabulary.PREFILTER, candidates))
-
-    def _is_found(self, path: str) -> bool:
-        return self._is_searched(path) and self._has_findings(path) and not self._is_elsewhere(path)
-
-    def _is_searched(self, path: str) -> bool:
-        is_folder = self.tree.files[path].mode == SUBMODULE
-        return paths.is_searched(f"{path}/" if is_folder else path)
-
-    def _has_findings(self, path: str) -> bool:
-        mode = self.tree.files[path].mode
-        if mode == SYMLINK:
-            return paths.says_prompt(path) or paths.says_prompt(f"{path}/")
-        # Nothing inside a submodule can be seen, so it may hold anything.
-        return mode == SUBMODULE or self._files.has_findings(path)
-
-    def _is_elsewhere(self, path: str) -> bool:
-        """Whether another suite claims the file and this one does not."""
-        if not any(other.watches(path) or path in other.reach for other in self._others):
-            return False
-        return not (self._claims.watches(path) or path in self._claims.code)
-
-    def _sources_in(self, folder: str) -> list[str]:
-        sources = filter(paths.is_source, self._files.by_folder[folder])
-        return [path for path in sources if self._may_hold(path)]
-
     def _spans(self, kind: Kind) -> list[Span]:
         return [
             Span(path, found.name, found.line, found.end_line)
-            for path in self.paths
-            for found in self._files.summary(path, self._is_the_prompt(path)).findings
+            for path, reading in self.readings.items()
+            for found in reading.findings
             if found.kind == kind and found.certainty > Certainty.POSSIBLE and not found.is_code_too
         ]
-
-
-def _folder(path: str) -> str:
-    return path.rpartition("/")[0]

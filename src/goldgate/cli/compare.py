@@ -46,7 +46,7 @@ def command(
         revision = load(job.on_disk, job.environment, job.config)
         chosen = choose_cases(revision, tags)
         suite = one_suite(chosen, suite)
-        variants = variants_of(job.repo, revision, suite, refs, models, prompts)
+        variants = variants_of(job, revision, suite, refs, models, prompts)
         with open_session(job, revision, trials * len(variants)) as session:
             matrix, totals = compare(session, variants, chosen[suite], trials, pairwise)
     matrix = Redactor().record(matrix)

@@ -18,7 +18,7 @@ def command(
 
     Exits 1 if there is one.
     """
-    from goldgate.experiments.bench import one_suite
+    from goldgate.experiments.bench import as_observed, one_suite
     from goldgate.experiments.mutants import mutants_of
     from goldgate.experiments.mutate import FIRST_WAVE, mutate
     from goldgate.gate.record import surface_of
@@ -34,7 +34,7 @@ def command(
         revision = load(job.on_disk, job.environment, job.config)
         chosen = choose_cases(revision)
         suite = one_suite(chosen, suite)
-        surface, cases = surface_of(revision, suite), chosen[suite]
+        surface, cases = as_observed(job, surface_of(revision, suite)), chosen[suite]
         if not (mutants := list(mutants_of(surface))):
             raise UsageError("no prompt or tool was found in the agent's files; check `watch`")
         least, most = len(mutants) * min(FIRST_WAVE, len(cases)), len(mutants) * len(cases)

@@ -32,7 +32,7 @@ def command(older_than: int, remote: bool, yes: bool) -> None:
 
     before = days_ago(older_than)
     with past.results() as (_, store, branch):
-        here = prune.prunable(prune.stored(store), before)
+        here = prune.prunable(store.listing(), before)
         there = prune.prunable(branch.files(), before) if remote else []
         for warning in branch.warnings:
             past.warn(warning)

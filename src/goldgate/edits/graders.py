@@ -6,9 +6,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from goldgate.changes.files import files_of, normalised_digest
 from goldgate.changes.imports import closure, imported_by
-from goldgate.changes.references import references
+from goldgate.changes.references import data_named_in
+from goldgate.changes.tree_index import normalised_digest
 from goldgate.checks.quoting import quoted
 from goldgate.checks.state import EndState
 from goldgate.config.jsonl import decode
@@ -78,7 +78,7 @@ def check_files(tree: Tree, module: str) -> list[str]:
     """A custom check's code, and the data files that its own module names."""
     own = defining_files(tree, module)
     found = filter(None, map(tree.resolve, own))
-    data = {named for path in found for named in references(files_of(tree), path)}
+    data = {named for path in found for named in data_named_in(tree, path)}
     return sorted(data | closure(own, partial(imported_by, tree)))
 
 

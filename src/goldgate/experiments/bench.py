@@ -7,9 +7,11 @@ from goldgate.config import fields
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
 from goldgate.sampling.grader import Subject
+from goldgate.sampling.job import Job
 from goldgate.sampling.recordings import Recordings
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
+from goldgate.sampling.stored_runs import Results
 
 
 def one_suite(chosen: dict[str, list[Case]], name: str | None) -> str:
@@ -21,6 +23,12 @@ def one_suite(chosen: dict[str, list[Case]], name: str | None) -> str:
         raise UsageError("there is no case to run; add one, or complete a draft")
     meant = fields.likely_meant(name or "", chosen)
     raise UsageError(f"choose a suite with --suite: {meant or ', '.join(chosen)}")
+
+
+def as_observed(job: Job, surface: Surface) -> Surface:
+    """Without the prompts and tools that the agent is known not to read."""
+    with Results(job) as results:
+        return surface.under(results.observed(surface))
 
 
 def subjects_of(session: Session, suite: str, cases: Sequence[Case]) -> list[Subject]:

@@ -9,13 +9,15 @@ from msgspec.structs import replace
 
 from goldgate.changes.surface import Surface
 from goldgate.config.settings import Agent
+from goldgate.experiments.bench import as_observed
 from goldgate.git.repository import Repository
 from goldgate.records.errors import UsageError
+from goldgate.sampling.job import Job
 from goldgate.suite.revision import Revision, load_base
 
 
 def variants_of(
-    repo: Repository,
+    job: Job,
     revision: Revision,
     suite: str,
     refs: Sequence[str],
@@ -23,10 +25,10 @@ def variants_of(
     prompts: Sequence[str],
 ) -> dict[str, Surface]:
     """Every combination, by name. A single one is compared with the agent as it stands."""
-    current = Surface(revision.tree, revision.settings, suite)
+    current = as_observed(job, Surface(revision.tree, revision.settings, suite))
     found = {}
     for ref, model, prompt in itertools.product(refs or [""], models or [""], prompts or [""]):
-        variant = _at_ref(repo, revision, suite, ref) if ref else current
+        variant = _at_ref(job.repo, revision, suite, ref) if ref else current
         variant = _with_model(variant, model) if model else variant
         variant = _with_prompt(variant, prompt) if prompt else variant
         found[" + ".join(filter(None, (ref, model, prompt)))] = variant
@@ -49,13 +51,13 @@ def _with_model(surface: Surface, model: str) -> Surface:
         return _with_agent(surface, replace(agent, env=agent.env | {_only(names, "model"): model}))
     found = {
         path: ids
-        for path in surface.paths
-        if (ids := {each.value for each in surface.read(path).findings if each.value})
+        for path, reading in surface.readings.items()
+        if (ids := {each.value for each in reading.findings if each.value})
     }
     old = _only(sorted(set().union(*found.values())), "model")
     pattern = re.compile(rb"(?<![\w.-])%b(?![\w.-])" % re.escape(old.encode()))
     edits = {path: pattern.sub(lambda _: model.encode(), surface.tree.blob(path)) for path in found}
-    return Surface(surface.tree.edited(edits), surface.settings, surface.name)
+    return Surface(surface.tree.edited(edits), surface.settings, surface.name, surface.footprint)
 
 
 def _with_prompt(surface: Surface, given: str) -> Surface:

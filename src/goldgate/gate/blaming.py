@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from goldgate.agents.runner import Runner
 from goldgate.blame.culprit import Mix, find_culprit
 from goldgate.blame.hunks import Hunk, apply, hunks_of
+from goldgate.changes.detectors.paths import is_doc_or_test
 from goldgate.gate.comparison import Comparison
-from goldgate.gate.plan import may_be_read
 from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown, UsageError
@@ -46,7 +46,7 @@ class _Experiment:
         self.agents = suite.base.suite.agent, suite.head.suite.agent
         settings = suite.head.settings.path
         paths = {change.path for change in suite.changes if change.path != settings}
-        paths |= set(filter(may_be_read, left_out))
+        paths |= {path for path in left_out if not is_doc_or_test(path)}  # head may read more
         changed = [path for path in self._trees[0].changed_paths(self._trees[1]) if path in paths]
         self.hunks = list(hunks_of(*self._trees, changed))
         self._settings_hunk = None

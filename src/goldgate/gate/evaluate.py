@@ -9,6 +9,7 @@ from goldgate.gate.case_results import case_results
 from goldgate.gate.comparison import Comparison
 from goldgate.gate.crashes import crashes_more
 from goldgate.gate.plan import Plan, SuitePlan
+from goldgate.gate.staleness import stale_build
 from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.judge.ladder import self_judging_note
 from goldgate.records.errors import BudgetSpent, ServiceDown
@@ -73,7 +74,11 @@ async def _suite(
     judged = any(case.expectation.criteria for case in suite.cases)
     if judged and (note := self_judging_note(session.rules.settings.judge, sides.head.model)):
         notes.append(note)
-    remarks = Remarks(blockers + crashes, [useless] if useless and not is_explained else [], notes)
+    problems = [useless] if useless and not is_explained else []
+    if suite.base and suite.changes:
+        changed = {change.path for change in suite.changes}
+        problems += stale_build(job.repo.root, sides.head.surface(), changed, suite.base.footprint)
+    remarks = Remarks(blockers + crashes, problems, notes)
     return SuiteResult(name, own, remarks, held, news, sides.head.model, ruling.stopped_early)
 
 

@@ -1,18 +1,18 @@
 """The first stage: what changed between two revisions, and which cases that calls for."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from msgspec.structs import replace
-
-from goldgate.changes.detectors.paths import is_doc_or_test, is_housekeeping
-from goldgate.changes.diff import find_changes
+from goldgate.changes.detectors.paths import is_doc_or_test
+from goldgate.changes.diff import changed_prompts, find_changes
+from goldgate.changes.membership import is_observed, rule_files
 from goldgate.changes.selection import Called, Selection, check_scopes, select
 from goldgate.changes.surface import Surface
 from goldgate.changes.words import gained_words
 from goldgate.edits.golden import golden_edits
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case
+from goldgate.records.footprint import Footprint
 from goldgate.records.outcomes import Change, GoldenEdit
 from goldgate.sampling.job import Job
 from goldgate.sampling.stored_runs import Results
@@ -30,6 +30,9 @@ class SuitePlan:
     changes: Sequence[Change]  # the agent's
     edited: dict[str, str]  # why each edited case runs
     everything: bool
+    # The cases of which it is not known what they read, and the changed files that no other reads.
+    unobserved: frozenset[str] = frozenset()
+    unread: frozenset[str] = frozenset()
 
     @property
     def compares(self) -> bool:
@@ -42,11 +45,12 @@ class SuitePlan:
             return True
         if self.base is None:
             return False
-        # An MCP server's tools can come from any file, and only the running server can say.
+        # Unobserved, an MCP server's tools can come from any file, and only the server can say.
         servers = self.head.suite.mcp
         return self.base.suite.mcp != servers or (
             any(server.command for server in servers.values())
-            and any(map(may_be_read, self.base.tree.changed_paths(self.head.tree)))
+            and not is_observed(self.head.suite.agent)
+            and not all(map(is_doc_or_test, self.base.tree.changed_paths(self.head.tree)))
         )
 
     def select(self, called: Callable[[], Called]) -> Selection:
@@ -58,7 +62,9 @@ class SuitePlan:
         old, new = self.base.suite.scopes, self.head.suite.scopes
         scopes = {path: old[path] + new[path] for path in old if path in new}
         words = gained_words(self.base.tree, self.head.tree, self.changes)
-        return select(self.cases, self.changes, scopes, self.edited, called, words)
+        seen = [change for change in self.changes if change.path not in self.unread]
+        unknown = dict.fromkeys(self.unobserved, "it is not known which files it uses")
+        return select(self.cases, seen, scopes, unknown | self.edited, called, words)
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,7 @@ class Plan:
     suites: Sequence[SuitePlan]
     edits: Sequence[GoldenEdit]
     left_out: Sequence[str]  # edited files that change no agent
+    unread_prompts: Sequence[Change] = ()
 
     @property
     def rules(self) -> Revision:
@@ -90,17 +97,16 @@ def make_plan(
     head = load(head_tree, job.environment, job.config)
     base = load_base(base_tree, head)
     edits = golden_edits(base, head)
-    suites = list(_suites(base, head, edits, everything))
+    suites = [_compared(results, suite) for suite in _suites(base, head, edits, everything)]
     accounted = {change.path for suite in suites for change in suite.changes}
     accounted |= {edit.path for edit in edits} | head.settings.own_files
     # Where no suite has a base, no file was weighed, and so none was left out.
     edited = base_tree.changed_paths(head_tree) if any(suite.base for suite in suites) else []
-    return Plan(base, head, suites, edits, [path for path in edited if path not in accounted])
-
-
-def may_be_read(path: str) -> bool:
-    """Whether a file outside the surface could still be one that an agent or its server reads."""
-    return not (is_housekeeping(path) or is_doc_or_test(path) or path.startswith(".github/"))
+    left_out = [path for path in edited if path not in accounted]
+    # A file that counts is left out too if only its comments changed, and then no prompt did.
+    return Plan(
+        base, head, suites, edits, left_out, changed_prompts(base_tree, head_tree, left_out)
+    )
 
 
 def shared_edit_ids(case: Case, suite: str) -> list[str]:
@@ -117,7 +123,8 @@ def _suites(
     for name in [*head.cases, *deleted]:
         old_name = heirs.get(name) or name
         before = Surface(base.tree, base.settings, old_name) if old_name in base.cases else None
-        after = Surface(head.tree, base.settings if name in deleted else head.settings, name)
+        settings = base.settings if name in deleted else head.settings
+        after = Surface(head.tree, settings, name, bound_by=before.suite if before else None)
         if name not in deleted:
             after.check_named_files()
             check_scopes(head.cases[name], after.suite.scopes)
@@ -128,23 +135,36 @@ def _suites(
             base=before,
             cases=head.active(name),
             base_cases={new_ids.get(case.id, case.id): case for case in base.active(old_name)},
-            changes=_agent_changes(before, after) if before else [],
+            changes=[],
             edited=_edited(head.active(name), name, edits),
             everything=everything,
         )
 
 
-def _agent_changes(base: Surface, head: Surface) -> list[Change]:
-    """The base's `watch` and `ignore` bind head too, so a pull request cannot hide its own work."""
-    old, new = base.suite, head.suite
-    changes = find_changes(base, head)
-    if (old.watch, old.ignore) != (new.watch, new.ignore):
-        bound = replace(new, watch=old.watch, ignore=old.ignore)
-        settings = replace(head.settings, suites=head.settings.suites | {head.name: bound})
-        hidden = find_changes(base, Surface(head.tree, settings, head.name))
-        paths = {change.path for change in hidden}
-        changes = hidden + [change for change in changes if change.path not in paths]
-    return changes
+def _compared(results: Results, suite: SuitePlan) -> SuitePlan:
+    """With the changes to the agent, going by what it was seen to use on the base."""
+    base, head = suite.base, suite.head
+    if base is None:
+        return suite
+    own = rule_files(base.settings) | rule_files(head.settings)
+    seen = Footprint(stimuli=tuple({case.stimulus.key for case in suite.base_cases.values()}))
+    if own.issuperset(base.tree.changed_paths(head.tree)):
+        return replace(suite, changes=find_changes(base.under(seen), head.under(seen)))
+    footprint = results.observed(base, seen.stimuli)
+    changes = find_changes(base.under(footprint), head.under(footprint))
+    known = set((footprint or seen).stimuli)
+    unseen = {name for name, case in suite.base_cases.items() if case.stimulus.key not in known}
+    # A footprint clears a change only for the cases that it was made on.
+    paths = {change.path for change in changes}
+    further = find_changes(base.under(None), head.under(None)) if unseen else []
+    further = [change for change in further if change.path not in paths]
+    return replace(
+        suite,
+        base=base.under(footprint),
+        changes=[*changes, *further],
+        unread=frozenset(change.path for change in further),
+        unobserved=frozenset(unseen if further else ()),
+    )
 
 
 def _edited(cases: list[Case], suite: str, edits: list[GoldenEdit]) -> dict[str, str]:

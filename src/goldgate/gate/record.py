@@ -179,7 +179,8 @@ class Recorder:
         # A job's store starts empty, so it cannot know of a calibration; the gate runs those.
         unknowable = session.job.publish and surface.tree.read(judge.labels)
         key = session.grader.judge.key if is_judged and not unknowable else None
-        tools = surface.tools.union(tool["name"] for own in self.tools.values() for tool in own)
+        seen = self.sampler.surface()
+        tools = seen.tools.union(tool["name"] for own in self.tools.values() for tool in own)
         return notes + health_notes(
             session.results.store, surface.name, cases, tools, judge_key=key
         )

@@ -1,14 +1,18 @@
 """`goldgate run`: ask the agent on disk anew, grade its answers and store them."""
 
+import dataclasses
 from collections.abc import Collection
 from functools import partial
 
 from msgspec.structs import replace
 
+from goldgate.changes.detectors.paths import is_doc_or_test
+from goldgate.changes.diff import find_changes
+from goldgate.changes.membership import is_observed
 from goldgate.changes.surface import Surface
 from goldgate.config import fields
-from goldgate.gate.plan import may_be_read
 from goldgate.gate.record import Recorder, report_of
+from goldgate.gate.staleness import stale_build
 from goldgate.gate.suite_result import SuiteResult
 from goldgate.gate.verdict import concluded
 from goldgate.records.cases import Case
@@ -20,6 +24,8 @@ from goldgate.records.trials import Role
 from goldgate.sampling.job import Job
 from goldgate.sampling.session import open_session
 from goldgate.suite.revision import Revision, load
+
+_UNCOMMITTED = "--baseline: the agent has uncommitted changes; commit or stash them"
 
 
 def run(
@@ -38,9 +44,9 @@ def run(
 
     async def work(suite: str) -> SuiteResult:
         recorder = await Recorder.open(session, suite, chosen[suite])
-        role: Role = "baseline" if _is_committed(job, recorder.surface) else "local"
+        role: Role = "local" if _edits_the_commit(job, recorder.surface) else "baseline"
         if baseline and role == "local":
-            raise UsageError("--baseline: the agent has uncommitted changes; commit or stash them")
+            raise UsageError(_UNCOMMITTED)
         recorder.begin(role, recorder.unfinished(role) if batch else (), strict=baseline)
 
         async def draw() -> None:
@@ -49,7 +55,15 @@ def run(
             if baseline:
                 await recorder.draw_for_baseline(batch=batch)
 
-        return await recorder.carry_out(draw, "asked for", crashes_fail=False)
+        result = await recorder.carry_out(draw, "asked for", crashes_fail=False)
+        seen = recorder.sampler.surface()
+        stale, is_committed = stale_build(job.repo.root, seen, None), _is_committed(job, seen)
+        if stale or not is_committed:
+            recorder.sampler.run.role = "local"
+        if baseline and not is_committed:
+            raise UsageError(_UNCOMMITTED)
+        remarks = dataclasses.replace(result.remarks, problems=[*result.remarks.problems, *stale])
+        return dataclasses.replace(result, remarks=remarks)
 
     with open_session(job, revision, trials) as session:
         results, totals = session.carry_out(partial(work, suite) for suite in chosen)
@@ -84,16 +98,23 @@ def _require(noun: str, given: Collection[str], known: set[str]) -> None:
             raise UsageError(f'no case has the {noun} "{name}"; {advice}')
 
 
+def _edits_the_commit(job: Job, surface: Surface) -> bool:
+    """What can be told before the run. An untracked file counts only once the agent has read it."""
+    if not surface.tree.dirty:
+        return False
+    commit, own = job.repo.tree(surface.tree.sha), surface.settings.own_files
+    edited = (path for path in commit.changed_paths(surface.tree) if path in commit.files)
+    if any(path not in own and not is_doc_or_test(path) for path in edited):
+        return True
+    return not is_observed(surface.suite.agent) and not _is_committed(job, surface)
+
+
 def _is_committed(job: Job, surface: Surface) -> bool:
-    """Whether the agent on disk is the commit's. Stray files that it cannot read do not count."""
+    """Whether the agent on disk is the commit's."""
     if not surface.tree.dirty:
         return True
-    commit = job.repo.tree(surface.tree.sha)
-    tracked = {path for path in commit.changed_paths(surface.tree) if path in commit.files}
-    cases = {path for suite in surface.settings.suites.values() for path in suite.cases}
-    if any(map(may_be_read, tracked - cases)):
-        return False
-    return Surface(commit, surface.settings, surface.name).fingerprint == surface.fingerprint
+    commit = Surface(job.repo.tree(surface.tree.sha), surface.settings, surface.name)
+    return not find_changes(commit.under(surface.footprint), surface)
 
 
 def _decided(report: Report, threshold: float | None) -> Report:

@@ -62,7 +62,13 @@ def opening(plan: Plan, kind: Literal["plan", "check"], found: Iterable[Change] 
         left_out=plan.left_out,
         golden_edits=plan.edits,
         edits_block=base.settings.gate.golden_edits == "block",
-        notes=[f"The base's `{path}` does not load as a whole." for path in base.unreadable],
+        notes=[
+            *(f"The base's `{path}` does not load as a whole." for path in base.unreadable),
+            *(
+                f"Not covered: the {change.summary}, which no suite's agent reads."
+                for change in plan.unread_prompts
+            ),
+        ],
     )
 
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 
 from goldgate.history import queries
 from goldgate.history.case_history import committed, tells
 from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Role
-from goldgate.store.branch import Branch, recent
+from goldgate.store.branch import Branch
 from goldgate.store.database import Store
 from goldgate.store.run_file import Listed, safe
 
@@ -86,4 +87,12 @@ class Archive:
 
 
 def _newest(files: Sequence[Listed], limit: int) -> list[Listed]:
-    return recent([file for file in files if file.state != "partial" and file.cases], limit)
+    """So many complete runs, a shard counting 1/n, with as many suspect ones from among them."""
+    chosen, counts = [], defaultdict[str, Fraction](Fraction)
+    for file in (each for each in files if each.state != "partial" and each.cases):
+        if counts["complete"] >= limit:
+            break
+        if counts[file.state] < limit:
+            counts[file.state] += Fraction(1, file.shards)
+            chosen.append(file)
+    return chosen

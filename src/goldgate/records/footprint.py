@@ -10,6 +10,8 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
 
     opened: tuple[str, ...] = ()  # tracked files
     listed: tuple[str, ...] = ()  # folders
+    imported_from: tuple[str, ...] = ()  # folders that Python listed in search of modules
+    written: tuple[str, ...] = ()  # files that were never read, such as a log
     installed: tuple[str, ...] = ()  # folders whose code ran from a copy, where nothing is seen
     # Files that were read and that neither git nor the run made, with a digest of each.
     untracked: dict[str, str] = field(default_factory=dict)
@@ -25,12 +27,18 @@ def united(footprints: Iterable[Footprint | None]) -> Footprint | None:
     known = [each for each in given if each is not None]
     if len(known) < len(given):
         return None
+
+    def all_of(name: str) -> tuple[str, ...]:
+        return tuple(sorted({item for each in known for item in getattr(each, name)}))
+
     return Footprint(
-        opened=tuple(sorted({path for each in known for path in each.opened})),
-        listed=tuple(sorted({path for each in known for path in each.listed})),
-        installed=tuple(sorted({path for each in known for path in each.installed})),
-        untracked={path: key for each in known for path, key in each.untracked.items()},
-        stimuli=tuple(sorted({key for each in known for key in each.stimuli})),
+        all_of("opened"),
+        all_of("listed"),
+        all_of("imported_from"),
+        all_of("written"),
+        all_of("installed"),
+        {path: key for each in known for path, key in each.untracked.items()},
+        all_of("stimuli"),
     )
 
 

@@ -32,6 +32,7 @@ Unfinished = Literal[
     "no cases",
     "nothing evaluated",
     "useless base",
+    "stale build",
     "no secrets",
     "shards missing",
     "shard not stored",
@@ -49,6 +50,7 @@ Remedy = Literal[
     "run with secrets",
     "return the revision",
     "provide the file",
+    "build it",
 ]
 
 _REMEDIES: dict[Code, Remedy] = {
@@ -62,6 +64,7 @@ _REMEDIES: dict[Code, Remedy] = {
     "no cases": "add a case",
     "nothing evaluated": "re-run",
     "useless base": "mend the base",
+    "stale build": "build it",
     "shards missing": "re-run shards",
 }
 _PLACED = re.compile(r"([^\s:]+):(\d+): (.*)")  # as every error in a user's file is written

@@ -39,6 +39,8 @@ _SENTENCES: dict[Code, str] = {
     "be seen",
     "no secrets": "This job has no secrets, so it can only replay a model's recorded replies. "
     "To evaluate with them, a maintainer reads the code and comments `/goldgate run {sha}`.",
+    "stale build": "the agent ran from `{built}`, which seems not to have been built again since "
+    "`{source}` changed",
     "shards missing": "no results from shard {detail}",
     "shard not stored": "this shard's results were not stored, so they cannot be merged",
     "baseline not stored": "the baseline did not reach the results branch",
@@ -55,6 +57,8 @@ _REMEDIES: dict[Remedy, str] = {
     "mend the base": "mend the base, or its `setup`",
     "run with secrets": "a maintainer can comment `/goldgate run SHA`",
     "return the revision": "have it return its commit as `revision`",
+    "build it": "build it first, or in `setup`; if the one is not made from the other, list the "
+    "changed file in `ignore`",
     "provide the file": "make that in `setup`, or list it in `share`",
 }
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from goldgate.agents.processes import Crash
 from goldgate.agents.replies import request_of
 from goldgate.agents.runner import Runner
-from goldgate.changes.files import normalised_digest
+from goldgate.changes.tree_index import normalised_digest
 from goldgate.checks import custom, grading
 from goldgate.edits.graders import check_files
 from goldgate.git.tree import Tree

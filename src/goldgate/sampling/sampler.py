@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from goldgate.agents.runner import Runner
 from goldgate.agents.simulated_user import UserFailed
+from goldgate.changes.surface import Surface
 from goldgate.config import variables
 from goldgate.records.answers import Answer
 from goldgate.records.trials import Grade, Isolation, Purpose, Run, Trial, strictest
@@ -150,8 +151,15 @@ class Sampler:
         self.run.agent_model = self.model
         return self.run
 
+    def surface(self) -> Surface:
+        """What the answers so far depend on. The run is brought up to date with that."""
+        return self._session.seal(self.snapshot(), self.runner.tree, self.earlier)
+
     def _news(self) -> Run | None:
-        return self.snapshot() if self.has_news else None
+        if not self.has_news:
+            return None
+        self.surface()
+        return self.run
 
     def _unasked(self, subject: Subject) -> Trial:
         case = subject.case
@@ -254,7 +262,8 @@ class Sampler:
         def submitted(batch_id: str) -> None:
             # Saved at once, since the wait may outlast this process.
             self.run.batches.append(batch_id)
-            self._session.save([self.snapshot()])
+            self.surface()
+            self._session.save([self.run])
 
         if items:
             self._session.meter.tick(label="waiting for the judge's batch")

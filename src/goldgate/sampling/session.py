@@ -26,6 +26,7 @@ from goldgate.records.report import Saved
 from goldgate.records.trials import Role, Run, Trial
 from goldgate.sampling.grader import Grader
 from goldgate.sampling.job import Job, Progress, Totals
+from goldgate.sampling.reuse import footprint_of, stamp
 from goldgate.sampling.stored_runs import Results, Tools
 from goldgate.suite.revision import Revision
 from goldgate.together import together
@@ -59,6 +60,7 @@ class Session:
         self.meter = Meter(job.progress)
         self._published = True
         self._saved = Saved()
+        self._surfaces: dict[str, Surface] = {}  # by run
         self._runners: list[Runner] = []
         self._shared: dict[str, Runner] = {}
         self._kept: list[Callable[[], Run | None]] = []
@@ -100,9 +102,17 @@ class Session:
 
     def new_run(self, surface: Surface, role: Role, tools: Tools) -> Run:
         number, tree = None if role == "baseline" else self.job.pull_request, surface.tree
-        run = Run(surface.name, tree.sha, surface.fingerprint, role, number, self.job.part)
+        run = Run(surface.name, tree.sha, "", role, number, self.job.part)
         run.mcp_tools, run.dirty = tools, tree.dirty
+        stamp(run, surface, None)  # all that can be said of it, should the process be killed
+        self._surfaces[run.id] = surface
         return run
+
+    def seal(self, run: Run, tree: Tree, earlier: Sequence[Run]) -> Surface:
+        """Ties a run to what its answers depended on. `tree` is where it asked for fresh ones."""
+        seen = footprint_of(run, self.workplaces.footprint(tree), earlier)
+        stamp(run, self._surfaces[run.id], seen)
+        return self._surfaces[run.id].under(seen)
 
     def keep(self, news: Callable[[], Run | None]) -> None:
         """`news` is called at the end, and the run that it gives is stored."""

@@ -1,25 +1,31 @@
 """A job's stored runs: the local store, filled from the results branch and published to it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any, Self
 
+from goldgate.changes.membership import is_observed
 from goldgate.changes.surface import Surface
 from goldgate.records.errors import ServiceDown
+from goldgate.records.footprint import Footprint, united
 from goldgate.records.trials import Role, Run
 from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.job import Job
+from goldgate.sampling.reuse import Reuse
 
 if TYPE_CHECKING:
     from goldgate.store.branch import Branch
+    from goldgate.store.catalogue import Catalogue
     from goldgate.store.database import Store
+    from goldgate.store.run_file import Listed
 
 Tools = dict[str, list[dict[str, Any]]]  # by MCP server
+Wanted = Callable[[int | None], bool]  # of a run's pull request
 
 _EARLIER_RUNS = 8  # each holds all the trials that it used, so the last few are enough
 _NEWEST_RUNS = 3
+_MOST_MISSES = 100  # runs of other revisions that are looked past, for each shard
 
 
 class Results:
@@ -28,8 +34,9 @@ class Results:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._notes: list[str] = []
-        self._pulled: set[tuple[str, str]] = set()
-        self._reachable = True
+        self._reuse = Reuse(job.repo.root, job.on_disk)
+        self._shards = job.shard.count if job.shard else 1
+        self._in_ci = bool(job.publish or job.pull_request)
 
     def __enter__(self) -> Self:
         return self
@@ -40,7 +47,12 @@ class Results:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._notes, *(self._branch.warnings if "_branch" in vars(self) else ())]
+        fault = self._catalogue.fault if "_catalogue" in vars(self) else None
+        return [
+            *([f"Stored results could not be read or written: {fault}"] if fault else ()),
+            *self._notes,
+            *(self._branch.warnings if "_branch" in vars(self) else ()),
+        ]
 
     @cached_property
     def store(self) -> "Store":
@@ -48,11 +60,33 @@ class Results:
 
         return Store(self._job.repo.root)
 
+    def observed(self, surface: Surface, stimuli: Collection[str] = ()) -> Footprint | None:
+        """What the revision's agent is known to use, for as many of the stimuli as can be found.
+
+        No run is loaded. The likeliest and cheapest places come first.
+        """
+        if not is_observed(surface.suite.agent):
+            return Footprint(stimuli=tuple(stimuli))
+        found: list[Footprint] = []
+        unseen = set(stimuli)
+        roles: tuple[Role, ...] = ("baseline", "head")
+        for role, far in ((r, far) for far in sorted({self._in_ci, True}) for r in roles):
+            entries = self._catalogue.entries(surface.name, role, with_branch=far)
+            sound = [each for each in entries if each.state != "suspect"]
+            for _, seen in self._serving(surface, sound, hurry=lambda: bool(found) and not unseen):
+                if seen:
+                    found.append(seen)
+                    unseen.difference_update(seen.stimuli)
+            if found and not unseen:
+                break
+        return united(found) if found else None
+
     def baseline(self, surface: Surface, cases: int, tools: Tools | None = None) -> Baseline:
         """Outside CI, the branch is asked only if the store has no baseline of its own."""
-        if not any(run.complete for run in self.runs(surface, "baseline", tools)):
-            self._pull(surface)
-        return Baseline(self.runs(surface, "baseline", tools), cases)
+        own = Baseline(self.runs(surface, "baseline", tools), cases)
+        if own.runs or self._in_ci:
+            return own
+        return Baseline(self._runs(surface, "baseline", _is_none, tools, True), cases)
 
     def of_pull_request(self, suite: str) -> list[Run]:
         """This pull request's last runs of head, whichever revision they are of."""
@@ -60,7 +94,7 @@ class Results:
 
     def newest_baselines(self, suite: str) -> list[Run]:
         """Whichever revision they are of."""
-        return self._newest(suite, "baseline", lambda number: number is None)
+        return self._newest(suite, "baseline", _is_none)
 
     def newest_gated(self, suite: str) -> list[Run]:
         """The last runs of head of any pull request, whichever revision they are of."""
@@ -68,54 +102,22 @@ class Results:
 
     def gated(self, surface: Surface, tools: Tools | None = None) -> list[Run]:
         """Whole runs of this very revision by any pull request, which has paid for them."""
-        runs = self._newest(surface.name, "head", lambda _: True, surface.fingerprint)
+        runs = self._runs(surface, "head", lambda _: True, None, self._in_ci)
         return [
             run
-            for run in runs
+            for run in islice(runs, _NEWEST_RUNS * self._shards)
             if run.complete and not run.suspect and run.mcp_tools == (tools or {})
         ]
 
-    def _newest(
-        self,
-        suite: str,
-        role: Role,
-        wanted: Callable[[int | None], bool],
-        fingerprint: str | None = None,
-    ) -> list[Run]:
-        from goldgate.store.run_file import Listed, safe
-
-        limit = _NEWEST_RUNS * (self._job.shard.count if self._job.shard else 1)
-
-        def choose(listing: list[Listed]) -> list[Listed]:
-            own = (
-                f
-                for f in listing
-                if (f.suite, f.role) == (safe(suite), role) and wanted(f.pull_request)
-            )
-            return [f for f in own if fingerprint is None or f.fingerprint == safe(fingerprint)][
-                :limit
-            ]
-
-        if self._reachable and (self._job.publish or self._job.pull_request):
-            with suppress(ServiceDown):  # the next look at the branch meets it again, and says so
-                self._branch.pull_chosen(choose)
-        return list(islice(self.store.newest(suite, role, wanted, fingerprint), limit))
-
     def earlier(self, surface: Surface, role: Role, tools: Tools | None = None) -> list[Run]:
         """This pull request's last runs on one side, less those made during an outage."""
-        shards = self._job.shard.count if self._job.shard else 1
-        recent = islice(self.runs(surface, role, tools), _EARLIER_RUNS * shards)
+        recent = islice(self.runs(surface, role, tools), _EARLIER_RUNS * self._shards)
         return list(takewhile(lambda run: not run.suspect, recent))
 
     def runs(self, surface: Surface, role: Role, tools: Tools | None = None) -> Iterator[Run]:
-        """Newest first. The tools of the repository's own MCP servers are part of the agent."""
-        if self._job.publish or self._job.pull_request:
-            self._pull(surface)
-        number = None if role == "baseline" else self._job.pull_request
-        own = [name for name, server in surface.suite.mcp.items() if tools and server.command]
-        for run in self.store.runs(surface.name, surface.fingerprint, role, number):
-            if all(run.mcp_tools.get(name) == (tools or {}).get(name) for name in own):
-                yield run
+        """Those that serve the revision, newest first. Each is fetched when it is reached."""
+        own = None if role == "baseline" else self._job.pull_request
+        return self._runs(surface, role, lambda number: number == own, tools, self._in_ci)
 
     def save(self, runs: Sequence[Run], *, publish_answers: bool) -> bool:
         """False if the runs were meant for the branch and did not reach it."""
@@ -123,7 +125,7 @@ class Results:
             self.store.save(run)
         if not runs or not self._job.publish:
             return True
-        if self._reachable:
+        if not self._catalogue.fault:
             try:
                 self._branch.publish(runs, answers=publish_answers)
                 return True
@@ -131,18 +133,48 @@ class Results:
                 self._notes.append(f"The results were not stored: {error}")
         return False
 
+    def _runs(
+        self, surface: Surface, role: Role, wanted: Wanted, tools: Tools | None, far: bool
+    ) -> Iterator[Run]:
+        entries = self._catalogue.entries(surface.name, role, with_branch=far)
+        serving = self._serving(surface, (each for each in entries if wanted(each.pull_request)))
+        # The tools of the repository's own MCP servers are part of the agent.
+        own = [name for name, server in surface.suite.mcp.items() if tools and server.command]
+        for run in self._catalogue.runs(entry for entry, _ in serving):
+            if all(run.mcp_tools.get(name) == (tools or {}).get(name) for name in own):
+                yield run
+
+    def _serving(
+        self,
+        surface: Surface,
+        entries: Iterable["Listed"],
+        hurry: Callable[[], bool] = lambda: False,
+    ) -> Iterator[tuple["Listed", Footprint | None]]:
+        """Once it should `hurry`, it ends at the first run that takes any work to judge."""
+        misses = 0.0
+        for entry, seen in self._catalogue.footprints(entries):
+            if self._reuse.serves(surface, entry.fingerprint, seen, quickly=hurry()):
+                yield entry, seen
+            elif hurry() or (misses := misses + 1 / entry.shards) >= _MOST_MISSES:
+                return
+
+    def _newest(self, suite: str, role: Role, wanted: Wanted) -> list[Run]:
+        entries = self._catalogue.entries(suite, role, with_branch=self._in_ci)
+        chosen = [each for each in entries if wanted(each.pull_request)]
+        return list(self._catalogue.runs(chosen[: _NEWEST_RUNS * self._shards]))
+
+    @cached_property
+    def _catalogue(self) -> "Catalogue":
+        from goldgate.store.catalogue import Catalogue
+
+        return Catalogue(self.store, lambda: self._branch)
+
     @cached_property
     def _branch(self) -> "Branch":
         from goldgate.store.branch import Branch
 
         return Branch(self._job.repo, self.store)
 
-    def _pull(self, surface: Surface) -> None:
-        key = (surface.name, surface.fingerprint)
-        if self._reachable and key not in self._pulled:
-            self._pulled.add(key)
-            try:
-                self._branch.pull(*key, self._job.pull_request)
-            except ServiceDown as error:
-                self._reachable = False
-                self._notes.append(f"Stored results could not be read or written: {error}")
+
+def _is_none(number: int | None) -> bool:
+    return number is None

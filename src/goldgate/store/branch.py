@@ -3,29 +3,31 @@
 import contextlib
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from fractions import Fraction
 from functools import cached_property
+
+import msgspec
 
 from goldgate.git.process import GitError
 from goldgate.git.remote_branch import Edits, PushRefused, RemoteBranch
 from goldgate.git.repository import Repository
 from goldgate.records.errors import ServiceDown
+from goldgate.records.footprint import Footprint
 from goldgate.records.limits import MIB
 from goldgate.records.trials import Run
 from goldgate.store import run_file
 from goldgate.store.database import Store
 from goldgate.store.masker import Masker
-from goldgate.store.run_file import Listed, safe
+from goldgate.store.run_file import Listed, footprint_path
 from goldgate.store.strangers import Strangers
 
 BRANCH = "goldgate-results"
-POOLED = 5  # invocations in a baseline
 LARGEST_FILE = 95 * MIB  # GitHub refuses a file over 100 MiB
 
 README = b"""# goldgate results
 
 goldgate writes this branch: one JSON file for each run of a suite of cases, under
-`runs/SUITE/`. Pull requests are compared with these runs. Anyone who can read the repository
+`runs/SUITE/`, and under `footprints/SUITE/` the names of the files that its agent used.
+Pull requests are compared with these runs. Anyone who can read the repository
 can read them, and they hold the agent's answers unless `[store] publish_answers = false`.
 
 The branch shares no history with the code. Do not merge it or edit its files.
@@ -49,16 +51,27 @@ class Branch:
         self._down: ServiceDown | None = None
         self.warnings: list[str] = []
 
-    def pull(self, suite: str, fingerprint: str, pull_request: int | None = None) -> None:
-        """The recent baseline runs of a fingerprint, and a pull request's own runs of it."""
-        name, key = safe(suite), safe(fingerprint)
+    def footprints(self, files: Sequence[Listed]) -> Callable[[Listed], Footprint | None]:
+        """Downloads them in one request. A run that has none, or a damaged one, gives None."""
+        assert self._remote
+        with self._reaching("read"):
+            paths = {footprint_path(file.path) for file in files} & self._remote.files().keys()
+            read = self._remote.read(paths) if paths else None
 
-        def choose(listing: list[Listed]) -> list[Listed]:
-            same = [file for file in listing if file.fingerprint == key and file.suite == name]
-            own = [file for file in same if pull_request and file.pull_request == pull_request]
-            return own + recent([file for file in same if file.is_baseline], POOLED)
+        def footprint(file: Listed) -> Footprint | None:
+            if read and (path := footprint_path(file.path)) in paths:
+                try:
+                    return msgspec.json.decode(read(path), type=Footprint)
+                except (msgspec.DecodeError, UnicodeDecodeError, GitError) as error:
+                    self._skip(path, str(error))
+            return None
 
-        self.pull_chosen(choose)
+        return footprint
+
+    def pull(self, files: Sequence[Listed]) -> None:
+        """Where a file proves damaged, another copy of its run is taken."""
+        ids = {file.run_id for file in files}
+        self.pull_chosen(lambda listing: [file for file in listing if file.run_id in ids])
 
     def pull_chosen(self, choose: Callable[[list[Listed]], list[Listed]]) -> None:
         """Fills the store with what `choose` picks, asking again if a file proves damaged."""
@@ -101,6 +114,9 @@ class Branch:
         strangers = Strangers.to(self._repo, (run.git_sha for run in runs))
         contents = (self._content(run, strangers, answers) for run in runs)
         new = dict(zip(paths, contents, strict=True))
+        for path, run in zip(paths, runs, strict=True):
+            if run.footprint:
+                new[footprint_path(path)] = msgspec.json.encode(run.footprint) + b"\n"
         new["README.md"] = README
         new |= {f"{folder}vercel.json": NO_DEPLOYMENT for folder in self._site_folders()}
         self._commit(
@@ -111,10 +127,8 @@ class Branch:
             self._store.note_published(path, run.id)
 
     def remove(self, files: Sequence[Listed]) -> None:
-        self._commit(
-            "Prune old runs",
-            lambda there: {file.path: None for file in files if file.path in there},
-        )
+        paths = [path for file in files for path in (file.path, footprint_path(file.path))]
+        self._commit("Prune old runs", lambda there: {p: None for p in paths if p in there})
 
     @cached_property
     def _remote(self) -> RemoteBranch | None:
@@ -164,21 +178,6 @@ class Branch:
                 f"job has `contents: {verb}` ({_brief(error)})"
             )
             raise self._down from None
-
-
-def recent(files: Sequence[Listed], invocations: int) -> list[Listed]:
-    """The newest complete runs, a shard counting 1/n, with as many others from among them."""
-    chosen, complete, others = [], Fraction(0), Fraction(0)
-    for file in files:
-        if complete >= invocations:
-            break
-        if file.state == "complete":
-            complete += Fraction(1, file.shards)
-            chosen.append(file)
-        elif others < invocations:
-            others += Fraction(1, file.shards)
-            chosen.append(file)
-    return chosen
 
 
 def _brief(error: GitError) -> str:

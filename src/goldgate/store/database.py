@@ -1,7 +1,7 @@
 """The local store: runs, their answers and grades, and the judge's cache."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from goldgate.records.errors import UsageError
+from goldgate.records.footprint import Footprint
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Judgement, Role, Run, Trial, now
 from goldgate.store import rows
@@ -63,25 +64,26 @@ class Store:
             self._begun[run.id],
         )
 
-    def runs(
-        self, suite: str, fingerprint: str, role: Role, pull_request: int | None = None
-    ) -> Iterator[Run]:
-        """Newest first, incomplete and suspect ones too. Each is read when it is reached."""
-        return self._load(
-            """WHERE suite = ? AND fingerprint = ? AND role = ? AND pull_request IS ?
-            ORDER BY ran_at DESC, number DESC""",
-            suite, fingerprint, role, pull_request,
-        )  # fmt: skip
+    def listing(self, suite: str | None = None, role: Role | None = None) -> list[Listed]:
+        """The runs, described as the branch lists its own, but that a path is a run's id."""
+        sql = """
+            SELECT replace(replace(replace(rtrim(ran_at, 'Z'), '-', ''), ':', ''), '.', ''), id,
+                suite, pull_request, role, fingerprint, id, coalesce(shard, 1), coalesce(shards, 1),
+                iif(complete, iif(suspect, 'suspect', 'complete'), 'partial'), passed, cases
+            FROM runs WHERE suite = coalesce(?, suite) AND role = coalesce(?, role)"""
+        return [Listed(*row) for row in self.connection.rows(sql, suite, role)]
 
-    def newest(
-        self, suite: str, role: Role, wanted: Callable[[int | None], bool], fingerprint: str | None
-    ) -> Iterator[Run]:
-        """Newest first, of the pull requests that are `wanted`, and of any fingerprint if None."""
-        sql = """SELECT number, pull_request FROM runs WHERE suite = ? AND role = ?
-            AND fingerprint = coalesce(?, fingerprint) ORDER BY ran_at DESC, number DESC"""
-        for number, pull_request in self.connection.rows(sql, suite, role, fingerprint):
-            if wanted(pull_request):
-                yield from self._load("WHERE number = ?", number)
+    def footprint(self, run_id: str) -> Footprint | None:
+        sql = "SELECT json_extract(details, '$.footprint') FROM runs WHERE id = ?"
+        found = self.connection.rows(sql, run_id)
+        return msgspec.json.decode(found[0][0], type=Footprint) if found and found[0][0] else None
+
+    def run(self, listed: Listed) -> Run | None:
+        """None if it has been pruned, or was never pulled."""
+        if not listed.is_published:
+            return next(self._load("WHERE id = ?", listed.path), None)
+        pulled = "WHERE id IN (?, (SELECT run_id FROM pulled WHERE path = ?))"
+        return next(self._load(pulled, listed.run_id, listed.path), None)
 
     def latest_runs(self, suite: str | None, limit: int) -> list[Run]:
         """Complete runs of any role, newest first."""

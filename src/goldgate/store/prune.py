@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 
 from goldgate.store.database import Store
 from goldgate.store.run_file import Listed
@@ -21,22 +22,22 @@ def prunable(runs: Sequence[Listed], before: str) -> list[Listed]:
 
 
 def _newest_baseline(newest_first: Sequence[Listed]) -> list[Listed]:
-    """Every shard's newest run, and its widest: the newest may be of a single case."""
-    shards = defaultdict(list)
+    """Every shard's newest run, and its last of more cases: the newest may be of a single one."""
+    newest, shards = newest_first[0], defaultdict(list)
     for run in newest_first:
-        if run.fingerprint == newest_first[0].fingerprint:
+        # Runs of one revision have other fingerprints if their cases used other files.
+        if run.fingerprint == newest.fingerprint or run.shards == newest.shards:
             shards[run.shard, run.shards].append(run)
-    return [run for own in shards.values() for run in (own[0], max(own, key=lambda r: r.cases))]
+    return [
+        run
+        for first, *rest in shards.values()
+        for run in (first, *islice((each for each in rest if _is_wider(each, first)), 1))
+    ]
 
 
-def stored(store: Store) -> list[Listed]:
-    """The store's runs, described as the branch lists its own. The path is the run's id."""
-    sql = """
-        SELECT replace(replace(replace(rtrim(ran_at, 'Z'), '-', ''), ':', ''), '.', ''), id, suite,
-               pull_request, role, fingerprint, id, coalesce(shard, 1), coalesce(shards, 1),
-               iif(complete, iif(suspect, 'suspect', 'complete'), 'partial'), passed, cases
-        FROM runs"""
-    return [Listed(*row) for row in store.connection.rows(sql)]
+def _is_wider(older: Listed, newer: Listed) -> bool:
+    is_same_agent = older.fingerprint == newer.fingerprint
+    return older.cases > newer.cases if is_same_agent else older.cases >= 2 * newer.cases
 
 
 def remove(store: Store, runs: Sequence[Listed]) -> None:

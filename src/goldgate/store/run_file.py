@@ -54,6 +54,11 @@ class Listed(NamedTuple):
         return self.role == "baseline" and self.pull_request is None
 
     @property
+    def is_published(self) -> bool:
+        """Whether this is a file of the branch. A run in the store has its id for a path."""
+        return self.path.startswith("runs/")
+
+    @property
     def fullness(self) -> tuple[bool, int, int]:
         return self.state != "partial", self.cases, self.passed
 
@@ -86,6 +91,11 @@ def path_of(run: Run) -> str:
     group = run.role if run.pull_request is None else f"pr-{run.pull_request}/{run.role}"
     # Folders by month keep small the trees that each commit has to write anew.
     return f"runs/{safe(run.suite)}/{group}/{run.ran_at[:7]}/{name}"
+
+
+def footprint_path(path: str) -> str:
+    """A run's footprint has a small file of its own too, which a plan can read without the run."""
+    return "footprints/" + path.removeprefix("runs/")
 
 
 def parse_path(path: str) -> Listed | None:

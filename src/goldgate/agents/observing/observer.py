@@ -17,7 +17,7 @@ from goldgate.agents.observing.copies import installed_from
 from goldgate.agents.observing.inotify import Inotify, Use
 from goldgate.agents.observing.untracked import content_key
 from goldgate.git.process import GitError
-from goldgate.git.tree import SUBMODULE, Tree
+from goldgate.git.tree import SUBMODULE, Tree, above, parent
 from goldgate.records.footprint import Footprint, stored_name
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ _READ_BY_GIT = (".gitattributes", ".gitignore", ".gitmodules")
 _INSTALLED = ("node_modules", "site-packages", ".venv", ".egg-info", ".dist-info")
 _BYTECODE = "__pycache__"
 _MOST_FOLDERS = 100_000
+_MOST_WRITTEN = 100  # more than that is a build, and not worth keeping a list of
 
 
 class Observer:
@@ -130,7 +131,9 @@ class Observer:
         unwritten = {path for path in read if not by_path[path] & Use.WRITTEN}
         inputs = unwritten | {path for path in read if by_path[path] & Use.READ_FIRST}
         listed = {folder for folder, _, use in uses if use & Use.LISTED}
-        files = self._tree.files
+        listed -= {folder for folder in listed if folder.endswith(_BYTECODE)}
+        imported_from = listed & self._python_folders(read)
+        files, written = self._tree.files, by_path.keys() - read
         modules = {module for path in read | listed if (module := self._submodule_of(path))}
         foreign = {path for path in inputs - files.keys() if not self._submodule_of(path)}
         # An earlier step of the job may have rewritten a tracked file, from who knows what.
@@ -142,10 +145,22 @@ class Observer:
         copied = (installed_from(self._root, *python) for python in self._pythons)
         return Footprint(
             opened=_storable((read & files.keys()) | modules | self._hard_links),
-            listed=_storable({folder for folder in listed if not folder.endswith(_BYTECODE)}),
+            listed=_storable(listed - imported_from),
+            imported_from=_storable(imported_from),
+            written=_storable(written if len(written) <= _MOST_WRITTEN else set()),
             installed=_storable(set().union(*copied)),
             untracked={stored_name(path): key for path, key in keys.items() if key},
         )
+
+    def _python_folders(self, read: set[str]) -> set[str]:
+        """Python lists each folder on its way to a module, and looks only at the modules there.
+
+        The kernel cannot tell that from another listing, but an importer leaves other files unread.
+        """
+        folders = {folder for path in read if path.endswith(".py") for folder in above(path)}
+        others = [p for p in self._tree.files if not p.endswith(".py")] if folders else []
+        with_unread = {parent(path) for path in others if path not in read}
+        return folders - ({parent(path) for path in others if path in read} - with_unread)
 
     @cached_property
     def _hard_links(self) -> set[str]:

@@ -11,8 +11,8 @@ Kind = Literal["prompt", "model", "tool"]
 
 class Certainty(IntEnum):
     POSSIBLE = 1  # only gives a better name to a change in a file that counts anyway
-    LIKELY = 2  # puts the file on the surface if the file also speaks of a model provider
-    SURE = 3  # puts the file on the surface
+    LIKELY = 2  # the file is an agent's if it also speaks of a model provider
+    SURE = 3  # the file is an agent's
 
 
 @dataclass(slots=True, eq=False)
@@ -31,7 +31,7 @@ class Mark:
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Detection:
     kind: Kind
     name: str
     line: int

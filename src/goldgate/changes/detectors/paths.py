@@ -53,18 +53,23 @@ _PROJECT_NOTES = re.compile(
     r"(([._-][\w-]+)?\.(mdx?|rst|txt)|[_-][a-z]{2})?$",
     re.IGNORECASE,
 )
-_DOC_OR_TEST_FOLDER = r"(^|/)(docs?|documentation|tests?|testdata|e2e|cypress|fixtures|cassettes)/"
-_DOCS_AND_TESTS = re.compile(
+_APART = r"""
+    (^|/)(docs?|documentation|tests?|__tests__|testdata|e2e|cypress|\.github|\.vscode|\.idea)/
+    | (^|/)(test_[^/]*\.py|conftest\.py|(AGENTS|CLAUDE|GEMINI|SECURITY)\.md|\.gitignore)$
+    | [._](tests?|spec|stories)\.(py|go|rb|[cm]?[jt]sx?)$
+"""
+_PLAINLY_APART = re.compile(_APART, re.VERBOSE)
+_NOT_SEARCHED = re.compile(
     rf"""
-    {_DOC_OR_TEST_FOLDER} | (^|/)(\.claude|locales?|i18n|mocks)/
+    {_APART} | (^|/)(\.claude|locales?|i18n|mocks|fixtures|cassettes)/
     | (^|/)(mock|fake|dummy|stub)s?([_-]?(llm|model|client|provider|data)s?)?\.(py|ts|js)$
-    | (^|/)(test_[^/]*\.py|conftest\.py|(unit)?tests?\.py|(AGENTS|CLAUDE|GEMINI)\.md|action\.ya?ml)$
-    | [._](tests?|spec|mock|stories)\.\w+$
+    | (^|/)((unit)?tests?\.py|action\.ya?ml)$ | [._](tests?|spec|mock)\.\w+$
     | (^|[/_-])(results|outputs|logs)/.*\.(json|md|txt)$
     | \.(ipynb|css|scss|less|svg|html?|csv|tsv|jsonl|ndjson|sql|pot?|patch|diff|pdf|docx|zip|gz)$
     """,
     re.VERBOSE,
 )
+_SCRIPT = re.compile(r"\.(sh|bash|zsh|pl|awk|mk)$|(^|/)([Mm]akefile|[Jj]ustfile)$")
 _BUILD_SCRIPT = re.compile(
     r"(^|/)(setup\.py|_*version_*\.py|noxfile\.py|\.\w+rc\.\w+"
     r"|(next|vite|vitest|jest|tailwind|postcss|eslint|prettier|playwright|webpack|babel|drizzle"
@@ -101,22 +106,33 @@ def is_logic(path: str) -> bool:
     return is_source(path) and not is_page(path) and not _BUILD_SCRIPT.search(path)
 
 
+def is_parsed_code(path: str) -> bool:
+    return language_of(path) in (Language.PYTHON, Language.TYPESCRIPT, Language.JSX)
+
+
+def is_script(path: str) -> bool:
+    return _SCRIPT.search(path) is not None
+
+
+def is_program(path: str) -> bool:
+    return is_source(path) or is_script(path)
+
+
+def is_project_note(path: str) -> bool:
+    notes = _PROJECT_NOTES.search(path)
+    return notes is not None and (notes[2].lower() == "readme" or not _in_prompt_folder(path))
+
+
 def is_housekeeping(path: str) -> bool:
-    """Lock files, READMEs and the like: code that mentions one is seldom prompting with it."""
-    if notes := _PROJECT_NOTES.search(path):
-        return notes[2].lower() == "readme" or not _in_prompt_folder(path)
-    return _NEVER_THE_AGENT.search(path) is not None
+    """Lock files, READMEs and the like, which hold no prompt whatever words are in them."""
+    return is_project_note(path) or _NEVER_THE_AGENT.search(path) is not None
 
 
 def is_doc_or_test(path: str) -> bool:
-    return re.search(_DOC_OR_TEST_FOLDER, path) is not None
-
-
-def is_includable(path: str) -> bool:
-    """Text or data that code could load by name and pass to a model."""
-    kinds = (Language.PROSE, Language.YAML, Language.TOML, Language.JSON)
-    is_text = language_of(path) in kinds or path.endswith((".csv", ".jsonl", ".xml", ".html"))
-    return is_text and not is_housekeeping(path) and not path.endswith("pyproject.toml")
+    """Plainly so: an agent that cannot be observed is taken not to depend on it."""
+    found = _PLAINLY_APART.search(path)
+    is_apart = found is not None and not _in_prompt_folder(path[: found.start()] + "/")
+    return is_apart or is_project_note(path)
 
 
 @cache
@@ -124,7 +140,7 @@ def is_searched(path: str) -> bool:
     """Whether detectors look at a file of their own accord. Docs, tests and data are passed by."""
     if is_housekeeping(path):
         return False
-    found = _DOCS_AND_TESTS.search(path)
+    found = _NOT_SEARCHED.search(path)
     # prompts/docs/summary.md is a prompt, while docs/prompts/summary.md is about one.
     return not found or (not is_source(path) and _in_prompt_folder(path[: found.start()] + "/"))
 

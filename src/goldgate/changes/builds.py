@@ -1,0 +1,99 @@
+"""Builds that the agent runs from, and telling when one is behind its sources."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from goldgate.agents.observing.untracked import is_env_file
+from goldgate.changes.detectors import paths
+from goldgate.changes.detectors.paths import Language
+from goldgate.changes.tree_index import TreeIndex
+from goldgate.git.tree import above, parent
+from goldgate.records.footprint import Footprint
+
+_BUILD_FOLDER = re.compile(r"((?:[^/]+/)*?)\.?(?:dist|build|out|output|target)/")
+_SCRIPTS = (Language.TYPESCRIPT, Language.JSX)
+_COMPILED = ("", ".class", ".jar", ".so", ".dll", ".wasm")
+
+
+class StaleBuild(NamedTuple):
+    built: str  # the agent read this
+    source: str  # and not this, which is newer
+
+
+def sources_of_committed(index: TreeIndex, opened: Collection[str]) -> set[str]:
+    """The `src/` beside each committed build that was read in place of it."""
+    return {path for _, folder in _committed(opened) for path in index.entries_at(folder)}
+
+
+def stale_builds(
+    root: Path,
+    index: TreeIndex,
+    seen: Footprint,
+    changed: Collection[str] | None,
+    before: Footprint | None = None,
+) -> Iterator[StaleBuild]:
+    """`seen` is of the work tree, in which the `changed` files differ from those of `before`.
+
+    With nothing to compare, only the times of the files can tell.
+    """
+    opened, files = set(seen.opened), index.tree.files
+    built = [path for path in seen.untracked if not is_env_file(path)]
+    suspects = changed if changed is not None else files if built else ()
+    unread = (path for path in suspects if path in files and path not in opened)
+    sources = sorted(path for path in unread if not paths.is_doc_or_test(path))
+    for build, folder in _committed(opened - set(built)):
+        if changed and not any(path.startswith(build) for path in changed):
+            yield from (StaleBuild(build, p) for p in sources if p.startswith(f"{folder}/"))
+    twins = {_stem(path): path for path in built}
+    # One file stands for each build, which is as new as the newest file that it has.
+    builds = {_top(index, path): path for path in built}
+    times = {top: _newest(root / top) for top in builds} if sources else {}
+    for source in sources:
+        edited = _newest(root / source)
+        if (twin := twins.get(_stem(source))) and _may_be_twins(source, twin):
+            is_same = before is not None and before.untracked.get(twin) == seen.untracked[twin]
+            if is_same or _newest(root / twin) < edited:
+                yield StaleBuild(twin, source)
+        else:
+            behind = (path for top, path in builds.items() if times[top] < edited)
+            yield from (StaleBuild(path, source) for path in behind if _may_build(source, path))
+
+
+def _committed(opened: Collection[str]) -> list[tuple[str, str]]:
+    """Each build folder that was read from, and its sources' folder if no code there was."""
+    builds = {(m[0], f"{m[1]}src") for path in opened if (m := _BUILD_FOLDER.match(path))}
+    code = [path for path in opened if paths.is_source(path)] if builds else []
+    return sorted(pair for pair in builds if not any(p.startswith(f"{pair[1]}/") for p in code))
+
+
+def _may_be_twins(source: str, built: str) -> bool:
+    """For files of one name, such as `rules.yaml` and `rules.txt`."""
+    found = _BUILD_FOLDER.match(built)
+    is_near = source.startswith(found[1]) if found else parent(source) == parent(built)
+    return is_near or _may_build(source, built)
+
+
+def _may_build(source: str, built: str) -> bool:
+    language, found = paths.language_of(source), _BUILD_FOLDER.match(built)
+    if found and source.startswith(f"{found[1]}src/"):
+        return True
+    if language in _SCRIPTS and paths.language_of(built) is Language.JSX:
+        return source.startswith(found[1] if found else "")
+    return language is Language.OTHER_SOURCE and posixpath.splitext(built)[1] in _COMPILED
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
+def _top(index: TreeIndex, path: str) -> str:
+    """The widest untracked folder that holds the file, or else the file."""
+    return [path, *(folder for folder in above(path) if folder not in index.tree.folders)][-1]
+
+
+def _newest(place: Path) -> int:
+    files = place.rglob("*") if place.is_dir() else [place]
+    return max((file.stat().st_mtime_ns for file in files if file.is_file()), default=0)

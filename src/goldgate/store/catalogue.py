@@ -1,0 +1,76 @@
+"""A suite's runs, here and on the branch, known by name and footprint until one is needed."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, TypeVar
+
+from goldgate.records.errors import ServiceDown
+from goldgate.records.footprint import Footprint
+from goldgate.records.trials import Role, Run
+from goldgate.store.database import Store
+from goldgate.store.run_file import Listed, safe
+
+if TYPE_CHECKING:
+    from goldgate.store.branch import Branch
+
+T = TypeVar("T")
+
+_FOOTPRINTS_AT_ONCE, _RUNS_AT_ONCE = 25, 5  # in one request, for each shard
+
+
+class Catalogue:
+    """Once the branch has failed, it goes on with what is here, and `fault` says why."""
+
+    def __init__(self, store: Store, branch: Callable[[], "Branch"]) -> None:
+        self._store, self._branch = store, branch
+        self.fault: ServiceDown | None = None
+
+    def entries(self, suite: str, role: Role, *, with_branch: bool) -> list[Listed]:
+        """Newest first, each run in its fullest copy. That of a run here has its id for a path."""
+        found = {each.run_id: each for each in self._store.listing(suite, role)}
+        published = self._from_branch(lambda branch: branch.listing()) if with_branch else None
+        for file in published or ():
+            here = found.get(file.run_id)
+            is_fuller = not here or (
+                here.state == "partial" and self._store.not_pulled([file.path])
+            )
+            if (file.suite, file.role) == (safe(suite), role) and is_fuller:
+                found[file.run_id] = file
+        return sorted(found.values(), reverse=True)
+
+    def footprints(self, entries: Iterable[Listed]) -> Iterator[tuple[Listed, Footprint | None]]:
+        for some in _batches(entries, _FOOTPRINTS_AT_ONCE):
+            read = self._download(some)
+            for each in some:
+                if not each.is_published:
+                    yield each, self._store.footprint(each.path)
+                elif read:
+                    yield each, read(each)
+
+    def runs(self, entries: Iterable[Listed]) -> Iterator[Run]:
+        for some in _batches(entries, _RUNS_AT_ONCE):
+            self._pull(some)
+            yield from filter(None, map(self._store.run, some))
+
+    def _download(self, entries: Sequence[Listed]) -> Callable[[Listed], Footprint | None] | None:
+        files = [each for each in entries if each.is_published]
+        return self._from_branch(lambda branch: branch.footprints(files)) if files else None
+
+    def _pull(self, entries: Sequence[Listed]) -> None:
+        if files := [each for each in entries if each.is_published]:
+            self._from_branch(lambda branch: branch.pull(files))
+
+    def _from_branch(self, ask: Callable[["Branch"], T]) -> T | None:
+        if not self.fault:
+            try:
+                return ask(self._branch())
+            except ServiceDown as error:
+                self.fault = error
+        return None
+
+
+def _batches(entries: Iterable[Listed], size: int) -> Iterator[Sequence[Listed]]:
+    """An entry that is here comes alone, so that looking ahead costs only where it saves."""
+    rest = iter(entries)
+    for first in rest:
+        yield [first, *islice(rest, size * first.shards - 1 if first.is_published else 0)]
