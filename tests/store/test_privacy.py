@@ -120,7 +120,8 @@ def test_a_reply_is_kept_as_it_came_or_not_at_all(reply, stored, published):
 
 def test_personal_data_is_published_only_if_the_repository_has_it(project):
     sha = project.commit({"cases.jsonl": [{"input": "Mine:\nHelp@shop.example, 415-555-0132"}]})
-    known = "Ask help@shop.example or +1 (415) 555 0132."
+    project.commit({"art/logo@2x.png": ""})
+    known = "Ask help@shop.example or +1 (415) 555 0132 for art/logo@2x.png."
     with Repository(project.root) as repo:
         masker = Masker(Strangers.to(repo, [sha]))
         assert through(masker, Answer(known)).whole

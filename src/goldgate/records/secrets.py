@@ -6,7 +6,7 @@ mask, so that no printer can be handed too short a list.
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
 from ahocorasick_rs import BytesAhoCorasick
@@ -56,7 +56,9 @@ class Redactor:
 
     def record(self, record: T) -> T:
         """Any record or plain data with every string masked; the same object if none needed it."""
-        return Redactor.of(record).data(record)
+        once = cache(Redactor.of(record)._field)  # a report's rows repeat most of their words
+        result: T = map_strings(record, once)
+        return result
 
     def data(self, value: T) -> T:
         """Like `record`, for a part of the record that this redactor was made `of`."""

@@ -1,24 +1,29 @@
-"""Every string in a record or in plain data, with the key of the table that holds it."""
+"""Every string in a record or in plain data, with the key of the table that holds it.
+
+A report of 10,000 cases is walked several times, so what can hold no string is passed over early.
+"""
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 Change = Callable[[str, str], str]  # given a string, and its key or ""
+
+_NO_TEXT = frozenset({type(None), bool, int, float})
+_NO_TABLE = _NO_TEXT | {str}
 
 
 def map_strings(value: Any, change: Change, key: str = "") -> Any:
     """Whatever holds no changed string stays the same object. A number under a key may change."""
     if isinstance(value, str):
         return value if (changed := change(value, key)) == value else changed
-    if value is None or isinstance(value, bool | float):
-        return value
-    if isinstance(value, int):
-        return value if not key or (text := change(str(value), key)) == str(value) else text
+    if type(value) in _NO_TEXT:
+        is_keyed = key and type(value) is int
+        return text if is_keyed and (text := change(str(value), key)) != str(value) else value
     if isinstance(value, dict):
         table = {
             map_strings(name, change): map_strings(item, change, _key(name))
@@ -30,8 +35,11 @@ def map_strings(value: Any, change: Change, key: str = "") -> Any:
         items = [map_strings(item, change, key) for item in value]
         same = all(new is old for new, old in zip(items, value, strict=True))
         return value if same else getattr(value, "_make", type(value))(items)
-    fields = ((name, getattr(value, name)) for name in _field_names(value))
-    news = {name: new for name, old in fields if (new := map_strings(old, change)) is not old}
+    news = {
+        name: new
+        for name, old in zip(*_fields(value), strict=True)
+        if type(old) not in _NO_TEXT and old and (new := map_strings(old, change)) is not old
+    }
     return _replaced(value, news) if news else value
 
 
@@ -44,22 +52,24 @@ def fields_in(value: Any) -> Iterator[tuple[str, str]]:
             if key:
                 yield key, value
         elif isinstance(value, dict):
-            waiting += ((_key(name), item) for name, item in value.items())
+            waiting += [(_key(name), item) for name, item in value.items()]
         elif isinstance(value, list | tuple):
-            waiting += ((key, item) for item in value)
-        elif value is not None:
-            waiting += (("", getattr(value, name)) for name in _field_names(value))
+            waiting += [(key, item) for item in value]
+        elif type(value) not in _NO_TEXT:
+            inner = _fields(value)[1]
+            waiting += [("", each) for each in inner if type(each) not in _NO_TABLE and each]
 
 
 def _key(name: object) -> str:
     return name if isinstance(name, str) else ""
 
 
-def _field_names(value: object) -> tuple[str, ...]:
+def _fields(value: Any) -> tuple[Sequence[str], Sequence[Any]]:
+    """A record's names and values. Anything else has none."""
     if isinstance(value, Struct):
-        return value.__struct_fields__
-    is_record = dataclasses.is_dataclass(value)
-    return tuple(each.name for each in dataclasses.fields(value)) if is_record else ()  # type: ignore[arg-type]
+        return value.__struct_fields__, astuple(value)
+    fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+    return [each.name for each in fields], [getattr(value, each.name) for each in fields]
 
 
 def _replaced(record: Any, news: dict[str, Any]) -> Any:

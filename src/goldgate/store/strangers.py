@@ -16,7 +16,7 @@ T = TypeVar("T")
 # For git: whatever could be an address or a long number. Bytes beyond ASCII count as letters.
 _CANDIDATE = r"""[^] "',:;<>()=`*|/[]+@[^] "',:;<>()=`*|/[]+|[0-9]([ ()./-]{0,2}[0-9]){6,}"""
 _ESCAPE = re.compile(r"\\+[nrt]?")
-_SHORTEST = 6
+_MAY_HOLD_ANY = re.compile(r"[@%\d](?:(?<=@)|(?<=%)40|(?:\D{0,2}\d){6})")
 
 
 class Strangers:
@@ -30,8 +30,10 @@ class Strangers:
         """Those who stand neither in the checkout nor in any of these commits."""
 
         def search(pattern: str) -> list[str]:
-            known = filter(None, map(repo.commit, {"HEAD", *commits}))
-            return [each for sha in set(known) for each in repo.tree(sha).matches(pattern)]
+            trees = [repo.tree(sha) for sha in set(map(repo.commit, {"HEAD", *commits})) if sha]
+            names = [name for tree in trees for path in tree.files for name in path.split("/")]
+            # A file's name, such as logo@2x.png, can look like an address.
+            return [each for tree in trees for each in tree.matches(pattern)] + names
 
         return cls(search)
 
@@ -41,10 +43,10 @@ class Strangers:
         return result
 
     def _hide(self, text: str, key: str) -> str:
+        if not _MAY_HOLD_ANY.search(text):
+            return text
         from goldgate.records.personal import personal_data
 
-        if len(text) < _SHORTEST:
-            return text
         found = ((start, end) for start, end, _ in personal_data(text, key))
         spans = [span for span in found if _identity(text[slice(*span)]) not in self._known]
         return masked(text, spans) if spans else text
