@@ -40,6 +40,10 @@ class Side(NamedTuple):
             "Answer": answer_text(answer),
         }
 
+    def in_private(self) -> dict[str, str]:
+        """With the log, which no page that may be shared holds."""
+        return self.passages() | {"Printed": self.answer.log}
+
 
 @dataclass
 class Pair:
@@ -73,13 +77,13 @@ class Pair:
         yield plain(f"Case {self.case_id} of suite {self.suite}")
         if self.question:
             yield plain(f"Asked (as the case now stands): {self.question}")
-        base = self.base.passages() if self.base else {"Run": "(no earlier run)"}
+        base = self.base.in_private() if self.base else {"Run": "(no earlier run)"}
         sides = (Column(name, overflow="fold", ratio=1) for name in ("Base", "Head"))
         table = Table("", *sides, box=HORIZONTALS, show_edge=False, expand=True, pad_edge=False)
-        for label, head in self.head.passages().items():
+        for label, head in self.head.in_private().items():
             if any(cells := (base.get(label, ""), head)):
                 row = (Text(_paragraphs(cell)) for cell in cells)
-                table.add_row(label, *row, end_section=label in ("Why", "Tools"))
+                table.add_row(label, *row, end_section=label in ("Why", "Tools", "Answer"))
         width = shutil.get_terminal_size((120, 24)).columns
         Console(file=(drawn := io.StringIO()), width=width, color_system=None).print(table)
         yield ""
