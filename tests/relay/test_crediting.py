@@ -30,7 +30,7 @@ def test_a_task_that_works_for_every_trial_does_not_mislead(rig, model):
         "async def serve():\n"
         "    while True:\n"
         "        question, result = await queue.get()\n"
-        "        result.set_result(await asyncio.to_thread(chat, question))\n"
+        "        result.set_result(await asyncio.to_thread(chat, f'Q: {question}'))\n"
         "async def answer(question):\n"
         "    global queue, task\n"
         "    if not queue: queue, task = asyncio.Queue(), asyncio.create_task(serve())\n"

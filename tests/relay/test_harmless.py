@@ -1,5 +1,6 @@
 """Errors, limits, streams and proxies, as the agent meets them through the relay."""
 
+import socket
 import threading
 
 import pytest
@@ -87,6 +88,28 @@ def test_a_call_goes_on_unchanged_and_by_the_agent_s_proxy(rig, model, monkeypat
     assert request.headers["x-mine"] == "kept" and "x-goldgate-trial" not in request.headers
     assert request.headers["host"] in model.url
     assert (len(answer.model_calls), answer.tool_calls) == (1, None)
+
+
+def test_a_websocket_is_passed_through_and_leaves_the_tool_calls_unknown(rig, model, monkeypatch):
+    rig.commit(
+        "import aiohttp, aiohttp.web as web\n"
+        "async def echo(request):\n"
+        "    await (far := web.WebSocketResponse()).prepare(request)\n"
+        "    await far.send_str(await far.receive_str() + request.path)\n"
+        "    return far\n"
+        "async def answer(question):\n"
+        "    await (far := web.ServerRunner(web.Server(echo))).setup()\n"
+        "    await web.TCPSite(far, '127.0.0.1', int(os.environ['FAR'])).start()\n"
+        "    async with aiohttp.ClientSession() as session:\n"
+        "        near = await session.ws_connect(os.environ['LIVE_URL'] + '/realtime')\n"
+        "        await near.send_str(question)\n"
+        "        return await near.receive_str() + chat('!')[0]"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    env = {"FAR": str(port), "LIVE_URL": f"http://127.0.0.1:{port}/v1"}
+    [answer] = rig.ask(["Hello"], agent=replace(FUNCTION, env=env, relay=("LIVE_URL",)))
+    assert (answer.output, answer.error, answer.tool_calls) == ("Hello/v1/realtime!", None, None)
 
 
 def test_a_redirect_is_the_agent_s_to_follow_and_a_token_is_not_recorded(rig, model):

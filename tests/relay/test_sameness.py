@@ -65,6 +65,13 @@ def test_a_token_in_the_body_is_not_kept_and_an_upload_s_boundary_does_not_count
     assert one.digest == other.digest
 
 
+def test_an_id_made_up_for_a_call_of_gemini_s_does_not_count_but_an_argument_does():
+    def called(id_, order):
+        return sent(contents=[{"parts": [{"functionCall": {"id": id_, "args": {"id": order}}}]}])
+
+    assert called("a", 1).digest == called("b", 1).digest != called("a", 2).digest
+
+
 def step(prompt, moment):
     request = sent(system=prompt)
     span = (moment.timestamp() - 1, moment.timestamp() + 1)

@@ -15,6 +15,7 @@ from goldgate.relay.traces import Traces, best, family, frame
 
 NOBODY = "0" * 32  # the tag of what is no part of a trial, such as a custom check
 _RANDOM_ID = 16  # characters; a shorter id may also be in a reply that no trial was given
+_TELLING = 8  # characters; a shorter input may be in any message by chance
 _REMEMBERED = 256  # trials that have ended, whose calls may still arrive
 
 
@@ -139,6 +140,7 @@ def _alike(one: Traces, other: Traces) -> bool:
 
 
 def _is_question(traces: Traces, sent: Sent) -> bool:
-    """Whether the last message is one of the trial's inputs, or answers one of its tool calls."""
-    latest = {said.text.strip() for said in sent.asked.latest}
-    return bool(latest & traces.inputs or traces.ids_in(sent))
+    """Whether the last message holds one of the trial's inputs, or answers one of its calls."""
+    last = "".join(said.text.strip() for said in sent.asked.latest[-1:])
+    quoted = (text in last if len(text) >= _TELLING else text == last for text in traces.inputs)
+    return any(quoted) or bool(traces.ids_in(sent))

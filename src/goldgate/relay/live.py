@@ -51,7 +51,7 @@ class Pacing:
 
     async def call(self, call: LiveCall) -> web.StreamResponse:
         """Raises BudgetSpent, ServiceDown for a rate limit that lasts, and connection errors."""
-        model, host = call.step.sent.asked.model, call.route.origin.partition("//")[2]
+        model, host = call.step.sent.model, call.route.origin.partition("//")[2]
         service = f"`{model}` at {host}" if model else host
         if service not in self._throttles:
             self._throttles[service] = Throttle(service, start=_AT_ONCE, most=_AT_ONCE)
@@ -86,7 +86,7 @@ class Pacing:
     async def _attempt(self, call: LiveCall, service: str) -> web.StreamResponse:
         step, asked = call.step, call.step.sent.asked
         cap = count(asked.options, *_CAPS, "generationConfig.maxOutputTokens") or None
-        async with self._ledger.call("agent", asked.model, len(call.content), cap):
+        async with self._ledger.call("agent", step.sent.model, len(call.content), cap):
             call.hold(False)
             step.began = time.monotonic()
             try:

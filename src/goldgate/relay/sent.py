@@ -26,6 +26,7 @@ _IDLE_HEADER = re.compile(
 IDLE_FIELDS = ("metadata", "user", "safety_identifier", "prompt_cache_key")
 _CREDENTIAL_FIELDS = ("authorization", "authorization_token", "api_key", "x-api-key")
 _CONVERSATION = ("messages", "input", "contents")
+_GEMINI_CALLS = ("functionCall", "functionResponse", "function_call", "function_response")
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1")
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -59,12 +60,19 @@ class Sent:
         body = self.body if isinstance(self.body, dict) else {}
         return read_request(body | {k: _newest(body[k]) for k in _CONVERSATION if k in body})
 
+    @property
+    def model(self) -> str | None:
+        in_path = re.search(r"/models/([^/:]+):", self.route)  # as Gemini has it
+        return self.asked.model or (in_path[1] if in_path else None)
+
     @cached_property
     def canonical(self) -> str:
         """The same for requests that differ only in how their JSON was written."""
         body, order = self.body, []
         if isinstance(body, dict):
             body = {key: value for key, value in body.items() if key not in IDLE_FIELDS}
+            if "contents" in body:
+                body["contents"] = _less_call_ids(body["contents"])
             # A model fills a schema's fields in the order given.
             order = [list(_field_orders(body[key])) for key in sorted(body.keys() - _CONVERSATION)]
         return _sorted_json((self.route, self.headers, body, order)).decode()
@@ -121,6 +129,15 @@ def _less_credentials(value: Any) -> Any:
             if not (key.lower() in _CREDENTIAL_FIELDS and isinstance(item, str))
         }
     return list(map(_less_credentials, value)) if isinstance(value, list) else value
+
+
+def _less_call_ids(value: Any, is_call: bool = False) -> Any:
+    """Gemini may give a tool call no id, and frameworks then make up a random one."""
+    if is_call and isinstance(value, dict):
+        return {key: item for key, item in value.items() if key != "id"}
+    if isinstance(value, dict):
+        return {key: _less_call_ids(item, key in _GEMINI_CALLS) for key, item in value.items()}
+    return list(map(_less_call_ids, value)) if isinstance(value, list) else value
 
 
 def _field_orders(value: Any) -> Iterator[list[str]]:

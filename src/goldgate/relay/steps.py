@@ -67,7 +67,7 @@ class Step:
         whole = whole or bool(said and said.stop_reason and not said.error)
         other = None if said or binary else unpack(reply)  # embeddings, say
         usage = said.usage if said else openai_chat.usage(at(other, "usage"))
-        model = (said.model if said else string(other, "model")) or self.sent.asked.model
+        model = (said.model if said else string(other, "model")) or self.sent.model
         self.ended = time.monotonic()
         self.call = ModelCall(
             self.sent.digest,
