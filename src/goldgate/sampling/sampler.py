@@ -4,6 +4,7 @@ That order is why a re-run costs nothing and cannot roll the dice again.
 """
 
 import asyncio
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -15,14 +16,18 @@ from goldgate.agents.simulated_user import UserFailed
 from goldgate.changes.surface import Surface
 from goldgate.config import variables
 from goldgate.records.answers import Answer
+from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Grade, Isolation, Purpose, Run, Trial, strictest
 from goldgate.sampling.baseline import SAMPLES, StoredTrials, least_loaded
 from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for
 from goldgate.sampling.load import Load
+from goldgate.sampling.long_answers import LongAnswers
 from goldgate.sampling.recordings import Recordings, needs_confirming
 from goldgate.sampling.session import Session
 from goldgate.sampling.unseen_calls import as_no_calls, lacks_calls, omits_calls, shows_calls
 from goldgate.together import together
+
+log = logging.getLogger(__name__)
 
 UNASKED = Answer(whole=False, id="")  # holds the place of a trial that has no answer (yet)
 
@@ -65,6 +70,7 @@ class Sampler:
         self._stored = StoredTrials(before, [purpose] if purpose else SAMPLES)
         self._probes = {t.case_id: t for t in reversed(before) if t.purpose == "probe"}
         self._extras: list[Trial] = []
+        self._long = LongAnswers()
         self._shows_calls = shows_calls(before)
         # Two versions of a case that share a stimulus are graded on the same answers.
         self._fresh: dict[tuple[str, str, int], asyncio.Future[Answer] | Answer] = {}
@@ -208,7 +214,16 @@ class Sampler:
             if is_new and needs_confirming(trials[index], self.recordings.of(subject.case, index)):
                 live = replace(trial, answer=await self._ask(subject, ()), grade=None)
                 trials[index] = await grader.graded(subject, live)
+            _log_failure(self.run, trials[index])
+            self._lighten(subject, index)
         self._session.meter.tick(done=1)
+
+    def _lighten(self, subject: Subject, index: int) -> None:
+        case, trial = subject.case, self.trials[subject][index]
+        if trial.is_graded and (held := self._long.to_hold(trial.answer)) is not trial.answer:
+            self.trials[subject][index] = replace(trial, answer=held)
+            # Another version of the case needs a whole answer, and so must ask for its own.
+            self._fresh.pop((case.id, case.stimulus.key, index - len(self._usable(subject))), None)
 
     async def _answer(self, subject: Subject, index: int) -> None:
         case, stored, slot = subject.case, self._usable(subject), self.trials[subject][index]
@@ -268,3 +283,9 @@ class Sampler:
         if items:
             self._session.meter.tick(label="waiting for the judge's batch")
             await grader.judge.prefetch(items, list(self.run.batches), submitted)
+
+
+def _log_failure(run: Run, trial: Trial) -> None:
+    if trial.grade and not trial.passed and log.isEnabledFor(logging.DEBUG):
+        said = Redactor.of(trial.answer.calls).text(f"{trial.grade.reason}\n{trial.answer.log}")
+        log.debug("%s did not pass in the %s run: %s", trial.case_id, run.role, said)
