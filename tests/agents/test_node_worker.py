@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 
 import pytest
 
@@ -126,3 +127,16 @@ def test_a_function_gets_what_its_parameters_name(project):
             assert str(project.root / "app.mjs") in (await functions.used("app.mjs:plain"))["files"]
 
     asyncio.run(run())
+
+
+def test_typescript_runs_on_a_node_that_can_strip_it_and_any_other_says_what_to_add(project):
+    files = {
+        "a.ts": "import { hi } from './b';\nexport const answer = (q: string): string => hi;",
+        "b.ts": "export const hi: string = 'hi';",
+    }
+    probe = ["node", "-e", "process.exit(require('node:module').stripTypeScriptTypes ? 0 : 1)"]
+    found = answer(project, 'node = "a.ts:answer"', files)
+    if subprocess.run(probe).returncode:
+        assert "add typescript or tsx" in found.error
+    else:
+        assert (found.output, found.error) == ("hi", None)

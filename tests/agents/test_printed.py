@@ -141,11 +141,12 @@ def test_no_cut_leaves_half_of_a_secret(cut, length):
     assert not any(half in shown + shortened(text) for half in ("zq8", "4kx"))
 
 
-def test_show_has_a_failed_trials_prints_and_traceback(project):
+def test_show_and_verbose_have_a_failed_trials_prints_and_traceback(project):
     app = "def answer(q):\n    print('opening the till')\n    raise KeyError(q)\n"
     settings = '[suites.s]\nagent = { python = "app:answer" }\n'
     case = {"id": "a", "input": "sku", "must_include": "ok"}
     project.commit({"app.py": app, "goldgate.toml": settings, "evals/cases.jsonl": [case]})
     assert "opening the till" not in project.goldgate("run").output
+    assert "debug: opening the till" in project.goldgate("run", "--verbose").stderr
     shown = project.goldgate("show", "a").stdout
     assert ("opening the till" in shown, "raise KeyError(q)" in shown) == (True, True)

@@ -1,6 +1,7 @@
 """The grading ladder: deterministic checks, then custom checks, and only then the judge."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,8 @@ from goldgate.records.check import Ungradable
 from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Grade, Purpose, Trial
+
+logger = logging.getLogger(__name__)
 
 # Lets the first requests leave before the SDK's import competes with them for the interpreter.
 _WARM_AFTER = 0.05
@@ -67,8 +70,11 @@ class Grader:
     async def graded(self, subject: Subject, trial: Trial) -> Trial:
         """The trial under the subject's rules. It keeps a grade that those rules gave it."""
         grade = trial.grade if is_graded_for(subject, trial) else None
-        grade = grade or await self.without_judge(subject, trial.answer)
-        grade = grade or await self._judged(subject.case, trial.answer)
+        if grade is None:
+            grade = await self.without_judge(subject, trial.answer)
+            grade = grade or await self._judged(subject.case, trial.answer)
+            if grade.status != "pass":
+                logger.debug("%s: %s\n%s", subject.case.id, grade.reason, trial.answer.log)
         return Trial(
             subject.case.id, trial.stimulus, trial.answer, subject.rules, grade, subject.purpose
         )
