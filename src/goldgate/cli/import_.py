@@ -1,5 +1,6 @@
-"""`goldgate import`: draft cases from Langfuse or a log file."""
+"""`goldgate import`: cases from Langfuse, a log, a dataset or a promptfoo config."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -78,7 +79,7 @@ def _options(function: Callable[..., None]) -> Callable[..., None]:
 
 @click.group("import")
 def command() -> None:
-    """Turn production traces into draft cases."""
+    """Make cases from production traces, datasets or promptfoo's tests."""
 
 
 @command.command()
@@ -109,6 +110,37 @@ def jsonl(log: BinaryIO, **options: Any) -> None:
         where = f"{name}:{bad_lines[0]}"
         _say(f"warning: {where}: no JSON object; skipped {len(bad_lines):,} such line(s)", err=True)
     _import(source, _filters(options), options)
+
+
+@command.command()
+@click.argument(
+    "file", metavar="CONFIG", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@click.option("--suite", help="The suite that gets the cases; a new name makes one.")
+@click.option(
+    "--prompt", metavar="LABEL", help="Which prompt to gate, or its number.  [default: 1]"
+)
+@click.option("--provider", metavar="LABEL", help="Which provider, or its number.  [default: 1]")
+@config_option
+def promptfoo(file: Path, config: str, **chosen: str | None) -> None:
+    """Make a suite of the tests, prompt and provider in a promptfoo CONFIG."""
+    from goldgate.imports.promptfoo.migration import Migration
+    from goldgate.report.wording import count
+
+    made = Migration(_root(), environment(), config).carry_out(file, **chosen)
+    drafts = [record for record in made.records if record.get("draft")]
+    tests, live = len(made.records) + len(made.left_out), len(made.records) - len(drafts)
+    added = f"{count(live, 'case')} and {count(len(drafts), 'draft')}"
+    _say(f"Read {count(tests, 'test')} and added {added} to {made.cases_file} ({made.suite}).")
+    for reason, number in Counter(made.left_out).items():
+        _say(f"Left out {number:,} {reason}.")
+    if made.files:
+        _say(f"Also wrote {', '.join(made.files)}.")
+    if drafts:
+        _say('A draft does not run. Mend what `meta.left_to_do` says, then delete "draft".')
+        _list_drafts(drafts)
+    for note in made.notes:
+        _say(note)
 
 
 def _filters(options: dict[str, Any]) -> "Filters":

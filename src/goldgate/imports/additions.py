@@ -1,27 +1,31 @@
 """The cases that are about to join a suite, less those that it has."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 from goldgate.dialects.loose import Data
 from goldgate.imports.drafts import id_of
 from goldgate.records.cases import Case
 from goldgate.records.digest import digest
-from goldgate.records.errors import UsageError
-from goldgate.suite.cases_file import parse_cases
+from goldgate.suite.cases_file import CaseReader
 
 ALREADY = "already among the cases"
 
 
 class Additions:
-    def __init__(self, present: Iterable[Case]) -> None:
+    def __init__(self, present: Iterable[Case], root: Path | None = None, folder: str = "") -> None:
+        """With a `root`, a new case may name a `$file`, from the `folder` of its cases file."""
+        self._root, self._folder = root, folder
         self._known = {mark for case in present for mark in _marks(case)}
         self.records: list[Data] = []
 
     def add_draft(self, draft: Data) -> str | None:
         """One made from a trace. Returns the reason if it is left out."""
-        if not isinstance(case := _parsed(draft), Case):
+        if not isinstance(case := self._parsed(draft), Case):
             return "too large or too deeply nested for a case"
         if not self._known.isdisjoint(_marks(case)):
             return ALREADY
@@ -29,37 +33,42 @@ class Additions:
         self.records.append(draft)
         return None
 
-    def add_test(self, name: str, fields: Data, gaps: list[str]) -> str | None:
+    def add_test(self, name: str, fields: Data, gaps: list[str], source: Any = None) -> str | None:
         """One that another tool ran. With anything in `gaps` it is a draft, and says why."""
-        origin = "test-" + digest(json.dumps([name, fields], sort_keys=True))[:10]
+        origin = "test-" + digest(json.dumps(source or [name, fields], sort_keys=True))[:10]
         if origin in self._known:
             return ALREADY
         id_ = "-".join(re.findall(r"[^\W_]+", name.lower()))[:60].strip("-") or origin
         id_ = f"{id_}-{origin[-6:]}" if id_ in self._known else id_
         meta = {"imported_as": origin, **fields.get("meta", {})}
         record = {"id": id_, **fields, "meta": meta}
-        if not gaps and isinstance(refusal := _parsed(record), str):
+        if not gaps and isinstance(refusal := self._parsed(record), str):
             gaps = [refusal]
         if gaps:
             meta["left_to_do"] = gaps
             record = {"id": id_, "draft": True, **record}
-        if isinstance(_parsed(record), str):
+        if isinstance(self._parsed(record), str):
             # Even a draft has to load, so what was refused is kept as a note.
             asked = fields.get("input") or ""
             record = {"id": id_, "draft": True, "input": asked, "meta": meta | {"fields": fields}}
-            if isinstance(_parsed(record), str):
+            if isinstance(self._parsed(record), str):
                 return "too large or too deeply nested for a case"
         self._known |= {id_, origin}
         self.records.append(record)
         return None
 
+    def _parsed(self, record: Data) -> Case | str:
+        """The case, or why it is refused."""
 
-def _parsed(record: Data) -> Case | str:
-    """The case, or why it is refused."""
-    try:
-        return parse_cases(json.dumps(record).encode(), "case")[0]
-    except UsageError as error:
-        return str(error).removeprefix("case:1: ")
+        def read(name: str) -> bytes | None:
+            if name == probe:
+                return json.dumps(record).encode()
+            file = self._root and self._root / name
+            return file.read_bytes() if file and file.is_file() else None
+
+        reader, probe = CaseReader(read), posixpath.join(self._folder, "new case")
+        reader.add(probe)
+        return reader.problems[0][1].partition(":1: ")[2] if reader.problems else reader.cases[0]
 
 
 def _marks(case: Case) -> Iterable[str]:

@@ -1,0 +1,1 @@
+"""`goldgate import promptfoo`. Start at `migration.py`."""

@@ -1,0 +1,1 @@
+"""Files that are copied into the user's repository, with their settings filled in."""

@@ -1,0 +1,185 @@
+"""A provider, as a suite's `agent`."""
+
+import json
+import posixpath
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from goldgate.dialects.loose import Data, at, mapping, string, unpack
+from goldgate.imports.promptfoo.config_file import ConfigFile, NoEquivalent, is_code
+from goldgate.imports.promptfoo.new_files import NewFiles
+from goldgate.imports.promptfoo.prompt_choice import VARIABLE, ChosenPrompt
+from goldgate.llm import names
+from goldgate.records.secrets import is_secret_name
+
+RENDERED = "rendered_prompt"
+
+_MODEL = re.compile(r"(\w+):(?:(?:chat|messages|responses|completion|converse):)?(.+)")
+_PREFIXES = {"anthropic": "", "openai": "openai:", "google": "gemini:"}
+_FOR_CLAUDE = ("bedrock", "vertex")
+_LIKE_OPENAI = (
+    "openrouter", "ollama", "groq", "deepseek", "mistral", "togetherai", "xai", "cerebras",
+    "fireworks", "perplexity", "litellm", "azure", "azureopenai", "github", "localai",
+)  # fmt: skip
+_LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+_OPTIONS = (
+    "temperature", "top_p", "top_k", "topP", "topK", "seed", "stop", "frequency_penalty",
+    "presence_penalty", "response_format", "reasoning_effort", "thinking",
+)  # fmt: skip
+_FROM_ENVIRONMENT = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
+_PATH = re.compile(r"json((?:\??\.\w+|\[\d+\])*);?")
+
+
+@dataclass
+class Target:
+    """The agent's settings, and what it needs of the cases."""
+
+    settings: Data = field(default_factory=dict)
+    gaps: list[str] = field(default_factory=list)  # why no case can run as promptfoo ran it
+    gives_data: bool = False  # promptfoo's assertions got parsed JSON, not text
+    needs_rendered: bool = False  # it cannot fill the prompt in, so each case holds the result
+
+
+def model_of(id_: str) -> str | None:
+    """goldgate's name for a provider that is a model."""
+    service, name = found.groups() if (found := _MODEL.fullmatch(id_)) else ("", "")
+    if service in _FOR_CLAUDE and "claude" in name:
+        return f"{service}:{name}"
+    prefix = "openai:" if service in _LIKE_OPENAI else _PREFIXES.get(service)
+    return None if prefix is None or name.startswith(("assistant:", "agents:")) else prefix + name
+
+
+class Providers:
+    def __init__(self, config: ConfigFile, prompt: ChosenPrompt, question: str, files: NewFiles):
+        self._config, self._prompt, self._question, self._files = config, prompt, question, files
+
+    def target(self, provider: Data) -> Target:
+        id_, options = string(provider, "id"), mapping(provider, "config")
+        try:
+            if re.fullmatch(r"https?(://.*)?", id_):
+                return self._endpoint(string(options, "url") or id_, options)
+            if model := model_of(id_):
+                return self._model(id_, model, options)
+            if id_ == "echo" or id_.startswith("exec:") or is_code(id_.removeprefix("python:")):
+                return self._adapter(id_, options)
+            raise NoEquivalent(f"The provider {id_ or '(none)'} has no equivalent")
+        except NoEquivalent as error:
+            self._config.note(f"{error}. Set the suite's `agent` yourself.")
+            return Target()
+
+    def _model(self, id_: str, model: str, given: Data) -> Target:
+        given = {key: self._config.loaded(value) for key, value in given.items()}
+        options = {key: given[key] for key in _OPTIONS if key in given}
+        options |= mapping(given, "passthrough") | mapping(given, "generationConfig")
+        length = next(
+            (options.pop(k, given.get(k)) for k in _LENGTHS if k in given | options), None
+        )
+        if not names.accepts_sampling(model):
+            options = {k: v for k, v in options.items() if not k.startswith(("temperature", "top"))}
+        if given.keys() & {"apiBaseUrl", "apiHost"} or id_.partition(":")[0] in _LIKE_OPENAI:
+            where = string(given, "apiBaseUrl", "apiHost") or f"the address of {id_}"
+            prefix = "OPENAI" if model.startswith("openai:") else "ANTHROPIC"
+            self._config.note(f"Set {prefix}_BASE_URL to {where}, and {prefix}_API_KEY to its key.")
+        taken = {*options, *_LENGTHS, "passthrough", "generationConfig", "tools", "apiBaseUrl"}
+        if left := [key for key in given if key not in taken and not key.startswith("apiKey")]:
+            self._config.note(f"These options of {id_} were left out: {', '.join(left)}.")
+        if self._prompt.function:
+            body = {"max_tokens": length or 4096, **options}
+            target = self._adapter("", {}, {"name": model, "options": body})
+        else:
+            settings = {"prompt": self._prompt_file(), "sent_as": "messages", "model": model}
+            more = {"max_tokens": length, "options": options}
+            target = Target(settings | {key: value for key, value in more.items() if value})
+        if given.get("tools") or given.get("functions"):
+            target.gaps.append(
+                "promptfoo grades the provider's tool calls as text; use `must_call`"
+            )
+            if "prompt" in target.settings and given.get("tools"):
+                tools = json.dumps(given["tools"], indent=2) + "\n"
+                target.settings["tools"] = self._files.add("tools.json", tools)
+        target.gives_data = at(options, "response_format.type") == "json_schema"
+        return target
+
+    def _prompt_file(self) -> str:
+        if self._prompt.path:
+            return self._prompt.path
+        path = self._files.add("prompt.txt", self._prompt.text.strip() + "\n")
+        if not self._prompt.is_bare:
+            self._config.note(f"The prompt was copied to {path}, which is now the one to edit.")
+        return path
+
+    def _adapter(self, id_: str, options: Data, model: Data | None = None) -> Target:
+        """A file that calls the project's own provider or prompt function."""
+        prompt, folder = self._prompt, posixpath.dirname(self._config.path) or "."
+        settings: Data = {"input": self._question, "folder": folder, "config": options}
+        code = [prompt.path] if prompt.function else []
+        if id_.startswith("exec:"):
+            settings["command"] = id_.removeprefix("exec:").strip()
+        elif model:
+            if model["name"].partition(":")[0] in ("gemini", *_FOR_CLAUDE):
+                raise NoEquivalent(f"A prompt function cannot be sent to {model['name']}")
+            settings["model"] = model
+        elif id_ != "echo":
+            settings["provider"] = self._config.function(id_.removeprefix("python:"), "")
+            code.append(settings["provider"][0])
+        languages = {"py" if path.endswith(".py") else "cjs" for path in code} or {"py"}
+        if len(languages) > 1 or any(path.endswith((".rb", ".sh")) for path in code):
+            raise NoEquivalent(f"No one process can run {' and '.join(code)}")
+        is_plain = not re.search(r"\{[{%#]", VARIABLE.sub("", prompt.text))
+        is_plain = is_plain and not prompt.path.endswith((".yaml", ".yml"))
+        if prompt.function:
+            settings["prompt_function"] = prompt.path, prompt.function
+        elif is_plain and prompt.path:
+            settings["prompt_file"] = prompt.path
+        else:
+            settings["prompt"] = prompt.text if is_plain else f"{{{{ {RENDERED} }}}}"
+        path = self._files.carry(f"call_provider.{(suffix := languages.pop())}", settings)
+        kind = "python" if suffix == "py" else "node"
+        return Target({kind: f"{path}:answer"}, needs_rendered=not is_plain)
+
+    def _endpoint(self, url: str, given: Data) -> Target:
+        body = unpack(self._config.loaded(given.get("body")))
+        known = {"url", "method", "headers", "body", "transformResponse", "responseParser"}
+        if not isinstance(body, dict) or str(given.get("method", "POST")).upper() != "POST":
+            raise NoEquivalent("Only an endpoint that takes JSON by POST is imported")
+        if left := sorted(given.keys() - known - {"maxRetries"}):
+            self._config.note(f"These options of the endpoint were left out: {', '.join(left)}.")
+        target = Target(gives_data=True)
+
+        def placeholder(found: re.Match[str]) -> str:
+            name = found[1]
+            if name == "prompt" and not self._prompt.is_bare:
+                name, target.needs_rendered = RENDERED, True
+            return (
+                "{{ input }}" if name in ("prompt", self._question) else f"{{{{ context.{name} }}}}"
+            )
+
+        text = VARIABLE.sub(placeholder, _with_environment(json.dumps(body, ensure_ascii=False)))
+        if re.search(r"\{\{(?! (input|context\.\w+) \}\})|\{%", text) or "{{" in _with_environment(
+            url
+        ):
+            raise NoEquivalent("The endpoint's request is a template that `body` cannot express")
+        if "{{ input }}" not in text:
+            raise NoEquivalent("The endpoint's `body` has to hold {{ input }}")
+        headers = {k: self._header(k, v) for k, v in mapping(given, "headers").items()}
+        transform = string(given, "transformResponse", "responseParser").strip() or "json"
+        if not (path := _PATH.fullmatch(transform)):
+            target.gaps.append(f"set the agent's `reply` to what {transform[:60]} finds")
+        reply = path[1].replace("?", "").lstrip(".") if path else ""
+        target.settings = {"url": _with_environment(url), "headers": headers, "body": text}
+        target.settings["reply"] = reply or "{output: @}"
+        target.gives_data = not re.search(r"(content|text|answer|response|reply|message)$", reply)
+        return target
+
+    def _header(self, name: str, value: Any) -> str:
+        text = _with_environment(str(value))
+        if not is_secret_name(name) or "${" in text:
+            return text
+        variable = re.sub(r"\W", "_", f"AGENT_{name}").upper()
+        self._config.note(f"The header {name} was not copied; put its value in {variable}.")
+        return f"${{{variable}}}"
+
+
+def _with_environment(text: str) -> str:
+    return _FROM_ENVIRONMENT.sub(r"${\1}", text)

@@ -1,0 +1,230 @@
+"""One test, as the fields of a case."""
+
+import contextlib
+import json
+import posixpath
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from goldgate.config.fields import listed
+from goldgate.dialects.loose import Data, objects, string
+from goldgate.imports.documents import read_yaml
+from goldgate.imports.promptfoo import native_checks
+from goldgate.imports.promptfoo.config_file import DATA, FILE, ConfigFile, NoEquivalent, is_code
+from goldgate.imports.promptfoo.prompt_choice import ChosenPrompt
+from goldgate.imports.promptfoo.provider_agents import RENDERED, Target
+from goldgate.imports.promptfoo.scripted import Scripted, schema_keywords
+from goldgate.llm.templates import PromptTemplate
+from goldgate.records.cases import as_text
+from goldgate.records.errors import UsageError
+
+_READ = (
+    "description",
+    "vars",
+    "assert",
+    "options",
+    "metadata",
+    "threshold",
+    "prompts",
+    "providers",
+)
+_NO_EQUIVALENT = ("provider", "providerOutput", "assertScoringFunction")
+_NO_EQUIVALENT_OPTIONS = ("prefix", "suffix", "transformVars", "storeOutputAs")
+
+
+@dataclass
+class Translated:
+    fields: Data = field(default_factory=dict)
+    scripted: Scripted = field(default_factory=Scripted)
+    gaps: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Translator:
+    config: ConfigFile
+    prompt: ChosenPrompt
+    provider: Data
+    question: str  # the variable that is the input
+    target: Target
+    cases_folder: str
+
+    def translated(self, test: Data) -> Translated:
+        case = Translated(gaps=[*self.target.gaps, *self._unsupported(test)])
+        values, stored = dict(test["vars"]), dict(test["vars"])
+        try:
+            self._fill_in(values, stored)
+            if not self.prompt.function:
+                self._serve_prompt(values, stored)
+        except NoEquivalent as error:
+            case.gaps.append(str(error))
+        asked = stored.pop(self.question, None)
+        case.fields = {"input": "" if asked is None else asked}
+        case.fields |= {"context": stored} if stored else {}
+        transform = (
+            self.provider.get("transform"),
+            string(test, "options.transform", "options.postprocess"),
+        )
+        transforms = [each for each in transform if each]
+        whole = {"type": "assert-set", "assert": test["assert"], "threshold": test.get("threshold")}
+        self._add(case, whole, values, transforms)
+        return case
+
+    def _unsupported(self, test: Data) -> list[str]:
+        keys = [key for key in _NO_EQUIVALENT if test.get(key)]
+        keys += [f"options.{key}" for key in _NO_EQUIVALENT_OPTIONS if test["options"].get(key)]
+        gaps = [f"its `{key}` has no equivalent" for key in keys]
+        if unknown := sorted(test.keys() - {*_READ, *_NO_EQUIVALENT}):
+            self.config.note(f"These keys of tests were not imported: {', '.join(unknown)}.")
+        labels = {"prompts": [self.prompt.label], "providers": [*map(str, self.provider.values())]}
+        for key, own in labels.items():
+            wanted = [str(each).rstrip("*") for each in listed(test.get(key) or [""])]
+            if not any(label.startswith(each) for label in own or [""] for each in wanted):
+                gaps.append(f"it is for other {key}: {', '.join(wanted)}")
+        return gaps
+
+    def _fill_in(self, values: Data, stored: Data) -> None:
+        """`values` become what promptfoo's templates saw, and `stored` what the case holds."""
+        for name, value in values.items():
+            if isinstance(value, str) and value.startswith(FILE):
+                try:
+                    values[name] = stored[name] = as_text(self.config.loaded(value, True))
+                except UsageError:
+                    raise NoEquivalent(f"{value} is not text") from None
+                if values[name] and not value.endswith(DATA) and "{{" not in values[name]:
+                    path = posixpath.relpath(self.config.located(value), self.cases_folder or ".")
+                    stored[name] = {"$file": path}
+            elif isinstance(value, str):
+                values[name] = stored[name] = value.removesuffix("\n")
+        for name, value in values.items():
+            if isinstance(value, str) and "{{" in value:
+                values[name] = stored[name] = _rendered(value, values, lenient=True)
+
+    def _serve_prompt(self, values: Data, stored: Data) -> None:
+        used = self.prompt.template.variables
+        if special := used & {"env", "_conversation"} - values.keys():
+            raise NoEquivalent(f"the prompt reads `{special.pop()}`")
+        if values and not used & values.keys() and "prompt" in self.target.settings:
+            self.config.note(
+                "The prompt uses none of the tests' variables; write them as {{name}}."
+            )
+        # promptfoo leaves a missing variable empty, where goldgate would stop.
+        for name in sorted(used - values.keys()) if self.target.settings else ():
+            values[name] = stored[name] = ""
+        if self.target.needs_rendered:
+            try:
+                stored[RENDERED] = as_text(self.prompt.template.filled(values))
+            except UsageError as error:
+                raise NoEquivalent(str(error)) from None
+            self.config.note(f"Each case holds its prompt as `{RENDERED}`, so edits are not seen.")
+
+    def _add(self, case: Translated, given: Any, values: Data, transforms: list[str]) -> None:
+        try:
+            assertion = self._prepared(given, values, transforms)
+            if assertion["type"] == "assert-set" and _needs_all(assertion):
+                for each in given["assert"]:
+                    self._add(case, each, values, transforms)
+            elif assertion.get("weight") != 0:  # promptfoo only measures such a one
+                self._add_one(case, assertion)
+        except NoEquivalent as error:
+            case.gaps.append(str(error))
+            case.fields.setdefault("meta", {}).setdefault("not_imported", []).append(given)
+
+    def _add_one(self, case: Translated, assertion: Data) -> None:
+        transforms, fields = assertion.get("transforms", []), case.fields
+        checks = native_checks.checks_for(assertion | {"transform": " ".join(transforms)})
+        if "format" in schema_keywords(assertion.get("value")) and "json" in assertion["type"]:
+            raise NoEquivalent("goldgate does not enforce a JSON Schema's `format`")
+        if checks is None or any(key == "equals" and key in fields for key, _ in checks):
+            case.scripted.add(assertion, self.config)
+            return
+        for key, value in checks:
+            _join(fields, key, value)
+        if any(key == "rubric" for key, _ in checks):
+            self.config.note(
+                "goldgate's judge passes or fails each rubric. Thresholds on a rubric's score, "
+                "`rubricPrompt` and the grading provider do not apply; see [judge] in the settings."
+            )
+
+    def _prepared(self, given: Any, values: Data, transforms: list[str]) -> Data:
+        """With its files read and its variables filled in."""
+        if not string(given, "type"):
+            raise NoEquivalent(f"an assertion has no type: {json.dumps(given)[:60]}")
+        kind, value = given["type"].removeprefix("not-"), given.get("value")
+        assertion = {k: given[k] for k in ("type", "config") if given.get(k) is not None}
+        for key in (key for key in ("threshold", "weight") if given.get(key) is not None):
+            try:
+                assertion[key] = float(given[key])
+            except (TypeError, ValueError):
+                raise NoEquivalent(f"the {key} of {kind} is no number") from None
+        if kind == "assert-set":
+            if not isinstance(inner := given.get("assert"), list):
+                raise NoEquivalent("an assert-set has no list of assertions")
+            if not _needs_all(assertion | {"assert": inner}):
+                inner = [self._prepared(each, values, transforms) for each in inner]
+            return assertion | {"assert": inner}
+        if not (kind in ("javascript", "python") and is_code(str(value)) and FILE in str(value)):
+            value = self._value(value, values, is_top=True)
+        if kind.endswith("json") and isinstance(value, str) and value:
+            try:
+                value = read_yaml(value, "the schema")
+            except UsageError as error:
+                raise NoEquivalent(str(error)) from None
+        more = {"value": value, "transforms": [*transforms, *listed(given.get("transform") or [])]}
+        return assertion | {key: item for key, item in more.items() if item not in (None, [])}
+
+    def _value(self, value: Any, values: Data, is_top: bool = False) -> Any:
+        if isinstance(value, list) and is_top:
+            return [self._value(each, values) for each in value]
+        if isinstance(value, str) and not value.startswith(FILE):
+            return _rendered(value, values)
+        return self.config.loaded(value)
+
+
+def _join(fields: Data, key: str, value: Any) -> None:
+    had = fields.get(key)
+    if key in ("max_seconds", "max_cost_usd"):
+        fields[key] = value if had is None else min(value, had)
+    elif key not in ("equals", "json_schema"):
+        fields[key] = [*(each for each in had or () if each != value), value]
+    elif had in (None, native_checks.ANY_JSON):
+        fields[key] = value
+    elif value not in (had, native_checks.ANY_JSON):
+        fields[key] = {"allOf": [had, value]}
+
+
+def _needs_all(group: Data) -> bool:
+    """Whether a set of assertions passes only if each one does."""
+    if group.get("threshold") is None:
+        return True
+    with contextlib.suppress(TypeError, ValueError, ZeroDivisionError):
+        weights = [float(each.get("weight", 1)) for each in objects(group["assert"])]
+        kinds = {string(each, "type").removeprefix("not-") for each in group["assert"]}
+        best_with_a_failure = 1 - min(filter(None, weights), default=0) / sum(weights)
+        has_scores = kinds & {"javascript", "python", "assert-set"}
+        return bool(group["threshold"] > best_with_a_failure + 1e-9) and not has_scores
+    return not group["assert"]
+
+
+def _rendered(text: str, values: Data, lenient: bool = False) -> str:
+    """`lenient`: for a variable's text, which may only look like a template."""
+    if not re.search(r"\{[{%]", text):
+        return text
+    if re.search(r"\{[{%][^}]*\benv\.", text) and "env" not in values:
+        raise NoEquivalent("it reads the environment, which a case cannot")
+    try:
+        template = PromptTemplate(text, "a template")
+        return template.render(values) if lenient else template.render(_spelt(template, values))
+    except UsageError as error:
+        if lenient:
+            return text
+        raise NoEquivalent(str(error)) from None
+
+
+def _spelt(template: PromptTemplate, values: Data) -> Data:
+    """As Nunjucks writes them."""
+    known = dict.fromkeys(template.variables, "") | values
+    return {
+        k: "" if v is None else json.dumps(v) if isinstance(v, bool) else v
+        for k, v in known.items()
+    }
