@@ -9,6 +9,7 @@ from goldgate.gate.case_results import case_results
 from goldgate.gate.comparison import Comparison
 from goldgate.gate.crashes import crashes_more
 from goldgate.gate.plan import Plan, SuitePlan
+from goldgate.gate.request_changes import request_changes
 from goldgate.gate.staleness import stale_build
 from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.judge.ladder import self_judging_note
@@ -63,8 +64,15 @@ async def _suite(
     own, held = case_results(sides, ruling, doubt)
     regressed = [each.case.id for each in own if each.outcome == "regressed"]
     if regressed and not job.part:
-        found = await causes(sides, [sides.subjects[case_id] for case_id in regressed], left_out)
-        own = [replace(each, cause=found.get(each.case.id)) for each in own]
+        subjects = [sides.subjects[case_id] for case_id in regressed]
+        sent, found = (
+            await request_changes(sides, subjects),
+            await causes(sides, subjects, left_out),
+        )
+        own = [
+            replace(each, cause=found.get(each.case.id), request_change=sent.get(each.case.id))
+            for each in own
+        ]
 
     # When most cases are named, that the whole has dropped is no further news.
     has_dropped = ruling.broad_drop and 2 * len(regressed) < len(ruling.outcomes)
