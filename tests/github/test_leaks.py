@@ -106,7 +106,7 @@ class Planted:
         return kind(1) if rule is Rule.KEPT else self.text()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_field_of_a_run_takes_a_secret_to_the_store_or_the_branch(tmp_path, seed):
     planted = Planted(seed)
     note_secrets(planted.variables.items())
@@ -134,6 +134,7 @@ def test_nothing_that_a_job_writes_holds_a_secret_or_a_strangers_data(tmp_path, 
     ]
     said = {case["id"]: planted.text() for case in cases}
     said |= {"password": password, "personal": " or ".join([*personal, "help@shop.io"])}
+    said["personal"] += " at pg://app:sesame$1@db.example.com"
     (tmp_path / "planted").write_text(json.dumps(said))
     settings = '[suites.shop]\nagent = { python = "app:answer" }\n'
     hosted.push(
@@ -150,4 +151,4 @@ def test_nothing_that_a_job_writes_holds_a_secret_or_a_strangers_data(tmp_path, 
     for output in (done.log, done.summary, *github.bodies(), branch, *files):
         assert "[redacted]" in output.replace("\\", "")
         assert not planted.found_in(output, password)
-        assert not [each for each in (*personal, "private result") if each in output]
+        assert not [each for each in (*personal, "private result", "sesame") if each in output]

@@ -34,6 +34,7 @@ from goldgate.github.sticky import Sticky
 from goldgate.records.errors import GoldgateError, UsageError
 from goldgate.records.problems import stopped_by
 from goldgate.records.report import Report
+from goldgate.records.secrets import Redactor
 from goldgate.sampling.job import Job, Progress
 from goldgate.sampling.shards import parse_shard
 from goldgate.store.strangers import Strangers
@@ -104,9 +105,13 @@ class Action:
     def _evaluate(self, wanted: Evaluate) -> Report:
         with self._job() as job:
             report = Activities(job, self._api).evaluate(wanted)
+            if not report.relevant:  # no agent has spoken
+                return report
             strangers = Strangers.to(job.repo, filter(None, (report.base, report.head)))
+            # Secrets go first: the end of a URL's password, with its host, looks like an address.
+            hidden = strangers.hidden(Redactor().record(report))
             # A digest that happens to be all digits is no card number.
-            return replace(strangers.hidden(report), accept_digest=report.accept_digest)
+            return replace(hidden, accept_digest=report.accept_digest)
 
     @contextmanager
     def _job(self) -> Iterator[Job]:
@@ -166,7 +171,10 @@ class Action:
         head = wanted.pull.head.sha if isinstance(wanted, Gate | RunWithSecrets) else ""
         head = head or self._environment.get("GITHUB_SHA", "")
         return Report(
-            "check", head, verdict="inconclusive", problems=stopped_by(Strangers().hidden(why))
+            "check",
+            head,
+            verdict="inconclusive",
+            problems=stopped_by(Strangers().hidden(Redactor().text(why))),
         )
 
 
