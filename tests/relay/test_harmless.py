@@ -112,6 +112,13 @@ def test_a_websocket_is_passed_through_and_leaves_the_tool_calls_unknown(rig, mo
     assert (answer.output, answer.error, answer.tool_calls) == ("Hello/v1/realtime!", None, None)
 
 
+def test_a_reply_in_an_unknown_dialect_leaves_the_tool_calls_unknown(rig, model):
+    model.faults.append(Reply({"action": "refund"}))
+    rig.commit("def answer(q): return post('/act', {'tools': [{'name': 'refund'}]}) and chat(q)")
+    [answer] = rig.ask(["Hello"])
+    assert (len(answer.model_calls), answer.tool_calls) == (2, None)
+
+
 def test_a_redirect_is_the_agent_s_to_follow_and_a_token_is_not_recorded(rig, model):
     with Server(lambda request: Reply({})) as elsewhere:
         model.faults += [Reply({"access_token": "t"}), Reply({}, 307, {"location": elsewhere.url})]

@@ -138,7 +138,8 @@ class Recorder:
                 await draw()
         except (ServiceDown, BudgetSpent) as error:
             problems = stopped_by(error)
-        self._notes += self.sampler.load.notes
+        answers = [trial.answer for own in self.sampler.trials.values() for trial in own]
+        self._notes += [*self.sampler.load.notes, *self.sampler.runner.relay.notes(answers)]
         results = []
         for subject in self.subjects:
             trials = self.sampler.trials[subject]

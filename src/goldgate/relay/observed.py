@@ -34,7 +34,7 @@ def with_observed(answer: Answer, tape: Tape, *, sees_all: bool) -> Answer:
         error=answer.error or _all_failed(own),
     )
     offers_tools = any(step.sent.asked.tools for step in spoken)
-    if not spoken or tape.blind or not (sees_all or offers_tools):
+    if not spoken or tape.blind or any(map(_is_unreadable, own)) or not (sees_all or offers_tools):
         return answer
     seen = _tool_calls(own)
     if answer.tool_calls is not None:
@@ -43,6 +43,12 @@ def with_observed(answer: Answer, tape: Tape, *, sees_all: bool) -> Answer:
     counts = [end - start for start, end in pairwise(ends)] + [0] * len(answer.turns)
     turns = tuple(replace(turn, calls=n) for turn, n in zip(answer.turns, counts, strict=False))
     return replace(answer, tool_calls=seen, turns=turns)
+
+
+def _is_unreadable(step: Step) -> bool:
+    """A model was offered tools, and answered in a dialect that goldgate does not know."""
+    only_counts = "token" in step.sent.route.lower()
+    return bool(step.call and not step.said and step.sent.asked.tools and not only_counts)
 
 
 def _in_order(tape: Tape) -> list[Step]:

@@ -50,7 +50,8 @@ class Relay:
 
     def notes(self, answers: Sequence[Answer]) -> list[str]:
         """On calls that pass the relay by."""
-        if not self._surveying or not (answers := [each for each in answers if not each.error]):
+        answers = [each for each in answers if each.model_calls is not None and not each.error]
+        if not self._surveying or not answers:
             return []
         calls = (call for each in answers for call in each.model_calls or ())
         if any(call.asker == "agent" for call in calls):
