@@ -55,7 +55,8 @@ def test_a_remote_server_that_changed_by_itself_is_drift(toy):
         return Reply(scope["respond"](request.json, names))
 
     with Server(handle) as server:
-        toy.start({"goldgate.toml": SETTINGS + f'mcp.shop = {{ url = "{server.url}" }}\n'})
+        settings = SETTINGS.replace("agent = {", "agent = { relay = false,")
+        toy.start({"goldgate.toml": settings + f'mcp.shop = {{ url = "{server.url}" }}\n'})
         names.append("refund")
         report = toy.check({"prompt.md": prompt() + "Be brief.\n"})
     assert report["verdict"] == "pass"

@@ -73,13 +73,16 @@ class Functions:
 
     async def call(self, kind: str, target: str, data: object) -> Reply:
         """A reply with a `value`, or with an `error` and whether that was an `assertion`."""
-        message = {"call": kind, "target": target, "data": data}
+        message, log = {"call": kind, "target": target, "data": data}, Log()
         try:
-            return _read(await (await self._shared(target)).call(message, Log()))
+            return _read(await (await self._shared(target)).call(message, log))
         except WorkerDied:
             # Any call in flight may have killed it, so from here on each gets its own process.
             async with self._apart, self._start(target) as alone:
-                return _read(await alone.call(message, Log()))
+                return _read(await alone.call(message, log))
+        finally:
+            if printed := log.text():
+                logger.debug("%s printed:\n%s", target, printed)
 
     async def used(self, target: str) -> dict[str, list[Any]] | None:
         """The `files` that a target's worker has read and the `ports` it called, if it can say."""

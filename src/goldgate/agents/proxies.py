@@ -2,7 +2,6 @@
 
 import contextlib
 import ipaddress
-import urllib.request
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
@@ -12,6 +11,8 @@ def proxy_for(url: str, environment: Mapping[str, str]) -> str | None:
 
     def setting(name: str) -> str:
         return environment.get(f"{name}_proxy", environment.get(f"{name.upper()}_PROXY", ""))
+
+    import urllib.request  # slow to import, and `is_loopback` is also wanted where nothing is asked
 
     address = urlsplit(url)
     bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]

@@ -4,9 +4,11 @@ import ipaddress
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
+from goldgate.agents.proxies import is_loopback
 from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent
+from goldgate.records.secrets import Redactor
 
 _SHORTEST_SHA = 7
 _DOCKER_BRIDGES = ipaddress.ip_network("172.16.0.0/12")
@@ -24,11 +26,12 @@ def why_not_serving(
     if agent.runs_any_revision or is_commit(revision, commits):
         return None
     if revision:
-        return f"the agent serves `{revision[:40]}`, not `{commits[0][:7]}`; deploy it and re-run"
+        served = Redactor().text(revision)[:40]
+        return f"the agent serves `{served}`, not `{commits[0][:7]}`; deploy it and re-run"
     if not on_disk:
         return "this job did not start the agent from that commit; give the agent a `start` command"
     url = variables.expand(agent.address, variables.agent_environment(environment) | agent.env)
-    if agent.is_deployed_first() or _inside_job(urlsplit(url).hostname or "", environment):
+    if agent.is_deployed_first() or _inside_job(url, environment):
         return None
     return (
         "the agent's URL is outside this job and may serve old code; have it return its commit "
@@ -36,11 +39,11 @@ def why_not_serving(
     )
 
 
-def _inside_job(host: str, environment: Environment) -> bool:
+def _inside_job(url: str, environment: Environment) -> bool:
+    host = urlsplit(url).hostname or ""
     try:
-        address = ipaddress.ip_address(host)
+        is_gateway = ipaddress.ip_address(host) in _DOCKER_BRIDGES and host.endswith(".0.1")
+        return is_loopback(url) or is_gateway
     except ValueError:
-        service_container = "." not in host and "GITHUB_ACTIONS" in environment
-        return service_container or host.rpartition(".")[2] == "localhost"
-    gateway = address in _DOCKER_BRIDGES and host.endswith(".0.1")
-    return address.is_loopback or address.is_unspecified or gateway
+        is_service_container = "." not in host and "GITHUB_ACTIONS" in environment
+        return is_loopback(url) or is_service_container
