@@ -1,8 +1,5 @@
 """The ways in which a broken change could pass for harmless, and real drift beside them."""
 
-import re
-import subprocess
-import sys
 import venv
 
 import pytest
@@ -84,25 +81,6 @@ def test_unrelated_untracked_files_and_settings_raise_no_doubt(toy):
     assert toy.check(edits)["verdict"] == "pass"
     toy.calls()
     assert (toy.check()["verdict"], toy.calls()) == ("pass", [])
-
-
-def test_a_server_started_in_the_work_tree_clears_nothing(toy, monkeypatch):
-    client = (
-        "import os, urllib.request\n"
-        "def answer(question):\n"
-        "    page = urllib.request.urlopen(os.environ['SERVER'] + 'prompt.md').read().decode()\n"
-        "    return page.partition(question + ': ')[2][:6]\n"
-    )
-    command = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        try:
-            monkeypatch.setenv(
-                "SERVER", re.search(rb"\((.*)\)", server.stdout.readline())[1].decode()
-            )
-            toy.start({"app.py": client})
-            assert "head's code is served" in problems(toy.check(BREAK))
-        finally:
-            server.kill()
 
 
 @pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])

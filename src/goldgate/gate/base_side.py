@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from goldgate.agents import isolation
+from goldgate.agents.observing.reach import reach_of
 from goldgate.agents.serving import is_commit
+from goldgate.changes.membership import is_observed
 from goldgate.evidence.rule import is_outage
+from goldgate.gate.cleanliness import Cleanliness
 from goldgate.gate.plan import SuitePlan
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
+from goldgate.records.footprint import Footprint
 from goldgate.records.problems import Problem
 from goldgate.records.trials import Run, Trial
 from goldgate.sampling import servers
@@ -109,7 +112,7 @@ class BaseSide(Reference):
             return None
         return Problem("useless base", next((t.answer.error for t in trials if t.answer.error), ""))
 
-    async def doubt(self, excused: Sequence[Subject]) -> Problem | None:
+    async def doubt(self, excused: Sequence[Subject], on_head: Footprint | None) -> Problem | None:
         """Why the live base's failures of these subjects may not be its own."""
         runner, live = self.runner, self._live
         if live.has_asked and not self._session.job.has_secrets:
@@ -120,11 +123,7 @@ class BaseSide(Reference):
             answers = [trial.answer for trial in graded(live.snapshot().trials)]
             is_own = answers and all(is_commit(a.revision, [runner.tree.sha]) for a in answers)
             return None if is_own else Problem("base may be other code")
-        if not live.has_asked and not all(run.complete for run in live.earlier):
-            await runner.ask(excused[0].case.stimulus)  # it can be watched only as it runs
-        if reason := await isolation.doubt(runner, self._suite.head.tree):
-            return Problem("base not clean", reason)
-        return await self._lacks_a_file(excused)
+        return await self._unless_clean(excused, on_head)
 
     def outside_changes(self) -> list[str]:
         if not self.baseline.runs:
@@ -137,10 +136,30 @@ class BaseSide(Reference):
         run.beside = self._beside
         return run
 
-    async def _lacks_a_file(self, excused: Sequence[Subject]) -> Problem | None:
-        """Tries the base again, this time with all the untracked files that head has."""
-        if not (paths := await isolation.lacking(self.runner)):
+    async def _unless_clean(
+        self, excused: Sequence[Subject], on_head: Footprint | None
+    ) -> Problem | None:
+        runner, live, job = self.runner, self._live, self._session.job
+        check = Cleanliness(
+            self._surface, self._suite.head, job.repo.root, on_head, self.baseline.runs
+        )
+        if reason := next(check.doubts_of_the_job(), None):
+            return Problem("base not clean", reason)
+        # A run that came to its end has been watched, or else it would be suspect and not reused.
+        was_watched = not live.has_asked and all(run.complete for run in live.earlier)
+        if was_watched or not is_observed(runner.agent) or runner.tree.id == job.on_disk.id:
             return None
+        again = [(s.case.stimulus, [t.answer for t in live.trials[s][:1]]) for s in excused]
+        async with self._session.alone_with(runner) as watched:
+            reach = await reach_of(watched, again)
+        if reason := next(check.doubts_of(reach), None):
+            return Problem("base not clean", reason)
+        return await self._lacks_a_file(excused, reach.lacks) if reach.lacks else None
+
+    async def _lacks_a_file(
+        self, excused: Sequence[Subject], paths: tuple[str, ...]
+    ) -> Problem | None:
+        """Tries the base again, this time with all the untracked files that head has."""
         session, agent, live = self._session, self.runner.agent, self._live
         apart = self.runner.tree.edited({".goldgate-with-untracked-files": b""})
         runner = session.runner(apart, replace(agent, share=agent.share + paths))

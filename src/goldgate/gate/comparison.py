@@ -114,7 +114,7 @@ class Comparison:
         """
         is_whole, run = not self.session.job.part, self.head.run
         excused = [s for s in self.weighed if s in ruling.excused and s not in ruling.unsettled]
-        doubt = await self.base.doubt(excused) if excused else None
+        doubt = await self.base.doubt(excused, self.head.surface().footprint) if excused else None
         useless = self.base.why_useless() if self.suite.compares and is_whole else None
         is_trusted = ruling.controls_passed and not doubt and not useless
         self.base.finish(trusted=is_trusted)

@@ -1,8 +1,9 @@
 """What a command that asks agents has open: the store, the models, the budget and the agents."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -99,6 +100,17 @@ class Session:
         runner = Runner(tree, agent, self._commons)
         self._runners.append(runner)
         return runner
+
+    @contextlib.asynccontextmanager
+    async def alone_with(self, like: Runner) -> AsyncIterator[Runner]:
+        """A new runner of the same agent. Meanwhile no other runner has a trial under way."""
+        async with self._commons.traffic.enter(alone=True):
+            runner = Runner(like.tree, like.agent, self._commons.apart())
+            runner.isolation = like.isolation
+            try:
+                yield runner
+            finally:
+                await runner.close()
 
     def new_run(self, surface: Surface, role: Role, tools: Tools) -> Run:
         number, tree = None if role == "baseline" else self.job.pull_request, surface.tree

@@ -8,6 +8,7 @@ import select
 import struct
 import sys
 import threading
+from collections.abc import Iterator
 
 _ACCESS, _MODIFY, _OPEN, _MOVED_FROM, _MOVED_TO, _CREATE = 0x1, 0x2, 0x20, 0x40, 0x80, 0x100
 _OVERFLOW, _IS_FOLDER = 0x4000, 0x4000_0000
@@ -60,6 +61,16 @@ class Inotify:
     def forget(self) -> None:
         self._read()
         self._uses.clear()
+
+    @contextlib.contextmanager
+    def ignoring(self) -> Iterator[None]:
+        self._read()
+        with self._lock:
+            before = dict(self._uses)
+        yield
+        self._read()
+        with self._lock:
+            self._uses = before
 
     def close(self) -> None:
         """Does not wait, since the kernel takes its time over it."""

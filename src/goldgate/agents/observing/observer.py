@@ -68,6 +68,10 @@ class Observer:
             self._last = (uses, self._footprint_of(uses))
         return self._last[1]
 
+    def looking_away(self) -> contextlib.AbstractContextManager[None]:
+        """For goldgate's own use of the work tree, while no agent is at work."""
+        return self._inotify.ignoring() if self._inotify else contextlib.nullcontext()
+
     def _fail(self, error: OSError) -> None:
         log.debug("the agent's files are not observed, so every change will count: %s", error)
         self._failed = True

@@ -62,7 +62,8 @@ class UserCode:
             raise
 
     def _note_use(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(arguments[0], int):
+        is_read = event == "open" and not arguments[2] & os.O_WRONLY
+        if (is_read or event == "sqlite3.connect") and not isinstance(arguments[0], int):
             self._opened.add(os.fsdecode(arguments[0]))
         elif event == "socket.connect" and isinstance(arguments[1], tuple):
             self._ports.add(arguments[1][1])

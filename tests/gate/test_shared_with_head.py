@@ -1,0 +1,84 @@
+"""A base that fails through something of head's clears nothing, and a clean one still does."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.toy import SETTINGS, having, prompt
+
+HARMLESS = {"prompt.md": prompt() + "Be brief.\n"}
+# It answers topic3 from a source, and the rest from its prompt.
+LOOKS_UP = """\
+import os, urllib.request
+PROMPT = open("prompt.md").read()
+def answer(question):
+    return %s if question == "topic3" else "right"
+"""
+SHARES = SETTINGS.replace(" }", ', share = "dist" }')
+WORKFLOW = ".github/workflows/gate.yml"
+
+
+def doubt(report):
+    assert (report["verdict"], having(report, "drifted")) == ("inconclusive", [])
+    return " ".join(report["problems"])
+
+
+def test_a_shared_build_clears_drift_only_while_it_is_as_the_baseline_saw_it(toy):
+    source = "open('dist/index').read() * (not os.path.exists(os.environ['WORLD'] + '/drift'))"
+    files = {"app.py": LOOKS_UP % source, "goldgate.toml": SHARES, ".gitignore": "dist/"}
+    toy.start(files | {"kb.md": "right", "dist/index": "right"})
+    assert "dist/index" in doubt(toy.check({"kb.md": "wrong", "dist/index": "wrong"}))
+    (toy.world / "drift").touch()
+    report = toy.check(HARMLESS | {"kb.md": "right", "dist/index": "right", "web.py": "A = 1"})
+    assert (report["verdict"], having(report, "drifted")) == ("pass", ["topic3"])
+
+
+@pytest.mark.parametrize("watch", ['watch = ["kb/"]\n', ""], ids=["watched", "not watched"])
+def test_an_index_outside_the_checkout_clears_nothing(toy, watch):
+    app = LOOKS_UP % "open(os.environ['WORLD'] + '/index').read()"
+    (toy.world / "index").write_text("right")
+    toy.start({"app.py": app, "kb/faq.md": "right", "goldgate.toml": SETTINGS + watch})
+    (toy.world / "index").write_text("wrong")
+    assert "kb/faq.md" in doubt(toy.check(HARMLESS | {"kb/faq.md": "wrong"}))
+
+
+def test_a_variable_changed_in_the_workflow_clears_nothing(toy, monkeypatch):
+    steps = "steps:\n  - run: goldgate check\n    env: {REPLY: %s}\n"
+    monkeypatch.setenv("REPLY", "right")
+    toy.start({"app.py": LOOKS_UP % "os.environ['REPLY']", WORKFLOW: steps % "right"})
+    monkeypatch.setenv("REPLY", "wrong")
+    assert WORKFLOW in doubt(toy.check({WORKFLOW: steps % "wrong"}))
+
+
+def test_a_workspace_link_is_seen_in_any_language(toy):
+    script = "grep -q topic3 && cat node_modules/core/reply || echo right"
+    settings = '[suites.toy]\nagent = { command = "sh ask.sh" }\n'
+    (toy.project.root / "node_modules").mkdir()
+    (toy.project.root / "node_modules/core").symlink_to("../packages/core")
+    files = {"ask.sh": script, "packages/core/reply": "right", ".gitignore": "node_modules"}
+    toy.start(files | {"goldgate.toml": settings})
+    assert "head's `packages/core/reply`" in doubt(toy.check({"packages/core/reply": "wrong"}))
+
+
+def test_a_command_that_calls_a_server_started_in_the_work_tree_clears_nothing(toy, monkeypatch):
+    ask = LOOKS_UP % "urllib.request.urlopen(os.environ['SERVER'] + 'reply').read().decode()"
+    ask += "import json, sys; print(answer(json.load(sys.stdin)['input']))"
+    settings = '[suites.toy]\nagent = { command = "python -S app.py" }\n[gate]\ntrials = 1\n'
+    command = [sys.executable, "-u", "-m", "http.server", "--bind", "127.0.0.1", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            address = re.search(rb"\((.*)\)", server.stdout.readline())[1].decode()
+            monkeypatch.setenv("SERVER", address)
+            toy.start({"app.py": ask, "reply": "right", "goldgate.toml": settings}, record=False)
+            assert "head's code is served" in doubt(toy.check({"reply": "wrong"}))
+        finally:
+            server.kill()
+
+
+def test_files_that_the_agent_never_reads_do_not_keep_drift_from_clearing(toy):
+    toy.start({"web/menu.py": "A = 1", "old.md": ""})
+    (toy.world / "broken-topic3").touch()
+    report = toy.check(HARMLESS | {"web/menu.py": "A = 2", "README.md": "A shop.", "old.md": None})
+    assert (report["verdict"], having(report, "drifted")) == ("pass", ["topic3"])
