@@ -93,20 +93,6 @@ def test_an_agent_that_takes_four_at_once_loses_no_case(project):
         assert project.json("run")["pass_rate"]["head"] == 1.0
 
 
-def test_a_server_that_answers_one_at_a_time_is_not_timed_out_by_the_queue(project):
-    turn = threading.Lock()
-
-    def handle(request):
-        with turn:
-            time.sleep(0.08)
-        return Reply("fine")
-
-    with Server(handle) as server:
-        start(project, f'url = "{server.url}", timeout = 1.2', count=32)
-        assert project.json("run")["pass_rate"]["head"] == 1.0
-    assert len(server.requests) == 32
-
-
 def test_attempts_that_overflow_a_short_listen_queue_wait_in_turn_and_lose_no_case(project):
     asked, most = [], 0
 

@@ -49,10 +49,8 @@ class TimeLimit:
         self._silent.clear()
 
     def has_gone_silent(self, case: str) -> bool:
-        """Notes a time-out. With each one in a row, fewer trials are sent."""
+        """Notes a time-out."""
         self._silent.add(case)
-        if len(self._silent) >= _SILENT_CASES[0] / 2:
-            self._throttle.hold_at(self._throttle.in_flight // 2)
         return len(self._silent) >= _SILENT_CASES[self._was_heard]
 
     def end_silence(self) -> None:
