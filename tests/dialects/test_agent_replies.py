@@ -13,6 +13,7 @@ from goldgate.agents.replies import answer_in_text, answer_of, answer_of_body, a
 from goldgate.config.fields import listed
 from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.secrets import note_secrets
+from goldgate.suite.case_record import read_case
 from tests.dialects import test_providers as providers
 from tests.dialects.test_providers import damaged, sse
 
@@ -95,6 +96,13 @@ def test_a_stream_reads_the_same_however_it_arrives(events):
             assert seen(answer_of_body(text, declared)) == ("Paid it.", PAID)
     with pytest.raises(Crash, match="down"):
         answer_of_chunks([*events, {"type": "error", "errorText": "down"}])
+
+
+def test_sources_are_no_part_of_the_answer_but_a_schema_sees_them():
+    answer = answer_of({"answer": "A week.", "sources": ["30 days"]})
+    checks = {"must_not_include": "30 days", "json_schema": {"required": ["answer", "sources"]}}
+    expectation = read_case({"id": "a", "input": "?", **checks}).expectation
+    assert [check.failure(answer) for check in expectation.checks] == [None] * 3
 
 
 def test_the_older_data_stream():

@@ -105,7 +105,8 @@ def test_pydantic_evals_and_a_second_import():
 
 
 def test_a_table_and_two_examples_with_one_question():
-    text = f"\ufeffinput_question;output_answer\r\n{ASKED};{SAID}\r\n{ASKED};Soon\r\n;\r\n"
+    text = "\ufeffsep=;\r\nOur tests;\r\ninput_question; Output Answer\r\n"
+    text += f"{ASKED};{SAID}\r\n{ASKED};Soon\r\n;\r\n"
     assert list(map(fields, imported(text, "a.csv"))) == [PLAIN, PLAIN | {"reference": "Soon"}]
 
 

@@ -212,7 +212,7 @@ def test_assertions_grade_as_in_promptfoo(project, provider):
     ]
 
 
-@pytest.mark.parametrize("script", ["checks/has.mjs"])
+@pytest.mark.parametrize("script", SCRIPTS)
 def test_an_edit_to_an_assertions_script_is_a_golden_edit(project, script):
     kind = "python" if script.endswith(".py") else "javascript"
     test = {

@@ -113,6 +113,7 @@ def _answer(said: Said, reply: Any = None) -> Answer:
         model=said.model,
         usage=said.usage,
         revision=as_text(at(reply, "revision") or "").strip() or None,
+        data=said.data,
         state=at(reply, "end_state"),
     )
 

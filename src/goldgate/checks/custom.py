@@ -62,6 +62,7 @@ def seen_by_function(answer: Answer, part: Answer) -> dict[str, Any]:
             {"model": call.model, "usage": to_builtins(call.usage), "seconds": call.seconds}
             for call in steps
         ],
+        "data": answer.data,
         "state": answer.state,
         "seconds": answer.seconds,
         "cost_usd": cost_of(answer),

@@ -23,7 +23,11 @@ class Equals(Check, frozen=True):
         return [cls(_meaning(as_text(value)))]
 
     def failure(self, answer: Answer) -> str | None:
-        if is_same(self.value, _meaning(answer.output)):
+        if any(
+            is_same(self.value, _meaning(text))
+            for text in (answer.output, answer.data)
+            if text is not None
+        ):
             return None
         return f"the output is {shown(answer.output)}, expected {shown(self.value)}"
 

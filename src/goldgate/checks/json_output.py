@@ -45,7 +45,7 @@ class FitsSchema(Check, frozen=True):
         from jsonschema import exceptions
         from referencing.exceptions import Unresolvable
 
-        if (value := json_in(answer.output)) is MISSING:
+        if (value := json_in(answer.data or answer.output)) is MISSING:
             return "output is not JSON"
         try:
             error = exceptions.best_match(_validator(self.wanted, value).iter_errors(value))

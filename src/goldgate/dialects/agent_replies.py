@@ -109,7 +109,7 @@ def _envelope(data: Data) -> Said | None:
         said = inner if inner and not said.lists_calls else said
         said.text = inner.text if inner else as_text(output)
     elif _says_more(data) and (calls is not None or _has_sources(data) or _was_asked(data)):
-        said.text = _answer_among(rest)
+        said.text, said.data = _answer_among(rest), as_text(data) if _has_sources(data) else None
     elif said.lists_calls or (calls and "output" in data):
         pass
     elif calls:

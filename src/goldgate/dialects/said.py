@@ -39,6 +39,7 @@ class Said(Struct):
     stop_reason: str | None = None  # end_turn, tool_use, max_tokens, refusal, or the provider's own
     id: str | None = None
     error: str | None = None
+    data: str | None = None  # an agent's own JSON, where the text is only a part of it
     body: Any = None  # of a provider's reply: its JSON, put together if it was streamed
 
 

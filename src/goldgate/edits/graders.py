@@ -1,6 +1,7 @@
 """Edits to the files that grade: the judge's prompt, its labels and custom checks."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -20,6 +21,8 @@ from goldgate.records.errors import UsageError
 from goldgate.records.outcomes import EditKind, GoldenEdit
 from goldgate.suite.definitions import defining_files, definition
 from goldgate.suite.revision import Revision, blob_id
+
+_SCRIPT = re.compile(r"""["']([^"'\n]+\.py)["']""")  # by its path from the root, as for `runpy`
 
 
 def judge_prompt_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:
@@ -75,11 +78,17 @@ def custom_check_edits(base: Revision, head: Revision) -> Iterator[GoldenEdit]:
 
 
 def check_files(tree: Tree, module: str) -> list[str]:
-    """A custom check's code, and the data files that its own module names."""
+    """A custom check's code, and the data files and scripts that its own module names."""
     own = defining_files(tree, module)
-    found = filter(None, map(tree.resolve, own))
+    found = list(filter(None, map(tree.resolve, own)))
     data = {named for path in found for named in data_named_in(tree, path)}
-    return sorted(data | closure(own, partial(imported_by, tree)))
+    scripts = {
+        name
+        for path in found
+        for name in _SCRIPT.findall((tree.read(path) or b"").decode(errors="replace"))
+    }
+    code = [*own, *(scripts & tree.files.keys())]
+    return sorted(data | closure(code, partial(imported_by, tree)))
 
 
 def hook_edits(base: Revision, head: Revision, old_name: str, name: str) -> Iterator[GoldenEdit]:

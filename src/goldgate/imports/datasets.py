@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from goldgate.config.fields import listed
+from goldgate.config.fields import listed, snake_case
 from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
 from goldgate.dialects.parts import read_calls, read_parts
 from goldgate.dialects.said import last_turn
@@ -52,6 +52,7 @@ def examples_in(record: Data) -> Iterator[Data]:
 def from_columns(row: Data) -> Data:
     """LangSmith's CSV has a column for each key: `input_question`, `output_answer`."""
     record: Data = {}
+    row = {snake_case(column): cell for column, cell in row.items()}
     for column, cell in row.items():
         side, _, key = column.partition("_")
         if key and side in ("input", "output") and "input" not in row:

@@ -20,6 +20,8 @@ _PLAIN = {
     "float": r"[-+]?([0-9]*\.[0-9]+|[0-9]+\.)([eE][-+]?[0-9]{1,2})?",
     "merge": r"<<",
 }
+_KNOWN_NAME = re.compile(r'(^|[,;\t]) ?"?(__expected\d*|input(_\w+)?|question)"?([,;\t]|$)', re.I)
+_CELL = re.compile(r"[^,;\t]+")
 
 
 class _Loader(yaml.SafeLoader):
@@ -58,9 +60,15 @@ def read_yaml(text: str, path: str) -> Any:
 
 def read_table(text: str, path: str) -> list[Data]:
     """Each row by its column's name. Raises UsageError."""
-    header = text.lstrip("\n").partition("\n")[0]
+    # Titles and Excel's `sep=;` may precede the names, among which is one that the tools know.
+    lines = text.split("\n")
+    start = next((at for at, line in enumerate(lines[:10]) if _KNOWN_NAME.search(line)), 0)
+    # A row of data may hold such a word too, but then it comes after a row that is as wide.
+    if any(len(_CELL.findall(line)) >= len(_CELL.findall(lines[start])) for line in lines[:start]):
+        start = 0
     csv.field_size_limit(limits.CASE_CHARACTERS)
-    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=header.count), strict=True)
+    source, delimiter = io.StringIO("\n".join(lines[start:])), max(",;\t", key=lines[start].count)
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
     names, rows = list[str](), []
     try:
         for cells in (row for row in reader if any(map(str.strip, row))):
@@ -73,5 +81,5 @@ def read_table(text: str, path: str) -> list[Data]:
             else:
                 rows.append({name: cell for name, cell in zip(names, cells, strict=False) if name})
     except csv.Error as error:
-        raise UsageError(f"{path}:{reader.line_num}: not valid CSV: {error}") from None
+        raise UsageError(f"{path}:{start + reader.line_num}: not valid CSV: {error}") from None
     return rows

@@ -22,7 +22,7 @@ def read_log(data: bytes, path: str) -> tuple[list[list[Row]], list[int]]:
     """The rows of each trace, and the numbers of the lines that hold no JSON object."""
     records, bad_lines = _records(decode(data, path), path)
     if not records:
-        raise UsageError(f"{path}: found no JSON object; expected one record a line")
+        raise UsageError(f"{path}: found no record; expected a JSON object a line, YAML or CSV")
     traces: dict[object, list[Row]] = defaultdict(list)
     examples = (example for record in records for example in examples_in(record))
     for number, row in enumerate(row for record in examples for row in rows_in(record)):
@@ -45,7 +45,7 @@ def _records(text: str, path: str) -> tuple[list[Row], list[int]]:
     records, bad_lines = [], []
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            records.append(parse(line[line.index("{") :]))
+            records.append(parse(line[line.index("{") :].rstrip(", ")))
         except ValueError:
             if line.strip():
                 bad_lines.append(number)

@@ -86,6 +86,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     cost_usd: float | None = None  # at list price, whether or not it was replayed
     log: str = ""  # the traceback and what the agent printed; never published
     lacks_results: bool = False  # its tools' results were seen, and then left out or masked
+    data: str | None = None  # the reply's whole JSON, where `output` leaves out its sources
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
@@ -96,7 +97,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     def conduct(self) -> object:
         """Equal for two answers that say and do the same."""
         calls = [(call.name, call.args) for call in self.calls]
-        return self.output, calls, self.turns, self.state, self.error
+        return self.output, calls, self.turns, self.state, self.error, self.data
 
     def of_turn(self, index: int) -> "Answer":
         """One turn of a conversation, as an answer of its own."""

@@ -40,7 +40,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
         kept="id seconds whole lacks_results cost_usd",
         records="tool_calls usage turns model_calls",
         name="model revision",
-        words="output state",
+        words="output data state",
         reason="error",
         private="log",
     ),

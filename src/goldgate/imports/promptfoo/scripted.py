@@ -42,6 +42,8 @@ class Scripted:
                 raise NoEquivalent(f"under a `threshold` that lets some fail, {error}") from None
         if value in (None, "") and kind in {*_IN_JAVASCRIPT, *JUDGED, "python"} - _NEED_NO_VALUE:
             raise NoEquivalent(f"{assertion['type']} has no value")
+        if kind == "latency" and "threshold" not in assertion:
+            raise NoEquivalent("latency has no threshold")
         if not (found := CONTAINS.fullmatch(kind)) and kind not in (*_IN_JAVASCRIPT, also):
             after = " after this transform" * bool(kind in JUDGED and assertion.get("transforms"))
             raise NoEquivalent(f"{assertion['type']} has no equivalent{after}")
