@@ -29,13 +29,14 @@ class Clone(Git):
         note_secrets((key, value) for _, key, value in rows if key.endswith(("header", ".url")))
         self.is_partial = any(key.endswith((".promisor", ".partialclone")) for _, key, _ in rows)
         self._root, self._token, self._environment = root, token, environment
-        self._settings = list(LEAVE_NO_TRACE)
+        scratch = objects.parent / "lfs.git"  # git-lfs stores each file that git hashes
+        self._settings = [*LEAVE_NO_TRACE, ("lfs.storage", str(scratch / "lfs"))]
         if self.is_partial and (origin := self.origin()):
             self._settings += origin.settings  # git fetches what it lacks by itself
         self._objects = {"GIT_OBJECT_DIRECTORY": str(objects)}
         super().__init__(root, self._settings, environment, **self._objects)
         own = [(key, value) for scope, key, value in rows if scope == "local" and "lfs." in key]
-        self.large = LargeFiles(root, common / "lfs", objects.parent / "lfs.git", own, self.origin)
+        self.large = LargeFiles(root, common / "lfs", scratch, own, self.origin)
 
     def origin(self) -> Remote | None:
         try:
