@@ -1,9 +1,8 @@
-"""Time `goldgate plan`, as a whole process, on 10-file changes in a repository of 20,000 files.
+"""In a repository of 20,000 files, time observing an agent, and `plan` on 10-file changes.
 
 python benchmarks/plan_speed.py
 """
 
-import gc
 import json
 import os
 import statistics
@@ -13,9 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from goldgate.agents.observing.observer import Observer
 from goldgate.changes.surface import Surface
-from goldgate.config.settings import Settings
+from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
+from goldgate.suite.settings_file import parse_settings
 
 FOLDERS, FILES_A_FOLDER, AGENT_MODULES, RUNS = 400, 50, 40, 5
 GOLDGATE = Path(sys.executable).with_name("goldgate")
@@ -24,8 +25,12 @@ BODIES = {
     "ts": "export const total{n} = (rows: Row[]) => rows.reduce((a, r) => a + r.price, {n});\n",
     "md": "Section {n} explains how an invoice is settled and archived.\n\n",
 }
-TOOL = '@tool\ndef refund(order: str):\n    """Refund {what}."""\n'
-AGENTS = {"HTTP, no settings": "", "Python": '[suites.a]\nagent = { python = "bot.app:answer" }'}
+TOOL = (
+    'tool = lambda f: f\n@tool\ndef refund(order: str):\n    """Refund {what}."""\n'
+)
+PYTHON = '[suites.a]\nagent = { python = "bot.app:answer" }'
+AGENTS = {"HTTP, no settings": "", "Python": PYTHON}
+ANSWER = 'def answer(question):\n    return open("prompts/system.md").read()\n'
 
 
 def ordinary(folder, index, edition=0):
@@ -43,10 +48,10 @@ def repository():
     for module in range(AGENT_MODULES):
         files[f"bot/m{module}.py"] = BODIES["py"].format(n=module) * 100
     files["bot/app.py"] = "".join(f"from bot import m{m}\n" for m in range(AGENT_MODULES))
-    files["bot/app.py"] += 'from bot import tools\nMODEL = "claude-sonnet-5"\n'
+    files["bot/app.py"] += 'from bot import tools\nMODEL = "claude-sonnet-5"\n' + ANSWER
     files["bot/tools.py"] = TOOL.format(what="an order")
     files["prompts/system.md"] = "You are a clerk.\n"
-    cases = ({"id": f"c{n}", "input": f"Order {n}", "must_call": ["refund"]} for n in range(200))
+    cases = ({"id": f"c{n}", "input": f"Order {n}", "must_include": "clerk"} for n in range(200))
     return files | {"evals/cases.jsonl": "".join(json.dumps(case) + "\n" for case in cases)}
 
 
@@ -90,15 +95,21 @@ def time_plan(root):
     )
 
 
-def time_fingerprint(root):
-    """Once only, since a process keeps what it has read."""
-    gc.set_threshold(50_000)  # as the command does
+def time_observation(root):
+    """All that a run spends on it: watching, summing up, and the fingerprint."""
     with Repository(root) as clone:
-        surface = Surface(clone.tree("HEAD"), Settings(), "default")
+        tree = clone.tree("HEAD")
+        surface = Surface(tree, parse_settings(PYTHON.encode(), Environment()), "a")
+        _ = tree.files  # which every command reads
         started, cpu_before = time.perf_counter(), sum(os.times()[:4])
-        _ = surface.fingerprint
+        observer = Observer(clone.root, tree)
+        observer.begin({})
+        ask = [sys.executable, "-BSc", "from bot.app import answer; answer('')"]
+        subprocess.run(ask, cwd=root, check=True)
+        seen = surface.under(observer.footprint())
+        _ = surface.fingerprint, seen.fingerprint, seen.exact
         seconds, cpu = time.perf_counter() - started, sum(os.times()[:4]) - cpu_before
-        print(f"fingerprint of {len(surface.paths)} files: {seconds:.2f} s, CPU {cpu:.2f} s")
+        print(f"observing, with {len(seen.paths)} files read: {seconds:.2f} s, CPU {cpu:.2f} s")
 
 
 def main():
@@ -107,9 +118,12 @@ def main():
         git(root, "init")
         commit(root, repository())
         git(root, "repack", "-ad")  # as in any clone
-        time_fingerprint(root)
+        time_observation(root)
         for agent, settings in AGENTS.items():
             commit(root, {"goldgate.toml": settings})
+            if settings:
+                record = [GOLDGATE, "run", "--baseline"]
+                subprocess.run(record, cwd=root, check=True, capture_output=True)
             for name, edits in pull_requests().items():
                 commit(root, edits)
                 times, cpu, kinds = zip(*(time_plan(root) for _ in range(RUNS)), strict=True)

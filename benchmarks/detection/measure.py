@@ -1,4 +1,4 @@
-"""Replay labelled commits of public LLM applications through the detectors, with no settings.
+"""Have the detectors name the changes in labelled commits of public LLM applications.
 
     python benchmarks/detection/measure.py CLONES [--part held-out] [--list]
 
@@ -11,8 +11,9 @@ from pathlib import Path
 
 from goldgate.changes.diff import find_changes
 from goldgate.changes.surface import Surface
-from goldgate.config.settings import Settings
+from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
+from goldgate.suite.settings_file import parse_settings
 
 KINDS = {"prompt", "model", "tool"}
 
@@ -20,22 +21,19 @@ KINDS = {"prompt", "model", "tool"}
 def detect(clone, commit):
     with Repository(clone) as repository:
         trees = (repository.tree(f"{commit}^"), repository.tree(commit))
-        return find_changes(*(Surface(tree, Settings(), "default") for tree in trees))
+        settings = parse_settings(None, Environment())
+        return find_changes(*(Surface(tree, settings, "default") for tree in trees))
 
 
 def judge(label, found):
     """Each question that applies to a commit with this label, and whether it was got right."""
     expected = set(label.split()) & KINDS
-    if expected:
-        return {
-            "prompt, model or tool: starts a run": bool(found),
-            "prompt, model or tool: every labelled kind is named": expected <= found,
-            "prompt, model or tool: those kinds and no other": expected == found & KINDS,
-        }
-    answers = {"unrelated or other agent code: starts none": not found}
-    if label == "unrelated":
-        return answers | {"unrelated: starts none": not found}
-    return answers | {"other agent code: starts a run": bool(found)}
+    if not expected:
+        return {"any other commit: no prompt, model or tool is named": not found & KINDS}
+    return {
+        "prompt, model or tool: every labelled kind is named": expected <= found,
+        "prompt, model or tool: those kinds and no other": expected == found & KINDS,
+    }
 
 
 def main():
@@ -53,7 +51,7 @@ def main():
         for question, right in judge(row["label"], found).items():
             results.setdefault(question, []).append(right)
         expected = set(row["label"].split()) - {"unrelated"}
-        if options.list and (expected & KINDS != found & KINDS or bool(expected) != bool(found)):
+        if options.list and expected & KINDS != found & KINDS:
             print(row["repository"], row["commit"][:8], row["label"], "->", *sorted(found))
             for change in sorted(changes, key=lambda change: change.kind in expected)[:3]:
                 print(f"    {change.path}: {change.summary}")

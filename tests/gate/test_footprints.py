@@ -1,0 +1,77 @@
+"""What a stored footprint clears, what it does not, and which answers are then reused."""
+
+import os
+
+from tests.toy import APP, SETTINGS, TOPICS, cases, having, prompt, row
+
+# One topic is answered from a file of its own.
+OWN_FILE = """
+plain = answer
+def answer(question):
+    said = plain(question)
+    return Path(%r).read_text() if question == "topic5" else said
+"""
+README = {"README.md": "A shop."}
+
+
+def selected(report):
+    return [case["id"] for case in report["cases"] if case["selected"]]
+
+
+def test_any_change_runs_until_there_is_a_footprint_and_an_unread_prompt_is_not_covered(toy):
+    toy.start(record=False)
+    assert selected(toy.project.json("plan", "--base", "main")) == []
+    toy.project.write(README | {"prompts/other.md": "You are a poet."})
+    assert selected(toy.project.json("plan", "--base", "main")) == TOPICS
+    assert toy.project.goldgate("run", "--baseline").exit_code == 0  # it reads neither
+    toy.calls()
+    report = toy.check()
+    assert (report["verdict"], selected(report), toy.calls()) == ("pass", [], [])
+    assert ["Not covered" in note and "other.md" in note for note in report["notes"]] == [True]
+
+
+def test_a_footprint_of_some_cases_clears_nothing_for_the_others(toy):
+    toy.start({"app.py": APP + OWN_FILE % "five.txt", "five.txt": "right"}, record=False)
+    toy.project.goldgate("run", "--case", "topic0", "--case", "topic1")
+    report = toy.check({"five.txt": "wrong"})
+    assert (selected(report), having(report, "regressed")) == (TOPICS[2:], ["topic5"])
+
+
+def test_a_run_that_reuses_answers_keeps_their_footprints(toy):
+    toy.start({"app.py": APP + OWN_FILE % "five.txt", "five.txt": "right"})
+    polite = {"prompt.md": prompt() + "Be kind.\n"}
+    toy.check(polite)
+    more = {"id": "new", "input": "topic0 ", "must_include": "idea"}
+    toy.project.write({"evals/cases.jsonl": [*cases(), more]})
+    toy.calls()
+    assert (toy.check(README)["verdict"], set(toy.calls())) == ("pass", {"topic0"})
+    assert having(toy.check({"five.txt": "wrong"}), "regressed") == ["topic5"]
+
+
+def test_a_stale_build_is_never_green_and_answers_follow_the_build(toy):
+    files = {"app.py": APP + OWN_FILE % "dist/five.txt", "src/five.md": "right"}
+    toy.project.write({".gitignore": "dist/", "src/five.md": "right", "dist/five.txt": "right"})
+    toy.start(files)
+    os.utime(toy.project.root / "dist/five.txt", (0, 0))
+    stale = toy.check({"src/five.md": "wrong"})
+    assert stale["verdict"] == "inconclusive"
+    assert "`dist/five.txt`" in stale["problems"][0] and "`src/five.md`" in stale["problems"][0]
+    assert toy.project.goldgate("run").exit_code == 3
+    built = toy.check({"dist/five.txt": "wrong"})
+    assert built["verdict"] != "pass" and "src/five.md" not in str(built["problems"])
+    assert "right" in row(built, "topic5")["reason"]
+
+
+def test_a_committed_build_must_change_with_its_sources(toy):
+    toy.start({"app.py": APP + OWN_FILE % "dist/all.txt", "dist/all.txt": "right", "src/a.ts": "1"})
+    assert toy.check({"src/a.ts": "2"})["verdict"] == "inconclusive"
+    assert toy.check({"dist/all.txt": "right again"})["verdict"] == "pass"
+
+
+def test_a_build_that_setup_skipped_leaves_every_change_counting(toy):
+    setup = SETTINGS.replace(" }", ', setup = "test -f five.out || cp five.in five.out" }')
+    files = {"app.py": APP + OWN_FILE % "five.out", "five.in": "right", ".gitignore": "*.out"}
+    toy.project.write(files)
+    toy.project.write({"five.out": "right"})
+    toy.start(files | {"goldgate.toml": setup})
+    assert toy.check({"five.in": "wrong"})["verdict"] == "inconclusive"
