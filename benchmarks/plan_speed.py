@@ -25,9 +25,7 @@ BODIES = {
     "ts": "export const total{n} = (rows: Row[]) => rows.reduce((a, r) => a + r.price, {n});\n",
     "md": "Section {n} explains how an invoice is settled and archived.\n\n",
 }
-TOOL = (
-    'tool = lambda f: f\n@tool\ndef refund(order: str):\n    """Refund {what}."""\n'
-)
+TOOL = 'tool = lambda f: f\n@tool\ndef refund(order: str):\n    """Refund {what}."""\n'
 PYTHON = '[suites.a]\nagent = { python = "bot.app:answer" }'
 AGENTS = {"HTTP, no settings": "", "Python": PYTHON}
 ANSWER = 'def answer(question):\n    return open("prompts/system.md").read()\n'

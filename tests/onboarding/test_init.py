@@ -74,7 +74,7 @@ def test_a_node_server_is_built_and_started_on_the_runner(project):
     agent = suite(project)["agent"]
     assert (agent["url"], agent["start"]) == ("http://127.0.0.1:${PORT}/api/chat", "npm start")
     assert agent["setup"].startswith("npm install") and agent["setup"].endswith("npm run build")
-    assert "*.ts" in suite(project)["watch"]
+    assert "watch" not in suite(project)
     assert steps(project)[1]["with"] == {"node-version-file": ".nvmrc"}
     assert steps(project)[2]["uses"] == "o/r/host@v1"
 

@@ -148,8 +148,8 @@ def _in_watch(old: Suite, new: Suite) -> Iterator[Difference]:
         yield Difference("loosened", f"no longer watches {patterns}")
     for patterns in _beyond(new.watch, old.watch):
         yield Difference("tightened", f"now watches {patterns}")
-    if new.watch and not old.watch and (new.agent.address or new.agent.program):
-        yield Difference("loosened", "no longer takes in source files for lying beside a prompt")
+    if new.watch and not old.watch and not new.agent.runs_any_revision:
+        yield Difference("loosened", "no longer takes in every file but docs and tests")
 
 
 def _beyond(patterns: Sequence[str], others: Sequence[str]) -> list[str]:

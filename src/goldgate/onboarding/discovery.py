@@ -80,12 +80,6 @@ def uses_node(agent: Agent) -> bool:
     return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.program)))
 
 
-def node_sources(files: ProjectFiles) -> tuple[str, ...]:
-    """Patterns for `watch`, since a package script or a build hides which files are served."""
-    suffixes = {path.rpartition(".")[2] for path in _sources(files, _SCRIPT)}
-    return (*(f"*.{suffix}" for suffix in sorted(suffixes)), "!*.test.*", "!*.spec.*")
-
-
 def tool_names(files: ProjectFiles, path: str) -> list[str]:
     """The tools in a JSON file of tool schemas; none for any other file."""
     tools = files.json(path)

@@ -47,9 +47,7 @@ def initialise(
     else:
         found = _agent(files, stated)
         golden = cases or discovery.find_cases(files)
-        is_served = found.agent.program and discovery.uses_node(found.agent)
-        watch = discovery.node_sources(files) if is_served else ()
-        suite = Suite((golden,) if golden else Suite().cases, found.agent, watch)
+        suite = Suite((golden,) if golden else Suite().cases, found.agent)
         settings, to_check = settings_text("default", suite).encode(), list(found.to_check)
         _check_options(settings)
         to_check += _left_to_provide(found.agent)
