@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from tests.toy import APP, SETTINGS, TOPICS, cases, having, prompt, row
 
 # One topic is answered from a file of its own.
@@ -48,17 +50,17 @@ def test_a_run_that_reuses_answers_keeps_their_footprints(toy):
     assert having(toy.check({"five.txt": "wrong"}), "regressed") == ["topic5"]
 
 
-def test_a_stale_build_is_never_green_and_answers_follow_the_build(toy):
-    files = {"app.py": APP + OWN_FILE % "dist/five.txt", "src/five.md": "right"}
+@pytest.mark.parametrize("record", [True, False], ids=["baseline", "none"])
+def test_a_stale_build_is_never_green_and_answers_follow_the_build(toy, record):
     toy.project.write({".gitignore": "dist/", "src/five.md": "right", "dist/five.txt": "right"})
-    toy.start(files)
+    toy.start({"app.py": APP + OWN_FILE % "dist/five.txt"}, record=record)
     os.utime(toy.project.root / "dist/five.txt", (0, 0))
     stale = toy.check({"src/five.md": "wrong"})
     assert stale["verdict"] == "inconclusive"
     assert "`dist/five.txt`" in stale["problems"][0] and "`src/five.md`" in stale["problems"][0]
     assert toy.project.goldgate("run").exit_code == 3
     built = toy.check({"dist/five.txt": "wrong"})
-    assert built["verdict"] != "pass" and "src/five.md" not in str(built["problems"])
+    assert built["verdict"] != "pass" and "built again" not in str(built["problems"])
     assert "right" in row(built, "topic5")["reason"]
 
 

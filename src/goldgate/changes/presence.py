@@ -57,7 +57,8 @@ class Presence:
     def matters(self, entry: str) -> bool:
         """Whether the agent could tell if this file or folder is there."""
         folder, _, name = stored_name(entry).rpartition("/")
-        stem, suffix = posixpath.splitext(name)
+        stem = name.rpartition(".")[0] or name
+        suffix = name[len(stem) :]
         if folder in self._listed:
             return True
         if (names := self._names) is None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -76,7 +77,7 @@ class Surface:
     @cached_property
     def fingerprint(self) -> str:
         """Answers that were given with this footprint serve every revision that has this key."""
-        code = [path for path in self.paths if self._has_layout(path)]
+        code = list(islice(filter(self._has_layout, self.paths), _MOST_PARSED_FILES + 1))
         parsed, size = set(), 0
         for path in code if self.footprint and len(code) <= _MOST_PARSED_FILES else ():
             if (size := size + len(self.tree.blob(path))) <= _MOST_PARSED_BYTES:
@@ -127,8 +128,11 @@ class Surface:
 
     def _key(self, state_of: Callable[[str], object]) -> str:
         states = {stored_name(path): state_of(path) for path in self.paths}
-        present = sorted(map(stored_name, self.members.noticed()))
-        return digest(self.identity, states, present, self.members.untracked)
+        return digest(self.identity, states, self._present, self.members.untracked)
+
+    @cached_property
+    def _present(self) -> list[str]:
+        return sorted(map(stored_name, self.members.noticed()))
 
     def _has_layout(self, path: str) -> bool:
         """Code, and the tools file, are parsed. Any other file may reach a model as it is."""

@@ -69,6 +69,10 @@ class Cleanliness:
             if self._read_heads(path, reach):
                 yield f"it read head's `{path}`; use relative paths, and install in `setup`"
         yield from map(_built, self._unvouched(reach.work_tree))
+        # To lend the base head's build would show only that the build fails on both.
+        for path in self._unvouched(self.on_head):
+            if path.startswith(reach.lacks):
+                yield f"it lacks `{path}`, which may be made from head's files; {_BUILD_IN_SETUP}"
         opened = self._opened | set(reach.own.opened if reach.own else ())
         unread = self._changed - opened if self.on_head or reach.own else set()
         unread = {p for p in unread if not is_manifest(p) or self._changes_dependencies(p)}

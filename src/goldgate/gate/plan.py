@@ -103,7 +103,6 @@ def make_plan(
     # Where no suite has a base, no file was weighed, and so none was left out.
     edited = base_tree.changed_paths(head_tree) if any(suite.base for suite in suites) else []
     left_out = [path for path in edited if path not in accounted]
-    # A file that counts is left out too if only its comments changed, and then no prompt did.
     return Plan(
         base, head, suites, edits, left_out, changed_prompts(base_tree, head_tree, left_out)
     )

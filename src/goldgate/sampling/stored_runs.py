@@ -25,7 +25,8 @@ Wanted = Callable[[int | None], bool]  # of a run's pull request
 
 _EARLIER_RUNS = 8  # each holds all the trials that it used, so the last few are enough
 _NEWEST_RUNS = 3
-_MOST_MISSES = 100  # runs of other revisions that are looked past, for each shard
+# Runs of other revisions that are looked past: for a first that serves, and then for each next.
+_FIRST_SEARCH, _NEXT_SEARCH = 100, 10
 
 
 class Results:
@@ -151,11 +152,12 @@ class Results:
         hurry: Callable[[], bool] = lambda: False,
     ) -> Iterator[tuple["Listed", Footprint | None]]:
         """Once it should `hurry`, it ends at the first run that takes any work to judge."""
-        misses = 0.0
+        patience: float = _FIRST_SEARCH
         for entry, seen in self._catalogue.footprints(entries):
             if self._reuse.serves(surface, entry.fingerprint, seen, quickly=hurry()):
+                patience = _NEXT_SEARCH
                 yield entry, seen
-            elif hurry() or (misses := misses + 1 / entry.shards) >= _MOST_MISSES:
+            elif hurry() or (patience := patience - 1 / entry.shards) <= 0:
                 return
 
     def _newest(self, suite: str, role: Role, wanted: Wanted) -> list[Run]:

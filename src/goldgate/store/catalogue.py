@@ -1,6 +1,7 @@
 """A suite's runs, here and on the branch, known by name and footprint until one is needed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
 
@@ -23,6 +24,7 @@ class Catalogue:
 
     def __init__(self, store: Store, branch: Callable[[], "Branch"]) -> None:
         self._store, self._branch = store, branch
+        self._readers: dict[str, Callable[[Listed], Footprint | None]] = {}  # by path
         self.fault: ServiceDown | None = None
 
     def entries(self, suite: str, role: Role, *, with_branch: bool) -> list[Listed]:
@@ -40,11 +42,11 @@ class Catalogue:
 
     def footprints(self, entries: Iterable[Listed]) -> Iterator[tuple[Listed, Footprint | None]]:
         for some in _batches(entries, _FOOTPRINTS_AT_ONCE):
-            read = self._download(some)
+            self._download(some)
             for each in some:
                 if not each.is_published:
                     yield each, self._store.footprint(each.path)
-                elif read:
+                elif read := self._readers.get(each.path):
                     yield each, read(each)
 
     def runs(self, entries: Iterable[Listed]) -> Iterator[Run]:
@@ -52,9 +54,10 @@ class Catalogue:
             self._pull(some)
             yield from filter(None, map(self._store.run, some))
 
-    def _download(self, entries: Sequence[Listed]) -> Callable[[Listed], Footprint | None] | None:
-        files = [each for each in entries if each.is_published]
-        return self._from_branch(lambda branch: branch.footprints(files)) if files else None
+    def _download(self, entries: Sequence[Listed]) -> None:
+        files = [each for each in entries if each.is_published and each.path not in self._readers]
+        if files and (read := self._from_branch(lambda branch: branch.footprints(files))):
+            self._readers |= dict.fromkeys((file.path for file in files), cache(read))
 
     def _pull(self, entries: Sequence[Listed]) -> None:
         if files := [each for each in entries if each.is_published]:
