@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from goldgate.records.trials import Grade, Judgement
 from goldgate.store.database import Store
+from tests.history.report_page import page_data
 from tests.store.runs import Origin, run, trial
 
 CASES = [{"id": "a", "input": "Order 7310 is late.", "must_call": ["lookup_order"]}]
@@ -166,7 +167,8 @@ def test_show_puts_a_pull_requests_answer_beside_its_base(origin, clone):
     origin.publish(run(days_ago=1), base, head)
     text = clone.goldgate("show", "a").stdout
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in text.splitlines() if line}
-    assert rows["Asked"].endswith("Order 7310 is late.")
+    assert "Order 7310 is late." in text
+    assert rows["Base"] == "Head"
     assert rows["Result"] == "pass 1/1 fail 0/2"
     assert rows["Answer"] == "Credit sent. I cannot help."
     assert rows["Tools"].count("lookup_order") == 2
@@ -200,7 +202,7 @@ def test_report_writes_one_file_whose_data_cannot_end_its_script(origin, clone):
     page = (clone.root / "out/r.html").read_text("utf-8")
     (suite,) = json.loads(page.partition('id="data">')[2].partition("</script>")[0])
     assert [(case["id"], case["marks"]) for case in suite["cases"]] == [("a", "pf-"), ("b", "ppp")]
-    assert suite["cases"][1]["after"]["Answer"] == "</script><!--"
+    assert suite["cases"][1]["sides"][-1][1][-1] == ["Answer", "</script><!--"]
     assert "default-src 'none'" in page
     assert "cannot write" in clone.goldgate("report", "--output", "out/r.html/r.html").stderr
 
@@ -259,3 +261,61 @@ def test_ids_and_paths_beyond_ascii_work_in_the_c_locale(project, command):
         check=True,
     )
     assert (json.loads(done.stdout)["suites"][0]["case"], done.stderr) == ("退款/größe", b"")
+
+
+def test_the_page_finds_the_last_good_answer_beyond_its_own_runs(origin, clone):
+    origin.publish(*nights("++" + "-" * 35))
+    (case, _) = page_data(clone)["cases"]
+    assert case["marks"] == "f" * 30
+    title, passages = case["sides"][0]
+    assert (title, dict(passages)["Run"][:7]) == ("Last passed", "0000001")
+
+
+def test_the_state_rests_on_a_whole_run_however_many_partial_ones_came_since(origin, clone):
+    whole = run({"a": "-", "b": "+"}, days_ago=9, suite_size=2)
+    origin.publish(whole, *(run({"b": "+"}, days_ago=day, suite_size=2) for day in range(5)))
+    assert only_suite(clone, "history", "--limit", "1")["now"]["failing"] == ["a"]
+
+
+@pytest.mark.parametrize(("today", "failing"), [("abc", ["c"]), ("a", [])])
+def test_a_run_that_gives_no_size_is_partial_unless_the_suite_has_shrunk(alone, today, failing):
+    alone.write({"evals/cases.jsonl": [CASES[0] | {"id": name} for name in today]})
+    save(alone, run({"a": "+", "b": "+", "c": "-"}, days_ago=1), run({"a": "+"}))
+    assert only_suite(alone, "history")["now"]["failing"] == failing
+
+
+def test_a_review_counts_in_every_figure(alone):
+    save(alone, only := run({"a": "+", "b": "+"}))
+    with Store(alone.root) as store:
+        store.review(only.id, "a", False, "rude")
+    told = only_suite(alone, "history")
+    assert (told["runs"][0]["passed"], told["now"]["failing"]) == (1, ["a"])
+    assert page_data(alone)["figures"][0][1] == "50%"
+
+
+def test_a_suite_with_nothing_graded_has_no_rate(alone):
+    save(alone, run({"a": "!"}))
+    assert page_data(alone)["figures"] == [["Pass rate", "not graded", "in the last 1 run"]]
+    assert "No run could be graded" in alone.goldgate("history").stdout
+
+
+def test_a_case_is_named_as_the_comment_names_it(alone):
+    save(alone, run(suite="shop"), run({"a": "-", "shop/b": "+"}, suite="bank"))
+    for command in ("show", "history"):
+
+        def meant(name, command=command):
+            return [(each["suite"], each["case"]) for each in alone.json(command, name)["suites"]]
+
+        assert meant("shop/a") == [("shop", "a")]
+        assert meant("a") == [("bank", "a"), ("shop", "a")]
+        assert meant("shop/b") == meant("bank/shop/b") == [("bank", "shop/b")]
+    assert "did you mean 'shop/a'?" in alone.goldgate("show", "shop/aa").stderr
+
+
+def test_show_gives_the_log_of_the_one_trial_that_crashed(alone):
+    crash = trial("a", "!")
+    crash = replace(crash, answer=replace(crash.answer, error="boom", log="KeyError: 'seat'"))
+    save(alone, run(trials=[trial("a"), crash, trial("a")]))
+    text = alone.goldgate("show", "a").stdout
+    assert ("pass 2/3" in text, text.rstrip().endswith("KeyError: 'seat'")) == (True, True)
+    assert "KeyError" not in json.dumps(page_data(alone))

@@ -1,6 +1,9 @@
 """The HTML report, in a real browser."""
 
 import shutil
+import subprocess
+import sys
+from itertools import combinations
 
 import pytest
 from msgspec.structs import replace
@@ -9,6 +12,7 @@ from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.trials import Grade, Trial
 from goldgate.store.database import Store
 from tests.store.runs import run
+from tests.toy import prompt
 
 pytestmark = pytest.mark.real
 
@@ -35,14 +39,19 @@ def report(browser, project):
     file = project.root / "report.html"
     page.on("pageerror", trouble.append)
     page.on("console", lambda message: trouble.append(message.text))
-    page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(file.as_uri()) or trouble.append(request.url),
+    )
 
-    def open_report(runs, cases=()):
-        project.commit({"evals/cases.jsonl": [{"must_include": "x"} | case for case in cases]})
+    def open_report(runs=(), cases=(), limit=30):
+        if runs:
+            project.commit({"evals/cases.jsonl": [{"must_include": "x"} | case for case in cases]})
         with Store(project.root) as store:
             for each in runs:
                 store.save(each)
-        assert project.goldgate("report", "--output", str(file)).exit_code == 0
+        written = project.goldgate("report", "--output", str(file), "--limit", str(limit))
+        assert written.exit_code == 0
         page.goto(file.as_uri())
         return page
 
@@ -58,6 +67,7 @@ def week():
             {case: own[day] for case, own in marks.items() if own[day:]},
             days_ago=4 - day,
             agent_model=f"model-{1 + day // 2}",
+            suite_size=4 - day // 2,
         )
         for day in range(4)
     ]
@@ -72,12 +82,12 @@ def test_the_trend_has_a_point_for_each_run_and_marks_the_new_model(report):
     assert page.locator(".trend circle").count() == 4
     assert page.locator(".trend text.model").all_text_contents() == ["→ model-2"]
     page.locator(".trend rect").nth(1).hover()
-    assert "model-1 · 2/4 (50%)" in page.inner_text(".readout")
+    assert "model-1 · 2/4 passed · 50%" in page.inner_text(".readout")
 
 
 def test_the_grid_puts_failures_first_and_can_be_filtered(report):
     page = report(week(), [{"id": "coin", "input": "Heads or tails?", "tags": ["games"]}])
-    assert names(page) == ["broken", "coin", "removed", "steady"]
+    assert names(page) == ["broken", "coin", "steady", "removed"]
     cells = page.locator("summary").first.locator("i")
     assert cells.evaluate_all("cells => cells.map(cell => cell.className)") == list("ppff")
     for state, shown in {"failing": ["broken"], "flaky": ["coin"], "all": names(page)}.items():
@@ -129,3 +139,104 @@ def test_the_page_follows_the_readers_theme(report):
 
     assert brightness("light", "color") < 60 < 200 < brightness("light", "backgroundColor")
     assert brightness("dark", "backgroundColor") < 60 < 200 < brightness("dark", "color")
+
+
+def is_in_view(page, locator):
+    box, size = locator.bounding_box(), page.viewport_size
+    is_across = box["x"] >= 0 and box["x"] + box["width"] <= size["width"]
+    return is_across and 0 <= round(box["y"]) < size["height"]
+
+
+def test_the_figures_of_real_runs_agree_and_an_outage_has_no_point(report, toy):
+    def goldgate(*args):  # in its own process, since Playwright has this one's event loop
+        subprocess.run([sys.executable, "-m", "goldgate", *args], capture_output=True)
+
+    toy.start({"prompt.md": prompt(topic0="no", topic1="no")}, record=False)
+    goldgate("run")
+    goldgate("run", "--case", "topic5")
+    (toy.world / "outage").touch()
+    goldgate("run")
+    page = report()
+    assert page.locator(".figures b").all_text_contents() == ["75%", "2", "0", "toy-1"]
+    assert "was not graded: it looks like an outage" in page.inner_text(".notice")
+    assert page.locator(".trend circle").count() == 2
+    assert page.locator(".trend .apart").all_text_contents() == ["?"]
+    page.select_option(".state", "failing")
+    assert names(page) == ["topic0", "topic1"]
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_changes_of_model_that_are_close_together_are_all_named(report, width):
+    models = ["first"] * 26 + ["claude-sonnet-5-5", "claude-haiku-5-1", "claude-haiku-5-1", "last"]
+    page = report([run(days_ago=30 - day, agent_model=name) for day, name in enumerate(models)])
+    page.set_viewport_size({"width": width, "height": 800})
+    page.reload()
+    labels = page.locator(".trend text.model")
+    assert labels.all_text_contents() == ["→ claude-sonnet-5-5", "→ claude-haiku-5-1", "→ last"]
+    assert all(is_in_view(page, label) for label in labels.all())
+    for one, other in combinations([label.bounding_box() for label in labels.all()], 2):
+        assert one["y"] != other["y"] or one["x"] + one["width"] < other["x"]
+
+
+def test_the_view_outlives_a_reload_and_the_back_button_undoes_a_step(report):
+    page = report([*week(), run({"other": "-"}, suite="alpha")])
+    page.click("nav a:has-text('default (1 failing)')")
+    page.select_option(".state", "changed")
+    page.locator("input").press_sequentially("brok")
+    page.click("summary")
+
+    def view():
+        return page.input_value(".state"), names(page), page.locator("details[open]").count()
+
+    page.reload()
+    assert (view(), page.input_value("input")) == (("changed", ["broken"], 1), "brok")
+    assert "I cannot help." in page.inner_text(".answers")
+    page.go_back()
+    assert view() == ("changed", ["broken"], 0)
+    page.go_back()
+    assert view() == ("changed", ["broken", "coin"], 0)
+
+
+@pytest.mark.parametrize(("width", "limit"), [(390, 30), (390, 200), (1280, 90)])
+def test_the_newest_run_a_whole_id_and_the_opened_case_are_in_view(report, width, limit):
+    long_id = "refund-" * 12
+    steady = {f"case-{number:03}": "+" for number in range(120)}
+    runs = [run({long_id: "+"}, days_ago=day, suite_size=1) for day in range(1, limit)]
+    page = report([*runs, run({long_id: "-"} | steady)], limit=limit)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(f"{page.url}#case={long_id}")
+    page.reload()
+    row = page.locator("details[open]")
+    assert row.locator("i").last.get_attribute("class") == "f"
+    assert all(is_in_view(page, row.locator(part).last) for part in ("i", ".name", "article"))
+    assert row.locator(".name").evaluate("name => name.scrollWidth <= name.clientWidth")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    page.goto(page.url.replace(long_id, "case-119"))
+    assert is_in_view(page, page.locator("details[open] article"))
+
+
+def test_the_keyboard_reaches_each_run(report):
+    page, read = report(week()), []
+    page.keyboard.press("Tab")
+    for _ in week():
+        read.append(page.locator(":focus").get_attribute("aria-label"))
+        assert page.inner_text(".readout") == read[-1]
+        page.keyboard.press("ArrowLeft")
+    assert [text.split(" · ")[4] for text in read] == [
+        *["2/3 passed"] * 2,
+        "2/4 passed",
+        "3/4 passed",
+    ]
+    page.reload()
+    assert page.inner_text(".readout") == read[-1]
+
+
+def test_flaky_cases_are_ranked_with_their_fractions(report):
+    page = report([run({"a-little": "+++++-", "coin": "+-+-+-", "mostly-fails": "--+--+"})])
+    page.select_option(".state", "flaky")
+    assert names(page) == ["coin", "mostly-fails", "a-little"]
+    assert [why.split()[0] for why in page.locator(".why").all_text_contents()] == [
+        "3/6",
+        "2/6",
+        "5/6",
+    ]

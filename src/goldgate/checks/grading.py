@@ -1,12 +1,13 @@
 """Applying the checks that need neither the user's code nor the judge."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from goldgate.checks.phrases import replies
 from goldgate.checks.text import plain
 from goldgate.records.answers import Answer
-from goldgate.records.cases import Expectation
+from goldgate.records.cases import Case, Expectation
 from goldgate.records.check import Check, Ungradable
+from goldgate.records.digest import digest
 from goldgate.records.trials import Grade, Status
 
 # Part of the key of every grade. Raise it when a check changes its meaning, and stored answers
@@ -17,6 +18,11 @@ _MEND_CALLS = (
     "the agent's tool calls were not seen, so {} cannot be checked; let its model calls pass the "
     'relay, or reply with "tool_calls", which is [] when there were none'
 )
+
+
+def rules_key(case: Case, judge: str | None = None, code: Sequence[str] = ()) -> str:
+    """A key for all that decides a grade. `judge` and `code` are keys too, where they take part."""
+    return digest(MEANINGS, case.expectation.key, judge, code, case.meta if code else None)
 
 
 def fault_in(expectation: Expectation, answer: Answer) -> Grade | None:

@@ -1,5 +1,6 @@
 """`goldgate history`: the last runs, or one case through them."""
 
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import click
@@ -39,20 +40,22 @@ def command(
     if case and case_option and case != case_option:
         raise click.UsageError("give one case, as CASE or with --case")
     case, roles = case or case_option, SHOWN[:1] if baselines else SHOWN
-    with past.archive(suite) as (repo, archive):
+    with past.archive(suite, config) as archive:
         archive.fill(roles, limit, pr)
-        store = archive.store
         pages: list[view.Page] = []
         if case:
-            for name in archive.suites():
-                archive.fill_to_last_pass(name, case, limit)
-            for name in past.suites_with(archive, case, pr):
-                pages.append(view.CasePage.read(store, name, case, roles, limit, pr))
-        elif names := past.known_suites(archive, suite):
-            today = past.on_disk(repo, config)
-            for name in names:
-                notes = _notes(store, today, name) if today and name in today.cases else []
-                pages.append(view.SuitePage.read(store, name, roles, limit, pr, notes))
+            for name, case_id in past.cases_named(archive, case, pr, limit):
+                own = archive.past(name)
+                results = list(islice(own.results_of(case_id, own.runs(roles, pr)), limit))
+                pages.append(view.CasePage(own, archive.versions(name), case_id, results, limit))
+        else:
+            today = archive.today
+            for name in past.known_suites(archive):
+                if not pr:
+                    archive.fill_to_whole_run(name)
+                own = archive.past(name)
+                notes = _notes(own.store, today, name) if today and name in today.cases else []
+                pages.append(view.SuitePage(own, own.latest(roles, limit, pr), notes, now=not pr))
         click.echo(view.as_json(pages) if format_ == "json" else view.as_text(pages))
 
 

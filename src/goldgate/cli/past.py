@@ -44,14 +44,15 @@ def results() -> Iterator[tuple["Repository", "Store", "Branch"]]:
 
 
 @contextmanager
-def archive(suite: str | None) -> Iterator[tuple["Repository", "Archive"]]:
+def archive(suite: str | None, config: str) -> Iterator["Archive"]:
     """Prints the archive's warnings on leaving."""
     from goldgate.history.archive import Archive
+    from goldgate.store.database import Store
 
-    with results() as (repo, store, branch):
-        past = Archive(branch, store, suite)
+    with repository() as repo, Store(repo.root) as store:
+        past = Archive(repo, store, suite, on_disk(repo, config))
         try:
-            yield repo, past
+            yield past
         finally:
             for warning in past.warnings:
                 warn(warning)
@@ -75,25 +76,39 @@ def on_disk(repo: "Repository", config: str) -> "Revision | None":
         return None
 
 
-def suites_with(past: "Archive", case_id: str, pull_request: int | None) -> list[str]:
-    """The suites whose stored runs hold the case, or a UsageError that suggests another id."""
+def cases_named(
+    archive: "Archive", name: str, pull_request: int | None, limit: int
+) -> list[tuple[str, str]]:
+    """Each suite and id that `name` can mean, pulled back to the case's last pass.
+
+    The name is an id, or `suite/id` as the comment prints it. Ids may hold slashes too.
+    """
     from difflib import get_close_matches
 
-    from goldgate.history import queries
     from goldgate.history.case_history import newest
+    from goldgate.history.queries import SHOWN
 
-    store, suites = past.store, past.suites()
-    if found := [suite for suite in suites if newest(store, suite, case_id, pull_request)]:
-        return found
-    recent = (entry for suite in suites for entry in queries.latest(store, suite, queries.SHOWN, 3))
-    known = {id_ for entry in recent for id_ in queries.results(store, entry)} - {case_id}
-    close = get_close_matches(case_id, known, n=1)
+    suites = archive.suites()
+    qualified = [(s, name.removeprefix(f"{s}/")) for s in suites if name.startswith(f"{s}/")]
+    for meanings in (qualified, [(suite, name) for suite in suites]):
+        for suite, case_id in meanings:
+            archive.fill_to_last_pass(suite, [case_id], limit)
+        if found := [(s, id_) for s, id_ in meanings if newest(archive.past(s), id_, pull_request)]:
+            return found
+    known = {
+        f"{past.suite}/{case_id}" if qualified else case_id
+        for past in map(archive.past, suites)
+        for run in past.latest(SHOWN, 3)
+        for case_id in past.results(run)
+    }
+    close = get_close_matches(name, known - {name}, n=1)
     where = f"of pull request {pull_request} " if pull_request else ""
     advice = f"did you mean {close[0]!r}?" if close else "`goldgate run` records one"
-    raise UsageError(f"no recent run {where}has a case {case_id!r}; {advice}")
+    raise UsageError(f"no recent run {where}has a case {name!r}; {advice}")
 
 
-def known_suites(past: "Archive", wanted: str | None) -> list[str]:
-    if not (names := past.suites()) and wanted and (others := past.other_suites()):
-        raise UsageError(f"no run is of a suite {wanted!r}; there are runs of {', '.join(others)}")
+def known_suites(archive: "Archive") -> list[str]:
+    if not (names := archive.suites()) and archive.suite and (others := archive.other_suites()):
+        known = ", ".join(others)
+        raise UsageError(f"no run is of a suite {archive.suite!r}; there are runs of {known}")
     return names

@@ -24,11 +24,11 @@ def command(output: Path, suite: str | None, limit: int, config: str) -> None:
     from goldgate.history.trend_page import ROLES, as_html
     from goldgate.report.plain import plain
 
-    with past.archive(suite) as (repo, archive):
+    with past.archive(suite, config) as archive:
         archive.fill(ROLES, limit)
-        if not (names := past.known_suites(archive, suite)):
+        if not (names := past.known_suites(archive)):
             raise UsageError("there are no runs to report yet; `goldgate run` records one")
-        page = as_html(archive.store, names, limit, past.on_disk(repo, config))
+        page = as_html(archive, names, limit)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_bytes(page.encode())

@@ -14,19 +14,19 @@ _RECENT = 10
 @options.format_option
 @options.config_option
 def command(case: str, suite: str | None, pr: int | None, format_: str, config: str) -> None:
-    """Show CASE's newest answer and tool calls beside the base's."""
+    """Show the newest answer to CASE (an id, or SUITE/ID) beside an earlier one."""
     from goldgate.history import pages as view
-    from goldgate.history import side_by_side
     from goldgate.history.case_history import newest
     from goldgate.history.queries import SHOWN
+    from goldgate.history.side_by_side import SideBySide
 
-    with past.archive(suite) as (repo, archive):
+    with past.archive(suite, config) as archive:
         archive.fill(SHOWN, _RECENT, pr)
-        for name in archive.suites():
-            archive.fill_to_last_pass(name, case)
-            if (head := newest(archive.store, name, case, pr)) and head.entry.pull_request:
-                archive.fill(("base",), _RECENT, head.entry.pull_request)
-        names = past.suites_with(archive, case, pr)
-        today = past.on_disk(repo, config)
-        pages = [side_by_side.Pair.read(archive.store, name, case, pr, today) for name in names]
+        pages = []
+        for name, case_id in past.cases_named(archive, case, pr, _RECENT):
+            head = newest(archive.past(name), case_id, pr)
+            assert head
+            if head.run.pull_request:
+                archive.fill(("base",), _RECENT, head.run.pull_request)
+            pages.append(SideBySide(archive.past(name), archive.versions(name), head))
         click.echo(view.as_json(pages) if format_ == "json" else view.as_text(pages))

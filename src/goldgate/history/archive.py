@@ -3,14 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 
+from goldgate.git.repository import Repository
 from goldgate.history import queries
-from goldgate.history.case_history import committed, tells
+from goldgate.history.case_history import needs_older_runs
+from goldgate.history.case_versions import CaseVersions
+from goldgate.history.queries import Past
+from goldgate.history.suite_state import counted
 from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Role
 from goldgate.store.branch import Branch
 from goldgate.store.database import Store
 from goldgate.store.run_file import Listed, safe
+from goldgate.suite.revision import Revision
 
 _FIRST_LOOK = 10  # baseline runs; each further look is twice as deep
 
@@ -18,8 +24,11 @@ _FIRST_LOOK = 10  # baseline runs; each further look is twice as deep
 class Archive:
     """Where the branch cannot be reached, it carries on with what is here and warns."""
 
-    def __init__(self, branch: Branch, store: Store, suite: str | None) -> None:
-        self.store, self._branch, self._suite = store, branch, suite
+    def __init__(
+        self, repo: Repository, store: Store, suite: str | None, today: Revision | None
+    ) -> None:
+        self.store, self.suite, self.today = store, suite, today
+        self._repo, self._branch = repo, Branch(repo, store)
         self._offline: list[str] = []
 
     @property
@@ -27,12 +36,20 @@ class Archive:
         return self._offline + self._branch.warnings
 
     def suites(self) -> list[str]:
-        return [name for name in queries.suites(self.store) if self._suite in (None, name)]
+        return [name for name in queries.suites(self.store) if self.suite in (None, name)]
 
     def other_suites(self) -> list[str]:
         """The names to suggest when the one asked for has no runs."""
         listed = set() if self._offline else {file.suite for file in self._branch.listing()}
-        return sorted(listed.union(queries.suites(self.store)) - {self._suite})
+        return sorted(listed.union(queries.suites(self.store)) - {self.suite})
+
+    def past(self, suite: str, since: str = "") -> Past:
+        today = self.today
+        ids = {case.id for case in today.active(suite)} if today and suite in today.cases else None
+        return Past(self.store, suite, ids, since)
+
+    def versions(self, suite: str) -> CaseVersions:
+        return CaseVersions(self._repo, self.today, suite)
 
     def fill(self, roles: Sequence[Role], limit: int, pull_request: int | None = None) -> None:
         """Each suite's newest runs in these roles; with `pull_request`, only that one's."""
@@ -42,30 +59,32 @@ class Archive:
             for file in listing:
                 if file.role in roles and pull_request in (None, file.pull_request):
                     by_suite[file.suite].append(file)
-            if self._suite is not None:
-                return _newest(by_suite[safe(self._suite)], limit)
+            if self.suite is not None:
+                return _newest(by_suite[safe(self.suite)], limit)
             return [file for files in by_suite.values() for file in _newest(files, limit)]
 
         self._pull(choose)
 
-    def fill_to_last_pass(self, suite: str, case_id: str, limit: int = _FIRST_LOOK) -> None:
-        """Baselines back to before the case's latest failures, or to before it existed."""
+    def fill_to_whole_run(self, suite: str, no_later_than: str = "~") -> None:
+        """Baselines back to a run of the whole suite, on which its state rests."""
+
+        def needs_more(past: Past) -> bool:
+            runs = (run for run in counted(past) if run.ran_at <= no_later_than)
+            whole = [run for run in runs if run.role == "baseline" and past.is_whole(run)]
+            return len(whole) < (1 if past.has_commits else _FIRST_LOOK)
+
+        self._deepen(suite, 1, needs_more)
+
+    def fill_to_last_pass(self, suite: str, ids: Sequence[str], limit: int = _FIRST_LOOK) -> None:
+        """Baselines back to before these cases' latest failures, or to before they existed."""
+        self._deepen(suite, limit, lambda past: any(map(partial(needs_older_runs, past), ids)))
+
+    def _deepen(self, suite: str, limit: int, needs_more: Callable[[Past], bool]) -> None:
         reached = "~"
-        while True:
-            chosen = self._baselines(suite, limit)
-            if not chosen or chosen[-1].ran_at == reached:
-                return
-            previous, reached = reached, chosen[-1].ran_at
+        while (chosen := self._baselines(suite, limit)) and chosen[-1].ran_at < reached:
+            reached = chosen[-1].ran_at
             # What is older than the deepest look may have gaps, so it proves nothing yet.
-            oldest = None
-            for result in committed(self.store, suite, case_id):
-                if result.entry.ran_at < reached:
-                    break
-                if result.status == "pass" and oldest and oldest.status == "fail":
-                    return
-                if tells(result):
-                    oldest = result
-            if not oldest or oldest.status == "pass" or oldest.entry.ran_at >= previous:
+            if not needs_more(self.past(suite, since=reached)):
                 return
             limit *= 2
 

@@ -1,24 +1,23 @@
 """Past runs as text or JSON."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
-from goldgate.history import queries
-from goldgate.history.case_history import Spell, committed, latest_spell
-from goldgate.history.queries import Entry, Flaky, Result
+from goldgate.history import labels
+from goldgate.history.case_history import committed, latest_streak
+from goldgate.history.case_versions import CaseVersions
+from goldgate.history.flaky import flakiest
+from goldgate.history.queries import Past, PastResult, PastRun
+from goldgate.history.suite_state import SuiteState, caveats
 from goldgate.records.secrets import Redactor
-from goldgate.records.trials import Role
+from goldgate.records.tally import Tally
 from goldgate.report.json_ import SCHEMA, dumps
 from goldgate.report.plain import clip, inert, plain
 from goldgate.report.wording import count, percent
-from goldgate.store.database import Store
 
-_FLAKIEST = 5
+_MOST_NAMED = 5  # of the failing cases, and of the flaky ones
 _LONGEST_REASON = 160
 _RUN_HEADER = ("When (UTC)", "Commit", "Run", "Model")
-_RUN_FIELDS = ("run_id", "ran_at", "git_sha", "agent_model", "role", "pull_request", "suspect")
 
 
 class Page(Protocol):
@@ -39,151 +38,129 @@ def as_json(pages: Sequence[Page]) -> str:
     return dumps({"schema": SCHEMA, "suites": Redactor().record([page.data() for page in pages])})
 
 
-@dataclass
 class SuitePage:
-    suite: str
-    entries: list[Entry]
-    flaky: list[Flaky]
-    notes: list[str]
-
-    @classmethod
-    def read(
-        cls,
-        store: Store,
-        suite: str,
-        roles: Sequence[Role],
-        limit: int,
-        pull_request: int | None,
-        notes: list[str],
-    ) -> Self:
-        entries = queries.latest(store, suite, roles, limit, pull_request)
-        return cls(suite, entries, queries.flakiest(store, entries), notes)
+    def __init__(self, past: Past, runs: list[PastRun], notes: list[str], *, now: bool) -> None:
+        """With `now`, it also says how the suite stands."""
+        self.past, self.notes = past, notes
+        self.runs = [(run, past.statuses(run)) for run in runs]
+        self.flaky = list(flakiest(past.store, runs).items())
+        self.state = SuiteState.read(past) if now else None
 
     def lines(self) -> Iterator[str]:
-        shown = (
-            f"{count(len(self.entries), 'run')}, newest first" if self.entries else "no such run"
-        )
-        yield plain(f"Suite {self.suite}: {shown}")
-        rows = [(*_run_cells(each), str(each.rate), self._rate(each)) for each in self.entries]
+        shown = f"{count(len(self.runs), 'run')}, newest first" if self.runs else "no such run"
+        yield plain(f"Suite {self.past.suite}: {shown}")
+        rows = [
+            (
+                *_run_cells(run),
+                str(Tally(own["pass"], run.cases)),
+                labels.rate(self.past, run, own["pass"], own["error"]),
+            )
+            for run, own in self.runs
+        ]
         yield from _table((*_RUN_HEADER, "Passed", "Rate"), rows)
+        if self.state:
+            yield from ("", *map(plain, self._now(self.state)))
         if self.flaky:
             yield from ("", "Flakiest in these runs, with the agent unchanged")
-            flaky = [(case_id, str(tally)) for case_id, tally in self.flaky[:_FLAKIEST]]
+            flaky = [(case_id, str(tally)) for case_id, tally in self.flaky[:_MOST_NAMED]]
             yield from _table(("Case", "Trials passed"), flaky)
-            if more := len(self.flaky[_FLAKIEST:]):
+            if more := len(self.flaky[_MOST_NAMED:]):
                 yield f"  and {more:,} more"
         if self.notes:
             yield from ("", "Health", *(plain(f"  {note}") for note in self.notes))
 
     def data(self) -> dict[str, Any]:
         runs = [
-            run_data(each) | {"passed": each.passed, "cases": each.cases, "rate": each.rate.rate}
-            for each in self.entries
+            labels.run_data(run)
+            | {"passed": own["pass"], "errors": own["error"], "cases": run.cases}
+            | {"rate": Tally(own["pass"], run.cases).rate, "graded": run.is_graded}
+            for run, own in self.runs
         ]
         flaky = [{"id": id_, "passed": t.passed, "trials": t.trials} for id_, t in self.flaky]
-        return {"suite": self.suite, "runs": runs, "flaky": flaky, "notes": self.notes}
+        now = None
+        if (state := self.state) and state.run:
+            now = {"git_sha": state.run.git_sha, "passed": state.rate.passed}
+            now |= {"cases": state.rate.trials, "rate": state.rate.rate}
+            now |= {"failing": state.having("fail"), "not_graded": state.having("error")}
+        found = {"runs": runs, "now": now, "flaky": flaky, "notes": self.notes}
+        return {"suite": self.past.suite, **found}
 
-    def _rate(self, entry: Entry) -> str:
-        """Beside whole runs, 0% of one case would read as a collapse."""
-        if 2 * entry.cases < max(each.cases for each in self.entries):
-            return f"(only {count(entry.cases, 'case')} ran)"
-        return percent(entry.rate)
+    def _now(self, state: SuiteState) -> Iterator[str]:
+        if state.run:
+            yield f"Now, at {labels.commit(state.run)}: {state.rate} pass ({percent(state.rate)})"
+        for name, ids in (("failing", state.having("fail")), ("not graded", state.having("error"))):
+            if ids:
+                more = ", …" * (len(ids) > _MOST_NAMED)
+                yield f"  {len(ids):,} {name}: {', '.join(ids[:_MOST_NAMED])}{more}"
+        yield from caveats(self.past, state)
 
 
-@dataclass
 class CasePage:
-    suite: str
-    case_id: str
-    results: list[Result]
-    spell: Spell | None
-    has_baseline: bool
-
-    @classmethod
-    def read(
-        cls,
-        store: Store,
-        suite: str,
+    def __init__(
+        self,
+        past: Past,
+        versions: CaseVersions,
         case_id: str,
-        roles: Sequence[Role],
+        shown: list[PastResult],
         limit: int,
-        pull_request: int | None,
-    ) -> Self:
-        shown = islice(queries.results_of(store, suite, case_id, roles, pull_request), limit)
-        spell = latest_spell(committed(store, suite, case_id), limit)
-        return cls(suite, case_id, list(shown), spell, any(committed(store, suite, case_id)))
+    ) -> None:
+        self.past, self.versions, self.results, self.case_id = past, versions, shown, case_id
+        self.streak = latest_streak(committed(past, case_id), limit)
 
     def lines(self) -> Iterator[str]:
-        yield plain(f"Case {self.case_id} of suite {self.suite}")
+        yield plain(f"Case {self.case_id} of suite {self.past.suite}")
         yield from map(plain, self._story())
         yield ""
-        rows = [
-            (*_run_cells(each.entry), f"{each.status} {each.tally}", _why(each))
-            for each in self.results
-        ]
+        rows = [(*_run_cells(each.run), labels.outcome(each), _why(each)) for each in self.results]
         yield from _table((*_RUN_HEADER, "Result", "Why"), rows)
 
     def data(self) -> dict[str, Any]:
         names = ("last_passed", "began_to_fail", "passed_again")
-        turns = zip(names, self.spell or (None, None, None), strict=True)
+        turns = zip(names, self.streak or (None, None, None), strict=True)
         return (
-            {"suite": self.suite, "case": self.case_id}
-            | {name: result and result_data(result) for name, result in turns}
-            | {"runs": list(map(result_data, self.results))}
+            {"suite": self.past.suite, "case": self.case_id}
+            | {name: result and labels.result_data(result) for name, result in turns}
+            | {"runs": list(map(labels.result_data, self.results))}
         )
 
     def _story(self) -> Iterator[str]:
-        if not self.spell:
-            none = "No run of a clean commit holds it yet."
-            yield "It has not failed in the recent baselines." if self.has_baseline else none
+        if not self.streak:
+            if any(each.is_graded for each in committed(self.past, self.case_id)):
+                yield "It has not failed in the recent baselines."
+            else:
+                yield "No run of a clean commit has graded it yet."
             return
-        last_pass, failure, repair = self.spell
+        last_pass, failure, repair = self.streak
         if last_pass:
             yield f"It began to fail at {_at(failure)}, and last passed at {_at(last_pass)}."
-            yield _difference(last_pass.entry, failure.entry)
+            if edit := self.versions.as_run(last_pass).edit_to(self.versions.as_run(failure)):
+                yield f"{edit} between the two."
+            if not edit or last_pass.run.fingerprint != failure.run.fingerprint:
+                yield _difference(last_pass.run, failure.run)
         else:
             yield f"It failed from its first recorded run, at {_at(failure)}."
         if repair:
             yield f"It has passed since {_at(repair)}."
 
 
-def kind(entry: Entry) -> str:
-    name = {"head": "check"}.get(entry.role, entry.role)
-    if entry.pull_request:
-        name = f"PR #{entry.pull_request}" + " base" * (entry.role == "base")
-    return name + " (outage?)" * entry.suspect
-
-
-def when(entry: Entry) -> str:
-    return entry.ran_at[:16].replace("T", " ")
-
-
-def run_data(entry: Entry) -> dict[str, Any]:
-    return {name: getattr(entry, name) for name in _RUN_FIELDS}
-
-
-def result_data(result: Result) -> dict[str, Any]:
-    tally = {"passed": result.tally.passed, "trials": result.tally.trials}
-    return run_data(result.entry) | {"status": result.status, **tally, "reason": result.reason}
-
-
-def _difference(old: Entry, new: Entry) -> str:
+def _difference(old: PastRun, new: PastRun) -> str:
     if old.agent_model and new.agent_model and old.agent_model != new.agent_model:
         return f"Between the two, the model changed from {old.agent_model} to {new.agent_model}."
     if old.fingerprint == new.fingerprint:
-        return "The agent's files were the same in both: look at the case, a service or chance."
+        return "The agent's files were the same in both: look at a service, or chance."
     return f"The agent changed between the two: git diff {old.git_sha[:7]} {new.git_sha[:7]}"
 
 
-def _at(result: Result) -> str:
-    return f"{result.entry.git_sha[:7]} ({result.entry.ran_at[:10]})"
+def _at(result: PastResult) -> str:
+    return f"{result.run.git_sha[:7]} ({result.run.ran_at[:10]})"
 
 
-def _why(result: Result) -> str:
+def _why(result: PastResult) -> str:
     return "" if result.status == "pass" else clip(plain(result.reason), _LONGEST_REASON)
 
 
-def _run_cells(entry: Entry) -> tuple[str, ...]:
-    return when(entry), entry.git_sha[:7], kind(entry), entry.agent_model or "-"
+def _run_cells(run: PastRun) -> tuple[str, ...]:
+    return labels.when(run), labels.commit(run), labels.kind(run), run.agent_model or "-"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -1,8 +1,9 @@
-"""Past runs as people read them: the shards of one invocation are a single entry."""
+"""Past runs as people read them: the shards of one invocation are a single run."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import count, islice
 from typing import NamedTuple
 
 from msgspec import Struct, convert
@@ -17,9 +18,10 @@ from goldgate.store.tallies import case_status
 
 SHOWN: tuple[Role, ...] = ("baseline", "local", "head")  # a gate's base side repeats a baseline
 _PAGE = 64
+_NEIGHBOURS = 10  # earlier baselines that suggest the size of a suite
 
 
-class Entry(Struct, array_like=True):
+class PastRun(Struct, array_like=True):
     run_id: str
     ran_at: str
     git_sha: str
@@ -28,28 +30,38 @@ class Entry(Struct, array_like=True):
     role: Role
     pull_request: int | None
     suspect: bool
-    passed: int
+    dirty: bool
+    all_errors: bool
     cases: int
+    suite_size: int | None  # None where the run did not say
     parts: dict[int, int]  # each shard's `runs.number`
 
     @property
-    def rate(self) -> Tally:
-        return Tally(self.passed, self.cases)
+    def is_graded(self) -> bool:
+        """An outage, or nothing but errors, says nothing of the agent."""
+        return not (self.suspect or self.all_errors)
+
+    @property
+    def is_committed(self) -> bool:
+        return self.role == "baseline" and not self.dirty
 
 
-class Result(NamedTuple):
-    """One case in one entry."""
+class PastResult(NamedTuple):
+    """One case in one run. From `reason` on, it is of a trial that shows why."""
 
-    entry: Entry
+    run: PastRun
+    case_id: str
     status: Status
     tally: Tally
     reason: str
     answer_id: str
+    stimulus: str
+    rules: str
+    turn: int | None
 
-
-class Flaky(NamedTuple):
-    case_id: str
-    tally: Tally
+    @property
+    def is_graded(self) -> bool:
+        return self.status != "error" and not self.run.suspect
 
 
 def suites(store: Store) -> list[str]:
@@ -57,103 +69,126 @@ def suites(store: Store) -> list[str]:
     return [suite for (suite,) in store.connection.rows(sql, *SHOWN)]
 
 
-def entries(
-    store: Store, suite: str, roles: Sequence[Role], pull_request: int | None = None
-) -> Iterator[Entry]:
-    """Complete runs, newest first and lazily; with `pull_request`, only that one's."""
+class Past:
+    """One suite's complete runs. It remembers them, so make a new one after a pull."""
+
+    def __init__(
+        self, store: Store, suite: str, ids_today: Collection[str] | None = None, since: str = ""
+    ) -> None:
+        self.store, self.suite, self.ids_today = store, suite, ids_today
+        self._read: list[PastRun] = []
+        self._unread = _whole_runs(store, suite, since)
+
+    def runs(self, roles: Sequence[Role], pull_request: int | None = None) -> Iterator[PastRun]:
+        """Newest first and lazily; with `pull_request`, only that one's."""
+        for index in count():
+            if index == len(self._read):
+                if not (run := next(self._unread, None)):
+                    return
+                self._read.append(run)
+            run = self._read[index]
+            if run.role in roles and pull_request in (None, run.pull_request):
+                yield run
+
+    def latest(
+        self, roles: Sequence[Role], limit: int, pull_request: int | None = None
+    ) -> list[PastRun]:
+        return list(islice(self.runs(roles, pull_request), limit))
+
+    @cached_property
+    def has_commits(self) -> bool:
+        return any(run.is_committed and run.is_graded for run in self.runs(("baseline",)))
+
+    def size_at(self, run: PastRun) -> int:
+        """How many cases the suite had. Where the run does not say, its neighbours suggest it."""
+        if run.suite_size is not None:
+            return max(run.suite_size, run.cases)
+        sql = f"""SELECT coalesce(max(cases), 0) FROM (
+            SELECT ran_at, cases FROM runs WHERE suite = ?1 AND ran_at < ?2 AND role = 'baseline'
+            UNION SELECT ran_at, cases FROM listed WHERE suite = ?1 AND ran_at < ?2
+            ORDER BY ran_at DESC LIMIT {_NEIGHBOURS})"""
+        size: int = self.store.connection.rows(sql, self.suite, run.ran_at)[0][0]
+        if self.ids_today is not None and run.role != "head":  # it may have shrunk
+            size = min(size, len(self.ids_today))
+        return max(size, run.cases)
+
+    def is_whole(self, run: PastRun) -> bool:
+        return run.cases == self.size_at(run)
+
+    def results(self, run: PastRun) -> dict[str, PastResult]:
+        return {result.case_id: result for result in self._results([run])}
+
+    def statuses(self, run: PastRun) -> Counter[Status]:
+        return Counter(result.status for result in self._results([run]))
+
+    def results_of(self, case_id: str, runs: Iterable[PastRun]) -> Iterator[PastResult]:
+        """One case through those of the runs that hold it, in their order and lazily."""
+        runs, at_once = iter(runs), 2
+        while some := list(islice(runs, at_once)):
+            found = {result.run.run_id: result for result in self._results(some, case_id)}
+            yield from (found[run.run_id] for run in some if run.run_id in found)
+            at_once = min(_PAGE, 4 * at_once)
+
+    def answer(self, answer_id: str) -> Answer:
+        (row,) = self.store.connection.rows("SELECT * FROM answers WHERE id = ?", answer_id)
+        return rows.read_answer(row)
+
+    def failed_answers(self, result: PastResult) -> Iterator[Answer]:
+        """Of the case's trials in that run, those that did not pass."""
+        numbers = list(result.run.parts.values())
+        sql = f"""SELECT answer FROM trials WHERE run IN ({marks(numbers)}) AND case_id = ?
+            AND purpose = 'case' AND status IS NOT 'pass' ORDER BY answer != ?, position"""
+        found = self.store.connection.rows(sql, *numbers, result.case_id, result.answer_id)
+        return (self.answer(answer_id) for (answer_id,) in found)
+
+    def _results(self, runs: Sequence[PastRun], *only: str) -> Iterator[PastResult]:
+        """A person's review outranks the grade."""
+        by_number = {number: run for run in runs for number in run.parts.values()}
+        sql = f"""
+            SELECT t.run, t.case_id, passes, errors, t.trials, reviews.passed,
+                   coalesce(reviews.reason, trials.reason, ''), answer, stimulus, rules,
+                   json_extract(details, '$.turn')
+            FROM tallies t CROSS JOIN trials ON trials.run = t.run AND position = typical
+            LEFT JOIN reviews ON reviews.run = t.run AND reviews.case_id = t.case_id
+            WHERE t.run IN ({marks(list(by_number))}) {"AND t.case_id = ?" * len(only)}"""
+        found = self.store.connection.rows(sql, *by_number, *only)
+        for number, case_id, passes, errors, trials, human, *why in found:
+            counts = (passes, errors, trials) if human is None else (human, 0, 1)
+            tally = Tally(passes, trials)
+            yield PastResult(by_number[number], case_id, case_status(*counts), tally, *why)
+
+
+def _whole_runs(store: Store, suite: str, since: str) -> Iterator[PastRun]:
+    # A `local` run that gives no size is of format 1, which had no `dirty` to say why it is local.
     sql = f"""
         SELECT id, ran_at, git_sha, agent_model, fingerprint, role, pull_request, suspect,
-               passed, cases, number, coalesce(shard, 1), coalesce(shards, 1)
-        FROM runs WHERE suite = ? AND (ran_at, number) < (?, ?) AND cases
-        AND role IN ({marks(roles)}) AND (? OR pull_request = ?)
+               json_extract(details, '$.dirty') IS 1
+                   OR role = 'local' AND json_extract(details, '$.suite_size') IS NULL,
+               NOT EXISTS (SELECT 1 FROM tallies WHERE run = number AND errors < trials),
+               cases, json_extract(details, '$.suite_size'),
+               number, coalesce(shard, 1), coalesce(shards, 1)
+        FROM runs WHERE suite = ? AND (ran_at, number) < (?, ?) AND ran_at >= ? AND cases
         ORDER BY ran_at DESC, number DESC LIMIT {_PAGE}"""
-    only, after = (*roles, pull_request is None, pull_request), ("~", 0)
-    waiting: list[tuple[object, Entry]] = []
-    while page := store.connection.rows(sql, suite, *after, *only):
+    after = ("~", 0)
+    waiting: list[tuple[object, PastRun]] = []
+    while page := store.connection.rows(sql, suite, *after, since):
         after = page[-1][1], page[-1][-3]
         for *fields, number, shard, shards in page:
-            part = convert([*fields, {shard: number}], Entry, strict=False)
+            part = convert([*fields, {shard: number}], PastRun, strict=False)
             _join(waiting, (part.git_sha, part.role, part.pull_request, shards), part)
-        # The newest page's entries wait for the next, which may hold more of their shards.
-        yield from (entry for _, entry in waiting[:-_PAGE])
+        # The newest page's runs wait for the next, which may hold more of their shards.
+        yield from (run for _, run in waiting[:-_PAGE])
         del waiting[:-_PAGE]
-    yield from (entry for _, entry in waiting)
+    yield from (run for _, run in waiting)
 
 
-def _join(waiting: list[tuple[object, Entry]], key: object, part: Entry) -> None:
-    whole = next((entry for other, entry in reversed(waiting) if other == key), None)
+def _join(waiting: list[tuple[object, PastRun]], key: object, part: PastRun) -> None:
+    whole = next((run for other, run in reversed(waiting) if other == key), None)
     if whole is None or whole.parts.keys() & part.parts.keys():
         waiting.append((key, part))
         return
     whole.parts |= part.parts
-    whole.passed += part.passed
     whole.cases += part.cases
     whole.suspect |= part.suspect
+    whole.all_errors &= part.all_errors
     whole.agent_model = whole.agent_model or part.agent_model
-
-
-def latest(
-    store: Store, suite: str, roles: Sequence[Role], limit: int, pull_request: int | None = None
-) -> list[Entry]:
-    return list(islice(entries(store, suite, roles, pull_request), limit))
-
-
-def results(store: Store, entry: Entry, case_id: str | None = None) -> dict[str, Result]:
-    """Every case of the entry, or just one. A person's review outranks the grade."""
-    numbers, case = list(entry.parts.values()), [] if case_id is None else [case_id]
-    sql = f"""
-        SELECT t.case_id, passes, errors, t.trials, reviews.passed,
-               coalesce(reviews.reason, trials.reason, ''), answer
-        FROM tallies t CROSS JOIN trials ON trials.run = t.run AND position = typical
-        LEFT JOIN reviews ON reviews.run = t.run AND reviews.case_id = t.case_id
-        WHERE t.run IN ({marks(numbers)}) {"AND t.case_id = ?" * len(case)}"""
-    found = {}
-    for id_, passes, errors, trials, human, *why in store.connection.rows(sql, *numbers, *case):
-        status = case_status(passes, errors, trials) if human is None else case_status(human, 0, 1)
-        found[id_] = Result(entry, status, Tally(passes, trials), *why)
-    return found
-
-
-def results_of(
-    store: Store, suite: str, case_id: str, roles: Sequence[Role], pull_request: int | None = None
-) -> Iterator[Result]:
-    """One case through the runs that hold it, newest first and lazily."""
-    for entry in entries(store, suite, roles, pull_request):
-        yield from results(store, entry, case_id).values()
-
-
-def answer(store: Store, result: Result) -> Answer:
-    sql = "SELECT * FROM answers WHERE id = ?"
-    with store.connection.reading() as db:
-        return rows.read_answer(db.execute(sql, (result.answer_id,)).fetchone())
-
-
-def flakiest(store: Store, among: Sequence[Entry]) -> list[Flaky]:
-    """Cases that both passed and failed with the same agent and rules, most erratic first."""
-    numbers = [number for entry in among if not entry.suspect for number in entry.parts.values()]
-    chosen = f"run IN ({marks(numbers)}) AND purpose = 'case'"
-    sql = f"""
-        SELECT case_id, fingerprint, stimulus, rules, answer, run, status = 'pass'
-        FROM trials CROSS JOIN runs ON run = number WHERE {chosen} AND status != 'error'
-        AND case_id IN (SELECT case_id FROM trials WHERE {chosen} AND status = 'fail')
-        ORDER BY ran_at, position"""
-    series: dict[tuple[str, ...], dict[str, tuple[int, int]]] = defaultdict(dict)
-    for *same, answer_id, run, passed in store.connection.rows(sql, *numbers, *numbers):
-        series[tuple(same)].setdefault(answer_id, (run, passed))  # a reused answer counts once
-    seen: dict[str, list[int]] = defaultdict(list)
-    for (case_id, *_), trials in series.items():
-        if _wavers(list(trials.values())):
-            seen[case_id] += [passed for _, passed in trials.values()]
-    flaky = [Flaky(case_id, Tally(sum(own), len(own))) for case_id, own in seen.items()]
-    return sorted(flaky, key=_steadiness)
-
-
-def _wavers(trials: Sequence[tuple[int, int]]) -> bool:
-    """A single turn between two runs is drift, or a repair, and not flakiness."""
-    turns = [run == later for (run, one), (later, other) in pairwise(trials) if one != other]
-    return len(turns) > 1 or any(turns)
-
-
-def _steadiness(case: Flaky) -> tuple[float, int, str]:
-    passed, trials = case.tally.passed, case.tally.trials
-    return max(passed, trials - passed) / trials, -trials, case.case_id

@@ -1,110 +1,86 @@
-"""One case's answers before and after, in two columns."""
+"""What `show` prints: one case's answers in two columns, and what a failed trial printed."""
 
 import io
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 from msgspec import to_builtins
 
-from goldgate.history import queries
-from goldgate.history.case_history import before, newest
-from goldgate.history.pages import kind, result_data, when
-from goldgate.history.queries import Result
-from goldgate.records.answers import Answer
-from goldgate.records.cases import as_text
+from goldgate.history import labels
+from goldgate.history.case_comparison import CaseComparison, ShownAnswer
+from goldgate.history.case_versions import CaseVersions
+from goldgate.history.queries import Past, PastResult
 from goldgate.records.secrets import Redactor
-from goldgate.report.answers import answer_text
 from goldgate.report.plain import inert, plain
-from goldgate.store.database import Store
-from goldgate.suite.revision import Revision
 
 _LONGEST = 20_000  # characters of one cell
+_ORDER = ("Run", "Model", "Result", "Why", "Asked", "Expected", "Tools", "Turn", "Answer", "End")
+_OF_THE_RUN = _ORDER[:3]
 
 
-class Side(NamedTuple):
-    result: Result
-    answer: Answer
-
-    def passages(self) -> dict[str, str]:
-        """By label, and not yet redacted."""
-        result, answer, entry = self.result, self.answer, self.result.entry
-        calls = (f"{call.name} {as_text(call.args)}".removesuffix(" {}") for call in answer.calls)
-        return {
-            "Run": f"{entry.git_sha[:7]}, {kind(entry)}, {when(entry)}",
-            "Model": answer.model or entry.agent_model or "",
-            "Result": f"{result.status} {result.tally}",
-            "Why": result.reason,
-            "Tools": "\n".join(calls) or "(none)",
-            "Answer": answer_text(answer),
-        }
-
-    def in_private(self) -> dict[str, str]:
-        """With the log, which no page that may be shared holds."""
-        return self.passages() | {"Printed": self.answer.log}
-
-
-@dataclass
-class Pair:
-    suite: str
-    case_id: str
-    question: str | None
-    base: Side | None
-    head: Side
-
-    @classmethod
-    def read(
-        cls, store: Store, suite: str, case_id: str, pr: int | None, today: Revision | None
-    ) -> Self:
-        head = newest(store, suite, case_id, pr)
-        assert head
-        base = before(store, suite, case_id, head)
-        return cls(
-            suite,
-            case_id,
-            questions(today, suite).get(case_id),
-            Side(base, queries.answer(store, base)) if base else None,
-            Side(head, queries.answer(store, head)),
-        )
+class SideBySide:
+    def __init__(self, past: Past, versions: CaseVersions, head: PastResult) -> None:
+        self._past, self._case_id = past, head.case_id
+        self._compared = CaseComparison(past, versions, head)
 
     def lines(self) -> Iterator[str]:
+        yield plain(f"Case {self._case_id} of suite {self._past.suite}")
+        for label, text in self._compared.about().items():
+            for number, line in enumerate(_lines(text)):
+                yield inert(f"{' ' * (len(label) + 1) if number else label + ':'} {line}")
+        yield ""
+        # Wrapping may have moved `::` to the start of a line.
+        yield from (inert(line).rstrip() for line in self._table().splitlines())
+        if not self._compared.base:
+            yield from ("", "There is no earlier run to compare with.")
+        for side in self._compared.sides:
+            if log := self._log(side):
+                yield from ("", f"Printed in a trial that did not pass ({side.title}):")
+                yield from (f"  {line}".rstrip() for line in _lines(log))
+
+    def data(self) -> dict[str, Any]:
+        compared = self._compared
+        return {
+            "suite": self._past.suite,
+            "case": self._case_id,
+            "question": compared.question,
+            "edits": compared.edits,
+            "base": compared.base and self._side_data(compared.base),
+            "head": self._side_data(compared.head),
+        }
+
+    def _side_data(self, side: ShownAnswer) -> dict[str, Any]:
+        case = {"question": side.version.question, "expects": side.version.expects}
+        seen = {"answer": to_builtins(side.answer), "log": self._log(side)}
+        return labels.result_data(side.result) | case | seen
+
+    def _log(self, side: ShownAnswer) -> str:
+        """Also where most trials passed, and the answer that is shown is one of those."""
+        return next((each.log for each in self._past.failed_answers(side.result) if each.log), "")
+
+    def _table(self) -> str:
         from rich.box import HORIZONTALS
         from rich.console import Console
         from rich.table import Column, Table
         from rich.text import Text
 
-        yield plain(f"Case {self.case_id} of suite {self.suite}")
-        if self.question:
-            yield plain(f"Asked (as the case now stands): {self.question}")
-        base = self.base.in_private() if self.base else {"Run": "(no earlier run)"}
-        sides = (Column(name, overflow="fold", ratio=1) for name in ("Base", "Head"))
-        table = Table("", *sides, box=HORIZONTALS, show_edge=False, expand=True, pad_edge=False)
-        for label, head in self.head.in_private().items():
-            if any(cells := (base.get(label, ""), head)):
-                row = (Text(_paragraphs(cell)) for cell in cells)
-                table.add_row(label, *row, end_section=label in ("Why", "Tools", "Answer"))
+        sides = self._compared.sides
+        columns = [self._compared.passages(side, tool_results=True) for side in sides]
+        titles = (Column(side.title, overflow="fold", ratio=1) for side in sides)
+        table = Table("", *titles, box=HORIZONTALS, show_edge=False, expand=True, pad_edge=False)
+        names = dict.fromkeys(label for column in columns for label in column)
+        for label in sorted(names, key=lambda label: _ORDER.index(label.split()[0])):
+            if any(cells := [column.get(label, "") for column in columns]):
+                table.add_row(label, *(Text("\n".join(_lines(cell))) for cell in cells))
+            if label not in _OF_THE_RUN:
+                table.add_section()
         width = shutil.get_terminal_size((120, 24)).columns
         Console(file=(drawn := io.StringIO()), width=width, color_system=None).print(table)
-        yield ""
-        # Wrapping may have moved `::` to the start of a line.
-        yield from (inert(line).rstrip() for line in drawn.getvalue().splitlines())
-
-    def data(self) -> dict[str, Any]:
-        sides = {
-            name: side and result_data(side.result) | {"answer": to_builtins(side.answer)}
-            for name, side in (("base", self.base), ("head", self.head))
-        }
-        return {"suite": self.suite, "case": self.case_id, "question": self.question, **sides}
+        return drawn.getvalue()
 
 
-def questions(today: Revision | None, suite: str) -> dict[str, str]:
-    """By case id. The store keeps only a stimulus's hash, so these come from the cases file."""
-    cases = today.cases.get(suite, []) if today else []
-    return {case.id: as_text(case.stimulus.question) for case in cases}
-
-
-def _paragraphs(text: str) -> str:
+def _lines(text: str) -> list[str]:
     text = Redactor().text(text)
-    more = "\n… (`--format json` has the rest)" if len(text) > _LONGEST else ""
-    return "\n".join(map(inert, text[:_LONGEST].splitlines())) + more
+    more = ["… (`--format json` has the rest)"] * (len(text) > _LONGEST)
+    return [*map(inert, text[:_LONGEST].splitlines()), *more]

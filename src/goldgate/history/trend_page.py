@@ -1,37 +1,42 @@
-"""Past runs as one HTML file. Users' text reaches it only as JSON, which a script shows as text."""
+"""Past runs as one HTML file. Users' text reaches it only as JSON, which a script shows as text.
+
+Every figure is worked out here, by the queries that `history` and `show` use. The script draws.
+"""
 
 import base64
 import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from goldgate.history import queries
-from goldgate.history.pages import kind, when
-from goldgate.history.queries import Entry, Result
-from goldgate.history.side_by_side import Side, questions
+from goldgate.history import labels
+from goldgate.history.archive import Archive
+from goldgate.history.case_comparison import CaseComparison
+from goldgate.history.flaky import flakiest
+from goldgate.history.queries import SHOWN, Past, PastResult, PastRun
+from goldgate.history.suite_state import SuiteState, caveats, counts
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Role, now
 from goldgate.report.plain import clip
-from goldgate.report.wording import percent
-from goldgate.store.database import Store
-from goldgate.suite.revision import Revision
+from goldgate.report.wording import count, percent
 
 ROLES: tuple[Role, ...] = ("baseline", "local")  # a pull request is not part of the trend
 _LONGEST = 4000  # characters of one passage
-_MARKS = {"pass": "p", "fail": "f", "error": "e"}
+_REDACTOR = Redactor()
 
 
-def as_html(store: Store, suites: Sequence[str], limit: int, today: Revision | None) -> str:
+def as_html(archive: Archive, suites: Sequence[str], limit: int) -> str:
     environment = Environment(
         loader=PackageLoader("goldgate.history"), autoescape=True, undefined=StrictUndefined
     )
     folder = files("goldgate.history") / "templates"
-    style, script = ((folder / name).read_text("utf-8") for name in ("report.css", "report.js"))
+    style = (folder / "report.css").read_text("utf-8")
+    script = "".join((folder / name).read_text("utf-8") for name in ("trend.js", "report.js"))
     return environment.get_template("report.html.j2").render(
-        suites=[_suite(store, suite, limit, today) for suite in suites],
+        suites=[_suite(archive, suite, limit) for suite in suites],
         written=now()[:16].replace("T", " "),
         style=style,
         script=script,
@@ -44,72 +49,114 @@ def _hash(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def _suite(store: Store, suite: str, limit: int, today: Revision | None) -> dict[str, Any]:
-    redact = Redactor().text
-    # A suite that has only been checked, and never run, still has something to show.
-    entries = queries.latest(store, suite, ROLES, limit) or queries.latest(
-        store, suite, queries.SHOWN, limit
-    )
-    flaky = {case.case_id for case in queries.flakiest(store, entries)}
-    entries.reverse()
-    asked = questions(today, suite)
-    tags = {case.id: case.tags for case in today.cases.get(suite, [])} if today else {}
+def _suite(archive: Archive, suite: str, limit: int) -> dict[str, Any]:
+    archive.fill_to_whole_run(suite, _window(archive.past(suite), limit)[0].ran_at)
+    unwell = SuiteState.read(archive.past(suite))
+    archive.fill_to_last_pass(suite, unwell.having("fail") + unwell.having("error"))
+    past, versions = archive.past(suite), archive.versions(suite)
+    state, window = SuiteState.read(past), _window(past, limit)
+    grid, flaky = _Grid(past, window), flakiest(past.store, window)
+    ranks = {case_id: rank for rank, case_id in enumerate(flaky)}
 
-    def side(result: Result | None) -> dict[str, str] | None:
-        passages = Side(result, queries.answer(store, result)).passages() if result else {}
-        return {label: clip(redact(text), _LONGEST) for label, text in passages.items()} or None
-
-    cases = [
-        {
-            "id": redact(case_id),
-            "tags": list(map(redact, tags.get(case_id, ()))),
-            "question": clip(redact(asked.get(case_id, "")), _LONGEST),
-            "marks": row.marks.ljust(len(entries), "-"),
-            "flaky": case_id in flaky,
-            "before": side(row.turned_from or row.previous),
-            "after": side(row.newest),
+    def row(case_id: str) -> dict[str, Any]:
+        current, newest = state.results.get(case_id), grid.newest.get(case_id)
+        shown, case = current or grid.newest[case_id], versions.today.get(case_id)
+        later = newest if newest and newest.run.ran_at > shown.run.ran_at else None
+        compared = CaseComparison(past, versions, shown, later)
+        seen = grid.counted[case_id]
+        if current:
+            why = "" if current.status == "pass" else current.reason
+        else:
+            why = "no longer in the suite" if seen else "in no run that counts"
+        return {
+            "id": _text(case_id),
+            "tags": list(map(_text, case.tags if case else ())),
+            "now": current and current.status,
+            "why": _text(why),
+            "marks": grid.marks[case_id].ljust(len(window), "-"),
+            "changed": {"pass", "fail"} <= seen,
+            "flaky": [ranks[case_id], str(flaky[case_id])] if case_id in flaky else None,
+            "question": _text(compared.question or ""),
+            "about": _passages(compared.about()),
+            "sides": [
+                [side.title, _passages(compared.passages(side, tool_results=False))]
+                for side in compared.sides
+            ],
         }
-        for case_id, row in sorted(_rows(store, entries).items())
-    ]
-    return {"name": redact(suite), "runs": list(map(_run, entries)), "cases": cases}
 
-
-class _Row:
-    """One case's marks, and of its results only those that the page shows."""
-
-    def __init__(self) -> None:
-        self.marks = ""
-        self.newest: Result | None = None
-        self.previous: Result | None = None
-        self.turned_from: Result | None = None
-
-    def add(self, column: int, result: Result) -> None:
-        passed, trials = result.tally.passed, result.tally.trials
-        mixed = result.status == "pass" and 0 < passed < trials
-        self.marks = self.marks.ljust(column, "-") + ("m" if mixed else _MARKS[result.status])
-        self.previous, self.newest = self.newest, result
-        if self.previous and self.previous.status not in (result.status, "error"):
-            self.turned_from = self.previous
-
-
-def _rows(store: Store, oldest_first: Sequence[Entry]) -> dict[str, _Row]:
-    rows: dict[str, _Row] = {}
-    for column, entry in enumerate(oldest_first):
-        for case_id, result in queries.results(store, entry).items():
-            if case_id not in rows:
-                rows[case_id] = _Row()
-            rows[case_id].add(column, result)
-    return rows
-
-
-def _run(entry: Entry) -> dict[str, Any]:
     return {
-        "when": when(entry),
-        "commit": entry.git_sha[:7],
-        "kind": kind(entry),
-        "model": entry.agent_model and Redactor().text(entry.agent_model),
-        "passed": entry.passed,
-        "cases": entry.cases,
-        "percent": percent(entry.rate),
-        "suspect": entry.suspect,
+        "name": _text(suite),
+        "figures": _figures(state, len(flaky), len(window)),
+        "caveats": caveats(past, state),
+        "runs": grid.runs,
+        "cases": [row(case_id) for case_id in sorted(grid.newest.keys() | state.results)],
     }
+
+
+def _window(past: Past, limit: int) -> list[PastRun]:
+    """Oldest first. A suite that has only been checked, and never run, has its checks to show."""
+    return (past.latest(ROLES, limit) or past.latest(SHOWN, limit))[::-1]
+
+
+def _figures(state: SuiteState, flaky: int, runs: int) -> list[tuple[str, str, str]]:
+    if not (run := state.run):
+        return [("Pass rate", "not graded", f"in the last {count(runs, 'run')}")]
+    among = f"of {count(state.rate.trials, 'case')}"
+    return [
+        ("Pass rate", percent(state.rate), f"{state.rate} at {labels.commit(run)}"),
+        ("Failing now", f"{len(state.having('fail')):,}", among),
+        *([("Not graded", f"{len(ids):,}", among)] if (ids := state.having("error")) else []),
+        ("Flaky", f"{flaky:,}", f"in the last {count(runs, 'run')}"),
+        ("Model", _text(run.agent_model or "not reported"), f"as of {labels.when(run)}"),
+    ]
+
+
+class _Grid:
+    """The runs in the page, and a mark for each case in each. It holds one run at a time."""
+
+    def __init__(self, past: Past, oldest_first: Sequence[PastRun]) -> None:
+        self.runs: list[dict[str, Any]] = []
+        self.marks: dict[str, str] = defaultdict(str)
+        self.counted: dict[str, set[str]] = defaultdict(set)  # statuses, in the runs that count
+        self.newest: dict[str, PastResult] = {}
+        state = SuiteState.read(past, before=oldest_first[0].ran_at)
+        model = None
+        for column, run in enumerate(oldest_first):
+            results, does_count = past.results(run), counts(past, run)
+            self.newest |= results
+            for case_id, result in results.items():
+                self.marks[case_id] = self.marks[case_id].ljust(column, "-") + _mark(result)
+                if does_count:
+                    self.counted[case_id].add(result.status)
+            point = {"commit": labels.commit(run), "day": run.ran_at[:10], "graded": run.is_graded}
+            about = _about(past, run, Counter(result.status for result in results.values()))
+            if does_count:
+                state = state.after(past, run, results)
+                point["rate"] = 100 * state.rate.rate
+                if not past.is_whole(run):
+                    about += f" · with the other cases {state.rate} ({percent(state.rate)})"
+                if model and run.agent_model not in (None, model):
+                    point["newModel"] = _text(run.agent_model or "")
+                model = run.agent_model or model
+            self.runs.append(point | {"about": about})
+
+
+def _mark(result: PastResult) -> str:
+    if result.status == "pass":
+        return "m" if 0 < result.tally.passed < result.tally.trials else "p"
+    return "f" if result.is_graded else "e"
+
+
+def _about(past: Past, run: PastRun, statuses: Counter[str]) -> str:
+    rate = labels.rate(past, run, statuses["pass"], statuses["error"])
+    names = labels.when(run), labels.commit(run), labels.kind(run)
+    model = _text(run.agent_model or "model not reported")
+    return " · ".join([*names, model, f"{statuses['pass']}/{run.cases} passed", rate])
+
+
+def _passages(passages: dict[str, str]) -> list[tuple[str, str]]:
+    return [(label, _text(text)) for label, text in passages.items() if text]
+
+
+def _text(text: str) -> str:
+    return clip(_REDACTOR.text(text), _LONGEST)

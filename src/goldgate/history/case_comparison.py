@@ -1,0 +1,105 @@
+"""One case's answer and the one to hold it against, as labelled passages. Nothing is masked yet."""
+
+from collections import defaultdict
+from itertools import pairwise
+from typing import NamedTuple
+
+from goldgate.history import labels
+from goldgate.history.case_history import before
+from goldgate.history.case_versions import CaseVersion, CaseVersions
+from goldgate.history.queries import Past, PastResult
+from goldgate.records.answers import Answer
+from goldgate.report.transcript import transcript
+
+_LOST = "(not known: it is in no commit that this clone has)"
+
+
+class ShownAnswer(NamedTuple):
+    title: str
+    result: PastResult
+    answer: Answer
+    version: CaseVersion
+
+
+class CaseComparison:
+    def __init__(
+        self, past: Past, versions: CaseVersions, head: PastResult, later: PastResult | None = None
+    ) -> None:
+        """`later` is a result since head's that does not count, such as of uncommitted work."""
+
+        def shown(title: str, result: PastResult) -> ShownAnswer:
+            return ShownAnswer(
+                title, result, past.answer(result.answer_id), versions.as_run(result)
+            )
+
+        base = before(past, head)
+        self.base = shown(_title_of_base(base, head), base) if base else None
+        self.head = shown(_title_of_head(head), head)
+        self.sides = [self.base, self.head] if self.base else [self.head]
+        self.sides += [shown(_title_of_head(later), later)] if later else []
+        self._today = versions.current(head.case_id)
+        self.question = (self._today or self.head.version).question
+        self.edits = [
+            f"{edit} between {labels.commit(old.result.run)} and {labels.commit(new.result.run)}."
+            for old, new in pairwise(self.sides)
+            if (edit := old.version.edit_to(new.version))
+        ]
+        edit = self.sides[-1].version.edit_to(self._today) if self._today else ""
+        self._is_stale = bool(edit)
+        self.edits += [f"{edit} after its last run."] if edit else []
+
+    def about(self) -> dict[str, str]:
+        """What holds of all sides. Where the case was edited, each has its own question."""
+        case = self._today or self.head.version
+        if not self.edits:
+            return {"Asked": case.question or "", "Expects": case.expects or ""}
+        about = {"Edited": "\n".join(self.edits)}
+        if self._is_stale:
+            about |= {"Now asks": case.question or "", "Now expects": case.expects or ""}
+        return about
+
+    def passages(self, side: ShownAnswer, *, tool_results: bool) -> dict[str, str]:
+        _, result, answer, version = side
+        run = result.run
+        passages = {
+            "Run": f"{labels.commit(run)}, {labels.kind(run)}, {labels.when(run)}",
+            "Model": answer.model or run.agent_model or "",
+            "Result": labels.outcome(result),
+            "Why": result.reason,
+        }
+        if self.edits:
+            passages["Asked"] = _LOST if version.question is None else version.question
+            passages["Expected"] = _LOST if version.expects is None else version.expects
+        return passages | _conduct(answer, result, tool_results)
+
+
+def _conduct(answer: Answer, result: PastResult, tool_results: bool) -> dict[str, str]:
+    lines: dict[str, list[str]] = defaultdict(list)
+    if not answer.calls:
+        lines["Tools"].append("(not seen)" if answer.tool_calls is None else "(none)")
+    for step in transcript(answer):
+        if step.kind == "result" and not tool_results:
+            continue
+        if step.turn:
+            lines[f"Turn {step.turn}"].append(str(step))
+        elif step.kind in ("call", "result"):
+            lines["Tools"].append(str(step))
+        else:
+            lines["Answer" if step.kind == "agent" else "End state"].append(step.text)
+    if result.turn and result.status != "pass":
+        lines[f"Turn {result.turn}"].append("✗ This is the turn that failed.")
+    return {label: "\n".join(own) for label, own in lines.items()}
+
+
+def _title_of_base(base: PastResult, head: PastResult) -> str:
+    if head.run.role == "head":
+        return "Base"
+    return "Last passed" if base.status == "pass" != head.status else "Before"
+
+
+def _title_of_head(head: PastResult) -> str:
+    if head.run.role == "head":
+        return "Head"
+    if head.run.dirty:
+        return "Uncommitted"
+    return "Newest" if head.run.is_graded else "Not graded"

@@ -1,0 +1,79 @@
+"""What a case asked and expected in a past run. The store has only hashes; git has the text."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from goldgate.checks.grading import at_turn, rules_key
+from goldgate.git.repository import Repository
+from goldgate.history.queries import PastResult
+from goldgate.records.cases import Case, Expectation, as_text
+from goldgate.suite.revision import Revision, load_base
+
+
+class CaseVersion(NamedTuple):
+    """None is what is not known."""
+
+    stimulus: str
+    rules: str | None
+    question: str | None
+    expectation: Expectation | None
+
+    @classmethod
+    def of(cls, case: Case) -> "CaseVersion":
+        is_plain = not (case.expectation.criteria or case.expectation.custom)
+        rules, question = rules_key(case) if is_plain else None, as_text(case.stimulus.question)
+        return cls(case.stimulus.key, rules, question, case.expectation)
+
+    @property
+    def expects(self) -> str | None:
+        return "\n".join(_demands(self.expectation)) if self.expectation else None
+
+    def edit_to(self, new: "CaseVersion") -> str:
+        """The start of a sentence; empty if nothing is known to differ."""
+        parts = ["input"] * (self.stimulus != new.stimulus)
+        if self.expectation and new.expectation:
+            parts += ["expectation"] * (self.expectation.key != new.expectation.key)
+        elif self.rules and new.rules and self.rules != new.rules:
+            parts.append("expectation (or what grades it)")
+        verb = "were" if len(parts) > 1 else "was"
+        return f"The case's {' and '.join(parts)} {verb} edited" if parts else ""
+
+
+class CaseVersions:
+    """Of one suite."""
+
+    def __init__(self, repo: Repository, today: Revision | None, suite: str) -> None:
+        self._repo, self._revision, self._suite = repo, today, suite
+        self.today = {case.id: case for case in today.cases.get(suite, [])} if today else {}
+        self._by_commit: dict[str, dict[str, Case]] = {}
+
+    def current(self, case_id: str) -> CaseVersion | None:
+        return CaseVersion.of(self.today[case_id]) if case_id in self.today else None
+
+    def as_run(self, result: PastResult) -> CaseVersion:
+        keys = (result.stimulus, result.rules)
+        if (now := self.current(result.case_id)) and now[:2] == keys:
+            return now
+        case = self._at(result.run.git_sha).get(result.case_id)
+        then = CaseVersion.of(case) if case else None
+        fitting = [each for each in (then, now) if each and each.stimulus == result.stimulus]
+        if then and then in fitting and (then.rules == result.rules or not result.run.dirty):
+            return then._replace(rules=result.rules)
+        return CaseVersion(*keys, fitting[0].question if fitting else None, None)
+
+    def _at(self, sha: str) -> dict[str, Case]:
+        if sha not in self._by_commit:
+            cases = []
+            if self._revision and self._repo.commit(sha):
+                cases = load_base(self._repo.tree(sha), self._revision).cases.get(self._suite, [])
+            self._by_commit[sha] = {case.id: case for case in cases}
+        return self._by_commit[sha]
+
+
+def _demands(expectation: Expectation) -> Iterator[str]:
+    for number, turn in enumerate(expectation.turns, 1):
+        yield from (at_turn(number, demand) for demand in _demands(turn))
+    yield from (check.words() for check in expectation.checks)
+    yield from (f"judged: {each.criterion}" for each in expectation.asked if not each.turn)
+    if expectation.reference:
+        yield f"reference: {expectation.reference}"
