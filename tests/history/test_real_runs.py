@@ -103,6 +103,16 @@ def test_uncommitted_work_is_neither_charged_to_the_commit_nor_a_base(project, r
     assert "has not failed" in project.goldgate("history", "topic0").stdout
 
 
+def test_an_uncommitted_case_keeps_a_run_apart_but_a_stray_file_does_not(project, record):
+    sha = record()
+    project.write({"notes.txt": "to do"})
+    project.goldgate("run")
+    project.write({"evals/cases.jsonl": cases(topic0={"must_include": ["other"]})})
+    project.goldgate("run")
+    assert [run["commit"] for run in page_data(project)["runs"]] == [sha, sha, f"{sha}+"]
+    assert now(project) == ("100%", [])
+
+
 def test_an_edited_case_shows_each_answer_under_its_own_question(project, record):
     record()
     edits = {"topic0": {"input": "topic9"}, "topic1": {"must_include": ["correct"]}}

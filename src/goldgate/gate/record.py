@@ -92,6 +92,8 @@ class Recorder:
         """A server that may hold other code ends a `strict` run. Any other is just no baseline."""
         run = self.session.new_run(self.surface, role, self.tools)
         run.suite_size = len(self._suite_cases)
+        if role == "baseline":  # its agent is the commit's, whatever else lies in the work tree
+            run.dirty = run.dirty and self._has_uncommitted_cases()
         paid = (batch for old in earlier if not old.complete for batch in old.batches)
         run.batches = list(dict.fromkeys(paid))
         refuse = vetter(self.session.job, self.surface)
@@ -155,6 +157,11 @@ class Recorder:
         run.complete = not self.session.grader.judge_down
         results = unless_mostly_crashes(results) if crashes_fail else results
         return SuiteResult(name, results, Remarks(notes=notes), model=run.agent_model)
+
+    def _has_uncommitted_cases(self) -> bool:
+        rules, tree = self.session.rules, self.surface.tree
+        changed = self.session.job.repo.tree(tree.sha).changed_paths(tree)
+        return not {rules.settings.path, *rules.read_from[self.surface.name]}.isdisjoint(changed)
 
     def _mark_outage(self, run: Run) -> list[str]:
         if run.role != "baseline" or not self.stored.collapsed_in(run):

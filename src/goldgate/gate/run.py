@@ -60,6 +60,7 @@ def run(
         stale, is_committed = stale_build(job.repo.root, seen, None), _is_committed(job, seen)
         if stale or not is_committed:
             recorder.sampler.run.role = "local"
+            recorder.sampler.run.dirty |= not is_committed
         if baseline and not is_committed:
             raise UsageError(_UNCOMMITTED)
         remarks = dataclasses.replace(result.remarks, problems=[*result.remarks.problems, *stale])

@@ -94,7 +94,7 @@ class Run(Struct, omit_defaults=True):
     trials: list[Trial] = field(default_factory=list)  # in the order of asking, for each case
     footprint: Footprint | None = None  # None: not observed, so it depends on every file
     isolation: Isolation = "together"
-    dirty: bool = False  # the work tree differed from `git_sha`
+    dirty: bool = False  # the agent or its cases were not those of `git_sha`
     suite_size: int | None = None  # the cases that the suite had, of which this may hold a few
     regressed: list[str] = field(default_factory=list)  # of head: the cases that the gate named
     beside: str | None = None  # of a live base: the id of the run of head that it was asked with

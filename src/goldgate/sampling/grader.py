@@ -20,7 +20,6 @@ from goldgate.judge.ladder import Judge
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
 from goldgate.records.check import Ungradable
-from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Grade, Purpose, Trial
 
@@ -58,8 +57,7 @@ class Grader:
         expectation = case.expectation
         judge = self.judge.key if expectation.criteria else None
         code = [self._code_of(checks.tree, name) for name in expectation.custom]
-        rules = digest(grading.MEANINGS, expectation.key, judge, code, case.meta if code else None)
-        return Subject(case, rules, checks, purpose)
+        return Subject(case, grading.rules_key(case, judge, code), checks, purpose)
 
     def expect(self, subject: Subject) -> None:
         """An answer is on its way, so get ready for it."""
