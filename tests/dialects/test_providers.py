@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from goldgate.dialects.reading import read_reply
 from goldgate.dialects.requests import read_request
-from goldgate.dialects.said import CUT_SHORT, Call, Result, paired
+from goldgate.dialects.said import CUT_SHORT, Call, ToolResult, paired
 from goldgate.records.answers import ToolCall, Usage
 
 # fmt: off
@@ -124,8 +124,12 @@ def test_a_request(body):
 def test_results_find_their_calls_when_ids_repeat_or_order_differs():
     first, second = read_reply(MESSAGE), read_reply(MESSAGE)
     first.calls.append(Call("c2", PAY))
-    first.results = [Result("c2", "", "b"), Result("c1", "", "a"), Result("other", "", "x")]
-    second.results = [Result("c1", "", "c")]
+    first.results = [
+        ToolResult("c2", "", "b"),
+        ToolResult("c1", "", "a"),
+        ToolResult("other", "", "x"),
+    ]
+    second.results = [ToolResult("c1", "", "c")]
     assert [call.result for call in paired([first, second])] == ["a", "b", "c"]
 
 

@@ -71,6 +71,13 @@ def fields(record):
             PLAIN | {"must_call": ["lookup"]},
         ),
         ({"inputs": {"question": ASKED}, "outputs": {"answer": SAID}}, PLAIN | {"draft": True}),
+        (
+            {
+                "conversation": [ADK_TURN],
+                "rubrics": [{"rubric_content": {"text_property": "Kind."}}],
+            },
+            EXACT | {"rubric": ["Kind."]},
+        ),
         ({"eval_cases": [{"eval_id": "a", "conversation": [ADK_TURN]}]}, EXACT),
         (
             {"evalCases": [{"conversation": [ADK_TURN] * 2, "sessionInput": {"state": ARGS}}]},

@@ -1,1 +1,4 @@
-"""Every outside spelling of a message, tool call, usage and stream. Start at `reading.py`."""
+"""Every outside spelling of a message, tool call, usage and stream, one module a dialect.
+
+`model_replies.py`, `requests.py`, `agent_replies.py` and `streams.py` choose among them.
+"""

@@ -5,7 +5,7 @@ from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
 from goldgate.dialects.parts import read_calls, read_message, read_parts, result_text
-from goldgate.dialects.said import Call, Result, Said, joined, last_turn, since_question, tokens
+from goldgate.dialects.said import Call, Said, ToolResult, joined, last_turn, since_question, tokens
 from goldgate.records.answers import Usage
 
 _TYPES = ("human", "ai", "system", "tool")
@@ -50,7 +50,7 @@ def intermediate_steps(steps: Any) -> list[Said]:
         pair = isinstance(step, list) and len(step) == 2
         action, seen = step if pair else (at(step, "action"), at(step, "observation"))
         for _, tool in read_calls(mapping(action, "kwargs") or action):
-            result = Result("", tool.name, result_text(seen))
+            result = ToolResult("", tool.name, result_text(seen))
             found.append(Said(calls=[Call("", tool)], results=[result]))
     return found
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import UNSET
 
 from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
-from goldgate.dialects.said import Call, Result, Said
+from goldgate.dialects.said import Call, Said, ToolResult
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import as_text
 
@@ -97,7 +97,7 @@ def read_message(message: Any) -> Said | None:
     said = read_parts(content, role)
     if role == "tool" and not said.results:
         id_, name = string(message, "toolCallId"), string(message, "name", "toolName")
-        return Said(results=[Result(id_, name, result_text(content))], role=role)
+        return Said(results=[ToolResult(id_, name, result_text(content))], role=role)
     # LangChain lists a call both in the content and beside it, where it is complete.
     listed = read_calls(at(message, "toolCalls") or at(message, "functionCall", "toolInvocations"))
     listed += read_calls(at(message, "invalidToolCalls"))
@@ -154,6 +154,6 @@ def _read_part(part: Data, said: Said) -> str:
     return ""
 
 
-def read_result(part: Data) -> Result:
+def read_result(part: Data) -> ToolResult:
     value = at(part, "content", "output", "response", "result", "error", "errorText")
-    return Result(string(part, *_CALL_ID), string(part, "name", "toolName"), result_text(value))
+    return ToolResult(string(part, *_CALL_ID), string(part, "name", "toolName"), result_text(value))

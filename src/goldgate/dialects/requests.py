@@ -6,13 +6,13 @@ from msgspec import Struct
 
 from goldgate.dialects.loose import Data, at, mapping, objects, string
 from goldgate.dialects.parts import read_messages, read_parts, role_of
-from goldgate.dialects.said import Result, Said
+from goldgate.dialects.said import Said, ToolResult
 
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGES = ("messages", "input", "contents")
 
 
-class Asked(Struct, frozen=True):
+class ModelRequest(Struct, frozen=True):
     model: str | None  # Gemini's and Bedrock's is in the path
     system: str
     tools: dict[str, Data]  # each definition as it was sent, by name
@@ -21,7 +21,7 @@ class Asked(Struct, frozen=True):
     continues: str | None  # the id of the reply whose conversation the server holds
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[ToolResult]:
         return [result for message in self.messages for result in message.results]
 
     @property
@@ -31,7 +31,7 @@ class Asked(Struct, frozen=True):
         return self.messages[max(spoke, default=0) :]
 
 
-def read_request(body: Any) -> Asked:
+def read_request(body: Any) -> ModelRequest:
     body = body if isinstance(body, dict) else {}
     given = at(body, *_MESSAGES)
     if isinstance(given, str):
@@ -45,7 +45,7 @@ def read_request(body: Any) -> Asked:
     prompts = [read_parts(at(system, "parts") or system, "system")]
     prompts += [message for message in messages if message.role == "system"]
     named = {"model", "tools", *_SYSTEM, *_MESSAGES}
-    return Asked(
+    return ModelRequest(
         model=string(body, "model") or None,
         system="\n".join(prompt.text for prompt in prompts if prompt.text),
         tools=_tools(body),

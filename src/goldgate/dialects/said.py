@@ -19,7 +19,7 @@ class Call(NamedTuple):
     tool: ToolCall
 
 
-class Result(NamedTuple):
+class ToolResult(NamedTuple):
     id: str  # of the call
     name: str  # of the tool; either may be empty
     text: str
@@ -30,7 +30,7 @@ class Said(Struct):
 
     text: str = ""  # without thinking and sources
     calls: list[Call] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
     role: str = "assistant"  # or user, system, tool
     # Whether no calls means that none were made. An agent's last message alone does not say.
     lists_calls: bool = False

@@ -1,5 +1,6 @@
 """What an agent streams, as its user would see it."""
 
+import re
 from typing import Any
 
 from goldgate.dialects import agents_sdk, ai_sdk, bedrock, frames, home_made, langchain, pydantic_ai
@@ -8,10 +9,13 @@ from goldgate.dialects.reading import PROVIDERS
 from goldgate.dialects.said import CUT_SHORT, Said, error_in
 
 _DIALECTS = (*PROVIDERS, bedrock, ai_sdk, pydantic_ai, agents_sdk)
+_START = re.compile(r'\s*([{\["]|\w{0,5}:)')
 
 
 def events_in(text: str, content_type: str = "") -> list[Any] | None:
     """None unless the text is a stream. Few servers declare theirs."""
+    if "event-stream" not in content_type and not _START.match(text):
+        return None
     if "event-stream" in content_type or frames.is_sse(text):
         return frames.sse_events(text)
     if coded := ai_sdk.data_stream_events(text):

@@ -82,6 +82,10 @@ def example_of(row: Data, expected: Any, tools: Any) -> Example | None:
         example.fields = _expecting(unpack(expected), unpack(tools), "ideal" in row)
     if state := at(row, "sessionInput.state", "initial_session.state"):
         example.fields["context"] = state
+    if rubric := _adk_rubric(row):
+        example.fields["rubric"] = listed(example.fields.get("rubric") or []) + rubric
+    if at(row, "finalSessionState"):
+        example.gaps.append("for `final_session_state`, write `state` and an `after` hook")
     for evaluator in listed(row.get("evaluators") or []):
         _add_evaluator(evaluator, expected, example)
     return example if example.fields or example.gaps else None
@@ -114,9 +118,15 @@ def _adk_turn(turn: Data) -> Data:
     said = read_parts(at(turn, "finalResponse.parts")).text or turn.get("reference")
     asked = read_parts(at(turn, "userContent.parts"), "user").text or turn.get("query")
     fields = {"input": asked, **_expecting(said, calls, any_of=False)}
+    fields |= {"rubric": rubric} if (rubric := _adk_rubric(turn)) else {}
     names = [tool.name for _, tool in read_calls(calls)]
     fields |= {"call_order": names} if len(names) > 1 else {}
     return fields if calls is None else fields | {"max_tool_calls": len(names)}
+
+
+def _adk_rubric(holder: Data) -> list[str]:
+    texts = (string(each, "rubricContent.textProperty") for each in objects(holder.get("rubrics")))
+    return list(filter(None, texts))
 
 
 def _simulated(row: Data, goal: str) -> Data:

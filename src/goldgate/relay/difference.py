@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from goldgate.dialects.requests import Asked, read_request
+from goldgate.dialects.requests import ModelRequest, read_request
 from goldgate.dialects.said import Said
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.report import RequestDifference
@@ -72,7 +72,7 @@ def _less_clock(before: str, after: str, shown: set[str]) -> tuple[str, str]:
     return before, "\n".join(lines)
 
 
-def _parts(asked: Asked) -> Iterator[tuple[str, str]]:
+def _parts(asked: ModelRequest) -> Iterator[tuple[str, str]]:
     yield "model", asked.model or ""
     yield "system prompt", asked.system
     for name, tool in asked.tools.items():

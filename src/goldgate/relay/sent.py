@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
-from goldgate.dialects.requests import Asked, read_request
+from goldgate.dialects.requests import ModelRequest, read_request
 from goldgate.records.digest import digest
 from goldgate.records.secrets import is_secret_name
 from goldgate.relay import clock
@@ -55,7 +55,7 @@ class Sent:
         return Sent(route, tuple(kept), _body(content, named.get("content-type", "")))
 
     @cached_property
-    def asked(self) -> Asked:
+    def asked(self) -> ModelRequest:
         """With only the newest messages, since a long history is slow to read at every call."""
         body = self.body if isinstance(self.body, dict) else {}
         return read_request(body | {k: _newest(body[k]) for k in _CONVERSATION if k in body})

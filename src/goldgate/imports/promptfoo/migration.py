@@ -16,7 +16,7 @@ from goldgate.dialects.loose import Data, string
 from goldgate.imports.additions import Additions
 from goldgate.imports.promptfoo.config_file import ConfigFile
 from goldgate.imports.promptfoo.gathering import tests_of
-from goldgate.imports.promptfoo.new_files import NewFiles
+from goldgate.imports.promptfoo.new_files import AddedFiles
 from goldgate.imports.promptfoo.prompt_choice import chosen_prompt, chosen_provider
 from goldgate.imports.promptfoo.provider_agents import Providers, Target
 from goldgate.imports.promptfoo.translation import Translated, Translator
@@ -63,7 +63,7 @@ class Migration:
         settings = parse_settings(before, self.environment, self.settings_path)
         named = list(tomllib.loads(decode(before, self.settings_path)).get("suites", {}))
         name = suite or self._suite_for(config, settings, named)
-        files = NewFiles(self.root, f"evals/{name}")
+        files = AddedFiles(self.root, f"evals/{name}")
         on_tests = dict(config.notes)
         chosen, called = chosen_prompt(config, prompt), chosen_provider(config, provider)
         question = chosen.question_among(tests)
@@ -143,7 +143,7 @@ class Migration:
         return before + text.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
 
 
-def _add_custom_checks(cases: list[Translated], files: NewFiles, settings: Data) -> None:
+def _add_custom_checks(cases: list[Translated], files: AddedFiles, settings: Data) -> None:
     for language, runner in _RUNNERS.items():
         using = [case for case in cases if language in case.scripted.by_language]
         named = {path for case in using for path in case.scripted.files}

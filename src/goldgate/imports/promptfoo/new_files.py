@@ -14,7 +14,7 @@ from goldgate.dialects.loose import Data
 _SETTINGS = re.compile(r"^(const )?SETTINGS.* = \{\};?$", re.MULTILINE)
 
 
-class NewFiles:
+class AddedFiles:
     def __init__(self, root: Path, folder: str) -> None:
         self._root, self._folder = root, folder
         self.texts: dict[str, str] = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 from goldgate.dialects.loose import Data, at, mapping, string, unpack
 from goldgate.imports.promptfoo.config_file import ConfigFile, NoEquivalent, is_code
-from goldgate.imports.promptfoo.new_files import NewFiles
+from goldgate.imports.promptfoo.new_files import AddedFiles
 from goldgate.imports.promptfoo.prompt_choice import VARIABLE, ChosenPrompt
 from goldgate.llm import names
 from goldgate.records.secrets import is_secret_name
@@ -51,7 +51,7 @@ def model_of(id_: str) -> str | None:
 
 
 class Providers:
-    def __init__(self, config: ConfigFile, prompt: ChosenPrompt, question: str, files: NewFiles):
+    def __init__(self, config: ConfigFile, prompt: ChosenPrompt, question: str, files: AddedFiles):
         self._config, self._prompt, self._question, self._files = config, prompt, question, files
 
     def target(self, provider: Data) -> Target:

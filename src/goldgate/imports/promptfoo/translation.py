@@ -3,7 +3,6 @@
 import contextlib
 import json
 import posixpath
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +11,10 @@ from goldgate.dialects.loose import Data, objects, string
 from goldgate.imports.documents import read_yaml
 from goldgate.imports.promptfoo import native_checks
 from goldgate.imports.promptfoo.config_file import DATA, FILE, ConfigFile, NoEquivalent, is_code
+from goldgate.imports.promptfoo.nunjucks import rendered
 from goldgate.imports.promptfoo.prompt_choice import ChosenPrompt
 from goldgate.imports.promptfoo.provider_agents import RENDERED, Target
 from goldgate.imports.promptfoo.scripted import Scripted, schema_keywords
-from goldgate.llm.templates import PromptTemplate
 from goldgate.records.cases import as_text
 from goldgate.records.errors import UsageError
 
@@ -98,7 +97,7 @@ class Translator:
                 values[name] = stored[name] = value.removesuffix("\n")
         for name, value in values.items():
             if isinstance(value, str) and "{{" in value:
-                values[name] = stored[name] = _rendered(value, values, lenient=True)
+                values[name] = stored[name] = rendered(value, values, lenient=True)
 
     def _serve_prompt(self, values: Data, stored: Data) -> None:
         used = self.prompt.template.variables
@@ -177,7 +176,7 @@ class Translator:
         if isinstance(value, list) and is_top:
             return [self._value(each, values) for each in value]
         if isinstance(value, str) and not value.startswith(FILE):
-            return _rendered(value, values)
+            return rendered(value, values)
         return self.config.loaded(value)
 
 
@@ -204,27 +203,3 @@ def _needs_all(group: Data) -> bool:
         has_scores = kinds & {"javascript", "python", "assert-set"}
         return bool(group["threshold"] > best_with_a_failure + 1e-9) and not has_scores
     return not group["assert"]
-
-
-def _rendered(text: str, values: Data, lenient: bool = False) -> str:
-    """`lenient`: for a variable's text, which may only look like a template."""
-    if not re.search(r"\{[{%]", text):
-        return text
-    if re.search(r"\{[{%][^}]*\benv\.", text) and "env" not in values:
-        raise NoEquivalent("it reads the environment, which a case cannot")
-    try:
-        template = PromptTemplate(text, "a template")
-        return template.render(values) if lenient else template.render(_spelt(template, values))
-    except UsageError as error:
-        if lenient:
-            return text
-        raise NoEquivalent(str(error)) from None
-
-
-def _spelt(template: PromptTemplate, values: Data) -> Data:
-    """As Nunjucks writes them."""
-    known = dict.fromkeys(template.variables, "") | values
-    return {
-        k: "" if v is None else json.dumps(v) if isinstance(v, bool) else v
-        for k, v in known.items()
-    }

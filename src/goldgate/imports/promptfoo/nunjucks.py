@@ -1,0 +1,33 @@
+"""Templates inside variables and assertions. Jinja reads nearly all that Nunjucks does."""
+
+import json
+import re
+
+from goldgate.dialects.loose import Data
+from goldgate.imports.promptfoo.config_file import NoEquivalent
+from goldgate.llm.templates import PromptTemplate
+from goldgate.records.errors import UsageError
+
+
+def rendered(text: str, values: Data, lenient: bool = False) -> str:
+    """`lenient`: for a variable's text, which may only look like a template."""
+    if not re.search(r"\{[{%]", text):
+        return text
+    if re.search(r"\{[{%][^}]*\benv\.", text) and "env" not in values:
+        raise NoEquivalent("it reads the environment, which a case cannot")
+    try:
+        template = PromptTemplate(text, "a template")
+        return template.render(values) if lenient else template.render(_spelt(template, values))
+    except UsageError as error:
+        if lenient:
+            return text
+        raise NoEquivalent(str(error)) from None
+
+
+def _spelt(template: PromptTemplate, values: Data) -> Data:
+    """As Nunjucks writes them."""
+    known = dict.fromkeys(template.variables, "") | values
+    return {
+        k: "" if v is None else json.dumps(v) if isinstance(v, bool) else v
+        for k, v in known.items()
+    }
