@@ -7,6 +7,7 @@ import pytest
 from tests.project import Project
 from tests.standins.anthropic import Anthropic
 from tests.standins.other_providers import ChatCompletions, Gemini
+from tests.standins.sampling_model import SamplingModel
 from tests.toy import Toy
 
 NOWHERE = "http://127.0.0.1:9"
@@ -84,3 +85,12 @@ def _pointed_at(server, monkeypatch):
 def toy(project, tmp_path, monkeypatch):
     monkeypatch.setenv("WORLD", str(tmp_path / "world"))
     return Toy(project, tmp_path / "world")
+
+
+@pytest.fixture
+def model(isolated, monkeypatch):
+    """A stand-in model that samples, at which every provider's SDK is pointed."""
+    with SamplingModel() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server

@@ -11,7 +11,6 @@ import pytest
 from tests.real.gitea import Gitea
 from tests.real.image import Image
 from tests.real.packages import NO_TELEMETRY, installed, node_packages, python_packages
-from tests.standins.sampling_model import SamplingModel
 
 CACHE = Path(os.environ.get("GOLDGATE_TEST_CACHE", "/var/cache/goldgate-tests"))
 
@@ -61,11 +60,3 @@ def node_modules(program):
         return installed(folder, program, partial(node_packages, packages)) / "node_modules"
 
     return install
-
-
-@pytest.fixture
-def model(isolated, monkeypatch):
-    with SamplingModel() as server:
-        for name, value in server.environment.items():
-            monkeypatch.setenv(name, value)
-        yield server

@@ -17,9 +17,17 @@ NO_TELEMETRY = {
 }
 
 
-def python_packages(folder, program):
+def python_packages(folder, program, packages=PYTHON):
     yield [program("uv"), "venv", "--allow-existing", "--python", sys.executable, folder]
-    yield [program("uv"), "pip", "install", "--python", folder, *PYTHON.split()]
+    yield [
+        program("uv"),
+        "pip",
+        "install",
+        "--compile-bytecode",
+        "--python",
+        folder,
+        *packages.split(),
+    ]
 
 
 def node_packages(packages, folder, program):
