@@ -18,8 +18,8 @@ from goldgate.dialects import (
     pydantic_ai,
 )
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
+from goldgate.dialects.model_replies import PROVIDERS
 from goldgate.dialects.parts import is_content, read_call, read_calls, read_parts
-from goldgate.dialects.reading import PROVIDERS
 from goldgate.dialects.said import Said, joined, last_turn, tokens
 from goldgate.dialects.transcripts import any_message, conversation
 from goldgate.records.answers import Usage

@@ -5,7 +5,7 @@ from typing import Any
 
 from goldgate.dialects import agents_sdk, ai_sdk, bedrock, frames, home_made, langchain, pydantic_ai
 from goldgate.dialects.loose import mapping, objects
-from goldgate.dialects.reading import PROVIDERS
+from goldgate.dialects.model_replies import PROVIDERS
 from goldgate.dialects.said import CUT_SHORT, Said, error_in
 
 _DIALECTS = (*PROVIDERS, bedrock, ai_sdk, pydantic_ai, agents_sdk)

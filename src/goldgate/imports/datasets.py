@@ -9,7 +9,7 @@ from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
 from goldgate.dialects.parts import read_calls, read_parts
 from goldgate.dialects.said import last_turn
 from goldgate.imports.field_paths import first
-from goldgate.imports.questions import messages_in
+from goldgate.imports.user_words import messages_in
 from goldgate.records.cases import as_text
 
 EXPECTED = (

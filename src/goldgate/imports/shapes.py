@@ -14,8 +14,8 @@ from goldgate.dialects.parts import read_calls
 from goldgate.dialects.said import Call, Said, last_turn
 from goldgate.imports.datasets import EXPECTED, EXPECTED_TOOLS, Example, example_of
 from goldgate.imports.field_paths import first, lookup
-from goldgate.imports.questions import ASKED, arguments, messages_in, stimulus_in
 from goldgate.imports.times import read_time
+from goldgate.imports.user_words import ASKED, arguments, messages_in, stimulus_in
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
 

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from goldgate.dialects.reading import read_reply
+from goldgate.dialects.model_replies import read_reply
 from goldgate.dialects.said import Said
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text

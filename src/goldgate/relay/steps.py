@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from goldgate.dialects import openai_chat
 from goldgate.dialects.loose import at, string, unpack
-from goldgate.dialects.reading import read_reply
+from goldgate.dialects.model_replies import read_reply
 from goldgate.dialects.said import Said
 from goldgate.llm.ledger import price
 from goldgate.records.answers import Asker, ModelCall

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from goldgate.dialects.reading import read_reply
+from goldgate.dialects.model_replies import read_reply
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.secrets import MASK
 from goldgate.relay.steps import Step, content_of

@@ -14,9 +14,9 @@ from goldgate.config.jsonl import decode
 from goldgate.config.settings import Settings, Suite
 from goldgate.dialects.loose import Data, string
 from goldgate.imports.additions import Additions
+from goldgate.imports.promptfoo.added_files import AddedFiles
 from goldgate.imports.promptfoo.config_file import ConfigFile
 from goldgate.imports.promptfoo.gathering import tests_of
-from goldgate.imports.promptfoo.new_files import AddedFiles
 from goldgate.imports.promptfoo.prompt_choice import chosen_prompt, chosen_provider
 from goldgate.imports.promptfoo.provider_agents import Providers, Target
 from goldgate.imports.promptfoo.translation import Translated, Translator

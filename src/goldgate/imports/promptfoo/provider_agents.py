@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, mapping, string, unpack
+from goldgate.imports.promptfoo.added_files import AddedFiles
 from goldgate.imports.promptfoo.config_file import ConfigFile, NoEquivalent, is_code
-from goldgate.imports.promptfoo.new_files import AddedFiles
 from goldgate.imports.promptfoo.prompt_choice import VARIABLE, ChosenPrompt
 from goldgate.llm import names
 from goldgate.records.secrets import is_secret_name
