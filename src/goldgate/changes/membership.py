@@ -154,10 +154,12 @@ class Membership:
         if path in self._patterns or any(matches(path) for matches in self._matches):
             return True
         # A pattern can point into a submodule or through a link, where the tree lists nothing.
-        return (
-            not self._index.is_plain(path)
-            and any(pattern.lstrip("/").startswith(f"{path}/") for pattern in self._patterns)
-        ) or (self._files[path].mode == SUBMODULE and any(m(f"{path}/x") for m in self._matches))
+        if self._index.is_plain(path):
+            return False
+        is_module = self._files[path].mode == SUBMODULE
+        return any(pattern.lstrip("/").startswith(f"{path}/") for pattern in self._patterns) or (
+            is_module and any(matches(f"{path}/x") for matches in self._matches)
+        )
 
     def _through_links(self, start: set[str]) -> set[str]:
         def beyond(path: str) -> set[str]:

@@ -70,11 +70,6 @@ _NOT_SEARCHED = re.compile(
     re.VERBOSE,
 )
 _SCRIPT = re.compile(r"\.(sh|bash|zsh|pl|awk|mk)$|(^|/)([Mm]akefile|[Jj]ustfile)$")
-_BUILD_SCRIPT = re.compile(
-    r"(^|/)(setup\.py|_*version_*\.py|noxfile\.py|\.\w+rc\.\w+"
-    r"|(next|vite|vitest|jest|tailwind|postcss|eslint|prettier|playwright|webpack|babel|drizzle"
-    r"|rollup|tsup)\.config\.\w+)$"
-)
 _PROMPT_HINT = re.compile("|".join([*vocabulary.PROMPT_WORDS, "system", "skill", "poml"]))
 _GUIDE = re.compile(r"prompts?[_-](guide|engineering|tips)\.mdx?$", re.IGNORECASE)
 _TEMPLATE_OF_CODE = re.compile(r"\.(html?|css|js|py|sh|conf|sql|xml|service)\.\w+$")
@@ -102,8 +97,8 @@ def is_page(path: str) -> bool:
 
 
 def is_logic(path: str) -> bool:
-    """Source that could take part in an answer, unlike a page or a build script."""
-    return is_source(path) and not is_page(path) and not _BUILD_SCRIPT.search(path)
+    """Source that could take part in an answer, unlike a page."""
+    return is_source(path) and not is_page(path)
 
 
 def is_parsed_code(path: str) -> bool:
