@@ -99,10 +99,13 @@ def time_observation(root):
         tree = clone.tree("HEAD")
         surface = Surface(tree, parse_settings(PYTHON.encode(), Environment()), "a")
         _ = tree.files  # which every command reads
-        started, cpu_before = time.perf_counter(), sum(os.times()[:4])
+        ask = [sys.executable, "-BSc", "from bot.app import answer; answer('')"]
+        began, unobserved = time.perf_counter(), children_cpu()
+        subprocess.run(ask, cwd=root, check=True)  # the agent's own time is taken off
+        started = 2 * time.perf_counter() - began
+        cpu_before = sum(os.times()[:4]) + children_cpu() - unobserved
         observer = Observer(clone.root, tree)
         observer.begin({})
-        ask = [sys.executable, "-BSc", "from bot.app import answer; answer('')"]
         subprocess.run(ask, cwd=root, check=True)
         seen = surface.under(observer.footprint())
         _ = surface.fingerprint, seen.fingerprint, seen.exact
