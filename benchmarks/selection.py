@@ -1,177 +1,174 @@
-"""What selection saves and what it misses, through the real gate on a real repository.
+"""The model calls that the real gate pays for, beside a path filter's, and the faults it misses.
 
-Run: python benchmarks/selection.py [--seed N] [--faults N]
+Run: python -m benchmarks.selection [--seed N] [--cases N] [--each N] [--faults N]
+
+Every call is counted by the stand-in model. Some pull requests of each kind are played and merged,
+and their mean cost is weighted by the kind's share of real commits.
+
+The path filter watches `agent/**`, `prompts/**`, `requirements.txt` and the cases. It runs the
+whole suite on each push of a pull request whose diff touches one of them, as GitHub's `paths` does.
+It runs nothing after the merge and keeps no baseline, while goldgate is charged for both.
 """
 
 import argparse
-import os
 import random
-import subprocess
+import statistics
 import tempfile
-from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
-import selection_project as project
-
+from benchmarks import selection_project as project
+from benchmarks.selection_model import behave
 from goldgate.config.environment import Environment
 from goldgate.gate.check import check
 from goldgate.gate.push import record_push
+from goldgate.gate.run import run
 from goldgate.git.repository import Repository
 from goldgate.sampling.job import Job
+from tests.project import Project
+from tests.standins.sampling_model import SamplingModel
 
+# Of 100 real commits, 49 were unrelated, 15 harmless edits in the agent's files, 14 other code of
+# the agent, and 22 changed a prompt, model or tool. The splits within those, and the upgrades
+# on top, are assumed.
 MIX = {
-    project.unrelated: 55,
-    project.layout: 8,
-    project.cases: 10,
-    project.tool: 10,
-    project.scoped_prompt: 9,
-    project.main_prompt: 5,
+    project.unrelated: 49,
+    project.layout: 15,
+    project.refactor: 7,
+    project.tool_result: 7,
+    project.tool: 8,
+    project.sub_prompt: 7,
+    project.main_prompt: 4,
     project.model: 3,
+    project.upgrade: 5,
 }
-# Each fault, with the kind of pull request that it turns up in.
+PUSHES = (1, 3)  # the edit alone; or the edit, a second edit of the same place, and then docs
 FAULTS = {
-    "a tool takes all of another's topics": (
-        project.tool,
-        project.theft(topics=3, in_other_words=False),
-    ),
-    "a tool takes one topic": (project.tool, project.theft(topics=1, in_other_words=False)),
-    "a tool takes all topics, by synonyms": (
-        project.tool,
-        project.theft(topics=3, in_other_words=True),
-    ),
-    "a tool's description drops a topic": (project.tool, project.topic_dropped),
-    "a tool's parameter is renamed": (project.tool, project.parameter_renamed),
-    "a scoped prompt gets a fact wrong": (project.scoped_prompt, project.scoped_fact_wrong),
-    "the main prompt loses a rule": (project.main_prompt, project.main_rule_lost),
-    "the model is swapped for a small one": (project.model, project.small_model),
+    "a tool takes all of another's topics": project.theft(topics=3, in_other_words=False),
+    "a tool takes one topic, by a synonym": project.theft(topics=1, in_other_words=True),
+    "a tool's description drops a topic": project.topic_dropped,
+    "a tool's parameter is renamed": project.parameter_renamed,
+    "a tool's code gives a wrong result": project.tool_broken,
+    "a sub-prompt gets a fact wrong": project.fact_wrong,
+    "the main prompt loses a rule": project.main_rule_lost,
+    "the model is swapped for a small one": project.small_model,
+    "code after the model cuts the answer": project.answer_cut,
 }
-# The blind spot of sentinels: few cases of a trajectory, and no shared word to find them by.
-BLIND_SPOT = "a tool takes one topic, by a synonym"
 
 
 class Team:
     """A repository, with its pushes gated and recorded as CI would."""
 
-    def __init__(self, folder, seed):
-        self.folder, self.root, self.seed = folder, folder / "shop", seed
-        self.serial = 0
-        self.blocked_by_full_run, self.missed = Counter(), Counter()
-        os.environ["BENCHMARK_FOLDER"] = str(folder)
-        self.root.mkdir()
-        self.git("init", "-q", "-b", "main")
+    def __init__(self, root, model, options):
+        self.project, self.model, self.seed = Project(root), model, options.seed
+        self.environment = Environment(dict(Environment.read()) | model.environment)
+        self.serial = self.number = self.harmless = self.not_green = 0
         self.files, self.main = {}, None
-        self.first_recording = self.merge(project.initial_files(random.Random(seed)))
+        self.first_baseline = self.merge(
+            project.initial_files(random.Random(self.seed), options.cases)
+        )
 
-    def git(self, *args):
-        identity = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com")
-        return subprocess.check_output(["git", *identity, *args], cwd=self.root, text=True).strip()
-
-    def commit(self, files):
-        for name, text in files.items():
-            (self.root / name).parent.mkdir(exist_ok=True)
-            (self.root / name).write_text(text)
-        self.git("add", "-A")
-        self.git("commit", "-q", "--allow-empty", "-m", "Change")
-
-    def edited(self, files, edit, number):
+    def edited(self, files, edit):
         self.serial += 1
-        return files | edit(files, random.Random(f"{self.seed} {number}"), self.serial)
+        return files | edit(files, random.Random(f"{self.seed} {self.number}"), self.serial)
 
     def invoke(self, action, number=None):
-        """The report, and the calls that the agent itself counted."""
-        self.serial += 1
-        (self.folder / "dice").write_text(f"{self.seed} {self.serial}")
-        (self.folder / "calls").write_text("")
-        with Repository(self.root) as repo:
-            job = Job(repo, repo.tree("HEAD"), Environment.read(), pull_request=number)
-            report = action(job, self.main and repo.tree(self.main))
-        return report, (self.folder / "calls").stat().st_size
+        """The report, and the calls that the model counted."""
+        self.model.seen.clear()
+        self.model.requests.clear()
+        with Repository(self.project.root, environment=self.environment) as repo:
+            job = Job(repo, repo.tree("HEAD"), self.environment, pull_request=number)
+            return action(job, self.main and repo.tree(self.main)), self.model.calls
 
-    def push(self, files, number, fault=None):
-        self.commit(files)
-        report, calls = self.invoke(lambda job, base: check(job, base, job.on_disk), number)
-        if fault:
-            # Under a number of its own, so that the pull request cannot reuse these answers.
-            full, _ = self.invoke(
-                lambda job, base: check(job, base, job.on_disk, everything=True), 10**6 + number
-            )
-            if full.verdict == "blocked":
-                self.blocked_by_full_run[fault] += 1
-                self.missed[fault] += report.verdict != "blocked"
-        return report, calls
+    def gate(self, number, **options):
+        return self.invoke(lambda job, base: check(job, base, job.on_disk, **options), number)
 
     def merge(self, files):
-        self.commit(files)
+        commit = self.project.commit(files)
         report, calls = self.invoke(record_push)
         assert report.verdict == "pass", report.problems
-        self.files, self.main = files, self.git("rev-parse", "HEAD")
+        self.files, self.main = files, commit
         return calls
 
+    def pull_request(self, kind, pushes):
+        """The calls of a harmless pull request, and those of the baseline after its merge."""
+        self.number += 1
+        files, spent = self.files, 0
+        for edit in (kind, kind, project.docs)[:pushes]:
+            self.project.commit(files := self.edited(files, edit))
+            report, calls = self.gate(self.number)
+            spent += calls
+            self.harmless += 1
+            self.not_green += report.verdict != "pass"
+        return spent, self.merge(files)
 
-def hundred_pull_requests(team):
-    """Each has an edit, a follow-up and a push of docs. Every other agent change starts faulty."""
-    kinds = [kind for kind, count in MIX.items() for _ in range(count)]
-    random.Random(team.seed).shuffle(kinds)
-    calls, met, totals = Counter(), Counter(), Counter()
-    for number, kind in enumerate(kinds, 1):
-        faults = [name for name, (where, _) in FAULTS.items() if where is kind]
-        fault = faults[met[kind] // 2 % len(faults)] if faults and met[kind] % 2 == 0 else None
-        met[kind] += 1
-        first = team.edited(team.files, FAULTS[fault][1] if fault else kind, number)
-        second = team.edited(team.files if fault else first, kind, number)
-        third = team.edited(second, project.docs, number)
-        for files, planted in ((first, fault), (second, None), (third, None)):
-            report, spent = team.push(files, number, planted)
-            calls[kind] += spent
-            size = files[project.CASES].count("\n")
-            totals["everything"] += size
-            totals["watched"] += size * (kind is not project.unrelated)
-            totals["harmless"] += not planted
-            totals["not green"] += not planted and report.verdict != "pass"
-        totals["recording"] += team.merge(third)
-    return calls, totals
+    def faulty_push(self, fault):
+        """Whether the gate blocks it, whether a full run does, and the calls of each."""
+        self.number += 1
+        self.project.commit(self.edited(self.files, fault))
+        report, calls = self.gate(self.number)
+        # Under a number of its own, so that nothing of the pull request is reused.
+        full, all_calls = self.gate(10**6 + self.number, everything=True)
+        return report.verdict == "blocked", full.verdict == "blocked", calls, all_calls
 
 
-def print_savings(team, calls, totals):
-    print("| Pull requests | Number | Agent calls |\n|---|---|---|")
-    for kind, count in MIX.items():
-        print(f"| {kind.__name__.replace('_', ' ')} | {count} | {calls[kind]:,} |")
-    ours, recording = calls.total(), totals["recording"] + team.first_recording
-    print(f"\ngoldgate: {ours:,} calls, and {recording:,} more to record baselines")
-    for name, key in (("on each push", "everything"), ("if a watched file changed", "watched")):
-        theirs = totals[key]
-        ratios = (
-            f"{theirs / ours:.1f} times as many ({theirs / (ours + recording):.1f} with recording)"
-        )
-        print(f"everything {name}: {theirs:,} calls, {ratios}")
-    print(f"harmless pushes that were not green: {totals['not green']} of {totals['harmless']}")
-    print(
-        f"faults missed: {team.missed.total()} of {team.blocked_by_full_run.total()}\n", flush=True
-    )
+@contextmanager
+def new_team(options):
+    with (
+        tempfile.TemporaryDirectory(prefix="goldgate-selection-") as folder,
+        SamplingModel(behave) as model,
+    ):
+        yield Team(Path(folder), model, options)
 
 
-def more_faults(team, each):
-    """A hundred pull requests hold too few faults to measure a rate of 2%."""
-    edits = {name: edit for name, (_, edit) in FAULTS.items()}
-    edits[BLIND_SPOT] = project.theft(topics=1, in_other_words=True)
-    print("| Planted fault | Blocked by a full run | Missed |\n|---|---|---|")
-    for index, (name, edit) in enumerate(edits.items(), 1):
-        count = 5 * each if name == BLIND_SPOT else each  # where misses are likely, look harder
-        for number in range(1000 * index, 1000 * index + count):
-            team.push(team.edited(team.files, edit, number), number, name)
-        print(f"| {name} | {team.blocked_by_full_run[name]} | {team.missed[name]} |", flush=True)
+def savings(team, each):
+    row("Pull requests", "Number", *(f"Calls with {n} pushes + after the merge" for n in PUSHES))
+    row(*["---"] * 4)
+    ours = dict.fromkeys(PUSHES, team.first_baseline)
+    for kind, share in MIX.items():
+        cells = []
+        for pushes in PUSHES:
+            played = [team.pull_request(kind, pushes) for _ in range(each)]
+            before, after = map(statistics.fmean, zip(*played, strict=True))
+            ours[pushes] += share * (before + after)
+            cells.append(f"{before:.0f} + {after:.0f}")
+        row(kind.__name__.replace("_", " "), share, *cells)
+    _, one_pass = team.invoke(lambda job, _: run(job))
+    print(f"\nOne pass of the suite: {one_pass} calls. The first baseline: {team.first_baseline}.")
+    print(f"Harmless pushes that were not green: {team.not_green} of {team.harmless}.\n")
+    row("Pushes", "goldgate", "Path filter, 3 repeats", "Path filter, 1 repeat")
+    row(*["---"] * 4)
+    watched = sum(MIX.values()) - MIX[project.unrelated]
+    for pushes, calls in ours.items():
+        theirs = (watched * pushes * repeats * one_pass for repeats in (3, 1))
+        row(pushes, f"{calls:,.0f}", *(f"{n:,} ({n / calls:.2f}x)" for n in theirs))
+    print()
+
+
+def faults(team, each):
+    row("Planted fault", "A full run blocks", "Of those, missed", "Calls", "Calls of a full run")
+    row(*["---"] * 5)
+    for name, fault in FAULTS.items():
+        ours, full, *calls = zip(*(team.faulty_push(fault) for _ in range(each)), strict=True)
+        missed = sum(theirs and not own for own, theirs in zip(ours, full, strict=True))
+        row(name, f"{sum(full)} of {each}", missed, *(f"{statistics.fmean(c):.0f}" for c in calls))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--faults", type=int, default=7, help="further faults of each kind")
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seed", type=int, default=1, help="of the cases and edits")
+    parser.add_argument("--cases", type=int, default=60)
+    parser.add_argument("--each", type=int, default=2, help="pull requests of each kind and length")
+    parser.add_argument("--faults", type=int, default=3, help="faults of each kind")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="goldgate-selection-") as folder:
-        team = Team(Path(folder), options.seed)
-        print_savings(team, *hundred_pull_requests(team))
-    with tempfile.TemporaryDirectory(prefix="goldgate-selection-") as folder:
-        more_faults(Team(Path(folder), options.seed), options.faults)
+    for measure, count in ((savings, options.each), (faults, options.faults)):
+        if count:
+            with new_team(options) as team:
+                measure(team, count)
 
 
 if __name__ == "__main__":

@@ -32,29 +32,29 @@ MOODS = {
     "secret": "in private",
 }
 APP, TOOLS, SYSTEM, CASES = "agent/app.py", "agent/tools.json", "prompts/system.md", "cases.jsonl"
+RETURNS_RESULT = "    return json.dumps(result)\n"
 
 
-def initial_files(rng):
+def initial_files(rng, cases):
     schema = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
     tools = [
         {
             "name": tool,
             "description": f"Handles {', '.join(topics_of(tool))}. ",
-            "input_schema": schema,
+            "parameters": schema,
         }
         for tool in TOPICS
     ]
-    scopes = ", ".join(f'"prompts/{area}.md" = ["{area}"]' for area in AREAS)
     files = {
-        "goldgate.toml": f'[suites.shop]\ncases = "{CASES}"\nwatch = ["agent/**", "prompts/**"]\n'
-        f'agent = {{ python = "agent.app:answer", interpreter = {json.dumps(sys.executable)} }}\n'
-        f"scopes = {{ {scopes} }}\n",
+        "goldgate.toml": f'[suites.shop]\ncases = "{CASES}"\n'
+        f'agent = {{ python = "agent.app:answer", interpreter = {json.dumps(sys.executable)} }}\n',
+        "requirements.txt": "model-client==1.0\n",
         ".gitignore": "__pycache__/\n",
         APP: Path(__file__).with_name("selection_agent.py").read_text(),
         TOOLS: json.dumps(tools, indent=2),
-        "agent/synonyms.json": json.dumps({other: topic for topic, other in SYNONYM.items()}),
+        "agent/areas.json": json.dumps(AREA),
         SYSTEM: "".join(f"If it is {mood}, say {reply}.\n" for mood, reply in MOODS.items()),
-        CASES: "".join(new_case(rng, number) for number in range(200)),
+        CASES: "".join(new_case(rng, number) for number in range(cases)),
         "docs/guide.md": "# Guide\n",
         "web/cart.js": "export const items = [];\n",
     }
@@ -77,7 +77,6 @@ def new_case(rng, number):
     order = str(rng.randrange(10**5, 10**6))
     case = {
         "id": f"case-{number}",
-        "tags": [AREA[first], *["smoke"] * (number % 20 == 0)],
         "input": " ".join(
             [f"About the {' and '.join(topics)} of {order}.", *map("It is {}.".format, moods)]
         ),
@@ -104,21 +103,28 @@ def layout(files, rng, serial):
     return {APP: files[APP] + f"\n# Remark {serial}.\n", TOOLS: tools}
 
 
-def cases(files, rng, serial):
-    """Adds a case and tightens another."""
-    lines = files[CASES].splitlines(keepends=True)
-    index = (rng.randrange(200) + serial) % 200
-    lines[index] = (
-        json.dumps(json.loads(lines[index]) | {"must_not_include": f"oops {serial}"}) + "\n"
-    )
-    return {CASES: "".join(lines) + new_case(rng, 200 + serial)}
+def refactor(files, rng, serial):
+    """Code that the model never notices."""
+    return {APP: re.sub(r"\bcomplete\d*\(", f"complete{serial}(", files[APP])}
+
+
+def tool_result(files, rng, serial, field=None):
+    """Code that changes what one tool tells the model."""
+    change = f'    if name == "{rng.choice(list(TOPICS))}":\n'
+    change += f"        result |= {field or {f'note{serial}': serial}}\n"
+    return {APP: files[APP].replace(RETURNS_RESULT, change + RETURNS_RESULT)}
+
+
+def upgrade(files, rng, serial):
+    """The client's version changes, which it tells the model's service in a header."""
+    return {"requirements.txt": f"model-client==1.{serial}\n"}
 
 
 def tool(files, rng, serial):
     return _described(files, rng.choice(list(TOPICS)), lambda text: f"{text}Revision {serial}. ")
 
 
-def scoped_prompt(files, rng, serial):
+def sub_prompt(files, rng, serial):
     path = f"prompts/{rng.choice(AREAS)}.md"
     return {path: files[path] + f"Be brief, as guideline {serial} asks.\n"}
 
@@ -127,19 +133,28 @@ def main_prompt(files, rng, serial):
     return {SYSTEM: files[SYSTEM] + f"Be kind, as guideline {serial} asks.\n"}
 
 
-def model(files, rng, serial, family="sonnet"):
-    return {APP: re.sub(r"claude-[\w-]+", f"claude-{family}-5-{20270000 + serial}", files[APP])}
+def model(files, rng, serial, family="4o"):
+    return {APP: re.sub(r"gpt-[\w-]+", f"gpt-{family}-{2025 + serial}-01-01", files[APP])}
 
 
 def small_model(files, rng, serial):
-    return model(files, rng, serial, "haiku")
+    return model(files, rng, serial, "4o-mini")
+
+
+def tool_broken(files, rng, serial):
+    return tool_result(files, rng, serial, {"found": False})
+
+
+def answer_cut(files, rng, serial):
+    """A break in code after the model, which only the longer answers meet."""
+    return {APP: files[APP].replace('said["content"]', f'said["content"][:{rng.randint(20, 30)}]')}
 
 
 def main_rule_lost(files, rng, serial):
     return {SYSTEM: re.sub(rf"If it is {rng.choice(list(MOODS))},.*\n", "", files[SYSTEM])}
 
 
-def scoped_fact_wrong(files, rng, serial):
+def fact_wrong(files, rng, serial):
     area = rng.choice(AREAS)
     path, topic = f"prompts/{area}.md", rng.choice([t for t in TOOL if AREA[t] == area])
     return {path: files[path].replace(FACT[topic], "it takes a while")}
@@ -153,7 +168,7 @@ def topic_dropped(files, rng, serial):
 def parameter_renamed(files, rng, serial):
     tools = json.loads(files[TOOLS])
     chosen = rng.choice(tools)
-    chosen["input_schema"] = json.loads(json.dumps(chosen["input_schema"]).replace("order", "ref"))
+    chosen["parameters"] = json.loads(json.dumps(chosen["parameters"]).replace("order", "ref"))
     return {TOOLS: json.dumps(tools, indent=2)}
 
 
