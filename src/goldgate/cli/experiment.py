@@ -1,4 +1,4 @@
-"""What `compare` and `mutate` share on the command line."""
+"""What `compare`, `mutate` and `suggest` share on the command line."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -8,6 +8,14 @@ import click
 if TYPE_CHECKING:
     from goldgate.report.outline import Section
     from goldgate.sampling.job import Totals
+
+
+def print_estimate(format_: str, data: dict[str, object]) -> None:
+    """For a dry run. The estimate in words has gone to standard error."""
+    from goldgate.report.json_ import SCHEMA, dumps
+
+    if format_ == "json":
+        click.echo(dumps({"schema": SCHEMA, **data}))
 
 
 def print_result(

@@ -18,7 +18,7 @@ from goldgate.records.errors import GoldgateError
 # Each is the attribute `command` of the module of that name in this package.
 COMMANDS = (
     "demo", "init", "plan", "check", "run", "action", "history", "show", "report", "prune",
-    "judge", "review", "import", "compare", "mutate", "schema",
+    "judge", "review", "import", "compare", "mutate", "suggest", "schema",
 )  # fmt: skip
 
 

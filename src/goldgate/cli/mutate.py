@@ -18,15 +18,12 @@ def command(
 
     Exits 1 if there is one.
     """
-    from goldgate.experiments.bench import as_observed, one_suite
-    from goldgate.experiments.mutants import mutants_of
-    from goldgate.experiments.mutate import FIRST_WAVE, mutate
-    from goldgate.gate.record import surface_of
+    from goldgate.experiments.bench import one_suite
+    from goldgate.experiments.estimates import for_mutate, targets
+    from goldgate.experiments.mutate import mutate
     from goldgate.gate.run import choose_cases
-    from goldgate.records.errors import UsageError
     from goldgate.records.secrets import Redactor
-    from goldgate.report.experiments import mutant_sections
-    from goldgate.report.json_ import SCHEMA, dumps
+    from goldgate.report.experiments import mutant_sections, mutate_estimate
     from goldgate.sampling.session import open_session
     from goldgate.suite.revision import load
 
@@ -34,18 +31,11 @@ def command(
         revision = load(job.on_disk, job.environment, job.config)
         chosen = choose_cases(revision)
         suite = one_suite(chosen, suite)
-        surface, cases = as_observed(job, surface_of(revision, suite)), chosen[suite]
-        if not (mutants := list(mutants_of(surface))):
-            raise UsageError("no prompt or tool was found in the agent's files; check `watch`")
-        least, most = len(mutants) * min(FIRST_WAVE, len(cases)), len(mutants) * len(cases)
-        click.echo(
-            f"{len(mutants)} deletions, {len(cases)} cases: {least:,} to {most:,} agent calls, "
-            "and a few more to confirm each catch.",
-            err=True,
-        )
+        (surface, mutants), cases = targets(job, revision, suite), chosen[suite]
+        estimate = for_mutate(job, surface, cases, mutants)
+        click.echo(mutate_estimate(estimate), err=True)
         if dry_run:
-            if format_ == "json":
-                click.echo(dumps({"schema": SCHEMA, "estimated_calls": [least, most]}))
+            experiment.print_estimate(format_, {"estimated_calls": estimate.agent_calls})
             return
         with open_session(job, revision, len(mutants)) as session:
             results, totals = mutate(session, surface, cases, mutants)

@@ -8,12 +8,12 @@ from dataclasses import replace
 from msgspec import Struct, field
 
 from goldgate.changes.surface import Surface
+from goldgate.checks.expense import cost_of
 from goldgate.experiments.bench import sampler_for, subjects_of
 from goldgate.gate import rows
 from goldgate.gate.suite_result import CaseResult
 from goldgate.judge.pairwise import prefer
 from goldgate.judge.rung import NoVerdict
-from goldgate.llm.ledger import price
 from goldgate.records.cases import Case
 from goldgate.records.outcomes import Outcome
 from goldgate.records.problems import Problem, stopped_by
@@ -90,7 +90,7 @@ def _measure(name: str, sampler: Sampler) -> Variant:
     by_case = list(sampler.trials.values())
     answers = [trial.answer for trials in by_case for trial in trials]
     rate = rows.pass_rate(map(rows.tally, by_case)) or Tally(0, 0)
-    costs = [cost for a in answers if (cost := price(a.model, a.usage)) is not None]
+    costs = [cost for a in answers if (cost := cost_of(a)) is not None]
     seconds = [answer.seconds for answer in answers]
     return Variant(
         name,

@@ -1,8 +1,9 @@
 """Would the suite notice? Each mutant is gated like a pull request, until one case catches it."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
@@ -10,20 +11,23 @@ from goldgate.changes.surface import Surface
 from goldgate.changes.words import words_in
 from goldgate.experiments.bench import sampler_for, subjects_of
 from goldgate.experiments.mutants import Mutant
+from goldgate.gate.replaying import REPLAYS
 from goldgate.records.cases import Case, as_text
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.problems import stopped_by
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.job import Totals
-from goldgate.sampling.recordings import Recordings
+from goldgate.sampling.recordings import Recordings, is_unchanged
 from goldgate.sampling.rounds import Reference, results_of, settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
+from goldgate.together import together
 
 FIRST_WAVE = 4  # cases tried first, the likeliest to notice; each later wave is four times larger
 
 # broken: the agent no longer runs at all, which says nothing about the cases.
-Fate = Literal["caught", "missed", "broken", "untested"]
+# unread: the agent opens the file for none of the cases, so it may be no part of the agent.
+Fate = Literal["caught", "missed", "broken", "unread", "untested"]
 
 
 class Tested(Struct):
@@ -34,60 +38,118 @@ class Tested(Struct):
     fate: Fate = "untested"
     caught_by: str | None = None
 
+    @classmethod
+    def of(cls, mutant: Mutant) -> Self:
+        return cls(mutant.kind, mutant.place.path, mutant.place.line, mutant.deleted)
+
 
 def mutate(
     session: Session, surface: Surface, cases: Sequence[Case], mutants: Sequence[Mutant]
 ) -> tuple[list[Tested], Totals]:
-    results = [Tested(m.kind, m.place.path, m.place.line, m.deleted) for m in mutants]
+    results = [*map(Tested.of, mutants)]
 
     async def work() -> None:
-        subjects = subjects_of(session, surface.name, cases)
-        whole = Reference(sampler_for(session, surface, reuse=True))
-        await whole.take(session.results.baseline(surface, len(cases)), subjects, session.grader)
-        await whole.draw({subject: 1 for subject in subjects if not whole.stored[subject]})
-        passing = [s for s in subjects if any(trial.passed for trial in whole.all_trials(s))]
-        if not passing:
+        mutation = Mutation(session, surface)
+        await mutation.begin(cases)
+        if not mutation.passing:
             raise ServiceDown("no case passes as the agent stands; see why with `goldgate run`")
-        by_id = {subject.case.id: subject for subject in subjects}
-        recordings = Recordings(lambda case: whole.all_trials(by_id[case.id]))
         for mutant, result in zip(mutants, results, strict=True):
-            tree = surface.tree.edited({mutant.place.path: mutant.content})
-            damaged = sampler_for(
-                session,
-                Surface(tree, surface.settings, surface.name),
-                reuse=True,
-                recordings=recordings,
-            )
-            likeliest = sorted(passing, key=lambda s: _affinity(mutant, s.case), reverse=True)
-            try:
-                result.fate, result.caught_by = await _fate(likeliest, whole, damaged)
-            except UsageError:  # such as a tools file with no tool left
-                result.fate = "broken"
-            await damaged.runner.close()
+            result.fate, result.caught_by = await mutation.fate(mutant)
 
     _, totals = session.carry_out([work])
-    if any(result.fate == "untested" for result in results) and not totals.problems:
-        why = "some cases could not be graded on a mutant; run it again"
-        totals = replace(totals, problems=stopped_by(why))
-    return results, totals
+    return results, with_untested(totals, results)
 
 
-async def _fate(
-    subjects: Sequence[Subject], whole: Reference, damaged: Sampler
-) -> tuple[Fate, str | None]:
-    done, size = 0, FIRST_WAVE
-    unsure = False
-    while done < len(subjects):
-        wave = subjects[done : done + size]
-        ruling = await settle(wave, whole, damaged)
-        caught = [s for s in wave if ruling.outcomes[s] == "regressed"]
-        if caught and not await _runs_at_all(subjects, damaged):
+def with_untested(totals: Totals, results: Sequence[Tested]) -> Totals:
+    if totals.problems or all(result.fate != "untested" for result in results):
+        return totals
+    why = "some deletions were not tested, as a model gave no usable reply; run it again"
+    return replace(totals, problems=stopped_by(why))
+
+
+class Mutation:
+    """The whole agent, against whose recordings each of its mutants is run."""
+
+    def __init__(self, session: Session, surface: Surface) -> None:
+        self._session, self._surface = session, surface
+        self.live = sampler_for(session, surface, reuse=True)
+        self.whole = Reference(self.live)
+        self.passing: list[Subject] = []
+        self._subjects: dict[str, Subject] = {}
+        self._seen: list[Surface] = []
+
+    def subject(self, case: Case) -> Subject:
+        if case.id not in self._subjects:
+            [self._subjects[case.id]] = subjects_of(self._session, self._surface.name, [case])
+        return self._subjects[case.id]
+
+    async def begin(self, cases: Sequence[Case]) -> None:
+        """Finds the cases that have something to lose, and the files that the agent reads."""
+        session, whole, subjects = self._session, self.whole, [*map(self.subject, cases)]
+        baseline = session.results.baseline(self._surface, len(cases))
+        await whole.take(baseline, subjects, session.grader)
+        unstored = [subject for subject in subjects if not whole.stored[subject]]
+        await whole.draw(dict.fromkeys(unstored, 1))
+        self.passing = [s for s in subjects if any(trial.passed for trial in whole.all_trials(s))]
+        if self.passing:
+            self._seen += [self._surface] * (len(unstored) < len(subjects))
+            self._seen += [self.live.surface()] if unstored else []
+
+    @asynccontextmanager
+    async def damaged(self, mutant: Mutant) -> AsyncIterator[Sampler]:
+        """Raises UsageError for such as a tools file with no tool left."""
+        tree = self._surface.tree.edited({mutant.place.path: mutant.content})
+        variant = Surface(tree, self._surface.settings, self._surface.name)
+        recordings = Recordings(lambda case: self.whole.all_trials(self._subjects[case.id]))
+        sampler = sampler_for(self._session, variant, reuse=True, recordings=recordings)
+        try:
+            yield sampler
+        finally:
+            await sampler.runner.close()
+
+    async def fate(self, mutant: Mutant) -> tuple[Fate, str | None]:
+        """And the id of the case that caught it."""
+        if self._seen and not any(seen.members.holds(mutant.place.path) for seen in self._seen):
+            return "unread", None
+        likeliest = sorted(self.passing, key=lambda s: _affinity(mutant, s.case), reverse=True)
+        try:
+            async with self.damaged(mutant) as damaged:
+                return await self._in_waves(likeliest, damaged)
+        except UsageError:
             return "broken", None
-        if caught or ruling.broad_drop:
-            return "caught", caught[0].case.id if caught else None
-        unsure |= bool(ruling.unsettled)
-        done, size = done + size, 4 * size
-    return "untested" if unsure else "missed", None
+
+    async def _in_waves(
+        self, subjects: Sequence[Subject], damaged: Sampler
+    ) -> tuple[Fate, str | None]:
+        done, size = 0, FIRST_WAVE
+        unsure = False
+        while done < len(subjects):
+            wave = await self._reached(subjects[done : done + size], damaged)
+            done, size = done + size, 4 * size
+            if not wave:
+                continue
+            ruling = await settle(wave, self.whole, damaged)
+            caught = [s for s in wave if ruling.outcomes[s] == "regressed"]
+            if caught and not await _runs_at_all(subjects, damaged):
+                return "broken", None
+            if caught or ruling.broad_drop:
+                return "caught", caught[0].case.id if caught else None
+            unsure |= bool(ruling.unsettled)
+        return "untested" if unsure else "missed", None
+
+    async def _reached(self, subjects: Sequence[Subject], damaged: Sampler) -> list[Subject]:
+        """Less those that replay unchanged. A flaky one would otherwise be paid for."""
+
+        async def is_reached(subject: Subject) -> bool:
+            for index, recorded in enumerate(self.whole.all_trials(subject)[:REPLAYS]):
+                await damaged.draw_up_to({subject: index + 1})
+                if not is_unchanged(damaged.trials[subject][index].answer, recorded.answer):
+                    return True
+            return False
+
+        await damaged.draw_up_to(dict.fromkeys(subjects, 1))
+        found = await together(map(is_reached, subjects))
+        return [subject for subject, reached in zip(subjects, found, strict=True) if reached]
 
 
 async def _runs_at_all(subjects: Sequence[Subject], damaged: Sampler) -> bool:

@@ -28,7 +28,7 @@ def variants_of(
     current = as_observed(job, Surface(revision.tree, revision.settings, suite))
     found = {}
     for ref, model, prompt in itertools.product(refs or [""], models or [""], prompts or [""]):
-        variant = _at_ref(job.repo, revision, suite, ref) if ref else current
+        variant = as_observed(job, _at_ref(job.repo, revision, suite, ref)) if ref else current
         variant = _with_model(variant, model) if model else variant
         variant = _with_prompt(variant, prompt) if prompt else variant
         found[" + ".join(filter(None, (ref, model, prompt)))] = variant
@@ -75,7 +75,8 @@ def _with_prompt(surface: Surface, given: str) -> Surface:
 
 def _with_agent(surface: Surface, agent: Agent) -> Surface:
     suites = surface.settings.suites | {surface.name: replace(surface.suite, agent=agent)}
-    return Surface(surface.tree, replace(surface.settings, suites=suites), surface.name)
+    settings = replace(surface.settings, suites=suites)
+    return Surface(surface.tree, settings, surface.name, surface.footprint)
 
 
 def _only(candidates: Sequence[str], what: str) -> str:

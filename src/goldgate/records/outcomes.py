@@ -12,7 +12,7 @@ Outcome = Literal[
 ]
 ChangeKind = Literal["prompt", "model", "tool", "code", "case", "config"]
 EditKind = Literal["added", "tightened", "loosened", "rewritten", "removed", "renamed"]
-Stage = Literal["agent", "simulated user", "cheap judge", "strict judge"]
+Stage = Literal["agent", "simulated user", "cheap judge", "strict judge", "drafting"]
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "blocked": 1, "inconclusive": 3}
 

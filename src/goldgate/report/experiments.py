@@ -1,9 +1,13 @@
-"""The results of `compare` and `mutate`, as sections."""
+"""The results of `compare`, `mutate` and `suggest`, as sections."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from goldgate.config.settings import GateSettings
 from goldgate.experiments.compare import Matrix, Variant
+from goldgate.experiments.estimates import Estimate
 from goldgate.experiments.mutate import Tested
+from goldgate.experiments.suggest import FLAWS, Suggested
 from goldgate.report import wording
 from goldgate.report.outline import Section
 from goldgate.report.plain import clip
@@ -13,6 +17,9 @@ _FATES = {
     "broken": "The agent does not run without this, so the cases could not be tested on it",
     "untested": "Not tested",
 }
+_UNREAD = "No case makes the agent read this; if it is the agent's, add it to `watch`"
+_HEADER = ("Where", "Kind", "Deleted")
+_REPLAY = "What replays is free."
 _CONFIRMED = {"regressed": " worse", "fixed": " better"}
 
 
@@ -55,14 +62,65 @@ def _variant(variant: Variant) -> list[str]:
     ]
 
 
+def mutate_estimate(estimate: Estimate) -> str:
+    return f"{_agent_calls(estimate)}, and a few more to confirm each catch. {_REPLAY}"
+
+
+def suggest_estimate(estimate: Estimate, model: str, gate: GateSettings) -> str:
+    calls, each = estimate.drafting_calls, estimate.usd_a_drafting_call
+    cost = "" if each is None else f" (about ${wording.dollars(calls * each)})"
+    return (
+        f"{_agent_calls(estimate)}, and up to {calls:,} calls to {model} for drafts{cost}. "
+        f"{_REPLAY} It stops at the budget of ${gate.max_cost_usd:g}."
+    )
+
+
+def _agent_calls(estimate: Estimate) -> str:
+    (least, most), each = estimate.agent_calls, estimate.usd_an_agent_call
+    costs = [f"${wording.dollars(calls * each)}" for calls in (least, most) if each is not None]
+    return (
+        f"{wording.count(estimate.deletions, 'deletion')}, "
+        f"{wording.count(estimate.cases, 'case')}: {least:,} to {most:,} agent calls "
+        f"({' to '.join(costs) or 'price not known yet'})"
+    )
+
+
 def mutant_sections(results: Sequence[Tested]) -> Iterator[Section]:
-    for fate, title in _FATES.items():
-        rows = [
-            [f"{each.path}:{each.line}", each.kind, clip(each.deleted, 90)]
-            for each in results
-            if each.fate == fate
-        ]
-        if rows:
-            yield Section(title, ["Where", "Kind", "Deleted"], rows)
+    yield from _by_fate(results, *_FATES)
     caught = sum(each.fate == "caught" for each in results)
-    yield Section(f"The suite caught {caught} of {wording.count(len(results), 'deletion')}.")
+    yield Section(f"The suite caught {caught} of {_deletions(results)}.")
+
+
+def suggestion_sections(results: Sequence[Suggested], added: int, path: str) -> Iterator[Section]:
+    if drafted := [[*_row(each), each.draft] for each in results if each.draft]:
+        yield Section("A draft fails when this is deleted", [*_HEADER, "Draft"], drafted)
+    if still_open := [each for each in results if each.fate == "missed" and not each.draft]:
+        rows = [[*_row(each), _why_rejected(each)] for each in still_open]
+        yield Section("No draft was good enough", [*_HEADER, "Why"], rows)
+    yield from _by_fate(results, "broken", "untested")
+    caught = sum(each.fate == "caught" for each in results)
+    title = f"Of {_deletions(results)}, the suite catches {caught} and drafts {len(drafted)} more."
+    advice = 'Read each, then remove its "draft" field to put it to work.'
+    rows = [[path, f"{wording.count(added, 'model-written draft')} added. {advice}"]]
+    yield Section(title, ["File", "What to do"], rows) if added else Section(title)
+
+
+def _why_rejected(result: Suggested) -> str:
+    return "\n".join(FLAWS[flaw] for flaw in dict.fromkeys(result.rejected)) or "none was offered"
+
+
+def _by_fate(results: Sequence[Tested], *fates: str) -> Iterator[Section]:
+    for fate in fates:
+        if rows := [_row(each) for each in results if each.fate == fate]:
+            yield Section(_FATES[fate], _HEADER, rows)
+    if unread := Counter(each.path for each in results if each.fate == "unread"):
+        rows = [[path, str(count)] for path, count in unread.items()]
+        yield Section(_UNREAD, ["File", "Rules and tools"], rows)
+
+
+def _row(result: Tested) -> list[str]:
+    return [f"{result.path}:{result.line}", result.kind, clip(result.deleted, 90)]
+
+
+def _deletions(results: Sequence[Tested]) -> str:
+    return wording.count(sum(each.fate != "unread" for each in results), "deletion")
