@@ -9,12 +9,13 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 
 from benchmarks.speed import own_tool, peer_tools
+from benchmarks.speed.loads import AGENT_MODEL, MODEL_CALLS
 
 PATIENCE = 900  # seconds for one process
 
@@ -38,15 +39,16 @@ def serving():
 
 
 def measure(tool, load, address):
-    with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="goldgate-speed-")))
+    with tempfile.TemporaryDirectory(prefix="goldgate-speed-") as scratch:
+        home = Path(scratch)
         folder, env = home / "project", _environment(home, address)
         folder.mkdir()
         if tool == "goldgate":
-            command = own_tool.prepare(load, folder, env, stack)
+            _reset(address, load)  # for the baseline, which is not timed
+            command = own_tool.prepare(load, folder, env)
         else:
             command = peer_tools.prepare(tool, load, folder, env)
-        _post(address, "/reset", asdict(load))
+        _reset(address, load)
         seconds, mib, status = _time(command, folder, env, home / "log")
         log = (home / "log").read_text(errors="replace")
     fault = find_fault(load, _post(address, "/counts", {}), status, log)
@@ -56,20 +58,25 @@ def measure(tool, load, address):
 
 
 def find_fault(load, counts, status, log):
-    """Each case must have had one agent call and one judge call, and be reported as passed."""
-    cases = 0 if load.unrelated else load.cases
-    said = re.findall(r"([\d,]+)(?:/[\d,]+ pass| passed)", log)
+    """Each case must have had the calls that its load asks for, and be reported as passed."""
+    said = re.findall(r"→ ([\d,]+)/" if load.change else r"([\d,]+)(?:/[\d,]+ pass| passed)", log)
     passed = int(said[-1].replace(",", "")) if said else 0
     if status and not said:
         return "aborts"
-    if load.unrelated and "verdict=pass" not in log:
-        return "gives no verdict"
-    if passed < cases:
-        return f"loses {cases - passed}"
-    for service, calls in (("agent", cases), ("judge", cases if load.judged else 0)):
-        if counts[service] != {str(number): 1 for number in range(calls)}:
-            return f"makes {sum(counts[service].values())} {service} calls, not one a case"
+    if passed < load.cases:
+        return f"loses {load.cases - passed}"
+    trials = {None: 1, "refactor": 0, "prompt": 3}[load.change]
+    due = {"agent": trials * (MODEL_CALLS if load.change else 1), "judge": trials * load.judged}
+    for service, each in due.items():
+        if counts[service] != {str(number): each for number in range(load.cases) if each}:
+            return f"makes {sum(counts[service].values())} {service} calls, not {each} a case"
     return f"exits with {status}" if status else None
+
+
+def _reset(address, load):
+    _post(
+        address, "/reset", asdict(load) | {"agent_model": AGENT_MODEL, "model_calls": MODEL_CALLS}
+    )
 
 
 def _environment(home, address):

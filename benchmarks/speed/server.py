@@ -1,6 +1,7 @@
 """One loopback server as agent and judge, which counts its calls. Prints its port."""
 
 import asyncio
+import itertools
 import json
 import re
 import socket
@@ -13,7 +14,7 @@ VERDICT = {"reason": "It gives the date.", "verdict": "pass", "confidence": "hig
 
 
 class Server:
-    judging = 0
+    judging, references = 0, itertools.count()
 
     async def reset(self, request):
         while self.judging:  # a tool that aborted left calls, which must not count for the next
@@ -31,8 +32,18 @@ class Server:
         await asyncio.sleep(self.load["agent_seconds"])
         return web.json_response({"output": f"Parcel P{number}X arrives on Friday."})
 
+    async def agents_model(self, asked):
+        """One of the calls that make up the agent's time. No two replies are alike."""
+        number = re.search(r"\d+", asked["messages"][0]["content"])[0]
+        self.asked[number] += 1
+        await asyncio.sleep(self.load["agent_seconds"] / self.load["model_calls"])
+        said = f"Parcel P{number}X arrives on Friday, reference {next(self.references)}."
+        return web.json_response(message(asked, "") | {"content": [{"type": "text", "text": said}]})
+
     async def judge(self, request):
         text = await request.text()
+        if (asked := json.loads(text))["model"] == self.load["agent_model"]:
+            return await self.agents_model(asked)
         if self.judging == self.load["judge_limit"]:
             error = {"type": "error", "error": {"type": "rate_limit_error", "message": "Too many."}}
             return web.json_response(error, status=429, headers={"retry-after": "1"})
@@ -42,7 +53,6 @@ class Server:
         finally:
             self.judging -= 1
         self.judged.update(set(re.findall(r"Parcel P(\d+)X", text)) or ["no answer"])
-        asked = json.loads(text)
         if asked.get("stream"):
             return web.Response(text=events(message(asked, text)), content_type="text/event-stream")
         return web.json_response(message(asked, text))
