@@ -20,38 +20,52 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
+from goldgate.checks.grading import rules_key
 from goldgate.git.repository import Repository
-from goldgate.records.answers import Answer, ToolCall, Usage, new_id
+from goldgate.records.answers import Answer, ModelCall, ToolCall, Usage, new_id
 from goldgate.records.trials import Grade, Judgement, Run, Trial
 from goldgate.sampling.baseline import POOLED_RUNS
 from goldgate.store.branch import Branch
 from goldgate.store.catalogue import Catalogue
 from goldgate.store.database import Store
+from goldgate.suite.cases_file import CaseReader
 
 WORDS = "order parcel credit refund invoice late days your the we have sent is on its way".split()  # noqa: SIM905
 REPEATS = 5
 
 
+def model_call(model, block):
+    usage = {"input_tokens": 300, "output_tokens": 27}
+    reply = {"id": f"msg_{new_id()}", "type": "message", "role": "assistant", "model": model}
+    reply |= {"content": [block], "stop_reason": "end_turn", "usage": usage}
+    return ModelCall(new_id(), reply=json.dumps(reply), model=model, usage=Usage(300, 27))
+
+
 def nightly(night, nights, cases):
-    """Answers of 60 words with two tool calls; a quarter judged; a few flaky or broken cases."""
+    """60 words, two tool calls and three model replies a case; some judged, flaky or broken."""
     chance, trials = random.Random(night), []
     model = "claude-sonnet-5-5" if night > nights - 12 else "claude-sonnet-4-6"
-    for number in range(cases):
+    for number, case in enumerate(cases):
         broken = number % 100 == 7 and night >= nights - 3 - number // 100
         passed = not broken and chance.random() > (0.3 if number % 50 == 3 else 0.0)
         order = {"order_id": str(7000 + number)}
         calls = (ToolCall("lookup_order", order), ToolCall("issue_credit", order | {"usd": 10}))
         text = " ".join(chance.choices(WORDS, k=60))
-        answer = Answer(text, calls[: 1 + passed], model, Usage(900, 80), seconds=1.2)
+        made = calls[: 1 + passed]
+        blocks = [{"type": "tool_use", "name": call.name, "input": call.args} for call in made]
+        replies = tuple(
+            model_call(model, each) for each in (*blocks, {"type": "text", "text": text})
+        )
+        answer = Answer(text, made, model, Usage(900, 80), seconds=1.2, model_calls=replies)
         grade = Grade("pass") if passed else Grade("fail", "tool not called: issue_credit")
         if passed and number % 4 == 0:
             verdict = Judgement(new_id(), "States the credit.", "judge", True, True, "It does.")
             grade = Grade("pass", "judge: It does.", "judge", (verdict,))
-        trials.append(Trial(f"case-{number}", f"{number:016x}", answer, f"{number:016x}", grade))
+        trials.append(Trial(case.id, case.stimulus.key, answer, rules_key(case), grade))
     ran_at = (datetime.now(UTC) - timedelta(nights - night)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     sha = f"{chance.getrandbits(160):040x}"
     fields = {"ran_at": ran_at, "agent_model": model, "complete": True, "trials": trials}
-    return Run("default", sha, "fingerprint", "baseline", **fields)
+    return Run("default", sha, "fingerprint", "baseline", suite_size=len(cases), **fields)
 
 
 def git(folder, *args):
@@ -59,19 +73,30 @@ def git(folder, *args):
     subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True)
 
 
-def build(folder, nights, cases):
+def cases_file(size):
+    rows = (
+        {"id": f"case-{n}", "input": f"Where is order {7000 + n}?", "must_call": ["issue_credit"]}
+        | {"tags": [WORDS[n % 4]]}
+        for n in range(size)
+    )
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def cases_of(size):
+    reader = CaseReader(lambda _: cases_file(size))
+    reader.add("cases.jsonl")
+    return reader.cases
+
+
+def build(folder, nights, size):
     """A clone whose store holds every night's run, as does its origin's results branch."""
     clone = folder / "clone"
     (clone / "evals").mkdir(parents=True)
     git(folder, "init", "--bare", "origin.git")
     git(clone, "init")
     git(clone, "remote", "add", "origin", str(folder / "origin.git"))
-    rows = (
-        {"id": f"case-{n}", "input": f"Where is order {7000 + n}?", "must_call": ["issue_credit"]}
-        | {"tags": [WORDS[n % 4]]}
-        for n in range(cases)
-    )
-    (clone / "evals/cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (clone / "evals/cases.jsonl").write_bytes(cases_file(size))
+    cases = cases_of(size)
     git(clone, "add", ".")
     git(clone, "commit", "-m", "Add cases")
     with Repository(clone) as repo, Store(clone) as store:
@@ -128,6 +153,7 @@ def time_reading(folder, nights, cases):
         "baseline look-up": look_up,
         "history": goldgate("history"),
         "history CASE": goldgate("history", "case-7"),
+        "show CASE": goldgate("show", "case-7"),
         "report": goldgate("report", "--output", str(folder / "report.html")),
     }.items():
         times = repeated(work, cold, True), repeated(work, warm, False)
@@ -135,7 +161,8 @@ def time_reading(folder, nights, cases):
 
 
 def time_writing(folder):
-    run, second = nightly(0, 1, 10_000), nightly(1, 1, 10_000)
+    cases = cases_of(10_000)
+    run, second = nightly(0, 1, cases), nightly(1, 1, cases)
     with Store(folder) as store:
         kept = written([timed(lambda: [store.keep(run, trial) for trial in run.trials])])
         saved = written([timed(store.save, run)])

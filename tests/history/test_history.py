@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from goldgate.records.cases import Stimulus
 from goldgate.records.trials import Grade, Judgement
 from goldgate.store.database import Store
 from tests.history.report_page import page_data
@@ -234,7 +235,7 @@ def test_prune_never_removes_a_suites_newest_baseline(alone):
 def test_prune_takes_a_runs_text_with_it_but_not_an_answer_still_in_use(alone):
     judged = Grade("pass", "", "judge", (Judgement("k", "c", "judge", True, True, "old words"),))
     reused, old = trial("a"), replace(trial("b", output="old words"), grade=judged)
-    new = run(trials=[reused], fingerprint="f2")
+    new = run(trials=[reused, trial("b")], fingerprint="f2")
     save(alone, run(trials=[reused, old], days_ago=100), new)
     alone.goldgate("prune", "--yes")
     assert held(alone) == [new]
@@ -291,6 +292,14 @@ def test_a_review_counts_in_every_figure(alone):
     told = only_suite(alone, "history")
     assert (told["runs"][0]["passed"], told["now"]["failing"]) == (1, ["a"])
     assert page_data(alone)["figures"][0][1] == "50%"
+    assert "fail 1/1 (by review)" in alone.goldgate("show", "a").stdout
+
+
+def test_the_first_release_s_keys_are_not_taken_for_an_edit(alone):
+    old = replace(trial("a"), stimulus=Stimulus(CASES[0]["input"]).key)
+    save(alone, run(trials=[old], role="local"))
+    shown = only_suite(alone, "show", "a")
+    assert (shown["edits"], shown["head"]["dirty"]) == ([], True)
 
 
 def test_a_suite_with_nothing_graded_has_no_rate(alone):
@@ -319,3 +328,9 @@ def test_show_gives_the_log_of_the_one_trial_that_crashed(alone):
     text = alone.goldgate("show", "a").stdout
     assert ("pass 2/3" in text, text.rstrip().endswith("KeyError: 'seat'")) == (True, True)
     assert "KeyError" not in json.dumps(page_data(alone))
+
+
+def test_a_check_s_base_is_never_a_run_of_uncommitted_work(alone):
+    clean, head = run(days_ago=3), run({"a": "-"}, role="head", fingerprint="f2")
+    save(alone, clean, run(days_ago=2, dirty=True), run(days_ago=1, role="local"), head)
+    assert only_suite(alone, "show", "a")["base"]["run_id"] == clean.id

@@ -172,7 +172,8 @@ def test_changes_of_model_that_are_close_together_are_all_named(report, width):
     page.set_viewport_size({"width": width, "height": 800})
     page.reload()
     labels = page.locator(".trend text.model")
-    assert labels.all_text_contents() == ["→ claude-sonnet-5-5", "→ claude-haiku-5-1", "→ last"]
+    named = [text.removeprefix("→ ").split()[0] for text in labels.all_text_contents()]
+    assert named == ["claude-sonnet-5-5", "claude-haiku-5-1", "last"]
     assert all(is_in_view(page, label) for label in labels.all())
     for one, other in combinations([label.bounding_box() for label in labels.all()], 2):
         assert one["y"] != other["y"] or one["x"] + one["width"] < other["x"]

@@ -119,16 +119,17 @@ def test_an_edited_case_shows_each_answer_under_its_own_question(project, record
     record({"evals/cases.jsonl": cases(**edits)})
     project.write({"evals/cases.jsonl": cases(**edits, topic2={"input": "unasked"})})
     about, sides = on_page(project, "topic0")
-    assert "input was edited between" in about["Edited"]
+    assert "input changed between" in about["Edited"]
     assert [side["Asked"] for side in sides.values()] == ["topic0", "topic9"]
     about, sides = on_page(project, "topic1")
-    assert "expectation was edited between" in about["Edited"]
-    assert [side["Expected"].split()[-1] for side in sides.values()] == ["`right`", "`correct`"]
+    assert "expectation changed between" in about["Edited"]
+    assert [side["Expected"].split()[1] for side in sides.values()] == ["`right`", "`correct`"]
     about, sides = on_page(project, "topic2")
     assert (about["Now asks"], sides["Newest"]["Asked"]) == ("unasked", "topic2")
     assert "Edited" not in on_page(project, "topic3")[0]
-    for command in ("history", "show"):
-        assert "expectation was edited between" in project.goldgate(command, "topic1").stdout
+    assert about["Edited"] in project.goldgate("show", "topic2").stdout
+    told = project.goldgate("history", "topic1").stdout
+    assert "edited between the two: its expectation" in told
 
 
 def test_show_tells_a_conversation_and_what_a_crash_printed(project, record):

@@ -91,7 +91,6 @@ class Recorder:
     ) -> None:
         """A server that may hold other code ends a `strict` run. Any other is just no baseline."""
         run = self.session.new_run(self.surface, role, self.tools)
-        run.suite_size = len(self._suite_cases)
         if role == "baseline":  # its agent is the commit's, whatever else lies in the work tree
             run.dirty = run.dirty and self._has_uncommitted_cases()
         paid = (batch for old in earlier if not old.complete for batch in old.batches)

@@ -20,6 +20,10 @@ class ShownAnswer(NamedTuple):
     answer: Answer
     version: CaseVersion
 
+    @property
+    def commit(self) -> str:
+        return labels.commit(self.result.run)
+
 
 class CaseComparison:
     def __init__(
@@ -40,13 +44,14 @@ class CaseComparison:
         self._today = versions.current(head.case_id)
         self.question = (self._today or self.head.version).question
         self.edits = [
-            f"{edit} between {labels.commit(old.result.run)} and {labels.commit(new.result.run)}."
+            f"The case's {edit} changed between {old.commit} and {new.commit}."
             for old, new in pairwise(self.sides)
-            if (edit := old.version.edit_to(new.version))
+            if (edit := old.version.differences(new.version))
         ]
-        edit = self.sides[-1].version.edit_to(self._today) if self._today else ""
-        self._is_stale = bool(edit)
-        self.edits += [f"{edit} after its last run."] if edit else []
+        last = self.sides[-1].version
+        edit = last.differences(self._today) if self._today else ""
+        self.edits += [f"The case on disk differs from its last run in its {edit}."] if edit else []
+        self._tells_today = bool(self._today and (edit or not last.expectation))
 
     def about(self) -> dict[str, str]:
         """What holds of all sides. Where the case was edited, each has its own question."""
@@ -54,7 +59,7 @@ class CaseComparison:
         if not self.edits:
             return {"Asked": case.question or "", "Expects": case.expects or ""}
         about = {"Edited": "\n".join(self.edits)}
-        if self._is_stale:
+        if self._tells_today:
             about |= {"Now asks": case.question or "", "Now expects": case.expects or ""}
         return about
 

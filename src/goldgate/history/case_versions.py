@@ -28,15 +28,14 @@ class CaseVersion(NamedTuple):
     def expects(self) -> str | None:
         return "\n".join(_demands(self.expectation)) if self.expectation else None
 
-    def edit_to(self, new: "CaseVersion") -> str:
-        """The start of a sentence; empty if nothing is known to differ."""
+    def differences(self, new: "CaseVersion") -> str:
+        """Such as "input and expectation"; empty if nothing is known to differ."""
         parts = ["input"] * (self.stimulus != new.stimulus)
         if self.expectation and new.expectation:
             parts += ["expectation"] * (self.expectation.key != new.expectation.key)
         elif self.rules and new.rules and self.rules != new.rules:
             parts.append("expectation (or what grades it)")
-        verb = "were" if len(parts) > 1 else "was"
-        return f"The case's {' and '.join(parts)} {verb} edited" if parts else ""
+        return " and ".join(parts)
 
 
 class CaseVersions:
@@ -51,14 +50,15 @@ class CaseVersions:
         return CaseVersion.of(self.today[case_id]) if case_id in self.today else None
 
     def as_run(self, result: PastResult) -> CaseVersion:
-        keys = (result.stimulus, result.rules)
+        # Format 1, which gave no size, made its keys of rules in another way.
+        keys = (result.stimulus, None if result.run.suite_size is None else result.rules)
         if (now := self.current(result.case_id)) and now[:2] == keys:
             return now
         case = self._at(result.run.git_sha).get(result.case_id)
         then = CaseVersion.of(case) if case else None
         fitting = [each for each in (then, now) if each and each.stimulus == result.stimulus]
         if then and then in fitting and (then.rules == result.rules or not result.run.dirty):
-            return then._replace(rules=result.rules)
+            return then._replace(rules=keys[1])
         return CaseVersion(*keys, fitting[0].question if fitting else None, None)
 
     def _at(self, sha: str) -> dict[str, Case]:
@@ -73,7 +73,9 @@ class CaseVersions:
 def _demands(expectation: Expectation) -> Iterator[str]:
     for number, turn in enumerate(expectation.turns, 1):
         yield from (at_turn(number, demand) for demand in _demands(turn))
-    yield from (check.words() for check in expectation.checks)
+    # Every case has a limit on its tool calls, so that says least.
+    checks = sorted(expectation.checks, key=lambda check: check.key == "max_tool_calls")
+    yield from (check.words() for check in checks)
     yield from (f"judged: {each.criterion}" for each in expectation.asked if not each.turn)
     if expectation.reference:
         yield f"reference: {expectation.reference}"

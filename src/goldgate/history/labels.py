@@ -39,7 +39,7 @@ def rate(past: Past, run: PastRun, passed: int, errors: int) -> str:
 
 
 def outcome(result: PastResult) -> str:
-    return f"{result.status} {result.tally}"
+    return f"{result.status} {result.tally}" + " (by review)" * result.is_reviewed
 
 
 def run_data(run: PastRun) -> dict[str, Any]:

@@ -133,8 +133,8 @@ class CasePage:
         last_pass, failure, repair = self.streak
         if last_pass:
             yield f"It began to fail at {_at(failure)}, and last passed at {_at(last_pass)}."
-            if edit := self.versions.as_run(last_pass).edit_to(self.versions.as_run(failure)):
-                yield f"{edit} between the two."
+            if edit := self.versions.as_run(last_pass).differences(self.versions.as_run(failure)):
+                yield f"The case was edited between the two: its {edit}."
             if not edit or last_pass.run.fingerprint != failure.run.fingerprint:
                 yield _difference(last_pass.run, failure.run)
         else:

@@ -33,7 +33,7 @@ class PastRun(Struct, array_like=True):
     dirty: bool
     all_errors: bool
     cases: int
-    suite_size: int | None  # None where the run did not say
+    suite_size: int | None  # None in format 1
     parts: dict[int, int]  # each shard's `runs.number`
 
     @property
@@ -53,6 +53,7 @@ class PastResult(NamedTuple):
     case_id: str
     status: Status
     tally: Tally
+    is_reviewed: bool
     reason: str
     answer_id: str
     stimulus: str
@@ -100,7 +101,7 @@ class Past:
         return any(run.is_committed and run.is_graded for run in self.runs(("baseline",)))
 
     def size_at(self, run: PastRun) -> int:
-        """How many cases the suite had. Where the run does not say, its neighbours suggest it."""
+        """How many cases the suite had. For a run of format 1, its neighbours suggest it."""
         if run.suite_size is not None:
             return max(run.suite_size, run.cases)
         sql = f"""SELECT coalesce(max(cases), 0) FROM (
@@ -154,8 +155,8 @@ class Past:
         found = self.store.connection.rows(sql, *by_number, *only)
         for number, case_id, passes, errors, trials, human, *why in found:
             counts = (passes, errors, trials) if human is None else (human, 0, 1)
-            tally = Tally(passes, trials)
-            yield PastResult(by_number[number], case_id, case_status(*counts), tally, *why)
+            status, tally = case_status(*counts), Tally(passes, trials)
+            yield PastResult(by_number[number], case_id, status, tally, human is not None, *why)
 
 
 def _whole_runs(store: Store, suite: str, since: str) -> Iterator[PastRun]:

@@ -17,9 +17,12 @@ function nameModels(svg, runs, edgeOf, width) {
   return runs.flatMap((run, index) => {
     if (!run.newModel) return [];
     const edge = edgeOf(index);
-    const label = shape(svg, "text", { class: "model" }, `→ ${run.newModel.slice(0, 40)}`);
+    const name = run.newModel.slice(0, 40);
+    const label = shape(svg, "text", { class: "model" }, `→ ${name}`);
+    const fits = edge + 4 + label.getComputedTextLength() <= width;
+    if (!fits) label.textContent = `${name} from here →`; // it stands over the old model's runs
     const length = label.getComputedTextLength();
-    const start = edge + 4 + length <= width ? edge + 4 : Math.max(0, edge - 4 - length);
+    const start = fits ? edge + 4 : Math.max(0, edge - 4 - length);
     const free = lanes.findIndex((end) => end <= Math.min(start, edge));
     const lane = free < 0 ? lanes.length : free;
     lanes[lane] = Math.max(edge, start + length) + 8;
