@@ -7,6 +7,8 @@ import yaml
 from goldgate.onboarding.ci import WORKFLOW, installed_from
 from goldgate.suite.cases_file import parse_cases
 from tests.project import Project
+from tests.standins.sampling_model import SamplingModel
+from tests.standins.server import Reply, Server
 
 ANSWER = "def answer(question):\n    return question\n"
 CASE = {"id": "due", "input": "When?", "checks": {"must_contain": ["March"]}}
@@ -15,7 +17,7 @@ TOOLS = json.dumps([{"name": "look_up", "input_schema": {"type": "object"}}])
 
 
 def init(project, *options):
-    result = project.goldgate("init", *options)
+    result = project.goldgate("init", "--no-try", *options)
     assert result.exit_code == 0, result.output
     return result.stdout
 
@@ -204,3 +206,65 @@ def test_a_node_function_gets_its_packages_and_a_workflow_that_has_node(project)
     agent = suite(project)["agent"]
     assert (agent["node"], agent["setup"][:11]) == ("src/agent.ts:answer", "npm install")
     assert steps(project)[-1]["uses"] == "acme/goldgate/host@v1"
+
+
+OPENAI = """import json, os, urllib.request
+def answer(question):
+    body = json.dumps({"model": "gpt-5", "messages": [{"role": "user", "content": question}]})
+    headers = {"authorization": os.environ["OPENAI_API_KEY"], "content-type": "application/json"}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    reply = urllib.request.urlopen(urllib.request.Request(url, body.encode(), headers))
+    return json.load(reply)["choices"][0]["message"]["content"]
+"""
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with SamplingModel() as model:
+        for name, value in model.environment.items():
+            monkeypatch.setenv(name, value)
+        yield model
+
+
+def test_the_workflow_passes_the_key_of_the_provider_that_judges(project):
+    project.write({"app.py": OPENAI + "SERVER = 'npx'"})
+    said = init(project)
+    assert "gh secret set OPENAI_API_KEY" in said and "ANTHROPIC" not in said
+    step = steps(project)[-1]
+    assert step["env"] == {"OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}"} and "with" not in step
+    assert "/host@" in step["uses"]  # the container has no npx
+    assert 'cheap = "openai:' in (project.root / "goldgate.toml").read_text()
+
+
+def test_a_trial_call_that_is_free_is_made_unasked(project, model):
+    project.write({"app.py": OPENAI})
+    said = project.goldgate("init").stdout
+    assert "It answered: Hello! What can you do?" in said and "saw no call" not in said
+    assert model.calls == 1
+
+
+def test_an_install_waits_to_be_asked_for(project, model):
+    project.write({"app.py": "import absent\n" + OPENAI})
+    said = project.goldgate("init", "--setup", "touch installed").stdout
+    assert "which runs `setup`: goldgate init --try" in said
+    assert not (project.root / "installed").exists()
+    said = project.goldgate("init", "--try").stdout
+    assert "The trial call failed" in said and "No module named 'absent'" in said
+    assert (project.root / "installed").exists()
+
+
+def test_a_cost_waits_to_be_asked_for(project, model, monkeypatch):
+    monkeypatch.setenv("SEARCH_API_KEY", "a-key-that-is-billed")
+    project.write({"app.py": OPENAI + "KEY = 'SEARCH_API_KEY'"})
+    assert "may cost a few cents: goldgate init --try" in project.goldgate("init").stdout
+    assert model.calls == 0
+
+
+def test_the_trial_call_says_where_a_reply_holds_its_text(project):
+    class Route(Server):
+        def handle(self, request):
+            return Reply({"id": "7", "data": [{"words": "I can look orders up."}]})
+
+    with Route() as route:
+        said = project.goldgate("init", "--url", route.url, "--try").stdout
+    assert 'set reply = "data[-1].words"' in said and "cannot check tool calls" in said

@@ -201,3 +201,44 @@ def test_chains_graphs_without_messages_and_other_values(project, frameworks, mo
         assert await said("route", "hi") == "aa"
 
     with_functions(project, {"app.py": OTHER_SHAPES}, work)
+
+
+LANGGRAPH_FOR_NODE = """
+import { MemorySaver } from "@langchain/langgraph";
+import { ChatOpenAI } from "@langchain/openai";
+import { createAgent, tool } from "langchain";
+import { z } from "zod";
+const schema = z.object({ order: z.string() });
+const tools = [tool(() => "shipped", { name: "look_up", description: "Finds it.", schema })];
+const model = new ChatOpenAI({ model: "gpt-5" });
+export const agent = createAgent({ model, tools });
+export const saved = createAgent({ model, tools, checkpointer: new MemorySaver() });
+export const factory = async () => agent;
+"""
+NODE_OBJECTS = {
+    "Agents SDK": (AGENTS_SDK_FOR_NODE + "export { agent };", ["agent"], ["@openai/agents"]),
+    "LangGraph": (
+        LANGGRAPH_FOR_NODE,
+        ["agent", "saved", "factory"],
+        ["langchain", "@langchain/core", "@langchain/langgraph", "@langchain/openai"],
+    ),
+}
+
+
+@pytest.mark.parametrize("library", NODE_OBJECTS)
+def test_agent_objects_for_node(project, frameworks, node_modules, model, library):
+    source, names, packages = NODE_OBJECTS[library]
+    (project.root / "node_modules").symlink_to(node_modules(*packages, "zod"))
+
+    async def work(ask):
+        for name in names:
+            found = await ask(name, ORDER)
+            assert (found.error, found.output[:8]) == (None, "shipped ")
+            assert [(call.name, call.result) for call in found.calls] == [("look_up", "shipped")]
+            for request in turns("Where is order 7310?", "Thanks.", session=name):
+                found = await ask(name, request)
+            seen = model.seen[-1]
+            assert (seen.said, seen.results) == (["Where is order 7310?", "Thanks."], ["shipped"])
+            assert not found.calls
+
+    with_functions(project, {"app.mjs": source, ".gitignore": "node_modules"}, work)

@@ -1,16 +1,33 @@
 """The workflow that `goldgate init` writes."""
 
 import textwrap
+from collections.abc import Sequence
 from importlib.resources import files
 
 from jinja2 import Template
 
 
-def workflow(*, host: bool, branch: str, uses: str, steps: str = "") -> str:
+def workflow(
+    *,
+    host: bool,
+    branch: str,
+    uses: str,
+    steps: str = "",
+    secrets: Sequence[str] = ("ANTHROPIC_API_KEY",),
+    has_url: bool = False,
+) -> str:
     """`uses` is `owner/repo@ref` or a local `./path`; `steps` is a YAML list, run before it."""
     if host:
         place, at, ref = uses.partition("@")
         uses = f"{place.rstrip('/')}/host{at}{ref}"
     source = files(__package__).joinpath("workflow.yml.j2").read_text(encoding="utf-8")
     template: Template = Template(source, trim_blocks=True, keep_trailing_newline=True)
-    return template.render(branch=branch, uses=uses, steps=textwrap.dedent(steps).strip())
+    env = {name: f"secrets.{name}" for name in secrets}
+    inputs = {"anthropic-api-key": key} if (key := env.pop("ANTHROPIC_API_KEY", "")) else {}
+    inputs |= {"agent-url": "vars.AGENT_URL"} if has_url else {}
+    return template.render(
+        branch=branch,
+        uses=uses,
+        steps=textwrap.dedent(steps).strip(),
+        given={"with": inputs, "env": env},
+    )

@@ -7,9 +7,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from goldgate.config.settings import Agent
+from goldgate.config.targets import language_of
 from goldgate.git.repository import Repository
 from goldgate.github.workflow import workflow
-from goldgate.onboarding.discovery import uses_node
+from goldgate.onboarding.needs import ANTHROPIC, Needs
 from goldgate.onboarding.new_files import ProjectFiles
 from goldgate.records.errors import UsageError
 
@@ -20,23 +21,41 @@ _SETUP_NODE = "actions/setup-node@820762786026740c76f36085b0efc47a31fe5020  # v7
 _NAME = r"[\w.-]+/[\w.-]+"
 
 
-def workflow_text(files: ProjectFiles, agents: list[Agent], uses: str, branch: str) -> str:
+def workflow_text(
+    files: ProjectFiles, agents: list[Agent], needs: Needs, path: str, uses: str, branch: str
+) -> str:
+    """`path` is a file of the agent."""
     # The container has Python and uv alone; the runner has other toolchains, and its localhost.
-    host = any(agent.program or uses_node(agent) or is_local(agent) for agent in agents)
-    pinned = next((name for name in (".nvmrc", ".node-version") if files.has(name)), None)
+    host = needs.needs_runner or any(
+        agent.program or uses_node(agent) or is_loopback(agent.address) for agent in agents
+    )
+    pinned = files.nearest(path, ".nvmrc", ".node-version")
     steps = ""
     if pinned and any(map(uses_node, agents)):
-        steps = f"- uses: {_SETUP_NODE}\n  with:\n    node-version-file: {pinned}"
-    text = workflow(host=host, branch=branch, uses=uses, steps=steps)
-    if any(agent.address == "${AGENT_URL}" for agent in agents):
-        text += "          agent-url: ${{ vars.AGENT_URL }}\n"
+        steps = f"- uses: {_SETUP_NODE}\n  with:\n    node-version-file: {json.dumps(pinned)}"
+    has_url = any(agent.address == "${AGENT_URL}" for agent in agents)
+    text = workflow(
+        host=host, branch=branch, uses=uses, steps=steps, secrets=secrets(needs), has_url=has_url
+    )
     if uses == PLACEHOLDER:
         text = text.replace("@REF\n", "@REF  # PLACEHOLDER: fill in OWNER and REF\n")
     return text
 
 
-def is_local(agent: Agent) -> bool:
-    return bool(re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)", agent.address or ""))
+def secrets(needs: Needs) -> list[str]:
+    """The agent's keys, and the judge's if that is another."""
+    has_judge = needs.vendor and needs.vendor.judge
+    return [*needs.keys, *(() if has_judge else ANTHROPIC.keys)]
+
+
+def is_loopback(address: str | None) -> bool:
+    return bool(re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)", address or ""))
+
+
+def uses_node(agent: Agent) -> bool:
+    if agent.function:
+        return language_of(agent.function) == "node"
+    return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.program)))
 
 
 def choose_action(given: str | None) -> str:

@@ -3,126 +3,108 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from shlex import quote
 
-from msgspec.structs import replace
-
-from goldgate.agents.kinds import KINDS
-from goldgate.agents.kinds.http_agent import HttpAgent
 from goldgate.config.environment import Environment
 from goldgate.config.settings import SETTINGS_FILE, Agent, Suite
 from goldgate.git.process import Git
 from goldgate.git.repository import Repository
-from goldgate.onboarding import ci, discovery
-from goldgate.onboarding.discovery import Found
+from goldgate.onboarding import choice, ci
 from goldgate.onboarding.hook import install_hook
+from goldgate.onboarding.needs import needs_of
 from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.search import discovery
+from goldgate.onboarding.search.candidate import Candidate
+from goldgate.onboarding.search.code import Code
 from goldgate.onboarding.starters import cases_text, settings_text
+from goldgate.onboarding.to_do import left_to_provide, next_steps
+from goldgate.onboarding.trial_offer import offer_trial
 from goldgate.records.errors import UsageError
 from goldgate.suite.settings_file import parse_settings
 
-_NO_AGENT = Found(
-    HttpAgent(url="${AGENT_URL}"),
-    "no agent, so the settings read its address from $AGENT_URL",
-    (
-        "Set AGENT_URL, here and as a repository variable. Or name the agent in "
-        f"{SETTINGS_FILE}: `python`, `command`, `start` or `prompt`, in place of `url`.",
-    ),
-)
+
+@dataclass(frozen=True)
+class Wishes:
+    stated: dict[str, str]  # agent settings, by name
+    cases: str | None
+    action: str | None
+    hook: bool
+    trial: bool | None  # None: if it is free, or the user agrees
+    agrees: Callable[[str], bool]
 
 
-def initialise(
-    folder: Path, stated: dict[str, str], cases: str | None, action: str | None, hook: bool
-) -> Iterator[str]:
-    """Does the work, and tells of it line by line. `stated` holds agent settings by name."""
-    with Repository(folder) as repo:
-        root = repo.root
-    files, uses, branch = ProjectFiles(root), ci.choose_action(action), _default_branch(root)
-    if files.has(SETTINGS_FILE):
-        if stated or cases:
-            raise UsageError(f"{SETTINGS_FILE} exists, and init overwrites nothing; edit it")
-        settings, to_check = (root / SETTINGS_FILE).read_bytes(), []
-    else:
-        found = _agent(files, stated)
-        golden = cases or discovery.find_cases(files)
-        suite = Suite((golden,) if golden else Suite().cases, found.agent)
-        settings, to_check = settings_text("default", suite).encode(), list(found.to_check)
-        _check_options(settings)
-        to_check += _left_to_provide(found.agent)
-        yield f"{'Using' if found.stated else 'Found'} {found.what}"
+def initialise(repo: Repository, environment: Environment, wishes: Wishes) -> Iterator[str]:
+    """Does the work, and tells of it line by line."""
+    root, uses = repo.root, ci.choose_action(wishes.action)
+    files, branch = ProjectFiles(root), _default_branch(root)
+    code, is_new = Code(files), not files.has(SETTINGS_FILE)
+    found = discovery.find_agents(files, code)
+    if is_new:
+        chosen = choice.choose(files, code, found, wishes.stated)
+        needs = needs_of(files, code, chosen)
+        golden = wishes.cases or discovery.find_cases(files)
+        suite = Suite((golden,) if golden else Suite().cases, chosen.agent)
+        settings = settings_text("default", suite, needs.judge).encode()
+        suites = _check_options(settings, environment)
+        is_named = choice.is_named(wishes.stated)
+        yield f"{'Using' if is_named else 'Found'} {chosen.what}"
+        for other in () if is_named else found[1:4]:
+            yield f"  Passed over {other.what} ({_option(other.agent)})"
         if golden and files.has(golden):
             yield f"Found cases in {golden}"
-    suites = list(
-        parse_settings(settings, Environment.read()).suites.values()
-    )  # before anything is written
+    elif wishes.stated or wishes.cases:
+        raise UsageError(f"{SETTINGS_FILE} exists, and init overwrites nothing; edit it")
+    else:
+        settings = (root / SETTINGS_FILE).read_bytes()
+        suites = [*parse_settings(settings, environment).suites.values()]
+        chosen = Candidate(suites[0].agent, "", entry=choice.entry_of(code, found, suites[0].agent))
+        needs = needs_of(files, code, chosen)
 
+    to_do = [*chosen.to_check, *(left_to_provide(chosen.agent, needs) if is_new else ())]
     yield _write(root, SETTINGS_FILE, settings)
     for suite in suites:
         if not files.has(suite.cases[0]):
-            to_check.append(f'Finish the drafts in {suite.cases[0]}, and drop their "draft": true.')
-        tools_file = suite.agent.named_files.get("tools")
-        tools = discovery.tool_names(files, tools_file) if tools_file else []
-        yield _write(root, suite.cases[0], cases_text(tools).encode())
-    workflow = ci.workflow_text(files, [suite.agent for suite in suites], uses, branch)
+            to_do.append(f'Finish the drafts in {suite.cases[0]}, and drop their "draft": true.')
+        listed = suite.agent.named_files.get("tools")
+        tools = discovery.tool_names(files, listed) if listed else []
+        if chosen.entry and suite is suites[0]:
+            tools = discovery.tools_of(code, chosen.entry)
+        yield _write(root, suite.cases[0], cases_text(tools, are_mocked=bool(listed)).encode())
+    agents = [suite.agent for suite in suites]
+    workflow = ci.workflow_text(files, agents, needs, chosen.path, uses, branch)
     if "@REF" in (files.text(ci.WORKFLOW) if files.has(ci.WORKFLOW) else workflow):
-        to_check.append(
+        to_do.append(
             f"In {ci.WORKFLOW}, fill in the placeholder {ci.PLACEHOLDER}: a GitHub repository "
             "that holds goldgate (your own copy will do), and a commit of it."
         )
     yield _write(root, ci.WORKFLOW, workflow.encode())
-    if hook:
+    if wishes.hook:
         yield install_hook(root)
-    yield from _next_steps(to_check, branch)
-
-
-def _agent(files: ProjectFiles, stated: dict[str, str]) -> Found:
-    named = [kind for kind in KINDS if stated.keys() & kind.named_by]
-    if len(named) > 1:
-        raise UsageError(
-            "choose one of --url (or --start), --python, --node, --command and --prompt"
+    trying: list[str] = []
+    if wishes.trial or (wishes.trial is None and is_new):
+        chosen = chosen._replace(agent=agents[0])
+        trying = yield from offer_trial(
+            repo, files, chosen, needs, environment, None if wishes.trial else wishes.agrees
         )
-    if named:
-        own: dict[str, Any] = {key: stated[key] for key in named[0].named_by if key in stated}
-        given = _completed(files, named[0](**own))
-        found = Found(given, "the agent that the options name", stated=True)
-    else:
-        found = discovery.find_agent(files) or _NO_AGENT
-    if stated.keys() - found.agent.__struct_fields__:
-        raise UsageError("--tools and --model go with --prompt")
-    agent = replace(found.agent, **stated)
-    if agent.address and not agent.address.startswith(("http://", "https://", "${")):
-        raise UsageError(f"--url: start it with http:// or https://, not {agent.address!r}")
-    for path in agent.named_files.values():
-        if not files.has(path):
-            raise UsageError(f"there is no {path}; give its path from the repository's root")
-    return found._replace(agent=agent)
+    yield from next_steps([*to_do, *trying], needs, branch)
 
 
-def _check_options(settings: bytes) -> None:
+def _option(agent: Agent) -> str:
+    if agent.function:
+        return f"--{'node' if ci.uses_node(agent) else 'python'} {quote(agent.function)}"
+    return f"--url {quote(agent.address or '')}"
+
+
+def _check_options(settings: bytes, environment: Environment) -> list[Suite]:
     """A fault in settings that are not written yet lies in an option, not on a line."""
     try:
-        parse_settings(settings, Environment.read())
+        return [*parse_settings(settings, environment).suites.values()]
     except UsageError as error:
         fault = re.sub(r"(?m)^\S+ suites\.default\.(agent\b[.:] ?)?", "", str(error))
         raise UsageError(f"{fault}; see `goldgate init --help`") from None
-
-
-def _left_to_provide(agent: Agent) -> Iterator[str]:
-    if agent.function and not agent.setup:
-        yield f"If the agent needs packages, add a `setup` command for them to {SETTINGS_FILE}."
-    if ci.is_local(agent) and not agent.program:
-        yield f"Give the agent a `start` command in {SETTINGS_FILE}, or start it in the workflow."
-
-
-def _completed(files: ProjectFiles, agent: Agent) -> Agent:
-    """With the set-up or model that goes without saying."""
-    if with_model := agent.with_model(discovery.DEFAULT_MODEL):
-        return with_model
-    if discovery.uses_node(agent):
-        return replace(agent, setup=discovery.node_setup(files))
-    return replace(agent, setup=discovery.python_setup(files)) if agent.function else agent
 
 
 def _write(root: Path, path: str, content: bytes) -> str:
@@ -144,15 +126,3 @@ def _default_branch(root: Path) -> str:
     rows = [row.split(" ") for row in listed.splitlines()]
     names = [target for target, _ in rows if target] + [posixpath.basename(ref) for _, ref in rows]
     return names[0] if names else git.line("branch", "--show-current") or "main"
-
-
-def _next_steps(to_check: list[str], branch: str) -> Iterator[str]:
-    steps = [
-        *to_check,
-        "Commit these files, and try the cases here: goldgate run",
-        "Give the workflow its one secret: gh secret set ANTHROPIC_API_KEY",
-        f"Push, and merge to {branch}. That records the baseline.",
-        f'Require the status check "goldgate" on {branch}, in the repository\'s Settings > Rules.',
-    ]
-    yield from ("", "Next:")
-    yield from (f"  {number}. {step}" for number, step in enumerate(steps, 1))

@@ -1,8 +1,9 @@
 """The files in which `init` looks for an agent, committed or not."""
 
 import json
+import posixpath
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from goldgate.git.process import Git
@@ -27,6 +28,14 @@ class ProjectFiles:
     def has(self, path: str) -> bool:
         return (self.root / path).is_file()
 
+    def nearest(self, path: str, *names: str) -> str | None:
+        """The file with one of the names that is in the nearest folder above a path."""
+        for folder in PurePosixPath(path).parents:
+            for name in names:
+                if self.has(found := posixpath.normpath(folder / name)):
+                    return found
+        return None
+
     def text(self, path: str) -> str:
         """Empty for a file that cannot be read: this is only a search."""
         try:
@@ -40,3 +49,7 @@ class ProjectFiles:
             return json.loads(self.text(path))
         except ValueError:
             return None
+
+    def table(self, path: str) -> dict[str, Any]:
+        found = self.json(path)
+        return found if isinstance(found, dict) else {}

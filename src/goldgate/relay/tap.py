@@ -54,6 +54,7 @@ class Tap:
             direct = {"no_proxy": hosts, "NO_PROXY": hosts}
         numbers = " ".join(str(port.number) for port in self._ports.values())
         own = {"GOLDGATE_RELAY_PORTS": numbers, **_leading_to(self._ports)}
+        own["GOLDGATE_RELAY_ORIGINS"] = " ".join(route.origin for route in self._ports)
         return direct | self.relay.placeholders | own
 
     async def close(self) -> None:

@@ -26,6 +26,9 @@ const valueFor = (name, data) => (Array.isArray(name) ? data : data[name]);
 
 function callAgent(fn, data) {
   const [first, ...others] = parameters(fn);
+  if (fn.asMaker && !first && !/\barguments\b|\[native code\]/.test(fn)) {
+    return callAgent(fn.asMaker, data);
+  }
   const names = [first, others].flat(2);
   const messages = data.messages ?? [{ role: "user", content: data.input }];
   const remembers = continued.has(data.session) || messages.length === 1;

@@ -77,18 +77,3 @@ async function ofAiSdk(result) {
     reply[key] = await result[key];
   return reply;
 }
-
-// An AI SDK agent object, as a function. Its own messages hold the tool calls of earlier turns.
-exports.ofAgentObject = (agent) => {
-  const histories = new Map();
-  return async (input, { messages, session, context }) => {
-    const earlier = histories.get(session);
-    const content = typeof input === "string" ? input : JSON.stringify(input);
-    const given = earlier
-      ? [...earlier, messages.at(-1)]
-      : (messages ?? [{ role: "user", content }]);
-    const result = await agent.generate({ messages: given, options: context });
-    if (messages) histories.set(session, [...given, ...result.response.messages]);
-    return result;
-  };
-};

@@ -5,8 +5,8 @@ const net = require("node:net");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
 const { MessageChannel, receiveMessageOnPort } = require("node:worker_threads");
+const { asFunction, isAgentObject } = require("./agent_objects.cjs");
 const { candidates, isModule } = require("./project.cjs");
-const { ofAgentObject } = require("./results.cjs");
 const { compile, NEEDS_COMPILING } = require("./typescript.cjs");
 
 // What stops `require`, and not `import`.
@@ -71,9 +71,14 @@ async function functionAt(target) {
     found =
       name === "default" ? (owner?.default ?? owner) : (owner?.[name] ?? owner?.default?.[name]);
   }
-  if (typeof found?.generate === "function") return ofAgentObject(found);
+  if (isAgentObject(found)) return asFunction(() => found, path.resolve(file));
   if (typeof found !== "function") throw new TypeError(`${file} exports no function ${names}`);
-  return Object.assign(found.bind(owner), { toString: () => String(found) });
+  const bound = found.bind(owner);
+  // One with no parameter for the question makes an agent, as in `langgraph.json`.
+  return Object.assign(bound, {
+    toString: () => String(found),
+    asMaker: asFunction(bound, path.resolve(file)),
+  });
 }
 
 exports.load = (target) => {

@@ -48,7 +48,7 @@ _ESCAPED_QUOTE = re.compile(r"""(\\\\)|\\(["'`])""")
 
 
 def parse(data: bytes, *, jsx: bool) -> Node:
-    root = _parser(jsx).parse(data).root_node
+    root = parser(jsx).parse(data).root_node
     if not _is_sound(root):
         raise UnparsableError
     return _convert(root)
@@ -63,7 +63,7 @@ def _is_sound(source: tree_sitter.Node) -> bool:
 
 
 @cache
-def _parser(jsx: bool) -> tree_sitter.Parser:
+def parser(jsx: bool) -> tree_sitter.Parser:
     grammars = tree_sitter_typescript
     grammar = grammars.language_tsx() if jsx else grammars.language_typescript()
     return tree_sitter.Parser(tree_sitter.Language(grammar))

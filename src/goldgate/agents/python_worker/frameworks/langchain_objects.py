@@ -11,7 +11,12 @@ _INTERRUPT = "__interrupt__"
 
 
 async def run_graph(graph: Any, exchange: Exchange) -> Any:
-    config, last = _config(exchange), exchange.memory
+    config, (last, store) = _config(exchange), exchange.memory or (None, None)
+    if getattr(graph, "store", False) is None:  # LangGraph's server would have given it one
+        from langgraph.store.memory import InMemoryStore
+
+        store = store or InMemoryStore()
+        graph = graph.copy({"store": store})
     if last and graph.checkpointer and last.get(_INTERRUPT):
         from langgraph.types import Command
 
@@ -30,7 +35,7 @@ async def run_graph(graph: Any, exchange: Exchange) -> Any:
         state = await graph.ainvoke(given, config, **options)
     if not isinstance(state, dict):
         return state
-    exchange.remember(state)
+    exchange.remember((state, store))
     return _answer_in(state, given)
 
 

@@ -1,0 +1,116 @@
+"""What an agent needs from outside: its model's provider, keys and other programs."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from goldgate.config import variables
+from goldgate.config.settings import JudgeSettings
+from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.search.candidate import Candidate
+from goldgate.onboarding.search.code import Code
+from goldgate.records.secrets import is_secret_name
+
+
+class Vendor(NamedTuple):
+    keys: tuple[str, ...]  # the usual one first
+    signs: str  # in code that calls it
+    address: str = ""  # the variable that points its SDKs elsewhere
+    judge: JudgeSettings | None = None  # None where goldgate cannot know which models it serves
+
+
+ANTHROPIC = Vendor(
+    ("ANTHROPIC_API_KEY",), r"anthropic|claude-", "ANTHROPIC_BASE_URL", JudgeSettings()
+)
+_OPENAI = Vendor(
+    ("OPENAI_API_KEY",),
+    r"openai|gpt-\d|from agents import",
+    "OPENAI_BASE_URL",
+    JudgeSettings("openai:gpt-5.4-mini", "openai:gpt-5.5"),
+)
+_GEMINI = Vendor(
+    ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    r"gemini|google.gen|ai-sdk/google",
+    "GOOGLE_GEMINI_BASE_URL",
+    JudgeSettings("gemini:gemini-3.5-flash-lite", "gemini:gemini-3.8-flash"),
+)
+# These are often called through another's SDK, so one sign of them outweighs that SDK's.
+_HOSTS = (
+    Vendor(("AZURE_OPENAI_API_KEY",), r"Azure(Chat)?OpenAI\(|ai-sdk/azure"),
+    Vendor(("AWS_ACCESS_KEY_ID",), r"bedrock"),
+    Vendor(("OPENROUTER_API_KEY",), r"openrouter"),
+    Vendor(("AI_GATEWAY_API_KEY",), r"ai-gateway\.vercel|ai-sdk/gateway"),
+    Vendor(("GROQ_API_KEY",), r"groq"),
+    Vendor(("DEEPSEEK_API_KEY",), r"deepseek"),
+)
+_MAKERS = (ANTHROPIC, _OPENAI, _GEMINI)
+_KEY = re.compile(r"\b[A-Z][A-Z0-9_]*_API_KEY\b")
+_TRACING = re.compile(r"LANG(SMITH|CHAIN|FUSE)|LOGFIRE|SENTRY|OTEL")
+_LOADS_DOTENV = re.compile(r"dotenv|env[_-]file|next dev")
+_OTHER_PROGRAMS = re.compile(r"""["'](npx|node|docker)["' ]""")
+_IS_COMPILED = re.compile(r"\b(psycopg2(?!-binary)|mysqlclient|pyaudio|llama.cpp.python)\b")
+
+
+class Needs(NamedTuple):
+    vendor: Vendor | None = None
+    keys: tuple[str, ...] = ()  # the model's first
+    perhaps: tuple[str, ...] = ()  # further secrets that the project's example `.env` lists
+    required: tuple[str, ...] = ()  # other variables, without which it does not start
+    dotenv: Mapping[str, str] = {}  # what the agent loads by itself
+    needs_runner: bool = False  # the action's container lacks a program that it uses
+
+    @property
+    def judge(self) -> JudgeSettings:
+        return (self.vendor and self.vendor.judge) or JudgeSettings()
+
+
+def needs_of(files: ProjectFiles, code: Code, chosen: Candidate) -> Needs:
+    path, source = chosen.path, chosen.agent.stated_model or _source(code, chosen)
+    names = ("pyproject.toml", "requirements.txt", "package.json")
+    manifest = files.text(files.nearest(path, *names) or "")
+    sample = files.text(files.nearest(path, ".env.example", ".env.sample", ".env.template") or "")
+    listed = [name for name in re.findall(r"(?m)^(\w+) *=", sample) if not _TRACING.match(name)]
+    vendor = _vendor(source) or _vendor(manifest)
+    named = [key for key in dict.fromkeys(_KEY.findall(source)) if not _TRACING.match(key)]
+    own = [key for key in (*named, *listed, *vendor.keys) if key in vendor.keys] if vendor else []
+    # The keys of the other providers that it could be set to use are not needed.
+    others = {key for each in (*_MAKERS, *_HOSTS) for key in each.keys}
+    keys = (*own[:1], *(key for key in named if key not in others))
+    perhaps = [name for name in (*named, *listed) if is_secret_name(name) and name not in keys]
+    dotenv: dict[str, str] = {}
+    if _LOADS_DOTENV.search(source) and (found := files.nearest(path, ".env.local", ".env")):
+        for name in (".env", ".env.local"):
+            dotenv |= variables.in_dotenv(
+                files.text(posixpath.join(posixpath.dirname(found), name))
+            )
+    needs_runner = bool(_OTHER_PROGRAMS.search(source) or _IS_COMPILED.search(manifest))
+    required = tuple(name for name in _required(source) if name not in keys)
+    perhaps = [name for name in dict.fromkeys(perhaps) if name not in required]
+    return Needs(vendor, keys, tuple(perhaps), required, dotenv, needs_runner)
+
+
+def _source(code: Code, chosen: Candidate) -> str:
+    """The code that the agent uses. With no entry to start from, all code has a say."""
+    used = code.reach(chosen.entry) if chosen.entry else []
+    paths = dict.fromkeys(each.path for each in used) or code.outlines
+    return "\n".join([str(chosen.agent.program), *(code.outlines[path].text for path in paths)])
+
+
+def _required(source: str) -> list[str]:
+    """Variables that Python code reads with no default."""
+    names = re.findall(r"""environ\[["'](\w+)["']\](?! *=[^=])""", source)
+    for body in re.findall(r"\(BaseSettings\):\n((?:(?:[ \t].*)?\n)*)", source):
+        if "env_prefix" not in body:
+            names += [name.upper() for name in re.findall(r"(?m)^    (\w+): [^=\n]+$", body)]
+    return [*dict.fromkeys(names)]
+
+
+def _vendor(text: str) -> Vendor | None:
+    def count(vendor: Vendor) -> int:
+        return len(re.findall(vendor.signs, text, re.IGNORECASE))
+
+    hosts, maker = [*filter(count, _HOSTS)], max(_MAKERS, key=count)
+    if len(hosts) == 1 and sum(map(bool, map(count, _MAKERS))) < len(_MAKERS):
+        return hosts[0]
+    return maker if count(maker) else None

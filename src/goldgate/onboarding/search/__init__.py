@@ -1,0 +1,1 @@
+"""Finding the agent in a repository by reading its source. Nothing here runs that source."""

@@ -1,0 +1,129 @@
+"""Agent objects, and functions that take a question: what `python` and `node` can name."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from goldgate.agents.kinds.node_agent import NodeAgent
+from goldgate.agents.kinds.python_agent import PythonAgent
+from goldgate.config.settings import Agent
+from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.search import packages
+from goldgate.onboarding.search.candidate import Candidate
+from goldgate.onboarding.search.code import Code, is_python
+from goldgate.onboarding.search.outline import Definition, Slot
+
+QUESTION = re.compile(
+    r"(user|human|customer|new|latest|last)?_?"
+    r"(message|msg|question|query|prompt|input|text|content|utterance|request|task|q)(_?text)?",
+    re.IGNORECASE,
+)
+_SUPPLIED = ("messages", "session", "context", "tool_results")  # by the worker, to any function
+_NOT_CALLED_BY_US = re.compile(r"tool|\.(post|get|route|on_\w+|websocket)|command|guardrail|prop")
+# By the library that a file imports: the calls that make an agent object.
+_MAKERS = {
+    r"(pydantic_ai|agents|@openai/agents)\b": r"\bAgent(\.create)?$",
+    r"ai$": r"(ToolLoop|Experimental_|\b)Agent$",
+    r"@?(lang(chain|graph)|deepagents)": r"\.compile\b|^\|$|\bAgentExecutor|WithMessageHistory$"
+    r"|\bcreate_?([rR]eact_?|[dD]eep_?|sql_)?[aA]gent\b",
+}
+
+
+def in_langgraph_json(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
+    for config in files.matching(r"(^|/)langgraph\.json$"):
+        graphs = files.table(config).get("graphs")
+        for graph in graphs.values() if isinstance(graphs, dict) else ():
+            file, _, name = str(graph.get("path") if isinstance(graph, dict) else graph).partition(
+                ":"
+            )
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(config), file))
+            module = code.outlines.get(path) or code.module(config + ".py", file.replace(".", "/"))
+            if module or files.has(path):
+                path, name = module.path if module else path, name or "default"
+                entry = code.find(path, name) if module else None
+                what = f"a LangGraph graph: {name} in {path}, from {config}"
+                yield Candidate(_agent(files, code, path, name), what, entry=entry)
+
+
+def callables(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
+    for each in code.definitions():
+        if not each.is_public or _NOT_CALLED_BY_US.search(each.decorators):
+            continue
+        name = _through_instance(code, each) if "." in each.name else each.name
+        if name and is_agent_object(code, each):
+            if not any(slot.is_required for slot in each.slots):
+                what = f"an agent object: {name}{'()' * (each.shape == 'function')} in {each.path}"
+                yield Candidate(_agent(files, code, each.path, name), what, entry=each)
+        elif name and each.shape == "function" and _takes_a_question(each):
+            what = (
+                f"a {'Python' if is_python(each.path) else 'Node'} agent: {name}() in {each.path}"
+            )
+            yield Candidate(_agent(files, code, each.path, name), what, entry=each)
+
+
+def is_agent_object(code: Code, made: Definition, depth: int = 0) -> bool:
+    """Also of a function that returns one."""
+    sources = {each.source for each in code.outlines[made.path].imports.values()}
+    for library, maker in _MAKERS.items():
+        if re.search(maker, made.made_by) and any(re.match(library, each) for each in sources):
+            return True
+    if made.made_by.endswith(".compile") and "Graph" in "".join(
+        each.text for each in code.uses(made)
+    ):
+        return True  # of a builder from another file
+    chain = re.sub(r"\.with_?[cC]onfig$", "", made.made_by)
+    source = code.find(made.path, chain) if depth < 5 else None
+    is_whole = source is not None and source.name == chain.rpartition(".")[2]
+    return bool(source and is_whole and is_agent_object(code, source, depth + 1))
+
+
+def python_module(files: ProjectFiles, code: Code, path: str) -> tuple[str, str]:
+    """The folder from which the project imports a file, and the module's name from there."""
+    project = packages.python_folder(files, path)
+    source = posixpath.join(project, "src")
+    top = source if path.startswith(f"{source}/") else project
+    imports = code.outlines[path].imports.values() if path in code.outlines else ()
+    for each in (each for each in imports if not each.source.startswith(".")):
+        module = code.module(path, each.source)
+        found = module and re.search(
+            rf"(^|/){re.escape(each.source)}(/__init__)?\.py$", module.path
+        )
+        if module and found and path.startswith(module.path[: found.end(1)]):
+            is_package = files.has(module.path[: found.end(1)] + "__init__.py")
+            if found.start() and is_package and each.name and not code.find(module.path, each.name):
+                continue  # a library of the same name as one of the project's modules
+            top = module.path[: found.start()]
+            break
+    inner = path.removeprefix(f"{top}/") if top else path
+    return top, inner.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def _agent(files: ProjectFiles, code: Code, path: str, name: str) -> Agent:
+    if not is_python(path):
+        return NodeAgent(node=f"{path}:{name}", setup=packages.node_setup(files, path))
+    top, module = python_module(files, code, path)
+    target = module if all(map(str.isidentifier, module.split("."))) else path
+    env = {} if top in ("", "src") else {"PYTHONPATH": top}
+    return PythonAgent(python=f"{target}:{name}", setup=packages.python_setup(files, path), env=env)
+
+
+def _through_instance(code: Code, method: Definition) -> str | None:
+    owner, _, name = method.name.partition(".")
+    values = code.outlines[method.path].definitions.values()
+    instance = next((v for v in values if v.shape == "value" and v.made_by == owner), None)
+    return f"{instance.name}.{name}" if instance else None
+
+
+def _takes_a_question(function: Definition) -> bool:
+    if not function.slots:
+        return False
+    first, *others = function.slots
+    needs_more = any(slot.is_required and slot.name not in _SUPPLIED for slot in others)
+    return _is_question(first) and not needs_more
+
+
+def _is_question(slot: Slot) -> bool:
+    if slot.name.startswith("{"):
+        return bool(re.search(r"\b(messages|prompt|input)\b", slot.name))
+    is_text = not slot.type or bool(re.search(r"\b(str|string|[aA]ny)\b", slot.type))
+    return slot.name == "messages" or (is_text and bool(QUESTION.fullmatch(slot.name)))

@@ -1,0 +1,156 @@
+"""Routes that answer a question, with the command that serves each."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from shlex import quote
+from typing import NamedTuple
+
+from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.search import packages
+from goldgate.onboarding.search.callables import python_module
+from goldgate.onboarding.search.candidate import Candidate
+from goldgate.onboarding.search.code import Code, is_python
+from goldgate.onboarding.search.outline import Definition
+from goldgate.onboarding.search.request_shape import UNKNOWN, request_settings
+
+_SIGN_IN = re.compile(
+    r"(Depends|Security)\(\w*(user|auth|key|token|verify)|\b40[13]\b|_40[13]_|\b(login|jwt)_required"
+    r"|\b(auth|currentUser|getServerSession|getUser)\(|\b(require|with)Auth|authenticate",
+    re.IGNORECASE,
+)
+_PARAMETER = re.compile(r"\{[^/]*\}|<[^/]*>|\[[^/]*\]|:\w+")
+_LISTENS = re.compile(r"createServer\b|\.listen\(|\bserve\(")
+_COMPARED = re.compile(r"""(?:url|pathname)\s*[=!]==?\s*["'`](/(?!health)[\w/.-]*)["'`]""")
+
+
+class Server(NamedTuple):
+    start: str
+    setup: str | None
+    env: dict[str, str]
+    faults: tuple[str, ...] = ()
+
+
+def web_routes(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
+    for route in (each for each in code.definitions() if each.shape == "route"):
+        prefix, app = _mounted(code, route.path, route.owner)
+        if is_python(route.path):
+            server = _python_server(files, code, *app)
+        else:
+            server = _node_server(files, code, route)
+        if server:
+            path = prefix + route.route
+            yield _candidate(code, route, path if is_python(app[0]) else path.rstrip("/"), server)
+
+
+def bare_servers(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
+    """Node's own `http`, which has no routes to read."""
+    for outline in code.outlines.values():
+        if "createServer" in outline.text and not is_python(outline.path):
+            route = Definition(outline.path, "", "route", outline.text, owner="server")
+            if server := _node_server(files, code, route):
+                yield _candidate(code, route, [*_COMPARED.findall(outline.text), "/"][0], server)
+
+
+def _candidate(code: Code, route: Definition, path: str, server: Server) -> Candidate:
+    faults, settings = [*server.faults], request_settings(code, route, path)
+    if settings is None:
+        faults.append(f"Set `body` to what POST {path} takes, and `reply` to where its text is.")
+    elif unknown := [
+        key for key, value in (settings.get("body") or {}).items() if value == UNKNOWN
+    ]:
+        faults.append(f"In `body`, give a value for {', '.join(unknown)}.")
+    if _SIGN_IN.search(route.text):
+        faults.append(f"POST {path} seems to need a sign-in: put a test user's in `headers`.")
+    url = "http://127.0.0.1:${PORT}" + _PARAMETER.sub("{{ session }}", path)
+    if _PARAMETER.search(path):
+        faults.append(f"Check what stands in `url` for the parameters of {path}.")
+    agent = HttpAgent(
+        url=url, start=server.start, setup=server.setup, env=server.env, **(settings or {})
+    )
+    what = f"a route: POST {path or '/'} in {route.path}"
+    return Candidate(agent, what, tuple(faults), route, will_fail=bool(faults))
+
+
+def _mounted(code: Code, path: str, owner: str, depth: int = 0) -> tuple[str, tuple[str, str]]:
+    """The prefix of a router's routes, and the file and name of the app that serves them."""
+    router = code.find(path, owner)
+    if router is None or depth > 5:
+        return "", (path, owner)
+    stated = re.search(r"(?:prefix=|basePath\()([^,)]+)", router.text.partition("\n")[0])
+    own = _literal(code, stated[1]) if stated else ""
+    for outline in code.outlines.values():
+        for mount in outline.mounts:
+            found = code.find(outline.path, mount.router)
+            if found and found.name == "default":
+                found = code.find(found.path, found.made_by)
+            if found is router:
+                above, app = _mounted(code, outline.path, mount.owner, depth + 1)
+                given = _literal(code, mount.prefix)
+                replaces = given and router.made_by.endswith("Blueprint")
+                return above + given + ("" if replaces else own), app
+    return own, (router.path, router.name)
+
+
+def _literal(code: Code, source: str) -> str:
+    """A prefix's text, which may be that of a constant or a setting."""
+
+    def value(name: str) -> str:
+        pattern = rf"""\b{re.escape(name.rpartition(".")[2])}\b[^=\n]*=[^"'\n]*["'](/[^"']*)"""
+        found = (re.search(pattern, each.text) for each in code.outlines.values())
+        return next((each[1] for each in found if each), "")
+
+    quoted = re.fullmatch(r"""f?["'`](.*)["'`]""", source)
+    text = quoted[1] if quoted else f"{{{source}}}" if source else ""
+    return re.sub(r"\$?\{([\w.]*)\}", lambda found: value(found[1]), text).rstrip("/")
+
+
+def _python_server(files: ProjectFiles, code: Code, path: str, name: str) -> Server | None:
+    outline = code.outlines[path]
+    made = [each for each in outline.definitions.values() if each.shape == "function"]
+    factory = next((each for each in made if each.made_by in ("FastAPI", "Flask", "Quart")), None)
+    app = outline.definitions.get(name)
+    if factory and not (app and app.shape == "value"):
+        values = (each for each in code.definitions() if each.shape == "value")
+        app = next((v for v in values if code.find(v.path, v.made_by) is factory), factory)
+    if app is None or app.made_by.endswith(("APIRouter", "Blueprint")):
+        return None
+    top, module = python_module(files, code, app.path)
+    setup, target = packages.python_setup(files, app.path), f"{module}:{app.name}"
+    if framework := re.search(r"\b(Flask|Quart)\(", outline.text):
+        start = f"{framework[1].lower()} --app {quote(target)} run --port $PORT"
+    else:
+        start = f"uvicorn {quote(target)}{' --factory' * (app is factory)} --port $PORT"
+    folder = packages.python_folder(files, app.path)
+    env = {} if top == folder else {"PYTHONPATH": posixpath.relpath(top or ".", folder or ".")}
+    return Server(f"cd {quote(folder)} && {start}" if folder else start, setup, env)
+
+
+def _node_server(files: ProjectFiles, code: Code, route: Definition) -> Server | None:
+    folder = packages.node_folder(files, route.path)
+    scripts = packages.scripts(files, folder)
+    if not route.owner:
+        # `next dev` compiles the one route. A build needs every page's services and secrets.
+        start = packages.in_folder(folder, "npx next dev --hostname 127.0.0.1 --port $PORT")
+        setup = packages.node_setup(files, route.path)
+        return Server(start, setup, {"NEXT_TELEMETRY_DISABLED": "1"})
+    own = [
+        each
+        for each in code.outlines.values()
+        if not is_python(each.path) and packages.node_folder(files, each.path) == folder
+    ]
+    script = next((name for name in ("start", "serve", "dev") if name in scripts), None)
+    main = next((each.path for each in own if _LISTENS.search(each.text)), None)
+    if script:
+        start = packages.npm(folder, "start" if script == "start" else f"run {script}")
+    elif main:
+        start = f"{'npx --yes tsx' if main.endswith('ts') else 'node'} {quote(main)}"
+    else:
+        return None
+    faults = []
+    if not any("PORT" in each.text for each in own):
+        where = main or route.path
+        faults.append(f"Make {where} listen on process.env.PORT; goldgate picks the port.")
+    is_built = script == "start" and not re.search(r"\.ts\b", scripts["start"])
+    return Server(start, packages.node_setup(files, route.path, build=is_built), {}, tuple(faults))
