@@ -237,14 +237,14 @@ def test_the_workflow_passes_the_key_of_the_provider_that_judges(project):
 
 
 def test_a_trial_call_that_is_free_is_made_unasked(project, model):
-    project.write({"app.py": OPENAI})
+    project.commit({"app.py": OPENAI})
     said = project.goldgate("init").stdout
     assert "It answered: Hello! What can you do?" in said and "saw no call" not in said
     assert model.calls == 1
 
 
 def test_an_install_waits_to_be_asked_for(project, model):
-    project.write({"app.py": "import absent\n" + OPENAI})
+    project.commit({"app.py": "import absent\n" + OPENAI})
     said = project.goldgate("init", "--setup", "touch installed").stdout
     assert "which runs `setup`: goldgate init --try" in said
     assert not (project.root / "installed").exists()
@@ -265,6 +265,7 @@ def test_the_trial_call_says_where_a_reply_holds_its_text(project):
         def handle(self, request):
             return Reply({"id": "7", "data": [{"words": "I can look orders up."}]})
 
+    project.commit()
     with Route() as route:
         said = project.goldgate("init", "--url", route.url, "--try").stdout
     assert 'set reply = "data[-1].words"' in said and "cannot check tool calls" in said

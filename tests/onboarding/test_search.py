@@ -63,7 +63,7 @@ def ask():
 NEXT = """import { convertToModelMessages, streamText } from "ai";
 export async function POST(req: Request) {
   const { messages }: { messages: UIMessage[] } = await req.json();
-  return streamText({ messages: convertToModelMessages(messages), tools }).toUIMessageStreamResponse();
+  return streamText({ messages: convertToModelMessages(messages) }).toUIMessageStreamResponse();
 }"""
 TS_AGENT = """import { Agent } from "@openai/agents";
 export const desk = new Agent({ name: "Desk", tools: [] });"""
@@ -105,7 +105,7 @@ SAMPLES = {
     "the outermost function with a result": ({"x.py": SDK}, {"python": "x:help_customer"}),
     "a method of an instance": (
         {
-            "x.py": "from openai import OpenAI\nclass Bot:\n def __init__(self): self.c = OpenAI()\n"
+            "x.py": "from openai import OpenAI\nclass Bot:\n c = OpenAI()\n"
             " def send(self, text): return self.c.responses.create()\nbot = Bot()"
         },
         {"python": "x:bot.send"},

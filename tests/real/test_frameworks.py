@@ -242,3 +242,21 @@ def test_agent_objects_for_node(project, frameworks, node_modules, model, librar
             assert not found.calls
 
     with_functions(project, {"app.mjs": source, ".gitignore": "node_modules"}, work)
+
+
+REMEMBERS = """
+from langgraph.graph import START, MessagesState, StateGraph
+def count(state, runtime):
+    runtime.store.put(("notes",), str(len(state["messages"])), {})
+    return {"messages": [("ai", str(len(runtime.store.search(("notes",)))))]}
+graph = StateGraph(MessagesState).add_node(count).add_edge(START, "count").compile()
+"""
+
+
+def test_a_graph_gets_a_store_for_each_trial_as_its_server_would_give_one(project, frameworks):
+    async def work(ask):
+        for session in ("one", "two"):
+            said = [await ask("graph", each) for each in turns("a", "b", session=session)]
+            assert [each.output for each in said] == ["1", "2"]
+
+    with_functions(project, {"app.py": REMEMBERS}, work)

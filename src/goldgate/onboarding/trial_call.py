@@ -18,7 +18,7 @@ from goldgate.llm.models import Models
 from goldgate.onboarding.starters import GREETING
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
-from goldgate.records.errors import BudgetSpent, ServiceDown
+from goldgate.records.errors import GoldgateError
 
 _MOST_USD = 0.5
 _MOST_ATTEMPTS = 3
@@ -32,7 +32,7 @@ class Tried(NamedTuple):
 def try_agent(repo: Repository, agent: Agent, environment: Environment) -> Tried:
     try:
         answer = asyncio.run(_ask(repo, agent, environment))
-    except (ServiceDown, BudgetSpent) as error:
+    except GoldgateError as error:
         answer = Answer(error=str(error))
     if answer.error or not (answer.output.strip() or answer.calls):
         again = f"Mend that, in {SETTINGS_FILE} if it is a wrong guess, then: goldgate init --try"

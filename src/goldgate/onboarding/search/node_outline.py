@@ -13,6 +13,7 @@ _FROM = re.compile(
     r"""\b(?:import|export)\s+(?!type\b)([\w$\s,*]*(?:\{[^{}]*\})?)\s*from\s*["']([^"']+)"""
     r"""|\b(?:const|let|var)\s+([\w$]+|\{[^{}]*\})\s*=\s*(?:require|await import)\(["']([^"']+)"""
 )
+_EXPORTS = re.compile(r"(module\.)?exports\b|export\s*\{")
 _PAGES_ROUTE = re.compile(r"(?:^|/)pages(/api/.+?)(?:/index)?\.\w+$")
 _APP_ROUTE = re.compile(r"(?:^|/)app(/(?:.+/)?)route\.\w+$")
 
@@ -22,7 +23,8 @@ def read_node(path: str, text: str) -> Outline:
     for found in _FROM.finditer(text):
         _import(outline, found[1] or found[3] or "", found[2] or found[4])
     root = parser(not path.endswith("ts")).parse(text.encode()).root_node
-    for statement in root.named_children:
+    # A list of exports may stand above the functions that it names.
+    for statement in sorted(root.named_children, key=lambda n: bool(_EXPORTS.match(_text(n)))):
         _define(outline, statement, is_public=False)
     for call in _calls(root):
         _note_route(outline, call)

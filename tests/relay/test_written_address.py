@@ -1,0 +1,24 @@
+"""A Node client that reads no base-URL variable."""
+
+import shutil
+import subprocess
+from importlib.resources import files
+
+import pytest
+
+CARRY = files("goldgate.agents") / "node_worker/carry.cjs"
+FETCH = """globalThis.fetch = (url) => console.log(String(url));
+require(process.argv[1]);
+for (const url of process.argv.slice(2)) fetch(url);"""
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_only_calls_to_a_relayed_provider_are_led_to_its_port():
+    relay = {
+        "GOLDGATE_RELAY_PORTS": "7001 7002",
+        "GOLDGATE_RELAY_ORIGINS": "https://one.invalid https://two.invalid",
+    }
+    others = ["https://two.invalid.invalid/v1/chat", "https://two.invalid/docs"]
+    command = [shutil.which("node"), "-e", FETCH, CARRY, "https://two.invalid/v1/chat?a=1", *others]
+    done = subprocess.run(command, env=relay, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["http://127.0.0.1:7002/v1/chat?a=1", *others]
