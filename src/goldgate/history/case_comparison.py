@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
-from goldgate.history import labels
+from goldgate.history import naming
 from goldgate.history.case_history import before
 from goldgate.history.case_versions import CaseVersion, CaseVersions
 from goldgate.history.queries import Past, PastResult
@@ -22,7 +22,7 @@ class ShownAnswer(NamedTuple):
 
     @property
     def commit(self) -> str:
-        return labels.commit(self.result.run)
+        return naming.commit(self.result.run)
 
 
 class CaseComparison:
@@ -67,9 +67,9 @@ class CaseComparison:
         _, result, answer, version = side
         run = result.run
         passages = {
-            "Run": f"{labels.commit(run)}, {labels.kind(run)}, {labels.when(run)}",
+            "Run": f"{naming.commit(run)}, {naming.kind(run)}, {naming.when(run)}",
             "Model": answer.model or run.agent_model or "",
-            "Result": labels.outcome(result),
+            "Result": naming.outcome(result),
             "Why": result.reason,
         }
         if self.edits:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from goldgate.history import labels
+from goldgate.history import naming
 from goldgate.history.case_history import committed, latest_streak
 from goldgate.history.case_versions import CaseVersions
 from goldgate.history.flaky import flakiest
@@ -53,7 +53,7 @@ class SuitePage:
             (
                 *_run_cells(run),
                 str(Tally(own["pass"], run.cases)),
-                labels.rate(self.past, run, own["pass"], own["error"]),
+                naming.rate(self.past, run, own["pass"], own["error"]),
             )
             for run, own in self.runs
         ]
@@ -71,7 +71,7 @@ class SuitePage:
 
     def data(self) -> dict[str, Any]:
         runs = [
-            labels.run_data(run)
+            naming.run_data(run)
             | {"passed": own["pass"], "errors": own["error"], "cases": run.cases}
             | {"rate": Tally(own["pass"], run.cases).rate, "graded": run.is_graded}
             for run, own in self.runs
@@ -87,7 +87,7 @@ class SuitePage:
 
     def _now(self, state: SuiteState) -> Iterator[str]:
         if state.run:
-            yield f"Now, at {labels.commit(state.run)}: {state.rate} pass ({percent(state.rate)})"
+            yield f"Now, at {naming.commit(state.run)}: {state.rate} pass ({percent(state.rate)})"
         for name, ids in (("failing", state.having("fail")), ("not graded", state.having("error"))):
             if ids:
                 more = ", …" * (len(ids) > _MOST_NAMED)
@@ -111,7 +111,7 @@ class CasePage:
         yield plain(f"Case {self.case_id} of suite {self.past.suite}")
         yield from map(plain, self._story())
         yield ""
-        rows = [(*_run_cells(each.run), labels.outcome(each), _why(each)) for each in self.results]
+        rows = [(*_run_cells(each.run), naming.outcome(each), _why(each)) for each in self.results]
         yield from _table((*_RUN_HEADER, "Result", "Why"), rows)
 
     def data(self) -> dict[str, Any]:
@@ -119,8 +119,8 @@ class CasePage:
         turns = zip(names, self.streak or (None, None, None), strict=True)
         return (
             {"suite": self.past.suite, "case": self.case_id}
-            | {name: result and labels.result_data(result) for name, result in turns}
-            | {"runs": list(map(labels.result_data, self.results))}
+            | {name: result and naming.result_data(result) for name, result in turns}
+            | {"runs": list(map(naming.result_data, self.results))}
         )
 
     def _story(self) -> Iterator[str]:
@@ -160,7 +160,7 @@ def _why(result: PastResult) -> str:
 
 
 def _run_cells(run: PastRun) -> tuple[str, ...]:
-    return labels.when(run), labels.commit(run), labels.kind(run), run.agent_model or "-"
+    return naming.when(run), naming.commit(run), naming.kind(run), run.agent_model or "-"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from goldgate.history import labels
+from goldgate.history import naming
 from goldgate.history.case_comparison import CaseComparison, ShownAnswer
 from goldgate.history.case_versions import CaseVersions
 from goldgate.history.queries import Past, PastResult
@@ -53,7 +53,7 @@ class SideBySide:
     def _side_data(self, side: ShownAnswer) -> dict[str, Any]:
         case = {"question": side.version.question, "expects": side.version.expects}
         seen = {"answer": to_builtins(side.answer), "log": self._log(side)}
-        return labels.result_data(side.result) | case | seen
+        return naming.result_data(side.result) | case | seen
 
     def _log(self, side: ShownAnswer) -> str:
         """Also where most trials passed, and the answer that is shown is one of those."""

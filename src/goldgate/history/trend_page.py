@@ -12,7 +12,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from goldgate.history import labels
+from goldgate.history import naming
 from goldgate.history.archive import Archive
 from goldgate.history.case_comparison import CaseComparison
 from goldgate.history.flaky import flakiest
@@ -103,11 +103,11 @@ def _figures(state: SuiteState, flaky: int, runs: int) -> list[tuple[str, str, s
         return [("Pass rate", "not graded", f"in the last {count(runs, 'run')}")]
     among = f"of {count(state.rate.trials, 'case')}"
     return [
-        ("Pass rate", percent(state.rate), f"{state.rate} at {labels.commit(run)}"),
+        ("Pass rate", percent(state.rate), f"{state.rate} at {naming.commit(run)}"),
         ("Failing now", f"{len(state.having('fail')):,}", among),
         *([("Not graded", f"{len(ids):,}", among)] if (ids := state.having("error")) else []),
         ("Flaky", f"{flaky:,}", f"in the last {count(runs, 'run')}"),
-        ("Model", _text(run.agent_model or "not reported"), f"as of {labels.when(run)}"),
+        ("Model", _text(run.agent_model or "not reported"), f"as of {naming.when(run)}"),
     ]
 
 
@@ -128,7 +128,7 @@ class _Grid:
                 self.marks[case_id] = self.marks[case_id].ljust(column, "-") + _mark(result)
                 if does_count:
                     self.counted[case_id].add(result.status)
-            point = {"commit": labels.commit(run), "day": run.ran_at[:10], "graded": run.is_graded}
+            point = {"commit": naming.commit(run), "day": run.ran_at[:10], "graded": run.is_graded}
             about = _about(past, run, Counter(result.status for result in results.values()))
             if does_count:
                 state = state.after(past, run, results)
@@ -148,8 +148,8 @@ def _mark(result: PastResult) -> str:
 
 
 def _about(past: Past, run: PastRun, statuses: Counter[str]) -> str:
-    rate = labels.rate(past, run, statuses["pass"], statuses["error"])
-    names = labels.when(run), labels.commit(run), labels.kind(run)
+    rate = naming.rate(past, run, statuses["pass"], statuses["error"])
+    names = naming.when(run), naming.commit(run), naming.kind(run)
     model = _text(run.agent_model or "model not reported")
     return " · ".join([*names, model, f"{statuses['pass']}/{run.cases} passed", rate])
 
