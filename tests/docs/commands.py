@@ -1,5 +1,7 @@
 """Writes docs/commands.md from the commands' own help."""
 
+import inspect
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -7,22 +9,54 @@ import click
 from goldgate.cli.main import cli
 
 PAGE = Path(__file__).parents[2] / "docs/commands.md"
+SHARED_BY = 4  # an option of so many commands is explained once
 
 
-def sections(command, name, parent=None):
-    context = click.Context(command, parent, name, terminal_width=96, **command.context_settings)
-    title = f"## `{context.command_path}`" if parent else "# Commands"
-    lines = command.get_help(context).split("\n")
-    # Every command takes it, so the page gives it once.
-    text = "\n".join(line for line in lines if not (parent and line.startswith("  --verbose")))
-    yield f"{title}\n\n```text\n{text}\n```\n"
-    if isinstance(command, click.Group):
-        for child in command.list_commands(context):
-            yield from sections(command.get_command(context, child), child, context)
+def leaves(command, name, parent=None):
+    context = click.Context(command, parent, name)
+    if not isinstance(command, click.Group):
+        yield context
+        return
+    for child in command.list_commands(context):
+        yield from leaves(command.get_command(context, child), child, context)
+
+
+def options(context):
+    """Each one's spelling and help, less the range of numbers that it takes."""
+    for option in context.command.params:
+        if isinstance(option, click.Option) and option.name != "verbose":
+            spelling = option.get_help_record(context)[0].replace("INTEGER RANGE", "N")
+            default = f" Default: {option.default}." if option.show_default else ""
+            yield spelling, " ".join(option.help.split()) + default
+
+
+def listed(pairs):
+    width = max(len(spelling) for spelling, _ in pairs)
+    return "```text\n" + "".join(f"{name:{width}}  {text}\n" for name, text in pairs) + "```"
+
+
+def section(context, shared):
+    usage = " ".join([context.command_path, *context.command.collect_usage_pieces(context)[1:]])
+    yield f"## `{usage}`"
+    yield inspect.cleandoc(context.command.help)
+    if own := [each for each in options(context) if each not in shared]:
+        yield listed(own)
+    if names := [f"`{each[0].split()[0]}`" for each in options(context) if each in shared]:
+        yield f"Also {', '.join(names)}."
 
 
 def page():
-    return "\n".join(sections(cli, "goldgate"))
+    commands = list(leaves(cli, "goldgate"))
+    uses = Counter(option for context in commands for option in options(context))
+    shared = [option for option, count in uses.items() if count >= SHARED_BY]
+    parts = [
+        "# Commands",
+        inspect.cleandoc(cli.help).split("\n\n")[-1],
+        "Every command takes `--help` and `--verbose`. Several take these:",
+        listed(shared),
+        *(part for context in commands for part in section(context, shared)),
+    ]
+    return "\n\n".join(parts) + "\n"
 
 
 if __name__ == "__main__":

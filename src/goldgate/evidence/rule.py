@@ -1,4 +1,4 @@
-"""The evidence rule: given the trials so far, ask for more or rule. See docs/evidence.md."""
+"""The evidence rule: given the trials so far, ask for more or rule. See docs/verdict.md."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
