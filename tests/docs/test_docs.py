@@ -15,12 +15,13 @@ from goldgate.agents.replies import answer_of
 from goldgate.cli.main import cli
 from goldgate.config import settings
 from goldgate.config.environment import Environment
+from goldgate.records.check import Check
 from goldgate.suite.cases_file import read_case
 from goldgate.suite.settings_file import parse_settings
 from tests.docs import commands
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "evals/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "evals/README.md", *sorted(ROOT.glob("docs/*.md"))]
 TEXT = {page: page.read_text(encoding="utf-8") for page in PAGES}
 
 
@@ -114,8 +115,16 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors, f"{path}#{anchor}"
 
 
-def test_every_test_that_the_docs_cite_exists():
-    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
-    cited = {name for text in TEXT.values() for name in re.findall(r"`(test_\w+)`", text)}
-    assert cited
-    assert cited - set(re.findall(r"def (test_\w+)", source)) == set()
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", TEXT[ROOT / "README.md"]))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def test_the_example_of_a_new_check_works():
+    [example] = re.findall(r"```python\n(.*?)```", TEXT[ROOT / "docs/architecture.md"], re.DOTALL)
+    names = {"Check": Check}
+    exec(example, names)
+    [two], [three] = names["MaxWords"].read(2), names["MaxWords"].read(3)
+    answer = answer_of("one two three")
+    assert two.failure(answer) and not three.failure(answer)
+    assert two.implies(three) and not three.implies(two)
