@@ -213,3 +213,15 @@ def before():
             assert not await functions.takes_session("app:before")
 
     asyncio.run(run())
+
+
+def test_a_method_gets_an_instance_for_each_trial(project):
+    source = """class Bot:
+    def __init__(self): self.heard = []
+    async def chat(self, text, context=None):
+        self.heard.append(text + context)
+        return " ".join(self.heard)
+"""
+    asked = [*turns("a", "b", context="!"), *turns("c", session="two", context="?")]
+    found = answers(project, 'python = "app:Bot.chat"', {"app.py": source}, *asked)
+    assert [each.output for each in found] == ["a!", "a! b!", "c?"]

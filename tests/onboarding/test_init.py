@@ -269,3 +269,9 @@ def test_the_trial_call_says_where_a_reply_holds_its_text(project):
     with Route() as route:
         said = project.goldgate("init", "--url", route.url, "--try").stdout
     assert 'set reply = "data[-1].words"' in said and "cannot check tool calls" in said
+
+
+def test_names_what_asks_a_model_when_nothing_can_be_called_as_it_stands(project):
+    source = "import openai\ndef turn(db, text): return openai.responses.create()"
+    project.write({"bot.py": source})
+    assert "A model is asked by turn() in bot.py" in init(project)

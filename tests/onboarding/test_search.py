@@ -110,6 +110,13 @@ SAMPLES = {
         },
         {"python": "x:bot.send"},
     ),
+    "a method of a class that needs no arguments": (
+        {
+            "x.py": "from openai import OpenAI\nclass Bot:\n def __init__(self, n=1): ...\n"
+            " def send(self, text): return OpenAI().responses.create()"
+        },
+        {"python": "x:Bot.send"},
+    ),
     "langgraph.json, in a project below the root": (
         {
             "bot.py": PYDANTIC,

@@ -13,7 +13,7 @@ from goldgate.onboarding.new_files import ProjectFiles
 from goldgate.onboarding.search import packages
 from goldgate.onboarding.search.candidate import Candidate
 from goldgate.onboarding.search.code import Code
-from goldgate.onboarding.search.discovery import DEFAULT_MODEL
+from goldgate.onboarding.search.discovery import DEFAULT_MODEL, model_callers
 from goldgate.onboarding.search.outline import Definition
 from goldgate.records.errors import UsageError
 
@@ -49,7 +49,7 @@ def choose(
         # What was found of it, such as its import path or its request, still holds.
         chosen = next((each for each in found if _is_same(each.agent, given)), chosen)
     else:
-        chosen = found[0] if found else _NO_AGENT
+        chosen = found[0] if found else _no_agent(code)
     if stated.keys() - chosen.agent.__struct_fields__:
         raise UsageError("--tools and --model go with --prompt")
     agent = replace(chosen.agent, **stated)
@@ -70,6 +70,16 @@ def entry_of(code: Code, found: list[Candidate], agent: Agent) -> Definition | N
     if not module and place and language_of(f"{place}:") == "python":
         module = code.module("_.py", place.replace(".", "/"))
     return code.find(module.path, name) if module else None
+
+
+def _no_agent(code: Code) -> Candidate:
+    if not (callers := model_callers(code)):
+        return _NO_AGENT
+    advice = (
+        f"A model is asked by {', '.join(callers[:3])}. Write a function that takes a question "
+        f"and calls the right one, and name it in {SETTINGS_FILE} in place of `url`."
+    )
+    return _NO_AGENT._replace(to_check=(advice,))
 
 
 def _is_same(one: Agent, other: Agent) -> bool:

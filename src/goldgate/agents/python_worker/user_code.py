@@ -11,7 +11,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
-from . import frameworks
+from . import frameworks, methods
 
 _STANDARD_LIBRARY = str(Path(os.__file__).parent) + os.sep
 _RELATIVE_IMPORT = re.compile(rb"^\s*from +\.", re.MULTILINE)
@@ -55,7 +55,7 @@ class UserCode:
             is_file = module.endswith(".py") or "/" in module
             found: Any = importlib.import_module(_module_in(module) if is_file else module)
             for name in attributes.split("."):
-                found = getattr(found, name)
+                found = methods.attribute(found, name)
             self._loaded[target] = frameworks.as_function(found)
         except BaseException as error:
             self._failed[target] = error, error.__traceback__

@@ -108,10 +108,15 @@ def _agent(files: ProjectFiles, code: Code, path: str, name: str) -> Agent:
 
 
 def _through_instance(code: Code, method: Definition) -> str | None:
+    """One that its module makes, or else one that the worker can."""
     owner, _, name = method.name.partition(".")
     values = code.outlines[method.path].definitions.values()
     instance = next((v for v in values if v.shape == "value" and v.made_by == owner), None)
-    return f"{instance.name}.{name}" if instance else None
+    if instance:
+        return f"{instance.name}.{name}"
+    makes = code.outlines[method.path].definitions.get(f"{owner}.__init__")
+    is_plain = not any(slot.is_required for slot in (makes.slots if makes else ()))
+    return method.name if is_plain and method.slots and not method.decorators else None
 
 
 def _takes_a_question(function: Definition) -> bool:

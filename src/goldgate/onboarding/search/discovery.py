@@ -49,6 +49,16 @@ def find_agents(files: ProjectFiles, code: Code) -> list[Candidate]:
     return found or [*bare_servers(files, code)] or _prompt_file(files)
 
 
+def model_callers(code: Code) -> list[str]:
+    """Where a model is asked, for when none of those places can be called as it stands."""
+    functions = (each for each in code.definitions() if each.shape == "function")
+    return [
+        f"{each.name}() in {each.path}"
+        for each in functions
+        if _ASKS_A_MODEL.search(each.text) and _asks_a_model(code, {*code.reach(each)})
+    ]
+
+
 def tools_of(code: Code, entry: Definition) -> list[str]:
     """The names of the tools that are declared as such."""
     names = []
