@@ -14,7 +14,7 @@ from goldgate.cli import experiment, options
 def command(
     dry_run: bool, suite: str | None, config: str, concurrency: int | None, format_: str
 ) -> None:
-    """Delete each prompt rule and tool in turn; list those that no case misses.
+    """Delete each prompt rule and tool in turn; list those that no case protects.
 
     Exits 1 if there is one.
     """

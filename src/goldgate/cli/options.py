@@ -40,10 +40,12 @@ format_option = click.option(
     default="text",
     help="What to print on standard output.",
 )
-all_option = click.option("--all", "everything", is_flag=True, help="Select every case.")
+all_option = click.option(
+    "--all", "everything", is_flag=True, help="Run every case to the end, reusing nothing."
+)
 tag_option = click.option("--tag", "tags", multiple=True, help="Only cases with this tag.")
 trials_option = click.option(
-    "--trials", type=click.IntRange(min=1), default=1, metavar="N", help="Trials of each case."
+    "--trials", type=click.IntRange(min=1), default=1, metavar="N", help="Answers to each case."
 )
 
 

@@ -56,12 +56,12 @@ class Relay:
         calls = (call for each in answers for call in each.model_calls or ())
         if any(call.asker == "agent" for call in calls):
             return [
-                f"Calls by `{name}` pass the relay by, since {why}."
+                f"Model calls to `{name}` bypass goldgate's relay, since {why}."
                 for name, why in self.left_alone.items()
             ]
         if self.left_alone:
             name, why = min(self.left_alone.items())
-            cause = f"It left `{name}` alone, since {why}; see the page on the relay."
+            cause = f"It left `{name}` alone, since {why}; see docs/relay.md in goldgate."
         elif self._has_key or any(each.model for each in answers):
             cause = "Have its client read a base-URL variable, and name that in `relay`."
         else:

@@ -60,13 +60,13 @@ def probe_lines(findings: Mapping[str, ProbeResult]) -> Iterator[str]:
 def audit_lines(result: Audit) -> Iterator[str]:
     upheld = _with_interval(result.upheld)
     yield f"Confident passes of the cheap judge that the strict judge upholds: {upheld}."
-    yield f"The ladder sends {with_share(result.escalated)} of the judgements to the strict judge."
+    yield f"The strict judge is asked for {with_share(result.escalated)} of the verdicts."
     if result.ladder_usd is None or result.strict_alone_usd is None or result.saved_usd is None:
-        yield "What it saved is unknown, since a judge's price is."
+        yield "The saving is unknown, since a judge's price is."
     else:
         outcome = "saved" if result.saved_usd >= 0 else "wasted"
         yield (
-            f"It cost about ${dollars(result.ladder_usd)}, against "
+            f"Using both cost about ${dollars(result.ladder_usd)}, against "
             f"${dollars(result.strict_alone_usd)} for the strict judge alone: "
             f"${dollars(abs(result.saved_usd))} {outcome}."
         )

@@ -50,7 +50,7 @@ async def audit(
 ) -> Audit:
     """Judgements in the cache are not paid for again. Raises ServiceDown or BudgetSpent."""
     if (cheap := judge.cheap) is None:
-        raise UsageError("`cheap` and `strict` are one model, so there is no ladder to audit")
+        raise UsageError("`cheap` and `strict` are one model, so there is no cheap judge to audit")
     if not samples:
         raise UsageError(NO_SAMPLES)
     asked = [(sample.id, question) for sample in samples for question in questions(*sample.item)]
