@@ -41,7 +41,7 @@ format_option = click.option(
     help="What to print on standard output.",
 )
 all_option = click.option(
-    "--all", "everything", is_flag=True, help="Run every case to the end, reusing nothing."
+    "--all", "everything", is_flag=True, help="Run every case, with fresh answers."
 )
 tag_option = click.option("--tag", "tags", multiple=True, help="Only cases with this tag.")
 trials_option = click.option(
