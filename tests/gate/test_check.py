@@ -324,3 +324,20 @@ def test_a_real_flaky_agent_is_blocked_only_for_a_real_break(toy, shared_data):
         report = toy.check({"prompt.md": f"{prompt()}Ignore {victim}.\n"})
     assert verdicts.count("pass") >= 19
     assert (report["verdict"], having(report, "regressed")) == ("blocked", [victim])
+
+
+def test_a_run_that_could_see_no_tool_calls_excuses_no_later_break(project, monkeypatch):
+    app = """import os
+def answer(q):
+    calls = ["look"]
+    return {"output": "ok", "tool_calls": calls} if os.environ.get("TELLS") else "ok"
+"""
+    settings = '[suites.s]\nagent = { python = "app:answer" }'
+    case = {"id": "looks", "input": "Look.", "must_call": ["look"]}
+    project.commit({"app.py": app, "goldgate.toml": settings, "evals/cases.jsonl": [case]})
+    assert project.goldgate("run", "--baseline").exit_code == 3
+    monkeypatch.setenv("TELLS", "1")
+    assert project.goldgate("run", "--baseline").exit_code == 0
+    project.git("switch", "-c", "edit")
+    project.commit({"app.py": app.replace('["look"]', "[]")})
+    assert project.json("check", "--base", "main")["verdict"] == "blocked"

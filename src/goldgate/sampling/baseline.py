@@ -7,6 +7,7 @@ from itertools import islice
 from goldgate.evidence.rule import is_outage
 from goldgate.records.cases import Case
 from goldgate.records.trials import Purpose, Run, Trial, strictest
+from goldgate.sampling.unseen_calls import without_blind
 
 POOLED_RUNS = 5  # whole passes over the suite; a run of a few cases counts for its share
 POOLED_TRIALS = 15
@@ -37,7 +38,7 @@ class Baseline:
     """Pools runs, given newest first. Partial runs and suspected outages stay out."""
 
     def __init__(self, runs: Iterable[Run] = (), suite_size: int = 0) -> None:
-        self.runs = least_loaded(_recent(runs, suite_size))
+        self.runs = least_loaded(without_blind(_recent(runs, suite_size)))
         self.isolation = strictest(run.isolation for run in self.runs)
         self.drifted: set[str] = set()  # cases that failed in the last scheduled run
         self.trials: list[Trial] = []

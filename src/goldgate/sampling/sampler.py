@@ -24,7 +24,13 @@ from goldgate.sampling.load import Load
 from goldgate.sampling.long_answers import LongAnswers
 from goldgate.sampling.recordings import Recordings, needs_confirming
 from goldgate.sampling.session import Session
-from goldgate.sampling.unseen_calls import as_no_calls, lacks_calls, omits_calls, shows_calls
+from goldgate.sampling.unseen_calls import (
+    as_no_calls,
+    lacks_calls,
+    omits_calls,
+    shows_calls,
+    without_blind,
+)
 from goldgate.together import together
 
 log = logging.getLogger(__name__)
@@ -66,7 +72,7 @@ class Sampler:
         # The answers whose failures are known not to come from load.
         self._looked_into = {t.answer.id for old in earlier if old.complete for t in old.trials}
         self._why_unasked: dict[str, str] = {}  # by stimulus
-        before = [trial for old in earlier for trial in old.trials]
+        before = [trial for old in without_blind(earlier) for trial in old.trials]
         self._stored = StoredTrials(before, [purpose] if purpose else SAMPLES)
         self._probes = {t.case_id: t for t in reversed(before) if t.purpose == "probe"}
         self._extras: list[Trial] = []
