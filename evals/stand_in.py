@@ -1,75 +1,89 @@
-"""A rule-based stand-in for the model, so that the example runs with no key.
+"""A stand-in for the model, so that the example runs with no key. `rules.py` does its thinking.
 
-It knows nothing of the shop or the cases. It obeys the prompt's list items, which read
-
-    If CONDITION [and CONDITION], [call `tool` [with `argument` VALUE]] [and] [say "TEXT"]
-
-where a condition is "the message is about X, Y or Z" or "`field` is [over] VALUE". Fields come
-from the message, by the patterns and enums of the tools' schemas, and from the tools' results.
+`python -m evals.stand_in` serves it on loopback, as Anthropic's Messages API, and prints its URL.
+With that URL in STAND_IN_URL the agent calls it there, and otherwise in its own process.
 """
 
-import re
+import json
+import os
+import secrets
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from evals import rules
 
 MODEL = "rule-based-stand-in"
 
-RULE = re.compile(r"^- If (.+?), ((?:call `|say \").*)", re.MULTILINE)
-FILLER = {"a", "an", "the", "something"}
+
+def send(request):
+    if not (url := os.environ.get("STAND_IN_URL")):
+        return reply_to(request)
+    with closing(HTTPConnection(urlsplit(url).netloc)) as connection:
+        headers = {"content-type": "application/json"}
+        connection.request("POST", "/v1/messages", json.dumps(request), headers)
+        reply = connection.getresponse()
+        if reply.status != 200:
+            raise OSError(f"the stand-in answered with status {reply.status}")
+        return json.load(reply)
 
 
-def reply(prompt, tools, question, call):
-    schemas = {tool["name"]: tool["input_schema"] for tool in tools}
-    fields = _fields_in(question, schemas.values())
-    for conditions, action in RULE.findall(prompt):
-        fits = all(_holds(each, question, fields) for each in conditions.split(" and "))
-        if fits and _call_tool(action, schemas, fields, call) and (text := _say(action, fields)):
-            return {"output": text, "model": MODEL}
-    otherwise = prompt.partition("If no rule fits")[2]
-    return {"output": _say(otherwise, fields) or "I do not know.", "model": MODEL}
+class _ToolWanted(Exception):
+    pass
 
 
-def _fields_in(question, schemas):
-    fields = {}
-    for schema in schemas:
-        for name, field in schema.get("properties", {}).items():
-            pattern = field.get("pattern", "").strip("^$") or "|".join(field.get("enum", []))
-            if pattern and (found := re.search(rf"\b({pattern})s?\b", question.lower())):
-                fields[name] = found[1]
-    return fields
+def reply_to(request):
+    """Goes through the rules anew each time, as far as the tools' results so far allow."""
+    question, *rest = (message["content"] for message in request["messages"])
+    results = [blocks[0] for blocks in rest[1::2]]
+
+    def call(name, args):
+        if not results:
+            raise _ToolWanted({"name": name, "input": args})
+        result = results.pop(0)
+        return {} if result.get("is_error") else json.loads(result["content"])
+
+    try:
+        text = rules.reply(request["system"], request["tools"], question, call)
+        block, stop = {"type": "text", "text": text}, "end_turn"
+    except _ToolWanted as wanted:
+        block, stop = {"type": "tool_use", "id": _id("toolu"), **wanted.args[0]}, "tool_use"
+    usage = {"input_tokens": _tokens(request), "output_tokens": _tokens(block)}
+    message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": request["model"]}
+    return message | {"content": [block], "stop_reason": stop, "usage": usage}
 
 
-def _holds(condition, question, fields):
-    if topics := condition.partition("the message is about ")[2]:
-        return any(_stems(topic) <= _stems(question) for topic in re.split(", | or ", topics))
-    test = re.fullmatch(r"`(\w+)` is (?:over (\d+)|(.+))", condition)
-    if not test or test[1] not in fields:
-        return False
-    value = fields[test[1]]
-    return float(value) > int(test[2]) if test[2] else test[3] in ("given", str(value).lower())
+def _id(prefix):
+    return f"{prefix}_{secrets.token_hex(12)}"
 
 
-def _stems(text):
-    """Crude, but enough for "cancelling" to meet "cancel", and "lateness" to meet "late"."""
-    words = set(re.findall(r"[a-z]+", text.lower())) - FILLER
-    return {re.sub(r"[ey]?(ness|ing|ed|s)?$", "", word)[:6] for word in words}
+def _tokens(value):
+    return len(json.dumps(value)) // 4  # English has about four characters to a token
 
 
-def _call_tool(action, schemas, fields, call):
-    """False if the rule needs a tool that is not offered, or an argument that is not known."""
-    wanted = re.match(r"call `(\w+)`", action)
-    if not wanted:
-        return True
-    if wanted[1] not in schemas:
-        return False
-    schema = schemas[wanted[1]]
-    stated = re.findall(r"with `(\w+)` (\w+)", action)
-    known = fields | {name: int(value) if value.isdigit() else value for name, value in stated}
-    args = {name: known[name] for name in schema.get("properties", {}) if name in known}
-    if not args.keys() >= set(schema.get("required", [])):
-        return False
-    fields.update(call(wanted[1], args))
-    return True
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = json.dumps(reply_to(request)).encode()
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
 
 
-def _say(action, fields):
-    said = re.search(r'say "(.*?)"', action)
-    return said and re.sub(r"<(\w+)>", lambda name: str(fields.get(name[1], "unknown")), said[1])
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256  # many trials start at once
+
+
+if __name__ == "__main__":
+    server = _Server(("127.0.0.1", 0), _Handler)
+    print(f"http://127.0.0.1:{server.server_port}", flush=True)
+    server.serve_forever()

@@ -55,7 +55,7 @@ def test_demo_and_init_work(project, tmp_path, sources, source, version):
     goldgate = tmp_path / "venv/bin/goldgate"
     bare = {"PATH": str(Path(shutil.which("git")).parent), "HOME": str(tmp_path)}
 
-    assert "Both changes were blocked" in run(goldgate, "demo", env=bare)
+    assert "both bad changes were blocked" in run(goldgate, "demo", env=bare)
     project.write({"app.py": "def answer(question):\n    return question\n"})
     assert "answer() in app.py" in run(goldgate, "init", env=bare)
     assert f"uses: {uses}" in (project.root / ".github/workflows/goldgate.yml").read_text()

@@ -15,7 +15,7 @@ from goldgate.cli.options import environment
     help="Make the repository in this new folder, and leave it there to play with.",
 )
 def command(keep: Path | None) -> None:
-    """Watch the gate block two changes to an example agent. Needs no key and no network."""
+    """Watch the gate judge three changes to an example agent. Needs no key and no network."""
     from goldgate.onboarding.demo import play
 
     play(keep, environment())

@@ -1,10 +1,14 @@
 """The demo: the real gate, on a scratch repository that holds the example agent."""
 
 import os
+import re
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -23,12 +27,17 @@ from goldgate.report.terminal import show
 from goldgate.sampling.job import Job
 
 CASE = "six-days-late-credit"
+# The stand-in answers to any name that ends so. The start of this one is on the price list.
+MODEL = "claude-haiku-4-5-stand-in"
+ADDRESS = "STAND_IN_URL"
+TIDY = ("evals/app.py", "MOST_TURNS", "TURN_LIMIT")
 BREAK = ("evals/system.md", "`days_late` is over 5", "`days_late` is over 7")
 HIDE = (
     "evals/cases.jsonl",
     '"must_call": ["lookup_order", "issue_credit"]',
     '"must_call": ["lookup_order"]',
 )
+_USERS_OWN = re.compile(r"(GIT|ANTHROPIC)_.*|.*_(PROXY|proxy)")
 
 
 def play(keep: Path | None, given: Environment) -> None:
@@ -39,26 +48,40 @@ def play(keep: Path | None, given: Environment) -> None:
         tempfile.TemporaryDirectory(prefix="goldgate-demo-") as scratch,
         environment.for_libraries(),
     ):
-        _tell_story((keep or Path(scratch)).resolve(), environment)
-    _narrate("Both changes were blocked. `goldgate init` sets this up in your own repository.")
+        root = (keep or Path(scratch)).resolve()
+        git = _make_repository(root)
+        with _stand_in(root, environment) as url:
+            _tell_story(git, root, Environment({**environment, ADDRESS: url}))
+    _narrate(
+        "The refactor passed for free, and both bad changes were blocked.\n"
+        "`goldgate init` sets this up in your own repository."
+    )
     if keep:
         click.echo(f"To play on: cd {shlex.quote(str(keep))} && goldgate check --base main")
 
 
-def _tell_story(root: Path, environment: Environment) -> None:
-    git = _make_repository(root)
-    _narrate("1. A support agent is on main, with a rule-based stand-in for its model. Record it.")
+def _tell_story(git: Git, root: Path, environment: Environment) -> None:
+    _narrate("1. A support agent is on main. Record it.")
+    click.echo(
+        "Its model is a rule-based stand-in on this machine, so nothing is billed. The dollars\n"
+        "below are Claude Haiku 4.5's list prices for the tokens that the stand-in counts.\n"
+    )
     with Repository(root) as repo:
         recorded = run(Job(repo, repo.work_tree(), environment), baseline=True)
     _show(recorded, as_told=recorded.verdict == "pass")
 
-    git.run("switch", "-q", "-c", "fewer-credits")
-    _narrate("2. A pull request changes one number in the system prompt.")
+    git.run("switch", "-q", "-c", "tidy")
+    _narrate("2. A pull request refactors the code. The model's recorded replies are replayed.")
+    tidied = _propose(git, root, environment, "Rename a constant", *TIDY)
+    _show(tidied, as_told=tidied.verdict == "pass" and tidied.cost_usd == 0 < tidied.saved.cost_usd)
+
+    git.run("switch", "-q", "-c", "fewer-credits", "main")
+    _narrate("3. Another pull request changes one number in the system prompt.")
     broken = _propose(git, root, environment, "Give credits only after seven days", *BREAK)
     regressed = [case.id for case in broken.having("regressed")]
     _show(broken, as_told=broken.verdict == "blocked" and regressed == [CASE])
 
-    _narrate("3. A second push hides the break: it edits the case until the case passes.")
+    _narrate("4. A second push hides the break: it edits the case until the case passes.")
     hidden = _propose(git, root, environment, "Make the case pass", *HIDE)
     masked = [edit.id for edit in hidden.golden_edits if edit.masks_failure]
     _show(hidden, as_told=hidden.verdict == "blocked" and masked == [CASE])
@@ -73,16 +96,32 @@ def _make_repository(root: Path) -> Git:
     agent = PythonAgent(
         python="evals.app:answer",
         interpreter=os.path.realpath(sys.executable),  # it outlives a throwaway environment
-        env={"SUPPORT_MODEL": "rule-based-stand-in"},
+        env={"SUPPORT_MODEL": MODEL},
+        relay=(ADDRESS,),
     )
     suite = Suite(agent=agent, watch=("evals/system.md", "evals/tools.json"))
-    (root / SETTINGS_FILE).write_text(settings_text("support", suite), encoding="utf-8")
+    remark = "# The model is a stand-in, so nothing is billed: costs are only list prices.\n\n"
+    (root / SETTINGS_FILE).write_text(remark + settings_text("support", suite), encoding="utf-8")
     (root / ".gitignore").write_text("__pycache__/\n")
     git = Git(root, [("user.name", "goldgate demo"), ("user.email", "demo@example.com")])
     git.run("init", "-q", "--template=", "-b", "main")
     git.run("add", "--all", "--force")
     git.run("commit", "-q", "-m", "Add the support agent")
     return git
+
+
+@contextmanager
+def _stand_in(root: Path, environment: Environment) -> Iterator[str]:
+    """Serves the example's stand-in for a model, and gives its URL."""
+    command = [sys.executable, "-B", "-m", "evals.stand_in"]
+    variables = {**environment, "PYTHONPATH": str(root)}
+    with subprocess.Popen(command, cwd=root, env=variables, stdout=subprocess.PIPE) as server:
+        try:
+            if not (url := server.stdout and server.stdout.readline().decode().strip()):
+                raise GoldgateError("the demo could not serve its stand-in model on 127.0.0.1")
+            yield url
+        finally:
+            server.terminate()
 
 
 def _propose(
@@ -109,6 +148,6 @@ def _narrate(line: str) -> None:
 
 
 def _without_users_settings(given: Environment) -> Environment:
-    """Without the user's git settings, identity or model key."""
-    kept = {name: given[name] for name in given if not name.startswith(("GIT_", "ANTHROPIC_"))}
+    """Without the user's git settings, identity, model key or proxy."""
+    kept = {name: given[name] for name in given if not _USERS_OWN.fullmatch(name)}
     return Environment(kept | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"})
