@@ -122,7 +122,7 @@ def new_team(options):
 
 
 def savings(team, each):
-    row("Pull requests", "Number", *(f"Calls with {n} pushes + after the merge" for n in PUSHES))
+    row("Pull requests", "Number", *(f"Calls + after the merge (pushes: {n})" for n in PUSHES))
     row(*["---"] * 4)
     ours = dict.fromkeys(PUSHES, team.first_baseline)
     for kind, share in MIX.items():
