@@ -49,9 +49,10 @@ def test_an_editable_install_cannot_make_the_base_fail_for_head(
     settings = f"[suites.toy]\nagent = {{ {agent} }}\n"
     toy.start(files | {"main.py": MAIN, "goldgate.toml": settings}, record=record)
     report = toy.check({"lib/bot/prompt.md": prompt(topic3="wrong")})
-    assert report["verdict"] == "inconclusive"
-    assert "head's" in problems(report)
-    assert toy.check()["verdict"] == "inconclusive"
+    assert having(report, "regressed") == ["topic3"]
+    # The base's own package would lack what was built, so it runs head's, and clears nothing.
+    report = toy.check({".gitignore": "*.so", "lib/bot/fast.so": ""})
+    assert report["verdict"] != "pass" and having(report, "drifted") == []
 
 
 def test_a_path_into_the_work_tree_is_moved_to_the_bases_checkout(toy, monkeypatch):

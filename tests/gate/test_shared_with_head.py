@@ -52,14 +52,20 @@ def test_a_variable_changed_in_the_workflow_clears_nothing(toy, monkeypatch):
     assert WORKFLOW in doubt(toy.check({WORKFLOW: steps % "wrong"}))
 
 
-def test_a_workspace_link_is_seen_in_any_language(toy):
-    script = "grep -q topic3 && cat node_modules/core/reply || echo right"
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_workspace_link_leads_to_the_bases_package_or_else_is_seen(toy, is_built):
+    script = "grep -q topic3 && cat node_modules/@a/core/reply || cat node_modules/other/reply"
     settings = '[suites.toy]\nagent = { command = "sh ask.sh" }\n'
-    (toy.project.root / "node_modules").mkdir()
-    (toy.project.root / "node_modules/core").symlink_to("../packages/core")
-    files = {"ask.sh": script, "packages/core/reply": "right", ".gitignore": "node_modules"}
-    toy.start(files | {"goldgate.toml": settings})
-    assert "head's `packages/core/reply`" in doubt(toy.check({"packages/core/reply": "wrong"}))
+    (toy.project.root / "node_modules/@a").mkdir(parents=True)
+    (toy.project.root / "node_modules/@a/core").symlink_to("../../packages/core")
+    files = {"ask.sh": script, "packages/core/reply": "right", ".gitignore": "node_modules\ndist"}
+    files |= {"node_modules/other/reply": "right", "goldgate.toml": settings}
+    toy.start(files | ({"packages/core/dist/a.js": ""} if is_built else {}))
+    report = toy.check({"packages/core/reply": "wrong"})
+    if is_built:
+        assert "head's `packages/core/reply`" in doubt(report)
+    else:
+        assert having(report, "regressed") == ["topic3"]
 
 
 def test_a_command_that_calls_a_server_started_in_the_work_tree_clears_nothing(toy, monkeypatch):
@@ -71,7 +77,7 @@ def test_a_command_that_calls_a_server_started_in_the_work_tree_clears_nothing(t
         try:
             address = re.search(rb"\((.*)\)", server.stdout.readline())[1].decode()
             monkeypatch.setenv("SERVER", address)
-            toy.start({"app.py": ask, "reply": "right", "goldgate.toml": settings}, record=False)
+            toy.start({"app.py": ask, "reply": "right", "goldgate.toml": settings})
             assert "head's code is served" in doubt(toy.check({"reply": "wrong"}))
         finally:
             server.kill()

@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from goldgate.agents.local_packages import LocalPackages
+from goldgate.agents.observing.copies import python_prefixes
 from goldgate.agents.observing.observer import Observer
 from goldgate.agents.processes import Crash, Launcher, Owner
 from goldgate.config import variables
@@ -55,6 +57,7 @@ class Workplaces:
         self.repo, self.on_disk = repo, on_disk
         self.once = Once()
         self.observer = Observer(repo.root, on_disk)
+        self._untracked = repo.untracked()  # now, or git's listing would be taken for the agent's
         self._owner = Owner.of(repo.root)
         with contextlib.suppress(OSError):  # an agent may load this, and then repeat it
             dotenv = (repo.root / ".env").read_text(encoding="utf-8-sig", errors="replace")
@@ -66,8 +69,9 @@ class Workplaces:
         folder = self.repo.root
         if scratch:
             folder = await self.once.do(tree.id, lambda: asyncio.to_thread(self._checkout, tree))
-            self._share(folder, (".env", *agent.share, *(() if agent.setup else DEPENDENCIES)))
-        launcher = Launcher(folder, self._environment(folder, agent), self._owner)
+            self._share(folder, (".env", *agent.share))
+        own = self._borrow_packages(tree, folder, agent) if scratch and not agent.setup else []
+        launcher = Launcher(folder, self._environment(folder, agent, own), self._owner)
         if not scratch:
             self.observer.begin(launcher.environment, agent.interpreter)
         if setup := agent.setup:
@@ -102,10 +106,22 @@ class Workplaces:
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(source)
 
-    def _environment(self, folder: Path, agent: Agent) -> dict[str, str]:
+    def _borrow_packages(self, tree: Tree, folder: Path, agent: Agent) -> list[str]:
+        """Gives the folders from which Python must import the repository's own packages."""
+        root = self.repo.root
+        local = LocalPackages(root, self._untracked, folder, tree.changed_paths(self.on_disk))
+        local.link_node_modules()
+        self._share(folder, DEPENDENCIES)
+        environment = self._environment(root, agent, [])
+        return local.python_path(python_prefixes(root, environment, agent.interpreter))
+
+    def _environment(self, folder: Path, agent: Agent, imports: list[str]) -> dict[str, str]:
         given = variables.agent_environment(self.environment)
         given |= variables.expand(agent.env, given)
         environment = {name: self._moved(value, folder) for name, value in given.items()}
+        if imports:
+            first = filter(None, [environment.get("PYTHONPATH")])
+            environment["PYTHONPATH"] = os.pathsep.join([*first, *imports])
         if agent.setup and folder != self.repo.root:
             # Its set-up must not install into the environment that the other side is using.
             environment |= dict.fromkeys(

@@ -11,13 +11,20 @@ from urllib.parse import unquote, urlsplit
 
 def installed_from(root: Path, environment: Mapping[str, str], interpreter: str | None) -> set[str]:
     """The folders that `pip install FOLDER`, or the like, has copied into the agent's Python."""
-    first = shutil.which("python3", path=environment.get("PATH", os.defpath))
-    pythons = [root / python for python in (first, interpreter) if python]
-    prefixes = {python.parent.parent for python in pythons} | {root / ".venv"}
-    prefixes.add(Path(environment.get("HOME", root)) / ".local")
+    prefixes = python_prefixes(root, environment, interpreter)
     sources = (source for prefix in prefixes for source in _sources(prefix))
     inside = (source.relative_to(root) for source in sources if source.is_relative_to(root))
     return {"/".join(folder.parts) for folder in inside if (root / folder).is_dir()}
+
+
+def python_prefixes(
+    root: Path, environment: Mapping[str, str], interpreter: str | None
+) -> list[Path]:
+    """Where the agent's Python may keep its packages."""
+    first = shutil.which("python3", path=environment.get("PATH", os.defpath))
+    pythons = [root / python for python in (interpreter, first) if python]
+    home = Path(environment.get("HOME", root))
+    return [*(python.parent.parent for python in pythons), root / ".venv", home / ".local"]
 
 
 def _sources(prefix: Path) -> Iterator[Path]:
