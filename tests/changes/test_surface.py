@@ -95,6 +95,14 @@ def test_a_new_or_removed_file_counts_if_the_agent_could_notice_it(project, surf
     assert full.fingerprint != base.fingerprint
 
 
+def test_a_file_that_a_search_path_would_find_first_counts(changes):
+    read = {"bot/app.py": "", "paths.yaml": "[brand, base]", "base/system.j2": "a"}
+    added = dict.fromkeys(("brand/system.j2", "brand/other.j2", "old/system.j2"), "b")
+    files = read | {"brand/footer.j2": "", "goldgate.toml": PYTHON}
+    found = changes(files, added, Footprint(tuple(read)))
+    assert [change.path for change in found] == ["brand/system.j2"]
+
+
 def test_layout_and_comments_are_no_change_in_code_but_are_in_data(changes):
     files = {"bot/app.py": APP, "a.ts": "x = 1", "a.yaml": "a: 1", "goldgate.toml": PYTHON}
     edits = {"bot/app.py": f"# see a.yaml\n\n{APP}", "a.ts": "x=1; // c", "a.yaml": "a: 1 # c"}

@@ -77,3 +77,32 @@ def test_a_build_that_setup_skipped_leaves_every_change_counting(toy):
     toy.project.write({"five.out": "right"})
     toy.start(files | {"goldgate.toml": setup})
     assert toy.check({"five.in": "wrong"})["verdict"] == "inconclusive"
+
+
+MAKES_AN_INDEX = """
+if not Path("index.out").exists():
+    Path("index.out").write_text("".join(file.read_text() for file in Path("docs").iterdir()))
+"""
+
+
+@pytest.mark.parametrize("edit", [{"docs/a.md": "wrong"}, {"docs/a.md": None}, {"docs/c.md": "x"}])
+def test_an_index_that_the_agent_made_once_and_keeps_is_a_stale_build(toy, edit):
+    app = APP + MAKES_AN_INDEX + OWN_FILE % "index.out"
+    toy.start({"app.py": app, "docs/a.md": "right", "docs/b.md": "", ".gitignore": "*.out"})
+    os.utime(toy.project.root / "index.out", (0, 0))
+    report = toy.check(edit)
+    assert (report["verdict"], "`index.out`" in report["problems"][0]) == ("inconclusive", True)
+
+
+def test_a_page_is_not_the_source_of_built_code_of_the_same_name(toy):
+    toy.project.write({".gitignore": "dist/", "dist/index.js": "right"})
+    toy.start({"app.py": APP + OWN_FILE % "dist/index.js", "site/index.html": "a"})
+    assert toy.check({"site/index.html": "b"})["verdict"] == "pass"
+
+
+def test_a_cases_file_that_the_agent_reads_is_part_of_it(toy):
+    counts = "\nplain, size = answer, len(Path('evals/cases.jsonl').read_text().splitlines())\n"
+    counts += f"answer = lambda q: 'wrong' if q == 'topic5' and size > {len(TOPICS)} else plain(q)"
+    toy.start({"app.py": APP + counts})
+    more = {"id": "new", "input": "topic0 ", "must_include": "idea"}
+    assert having(toy.check({"evals/cases.jsonl": [*cases(), more]}), "regressed") == ["topic5"]

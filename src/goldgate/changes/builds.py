@@ -47,6 +47,12 @@ def stale_builds(
     for build, folder in _committed(opened - set(built)):
         if changed and not any(path.startswith(build) for path in changed):
             yield from (StaleBuild(build, p) for p in sources if p.startswith(f"{folder}/"))
+    # An agent that makes an index only if there is none reads the sources only that once.
+    passed_over = _passed_over(changed, files, seen, before) if changed and before and built else ()
+    for source in sorted(passed_over):
+        place = next(p for p in (source, *above(source)) if (root / p).exists())
+        edited = (root / place).stat().st_mtime_ns
+        yield from (StaleBuild(path, source) for path in built if _newest(root / path) < edited)
     twins = {_stem(path): path for path in built}
     # One file stands for each build, which is as new as the newest file that it has.
     builds = {_top(index, path): path for path in built}
@@ -62,6 +68,17 @@ def stale_builds(
             yield from (StaleBuild(path, source) for path in behind if _may_build(source, path))
 
 
+def _passed_over(
+    changed: Collection[str], files: Collection[str], seen: Footprint, before: Footprint
+) -> Iterator[str]:
+    """Changed files that the agent used to open, or to look for, and now does not."""
+    was_opened = {path for path in before.opened if not paths.is_source(path)}
+    unlisted = set(before.listed).difference(seen.listed, seen.imported_from)
+    for path in set(changed).difference(seen.opened):
+        if parent(path) in unlisted or (path in was_opened and path in files):
+            yield path
+
+
 def _committed(opened: Collection[str]) -> list[tuple[str, str]]:
     """Each build folder that was read from, and its sources' folder if no code there was."""
     builds = {(m[0], f"{m[1]}src") for path in opened if (m := _BUILD_FOLDER.match(path))}
@@ -72,6 +89,8 @@ def _committed(opened: Collection[str]) -> list[tuple[str, str]]:
 def _may_be_twins(source: str, built: str) -> bool:
     """For files of one name, such as `rules.yaml` and `rules.txt`."""
     found = _BUILD_FOLDER.match(built)
+    if found and paths.is_source(built):  # `dist/index.js` is no twin of `site/index.html`
+        return _may_build(source, built) or paths.language_of(source) is paths.language_of(built)
     is_near = source.startswith(found[1]) if found else parent(source) == parent(built)
     return is_near or _may_build(source, built)
 

@@ -48,11 +48,10 @@ class Presence:
         self._listed, self._imported_from = set(seen.listed), set(seen.imported_from)
         # An agent that opens `en.md` may try `fr.md`, and an importer tries `x.ts` before `x.js`.
         self._stems = {posixpath.splitext(path)[0] for path in opened}
-        self._kinds = {
-            (parent(path), posixpath.splitext(path)[1])
-            for path in opened
-            if not paths.is_source(path) and not is_manifest(path)
-        }
+        data = [path for path in opened if not paths.is_source(path) and not is_manifest(path)]
+        self._kinds = {(parent(path), posixpath.splitext(path)[1]) for path in data}
+        # A search path tries `brand/system.j2` before `base/system.j2`.
+        self._data_names = {posixpath.basename(path) for path in data}
 
     def matters(self, entry: str) -> bool:
         """Whether the agent could tell if this file or folder is there."""
@@ -65,12 +64,13 @@ class Presence:
             return not paths.is_doc_or_test(entry)
         if name in names.words or name in names.path_ends:
             return True
-        if folder.rpartition("/")[2] in names.path_ends:
+        if (within := folder.rpartition("/")[2]) in names.path_ends:
             return True
         if folder in self._imported_from and self._is_module(entry):
             return True
         is_like_one_read = (
             (folder, suffix) in self._kinds
+            or (name in self._data_names and (not within or within in names.words))
             or (folder in self._imported_from and suffix in names.suffixes)
             or (stem in names.path_ends or entry.removesuffix(suffix) in self._stems)
         )

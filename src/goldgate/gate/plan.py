@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from goldgate.changes.detectors.paths import is_doc_or_test
 from goldgate.changes.diff import changed_prompts, find_changes
-from goldgate.changes.membership import is_observed, rule_files
+from goldgate.changes.membership import is_observed
 from goldgate.changes.selection import Called, Selection, check_scopes, select
 from goldgate.changes.surface import Surface
 from goldgate.changes.words import gained_words
@@ -145,9 +145,9 @@ def _compared(results: Results, suite: SuitePlan) -> SuitePlan:
     base, head = suite.base, suite.head
     if base is None:
         return suite
-    own = rule_files(base.settings) | rule_files(head.settings)
     seen = Footprint(stimuli=tuple({case.stimulus.key for case in suite.base_cases.values()}))
-    if own.issuperset(base.tree.changed_paths(head.tree)):
+    # Any other of the rules' files, such as a table of questions, may be read by the agent too.
+    if {base.settings.path, head.settings.path}.issuperset(base.tree.changed_paths(head.tree)):
         return replace(suite, changes=find_changes(base.under(seen), head.under(seen)))
     footprint = results.observed(base, seen.stimuli)
     changes = find_changes(base.under(footprint), head.under(footprint))

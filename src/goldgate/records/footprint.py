@@ -12,7 +12,7 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     listed: tuple[str, ...] = ()  # folders
     imported_from: tuple[str, ...] = ()  # folders that Python listed in search of modules
     written: tuple[str, ...] = ()  # files that were never read, such as a log
-    installed: tuple[str, ...] = ()  # folders whose code ran from a copy, where nothing is seen
+    installed: tuple[str, ...] = ()  # folders whose code ran unseen: from a copy, or in a server
     # Files that were read and that neither git nor the run made, with a digest of each.
     untracked: dict[str, str] = field(default_factory=dict)
     # The keys of the stimuli that were answered. Of any other, the footprint says nothing.

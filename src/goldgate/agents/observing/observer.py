@@ -15,6 +15,7 @@ from pathlib import Path
 
 from goldgate.agents.observing.copies import installed_from
 from goldgate.agents.observing.inotify import Inotify, Use
+from goldgate.agents.observing.listeners import ports_served_from
 from goldgate.agents.observing.untracked import content_key
 from goldgate.git.process import GitError
 from goldgate.git.tree import SUBMODULE, Tree, above, parent
@@ -39,6 +40,7 @@ class Observer:
         self._inotify: Inotify | None = None
         self._folders: list[str] = []
         self._failed = False
+        self._served: set[str] = set()  # the root, if a server was running from it already
         self._caches: set[str] = set()
         self._pythons: list[tuple[Mapping[str, str], str | None]] = []
         self._last: tuple[object, Footprint] | None = None
@@ -50,6 +52,7 @@ class Observer:
         try:
             if not self._inotify and not self._failed:
                 self._watch_folders()
+                self._served = {""} if ports_served_from(self._root) else set()
             if self._inotify and (cache := environment.get("PYTHONPYCACHEPREFIX")):
                 self._watch_bytecode(self._inotify, cache)
         except OSError as error:
@@ -152,7 +155,7 @@ class Observer:
             listed=_storable(listed - imported_from),
             imported_from=_storable(imported_from),
             written=_storable(written if len(written) <= _MOST_WRITTEN else set()),
-            installed=_storable(set().union(*copied)),
+            installed=_storable(self._served.union(*copied)),
             untracked={stored_name(path): key for path, key in keys.items() if key},
         )
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from goldgate.agents.observing.listeners import ports_served_from
 from goldgate.agents.observing.observer import Observer
 from goldgate.agents.runner import Runner
 from goldgate.git.repository import Repository
@@ -48,7 +49,8 @@ async def reach_of(runner: Runner, trials: Sequence[tuple[Stimulus, Sequence[Ans
     target = runner.agent.function
     used = await (await runner.functions()).used(target) if target else None
     ports = {port for link in _links() - before for port in link}
-    port = _served_from(root, ports.union(used["ports"] if used else ()))
+    ports.update(used["ports"] if used else ())
+    port = min(ports & ports_served_from(root), default=None)
     files = frozenset(used["files"]) if used else None
     with places.observer.looking_away():
         there = work_tree.footprint()  # first, since git reads the work tree to make a footprint
@@ -80,16 +82,3 @@ def _links() -> set[Link]:
         found = psutil.net_connections("tcp")
         return {(each.laddr[1], each.raddr[1]) for each in found if each.laddr and each.raddr}
     return set()
-
-
-def _served_from(root: Path, ports: set[int]) -> int | None:
-    import psutil
-
-    own = psutil.Process()
-    for process in set(psutil.process_iter()) - {own, *own.parents()} if ports else ():
-        with contextlib.suppress(psutil.Error):
-            if Path(process.cwd()).is_relative_to(root):
-                for connection in process.net_connections("tcp"):
-                    if connection.status == psutil.CONN_LISTEN and connection.laddr[1] in ports:
-                        return int(connection.laddr[1])
-    return None
