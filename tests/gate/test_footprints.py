@@ -106,3 +106,11 @@ def test_a_cases_file_that_the_agent_reads_is_part_of_it(toy):
     toy.start({"app.py": APP + counts})
     more = {"id": "new", "input": "topic0 ", "must_include": "idea"}
     assert having(toy.check({"evals/cases.jsonl": [*cases(), more]}), "regressed") == ["topic5"]
+
+
+def test_a_package_that_holds_only_data_is_listed_for_more_than_modules(toy):
+    lists = "\nimport texts\n[f.read_text() for f in Path(*texts.__path__).glob('[a-z]*')]"
+    files = {"texts/__init__.py": "", "texts/README.md": "", "texts/a.txt": "a"}
+    toy.start(files | {"app.py": APP + lists})
+    toy.project.write({"texts/b.yaml": "b"})
+    assert selected(toy.project.json("plan", "--base", "main")) == TOPICS

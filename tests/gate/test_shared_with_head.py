@@ -1,6 +1,7 @@
 """A base that fails through something of head's clears nothing, and a clean one still does."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -42,6 +43,23 @@ def test_an_index_outside_the_checkout_clears_nothing(toy, watch):
     toy.start({"app.py": app, "kb/faq.md": "right", "goldgate.toml": SETTINGS + watch})
     (toy.world / "index").write_text("wrong")
     assert "kb/faq.md" in doubt(toy.check(HARMLESS | {"kb/faq.md": "wrong"}))
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_a_node_agents_drift_clears_unless_it_reads_an_index_outside_the_checkout(toy):
+    app = """\
+import { existsSync, readFileSync } from "node:fs";
+readFileSync("prompt.md");
+const [index, drift] = ["/index", "/drift"].map((name) => process.env.WORLD + name);
+const third = () => (existsSync(index) ? readFileSync(index, "utf8") : "right");
+export const answer = (q) => (q != "topic3" ? "right" : existsSync(drift) ? "wrong" : third());
+"""
+    settings = '[suites.toy]\nagent = { node = "app.mjs:answer" }\n'
+    toy.start({"app.mjs": app, "kb/faq.md": "right", "goldgate.toml": settings})
+    (toy.world / "index").write_text("wrong")
+    assert "kb/faq.md" in doubt(toy.check(HARMLESS | {"kb/faq.md": "wrong"}))
+    (toy.world / "drift").touch()
+    assert having(toy.check(), "drifted") == ["topic3"]
 
 
 def test_a_variable_changed_in_the_workflow_clears_nothing(toy, monkeypatch):

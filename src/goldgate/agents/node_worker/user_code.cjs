@@ -15,6 +15,7 @@ const NEEDS_IMPORT =
 
 const loaded = new Map();
 const ports = new Set();
+const readFiles = new Set();
 const imported = new MessageChannel();
 const importedFiles = [];
 let asModules; // the same for every target, so that all of them share the project's modules
@@ -34,6 +35,18 @@ for (const extension of [".ts", ".tsx", ".mts", ".cts", ".jsx"]) {
     value: (module, file) => module._compile(compile(file, "cjs"), file, "commonjs"),
   });
 }
+
+// The kernel tells of files in the checkout only, and an index may lie outside it.
+for (const owner of [fs, fs.promises]) {
+  for (const name of ["readFile", "readFileSync", "createReadStream"].filter((key) => owner[key])) {
+    const read = owner[name];
+    owner[name] = function (file, ...rest) {
+      if (typeof file === "string") readFiles.add(path.resolve(file));
+      return read.call(this, file, ...rest);
+    };
+  }
+}
+Module.syncBuiltinESMExports();
 
 const resolveFilename = Module._resolveFilename;
 Module._resolveFilename = (specifier, parent, ...rest) => {
@@ -89,7 +102,7 @@ exports.load = (target) => {
 exports.used = () => {
   for (let each; (each = receiveMessageOnPort(imported.port1));) importedFiles.push(each.message);
   return {
-    files: [...Object.keys(require.cache), ...importedFiles],
+    files: [...Object.keys(require.cache), ...importedFiles, ...readFiles],
     ports: [...ports].filter(Boolean),
   };
 };

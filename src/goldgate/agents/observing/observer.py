@@ -167,7 +167,11 @@ class Observer:
         folders = {folder for path in read if path.endswith(".py") for folder in above(path)}
         others = [p for p in self._tree.files if not p.endswith(".py")] if folders else []
         with_unread = {parent(path) for path in others if path not in read}
-        return folders - ({parent(path) for path in others if path in read} - with_unread)
+        with_data = {parent(path) for path in others if path in read}
+        # A package that is imported only for its data, as by `importlib.resources`.
+        modules = (p for p in read if p.endswith(".py") and not p.endswith("/__init__.py"))
+        with_code = {""}.union(*map(above, modules))
+        return folders - (with_data - (with_unread & with_code))
 
     @cached_property
     def _hard_links(self) -> set[str]:

@@ -16,7 +16,9 @@ from goldgate.records.cases import Stimulus
 from goldgate.records.footprint import Footprint
 from goldgate.together import together
 
-_NO_DATA = re.compile(r"^/(proc|sys|dev|etc)/|-packages/|/node_modules/|\.(pyc?|so|pem)$")
+_NO_DATA = re.compile(
+    r"^/(proc|sys|dev|etc)/|-packages/|/(node_modules|goldgate_worker)/|\.(pyc?|so|pem)$"
+)
 _CLUTTER = re.compile(
     r"__pycache__|\..*_cache|\.goldgate|\.venv|node_modules|\.idea|\.vscode|\.DS_Store|.*\.egg-info"
 )
