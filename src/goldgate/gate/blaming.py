@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from goldgate.agents.runner import Runner
 from goldgate.blame.culprit import Mix, find_culprit
@@ -19,7 +19,7 @@ from goldgate.sampling.grader import Subject
 from goldgate.together import together
 
 # The verdict is already in, so the search must not cost much: cases, and seconds for them all.
-SEARCHED_CASES, SEARCH_SECONDS = 3, 300
+FIRST_CASES, MOST_CASES, SEARCH_SECONDS = 3, 10, 300
 _KEPT_RUNNING = 2  # idle variants; each may be a process that holds the whole agent in memory
 
 
@@ -29,11 +29,11 @@ async def causes(
     """By case id, for the cases that were searched. Empty where the search found nothing."""
     search = _Experiment(sides, left_out)
     if len(search.hunks) == 1:
-        return {subject.case.id: (search.hunks[0].place,) for subject in regressed}
-    if search.hunks and sides.base.can_run and all(a.runs_any_revision for a in search.agents):
+        search.found = {subject.case.id: tuple(search.hunks.values()) for subject in regressed}
+    if len(search.lines) > 1 and sides.base.can_run:
         with contextlib.suppress(TimeoutError, BudgetSpent):
             async with asyncio.timeout(SEARCH_SECONDS):
-                await together(map(search.explain, regressed[:SEARCHED_CASES]))
+                await search.explain_all(regressed)
     return search.found
 
 
@@ -48,32 +48,60 @@ class _Experiment:
         paths = {change.path for change in suite.changes if change.path != settings}
         paths |= {path for path in left_out if not is_doc_or_test(path)}  # head may read more
         changed = [path for path in self._trees[0].changed_paths(self._trees[1]) if path in paths]
-        self.hunks = list(hunks_of(*self._trees, changed))
+        self.lines: list[Hunk] = []  # a mix holds their numbers
+        self.hunks: dict[Mix, Place] = {}
+        for place, lines in hunks_of(*self._trees, changed):
+            self._add(place, lines)
         self._settings_hunk = None
         if self.agents[0] != self.agents[1]:
-            self._settings_hunk = len(self.hunks)
-            self.hunks.append(Hunk(Place(settings, None)))
+            self._settings_hunk = len(self.lines)
+            self._add(Place(settings, None), [Hunk(Place(settings, None))])
         self.found: dict[str, tuple[Place, ...]] = {}
         self._runners: dict[Mix, Runner] = {}
         self._in_use: Counter[Mix] = Counter()
         self._asked: Counter[str] = Counter()
 
-    async def explain(self, subject: Subject) -> None:
-        trials = self._sides.head.trials[subject]
-        crash_is_the_fault = not any(trial.is_graded and not trial.passed for trial in trials)
+    def _add(self, place: Place, lines: Sequence[Hunk]) -> None:
+        self.hunks[frozenset(range(len(self.lines), len(self.lines) + len(lines)))] = place
+        self.lines += lines
 
-        async def passes(mix: Mix) -> bool | None:
+    async def explain_all(self, regressed: Sequence[Subject]) -> None:
+        """Where the first few cases share their cause, the others would only repeat it."""
+        if not all(agent.runs_any_revision for agent in self.agents):
+            return
+        first = await together(map(self._explain, regressed[:FIRST_CASES]))
+        if len(set(first) - {()}) > 1:
+            await together(map(self._explain, regressed[FIRST_CASES:MOST_CASES]))
+
+    async def _explain(self, subject: Subject) -> tuple[Place, ...]:
+        """First the hunks, and then their lines. If no line is borne out, the hunks stand."""
+        case_id, trials = subject.case.id, self._sides.head.trials[subject]
+        is_crash = not any(trial.is_graded and not trial.passed for trial in trials)
+        crashes = {trial.answer.error for trial in trials if is_crash}
+        self.found.setdefault(case_id, ())
+        hunks = await self._culprits(subject, list(self.hunks), lambda error: is_crash)
+        self.found[case_id] = tuple(self.hunks[hunk] for hunk in hunks)
+        lines = [frozenset({number}) for hunk in hunks for number in sorted(hunk)]
+        # Half of a statement crashes in a way of its own, which says nothing about the case.
+        if len(lines) > len(hunks) and (
+            own := await self._culprits(subject, lines, crashes.__contains__)
+        ):
+            self.found[case_id] = tuple(self.lines[number].place for (number,) in own)
+        return self.found[case_id]
+
+    async def _culprits(
+        self, subject: Subject, parts: Sequence[Mix], is_the_fault: Callable[[str], bool]
+    ) -> list[Mix]:
+        async def passes(chosen: Mix) -> bool | None:
             try:
-                trial = await self._probe(subject, mix)
+                trial = await self._probe(subject, Mix().union(*(parts[each] for each in chosen)))
             except (ServiceDown, UsageError):  # this mix cannot be set up
                 return None
             if trial.is_graded:
                 return trial.passed
-            return False if crash_is_the_fault and trial.answer.error else None
+            return False if trial.answer.error and is_the_fault(trial.answer.error) else None
 
-        self.found[subject.case.id] = ()
-        culprit = await find_culprit(len(self.hunks), passes)
-        self.found[subject.case.id] = tuple(self.hunks[number].place for number in culprit.hunks)
+        return [parts[number] for number in (await find_culprit(len(parts), passes)).hunks]
 
     async def _probe(self, subject: Subject, mix: Mix) -> Trial:
         key = digest(subject.case.id, subject.case.stimulus.key, sorted(mix))
@@ -90,7 +118,7 @@ class _Experiment:
 
     async def _ask(self, mix: Mix, subject: Subject, recordings: Sequence[Answer]) -> Answer:
         if mix not in self._runners:
-            in_files = [self.hunks[number] for number in sorted(mix - {self._settings_hunk})]
+            in_files = [self.lines[number] for number in sorted(mix - {self._settings_hunk})]
             agent, tree = self.agents[self._settings_hunk in mix], apply(*self._trees, in_files)
             self._runners[mix] = self._sides.session.new_runner(tree, agent)
             self._runners[mix].isolation = self._sides.head.runner.isolation

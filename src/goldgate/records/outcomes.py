@@ -17,9 +17,11 @@ Stage = Literal["agent", "simulated user", "cheap judge", "strict judge", "draft
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "blocked": 1, "inconclusive": 3}
 
 
-class Place(Struct, frozen=True):
+class Place(Struct, frozen=True, omit_defaults=True):
     path: str
     line: int | None
+    last: int | None = None  # where it is several lines
+    removed: tuple[int, int] | None = None  # the base's first and last line, if head has none
 
 
 class Change(Struct, frozen=True):

@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from goldgate.records.answers import Answer
-from goldgate.records.outcomes import Spend
+from goldgate.records.outcomes import Place, Spend
 from goldgate.records.report import CaseReport, Report
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
@@ -80,6 +80,7 @@ def _case(case: CaseReport) -> dict[str, object]:
     return asdict(case) | {
         "base_answer": _answer(case.base_answer),
         "head_answer": _answer(case.head_answer),
+        "cause": case.cause and [Place(each.path, each.line) for each in case.cause],
         "seconds": round(case.seconds, 3),
         "growth": wording.growth(case),
     }

@@ -22,7 +22,9 @@ def percent(tally: Tally) -> str:
 
 
 def place(where: Place) -> str:
-    return f"`{where.path}`" + (f" line {where.line}" if where.line else "")
+    first, last = where.removed or (where.line, where.last)
+    lines = f" lines {first} to {last}" if last and last != first else f" line {first}"
+    return f"`{where.path}`" + lines * bool(first) + " of the base (removed)" * bool(where.removed)
 
 
 def dollars(amount: float) -> str:
