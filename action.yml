@@ -23,6 +23,8 @@ inputs:
     description: A file to write the report to as JUnit XML.
   json:
     description: A file to write the report to as JSON.
+  html:
+    description: A file to write the whole conversations to, as one page. The comment links to the run's artifacts, so upload it.
 
 outputs:
   verdict:

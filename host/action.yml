@@ -20,6 +20,8 @@ inputs:
     description: A file to write the report to as JUnit XML.
   json:
     description: A file to write the report to as JSON.
+  html:
+    description: A file to write the whole conversations to, as one page. The comment links to the run's artifacts, so upload it.
 
 outputs:
   verdict:
@@ -53,6 +55,7 @@ runs:
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_JUNIT: ${{ inputs.junit }}
         INPUT_JSON: ${{ inputs.json }}
+        INPUT_HTML: ${{ inputs.html }}
       # uv comes last on the PATH, for a `setup` command in a job that has none of its own.
       run: |
         export PATH="$PATH:$RUNNER_TEMP/goldgate/uv/bin"

@@ -12,9 +12,8 @@ from goldgate.agents.kinds.node_agent import NodeAgent
 from goldgate.agents.kinds.prompt_agent import PromptAgent
 from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.cases import SimulatedUser, Stimulus
-from goldgate.records.errors import BudgetSpent
+from goldgate.records.errors import BudgetSpent, NoKey
 from goldgate.relay.difference import first_difference
-from goldgate.relay.tape import NoKey
 from tests.relay.rig import FUNCTION, replayed
 from tests.standins.sampling_model import helpful
 from tests.standins.server import Reply

@@ -9,16 +9,19 @@ from goldgate.records.outcomes import GoldenEdit, Place, Spend
 from goldgate.records.problems import stopped_by
 from goldgate.records.report import Growth
 from goldgate.records.tally import Tally
+from goldgate.report.links import Links
 from goldgate.report.markdown import comment, summary
 from tests.report.samples import DIGEST, PROMPT, blocked, case, check, plan, regressed, run
 
 RATES = "Pass rate 58/60 (96.7%) → 58/60 (96.7%) against `main` at `9d2e41c`."
 NO_KEY = "`ANTHROPIC_API_KEY` is not set; add it as a secret."
+SITE = "https://github.example"
+LINKS = Links(f"{SITE}/runs/1", f"{SITE}/runs/1#artifacts", f"{SITE}/pull/1/files")
 REMOVED = GoldenEdit("due-date", "removed", "support")
 
 
 def test_a_blocked_pull_request(snapshot):
-    snapshot("blocked.md", comment(blocked(), run_url="https://github.example/runs/1"))
+    snapshot("blocked.md", comment(blocked(), links=LINKS))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +94,7 @@ def test_an_outage_is_told_once_and_not_as_failures():
     text = comment(report)
     assert text.startswith("**Inconclusive: 3 cases not evaluated.**")
     assert text.count(NO_KEY) == 1
-    assert "- 2 cases: `a`, `b`\n- 1 case (timed out): `c`\n" in text
+    assert "- No result for 2 cases: `a`, `b`\n- No result for 1 case (timed out): `c`\n" in text
 
 
 def test_each_cause_names_its_cases():

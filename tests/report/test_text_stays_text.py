@@ -64,16 +64,18 @@ class Page(HTMLParser):
     def __init__(self, markdown):
         super().__init__()
         self.elements, self.prose, self.in_code = [], [], False
+        # The marks on changed words vary with the text. One that Markdown makes is still seen.
+        markdown = re.sub("<(/?)(del|ins)>", r"<\1mark>", markdown)
         options = Options.CMARK_OPT_UNSAFE | Options.CMARK_OPT_FOOTNOTES
         self.feed(cmarkgfm.github_flavored_markdown_to_html(markdown, options))
 
     def handle_starttag(self, tag, attributes):
         self.in_code = tag == "code"
-        self.elements += [] if self.in_code else [tag]
+        self.elements += [] if tag in ("code", "mark") else [tag]
 
     def handle_endtag(self, tag):
         self.in_code = False
-        self.elements += [] if tag == "code" else [f"/{tag}"]
+        self.elements += [] if tag in ("code", "mark") else [f"/{tag}"]
 
     def handle_comment(self, text):
         self.elements.append("comment")

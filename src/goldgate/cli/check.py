@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from goldgate.cli import options
-from goldgate.cli.output import emit, output_options
+from goldgate.cli.output import emit, html_option, output_options
 
 
 @click.command("check")
@@ -16,6 +16,7 @@ from goldgate.cli.output import emit, output_options
 @options.config_option
 @options.concurrency_option
 @output_options
+@html_option
 def command(
     base: str | None,
     digest: str | None,
@@ -25,6 +26,7 @@ def command(
     concurrency: int | None,
     format_: str,
     junit: Path | None,
+    html: Path | None,
 ) -> None:
     """Run the gate: the work tree against its base."""
     import dataclasses
@@ -43,4 +45,4 @@ def command(
         report = accepted(report, digest, "--accept")
         stale = "The digest given to `--accept` is not that of what is in the way now."
         report = report if report.accepted_by else replace(report, notes=[*report.notes, stale])
-    emit(report, format_, junit)
+    emit(report, format_, junit, html)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from goldgate.report.outline import Section
+    from goldgate.report.sections import Section
     from goldgate.sampling.job import Totals
 
 

@@ -37,7 +37,14 @@ def output_options(command: F) -> F:
     return format_(junit(command))
 
 
-def emit(report: "Report", format_: str, junit: Path | None) -> NoReturn:
+html_option = click.option(
+    "--html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write the whole conversations to this file, as one HTML page.",
+)
+
+
+def emit(report: "Report", format_: str, junit: Path | None, html: Path | None = None) -> NoReturn:
     """Print the report, and exit with the status of its verdict."""
     from goldgate.report.json_ import as_json
     from goldgate.report.markdown import comment
@@ -49,12 +56,20 @@ def emit(report: "Report", format_: str, junit: Path | None) -> NoReturn:
         render = {"json": as_json, "junit": _as_junit, "markdown": comment}[format_]
         click.echo(render(report).rstrip("\n"))
     if junit:
-        try:
-            junit.parent.mkdir(parents=True, exist_ok=True)
-            junit.write_text(_as_junit(report), encoding="utf-8")
-        except OSError as error:
-            raise UsageError(f"cannot write {junit}: {error.strerror}; change --junit") from None
+        _write(junit, _as_junit(report), "--junit")
+    if html:
+        from goldgate.report.page import as_html
+
+        _write(html, as_html(report), "--html")
     raise click.exceptions.Exit(report.exit_status)
+
+
+def _write(path: Path, text: str, option: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}; change {option}") from None
 
 
 def _as_junit(report: "Report") -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from goldgate.cli import options
-from goldgate.cli.output import emit, output_options
+from goldgate.cli.output import emit, html_option, output_options
 
 
 @click.command("run")
@@ -25,12 +25,18 @@ from goldgate.cli.output import emit, output_options
 @options.config_option
 @options.concurrency_option
 @output_options
+@html_option
 def command(
-    config: str, concurrency: int | None, format_: str, junit: Path | None, **choices: Any
+    config: str,
+    concurrency: int | None,
+    format_: str,
+    junit: Path | None,
+    html: Path | None,
+    **choices: Any,
 ) -> None:
     """Run the cases on the work tree, and record the results."""
     from goldgate.gate.run import run
 
     with options.local_job(config, concurrency) as job:
         report = run(job, **choices)
-    emit(report, format_, junit)
+    emit(report, format_, junit, html)

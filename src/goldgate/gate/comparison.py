@@ -78,9 +78,12 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
+        return [*self._notes, *self.head.load.notes, *self._less_safe(), *self.base.notes]
+
+    @property
+    def unseen_calls(self) -> list[str]:
         answers = [trial.answer for own in self.head.trials.values() for trial in own]
-        unseen = self.head.runner.relay.notes(answers)
-        return [*self._notes, *unseen, *self.head.load.notes, *self._less_safe(), *self.base.notes]
+        return self.head.runner.relay.notes(answers)
 
     async def carry_out(self) -> Ruling[Subject]:
         shared = [subject for subject in self.subjects.values() if subject in self.shared]

@@ -9,7 +9,7 @@ from goldgate.gate.case_results import case_results
 from goldgate.gate.comparison import Comparison
 from goldgate.gate.crashes import crashes_more
 from goldgate.gate.plan import Plan, SuitePlan
-from goldgate.gate.request_changes import request_changes
+from goldgate.gate.request_changes import request_changes, with_tool_results
 from goldgate.gate.staleness import stale_build
 from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.judge.ladder import self_judging_note
@@ -65,12 +65,18 @@ async def _suite(
     regressed = [each.case.id for each in own if each.outcome == "regressed"]
     if regressed and not job.part:
         subjects = [sides.subjects[case_id] for case_id in regressed]
-        sent, found = (
-            await request_changes(sides, subjects),
-            await causes(sides, subjects, left_out),
-        )
+        sent, rebuilt = await request_changes(sides, subjects)
+        found = await causes(sides, subjects, left_out)
         own = [
-            replace(each, cause=found.get(each.case.id), request_change=sent.get(each.case.id))
+            replace(
+                each,
+                base=with_tool_results(each.base, rebuilt),
+                head=with_tool_results(each.head, rebuilt),
+                cause=found.get(each.case.id),
+                request_change=sent.get(each.case.id),
+            )
+            if each.outcome == "regressed"
+            else each
             for each in own
         ]
 
@@ -86,13 +92,15 @@ async def _suite(
     if suite.base and suite.changes:
         changed = {change.path for change in suite.changes}
         problems += stale_build(job.repo.root, sides.head.surface(), changed, suite.base.footprint)
-    remarks = Remarks(blockers + crashes, problems, notes)
+    remarks = Remarks(blockers + crashes, problems, notes, sides.unseen_calls)
     return SuiteResult(name, own, remarks, held, news, sides.head.model, ruling.stopped_early)
 
 
 def _cut_short(sides: Comparison, problems: list[Problem]) -> SuiteResult:
     own, _ = case_results(sides, None, None)
-    return SuiteResult(sides.suite.head.name, own, Remarks(problems=problems, notes=sides.notes))
+    return SuiteResult(
+        sides.suite.head.name, own, Remarks((), problems, sides.notes, sides.unseen_calls)
+    )
 
 
 async def _with_servers(session: Session, suite: SuitePlan) -> tuple[SuitePlan, Tools, Tools]:

@@ -12,8 +12,10 @@ from goldgate.git.tree import Tree
 from goldgate.records.answers import Answer
 from goldgate.records.errors import BudgetSpent, ServiceDown
 from goldgate.records.report import RequestDifference
+from goldgate.records.trials import Trial
 from goldgate.relay.difference import first_difference
 from goldgate.sampling.grader import Subject
+from goldgate.sampling.recordings import is_unchanged
 from goldgate.together import together
 
 _MOST_CASES = 10
@@ -22,26 +24,43 @@ _SPECIAL = re.compile(r"[][.^$*+?(){}|\\]")  # in the patterns that git reads
 
 async def request_changes(
     sides: Comparison, regressed: Sequence[Subject]
-) -> dict[str, RequestDifference]:
-    """By case id. Cases whose model calls were not seen, or did not change, are left out."""
-    found = {}
+) -> tuple[dict[str, RequestDifference], dict[str, Answer]]:
+    """By case id, less the cases whose model calls were not seen or did not change.
+
+    Also gives the replay of each stored answer that this took, by that answer's id.
+    """
+    found, rebuilt = {}, dict[str, Answer]()
 
     async def look(subject: Subject) -> None:
         with contextlib.suppress(ServiceDown, BudgetSpent):  # the verdict does not hang on it
-            if difference := await _first_difference(sides, subject):
+            if difference := await _first_difference(sides, subject, rebuilt):
                 found[subject.case.id] = difference
 
     await together(map(look, regressed[:_MOST_CASES]))
     base, head = sides.base.runner.tree, sides.suite.head.tree
     if not sides.session.job.is_public:
-        return found
+        return found, rebuilt
     return {
         case_id: replace(each, before=_known(each.before, base), after=_known(each.after, head))
         for case_id, each in found.items()
-    }
+    }, rebuilt
 
 
-async def _first_difference(sides: Comparison, subject: Subject) -> RequestDifference | None:
+def with_tool_results(trials: Sequence[Trial], rebuilt: dict[str, Answer]) -> list[Trial]:
+    """The results branch keeps no tool results, but a faithful replay has seen them again."""
+
+    def restored(old: Answer) -> Answer:
+        new = rebuilt.get(old.id, old)
+        if not old.lacks_results or not is_unchanged(new, old):
+            return old
+        return replace(old, tool_calls=new.tool_calls, lacks_results=new.lacks_results)
+
+    return [replace(trial, answer=restored(trial.answer)) for trial in trials]
+
+
+async def _first_difference(
+    sides: Comparison, subject: Subject, rebuilt: dict[str, Answer]
+) -> RequestDifference | None:
     """Trial n of head ran against recording n, so the two part only where the change is."""
     trials = sides.head.trials[subject]
     recorded = sides.base.graded_recordings(subject)
@@ -52,6 +71,7 @@ async def _first_difference(sides: Comparison, subject: Subject) -> RequestDiffe
     old, new = (trial.answer for trial in telling[0])
     before = await _with_requests(sides.base.runner, subject, old)
     after = await _with_requests(sides.head.runner, subject, new)
+    rebuilt |= {old.id: before, new.id: after}
     difference = first_difference(before, after)
     # Two unpaired trials differ from the model's first reply on, whatever the change.
     return difference if recorded or (difference and difference.call == 1) else None

@@ -62,16 +62,27 @@ def row_of(suite: str, result: CaseResult) -> CaseReport:
 
 
 def with_answers(row: CaseReport, result: CaseResult) -> CaseReport:
-    shown = _telling(result.head)
+    base, shown = shown_trials(result)
     if shown is None or not shown.answer.id:
         return row
-    unlike = [trial for trial in result.base if trial.passed != shown.passed] or result.base
     return replace(
         row,
         question=as_text(result.case.stimulus.question),
         head_answer=_to_show(shown.answer),
-        base_answer=_to_show(unlike[0].answer) if unlike else None,
+        base_answer=_to_show(base.answer) if base else None,
     )
+
+
+def shown_trials(result: CaseResult) -> tuple[Trial | None, Trial | None]:
+    """The base's trial and head's that a reader compares."""
+    if (shown := _telling(result.head)) is None:
+        return None, None
+    # Trial n of head replays trial n of the base, so those two differ only by the change.
+    paired = result.base[result.head.index(shown) :][:1] if shown.answer.model_calls else ()
+    fullest = sorted(result.base, key=lambda trial: trial.answer.lacks_results)
+    candidates = [*paired, *fullest]
+    unlike = (trial for trial in candidates if trial.passed != shown.passed)
+    return next(unlike, next(iter(candidates), None)), shown
 
 
 def tally(trials: Sequence[Trial]) -> Tally | None:

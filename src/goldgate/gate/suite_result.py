@@ -30,6 +30,7 @@ class Remarks:
     blockers: Sequence[Problem] = ()
     problems: Sequence[Problem] = ()
     notes: Sequence[str] = ()
+    unseen_calls: Sequence[str] = ()  # notes on model calls that pass the relay by
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from goldgate.gate import rows
 from goldgate.gate.acceptance import digest_of
 from goldgate.gate.plan import Plan, SuitePlan, shared_edit_ids
 from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
+from goldgate.gate.traces import traces_of
 from goldgate.records.digest import digest
 from goldgate.records.outcomes import Change, ChangeKind, GoldenEdit
 from goldgate.records.problems import Problem
@@ -88,6 +89,9 @@ def with_results(
         blockers=[blocker for each in remarks for blocker in each.blockers],
         problems=_once([*told, *rows.undecided(cases, told)]),
         notes=_once([*report.notes, *(note for r in remarks for note in r.notes), *totals.notes]),
+        unseen_calls=_once(note for each in remarks for note in each.unseen_calls),
+        traces=traces_of(results),
+        publishes_answers=totals.publishes_answers,
         stopped_early=any(result.stopped_early for result in results),
         spending=totals.spending,
         saved=totals.saved,

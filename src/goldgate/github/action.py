@@ -29,12 +29,14 @@ from goldgate.github.event import (
 from goldgate.github.inputs import read_inputs
 from goldgate.github.job_outputs import write_results, write_skip
 from goldgate.github.payloads import Comment, Pull
+from goldgate.github.publishing import links_of, publishable
 from goldgate.github.rerun import rerun_check
 from goldgate.github.sticky import Sticky
 from goldgate.records.errors import GoldgateError, UsageError
 from goldgate.records.problems import stopped_by
 from goldgate.records.report import Report
 from goldgate.records.secrets import Redactor
+from goldgate.report.links import Links
 from goldgate.sampling.job import Job, Progress
 from goldgate.sampling.shards import parse_shard
 from goldgate.store.strangers import Strangers
@@ -46,7 +48,7 @@ class Action:
         self._inputs = read_inputs(environment)
         self._environment = self._inputs.environment
         self._api = Api(environment, self._inputs.github_token)
-        self._sticky = Sticky(self._api, self._inputs.config, job_log.run_url(environment))
+        self._sticky = Sticky(self._api, self._inputs.config)
         self._is_public = True
         self._is_part = self._inputs.shard[:1].isdigit()  # of a matrix, which one job merges
         self._activity: Activity | None = None
@@ -105,13 +107,7 @@ class Action:
     def _evaluate(self, wanted: Evaluate) -> Report:
         with self._job() as job:
             report = Activities(job, self._api).evaluate(wanted)
-            if not report.relevant:  # no agent has spoken
-                return report
-            strangers = Strangers.to(job.repo, filter(None, (report.base, report.head)))
-            # Secrets go first: the end of a URL's password, with its host, looks like an address.
-            hidden = strangers.hidden(Redactor().record(report))
-            # A digest that happens to be all digits is no card number.
-            return replace(hidden, accept_digest=report.accept_digest)
+            return publishable(report, job, with_traces=bool(self._inputs.html))
 
     @contextmanager
     def _job(self) -> Iterator[Job]:
@@ -156,15 +152,20 @@ class Action:
                     print(rerun_check(self._api, pull, self._environment, only_if_red=False))
             case WatchDrift(is_trunk=True):
                 with _verdict_stands(faults):
-                    self._sticky.keep_issue(report)
+                    self._sticky.keep_issue(report, self._links(report))
 
     def _comment(self, pull: Pull, report: Report) -> None:
         early = None if report.relevant else self._early_comments  # stale after an evaluation
         thread = early.result() if early else self._api.comments(pull.number)
-        self._sticky.keep_comment(pull, report, thread)
+        self._sticky.keep_comment(pull, report, thread, self._links(report))
 
     def _write(self, report: Report) -> None:
-        write_results(report, self._inputs, partial=self._is_part)
+        write_results(report, self._inputs, self._links(report), partial=self._is_part)
+
+    def _links(self, report: Report) -> Links:
+        wanted = self._activity
+        number = wanted.pull.number if isinstance(wanted, Gate | RunWithSecrets) else None
+        return links_of(report, self._inputs, number)
 
     def _not_evaluated(self, why: str) -> Report:
         wanted = self._activity

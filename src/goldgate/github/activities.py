@@ -58,7 +58,8 @@ class Activities:
             return report
         problem = Problem.of("no secrets", sha=pull.head.sha)
         if report.verdict == "inconclusive":
-            return structs.replace(report, problems=[*report.problems, problem])
+            others = [each for each in report.problems if each.code != "no key"]
+            return structs.replace(report, problems=[*others, problem])
         return structs.replace(report, notes=[*report.notes, sentence(problem)])
 
     def _gate_queue(self, group: MergeGroup) -> Report:

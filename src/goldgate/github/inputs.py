@@ -19,6 +19,7 @@ class Inputs:
     shard: str
     junit: str
     json: str
+    html: str
     environment: Environment  # the job's, with the inputs that are read as variables
 
     def parallelism(self) -> int | None:
@@ -44,5 +45,6 @@ def read_inputs(environment: Environment) -> Inputs:
         given("shard"),
         given("junit"),
         given("json"),
+        given("html"),
         environment | exported,
     )

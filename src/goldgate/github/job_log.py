@@ -36,12 +36,6 @@ def add_summary(environment: Environment, markdown: str) -> None:
     _append(environment.get("GITHUB_STEP_SUMMARY"), markdown.rstrip() + "\n")
 
 
-def run_url(environment: Environment) -> str | None:
-    names = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
-    server, repository, run = (environment.get(name) for name in names)
-    return f"{server}/{repository}/actions/runs/{run}" if server and repository and run else None
-
-
 def _append(path: str | None, text: str) -> None:
     if path:
         with Path(path).open("a", encoding="utf-8") as file:

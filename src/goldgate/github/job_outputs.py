@@ -10,10 +10,11 @@ from goldgate.github.inputs import Inputs
 from goldgate.records.report import Report
 from goldgate.records.tally import Tally
 from goldgate.report import markdown, terminal
+from goldgate.report.links import Links
 from goldgate.report.plain import plain
 
 
-def write_results(report: Report, inputs: Inputs, *, partial: bool) -> None:
+def write_results(report: Report, inputs: Inputs, links: Links, *, partial: bool) -> None:
     """`partial`: one shard's cases, which make no verdict."""
     environment = inputs.environment
     job_log.set_outputs(
@@ -29,7 +30,7 @@ def write_results(report: Report, inputs: Inputs, *, partial: bool) -> None:
         job_log.add_summary(
             environment, f"Shard {markdown.escape(inputs.shard)}; the merging job decides.\n"
         )
-    job_log.add_summary(environment, markdown.summary(report))
+    job_log.add_summary(environment, markdown.summary(report, links))
     terminal.show(report, on_github=True)
     for annotation in () if partial else annotations(report):
         job_log.annotate(*annotation)
@@ -41,6 +42,10 @@ def write_results(report: Report, inputs: Inputs, *, partial: bool) -> None:
         from goldgate.report.json_ import as_json
 
         _save(inputs.json, as_json(report))
+    if inputs.html:
+        from goldgate.report.page import as_html
+
+        _save(inputs.html, as_html(report, links))
 
 
 def write_skip(why: str, environment: Environment) -> None:

@@ -11,6 +11,7 @@ from goldgate.github.client import GitHubRefusal
 from goldgate.github.payloads import Comment, Issue, Pull
 from goldgate.records.report import Report
 from goldgate.report import markdown
+from goldgate.report.links import NO_LINKS, Links
 
 Post = TypeVar("Post", Comment, Issue)
 
@@ -21,16 +22,18 @@ _MOST_CHARACTERS = 65_536
 class Sticky:
     """A post is ours if our token wrote it and its last line is the marker of our settings."""
 
-    def __init__(self, api: Api, config: str, run_url: str | None = None) -> None:
-        self._api, self._config, self._run_url = api, config, run_url
+    def __init__(self, api: Api, config: str) -> None:
+        self._api, self._config = api, config
         self._marker = f"{MARKER_START} {quote(config)} -->"
 
-    def keep_comment(self, pull: Pull, report: Report, thread: Sequence[Comment]) -> None:
+    def keep_comment(
+        self, pull: Pull, report: Report, thread: Sequence[Comment], links: Links = NO_LINKS
+    ) -> None:
         api, number = self._api, pull.number
         own = self._own(thread)
         if not (own or report.relevant) or self._is_overtaken(pull):
             return
-        body = self._body(report)
+        body = self._body(report, links)
         if own:
             api.edit_comment(number, own[0], body)
         else:
@@ -47,11 +50,11 @@ class Sticky:
                 accepted = f"**Accepted by `{by}`.** The check's summary has the verdict."
                 self._api.edit_comment(pull.number, comment, "\n".join([accepted, *kept]))
 
-    def keep_issue(self, report: Report) -> None:
+    def keep_issue(self, report: Report, links: Links = NO_LINKS) -> None:
         """A night that could not be evaluated neither opens the issue nor closes it."""
         if report.verdict == "inconclusive":
             return
-        api, body, drifted = self._api, self._body(report), report.verdict == "blocked"
+        api, body, drifted = self._api, self._body(report, links), report.verdict == "blocked"
         own = self._own(api.own_open_issues())
         for issue in own:
             api.edit_issue(issue.number, body, "open" if drifted and issue is own[0] else "closed")
@@ -79,7 +82,7 @@ class Sticky:
             and self._api.is_self(post.user)
         ]
 
-    def _body(self, report: Report) -> str:
+    def _body(self, report: Report, links: Links) -> str:
         end = f"\n\n{self._marker}"
         limit = _MOST_CHARACTERS - len(end)
-        return markdown.comment(report, limit=limit, run_url=self._run_url).rstrip() + end
+        return markdown.comment(report, limit=limit, links=links).rstrip() + end

@@ -3,8 +3,6 @@
 Every figure is worked out here, by the queries that `history` and `show` use. The script draws.
 """
 
-import base64
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
@@ -20,6 +18,7 @@ from goldgate.history.queries import SHOWN, Past, PastResult, PastRun
 from goldgate.history.suite_state import SuiteState, caveats, counts
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Role, now
+from goldgate.report.content_policy import content_policy
 from goldgate.report.plain import clip
 from goldgate.report.wording import count, percent
 
@@ -40,13 +39,8 @@ def as_html(archive: Archive, suites: Sequence[str], limit: int) -> str:
         written=now()[:16].replace("T", " "),
         style=style,
         script=script,
-        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
-        "base-uri 'none'; form-action 'none'",
+        policy=content_policy(style=style, script=script),
     )
-
-
-def _hash(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
 def _suite(archive: Archive, suite: str, limit: int) -> dict[str, Any]:

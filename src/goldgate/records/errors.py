@@ -17,5 +17,9 @@ class ServiceDown(GoldgateError):
     """An agent, a model, GitHub or a git remote cannot be used, and retrying will not help."""
 
 
+class NoKey(ServiceDown):
+    """A request that no recording holds must go to the model, and there is no key for it."""
+
+
 class BudgetSpent(GoldgateError):
     """The run reached `max_cost_usd` or `max_agent_calls`."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from goldgate.records.errors import NoKey
 from goldgate.records.outcomes import Place
 
 # The change is to blame for these.
@@ -33,6 +34,7 @@ Unfinished = Literal[
     "nothing evaluated",
     "useless base",
     "stale build",
+    "no key",
     "no secrets",
     "shards missing",
     "shard not stored",
@@ -89,6 +91,8 @@ class Problem(Struct, frozen=True):
 
 def stopped_by(error: BaseException | str) -> list[Problem]:
     """One problem for each line of an error's message."""
+    if isinstance(error, NoKey):
+        return [Problem("no key", str(error))]
     lines = [(line, _PLACED.fullmatch(line)) for line in str(error).split("\n")]
     return [
         Problem("stopped", at[3], place=Place(at[1], int(at[2])))

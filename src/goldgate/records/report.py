@@ -17,6 +17,7 @@ from goldgate.records.outcomes import (
 )
 from goldgate.records.problems import Problem
 from goldgate.records.tally import Tally
+from goldgate.records.trials import Trial
 
 
 class Growth(Struct, frozen=True):
@@ -58,6 +59,18 @@ class CaseReport(Struct, frozen=True):
     request_change: RequestDifference | None = None
 
 
+class Trace(Struct, frozen=True):
+    """One whole trial of each side. It may hold tool results, so only the HTML page shows it."""
+
+    suite: str
+    id: str
+    outcome: Outcome
+    asked: str
+    base: Trial | None
+    head: Trial | None
+    is_base_version: bool = False  # of a case that head has edited
+
+
 class Saved(Struct, frozen=True):
     """The model calls that were replayed, and so not paid for."""
 
@@ -93,6 +106,10 @@ class Report(Struct, frozen=True):
     saved: Saved = Saved()
     stopped_early: bool = False  # it was red already, so some trials were never asked for
     advises: bool = False  # gate.mode = "advise": no verdict fails the job
+    unseen_calls: Sequence[str] = ()  # notes on model calls that pass the relay by
+    traces: Sequence[Trace] = ()
+    publishes_answers: bool = True  # the setting `store.publish_answers`
+    withholds_answers: bool = False  # the traces have lost their text to that setting
 
     def having(self, outcome: Outcome) -> list[CaseReport]:
         return [case for case in self.cases if case.outcome == outcome]

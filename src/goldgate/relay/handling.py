@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 from aiohttp import web
 
-from goldgate.records.errors import BudgetSpent, ServiceDown
+from goldgate.records.errors import BudgetSpent, NoKey, ServiceDown
 from goldgate.relay import held
 from goldgate.relay.crediting import Crediting
 from goldgate.relay.keys import PLACEHOLDER, credentials
@@ -20,7 +20,7 @@ from goldgate.relay.routes import Route
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step, content_of
 from goldgate.relay.stored_replies import Spares
-from goldgate.relay.tape import NoKey, Tape
+from goldgate.relay.tape import Tape
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 
 from goldgate.records.answers import Answer, Asker, new_id
-from goldgate.records.errors import GoldgateError, ServiceDown
+from goldgate.records.errors import GoldgateError
 from goldgate.relay import clock
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step
@@ -16,10 +16,6 @@ from goldgate.relay.stored_replies import Spares, StoredReplies
 _SKEW = 2.0  # seconds
 
 current: ContextVar["Tape | None"] = ContextVar("tape", default=None)
-
-
-class NoKey(ServiceDown):
-    """A request that no recording holds must go to the model, and there is no key for it."""
 
 
 class Tape:

@@ -9,8 +9,8 @@ from goldgate.experiments.estimates import Estimate
 from goldgate.experiments.mutate import Tested
 from goldgate.experiments.suggest import FLAWS, Suggested
 from goldgate.report import wording
-from goldgate.report.outline import Section
 from goldgate.report.plain import clip
+from goldgate.report.sections import Section
 
 _FATES = {
     "missed": "No case notices when this is deleted",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from msgspec import to_builtins
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from goldgate.records.answers import Answer
 from goldgate.records.outcomes import Place, Spend
@@ -18,7 +18,7 @@ SCHEMA = 1
 
 
 def as_json(report: Report) -> str:
-    report = Redactor().record(report)
+    report = Redactor().record(replace(report, traces=()))
     tallies = {"base": report.base_rate, "head": report.head_rate}
     data = {
         "schema": SCHEMA,
@@ -40,7 +40,7 @@ def as_json(report: Report) -> str:
         "golden_edits": report.golden_edits,
         "blockers": list(map(sentence, report.blockers)),
         "problems": list(map(sentence, report.problems)),
-        "notes": report.notes,
+        "notes": [*report.notes, *report.unseen_calls],
         "accept_digest": report.accept_digest,
         "accepted_by": report.accepted_by,
         "estimated_calls": report.estimated_calls,

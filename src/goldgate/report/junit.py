@@ -1,8 +1,10 @@
-"""A report as JUnit XML, which is red exactly when the verdict is not a pass."""
+"""A report as JUnit XML, which is red exactly when the exit status is not 0."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from msgspec.structs import replace
 
 from goldgate.records.report import CaseReport, Report
 from goldgate.records.secrets import Redactor
@@ -16,7 +18,7 @@ _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def as_junit(report: Report) -> str:
-    report = Redactor().record(report)
+    report = Redactor().record(replace(report, traces=()))
     suites: dict[str, list[Element]] = defaultdict(list)
     for case in report.cases:
         suites[case.suite].append(_case(case, report))

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
+from goldgate.records.outcomes import Place
 from goldgate.records.report import Report
 from goldgate.records.secrets import Redactor
 from goldgate.report import markdown_text, wording
+from goldgate.report.links import NO_LINKS, Links, address
 from goldgate.report.outline import Outline
+from goldgate.report.parting import Marked
 from goldgate.report.plain import clip
 
 if TYPE_CHECKING:
@@ -26,20 +28,26 @@ class Room:
     rows: int
     exchanges: int
     characters: int  # of one sentence or answer
+    alike: int = 3  # rows, where all say the same
     names: int = 1_000_000  # of the findings that get no row
 
 
 # Detail gives way before any failing id does.
 _COMMENT_ROOMS = (Room(30, 10, 1500), Room(15, 3, 1000), Room(5, 0, 600))
-_SUMMARY_ROOMS = (Room(5000, 100, 4000), Room(5000, 10, 1000), Room(1000, 10, 600), *_COMMENT_ROOMS)
+_SUMMARY_ROOMS = (
+    Room(5000, 100, 4000, 5000),
+    Room(5000, 10, 1000, 5000),
+    Room(1000, 10, 600, 1000),
+    *_COMMENT_ROOMS,
+)
 
 
-def comment(report: Report, *, limit: int = 65_536, run_url: str | None = None) -> str:
-    return _fit(report, _COMMENT_ROOMS, limit, run_url)
+def comment(report: Report, *, limit: int = 65_536, links: Links = NO_LINKS) -> str:
+    return _fit(report, _COMMENT_ROOMS, limit, links)
 
 
-def summary(report: Report) -> str:
-    return _fit(report, _SUMMARY_ROOMS, _SUMMARY_BYTES, None)
+def summary(report: Report, links: Links = NO_LINKS) -> str:
+    return _fit(report, _SUMMARY_ROOMS, _SUMMARY_BYTES, replace(links, summary=None))
 
 
 def escape(text: str) -> str:
@@ -47,13 +55,12 @@ def escape(text: str) -> str:
     return markdown_text.escape(Redactor().text(text))
 
 
-def _fit(report: Report, rooms: Sequence[Room], limit: int, run_url: str | None) -> str:
+def _fit(report: Report, rooms: Sequence[Room], limit: int, links: Links) -> str:
     """Sizes are in bytes, which is safe however the limit counts characters."""
     outline = Outline(report)
-    link = run_url and quote(run_url, safe=":/?&=%#")
 
     def render(room: Room) -> str:
-        return _template().render(outline=outline, report=outline.report, room=room, link=link)
+        return _template().render(outline=outline, report=outline.report, room=room, links=links)
 
     for room in rooms:
         if _size(text := render(room)) <= limit:
@@ -80,6 +87,21 @@ def _lines(text: str, longest: int) -> str:
     return "<br>".join(map(markdown_text.escape, clip(text, longest).split("\n")))
 
 
+def _marked(text: Marked, tag: str) -> str:
+    """Escaping drops the spaces at the ends of a piece, so they are put back."""
+    pieces = []
+    for words in text:
+        shown = markdown_text.escape(words.text)
+        before, after = (" " * end.isspace() for end in (words.text[:1], words.text[-1:]))
+        pieces.append(f"<{tag}>{shown}</{tag}>" if words.changed else before + shown + after)
+    return "".join(pieces)
+
+
+def _linked(place: Place, links: Links) -> str:
+    shown, url = _sentence(wording.place(place)), links.to(place)
+    return f"[{shown}]({address(url)})" if url else shown
+
+
 @cache
 def _template() -> "Template":
     from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -95,6 +117,9 @@ def _template() -> "Template":
     environment.filters |= {
         "sentence": _sentence,
         "lines": _lines,
+        "marked": _marked,
+        "linked": _linked,
+        "address": address,
         "name": lambda name: markdown_text.code(clip(name, _LONGEST_NAME)),
         "cell": markdown_text.cell,
         "fenced": markdown_text.fenced,

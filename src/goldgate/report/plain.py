@@ -7,7 +7,7 @@ from goldgate.records.secrets import Redactor
 _BREAKS = re.compile(r"\r\n|[\t\n\r\u2028\u2029]")
 # Control codes, marks that hide or reorder text, and what UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff"
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff"
     r"\ud800-\udfff\ufffe\uffff]"
 )
 # A runner obeys `::` after leading space, and `##[` anywhere in a line.
@@ -21,9 +21,12 @@ def plain(text: str) -> str:
 
 def inert(text: str) -> str:
     """`plain` for text that is redacted already. A backslash shows where it was disarmed."""
-    line = _BREAKS.sub(" ", text)
-    line = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line)
-    return _WORKFLOW_COMMAND.sub(r"\g<0>\\", line)
+    return _WORKFLOW_COMMAND.sub(r"\g<0>\\", visible(_BREAKS.sub(" ", text)))
+
+
+def visible(text: str) -> str:
+    """With whatever cannot be printed spelt out. Tabs and line breaks stay."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def clip(text: str, most: int) -> str:

@@ -5,7 +5,7 @@ from typing import get_args
 
 from goldgate.records.problems import Code, Problem, Remedy, Undecided
 
-_IDS_NAMED = 5
+IDS_NAMED = 5
 _BASE_FAILS = "the base fails too, but "
 
 # In each, {detail} is the problem's own, and {aside} the same in brackets.
@@ -37,7 +37,8 @@ _SENTENCES: dict[Code, str] = {
     "nothing evaluated": "no case could be evaluated",
     "useless base": "nothing passes on the base{aside}, so a failure of this change could not "
     "be seen",
-    "no secrets": "This job has no secrets, so it can only replay a model's recorded replies. "
+    "no key": "{detail}",
+    "no secrets": "This job has no secrets, so it cannot ask a model anything new. "
     "To evaluate with them, a maintainer reads the code and comments `/goldgate run {sha}`.",
     "stale build": "the agent ran from `{built}`, which seems not to have been built again since "
     "`{source}` changed",
@@ -80,5 +81,5 @@ def unplaced(problem: Problem) -> str:
 
 
 def named(names: Sequence[str]) -> str:
-    shown = ", ".join(f"`{name}`" for name in names[:_IDS_NAMED])
-    return shown if len(names) <= _IDS_NAMED else f"{shown} and {len(names) - _IDS_NAMED} more"
+    shown = ", ".join(f"`{name}`" for name in names[:IDS_NAMED])
+    return shown if len(names) <= IDS_NAMED else f"{shown} and {len(names) - IDS_NAMED} more"

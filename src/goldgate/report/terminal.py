@@ -11,8 +11,10 @@ import click
 
 from goldgate.records.report import Report
 from goldgate.report import wording
-from goldgate.report.outline import Outline, Section
+from goldgate.report.outline import Outline
+from goldgate.report.parting import Marked
 from goldgate.report.plain import clip, inert
+from goldgate.report.sections import Contrast, Section
 
 _COLOURS = {"pass": "green", "blocked": "red", "inconclusive": "yellow", None: None}
 _INDENT = "  "
@@ -69,12 +71,18 @@ def _section(section: Section, draw: bool, most: int | None) -> Iterator[str]:
         names = item.names[: most and _NAMES]
         more = f" and {len(item.names) - len(names):,} more" if item.names[len(names) :] else ""
         lines += _wrapped(f"{_bare(item.sentence)} {', '.join(names)}{more}")
+    for cause in section.causes[:most]:
+        places = wording.cause([wording.place(place) for place in cause.places])
+        whose = f", for {', '.join(cause.names)}" if cause.names else "."
+        lines += _wrapped(f"Cause: {_bare(places)}{whose}")
+    for contrast in section.contrasts[:_DETAIL]:
+        lines += _contrast(contrast)
     for diff in section.diffs[:_EXCHANGES]:
         lines += _wrapped(f"{_bare(diff.item.sentence)} {', '.join(diff.item.names)}")
         lines += (_INDENT + line for line in diff.lines)
     for exchange in section.exchanges[:_EXCHANGES]:
         lines += [exchange.name, *(_INDENT + line for line in exchange.lines(400, _width(12)))]
-    hidden = len(section.exchanges[_EXCHANGES:])
+    hidden = len(section.exchanges[_EXCHANGES:]) + len(section.contrasts[_DETAIL:])
     if most:
         hidden += len(section.rows[most:]) + len(section.items[most:])
     if hidden:
@@ -82,6 +90,20 @@ def _section(section: Section, draw: bool, most: int | None) -> Iterator[str]:
     if section.command:
         lines.append(f"Reproduce: {section.command}")
     yield from (inert(_INDENT + line).rstrip() for line in lines)
+
+
+def _contrast(contrast: Contrast) -> Iterator[str]:
+    def words(text: Marked, form: str) -> str:
+        return "".join(form % each.text if each.changed else each.text for each in text)
+
+    yield ", ".join(contrast.names) or "Each of these cases"
+    passages = [("Asked", clip(contrast.question, 400))] if contrast.question else []
+    for parting in contrast.partings:
+        passages += [("Turn", str(parting.turn))] if parting.turn else []
+        passages += [("Before", words(parting.before, "[-%s-]"))]
+        passages += [("After", words(parting.after, "{+%s+}"))]
+    for label, text in passages:
+        yield from _wrapped(f"{_INDENT}{label:8}{text}")
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], *, draw: bool) -> list[str]:

@@ -27,6 +27,10 @@ def place(where: Place) -> str:
     return f"`{where.path}`" + lines * bool(first) + " of the base (removed)" * bool(where.removed)
 
 
+def cause(places: Sequence[str]) -> str:
+    return " and ".join(places) + ", only together" * (len(places) > 1) or "not found"
+
+
 def dollars(amount: float) -> str:
     if 0 < amount < 0.01:
         return f"{max(amount, 0.0001):.4f}"
@@ -58,15 +62,17 @@ def reach(report: Report) -> str | None:
     if not report.saved.calls:
         return None
     saved = f"saved {count(report.saved.calls, 'model call')}"
-    saved += f" (${dollars(report.saved.cost_usd)})" if report.saved.cost_usd else ""
-    if report.kind != "check":
+    saved += f" ({dollars(report.saved.cost_usd)} USD)" if report.saved.cost_usd else ""
+    if report.kind != "check" or report.having("errored"):
         return f"Replay {saved}."
     unchanged = sum(case.unchanged for case in report.cases)
     reached = sum(case.selected for case in report.cases) - unchanged
-    return (
-        f"The change reaches {count(reached, 'case')}, and {unchanged:,} replayed unchanged. "
-        f"Replay {saved}."
-    )
+    if not reached:
+        return (
+            f"Every case sent the model the same requests and gave the same answer. Replay {saved}."
+        )
+    rest = f", and {unchanged:,} replayed unchanged" if unchanged else ""
+    return f"The change reaches {count(reached, 'case')}{rest}. Replay {saved}."
 
 
 def fails(case: CaseReport) -> bool:
@@ -88,7 +94,7 @@ def verdict(report: Report) -> str:
     if report.accepted_by:
         return f"Passed, accepted by `{report.accepted_by}`: {obstacles or 'see below'}."
     if report.verdict == "inconclusive":
-        return f"Inconclusive: {obstacles or 'not evaluated'}."
+        return f"Inconclusive{' (advice only)' * report.advises}: {obstacles or 'not evaluated'}."
     if report.kind == "drift":
         drifted = count(len(report.having("drifted")), "case has", "cases have")
         return f"Drift: {drifted} begun to fail." if report.verdict == "blocked" else "No drift."
@@ -110,12 +116,15 @@ def context(report: Report) -> str:
     elif report.base_name and not (report.base or "").startswith(report.base_name):
         base = f"`{report.base_name}` at {base}" if report.base else f"`{report.base_name}`"
     before, after = _rate(report.base_rate), _rate(report.head_rate)
-    if after is None:
+    errored = len(report.having("errored"))
+    if after is None or 0 < errored == sum(case.selected for case in report.cases):
         return "" if base == "the base" else f"Compared with {base}."
     if before is None:
         return f"Pass rate {after}, with no results for {base}."
     rates = f"Pass rate {before} → {after} against {base}."
-    if report.base_rate and 2 * report.base_rate.passed < report.base_rate.trials:
+    if errored:
+        rates += " A case with no result counts as not passed."
+    elif report.base_rate and 2 * report.base_rate.passed < report.base_rate.trials:
         rates += " Most cases already fail on the base, so this check can see little."
     return rates
 

@@ -45,3 +45,4 @@ class Totals:
     saved: Saved = Saved()  # noqa: RUF009 (it is frozen)
     seconds: float = 0.0
     published: bool = True  # False if runs were meant for the results branch and did not reach it
+    publishes_answers: bool = True  # the setting of the revision that sets the rules

@@ -83,6 +83,7 @@ class Session:
             self._saved,
             time.monotonic() - started,
             self._published,
+            self.rules.settings.store.publish_answers,
         )
 
     def judge_of(self, revision: Revision) -> Judge:
