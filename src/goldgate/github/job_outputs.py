@@ -42,7 +42,7 @@ def write_results(report: Report, inputs: Inputs, links: Links, *, partial: bool
         from goldgate.report.json_ import as_json
 
         _save(inputs.json, as_json(report))
-    if inputs.html:
+    if inputs.html and report.relevant:
         from goldgate.report.page import as_html
 
         _save(inputs.html, as_html(report, links))

@@ -13,6 +13,7 @@ from goldgate.report.links import NO_LINKS, Links, address
 from goldgate.report.outline import Outline
 from goldgate.report.parting import Marked
 from goldgate.report.plain import clip
+from goldgate.report.problem_wording import named
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -58,6 +59,8 @@ def escape(text: str) -> str:
 def _fit(report: Report, rooms: Sequence[Room], limit: int, links: Links) -> str:
     """Sizes are in bytes, which is safe however the limit counts characters."""
     outline = Outline(report)
+    if report.kind == "check" and not report.relevant:
+        return _in_brief(outline)
 
     def render(room: Room) -> str:
         return _template().render(outline=outline, report=outline.report, room=room, links=links)
@@ -73,6 +76,20 @@ def _fit(report: Report, rooms: Sequence[Room], limit: int, links: Links) -> str
             names = int(0.99 * names * (limit - fixed) / (size - fixed))
         return text
     raise ValueError(f"no report fits in {limit} characters")
+
+
+def _in_brief(outline: Outline) -> str:
+    """Most pull requests touch no agent, and loading the templates would take much of their job."""
+    report = outline.report
+    paragraphs = [f"**{_sentence(outline.verdict)}**<br>{_sentence(outline.context)}"]
+    paragraphs += map(_sentence, report.notes[:5])
+    if report.left_out:
+        paragraphs += [
+            _sentence(f"Edited, but not taken to change the agent: {named(report.left_out)}")
+        ]
+    return "\n\n".join(
+        [*paragraphs, f"<sub>goldgate · {_sentence(wording.commit(report))}</sub>\n"]
+    )
 
 
 def _size(text: str) -> int:
