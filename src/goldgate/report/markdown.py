@@ -87,9 +87,9 @@ def _in_brief(outline: Outline) -> str:
         paragraphs += [
             _sentence(f"Edited, but not taken to change the agent: {named(report.left_out)}")
         ]
-    return "\n\n".join(
-        [*paragraphs, f"<sub>goldgate · {_sentence(wording.commit(report))}</sub>\n"]
-    )
+    took = wording.time_and_cost(report.seconds, report.spending)
+    footer = f"<sub>goldgate · {_sentence(wording.commit(report))} · {took}</sub>\n"
+    return "\n\n".join([*paragraphs, footer])
 
 
 def _size(text: str) -> int:
