@@ -33,6 +33,7 @@ def code(text, path="app.py"):
         (code(f"os.environ.get('{NAME}', '{OTHER}')"), None),
         (code(f"os.environ.setdefault('OPENAI_API_BASE', '{OTHER}')"), None),
         (code("new AzureOpenAI({ endpoint })", "app.ts"), None),
+        (Surroundings(KEY, command=f"URL=${{{NAME}:-{OTHER}}} ./agent"), None),
         (Surroundings(KEY, {".env": {NAME: OTHER}}), None),
         (Surroundings({}, {".env": {NAME: "${HOST}/v1", **KEY}}), None),
         (Surroundings({}, {".env": {NAME: OTHER, **KEY}, "api/.env": {NAME: DEFAULT}}), None),
@@ -93,9 +94,11 @@ def test_only_a_key_that_is_known_to_be_missing_gets_a_placeholder(around, recor
 
 
 def test_the_survey_reads_code_scripts_and_untracked_dotenvs_but_not_docs(project):
-    project.commit({"api/app.py": NAME, "README.md": NAME, "go.sh": "docker compose run agent"})
+    files = dict.fromkeys(("api/latest_app.py", "api/test_app.py", "README.md"), NAME)
+    project.commit(files | {"go.sh": "docker compose run agent"})
     project.write({"api/.env": f"\ufeffexport {NAME}='{OTHER}' # ours\r\n"})
     with Repository(project.root) as repo:
         around = asyncio.run(survey(repo.tree("HEAD"), repo.root, {}, "sh ./go.sh", patterns()))
-    assert (list(around.code), around.dotenvs["api/.env"]) == (["api/app.py"], {NAME: OTHER})
+    assert list(around.code) == ["api/latest_app.py"]
+    assert around.dotenvs["api/.env"] == {NAME: OTHER}
     assert around.container(NAME) == "the agent's command"

@@ -115,6 +115,7 @@ def _answer(said: Said, reply: Any = None) -> Answer:
         revision=as_text(at(reply, "revision") or "").strip() or None,
         data=said.data,
         state=at(reply, "end_state"),
+        calls_deduced=bool(said.calls or said.lists_calls) and not said.states_calls,
     )
 
 

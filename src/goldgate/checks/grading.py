@@ -15,8 +15,8 @@ from goldgate.records.trials import Grade, Status
 MEANINGS = 2
 UNSEEN_CALLS = "tool_calls"  # the `Grade.check` of a tool check that had nothing to go by
 _MEND_CALLS = (
-    "the agent's tool calls were not seen, so {} cannot be checked; let its model calls pass the "
-    'relay, or reply with "tool_calls", which is [] when there were none'
+    "the agent's tool calls were not seen, so {} cannot be checked; let model calls that "
+    'offer its tools pass the relay, or reply with "tool_calls", which is [] when there were none'
 )
 
 

@@ -119,7 +119,8 @@ def _envelope(data: Data) -> Said | None:
     else:
         return None
     if calls is not None:
-        said.calls, said.lists_calls = read_calls(_checked(calls)), True
+        said.calls = read_calls(_checked(calls))
+        said.lists_calls = said.states_calls = True
     return _described(said, data)
 
 

@@ -52,6 +52,7 @@ def stream(events: list[Any]) -> Said | None:
         elif not words & _ASIDES and not _ASIDES & {string(body, "type")}:
             listed = at(body, "toolCalls", "message.toolCalls")
             said.lists_calls |= listed is not None
+            said.states_calls |= listed is not None
             said.calls += read_calls(listed or [])
             said.model = string(body, "model") or said.model
             text = string(body, *_TEXT_KEYS)

@@ -8,6 +8,8 @@ from goldgate.dialects.said import Said, last_turn, tokens
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
 
+OUTPUT_TOOL = "final_result"  # how the names begin by which it asks for a structured answer
+
 
 def message(data: Any) -> Said | None:
     parts = objects(at(data, "parts"))
@@ -17,7 +19,7 @@ def message(data: Any) -> Said | None:
     if data["kind"] == "response":
         said.model, said.usage = string(data, "model_name") or None, usage(data.get("usage"))
         # Structured output is asked for as a tool, which is none of the agent's.
-        said.calls = [call for call in said.calls if not call.tool.name.startswith("final_result")]
+        said.calls = [call for call in said.calls if not call.tool.name.startswith(OUTPUT_TOOL)]
         return said
     asked = [part.get("content") for part in parts if part["part_kind"] == "user-prompt"]
     said.results += [read_result(part) for part in parts if part["part_kind"] == "retry-prompt"]

@@ -57,7 +57,7 @@ def read_request(body: Any) -> ModelRequest:
 
 def _tools(body: Data) -> dict[str, Data]:
     tools = {}
-    for entry in objects(at(body, "tools", "toolConfig.tools")):
+    for entry in objects(at(body, "tools", "toolConfig.tools", "functions")):
         declared = objects(at(entry, "functionDeclarations"))
         for tool in declared or [mapping(entry, "function", "custom", "toolSpec") or entry]:
             tools[string(tool, "name", "type") or next(iter(tool), "")] = tool

@@ -34,6 +34,7 @@ class Said(Struct):
     role: str = "assistant"  # or user, system, tool
     # Whether no calls means that none were made. An agent's last message alone does not say.
     lists_calls: bool = False
+    states_calls: bool = False  # the agent's own code wrote that list
     model: str | None = None
     usage: Usage | None = None
     stop_reason: str | None = None  # end_turn, tool_use, max_tokens, refusal, or the provider's own

@@ -87,6 +87,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     log: str = ""  # the traceback and what the agent printed; never published
     lacks_results: bool = False  # its tools' results were seen, and then left out or masked
     data: str | None = None  # the reply's whole JSON, where `output` leaves out its sources
+    calls_deduced: bool = False  # from its messages, to which the relay adds; not stated by it
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:

@@ -1,11 +1,12 @@
 """Filling an answer in with what the relay saw. What the agent reported itself comes first."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from goldgate.dialects.pydantic_ai import OUTPUT_TOOL
 from goldgate.dialects.said import Said, paired
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Usage
 from goldgate.relay.steps import Step
@@ -13,8 +14,7 @@ from goldgate.relay.stored_replies import ELSEWHERE
 from goldgate.relay.tape import Tape
 
 
-def with_observed(answer: Answer, tape: Tape, *, sees_all: bool) -> Answer:
-    """`sees_all`: no model is known to be called past the relay."""
+def with_observed(answer: Answer, tape: Tape) -> Answer:
     steps = _in_order(tape)
     calls = _records(steps)
     own = [step for step in steps if step.asker == "agent"]
@@ -31,18 +31,24 @@ def with_observed(answer: Answer, tape: Tape, *, sees_all: bool) -> Answer:
         usage=answer.usage or (sum(usages, Usage()) if usages else None),
         cost_usd=sum(filter(None, costs)) if costs and None not in costs else answer.cost_usd,
         seconds=round(answer.seconds + sum(call.seconds - call.alongside for call in served), 3),
-        error=answer.error or _all_failed(own),
+        error=answer.error or _failure(tape),
     )
-    offers_tools = any(step.sent.asked.tools for step in spoken)
-    if not spoken or tape.blind or any(map(_is_unreadable, own)) or not (sees_all or offers_tools):
-        return answer
     seen = _tool_calls(own)
-    if answer.tool_calls is not None:
+    if answer.tool_calls is not None and not answer.calls_deduced:
         return replace(answer, tool_calls=_with_results(answer.tool_calls, seen))
+    # With no tools on offer, calls may yet be parsed out of text, or made by the agent's own code.
+    shows_calls = seen or any(step.sent.asked.tools for step in spoken)
+    if not shows_calls or tape.blind or any(map(_is_unreadable, own)):
+        return answer
+    if not answer.turns:
+        return replace(answer, tool_calls=_merged(answer.tool_calls, seen))
     ends = [len(_tool_calls(tape.steps[:end])) for end in (0, *tape.turn_ends)]
-    counts = [end - start for start, end in pairwise(ends)] + [0] * len(answer.turns)
-    turns = tuple(replace(turn, calls=n) for turn, n in zip(answer.turns, counts, strict=False))
-    return replace(answer, tool_calls=seen, turns=turns)
+    by_turn = [
+        _merged(answer.of_turn(index).tool_calls, seen[start:end])
+        for index, (start, end) in enumerate(pairwise(ends))
+    ]
+    turns = (replace(t, calls=len(made)) for t, made in zip(answer.turns, by_turn, strict=True))
+    return replace(answer, tool_calls=tuple(chain(*by_turn)), turns=tuple(turns))
 
 
 def _is_unreadable(step: Step) -> bool:
@@ -98,8 +104,35 @@ def _with_results(reported: Sequence[ToolCall], seen: Sequence[ToolCall]) -> tup
     return tuple(filled)
 
 
+def _merged(listed: Sequence[ToolCall] | None, seen: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
+    """A framework's messages leave out a sub-agent's calls, and a node's that it does not keep."""
+    if listed is None:
+        return tuple(seen)
+    calls, left = [call for call in seen if not call.name.startswith(OUTPUT_TOOL)], list(listed)
+    places = dict(enumerate(calls))
+    for by_name in (False, True):  # a framework may have filled in an argument's default
+        for call in list(left):
+            alike = (at for at, each in places.items() if each.name == call.name)
+            at = next((at for at in alike if by_name or places[at].args == call.args), None)
+            if at is not None:
+                result = places.pop(at).result
+                calls[at] = replace(call, result=result) if call.result is UNSET else call
+                left.remove(call)
+    return (*calls, *left)
+
+
+def _failure(tape: Tape) -> str | None:
+    """An agent may catch its model's errors and apologise, in a trial or in one turn of it."""
+    if not tape.turn_ends:
+        return _all_failed(tape.steps)
+    for number, (start, end) in enumerate(pairwise((0, *tape.turn_ends)), 1):
+        if failure := _all_failed(tape.steps[start:end]):
+            return f"turn {number}: {failure}"
+    return None
+
+
 def _all_failed(steps: Sequence[Step]) -> str | None:
-    posts = [step for step in steps if step.sent.route.startswith("POST")]
+    posts = [s for s in steps if s.asker == "agent" and s.sent.route.startswith("POST")]
     chats = [step for step in posts if step.sent.asked.messages and (step.said or not step.call)]
     if not (asked := chats or posts) or any(step.call for step in asked):
         return None

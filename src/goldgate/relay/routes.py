@@ -155,6 +155,8 @@ def _check_default(api: ModelApi, around: Surroundings) -> None:
         raise _Doubt("it is set, but empty")
     names = "|".join((api.variable, *api.aliases, _BUILT_NAME))
     same_default = rf"""{api.variable}["'\]]*\s*(,|\?\?|\|\||\) or)\s*["']{api.default}/?["']"""
+    if re.search(names, around.command):
+        raise _Doubt("the agent's command reads it, and may have a default of its own")
     for path, text in around.code.items():
         if re.search(names, re.sub(same_default, "", text), re.IGNORECASE):
             raise _Doubt(f"`{path}` reads it, and may have a default of its own")

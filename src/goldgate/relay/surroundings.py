@@ -18,7 +18,8 @@ _DOTENVS = (".env", ".env.local", ".env.development", ".env.production", ".env.t
 _DEEPEST = 3  # folders down to which a `.env` is looked for
 _NOT_CODE = (
     *("*.md", "*.mdx", "*.rst", "*.txt", "*.example", "*.sample", "*.template", "*.lock"),
-    *(".github/*", "*test_*.py", "*conftest.py", "*.test.*", "*.spec.*", f"*{SETTINGS_FILE}"),
+    *("test_*.py", "*/test_*.py", "*conftest.py", "*.test.*", "*.spec.*"),
+    *(".github/*", f"*{SETTINGS_FILE}"),
 )
 _PROGRAMS = (".py", ".js", ".ts", ".mjs", ".cjs", ".mts", ".sh")
 _STARTS_CONTAINER = re.compile(

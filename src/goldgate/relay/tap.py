@@ -131,7 +131,7 @@ class Tap:
             raise tape.fault
         if isinstance(outcome, Unavailable):
             raise tape.refusal if isinstance(tape.refusal, GoldgateError) else outcome
-        answer = with_observed(outcome, tape, sees_all=not self.relay.left_alone)
+        answer = with_observed(outcome, tape)
         if tape.refusal and (answer.error or not any(step.call for step in tape.steps[-1:])):
             raise tape.refusal
         if answer.error and not tape.steps and (fault := self._rest.fault or self._rest.refusal):
