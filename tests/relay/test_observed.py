@@ -33,8 +33,13 @@ def test_calls_need_tools_on_offer_and_are_added_to_a_framework_s_messages(rig, 
     assert [turn.calls for turn in talk.turns] == [2, 0, 2]
 
 
-def test_an_apology_in_one_turn_is_an_error(rig, model):
-    model.behave = lambda seen: refusal(400, "no") if seen.said == ["2"] else helpful(seen)
+def test_an_apology_in_one_turn_or_after_a_tool_call_is_an_error(rig, model):
+    model.behave = lambda seen: (
+        refusal(400, "no")
+        if seen.said == ["2"] or (seen.results and "4" in seen.said)
+        else helpful(seen)
+    )
     rig.commit(APP)
-    [talk] = rig.ask([Stimulus(turns=("1", "2", "3"))])
+    talk, cut_short = rig.ask([Stimulus(turns=("1", "2", "3")), "4"])
     assert talk.error.startswith("turn 2: every model call failed")
+    assert cut_short.error.startswith("the model never answered after its tool call")

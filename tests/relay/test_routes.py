@@ -102,3 +102,22 @@ def test_the_survey_reads_code_scripts_and_untracked_dotenvs_but_not_docs(projec
     assert list(around.code) == ["api/latest_app.py"]
     assert around.dotenvs["api/.env"] == {NAME: OTHER}
     assert around.container(NAME) == "the agent's command"
+
+
+@pytest.mark.parametrize(
+    ("app", "command", "setup", "destination"),
+    [
+        ("load_dotenv()  # see .env.example", "", "pip install .", DEFAULT),
+        ("load_dotenv()", "", "cp .env.example .env", None),
+        ('load_dotenv("secrets/ci.env")', "", "", None),
+        ("", "node --env-file=.env.staging app.js", "", None),
+    ],
+)
+def test_a_dotenv_that_setup_writes_or_that_has_another_name_counts(
+    project, app, command, setup, destination
+):
+    project.commit({"app.py": app, ".env.example": f"{NAME}={OTHER}"})
+    project.write(dict.fromkeys(("secrets/ci.env", ".env.staging"), f"{NAME}={OTHER}"))
+    with Repository(project.root) as repo:
+        around = asyncio.run(survey(repo.tree("HEAD"), repo.root, KEY, command, patterns(), setup))
+    assert destinations(around).get(NAME) == destination

@@ -124,16 +124,20 @@ def _merged(listed: Sequence[ToolCall] | None, seen: Sequence[ToolCall]) -> tupl
 def _failure(tape: Tape) -> str | None:
     """An agent may catch its model's errors and apologise, in a trial or in one turn of it."""
     if not tape.turn_ends:
-        return _all_failed(tape.steps)
+        return _unanswered(tape.steps)
     for number, (start, end) in enumerate(pairwise((0, *tape.turn_ends)), 1):
-        if failure := _all_failed(tape.steps[start:end]):
+        if failure := _unanswered(tape.steps[start:end]):
             return f"turn {number}: {failure}"
     return None
 
 
-def _all_failed(steps: Sequence[Step]) -> str | None:
+def _unanswered(steps: Sequence[Step]) -> str | None:
     posts = [s for s in steps if s.asker == "agent" and s.sent.route.startswith("POST")]
     chats = [step for step in posts if step.sent.asked.messages and (step.said or not step.call)]
-    if not (asked := chats or posts) or any(step.call for step in asked):
+    if not (asked := chats or posts) or (last := asked[-1]).call:
         return None
-    return f"every model call failed ({asked[-1].failure})"
+    if not any(step.call for step in asked):
+        return f"every model call failed ({last.failure})"
+    if any(said.calls or said.results for said in last.sent.asked.messages):
+        return f"the model never answered after its tool call ({last.failure})"
+    return None

@@ -118,9 +118,9 @@ class Relay:
     async def _survey(self) -> None:
         given = variables.agent_environment(self._environment)
         given |= {name: _expanded(value, given) for name, value in self.agent.env.items()}
-        command = self.agent.program or ""
+        command, setup = self.agent.program or "", self.agent.setup or ""
         further = () if isinstance(self.agent.relay, bool) else self.agent.relay
-        self.around = await survey(self._tree, self._root, given, command, patterns())
+        self.around = await survey(self._tree, self._root, given, command, patterns(), setup)
         self.routes = find_routes(self.around, further, self.hindsight.keys)
         for name, why in self.routes.left_alone.items():
             log.debug("the relay leaves %s alone: %s", name, why)

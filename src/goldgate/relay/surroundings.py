@@ -15,9 +15,12 @@ from goldgate.git.tree import Tree
 from goldgate.records.secrets import is_secret_name
 
 _DOTENVS = (".env", ".env.local", ".env.development", ".env.production", ".env.test")
+_SAMPLES = (".example", ".sample", ".template")
+_LOADS_DOTENV = "dotenv|env.?file"
+_DOTENV_NAME = re.compile(r"""(?:["']|file[= ])([\w./-]*\.env(?:\.\w+)*)(?=["'\s]|$)""")
 _DEEPEST = 3  # folders down to which a `.env` is looked for
 _NOT_CODE = (
-    *("*.md", "*.mdx", "*.rst", "*.txt", "*.example", "*.sample", "*.template", "*.lock"),
+    *(f"*{ending}" for ending in (".md", ".mdx", ".rst", ".txt", ".lock", *_SAMPLES)),
     *("test_*.py", "*/test_*.py", "*conftest.py", "*.test.*", "*.spec.*"),
     *(".github/*", f"*{SETTINGS_FILE}"),
 )
@@ -62,17 +65,29 @@ class Surroundings:
 
 
 async def survey(
-    tree: Tree, root: Path, environment: Mapping[str, str], command: Command, words: list[str]
+    tree: Tree,
+    root: Path,
+    environment: Mapping[str, str],
+    command: Command,
+    words: list[str],
+    setup: Command = "",
 ) -> Surroundings:
     """`words` are patterns; the files that hold one are read."""
     ignored = (f":!{pattern}" for pattern in _NOT_CODE)
-    paths = await asyncio.to_thread(tree.grep, "|".join(words), *ignored)
+    paths = await asyncio.to_thread(tree.grep, "|".join([*words, _LOADS_DOTENV]), *ignored)
     code = {path: _text(tree, path) for path in paths if not _is_dotenv(path)}
+    if setup:  # it has yet to run, and may write a `.env`
+        code["setup"] = _with_scripts(tree, setup)
+    start = _with_scripts(tree, command)
+    named = {name for text in (start, *code.values()) for name in _DOTENV_NAME.findall(text)}
+    return Surroundings(environment, _dotenvs(tree, root, named), code, start)
+
+
+def _with_scripts(tree: Tree, command: Command) -> str:
     line = command if isinstance(command, str) else " ".join(command)
-    named = [posixpath.normpath(word.strip("\"'")) for word in line.split()]
+    named = [posixpath.normpath(word.strip("\"';")) for word in line.split()]
     named += ["Makefile"] * ("make" in named)
-    scripts = [_text(tree, path) for path in named if path in tree.files]
-    return Surroundings(environment, _dotenvs(tree, root), code, "\n".join([line, *scripts]))
+    return "\n".join([line, *(_text(tree, path) for path in named if path in tree.files)])
 
 
 def _is_dotenv(path: str) -> bool:
@@ -83,10 +98,12 @@ def _text(tree: Tree, path: str) -> str:
     return (tree.read(path) or b"").decode(errors="replace")
 
 
-def _dotenvs(tree: Tree, root: Path) -> dict[str, dict[str, str]]:
+def _dotenvs(tree: Tree, root: Path, named: set[str]) -> dict[str, dict[str, str]]:
+    """Those with the usual names, and those that the agent names."""
+    names = [*_DOTENVS, *sorted(name for name in named if not name.endswith(_SAMPLES))]
     tops = {tuple(path.split("/")[:-1][:_DEEPEST]) for path in tree.files}
     folders = sorted({"/".join(top[:depth]) for top in tops for depth in range(_DEEPEST + 1)})
-    paths = [posixpath.join(folder, name) for folder in folders for name in _DOTENVS]
+    paths = [posixpath.normpath(posixpath.join(f, name)) for f in folders for name in names]
     paths += ["../" * up + ".env" for up in range(1, len(root.parents) + 1)]  # loaders look there
     texts = {path: _text(tree, path) for path in paths if path in tree.files}
     for path in paths:
