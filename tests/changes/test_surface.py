@@ -103,6 +103,16 @@ def test_a_file_that_a_search_path_would_find_first_counts(changes):
     assert [change.path for change in found] == ["brand/system.j2"]
 
 
+def test_a_named_file_that_becomes_executable_counts(project, surface):
+    files = {"bot/app.py": "os.access('hook', os.X_OK)", "hook": "", "other": ""}
+    base = surface(project.commit(files | {"goldgate.toml": PYTHON}), SEEN)
+    for name in "hook", "other":
+        (project.root / name).chmod(0o755)
+    head = surface(None, SEEN)
+    assert [change.path for change in find_changes(base, head)] == ["hook"]
+    assert base.fingerprint != head.fingerprint
+
+
 def test_layout_and_comments_are_no_change_in_code_but_are_in_data(changes):
     files = {"bot/app.py": APP, "a.ts": "x = 1", "a.yaml": "a: 1", "goldgate.toml": PYTHON}
     edits = {"bot/app.py": f"# see a.yaml\n\n{APP}", "a.ts": "x=1; // c", "a.yaml": "a: 1 # c"}

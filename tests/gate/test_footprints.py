@@ -114,3 +114,10 @@ def test_a_package_that_holds_only_data_is_listed_for_more_than_modules(toy):
     toy.start(files | {"app.py": APP + lists})
     toy.project.write({"texts/b.yaml": "b"})
     assert selected(toy.project.json("plan", "--base", "main")) == TOPICS
+
+
+def test_a_log_that_stays_empty_is_no_build(toy):
+    toy.project.write({".gitignore": "*.log", "agent.log": ""})
+    toy.start({"app.py": APP + "\nopen('agent.log', 'a')"})
+    toy.project.write(README)
+    assert selected(toy.project.json("plan", "--base", "main")) == []

@@ -72,8 +72,10 @@ def _passed_over(
     changed: Collection[str], files: Collection[str], seen: Footprint, before: Footprint
 ) -> Iterator[str]:
     """Changed files that the agent used to open, or to look for, and now does not."""
-    was_opened = {path for path in before.opened if not paths.is_source(path)}
+    was_opened = {p for p in set(before.opened).difference(seen.opened) if not paths.is_source(p)}
+    # A listing alone may have been an editor's.
     unlisted = set(before.listed).difference(seen.listed, seen.imported_from)
+    unlisted.intersection_update(map(parent, was_opened))
     for path in set(changed).difference(seen.opened):
         if parent(path) in unlisted or (path in was_opened and path in files):
             yield path

@@ -49,6 +49,9 @@ def _in_settings(base: Surface, head: Surface) -> Iterator[Change]:
 def _counts(path: str, base: Surface, head: Surface) -> bool:
     sides = [side for side in (base, head) if path in side.tree.files]
     if len(sides) == 2:
+        is_other_kind = base.tree.files[path].mode != head.tree.files[path].mode
+        if is_other_kind and head.members.notices(path):  # such as a hook that is now executable
+            return True
         return any(s.members.holds(path) for s in sides) and base.state(path) != head.state(path)
     there, other = (base, head) if sides == [base] else (head, base)
     entries = [path, *(folder for folder in above(path) if folder not in other.tree.folders)]

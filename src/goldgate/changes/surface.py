@@ -131,8 +131,10 @@ class Surface:
         return digest(self.identity, states, self._present, self.members.untracked)
 
     @cached_property
-    def _present(self) -> list[str]:
-        return sorted(map(stored_name, self.members.noticed()))
+    def _present(self) -> list[tuple[str, str]]:
+        files = self.tree.files
+        noticed = self.members.noticed()
+        return sorted((stored_name(p), files[p].mode if p in files else "") for p in noticed)
 
     def _has_layout(self, path: str) -> bool:
         """Code, and the tools file, are parsed. Any other file may reach a model as it is."""

@@ -15,13 +15,15 @@ def is_env_file(path: str) -> bool:
 
 
 def content_key(file: Path) -> str | None:
-    """It changes when the file does. None if there is no such file to read."""
+    """It changes when the file does. None if there is nothing to read, as in an empty log."""
     try:
         if not file.is_file():
             return None
         if is_env_file(file.name):
             return _settings_key(file)
-        if (status := file.stat()).st_size > _LARGEST_HASHED:
+        if not (status := file.stat()).st_size:
+            return None
+        if status.st_size > _LARGEST_HASHED:
             return digest(status.st_size, status.st_mtime_ns)
         with file.open("rb") as content:
             return hashlib.file_digest(content, "sha256").hexdigest()[:16]
