@@ -52,6 +52,10 @@ def test_every_check_has_an_edit_rule(key):
     assert edit(strong, read_case(CASE | {key: SAMPLES[key][0]})) is None
 
 
+def test_every_field_of_an_expectation_is_among_those_tried():
+    assert set(Expectation.__struct_fields__) - {"checks", "turns"} <= SAMPLES.keys() & EXPECTED
+
+
 def test_every_check_describes_itself_for_editors():
     assert all(check.__doc__ and isinstance(check.schema, dict) for check in CHECKS)
 
