@@ -8,7 +8,7 @@ import pytest
 
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.personal import personal_data
-from goldgate.records.secrets import MASK, Redactor, note_secrets
+from goldgate.records.secrets import MASK, Redactor, note_secrets, spare_commit_ids
 
 SECRET = "Zq8vXk2mTr5wLp9d"
 PEM = f"-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkq{SECRET}\n-----END PRIVATE KEY-----\n"
@@ -38,6 +38,13 @@ def b64(text):
         ("GEMINI_API_KEY", "gemini-abc-123", "gemini-abc-123"),
         ("ACCOUNT", b64('{"password": "swordfish"}'), "swordfish"),
         ("VENDOR", "9f86d081884c7d659a2feaa0c55ad015", "9f86d081884c7d659a2feaa0c55ad015"),
+        ("DATADOG_APP", "9f86d081" * 5, "9f86d081" * 5),
+        ("RPC_URL", "https://example.invalid/v3/" + "9f86d081" * 8, "9f86d081" * 8),
+        ("DB_PASS_PROD", "Summer2024!", "Summer2024!"),
+        ("MYSQL", "shop:swordfish@tcp(db:3306)/shop", "swordfish"),
+        ("ODBC", "Server=db;Pwd={sword;fish};", "sword;fish"),
+        ("SQL", "Password=open sesame;Server=db", "open sesame"),
+        ("CONFIG", '{"db": {"pass": "swordfish"}}', "swordfish"),
         ("SHOP_PASSWORD", "пароль-пароль", "пароль-пароль"),
     ],
 )
@@ -80,6 +87,17 @@ def test_what_is_left_of_a_long_secret_is_masked():
         ("{{'Authorization': '{}'}}", "Bearer abc"),
         ("AUTHORIZATION: basic {}", b64("x-access-token:abc")),
         ("X-Api-Key: {}", "abc123def"),
+        ("**Password:** `{}`", "Summer2024!"),
+        ("Your password is **{}**.", "Summer2024!"),
+        ("| Password | {} |", "Summer2024!"),
+        ("Login(user='ann', password='{}')", "swordfish"),
+        ("Incorrect API key provided: {}", SECRET),
+        ("[(b'x-api-key', b'{}')]", SECRET),
+        ("host=db password={} port=1", "swordfish"),
+        ('{{"pin": {}}}', "4821"),
+        ("DD_APP_KEY={}", SECRET * 2),
+        ("https://{}@example.invalid/shop.git", SECRET * 2),
+        ("curl -s -u ann:{} localhost", "swordfish"),
         ("https://hooks.slack.com/services/{}", f"T01/B02/{SECRET}"),
     ],
 )
@@ -106,6 +124,10 @@ def test_ordinary_text_model_ids_and_commit_ids_stay():
         "PREVIEW": "https://shop-a1b2c3d4e5f6g7.example.invalid/chat",
         "DATABASE": "postgres://postgres:postgres@db/shop",
         "TOKENIZERS_PARALLELISM": "disabled",
+        "DB_PASSWORD": "password",
+        "TOKEN_MODEL": "text-embedding-3-small",
+        "PASSWORD_RESET_URL": "https://example.invalid/reset",
+        "IMAGE_TAG": "5a4f3e8c" * 8,
     }
     note_secrets(variables.items())
     del variables["DATABASE"]
@@ -113,6 +135,8 @@ def test_ordinary_text_model_ids_and_commit_ids_stay():
         " postgres task-force-report. Password: required. The key: patience. Bearer of bad news."
         ' api_key = os.environ["KEY"], api_key="YOUR_API_KEY", token = get_token2(user),'
         ' {"max_tokens": 4096, "key": "order-7310", "page_token": "abc123def456"}'
+        " Reset your password: https://example.invalid/r?step=2. Return authorization: RMA20240042."
+        f' {{"signature": "{SECRET * 2}", "prompt_cache_key": "{SECRET * 2}", "secret": "no"}}'
     )
     assert Redactor().text(text) == text
 
@@ -127,6 +151,19 @@ def test_a_secret_argument_is_masked_where_it_is_quoted_too_but_a_schema_is_not(
     }  # fmt: skip
     schema = {"properties": {"password": {"type": "string"}}, "required": ["password"]}
     assert Redactor().record(schema) is schema
+
+
+def test_the_repository_tells_a_commit_id_from_a_key():
+    commit, key = "1a2b3c4d" * 5, "9f86d081" * 5
+    note_secrets([("PREVIOUS", commit), ("VENDOR", key)])
+    spare_commit_ids(commit.__eq__)
+    note_secrets([("PREVIOUS", commit)])
+    assert Redactor().text(f"{commit} {key}") == f"{commit} {MASK}"
+
+
+def test_a_value_is_named_by_the_label_beside_it():
+    form = [{"field": "user", "value": "ann"}, {"field": "password", "value": "swordfish"}]
+    assert [each["value"] for each in Redactor().record(form)] == ["ann", MASK]
 
 
 def test_personal_data_is_found_beside_a_json_escape():

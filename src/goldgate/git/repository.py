@@ -11,6 +11,7 @@ from goldgate.git.process import Git, GitError
 from goldgate.git.remote import TRANSFER_SECONDS, Remote
 from goldgate.git.tree import SUBMODULE, Tree
 from goldgate.records.errors import ServiceDown, UsageError
+from goldgate.records.secrets import spare_commit_ids
 
 _AS_IT_IS = {"GIT_NO_LAZY_FETCH": "1"}  # a partial clone would fetch a commit with all its history
 
@@ -33,6 +34,7 @@ class Repository:
         self._objects = self._overlay / "objects"
         _borrow_objects(self._objects, objects)
         self._git = Clone(self.root, self._objects, common, token, self._environment)
+        spare_commit_ids(self.commit)
 
     def __enter__(self) -> Self:
         return self

@@ -5,61 +5,54 @@ import html
 import json
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
+
+from goldgate.records.secret_names import (
+    Secret,
+    is_secret_name,
+    names_a_hash,
+    of_field,
+    of_variable,
+)
 
 SHORTEST = 8  # masking "true" or "1234" everywhere would garble ordinary text
 
-_SECRET_NAME = re.compile(
-    r"(KEYS?|TOKEN|SECRETS?|PASS(WORDS?|WD|PHRASE|CODE)|CRED(ENTIAL)?S?|AUTHORIZATION|COOKIES?"
-    r"|(API|ACCESS|AUTH|BOT)_?TOKENS|WEBHOOKS?)(?![A-Z])"
-    r"|(?<![A-Z])(AUTH|PAT|PASS|DSN|SALT|JWT|BEARER|PIN)$|[A-Z0-9][_-]?(PWD)$|_PW$",
-    re.IGNORECASE,
-)
-_ONLY_NAMED_SO = re.compile(
-    r"GIT_CONFIG_KEY|OLDPWD|(.*_)?(SORT|CACHE|PARTITION|ROUTING_RULE)_KEY$", re.IGNORECASE
-)
-_DESCRIBES = re.compile(r"_(FILE|PATH|DIR|NAME|TYPE|PREFIX|LIMIT|TTL|VERSION)$", re.IGNORECASE)
-# Its value is an id that reports must show, however random it looks.
-_NAMES_A_THING = re.compile(
-    r"(^|_)(MODEL(?!.*UR[LI])|(ID|NAME|SHA|COMMIT|REF|BRANCH|VERSION|REVISION|HOST(NAME)?"
-    r"|REPOSITORY|OWNER|ACTOR|USER|WORKFLOW|PROJECT|DEPLOYMENT)$)",
-    re.IGNORECASE,
-)
-# Stricter than for variables, since `key` and `page_token` are everyday arguments of a tool.
-_SECRET_FIELD = re.compile(
-    r"(pass(word|wd|phrase|code)|pwd|secret|authorization|cookie|credentials?|connection.?string"
-    r"|(api|secret|private|access|account|license|subscription|signing|master).?key"
-    r"|(access|auth|refresh|session|bearer|api|bot|id|security).?token|(^|_)(pin|cv[vc]))$",
-    re.IGNORECASE,
-)
-_TOKEN_FIELD = re.compile(r"(?<!page.)(?<!next.)(?<!page)(?<!next)token$|^(auth|sig)$", re.I)
 _PLACEHOLDER = re.compile(
-    r"[<\[{$].*[>\]}]|[*x.…]+|your[ _-].*|string|null|none|goldgate-has-no-key", re.IGNORECASE
+    r"[<\[{$].*[>\]}]|[*x.…]+|your[ _-].*|string|null|none|true|false|yes|no|goldgate-has-no-key",
+    re.IGNORECASE,
+)
+# What CI gives a throwaway service. Masking one would take the word out of every answer.
+_STOCK_WORD = re.compile(
+    r"password|postgres(ql)?|rabbitmq|placeholder|changeme|development|production|required"
+    r"|optional|disabled|anything",
+    re.IGNORECASE,
 )
 _MODEL_FAMILY = re.compile(r"(claude|gpt|gemini|llama|mistral|qwen|deepseek)[-\d]", re.IGNORECASE)
-_COMMIT_ID = re.compile(r"[0-9a-f]{7,19}|[0-9a-f]{40}|[0-9a-f]{64}")
+_SHORT_COMMIT_ID = re.compile(r"(.*-g)?[0-9a-f]{7,19}")
+WHOLE_HASH = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _RUN = re.compile(r"[A-Za-z0-9]{12,}")
 _SWITCH = re.compile(r"\d(?=\D)|\D(?=\d)|[a-z](?=[A-Z])")
 _URL_START = re.compile(r"[\w+.-]*://(?:([^\s/:@]*)(?::(\S*))?@)?[^\s/?;]*")
-_PAIR = re.compile(r"""([\w.-]+)["']?\s*[=:]\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s;&,?/=][^\s;&,]*)""")
+_BARE_LOGIN = re.compile(r"(?:^\w+:|:\w+/)([^\s/]+)@(?:tcp\(|[\w./-]+:\d)")  # Go's MySQL, Oracle
+_PAIR = re.compile(
+    r"""([\w.-]+)["']?(?:\s*[=:]\s*|(?<=-password) )"""
+    r"""("(?:[^"\\]|\\.)*"|'[^']*'|(?<==)\{[^}"]*\}|(?<==)[^;=&]+(?=;)|[^\s;&,?/={][^\s;&,]*)"""
+)
 _WORD = re.compile(r"[\w+/-]+=*")
+_LONG_WORD = re.compile(r"[\w+/%-]{20,}=*")
 _SCHEME = re.compile(r"\b(basic|bearer|token) +(\S+)", re.IGNORECASE)
 _PIECE = 12  # of a random string: long enough never to turn up by chance
 
 
-def is_secret_name(name: str) -> bool:
-    """Of a variable or a header."""
-    return bool(_SECRET_NAME.search(name)) and not _ONLY_NAMED_SO.match(name)
-
-
 def is_secret_field(name: str, value: str) -> bool:
     """Of a tool's argument, or of a pair in text."""
-    always, if_unlike_a_word = _read_field(name)
-    if always:
+    when = of_field(name)
+    if when is Secret.ALWAYS:
         return bool(value) and not _PLACEHOLDER.fullmatch(value)
-    return if_unlike_a_word and is_unlike_a_word(value)
+    if when is Secret.IF_RANDOM:
+        return bool(_LONG_WORD.fullmatch(value)) and looks_random(_UUID.sub("", value))
+    return when is Secret.IF_UNLIKE_A_WORD and is_unlike_a_word(value)
 
 
 def is_unlike_a_word(value: str) -> bool:
@@ -78,17 +71,21 @@ def secrets_in(name: str, value: str) -> set[str]:
     found = set(_parts(value))
     if decoded := _decoded(value):  # credentials in JSON are often kept in base64
         found |= set(_parts(decoded))
-    if is_secret_name(name) and not _DESCRIBES.search(name) and not _is_model_id(name, value):
+    when = of_variable(name)
+    is_hinted = when is Secret.IF_UNLIKE_A_WORD and is_unlike_a_word(value) and not _is_path(value)
+    if (when is Secret.ALWAYS or is_hinted) and not _is_model_id(name, value):
         found |= {value, *filter(is_unlike_a_word, _list_items(value)), *_random_words(value)}
-    elif (is_secret_name(name) or not _NAMES_A_THING.search(name)) and not _is_path(value):
-        found |= {word for word in _random_words(value) if not _COMMIT_ID.fullmatch(word)}
+    elif when is not Secret.NEVER and not _is_path(value):
+        if names_a_hash(name) or "sha256:" in value:
+            value = WHOLE_HASH.sub(" ", value)
+        found |= {word for word in _random_words(value) if not _SHORT_COMMIT_ID.fullmatch(word)}
     return set(filter(is_maskable, found))
 
 
 def is_maskable(secret: str) -> bool:
     """Whether it can be masked wherever it stands, without taking ordinary text with it."""
     plain = secret.isalpha() or secret.replace(".", "").isdigit()
-    return len(secret) >= (SHORTEST if plain else 6)
+    return len(secret) >= (SHORTEST if plain else 6) and not _STOCK_WORD.fullmatch(secret)
 
 
 def spellings(secret: str) -> set[str]:
@@ -113,11 +110,6 @@ def pieces(secret: str) -> Iterator[str]:
         whole = data[skipped : len(data) - (len(data) - skipped) % 3]
         if len(whole) >= 6:
             yield from (base64.b64encode(whole).decode(), base64.urlsafe_b64encode(whole).decode())
-
-
-@lru_cache(maxsize=4096)  # the same few names come with every trial
-def _read_field(name: str) -> tuple[bool, bool]:
-    return bool(_SECRET_FIELD.search(name)), bool(_TOKEN_FIELD.search(name))
 
 
 def _is_random(run: str) -> bool:
@@ -155,9 +147,11 @@ def _parts(value: str) -> Iterator[str]:
         # `postgres://postgres:postgres@db` would take a common word out of every answer.
         if secret != user or not password:
             yield from (secret, unquote(secret))
+    yield from _BARE_LOGIN.findall(value)
     for name, text in _PAIR.findall(value):
         text = _unquoted(text)
-        if is_secret_field(name, text) or (is_secret_name(name) and is_unlike_a_word(text)):
+        is_named = is_secret_name(name) and (is_unlike_a_word(text) or name.lower() == "pass")
+        if is_named or is_secret_field(name, text):
             yield from (text, unquote(text)) if not _SCHEME.match(f"{text} x") else ()
     for scheme, credential in _SCHEME.findall(value):
         if is_unlike_a_word(credential := credential.rstrip("\"',}")):
@@ -168,7 +162,7 @@ def _parts(value: str) -> Iterator[str]:
 
 def _unquoted(text: str) -> str:
     try:
-        return str(json.loads(text)) if text.startswith('"') else text.strip("'")
+        return str(json.loads(text)) if text.startswith('"') else text.strip("'{}")
     except ValueError:
         return text.strip('"')
 

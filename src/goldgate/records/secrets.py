@@ -12,8 +12,8 @@ from typing import TypeVar
 from ahocorasick_rs import BytesAhoCorasick
 
 from goldgate.records import secret_values
+from goldgate.records.secret_names import is_secret_name as is_secret_name
 from goldgate.records.secret_shapes import SHAPES, Shape, Span
-from goldgate.records.secret_values import is_secret_name as is_secret_name
 from goldgate.records.strings import fields_in, map_strings
 
 T = TypeVar("T")
@@ -23,12 +23,20 @@ _WORD = re.compile(r"[A-Za-z0-9]*=*")
 _SHORTEST_TEXT = 6  # that can hold a secret
 
 _noted: frozenset[str] = frozenset()
+_commit_ids: set[str] = set()
 
 
 def note_secrets(variables: Iterable[tuple[str, str]]) -> None:
     """From now on, mask whatever in these is a secret, by its name or by its value."""
     global _noted
     _noted = _noted.union(*(secret_values.secrets_in(name, value) for name, value in variables))
+    _noted -= _commit_ids
+
+
+def spare_commit_ids(is_commit: Callable[[str], object]) -> None:
+    """A key of 40 hex digits looks like a commit's id, and only the repository can tell."""
+    _commit_ids.update(filter(is_commit, filter(secret_values.WHOLE_HASH.fullmatch, _noted)))
+    note_secrets(())
 
 
 class Redactor:

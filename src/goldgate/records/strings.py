@@ -13,6 +13,7 @@ from msgspec.structs import astuple, replace
 
 Change = Callable[[str, str], str]  # given a string, and its key or ""
 
+_LABELS = ("name", "key", "field", "selector", "label")
 _NO_TEXT = frozenset({type(None), bool, int, float})
 _NO_TABLE = _NO_TEXT | {str}
 
@@ -26,7 +27,7 @@ def map_strings(value: Any, change: Change, key: str = "") -> Any:
         return text if is_keyed and (text := change(str(value), key)) != str(value) else value
     if isinstance(value, dict):
         table = {
-            map_strings(name, change): map_strings(item, change, _key(name))
+            map_strings(name, change): map_strings(item, change, _key(name, value, key))
             for name, item in value.items()
         }
         same = all(name in table and table[name] is item for name, item in value.items())
@@ -52,7 +53,7 @@ def fields_in(value: Any) -> Iterator[tuple[str, str]]:
             if key:
                 yield key, value
         elif isinstance(value, dict):
-            waiting += [(_key(name), item) for name, item in value.items()]
+            waiting += [(_key(name, value, key), item) for name, item in value.items()]
         elif isinstance(value, list | tuple):
             waiting += [(key, item) for item in value]
         elif type(value) not in _NO_TEXT:
@@ -60,7 +61,10 @@ def fields_in(value: Any) -> Iterator[tuple[str, str]]:
             waiting += [("", each) for each in inner if type(each) not in _NO_TABLE and each]
 
 
-def _key(name: object) -> str:
+def _key(name: object, table: dict[Any, Any], outer: str) -> str:
+    """In {"name": "password", "value": ...}, as in a form or a header, the key is "password"."""
+    if name == "value":
+        name = next((table[each] for each in _LABELS if each in table), outer)
     return name if isinstance(name, str) else ""
 
 
