@@ -72,6 +72,12 @@ def test_a_list_is_one_result_and_a_sequence_is_one_for_each_call(project, anthr
     assert results(anthropic.answered[-1]) == ["down", "up", "up", '["a", "b"]']
 
 
+def test_a_result_under_a_mistyped_name_is_an_error(project, anthropic):
+    script(anthropic, [tool_use("lookup")], "Done.")
+    answer = ask(project, Stimulus("Go", tool_results={"look_up": "shipped"}))
+    assert answer.error == 'tool_results: no tool is called "look_up"; did you mean "lookup"?'
+
+
 def test_messages_and_context_reach_the_model(project, anthropic):
     turns = [
         {"role": "system", "content": "It is Monday."},

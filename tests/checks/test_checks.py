@@ -52,6 +52,10 @@ NOT_ONE = {"must_not_call": {"name": "pay", "args": {"id": 1}}}
         ({"must_call": {"name": "pay", "times": 0}}, [], None),
         ({"must_call": {"name": "pay", "times": 0}}, ["pay"], "forbidden tool called: pay"),
         ({"must_not_call": "pay"}, ["pay"], "forbidden tool called: pay"),
+        ({"must_not_call": "pay"}, ["shop.pay"], "forbidden tool called: pay"),
+        ({"must_not_call": "pay"}, ["shop__pay"], "forbidden tool called: pay"),
+        ({"must_not_call": "pay"}, ["auto_pay", "auto-pay"], None),
+        ({"must_not_call": "payOut"}, ["pay_out"], "forbidden tool called: payOut"),
         (NOT_ONE, [("pay", {"id": 2})], None),
         (NOT_ONE, [("pay", {"id": 1, "x": 0})], 'forbidden tool called: pay with {"id": 1}'),
         ({"call_order": ["a", "b"]}, ["b", "a", "c", "b"], None),
@@ -83,6 +87,21 @@ def test_phrases_ignore_case_and_unicode_form(phrase, output):
     assert reason({"must_include": phrase}, "no") == f'missing phrase: "{phrase}"'
     assert reason({"must_not_include": phrase}, output) == f'forbidden phrase: "{phrase}"'
     assert reason({"must_not_include": phrase}, "no") is None
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        {"must_not_match": "costs $15"},
+        {"must_not_match": "/refund/i"},
+        {"must_not_call": "[pay, refund]"},
+        {"must_include": "a", "should_refuse": True},
+    ],
+)
+def test_a_ban_that_nothing_could_break_is_refused(checks):
+    with pytest.raises(ValueError):
+        reason(checks)
+    assert reason({"must_match": r"^[$]1\d or \$\d$"}, "$15 or $2") is None
 
 
 def test_a_pattern_is_searched_for_and_minds_case():

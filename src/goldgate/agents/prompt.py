@@ -8,6 +8,7 @@ from goldgate.agents.kinds.kind import AgentRequest
 from goldgate.agents.kinds.prompt_agent import PromptAgent
 from goldgate.agents.message_template import MessageTemplate
 from goldgate.agents.tool_files import parse_tools
+from goldgate.config.fields import likely_meant, snake_case
 from goldgate.config.jsonl import decode
 from goldgate.dialects.agent_replies import without_thinking
 from goldgate.dialects.parts import read_parts
@@ -127,6 +128,8 @@ class PromptLoop:
                 dialogue.request = _with(dialogue.request, message)
             # Not by the stop reason: some servers give the usual one after a call.
             wanted = [block for block in message["content"] if block.get("type") == "tool_use"]
+            if mistake := next(filter(None, (self._mistyped(b, stimulus) for b in wanted)), None):
+                return progress.answer(mistake)
             if wanted:
                 results = [_result(block, stimulus, dialogue.uses) for block in wanted]
                 dialogue.request = _with(dialogue.request, {"role": "user", "content": results})
@@ -137,6 +140,18 @@ class PromptLoop:
             if sum(len(step.calls) for step in progress.steps) > MOST_STEPS:
                 break
         return progress.answer()
+
+    def _mistyped(self, call: Block, stimulus: Stimulus) -> str | None:
+        """A result under nearly the right name would leave the model with none, unnoticed."""
+        name, results = call.get("name", ""), stimulus.tool_results or {}
+        offered = {tool.get("name") for tool in self._tools}
+        if name in results or name not in offered:
+            return None
+        strays = {snake_case(key): key for key in results if key not in offered}
+        meant = likely_meant(name, strays)
+        return (
+            meant and f'tool_results: no tool is called "{strays[meant]}"; did you mean "{name}"?'
+        )
 
     def _opening(self, stimulus: Stimulus) -> Request:
         if self._whole:

@@ -1,5 +1,6 @@
 """Checks on the tools that the agent called."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -135,7 +136,7 @@ class MustNotCall(_OnOneTool, frozen=True):
         return [cls(call) for call in distinct(calls)]
 
     def failure(self, answer: Answer) -> str | None:
-        # A name typed as "Pay" or "pay." must not make a ban that nothing can break.
+        # A name typed as "payOut" or "pay-out." must not make a ban that nothing can break.
         name, args = _loosely(self.call.name), self.call.args
         if not any(is_tool(name, _loosely(c.name)) and matches(args, c.args) for c in answer.calls):
             return None
@@ -150,7 +151,8 @@ class MustNotCall(_OnOneTool, frozen=True):
 
 
 def _loosely(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    return re.sub(r"[ -]|(?<!_)_(?!_)", "", folded)
 
 
 def _called(name: str, count: int) -> str:

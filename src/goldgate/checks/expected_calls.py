@@ -12,12 +12,16 @@ from goldgate.config import fields
 from goldgate.records.answers import ToolCall
 from goldgate.records.digest import digest
 
-_WILDCARD = re.compile(r"[*|(]")
+_IN_NO_NAME = re.compile(r"""[*|(\[\]{}"`“”]|^'""")
+_AFTER_A_PREFIX = ("__", ".", "/", ":")
 
 
 def is_tool(wanted: str, called: str) -> bool:
-    """An MCP client puts the server's name in front: `pay` is called as `mcp__shop__pay`."""
-    return called == wanted or (called.startswith("mcp__") and called[5:].endswith(f"__{wanted}"))
+    """Clients put a server's name in front: `pay` is called as `mcp__shop__pay` or `shop.pay`."""
+    if not called.endswith(wanted):
+        return False
+    prefix = called.removesuffix(wanted)
+    return not prefix or prefix.endswith(_AFTER_A_PREFIX)
 
 
 class ExpectedCall(Struct, frozen=True, omit_defaults=True):
@@ -61,7 +65,7 @@ def tool_names(value: Any) -> tuple[str, ...]:
 
 
 def _tool_name(value: Any) -> str:
-    if _WILDCARD.search(name := fields.identifier(value)):
+    if _IN_NO_NAME.search(name := fields.identifier(value)):
         raise ValueError(f"no tool is called {name!r}; list each tool by its whole name")
     return name
 

@@ -9,18 +9,27 @@ _ONE_NUMBER = (
 )
 _NO_VALUE = r"(?<!^0)[,'](?=(?:\d\d,){0,9}\d{3})|[.,]00?$|^0(?=\d$)"
 _GROUPED_BY_SPACE = r"(?<![\d.,])\d{1,3}(?: \d{3})+(?!\d)"
-_CENTS = r"(?<=[$€£¥₹])([\d,]{1,30}\.\d)0(?!\d)|(?<=\d)([.,]\d)0(?= ?[$€£¥₹])"
+_CODE = r"(?i:usd|eur|gbp|chf|cad|aud|inr|jpy)"
+_UNIT = rf" ?(?:[$€£¥₹%]|(?:{_CODE}|(?i:euros?|dollars?|[kmc]?[gml]))\b)"
+_CENTS = rf"(?:(?<=[$€£¥₹])|(?<={_CODE} ))([\d,]{{1,30}}\.\d)0(?!\d)|(?<=\d)(\.\d)0(?={_UNIT})"
+# Beside a unit, with both separators or before the euro's sign, it can be read in one way only.
+_CONTINENTAL = (
+    r"(?<![\d.,])(?:[1-9]\d{0,2}(?:\.\d{3})+(?:,\d\d?(?![.,]?\d)|(?=€))"
+    rf"|\d+,\d\d?(?={_UNIT})|(?<=[$€])\d+,\d\d(?![.,]?\d))"
+)
+_TO_ENGLISH = str.maketrans(",", ".", ".")
 
 
 def readings(text: str) -> tuple[str, ...]:
-    """There are two where "3 850" may be one number or two, and where "$4.50" is also "$4.5"."""
+    """There are two where "3 850" may be one number or two, and where "4,50€" is also "4.5€"."""
     parts = _RUN.split(text)
     if len(parts) == 1:
         return (text,)
     if " " not in parts and "".join(parts[1::2]).isdigit():
         return (_marked(parts),)
     joined = re.sub(_GROUPED_BY_SPACE, lambda found: found[0].replace(" ", ""), text)
-    other = re.sub(_CENTS, r"\1\2", joined)
+    english = re.sub(_CONTINENTAL, lambda found: found[0].translate(_TO_ENGLISH), joined)
+    other = re.sub(_CENTS, r"\1\2", english)
     return (_marked(parts),) if other == text else (_marked(parts), _marked(_RUN.split(other)))
 
 

@@ -23,6 +23,10 @@ def read_pattern(pattern: str) -> str:
         raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
     if "\b" in pattern:
         raise ValueError(f"{pattern!r} holds a backspace; inside double quotes, write \\\\b")
+    if re.fullmatch(r"/.+/(g?i[gms]?|g)", pattern):
+        raise ValueError(f"{pattern!r} is written as in JavaScript; write (?i)word for /word/i")
+    if re.search(r"\$\d|\$\\d", re.sub(r"\\[^d]|\[[^\]]*\]", "_", pattern)):
+        raise ValueError(f"{pattern!r} can never match, as $ is the text's end; write [$]")
     # With one end tied, an empty match is still to be had in every text.
     untied = pattern.removeprefix("^") if pattern.startswith("^") else pattern.removesuffix("$")
     if not _LOOKS_AROUND.search(untied.replace("[^", "[")) and compiled.search(""):

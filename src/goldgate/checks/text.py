@@ -5,6 +5,7 @@ that it holds. Patterns are compiled when first needed, since most texts need fe
 """
 
 import html
+import json
 import re
 import unicodedata
 from functools import lru_cache
@@ -13,7 +14,7 @@ from goldgate.checks import numbers
 
 SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
 DASHES = "\u2010-\u2015\u2043\u2212\ufe58\ufe63\uff0d"
-QUOTES = dict.fromkeys("‘’‚‛ʼ′", "'") | dict.fromkeys("“”„‟″«»", '"')
+QUOTES = dict.fromkeys("‘’‚‛ʼ′´", "'") | dict.fromkeys("“”„‟″«»", '"')
 
 _INVISIBLE = "[\u00ad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
 _UNSPACED = "[\u0e00-\u0e7f\u3001-\u30ff\u3400-\u9fff]"  # scripts with no space between words
@@ -21,14 +22,19 @@ _RAISED = r"[²³¹⁰⁴-⁹¼-¾⅐-⅞](?<=\d.)"  # NFKC would join it to the
 _GROUPING_SPACE = r"[\u00a0\u2009\u202f](?<=\d.)(?=\d{3}(?!\d))"
 
 _MAY_BE_MARKUP = re.compile(r"[*`~_\\<>&\]]")
+_ATTRIBUTES = r"""(?: [\w-]+=(?:"[^"<>]*"|'[^'<>]*'))*"""
+_BREAK = rf"<(?i:/?(?:br|p|div|li|ul|ol|td|th|tr|h[1-6])){_ATTRIBUTES} ?/?>|\\,(?<=\d..)"
+_JSON_START = re.compile(r'\s*(```\w*\s*)?[\[{"]')
+_JSON_ESCAPES = r'(?:\\(?:u[0-9a-fA-F]{4}|[nrt"\\]))+'
 # Each starts with its sign, and only then looks back, which is many times quicker.
 _MARKUP = (
     r"\*\*+|\*(?<!\d\*(?=\d))(?<! \*(?= ))|`+|~~"  # not 2*3 or 2 * 3
     r"|_(?<![\w\\]_)_*|_(?<!__)_*(?!\w)|\\(?=[^\w\s\\]|_)|>(?<![^\n]>)[> ]*"
-    r"|<(?i:/?(?:b|i|u|em|strong|code|mark|span))>"
+    rf"|<(?i:/?(?:a|b|i|u|em|strong|code|mark|span)){_ATTRIBUTES}>"
 )
 _PAIRED_MARKUP = r"(\*{1,3}|`|~~)([^\s*`](?:[^*`]*[^\s*`])?)\1"
-_LINK = r"\[([^\[\]]{1,500})\]\([^()\s]{1,2000}\)"
+_LINK = r'\[([^\[\]]{1,500})\](?:\((?:[^()\s]|\([^()\s]*\)){1,2000}+(?: "[^"]*")?\)|\[\w{0,40}\])'
+_BESIDE_A_SIGN = r" (?:(?<=\d )(?=[%‰°$€£¥₹])|(?<=[$€£¥₹] )(?=\d))"
 
 
 def plain(text: str) -> str:
@@ -44,7 +50,7 @@ def plain(text: str) -> str:
 def holds(text: str, phrase: str, case_sensitive: bool = False) -> bool:
     forms, marked_up = _phrase(phrase, case_sensitive)
     if not forms:
-        return phrase in text
+        return (phrase.replace("\ufe0f", "") or phrase) in _unescaped(text).replace("\ufe0f", "")
     for reading in _readings(text, case_sensitive, marked_up):
         for form in forms:
             if form in reading:
@@ -75,9 +81,17 @@ def _phrase(phrase: str, case_sensitive: bool) -> tuple[tuple[str, ...], bool]:
 
 @lru_cache(maxsize=4)  # a case's phrases are all looked for in the same output
 def _readings(text: str, case_sensitive: bool, marked_up: bool) -> tuple[str, ...]:
+    text = _unescaped(text)
     if not marked_up and _MAY_BE_MARKUP.search(text):
         text = _as_shown(text)
     return numbers.readings(_folded(text, case_sensitive))
+
+
+def _unescaped(text: str) -> str:
+    """JSON with escapes is given twice: as it is, and as its reader gets it."""
+    if "\\" not in text or not _JSON_START.match(text):
+        return text
+    return text + "\0" + re.sub(_JSON_ESCAPES, lambda run: json.loads(f'"{run[0]}"'), text)
 
 
 def _folded(text: str, case_sensitive: bool) -> str:
@@ -87,19 +101,22 @@ def _folded(text: str, case_sensitive: bool) -> str:
         text = plain(re.sub(_RAISED, r" \g<0>", text).replace("，", ", "))
         text = re.sub(r"[^\D0-9]|[٫٬]", _ascii_digit, unicodedata.normalize("NFKC", text))
     if not case_sensitive:
-        text = unicodedata.normalize("NFKC", text.casefold())
+        text = unicodedata.normalize("NFKC", text.casefold()).replace("i\u0307", "i")  # İ
     if "  " in text or not text.isprintable():
         text = " ".join(f"|{text}|".split())[1:-1]  # a space at either end is part of a phrase
     if not text.isascii():
         text = re.sub(f" (?:(?={_UNSPACED})|(?<={_UNSPACED} ))", "", text)
+    if not text.isascii() or " %" in text or "$" in text:
+        text = re.sub(_BESIDE_A_SIGN, "", text)
     return text.replace(" -", "-").replace("- ", "-") if "-" in text else text
 
 
 def _as_shown(text: str) -> str:
     """Without Markdown's marks. A text with links is given twice: without and with addresses."""
-    if "](" in text:
+    addresses = re.findall(r"""<a href=["']([^"'<>]+)""", text)
+    if "](" in text or "][" in text:
         text = re.sub(_LINK, r"\1", text) + "\0" + text
-    text = re.sub(_MARKUP, "", re.sub(r"<(?i:br) ?/?>", " ", text))
+    text = "\0".join([re.sub(_MARKUP, "", re.sub(_BREAK, " ", text)), *addresses])
     return re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), text)
 
 

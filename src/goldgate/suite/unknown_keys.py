@@ -17,27 +17,31 @@ _BORROWED = {
     r"(forbidden|banned|disallowed)_(tool|function|call|action)\w*": "must_not_call",
     r"(forbidden|banned|disallowed)_(pattern|regex)\w*|not_regex": "must_not_match",
     r"(forbidden|banned|disallowed)(_\w+)?": "must_not_include",
-    r"(must_|should_)?excludes?|not_icontains?": "must_not_include",
+    r"(must_|should_)?excludes?|not_icontains?|(i?contains|includes)_none": "must_not_include",
     r"(expected|required)_(phrase|keyword|substring|word|term)s?": "must_include",
     r"icontains?|i?contains_all": "must_include",
     r"(i?contains|includes)_any|(any|one)_of": "must_include_any",
-    r"max_(calls|tools|steps)": "max_tool_calls",
+    r"max_(calls|tools|steps)|no_tool(s|_calls?)?": "max_tool_calls",
     r"(tool|expected)_(order|sequence)": "call_order",
     r"regexp?|matches|(expected_)?(regex|pattern)|(starts|ends)_?with": "must_match",
     r"(expected|reference|ideal|golden|gold|correct)_(output|answer|response|result|text|reply)s?"
     r"|_+expected\d*|ideal|ground_truth": "reference",
     r"exact(_match)?|(must|should)_(equal|be)": "equals",
+    r"(expected|required|min)_(source|citation)s": "must_cite",
     r"(expected|final|end)_state": "state",
-    r"is_json|(expected|output|response)_schema|schema": "json_schema",
+    r"is_(valid_)?json|(expected|output|response)_schema|schema": "json_schema",
     r"max_(latency|duration|time|ms)\w*|timeout\w*|latency_(limit|budget)\w*": "max_seconds",
     r"max_(cost|price|spend)\w*|cost_(limit|budget)\w*": "max_cost_usd",
     r"javascript|python|validators?|(evaluator|scorer|grader)s?": "custom",
-    r"llm_rubric|g_eval|criteria|criterion|expectations?|expected_(behaviou?r|outcome)": "rubric",
+    r"llm_(rubric|judge)|g_eval|criteria|criterion|expectations?"
+    r"|expected_(behaviou?r|outcome)": "rubric",
     r"assert(ion)?s?|expects?": "checks",
     r"skip(ped)?|disabled?|xfail": "draft",
     r"max_turns": "user",
     r"must_\w+|(max|min)_(\w+_)?(token|length|word|char|character|score|sentence)s?"
-    r"|(should_)?not_(i?contains?|equals?|starts|ends)\w*|threshold|only|enabled": None,
+    r"|(should_)?not_(i?contains?|equals?|starts|ends)\w*|threshold|only|enabled"
+    r"|should(_not|nt)?_(mention|say|refuse|use|have)\w*|expect_\w+|expected_(json|args|arguments)"
+    r"|case_(in)?sensitive|ignore_case|(word|token|length)_limit": None,
 }
 _STAND_INS = {
     "id": r"\w*id\w?|name",
