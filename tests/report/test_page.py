@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from goldgate.gate.suite_result import CaseResult, SuiteResult
-from goldgate.gate.traces import MOST_BYTES, traces_of
+from goldgate.gate.traces import MOST_CHARACTERS, traces_of
 from goldgate.records.answers import Answer, ToolCall, Turn
 from goldgate.records.cases import Case, Expectation, Stimulus
 from goldgate.records.report import Trace
@@ -50,7 +50,7 @@ def test_the_page_is_bounded_and_what_regressed_comes_first():
     traces = traces_of([SuiteResult("support", list(map(result, range(10_000))))])
     html = as_html(check(*(case(f"c{number}") for number in range(10_000)), traces=traces))
     assert traces[0].id == "c9999" and "<code>c9998</code>" in html
-    assert len(html) < 1.2 * MOST_BYTES
+    assert len(html) < 1.2 * MOST_CHARACTERS
 
 
 @pytest.mark.real

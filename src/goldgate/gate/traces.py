@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import islice
 
-import msgspec
 from msgspec.structs import replace
 
 from goldgate.gate.rows import shown_trials
@@ -14,7 +13,7 @@ from goldgate.records.report import Trace
 from goldgate.records.trials import Trial
 from goldgate.sampling.long_answers import abridged
 
-MOST_CASES, MOST_BYTES = 500, 4_000_000
+MOST_CASES, MOST_CHARACTERS = 500, 4_000_000
 _ORDER: tuple[Outcome, ...] = (
     "regressed", "drifted", "errored", "new", "flaky", "failing", "fixed", "passing"
 )  # fmt: skip
@@ -31,12 +30,12 @@ def traces_of(results: Sequence[SuiteResult]) -> list[Trace]:
         for each in own
         if each.outcome == outcome and each.head
     )
-    traces, room = [], MOST_BYTES
+    traces, room = [], MOST_CHARACTERS
     for suite, result, is_held in islice(wanted, MOST_CASES):
         base, head = (trial and _bare(trial) for trial in shown_trials(result))
         asked = as_text(result.case.stimulus.transcript)
         trace = Trace(suite, result.case.id, result.outcome, asked, base, head, is_held)
-        if (size := len(msgspec.json.encode(trace))) <= room:
+        if (size := len(repr(trace))) <= room:
             traces.append(trace)
             room -= size
     return traces

@@ -37,7 +37,10 @@ def _most_urgent_first(report: Report) -> Iterator[Annotation]:
     yield from _golden_edits(report, red)
     drift = red if report.kind == "drift" else "warning"
     levels: dict[str | None, Level] = {"regressed": red, "drifted": drift, "errored": "warning"}
+    told = {None, *(problem.detail for problem in report.problems)}
     for case in report.cases:
+        if case.outcome == "errored" and case.reason in told:
+            continue
         level = levels.get(case.outcome) or ("warning" if case.outcome == "new" else None)
         if level and (case.reason or case.outcome != "new"):
             outcome = "is new and fails" if case.outcome == "new" else case.outcome
