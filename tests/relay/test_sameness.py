@@ -1,6 +1,7 @@
 """Which requests count as the same, and how two that differ are described."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
@@ -54,6 +55,28 @@ def test_spelling_credentials_and_bookkeeping_do_not_count(other):
 )
 def test_whatever_may_change_the_reply_counts(other):
     assert other.digest != sent().digest
+
+
+def test_a_local_port_counts_where_a_file_fixes_it():
+    def at(port, files):
+        url = f"http://localhost:{port}/v1"
+        return Sent.over_http("POST", url, {}, b"{}", lambda text: files).digest
+
+    assert at(1, []) == at(2, []) and at(1, [".env"]) != at(2, [".env"])
+
+
+@pytest.mark.parametrize(
+    ("request_", "is_served"),
+    [
+        (sent(headers={"X-Stainless-Read-Timeout": "600"}), True),
+        (sent(headers={"X-Stainless-Read-Timeout": "None"}), True),
+        (sent(headers={"X-Stainless-Read-Timeout": "0.5"}), False),
+        (replace(sent(), has_key=False), False),
+    ],
+)
+def test_a_reply_that_the_client_would_not_have_got_is_not_replayed(request_, is_served):
+    call = ModelCall(sent().digest, reply="{}", seconds=2, key="OPENAI_API_KEY")
+    assert StoredReplies([Answer(model_calls=(call,))]).serve(Step(request_)) == is_served
 
 
 def test_a_token_in_the_body_is_not_kept_and_an_upload_s_boundary_does_not_count():

@@ -35,6 +35,7 @@ class Handling:
         """`rest` takes the faults of calls that belong to no trial."""
         self._around, self._hindsight, self._pacing = relay.around, relay.hindsight, pacing
         self._crediting, self._spares, self._rest = crediting, spares, rest
+        self._files_with = relay.files_with
         self._servers: list[web.Server] = []
 
     def server(self, route: Route, own: Tape | None) -> Callable[[], asyncio.Protocol]:
@@ -81,7 +82,11 @@ class Handling:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         content, tag = await request.content.read(), self._tag(request)
         url = route.upstream(request.rel_url.raw_path_qs)
-        sent = Sent.over_http(request.method, url, request.headers, content)
+        keys = credentials(request.headers, request.query)
+        has_key = any(key == PLACEHOLDER or self._around.names_of(key) for key in keys)
+        sent = Sent.over_http(
+            request.method, url, request.headers, content, self._files_with, has_key
+        )
         if self._crediting.was_abandoned(tag):
             return _refusal(400, "its trial has been given up")
         if _GIVES_CREDENTIALS.search(request.path) and not sent.asked.messages:

@@ -1,8 +1,9 @@
 """A request to a model, and what makes two of them the same."""
 
 import hashlib
+import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -27,6 +28,7 @@ IDLE_FIELDS = ("metadata", "user", "safety_identifier", "prompt_cache_key")
 _CREDENTIAL_FIELDS = ("authorization", "authorization_token", "api_key", "x-api-key")
 _CONVERSATION = ("messages", "input", "contents")
 _GEMINI_CALLS = ("functionCall", "functionResponse", "function_call", "function_response")
+_TIMEOUTS = ("x-stainless-read-timeout", "x-stainless-timeout", "x-server-timeout")
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1")
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -38,12 +40,24 @@ class Sent:
     route: str  # the method, host, path and query
     headers: tuple[tuple[str, str], ...]  # those that may change the reply
     body: Any  # JSON data, or a digest of any other content
+    has_key: bool = True  # it carried the value of one of the agent's variables, or the placeholder
+    timeout: float = math.inf  # the seconds that the client said it would wait
 
     @staticmethod
-    def over_http(method: str, url: str, headers: Mapping[str, str], content: bytes) -> "Sent":
+    def over_http(
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        content: bytes,
+        files_with: Callable[[str], Collection[str]] = lambda text: (),
+        has_key: bool = True,
+    ) -> "Sent":
         address = urlsplit(url)
-        # A local server's port is often chosen anew at each start.
-        host = "localhost" if _LOOPBACK.fullmatch(address.hostname or "") else address.netloc
+        host = address.netloc
+        if _LOOPBACK.fullmatch(address.hostname or ""):
+            # A local server's port is often chosen anew at each start, unless a file fixes it.
+            is_fixed = files_with(f"{address.hostname}:{address.port}")
+            host = f"localhost:{address.port}" if is_fixed else "localhost"
         query = [f"{k}={v}" for k, v in sorted(parse_qsl(address.query)) if not is_secret_name(k)]
         named = {name.lower(): value for name, value in headers.items()}
         kept = [
@@ -52,7 +66,10 @@ class Sent:
             if not is_secret_name(name) and not _IDLE_HEADER.fullmatch(name)
         ]
         route = f"{method} {host}{address.path}?{'&'.join(query)}".rstrip("?")
-        return Sent(route, tuple(kept), _body(content, named.get("content-type", "")))
+        waits = (named.get(name, "") for name in _TIMEOUTS)
+        timeout = min((float(w) for w in waits if re.fullmatch(r"\d+\.?\d*", w)), default=math.inf)
+        body = _body(content, named.get("content-type", ""))
+        return Sent(route, tuple(kept), body, has_key, timeout)
 
     @cached_property
     def asked(self) -> ModelRequest:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from goldgate.dialects.model_replies import read_reply
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.secrets import MASK
+from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step, content_of
 
 Place = tuple[int, int]  # which recording, and which of its calls
@@ -47,7 +48,7 @@ class StoredReplies:
     def _serve(self, step: Step, digest: str) -> bool:
         for place in self._places.get(digest, ()):
             call = self.calls[place[0]][place[1]]
-            if place not in self._used and is_sound(call):
+            if place not in self._used and is_sound(call) and _would_arrive(call, step.sent):
                 self._used.add(place)
                 exact = call.digest == digest
                 found = replace(call, replayed="exact" if exact else "timeless")
@@ -70,6 +71,12 @@ class Spares:
         if calls := self._calls.get(step.timeless_digest or step.sent.digest):
             step.serve(calls.pop(0), ELSEWHERE)
         return step.call is not None
+
+
+def _would_arrive(call: ModelCall, sent: Sent) -> bool:
+    """A request that has lost its key, or waits too briefly, has the same digest and no reply."""
+    in_time = call.seconds < sent.timeout or "event-stream" in call.content_type
+    return in_time and (sent.has_key or not call.key)
 
 
 def _is_whole(call: ModelCall) -> bool:
