@@ -95,3 +95,14 @@ def test_a_public_report_quotes_only_what_stands_in_the_repository(toy, model, m
             for each in (job, dataclasses.replace(job, is_public=True))
         ]
     assert quoted == [("Guess.", "This is the unannounced shop."), ("Guess.",)]
+
+
+def test_a_refactor_of_an_agent_that_keeps_state_is_free_and_needs_no_key(toy, model, monkeypatch):
+    caching = APP.replace("def answer", "@__import__('functools').cache\ndef answer")
+    toy.project.git("checkout", "-q", "main")
+    toy.project.commit({"app.py": caching, "evals/cases.jsonl": CASES[:1]})
+    toy.project.goldgate("run", "--baseline")
+    model.seen.clear()
+    assert (toy.check({"app.py": caching + "one = 1"})["verdict"], model.calls) == ("pass", 0)
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    assert toy.check({"app.py": caching + "two = 2"})["verdict"] == "pass"

@@ -45,9 +45,11 @@ class Comparison:
         if not fresh:
             runner.relay.hindsight.learn(trial.answer for trial in self.base.baseline.trials)
         vet = vetter(session.job, surface)
-        # New code gets a new chance to take its trials together.
+        # New code gets a new chance to take its trials together. That takes a key, since trials
+        # that disturb each other make calls that no recording holds.
         self._is_new_code = any(change.kind in ("code", "config") for change in suite.changes)
-        known = "together" if self._is_new_code else self.base.baseline.isolation
+        has_keys = all(map(session.job.environment.get, runner.relay.hindsight.keys))
+        known = "together" if self._is_new_code and has_keys else self.base.baseline.isolation
         self.head = Sampler(
             session, run, runner, earlier, vet=vet, recordings=Recordings(*sources), isolation=known
         )

@@ -10,6 +10,7 @@ from goldgate.evidence.load_rule import Crowding, Leftovers
 from goldgate.records.answers import Answer
 from goldgate.records.trials import Isolation, Run, Trial, strictest
 from goldgate.sampling.grader import Subject
+from goldgate.sampling.recordings import Recordings
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +25,12 @@ _HOW: dict[Isolation, str] = {
 
 
 class Load:
-    def __init__(self, run: Run, runner: Runner, grade: Grade, known: Isolation) -> None:
+    def __init__(
+        self, run: Run, runner: Runner, grade: Grade, known: Isolation, recordings: Recordings
+    ) -> None:
         """`known` is what earlier runs have found. What holds now is kept in `run.isolation`."""
         self._run, self._runner, self._grade, self._known = run, runner, grade, known
+        self._recordings = recordings
         self._last: dict[Subject, Answer] = {}  # each one's last failure, if it has one
         self._begin(known)
 
@@ -81,7 +85,8 @@ class Load:
     async def _passes(self, subject: Subject, isolation: Isolation) -> bool:
         """It replays the failure's own model calls, so the model's luck costs and mends nothing."""
         case, last = subject.case, self._last[subject]
-        recordings = [last] if last.model_calls else []
+        # Load may have garbled those calls, and then the calls made alone are an earlier run's.
+        recordings = [last] * bool(last.model_calls) + self._recordings.of(case, 0)
         try:
             answer = await self._runner.ask(
                 case.stimulus, recordings=recordings, isolation=isolation

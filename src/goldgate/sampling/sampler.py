@@ -68,7 +68,7 @@ class Sampler:
         self._session, self._vet, self._purpose = session, vet, purpose
         earlier = least_loaded(earlier)
         known = strictest([isolation, *(old.isolation for old in earlier)])
-        self.load = Load(run, runner, self._graded, known)
+        self.load = Load(run, runner, self._graded, known, self.recordings)
         # The answers whose failures are known not to come from load.
         self._looked_into = {t.answer.id for old in earlier if old.complete for t in old.trials}
         self._why_unasked: dict[str, str] = {}  # by stimulus
