@@ -184,3 +184,23 @@ def test_what_could_be_misread_is_refused_with_its_line(name, text, line, cause)
     with pytest.raises(UsageError) as caught:
         parse(text, name)
     assert str(caught.value).startswith(f"{name}:{line}: ") and cause in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.yaml", "- id: a\n  input: hi\n  must_not_include:\n  - >\n    x\n  - |\n    y\n"),
+        ("c.csv", 'id,input,must_not_include\na,hi,"- x\n- y"\nid,input,must_not_include\n'),
+    ],
+)
+def test_blocks_bullets_and_a_repeated_heading_are_no_part_of_a_case(name, text):
+    clean = jsonl([{"id": "a", "input": "hi", "must_not_include": ["x", "y"]}])
+    assert meaning(parse(text, name)) == meaning(parse(clean, "c.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"), [("must_not_include", '"[x, y]"'), ("Rubric (optional)", "Is polite.")]
+)
+def test_a_column_that_would_check_nothing_is_refused(column, cell):
+    with pytest.raises(UsageError):
+        parse(f"id,input,must_include,{column}\na,hi,x,{cell}\n", "c.csv")

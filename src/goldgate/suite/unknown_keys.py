@@ -73,8 +73,9 @@ def _borrowed(spelt: str) -> str | None:
 
 
 def _meant(key: str, known: frozenset[str]) -> str | None:
-    spelt = snake_case(key).removeprefix("checks_")
-    if _ORDINARY.fullmatch(spelt):
+    # A column's heading may carry a remark: "Rubric (optional)".
+    spelt = snake_case(key.partition(" (")[0]).removeprefix("checks_")
+    if _ORDINARY.fullmatch(spelt) or (spelt in ("id", "input", "context", "user") and "(" in key):
         return None
     if spelt not in known and (pattern := _borrowed(spelt)) and _BORROWED[pattern]:
         return _BORROWED[pattern]

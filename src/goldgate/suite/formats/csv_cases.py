@@ -33,7 +33,7 @@ def sources(text: str, path: str) -> Iterator[Source]:
     delimiter, header = _header(text, path)
     columns = [_column(name) for name in header.cells]
     for row in _rows(text, path, delimiter):
-        if row.line > header.line:
+        if row.line > header.line and row.cells != header.cells:  # joined exports repeat it
             try:
                 yield row.line, _write(_record(columns, row.cells))
             except ValueError as error:

@@ -13,6 +13,8 @@ _ONE_A_LINE = {
 }
 _ANY_TEXT = {None, "id", "input", "context", "meta", "reference", "equals"}
 _MEANT_AS_JSON = re.compile(r"""\[\s*(\[\s*)?["“„'‘]\w|\[\s*\{|\{\s*["“„'‘]""")
+_BARE_LIST = re.compile(r"\[[^\[\]]+,[^\[\]]+\]")
+_BULLET = re.compile(r"^[-*•] +")
 _SCALAR = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?|(?i:true|false)", re.ASCII)
 _DAMAGED = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A|ERROR!)|\d([.,]\d+)?E\+[1-9]\d")
 # Text that would be taken for data or run as a formula, or would lose its outer spaces.
@@ -34,10 +36,15 @@ def read_cell(cell: str, field: str | None) -> Any:
             return value
     elif field not in _ANY_TEXT and _MEANT_AS_JSON.match(cell):
         raise ValueError('starts as JSON but is none; write a list as ["a", "b"]')
+    elif field in _ONE_A_LINE and not field.endswith("match") and _BARE_LIST.fullmatch(cell):
+        raise ValueError(f'{cell} may be a list or a phrase; write ["{cell}"], or quote each item')
     if field is None and _SCALAR.fullmatch(cell):
         return json.loads(cell.lower())
     if field in _ONE_A_LINE and "\n" in cell:
-        return [line.strip() for line in cell.split("\n") if line.strip()]
+        lines = [line.strip() for line in cell.split("\n") if line.strip()]
+        return (
+            [_BULLET.sub("", line) for line in lines] if all(map(_BULLET.match, lines)) else lines
+        )
     return cell
 
 

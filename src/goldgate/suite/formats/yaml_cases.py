@@ -41,6 +41,7 @@ class _Builder:
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._repeated = 0  # characters that aliases stand for
         self._reached = 0  # where the last value ended
+        self._in_check = False
 
     def documents(self) -> Iterator[Any]:
         try:
@@ -80,6 +81,8 @@ class _Builder:
 
     def _scalar(self, event: Any, is_data: bool) -> Any:
         text, self._reached = event.value, event.end_mark.index
+        if event.style in ("|", ">") and self._in_check and not is_data:
+            return text.rstrip("\n")  # or a phrase would be found only at the end of a line
         if event.style or event.tag:
             return text
         if cut := _CUT_SHORT.match(self._text, self._reached):
@@ -102,7 +105,9 @@ class _Builder:
                 raise self._error(place, f'the key "{key}" appears twice')
             value = next(self._events)
             holds_data = key in ("input", "equals") and type(value) is not yaml.ScalarEvent
+            outside, self._in_check = self._in_check, self._in_check or key.startswith("must_")
             record[key] = self._node(value, depth + 1, is_data or holds_data or key in _DATA)
+            self._in_check = outside
         merged = record.pop("<<", [])
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
