@@ -159,6 +159,13 @@ def test_one_trial_goes_alone_unless_a_price_is_expected():
     assert (cold.waves, warm.waves) == ([1, 59], [60])
 
 
+def test_a_change_to_a_far_dearer_model_keeps_the_budget_without_the_relay():
+    crowd = Crowd()
+    crowd.ledger.expect(0.01, relayed=False)
+    crowd.run([crowd.reported(0.75) for _ in range(60)])
+    assert crowd.spent <= 10.75
+
+
 def test_a_cheap_agent_says_nothing_of_another():
     crowd = Crowd()
     crowd.run([crowd.reported(0.001)] + [crowd.reported(0.75, "dear") for _ in range(60)])

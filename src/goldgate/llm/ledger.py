@@ -15,6 +15,7 @@ from goldgate.records.outcomes import Spend, Stage
 _BYTES_PER_TOKEN = 2  # the densest of ordinary text; English has about 4
 _UNCAPPED_TOKENS = 8192  # assumed of a request with no cap, until its model has answered
 _AFTER_A_FAILURE = 1 / 8  # of the budget, held for a trial while no trial has shown a price
+_A_DEARER_MODEL = 10  # a change may bring one, and only the relay would see that before it is paid
 
 
 class Ledger:
@@ -25,6 +26,7 @@ class Ledger:
         self._rows: dict[tuple[Stage, str | None, bool], Spend] = {}
         self._reserves = Reserves(lambda: self._max_cost_usd - self._known_cost)
         self._expected: dict[Hashable, float] = {}
+        self._margin = 1
         self._failed: set[Hashable] = set()
         self._trials = Seen()
         self._trials_of: defaultdict[Hashable, Seen] = defaultdict(Seen)
@@ -32,9 +34,12 @@ class Ledger:
         self._outputs: defaultdict[tuple[Stage, object], Seen] = defaultdict(Seen)
         self._targets: list[int] = []  # how many trials will have ended when a need is met
 
-    def expect(self, cost_of_one_trial: float, agent: Hashable = None) -> None:
+    def expect(
+        self, cost_of_one_trial: float, agent: Hashable = None, *, relayed: bool = True
+    ) -> None:
         """What a stored trial of this agent, or of any, cost. It spares the trial sent alone."""
         self._expected[agent] = max(cost_of_one_trial, self._expected.get(agent, 0.0))
+        self._margin = self._margin if relayed else _A_DEARER_MODEL
 
     def can_afford(self, trials: int) -> bool:
         """Whether so many more trials fit, at the mean cost so far, judging included."""
@@ -60,7 +65,7 @@ class Ledger:
             if (seen := self._trials_of[agent]).count:
                 return seen.high
             if (expected := self._expected.get(agent, self._expected.get(None))) is not None:
-                return expected * seen.doubt
+                return expected * seen.doubt * self._margin
             return self._max_cost_usd * _AFTER_A_FAILURE if agent in self._failed else None
 
         async with self._reserves.hold("trial", agent, likely):

@@ -139,7 +139,9 @@ class Session:
     def expect_as_in(self, trials: Sequence[Trial]) -> None:
         """What stored trials cost lets the budget admit many at once from the start."""
         if trials:
-            self.ledger.expect(max(cost_of(trial.answer) or 0.0 for trial in trials))
+            dearest = max((trial.answer for trial in trials), key=lambda each: cost_of(each) or 0.0)
+            relayed = any(call.asker == "agent" for call in dearest.model_calls or ())
+            self.ledger.expect(cost_of(dearest) or 0.0, relayed=relayed)
 
     def note_replay(self, answer: Answer) -> None:
         if calls := [call for call in answer.model_calls or () if call.replayed]:
