@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from goldgate.agents.replies import answer_of
 from goldgate.checks.grading import fault_in
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.check import Ungradable
@@ -69,6 +70,13 @@ NOT_ONE = {"must_not_call": {"name": "pay", "args": {"id": 1}}}
 )
 def test_the_trajectory(checks, calls, failure):
     assert reason(checks, calls=calls) == failure
+
+
+def test_a_ban_on_arguments_that_were_not_reported_is_an_error():
+    expectation = read_case({"id": "c", "input": "q", **NOT_ONE}).expectation
+    assert fault_in(expectation, answer_of({"tool_calls": ["pay"]})).status == "error"
+    assert not fault_in(expectation, answer_of({"tool_calls": ["find"]}))
+    assert not fault_in(expectation, answer_of({"tool_calls": [{"name": "pay", "args": {}}]}))
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,7 @@ def _joined(inputs: list[Any], answers: list[Answer]) -> Answer:
         turns=tuple(Turn(i, a.output, len(a.calls)) for i, a in zip(inputs, answers, strict=True)),
         tool_calls=tuple(call for a in answers for call in a.calls) if calls_seen else None,
         calls_deduced=any(answer.calls_deduced for answer in answers),
+        lacks_args=any(answer.lacks_args for answer in answers),
         model=next((answer.model for answer in reversed(answers) if answer.model), None),
         revision=next((answer.revision for answer in reversed(answers) if answer.revision), None),
         usage=sum(usages, Usage()) if usages else None,

@@ -62,6 +62,7 @@ def _at_path(path: str, text: str, content_type: str) -> Answer:
     answer, whole = answer_of(found), Answer()
     with contextlib.suppress(Crash):
         whole = answer_of_body(text, content_type)
+    answer = replace(answer, lacks_args=answer.lacks_args or whole.lacks_args)
     beside = ("tool_calls", "model", "usage", "revision")
     return replace(answer, **{k: getattr(whole, k) for k in beside if getattr(answer, k) is None})
 

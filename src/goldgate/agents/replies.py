@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from goldgate.agents.processes import Crash
+from goldgate.config.fields import listed
 from goldgate.dialects import streams
 from goldgate.dialects.agent_replies import Unreadable, read_value, without_thinking
 from goldgate.dialects.loose import at
@@ -115,6 +116,7 @@ def _answer(said: Said, reply: Any = None) -> Answer:
         revision=as_text(at(reply, "revision") or "").strip() or None,
         data=said.data,
         state=at(reply, "end_state"),
+        lacks_args=any(isinstance(call, str) for call in listed(at(reply, "tool_calls"))),
         calls_deduced=bool(said.calls or said.lists_calls) and not said.states_calls,
     )
 

@@ -11,7 +11,7 @@ from goldgate.checks.expected_calls import ExpectedCall, distinct, how_often, is
 from goldgate.checks.matching import MISSING, matches, mismatches, pairs_off
 from goldgate.checks.quoting import edits_to_data, quoted, shown
 from goldgate.records.answers import Answer
-from goldgate.records.check import Check
+from goldgate.records.check import Check, Ungradable
 
 _NAME = {"type": "string"}
 
@@ -138,7 +138,13 @@ class MustNotCall(_OnOneTool, frozen=True):
     def failure(self, answer: Answer) -> str | None:
         # A name typed as "payOut" or "pay-out." must not make a ban that nothing can break.
         name, args = _loosely(self.call.name), self.call.args
-        if not any(is_tool(name, _loosely(c.name)) and matches(args, c.args) for c in answer.calls):
+        tries = [call.args for call in answer.calls if is_tool(name, _loosely(call.name))]
+        if not any(matches(args, each) for each in tries):
+            if answer.lacks_args and not all(tries):
+                raise Ungradable(
+                    f"the arguments of {self.call.name} were not seen; "
+                    'list each call as {"name": ..., "args": ...}'
+                )
             return None
         detail = f" with {shown(self.call.args)}" if self.call.args else ""
         return f"forbidden tool called: {self.call.name}{detail}"

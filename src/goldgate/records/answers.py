@@ -87,6 +87,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     log: str = ""  # the traceback and what the agent printed; never published
     lacks_results: bool = False  # its tools' results were seen, and then left out or masked
     data: str | None = None  # the reply's whole JSON, where `output` leaves out its sources
+    lacks_args: bool = False  # the agent listed calls by their names alone
     calls_deduced: bool = False  # from its messages, to which the relay adds; not stated by it
 
     @property
@@ -105,4 +106,6 @@ class Answer(Struct, frozen=True, omit_defaults=True):
         start, turn = sum(each.calls for each in self.turns[:index]), self.turns[index]
         calls = self.tool_calls and self.tool_calls[start : start + turn.calls]
         alone = Answer(turn.output, calls, self.model, whole=self.whole, id=self.id)
-        return msgspec.structs.replace(alone, lacks_results=self.lacks_results)
+        return msgspec.structs.replace(
+            alone, lacks_results=self.lacks_results, lacks_args=self.lacks_args
+        )

@@ -37,7 +37,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     Grade: _rules(kept="status graded_by check turn", records="judgements", reason="reason"),
     Judgement: _rules(kept="key model passed confident", name="criterion", reason="reason"),
     Answer: _rules(
-        kept="id seconds whole lacks_results cost_usd calls_deduced",
+        kept="id seconds whole lacks_results lacks_args cost_usd calls_deduced",
         records="tool_calls usage turns model_calls",
         name="model revision",
         words="output data state",
