@@ -81,7 +81,7 @@ def test_a_workspace_link_leads_to_the_bases_package_or_else_is_seen(toy, is_bui
     toy.start(files | ({"packages/core/dist/a.js": ""} if is_built else {}))
     report = toy.check({"packages/core/reply": "wrong"})
     if is_built:
-        assert "head's `packages/core/reply`" in doubt(report)
+        assert "read the changed `packages/core/reply`" in doubt(report)
     else:
         assert having(report, "regressed") == ["topic3"]
 
@@ -96,7 +96,7 @@ def test_a_command_that_calls_a_server_started_in_the_work_tree_clears_nothing(t
             address = re.search(rb"\((.*)\)", server.stdout.readline())[1].decode()
             monkeypatch.setenv("SERVER", address)
             toy.start({"app.py": ask, "reply": "right", "goldgate.toml": settings})
-            assert "head's code is served" in doubt(toy.check({"reply": "wrong"}))
+            assert "serves the changed code" in doubt(toy.check({"reply": "wrong"}))
         finally:
             server.kill()
 

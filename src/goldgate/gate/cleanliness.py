@@ -49,11 +49,11 @@ class Cleanliness:
             index_of(self.head.tree)
         )
         for path in sorted(self._changed & workflows - self._opened):
-            yield f"both ran in a job that head's `{path}` set up; merge that change on its own"
+            yield f"both ran in a job that the changed `{path}` set up; merge that file on its own"
         agent = self.base.suite.agent
         for path in sorted(self._counted) if not agent.setup else ():
             if self._changes_dependencies(path):
-                yield f"it ran on the dependencies in head's `{path}`; give the agent a `setup`"
+                yield f"it used the changed dependencies in `{path}`; give the agent a `setup`"
         shared = [f"{posixpath.normpath(path)}/" for path in agent.share]
         # `setup` may have read these, long before the base is watched.
         for path in self._unvouched(self.on_head):
@@ -62,28 +62,28 @@ class Cleanliness:
 
     def doubts_of(self, reach: Reach) -> Iterator[str]:
         if reach.port:
-            yield f"it called port {reach.port}, where head's code is served; use `start` and $PORT"
+            yield f"it called port {reach.port}, which serves the changed code; use `start`"
         if reach.work_tree is None and reach.files is None:
             yield "the files that it reads cannot be watched here; run the gate on Linux"
         for path in sorted(self._changed):
             if self._read_heads(path, reach):
-                yield f"it read head's `{path}`; use relative paths, and install in `setup`"
+                yield f"it read the changed `{path}`; use relative paths, and install in `setup`"
         yield from map(_built, self._unvouched(reach.work_tree))
         # To lend the base head's build would show only that the build fails on both.
         for path in self._unvouched(self.on_head):
             if path.startswith(reach.lacks):
-                yield f"it lacks `{path}`, which may be made from head's files; {_BUILD_IN_SETUP}"
+                yield f"it lacks `{path}`, which may be built from changed files; {_BUILD_IN_SETUP}"
         opened = self._opened | set(reach.own.opened if reach.own else ())
         unread = self._changed - opened if self.on_head or reach.own else set()
         unread = {p for p in unread if not is_manifest(p) or self._changes_dependencies(p)}
         for path in sorted(unread & self._counted):
             yield (
-                f"no agent opened `{path}`, so both may be using what an earlier step made from "
-                f"head's; {_BUILD_IN_SETUP}, or `ignore` the file"
+                f"no agent opened `{path}`, so both may be using what an earlier step built from "
+                f"the changed one; {_BUILD_IN_SETUP}, or `ignore` the file"
             )
         for path in sorted(path for path in unread if not is_project_note(path))[:1]:
             for file in reach.outside:
-                yield f"it read `{file}`, which may be made from head's `{path}`; {_BUILD_IN_SETUP}"
+                yield f"it read `{file}`, maybe built from the changed `{path}`; {_BUILD_IN_SETUP}"
 
     @cached_property
     def _changed(self) -> set[str]:
@@ -131,8 +131,8 @@ class Cleanliness:
 
 def _built(path: str) -> str:
     return (
-        f"it shares `{path}`, which may be made from head's files and is not as it was for a "
-        f"baseline; {_BUILD_IN_SETUP}"
+        f"it shares `{path}`, which may be built from changed files and differs from the "
+        f"baseline's; {_BUILD_IN_SETUP}"
     )
 
 

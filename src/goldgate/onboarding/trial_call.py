@@ -35,7 +35,7 @@ def try_agent(repo: Repository, agent: Agent, environment: Environment) -> Tried
     except GoldgateError as error:
         answer = Answer(error=str(error))
     if answer.error or not (answer.output.strip() or answer.calls):
-        again = f"Mend that, in {SETTINGS_FILE} if it is a wrong guess, then: goldgate init --try"
+        again = f"Fix that, in {SETTINGS_FILE} if it is a wrong guess, then: goldgate init --try"
         return Tried(f"The trial call failed: {answer.error or 'the answer was empty'}", (again,))
     return Tried(f"It answered: {' '.join(answer.output.split())[:200]}", (*_left(agent, answer),))
 
@@ -57,7 +57,7 @@ def _left(agent: Agent, answer: Answer) -> Iterator[str]:
     if answer.tool_calls is None:
         yield (
             "goldgate saw no call to a model, so it cannot check tool calls. If you need that, "
-            'see "Calls that pass it by" in docs/relay.md.'
+            'see "Calls that bypass the relay" in docs/relay.md.'
         )
     try:
         texts = [*_texts(json.loads(answer.output), "")]

@@ -10,23 +10,24 @@ _BASE_FAILS = "the base fails too, but "
 
 # In each, {detail} is the problem's own, and {aside} the same in brackets.
 _SENTENCES: dict[Code, str] = {
-    "broad drop": "The suite `{suite}` as a whole passes less often than {before}, by more than "
-    "chance and any named cases explain.",
+    "broad drop": "The suite `{suite}` as a whole passes less often than {before}. Neither chance "
+    "nor any case named here explains the drop.",
     "crashes more": "The agent now crashes on {head} of {calls} calls, and the base on {base}: "
     "{detail}",
     "under floor": "The pass rate fell from {base} to {head}, under `min_pass_rate` ({floor}).",
     "under threshold": "The pass rate is under the threshold of {threshold}.",
     "judge disagrees": "{detail}",
     "ungraded": "{detail}",
-    "no baseline": "no baseline for this case{aside}",
-    "thin baseline": "too few trials of the base are stored{aside}",
-    "base ungraded": "the base could not be graded{aside}",
-    "head ungraded": "its answers could not be graded{aside}",
-    "too few graded": "looks worse, but too few trials could be graded{aside}",
-    "crashes on a weak case": "crashes, and seldom passed on the base{aside}",
+    "no baseline": "there is no baseline (stored results of the base) to compare with{aside}",
+    "thin baseline": "too few trials of the base are stored to rule out bad luck{aside}",
+    "base ungraded": "the base's answers could not be graded{aside}",
+    "head ungraded": "this change's answers could not be graded{aside}",
+    "too few graded": "the result looks worse, but too few trials could be graded{aside}",
+    "crashes on a weak case": "the agent crashes now, but seldom passed on the base either{aside}",
     "mostly crashes": "the agent crashes on nearly every case{aside}",
-    "controls failed": _BASE_FAILS + "it also fails cases that it should pass{aside}",
-    "base without secrets": _BASE_FAILS + "this job has no secrets",
+    "controls failed": _BASE_FAILS + "it may be broken itself, since it also fails cases that it "
+    "should pass{aside}",
+    "base without secrets": _BASE_FAILS + "perhaps only because this job has no secrets",
     "base gives one answer": _BASE_FAILS + "it gives most cases one and the same answer, as in "
     "an outage",
     "base may be other code": _BASE_FAILS + "`base_url` may be serving other code",
@@ -35,8 +36,8 @@ _SENTENCES: dict[Code, str] = {
     "stopped": "{detail}",
     "no cases": "there is no case to run{aside}",
     "nothing evaluated": "no case could be evaluated",
-    "useless base": "nothing passes on the base{aside}, so a failure of this change could not "
-    "be seen",
+    "useless base": "nothing passes on the base{aside}, so there is no telling whether this "
+    "change breaks anything",
     "no key": "{detail}",
     "no secrets": "This job has no secrets, so it cannot ask a model anything new. "
     "To evaluate with them, a maintainer reads the code and comments `/goldgate run {sha}`.",
@@ -54,12 +55,12 @@ _REMEDIES: dict[Remedy, str] = {
     "`goldgate run --baseline` on the base",
     "record more": "record more with `goldgate run --baseline` on the base, or give the agent a "
     "`start` command",
-    "mend the agent": "mend it, or give it the keys and services that it needs",
-    "mend the base": "mend the base, or its `setup`",
+    "mend the agent": "fix it, or give it the keys and services that it needs",
+    "mend the base": "fix the base, or its `setup`",
     "run with secrets": "a maintainer can comment `/goldgate run SHA`",
     "return the revision": "have it return its commit as `revision`",
-    "build it": "build it first, or in `setup`; if the one is not made from the other, list the "
-    "changed file in `ignore`",
+    "build it": "build it again, best in `setup`; if the changed file is not one of its sources, "
+    "list that file in `ignore`",
     "provide the file": "make that in `setup`, or list it in `share`",
 }
 
