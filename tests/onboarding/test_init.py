@@ -66,7 +66,7 @@ def test_a_python_agent_gets_its_dependencies(project, files, ending):
     project.write({"app.py": ANSWER, **files})
     init(project, "--action", "o/r@v1")
     assert suite(project)["agent"].get("setup", "no setup").endswith(ending)
-    assert steps(project)[-1]["uses"] == "o/r@v1"
+    assert steps(project)[-2]["uses"] == "o/r@v1"
 
 
 def test_a_node_server_is_built_and_started_on_the_runner(project):
@@ -98,7 +98,7 @@ def test_a_prompt_gets_a_draft_for_each_tool(project):
 def test_with_no_agent_the_workflow_passes_agent_url(project):
     assert "Found no agent" in init(project)
     assert suite(project)["agent"] == {"url": "${AGENT_URL}"}
-    assert steps(project)[-1]["with"]["agent-url"] == "${{ vars.AGENT_URL }}"
+    assert steps(project)[-2]["with"]["agent-url"] == "${{ vars.AGENT_URL }}"
 
 
 def test_uses_the_cases_that_exist_and_not_other_json_lines(project):
@@ -205,7 +205,7 @@ def test_a_node_function_gets_its_packages_and_a_workflow_that_has_node(project)
     init(project, "--node", "src/agent.ts:answer", "--action", "acme/goldgate@v1")
     agent = suite(project)["agent"]
     assert (agent["node"], agent["setup"][:11]) == ("src/agent.ts:answer", "npm install")
-    assert steps(project)[-1]["uses"] == "acme/goldgate/host@v1"
+    assert steps(project)[-2]["uses"] == "acme/goldgate/host@v1"
 
 
 OPENAI = """import json, os, urllib.request
@@ -230,8 +230,9 @@ def test_the_workflow_passes_the_key_of_the_provider_that_judges(project):
     project.write({"app.py": OPENAI + "SERVER = 'npx'"})
     said = init(project)
     assert "gh secret set OPENAI_API_KEY" in said and "ANTHROPIC" not in said
-    step = steps(project)[-1]
-    assert step["env"] == {"OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}"} and "with" not in step
+    step = steps(project)[-2]
+    assert step["env"] == {"OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}"}
+    assert step["with"] == {"html": steps(project)[-1]["with"]["path"]}
     assert "/host@" in step["uses"]  # the container has no npx
     assert 'cheap = "openai:' in (project.root / "goldgate.toml").read_text()
 

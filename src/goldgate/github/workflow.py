@@ -22,9 +22,10 @@ def workflow(
         uses = f"{place.rstrip('/')}/host{at}{ref}"
     source = files(__package__).joinpath("workflow.yml.j2").read_text(encoding="utf-8")
     template: Template = Template(source, trim_blocks=True, keep_trailing_newline=True)
-    env = {name: f"secrets.{name}" for name in secrets}
+    env = {name: "${{ secrets." + name + " }}" for name in secrets}
     inputs = {"anthropic-api-key": key} if (key := env.pop("ANTHROPIC_API_KEY", "")) else {}
-    inputs |= {"agent-url": "vars.AGENT_URL"} if has_url else {}
+    inputs |= {"agent-url": "${{ vars.AGENT_URL }}"} if has_url else {}
+    inputs |= {"html": "goldgate.html"}
     return template.render(
         branch=branch,
         uses=uses,
