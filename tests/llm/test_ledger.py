@@ -3,7 +3,8 @@ from contextlib import nullcontext
 
 import pytest
 
-from goldgate.llm.ledger import Ledger, price
+from goldgate.llm.ledger import Ledger
+from goldgate.llm.prices import price
 from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent
 

@@ -92,7 +92,7 @@ class Conversation:
 
 def _joined(inputs: list[Any], answers: list[Answer]) -> Answer:
     """An agent may leave `tool_calls` out of a turn in which it made none."""
-    last, usages = answers[-1], [answer.usage for answer in answers if answer.usage]
+    last = answers[-1]
     calls_seen = any(answer.tool_calls is not None for answer in answers)
     costs = [answer.cost_usd for answer in answers if answer.cost_usd is not None]
     return replace(
@@ -104,7 +104,7 @@ def _joined(inputs: list[Any], answers: list[Answer]) -> Answer:
         lacks_args=any(answer.lacks_args for answer in answers),
         model=next((answer.model for answer in reversed(answers) if answer.model), None),
         revision=next((answer.revision for answer in reversed(answers) if answer.revision), None),
-        usage=sum(usages, Usage()) if usages else None,
+        usage=Usage.total(answer.usage for answer in answers),
         cost_usd=sum(costs) if costs else None,
         seconds=round(sum(answer.seconds for answer in answers), 3),
     )

@@ -16,7 +16,7 @@ from goldgate.dialects.said import Said, paired
 from goldgate.git.tree import Tree
 from goldgate.llm import names
 from goldgate.llm.faults import Rejected, TimedOut
-from goldgate.llm.ledger import price
+from goldgate.llm.prices import price
 from goldgate.llm.messages import Block, Reply, Request, blocks_of, cached, text_block
 from goldgate.llm.models import Models
 from goldgate.llm.templates import PromptTemplate
@@ -75,7 +75,7 @@ class _Progress:
             without_thinking(self.text),
             paired(self.steps),
             model,
-            sum(usages, Usage()) if usages else None,
+            Usage.total(usages),
             seconds=seconds or self.seconds,
             error=error,
             cost_usd=sum(costs) if costs else None,

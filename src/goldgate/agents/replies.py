@@ -1,4 +1,4 @@
-"""What is sent to an agent, and how its reply becomes an answer."""
+"""How an agent's reply becomes an answer."""
 
 import json
 import re
@@ -20,10 +20,6 @@ from goldgate.records.secrets import Redactor
 
 TOO_LONG = f"the answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB"
 _JSON_AT_LINE_START = re.compile(r"^\{|\A\[", re.MULTILINE)
-
-
-def request_of(stimulus: Stimulus) -> dict[str, Any]:
-    return {**msgspec.to_builtins(stimulus), "input": stimulus.question}
 
 
 async def read_limited(read: Callable[[int], Awaitable[bytes]], encoding: str = "utf-8-sig") -> str:

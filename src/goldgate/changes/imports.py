@@ -29,7 +29,7 @@ def module_files(tree: Tree, module_name: str, roots: Iterable[str] = _ROOTS) ->
 
 def imported_by(tree: Tree, path: str) -> list[str]:
     language, found = paths.language_of(path), tree.resolve(path)
-    if found is None or language not in (Language.PYTHON, Language.TYPESCRIPT, Language.JSX):
+    if found is None or not paths.is_parsed_code(path):
         return []
     key = (tree.files[found].blob, language)
     if key not in _names:

@@ -44,8 +44,7 @@ def manifests_of(index: TreeIndex, files: Iterable[str]) -> set[str]:
 def workflow_files(index: TreeIndex) -> set[str]:
     """The workflows that run goldgate, with the local actions and the files that they name."""
 
-    def text(path: str) -> str:
-        return (index.tree.read(path) or b"").decode(errors="replace")
+    text = index.tree.text
 
     def steps(path: str) -> set[str]:
         used = _LOCAL_STEP.findall(text(path)) if path.endswith((".yml", ".yaml")) else []

@@ -141,7 +141,7 @@ class Membership:
             return False
         programs = [p for p in self._opened if paths.is_program(p) or self._files[p].mode != FILE]
         scripts = [p for p in self._opened if paths.is_script(p)]
-        texts = [(tree.read(path) or b"").decode(errors="replace") for path in scripts]
+        texts = [tree.text(path) for path in scripts]
         texts.append(str(agent.program))
         return not (programs or self._seen.installed) or any(map(_CONTAINER_TOOL.search, texts))
 

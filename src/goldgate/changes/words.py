@@ -20,4 +20,4 @@ def gained_words(base: Tree, head: Tree, changes: Sequence[Change]) -> set[str]:
 
 
 def _counts(tree: Tree, path: str) -> Counter[str]:
-    return Counter(words_in((tree.read(path) or b"").decode(errors="replace")))
+    return Counter(words_in(tree.text(path)))

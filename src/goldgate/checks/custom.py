@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from goldgate.checks import forms
-from goldgate.checks.expense import cost_of
+from goldgate.llm.prices import cost_of
 from goldgate.checks.quoting import quoted, shown
 from goldgate.config import fields
 from goldgate.config.targets import is_target

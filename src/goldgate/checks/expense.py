@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from goldgate.llm.prices import cost_of
 from goldgate.config import fields
 from goldgate.records.answers import Answer
 from goldgate.records.check import Check, JsonSchema, Ungradable
@@ -67,7 +68,3 @@ class MaxCost(_Limit, frozen=True):
         return cost
 
 
-def cost_of(answer: Answer) -> float | None:
-    from goldgate.llm.ledger import price
-
-    return price(answer.model, answer.usage) if answer.cost_usd is None else answer.cost_usd

@@ -21,10 +21,6 @@ class ModelRequest(Struct, frozen=True):
     continues: str | None  # the id of the reply whose conversation the server holds
 
     @property
-    def results(self) -> list[ToolResult]:
-        return [result for message in self.messages for result in message.results]
-
-    @property
     def latest(self) -> list[Said]:
         """The messages since the model last spoke."""
         spoke = (at + 1 for at, message in enumerate(self.messages) if message.role == "assistant")

@@ -67,7 +67,6 @@ def joined(steps: list[Said]) -> Said:
     """Several replies that were shown one after another, as one."""
     if len(steps) == 1:
         return steps[0]
-    usages = [step.usage for step in steps if step.usage]
     return msgspec.structs.replace(
         steps[-1] if steps else Said(),
         text="\n\n".join(step.text for step in steps if step.text),
@@ -75,7 +74,7 @@ def joined(steps: list[Said]) -> Said:
         results=[result for step in steps for result in step.results],
         role="assistant",
         model=next((step.model for step in reversed(steps) if step.model), None),
-        usage=sum(usages, Usage()) if usages else None,
+        usage=Usage.total(step.usage for step in steps),
         error=next((step.error for step in steps if step.error), None),
     )
 

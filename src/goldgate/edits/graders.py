@@ -85,7 +85,7 @@ def check_files(tree: Tree, module: str) -> list[str]:
     scripts = {
         name
         for path in found
-        for name in _SCRIPT.findall((tree.read(path) or b"").decode(errors="replace"))
+        for name in _SCRIPT.findall(tree.text(path))
     }
     code = [*own, *(scripts & tree.files.keys())]
     return sorted(data | closure(code, partial(imported_by, tree)))

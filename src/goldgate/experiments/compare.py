@@ -8,7 +8,7 @@ from dataclasses import replace
 from msgspec import Struct, field
 
 from goldgate.changes.surface import Surface
-from goldgate.checks.expense import cost_of
+from goldgate.llm.prices import cost_of
 from goldgate.experiments.bench import sampler_for, subjects_of
 from goldgate.gate import rows
 from goldgate.gate.suite_result import CaseResult

@@ -14,7 +14,7 @@ from goldgate.config.jsonl import decode
 from goldgate.experiments.mutants import Mutant
 from goldgate.judge.exhibits import fenced
 from goldgate.judge.rung import Rung
-from goldgate.llm.ledger import price
+from goldgate.llm.prices import price
 from goldgate.llm.models import Models
 from goldgate.records.answers import Usage
 from goldgate.records.cases import Case, as_text

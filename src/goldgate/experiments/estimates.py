@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from goldgate.changes.surface import Surface
-from goldgate.checks.expense import cost_of
+from goldgate.llm.prices import cost_of
 from goldgate.experiments.bench import as_observed
 from goldgate.experiments.mutants import Mutant, mutants_of
 from goldgate.experiments.mutate import FIRST_WAVE

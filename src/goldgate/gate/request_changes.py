@@ -19,7 +19,6 @@ from goldgate.sampling.recordings import is_unchanged
 from goldgate.together import together
 
 _MOST_CASES = 10
-_SPECIAL = re.compile(r"[][.^$*+?(){}|\\]")  # in the patterns that git reads
 
 
 async def request_changes(
@@ -88,4 +87,4 @@ async def _with_requests(runner: Runner, subject: Subject, answer: Answer) -> An
 def _known(lines: Sequence[str], tree: Tree) -> tuple[str, ...]:
     """The lines that stand in the repository. Any other may hold what a tool or a user said."""
     texts = ((line, line.strip("…").strip()) for line in lines)
-    return tuple(line for line, text in texts if text and tree.grep(_SPECIAL.sub(r"\\\g<0>", text)))
+    return tuple(line for line, text in texts if text and tree.holding(text))

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from goldgate.checks.expense import cost_of
+from goldgate.llm.prices import cost_of
 from goldgate.gate.suite_result import CaseResult
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Case, as_text

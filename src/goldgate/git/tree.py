@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
@@ -85,6 +86,10 @@ class Tree:
             return None
         return self._git.large.content(self.blob(found), found)
 
+    def text(self, path: str) -> str:
+        """For searching in: a missing file is empty, and no byte is an error."""
+        return (self.read(path) or b"").decode(errors="replace")
+
     def blob(self, path: str) -> bytes:
         """The bytes of the entry itself: for a symlink, its target."""
         return self._git.read(self.files[path].blob)
@@ -107,6 +112,10 @@ class Tree:
             "grep", *options, "-e", pattern, self.id, "--", *pathspecs, allow=(0, 1), LC_ALL="C"
         )
         return [name.partition(":")[2] for name in found]
+
+    def holding(self, text: str) -> list[str]:
+        """`grep`, for a text as it is written."""
+        return self.grep(re.sub(r"[][.^$*+?(){}|\\]", r"\\\g<0>", text))
 
     def matches(self, pattern: str) -> list[str]:
         """Every match of an extended regular expression in the text files."""

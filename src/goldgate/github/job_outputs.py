@@ -55,7 +55,7 @@ def write_skip(why: str, environment: Environment) -> None:
 
 
 def _rate(tally: Tally | None) -> str:
-    return str(round(tally.passed / tally.trials, 4)) if tally and tally.trials else ""
+    return str(round(tally.rate, 4)) if tally and tally.trials else ""
 
 
 def _save(name: str, text: str) -> None:

@@ -8,7 +8,7 @@ import msgspec
 from goldgate.llm import names
 from goldgate.llm.endpoint import Endpoint
 from goldgate.llm.faults import Rejected
-from goldgate.llm.ledger import price
+from goldgate.llm.prices import price
 from goldgate.llm.messages import BatchClient, Reply, Request
 from goldgate.llm.models import Models
 from goldgate.records.answers import Usage

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache
 from typing import get_args
 
+from goldgate.llm.prices import price
 from goldgate.llm import names
 from goldgate.llm.reserves import Reserves, Seen
 from goldgate.records.answers import Answer, ModelCall, Usage
@@ -179,27 +180,3 @@ def _rounded_up(tokens: float) -> int:
     return (int(tokens) // 256 + 1) * 256
 
 
-@lru_cache(maxsize=4096)
-def price(model: str | None, usage: Usage | None, *, batch: bool = False) -> float | None:
-    """The list price of one call in dollars, or None where it is not known."""
-    if not model or usage is None:
-        return None
-    import genai_prices
-
-    provider, name = names.split(model)
-    try:
-        tokens = genai_prices.Usage(
-            input_tokens=usage.all_input_tokens,
-            output_tokens=usage.output_tokens,
-            cache_read_tokens=usage.cache_read_tokens,
-            cache_write_tokens=usage.cache_write_tokens,
-        )
-        found = genai_prices.calc_price(
-            tokens,
-            name,
-            provider_id=provider.price_list,
-            price_context={"processing": "batch"} if batch else None,
-        )
-    except (LookupError, ValueError):  # an unlisted model, or counts that make no sense
-        return None
-    return float(found.total_price)

@@ -4,6 +4,7 @@ None means that goldgate could not see something, and an empty value that there 
 """
 
 import os
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -32,6 +33,12 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     @property
     def all_input_tokens(self) -> int:
         return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @classmethod
+    def total(cls, usages: Iterable["Usage | None"]) -> "Usage | None":
+        """Of those that are known. None if none is."""
+        known = [usage for usage in usages if usage]
+        return sum(known, cls()) if known else None
 
     def __add__(self, more: "Usage") -> "Usage":
         return Usage(

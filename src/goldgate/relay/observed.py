@@ -20,7 +20,6 @@ def with_observed(answer: Answer, tape: Tape) -> Answer:
     own = [step for step in steps if step.asker == "agent"]
     paid = [call for call in calls if call.asker == "agent"]
     spoken = [step for step in own if step.said and step.call]
-    usages = [call.usage for call in paid if call.usage]
     costs = [call.cost_usd for call in paid if call.usage]
     models = [step.call.model for step in spoken if step.call and step.call.model]
     served = [step.call for step in own if step.call and not step.is_live]
@@ -28,7 +27,7 @@ def with_observed(answer: Answer, tape: Tape) -> Answer:
         answer,
         model_calls=calls,
         model=answer.model or next(reversed(models), None),
-        usage=answer.usage or (sum(usages, Usage()) if usages else None),
+        usage=answer.usage or Usage.total(call.usage for call in paid),
         cost_usd=sum(filter(None, costs)) if costs and None not in costs else answer.cost_usd,
         seconds=round(answer.seconds + sum(call.seconds - call.alongside for call in served), 3),
         error=answer.error or _failure(tape),

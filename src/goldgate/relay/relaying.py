@@ -86,8 +86,7 @@ class Relay:
         return replace(self.agent, env=env)
 
     def _files_with(self, text: str) -> list[str]:
-        paths = self._tree.grep(re.sub(r"[.()]", r"[\g<0>]", text))
-        return [(self._tree.read(path) or b"").decode(errors="replace") for path in paths]
+        return [self._tree.text(path) for path in self._tree.holding(text)]
 
     async def prepare(self) -> None:
         if self.is_on and not self.agent.is_driven:

@@ -8,7 +8,7 @@ from goldgate.dialects import openai_chat
 from goldgate.dialects.loose import at, string, unpack
 from goldgate.dialects.model_replies import read_reply
 from goldgate.dialects.said import Said
-from goldgate.llm.ledger import price
+from goldgate.llm.prices import price
 from goldgate.records.answers import Asker, ModelCall
 from goldgate.records.limits import ANSWER_BYTES
 from goldgate.relay.sent import Sent

@@ -75,7 +75,7 @@ async def survey(
     """`words` are patterns; the files that hold one are read."""
     ignored = (f":!{pattern}" for pattern in _NOT_CODE)
     paths = await asyncio.to_thread(tree.grep, "|".join([*words, _LOADS_DOTENV]), *ignored)
-    code = {path: _text(tree, path) for path in paths if not _is_dotenv(path)}
+    code = {path: tree.text(path) for path in paths if not _is_dotenv(path)}
     if setup:  # it has yet to run, and may write a `.env`
         code["setup"] = _with_scripts(tree, setup)
     start = _with_scripts(tree, command)
@@ -87,15 +87,11 @@ def _with_scripts(tree: Tree, command: Command) -> str:
     line = command if isinstance(command, str) else " ".join(command)
     named = [posixpath.normpath(word.strip("\"';")) for word in line.split()]
     named += ["Makefile"] * ("make" in named)
-    return "\n".join([line, *(_text(tree, path) for path in named if path in tree.files)])
+    return "\n".join([line, *(tree.text(path) for path in named if path in tree.files)])
 
 
 def _is_dotenv(path: str) -> bool:
     return posixpath.basename(path) in _DOTENVS
-
-
-def _text(tree: Tree, path: str) -> str:
-    return (tree.read(path) or b"").decode(errors="replace")
 
 
 def _dotenvs(tree: Tree, root: Path, named: set[str]) -> dict[str, dict[str, str]]:
@@ -105,7 +101,7 @@ def _dotenvs(tree: Tree, root: Path, named: set[str]) -> dict[str, dict[str, str
     folders = sorted({"/".join(top[:depth]) for top in tops for depth in range(_DEEPEST + 1)})
     paths = [posixpath.normpath(posixpath.join(f, name)) for f in folders for name in names]
     paths += ["../" * up + ".env" for up in range(1, len(root.parents) + 1)]  # loaders look there
-    texts = {path: _text(tree, path) for path in paths if path in tree.files}
+    texts = {path: tree.text(path) for path in paths if path in tree.files}
     for path in paths:
         with contextlib.suppress(OSError):
             file = root / path

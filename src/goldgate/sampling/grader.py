@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from goldgate.agents.processes import Crash
-from goldgate.agents.replies import request_of
+from goldgate.agents.kinds.kind import request_of
 from goldgate.agents.runner import Runner
 from goldgate.changes.tree_index import normalised_digest
 from goldgate.checks import custom, grading

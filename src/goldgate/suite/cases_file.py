@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from goldgate.changes.patterns import matcher
 from goldgate.config.jsonl import decode, parse_object
 from goldgate.config.settings import Settings
 from goldgate.records.cases import Case, Expectation
@@ -29,9 +30,7 @@ def parse_cases(data: bytes, path: str) -> list[Case]:
 
 def files_matching(pattern: str, paths: Iterable[str], settings: Settings) -> list[str]:
     """For a glob or a folder. Only files in a format of cases count."""
-    import pathspec
-
-    matches = pathspec.GitIgnoreSpec.from_lines([f"/{pattern}"]).match_file
+    matches = matcher([f"/{pattern}"])
     readable = (path for path in paths if posixpath.splitext(path)[1].lower() in BY_SUFFIX)
     return sorted(path for path in readable if matches(path) and path != settings.judge.labels)
 

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from goldgate.agents.instance import Instance
 
 
+def request_of(stimulus: Stimulus) -> dict[str, Any]:
+    """As an agent, a hook or a custom check is given it."""
+    return {**to_builtins(stimulus), "input": stimulus.question}
+
+
 class AgentRequest(Struct, frozen=True):
     """One turn of one trial."""
 
@@ -30,7 +35,7 @@ class AgentRequest(Struct, frozen=True):
         """Given the agent, `session` is left out unless later turns or its hooks can use it."""
         is_needed = agent is None or agent.before or agent.after or self.is_conversation
         session = {"session": self.session} if is_needed else {}
-        return {**to_builtins(self.stimulus), "input": self.stimulus.question, **session}
+        return request_of(self.stimulus) | session
 
 
 Ask = Callable[[AgentRequest], Awaitable[Answer]]
