@@ -74,7 +74,7 @@ def test_a_query_is_part_of_the_agent_but_for_its_credentials(written):
     assert identity("variant=b&api_key=one&sig=one") != first
 
 
-def test_reading_settings_imports_nothing_that_runs_an_agent():
-    code = "import sys, goldgate.suite.settings_file; print(*sys.modules)"
+def test_planning_a_check_imports_nothing_that_runs_an_agent():
+    code = "import sys, goldgate.gate.check; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"asyncio", "aiohttp", "jmespath"} & {*loaded}

@@ -150,3 +150,15 @@ def test_show_and_verbose_have_a_failed_trials_prints_and_traceback(project):
     assert "debug: opening the till" in project.goldgate("run", "--verbose").stderr
     shown = project.goldgate("show", "a").stdout
     assert ("opening the till" in shown, "raise KeyError(q)" in shown) == (True, True)
+
+
+def test_verbose_tells_a_failure_once_and_masks_a_password_that_a_tool_was_given(project):
+    app = """def answer(q):
+    print('signing in with', 'tr0ub4dor')
+    return {'output': 'no', 'tool_calls': [{'name': 'sign_in', 'args': {'password': 'tr0ub4dor'}}]}
+"""
+    settings = '[suites.s]\nagent = { python = "app:answer" }\n'
+    case = {"id": "a", "input": "hi", "must_include": "ok"}
+    project.commit({"app.py": app, "goldgate.toml": settings, "evals/cases.jsonl": [case]})
+    logged = project.goldgate("run", "--verbose").stderr
+    assert ("tr0ub4dor" in logged, logged.count("signing in with [redacted]")) == (False, 1)

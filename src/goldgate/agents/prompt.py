@@ -16,9 +16,9 @@ from goldgate.dialects.said import Said, paired
 from goldgate.git.tree import Tree
 from goldgate.llm import names
 from goldgate.llm.faults import Rejected, TimedOut
-from goldgate.llm.prices import price
 from goldgate.llm.messages import Block, Reply, Request, blocks_of, cached, text_block
 from goldgate.llm.models import Models
+from goldgate.llm.prices import price
 from goldgate.llm.templates import PromptTemplate
 from goldgate.records.answers import Answer, Usage
 from goldgate.records.cases import Stimulus, as_text

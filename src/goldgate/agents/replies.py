@@ -5,8 +5,6 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-import msgspec
-
 from goldgate.agents.processes import Crash
 from goldgate.config.fields import listed
 from goldgate.dialects import streams
@@ -15,7 +13,7 @@ from goldgate.dialects.loose import at
 from goldgate.dialects.said import Said, paired
 from goldgate.records import limits
 from goldgate.records.answers import Answer
-from goldgate.records.cases import Stimulus, as_text
+from goldgate.records.cases import as_text
 from goldgate.records.secrets import Redactor
 
 TOO_LONG = f"the answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB"

@@ -5,10 +5,10 @@ from typing import Any
 from msgspec import to_builtins
 
 from goldgate.checks import forms
-from goldgate.llm.prices import cost_of
 from goldgate.checks.quoting import quoted, shown
 from goldgate.config import fields
 from goldgate.config.targets import is_target
+from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer
 from goldgate.records.cases import as_text
 from goldgate.records.check import Check, Ungradable

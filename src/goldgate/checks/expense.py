@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from goldgate.llm.prices import cost_of
 from goldgate.config import fields
+from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer
 from goldgate.records.check import Check, JsonSchema, Ungradable
 
@@ -66,5 +66,3 @@ class MaxCost(_Limit, frozen=True):
                 "or reply with `usage` and a `model` that has a list price"
             )
         return cost
-
-

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from goldgate.dialects.loose import Data, at, mapping, objects, string
 from goldgate.dialects.parts import read_messages, read_parts, role_of
-from goldgate.dialects.said import Said, ToolResult
+from goldgate.dialects.said import Said
 
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGES = ("messages", "input", "contents")

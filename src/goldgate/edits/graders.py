@@ -82,11 +82,7 @@ def check_files(tree: Tree, module: str) -> list[str]:
     own = defining_files(tree, module)
     found = list(filter(None, map(tree.resolve, own)))
     data = {named for path in found for named in data_named_in(tree, path)}
-    scripts = {
-        name
-        for path in found
-        for name in _SCRIPT.findall(tree.text(path))
-    }
+    scripts = {name for path in found for name in _SCRIPT.findall(tree.text(path))}
     code = [*own, *(scripts & tree.files.keys())]
     return sorted(data | closure(code, partial(imported_by, tree)))
 

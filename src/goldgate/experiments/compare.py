@@ -8,12 +8,12 @@ from dataclasses import replace
 from msgspec import Struct, field
 
 from goldgate.changes.surface import Surface
-from goldgate.llm.prices import cost_of
 from goldgate.experiments.bench import sampler_for, subjects_of
 from goldgate.gate import rows
 from goldgate.gate.suite_result import CaseResult
 from goldgate.judge.pairwise import prefer
 from goldgate.judge.rung import NoVerdict
+from goldgate.llm.prices import cost_of
 from goldgate.records.cases import Case
 from goldgate.records.outcomes import Outcome
 from goldgate.records.problems import Problem, stopped_by

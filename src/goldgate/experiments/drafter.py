@@ -14,8 +14,8 @@ from goldgate.config.jsonl import decode
 from goldgate.experiments.mutants import Mutant
 from goldgate.judge.exhibits import fenced
 from goldgate.judge.rung import Rung
-from goldgate.llm.prices import price
 from goldgate.llm.models import Models
+from goldgate.llm.prices import price
 from goldgate.records.answers import Usage
 from goldgate.records.cases import Case, as_text
 from goldgate.records.digest import digest

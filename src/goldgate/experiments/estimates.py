@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from goldgate.changes.surface import Surface
-from goldgate.llm.prices import cost_of
 from goldgate.experiments.bench import as_observed
 from goldgate.experiments.mutants import Mutant, mutants_of
 from goldgate.experiments.mutate import FIRST_WAVE
 from goldgate.experiments.suggest import ROUNDS
 from goldgate.gate.record import surface_of
+from goldgate.llm.prices import cost_of
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
 from goldgate.sampling.job import Job

@@ -1,7 +1,6 @@
 """What the model now sees, for the cases that regressed: the first request that differs."""
 
 import contextlib
-import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace

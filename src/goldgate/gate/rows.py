@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from goldgate.llm.prices import cost_of
 from goldgate.gate.suite_result import CaseResult
+from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Case, as_text
 from goldgate.records.outcomes import Outcome, Place

@@ -8,9 +8,9 @@ import msgspec
 from goldgate.llm import names
 from goldgate.llm.endpoint import Endpoint
 from goldgate.llm.faults import Rejected
-from goldgate.llm.prices import price
 from goldgate.llm.messages import BatchClient, Reply, Request
 from goldgate.llm.models import Models
+from goldgate.llm.prices import price
 from goldgate.records.answers import Usage
 from goldgate.records.errors import ServiceDown
 from goldgate.throttle import Busy, Unavailable

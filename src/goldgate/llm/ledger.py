@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from functools import lru_cache
 from typing import get_args
 
-from goldgate.llm.prices import price
 from goldgate.llm import names
+from goldgate.llm.prices import price
 from goldgate.llm.reserves import Reserves, Seen
 from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent
@@ -178,5 +177,3 @@ def _judges(stage: Stage) -> bool:
 def _rounded_up(tokens: float) -> int:
     """So that few different prices are looked up."""
     return (int(tokens) // 256 + 1) * 256
-
-

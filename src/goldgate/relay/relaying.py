@@ -3,7 +3,6 @@
 import asyncio
 import importlib
 import logging
-import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path

@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.agents.processes import Crash
 from goldgate.agents.kinds.kind import request_of
+from goldgate.agents.processes import Crash
 from goldgate.agents.runner import Runner
 from goldgate.changes.tree_index import normalised_digest
 from goldgate.checks import custom, grading
@@ -21,9 +21,10 @@ from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
 from goldgate.records.check import Ungradable
 from goldgate.records.errors import ServiceDown
-from goldgate.records.trials import Grade, Purpose, Trial
+from goldgate.records.secrets import Redactor
+from goldgate.records.trials import Grade, Purpose, Run, Trial
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # Lets the first requests leave before the SDK's import competes with them for the interpreter.
 _WARM_AFTER = 0.05
@@ -71,8 +72,6 @@ class Grader:
         if grade is None:
             grade = await self.without_judge(subject, trial.answer)
             grade = grade or await self._judged(subject.case, trial.answer)
-            if grade.status != "pass":
-                logger.debug("%s: %s\n%s", subject.case.id, grade.reason, trial.answer.log)
         return Trial(
             subject.case.id, trial.stimulus, trial.answer, subject.rules, grade, subject.purpose
         )
@@ -111,6 +110,12 @@ def is_usable_for(subject: Subject, trial: Trial) -> bool:
     answer = trial.answer
     lacks = answer.lacks_results and subject.case.expectation.reads_results
     return (answer.whole and not lacks) or is_graded_for(subject, trial)
+
+
+def log_failure(run: Run, trial: Trial) -> None:
+    if trial.grade and not trial.passed and log.isEnabledFor(logging.DEBUG):
+        said = Redactor.of(trial.answer.calls).text(f"{trial.grade.reason}\n{trial.answer.log}")
+        log.debug("%s did not pass in the %s run: %s", trial.case_id, run.role, said)
 
 
 async def _custom_fault(subject: Subject, answer: Answer) -> Grade | None:

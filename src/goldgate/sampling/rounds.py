@@ -8,7 +8,8 @@ from goldgate.records.trials import Trial
 from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Grader, Subject, is_graded_for, is_usable_for
 from goldgate.sampling.sampler import Sampler
-from goldgate.sampling.unseen_calls import as_no_calls, lacks_calls, shows_calls
+from goldgate.sampling.silent_answers import as_no_calls
+from goldgate.sampling.unseen_calls import lacks_calls, shows_calls
 from goldgate.together import together
 
 

@@ -4,10 +4,9 @@ That order is why a re-run costs nothing and cannot roll the dice again.
 """
 
 import asyncio
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -16,24 +15,19 @@ from goldgate.agents.simulated_user import UserFailed
 from goldgate.changes.surface import Surface
 from goldgate.config import variables
 from goldgate.records.answers import Answer
-from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Grade, Isolation, Purpose, Run, Trial, strictest
 from goldgate.sampling.baseline import SAMPLES, StoredTrials, least_loaded
-from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for
+from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for, log_failure
 from goldgate.sampling.load import Load
 from goldgate.sampling.long_answers import LongAnswers
 from goldgate.sampling.recordings import Recordings, needs_confirming
 from goldgate.sampling.session import Session
+from goldgate.sampling.silent_answers import SilentAnswers
 from goldgate.sampling.unseen_calls import (
-    as_no_calls,
     lacks_calls,
-    omits_calls,
-    shows_calls,
     without_blind,
 )
 from goldgate.together import together
-
-log = logging.getLogger(__name__)
 
 UNASKED = Answer(whole=False, id="")  # holds the place of a trial that has no answer (yet)
 
@@ -77,7 +71,8 @@ class Sampler:
         self._probes = {t.case_id: t for t in reversed(before) if t.purpose == "probe"}
         self._extras: list[Trial] = []
         self._long = LongAnswers()
-        self._shows_calls = shows_calls(before)
+        baselines = partial(session.results.newest_baselines, run.suite)
+        self._silent = SilentAnswers(session.grader, before, baselines)
         # Two versions of a case that share a stimulus are graded on the same answers.
         self._fresh: dict[tuple[str, str, int], asyncio.Future[Answer] | Answer] = {}
         session.keep(self._news)
@@ -105,7 +100,7 @@ class Sampler:
         await together(self._trial(*slot) for slot in slots)
         # Only now, since any answer of the round may be the first to show a tool call.
         blind = [(s, index) for s, index in slots if lacks_calls(self.trials[s][index])]
-        seen = await together(self._with_calls(s, self.trials[s][index]) for s, index in blind)
+        seen = await together(self._silent.graded(s, self.trials[s][index]) for s, index in blind)
         for (subject, index), trial in zip(blind, seen, strict=True):
             self.trials[subject][index] = trial
 
@@ -181,29 +176,13 @@ class Sampler:
         stored = self._stored.of(subject.case, self._purpose or subject.purpose)
         return [trial for trial in stored if is_usable_for(subject, trial)]
 
-    @cached_property
-    def _recorded(self) -> tuple[bool, bool]:
-        """Whether the newest baselines show tool calls, and whether they leave them out too."""
-        runs = self._session.results.newest_baselines(self.run.suite)
-        trials = [trial for run in runs for trial in run.trials]
-        return shows_calls(trials), omits_calls(trials)
-
     def _not_looked_into(self) -> dict[Subject, list[Trial]]:
         old = self._looked_into
         return {s: [t for t in own if t.answer.id not in old] for s, own in self.trials.items()}
 
     async def _graded(self, subject: Subject, trial: Trial) -> Trial:
-        return await self._with_calls(subject, await self._session.grader.graded(subject, trial))
-
-    async def _with_calls(self, subject: Subject, trial: Trial) -> Trial:
-        if not lacks_calls(trial):
-            return trial
-        used_to_show, used_to_omit = (True, True) if self._shows_calls else self._recorded
-        if not used_to_show:
-            return trial
-        told = await as_no_calls(self._session.grader, subject, trial)
-        # An agent that always told, and now never does, is not taken at its silence.
-        return trial if told.passed and not used_to_omit else told
+        trial = await self._session.grader.graded(subject, trial)
+        return await self._silent.graded(subject, trial)
 
     async def _trial(self, subject: Subject, index: int) -> None:
         trials, grader = self.trials[subject], self._session.grader
@@ -220,7 +199,7 @@ class Sampler:
             if is_new and needs_confirming(trials[index], self.recordings.of(subject.case, index)):
                 live = replace(trial, answer=await self._ask(subject, ()), grade=None)
                 trials[index] = await grader.graded(subject, live)
-            _log_failure(self.run, trials[index])
+            log_failure(self.run, trials[index])
             self._lighten(subject, index)
         self._session.meter.tick(done=1)
 
@@ -268,7 +247,7 @@ class Sampler:
                 self.run, replace(self._unasked(subject), answer=answer)
             )
         self._session.note_replay(answer)
-        self._shows_calls |= answer.tool_calls is not None
+        self._silent.note(answer)
         self.has_news = self.has_asked = True
         return answer
 
@@ -289,9 +268,3 @@ class Sampler:
         if items:
             self._session.meter.tick(label="waiting for the judge's batch")
             await grader.judge.prefetch(items, list(self.run.batches), submitted)
-
-
-def _log_failure(run: Run, trial: Trial) -> None:
-    if trial.grade and not trial.passed and log.isEnabledFor(logging.DEBUG):
-        said = Redactor.of(trial.answer.calls).text(f"{trial.grade.reason}\n{trial.answer.log}")
-        log.debug("%s did not pass in the %s run: %s", trial.case_id, run.role, said)

@@ -13,13 +13,12 @@ from goldgate.agents.runner import Runner
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces
 from goldgate.changes.surface import Surface
-from goldgate.llm.prices import cost_of
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.judge.ladder import Judge
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.prices import price
 from goldgate.llm.models import Models
+from goldgate.llm.prices import cost_of, price
 from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown

@@ -1,12 +1,9 @@
-"""An answer that says nothing of tool calls, from an agent that shows them when it makes some."""
+"""Which trials and runs show tool calls, and which could not see them."""
 
 from collections.abc import Iterable, Sequence
 
-from msgspec.structs import replace
-
 from goldgate.checks.grading import UNSEEN_CALLS
 from goldgate.records.trials import Run, Trial
-from goldgate.sampling.grader import Grader, Subject
 
 
 def lacks_calls(trial: Trial) -> bool:
@@ -30,9 +27,3 @@ def without_blind(runs: Sequence[Run]) -> list[Run]:
 
     is_mended = any(shows_calls(run.trials) for run in runs)
     return [run for run in runs if not (is_mended and is_blind(run))]
-
-
-async def as_no_calls(grader: Grader, subject: Subject, trial: Trial) -> Trial:
-    """The trial, graded as if it had said that it made none."""
-    told = replace(trial, answer=replace(trial.answer, tool_calls=()), grade=None)
-    return replace(await grader.graded(subject, told), answer=trial.answer)

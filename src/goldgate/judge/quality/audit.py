@@ -9,8 +9,8 @@ from goldgate.judge.quality.samples import NO_SAMPLES, Sample
 from goldgate.judge.questions import Question, questions
 from goldgate.judge.rung import NoVerdict, Rung
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.prices import price
 from goldgate.llm.names import CHARACTERS_PER_TOKEN
+from goldgate.llm.prices import price
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
 from goldgate.records.errors import UsageError
