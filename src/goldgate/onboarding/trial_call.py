@@ -54,7 +54,7 @@ async def _ask(repo: Repository, agent: Agent, environment: Environment) -> Answ
 
 
 def _left(agent: Agent, answer: Answer) -> Iterator[str]:
-    if answer.tool_calls is None:
+    if answer.tool_calls is None and not answer.model_calls:
         yield (
             "goldgate saw no call to a model, so it cannot check tool calls. If you need that, "
             'see "Calls that bypass the relay" in docs/relay.md.'
