@@ -1,11 +1,12 @@
 """Times each command and event as a whole process, on suites of growing size.
 
-    python -m benchmarks.commands [--cases 100 1000 10000]
+    python -m benchmarks.commands [--cases 300 3000]
 
 The agent is a Python function that answers at once, so what is timed is goldgate's own work.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -22,6 +23,7 @@ GOLDGATE = Path(sys.executable).with_name("goldgate")
 TOPICS = 20
 RULES = "".join(f"- Item {n} ships in {n + 2} days.\n" for n in range(TOPICS))
 BREAK = {PROMPT: RULES.replace("Item 7 ships in 9", "Item 7 ships in 99")}
+HARMLESS = {PROMPT: RULES + "- Be kind.\n"}
 AGENT = f"""RULES = open("{PROMPT}").read().splitlines()
 
 def answer(question):
@@ -59,7 +61,7 @@ def files(cases):
 def timed(folder, env, command, expected=0):
     started = time.perf_counter()
     done = subprocess.run(
-        [GOLDGATE, *command.split()], cwd=folder, env=env, capture_output=True, text=True
+        [GOLDGATE, *command.split()], cwd=folder, env=env, input="", capture_output=True, text=True
     )
     if done.returncode != expected:
         sys.exit(f"{command} exited with {done.returncode}:\n{done.stdout[-2000:]}{done.stderr}")
@@ -80,9 +82,23 @@ def events(hosted, env):
     push = {"ref": "refs/heads/main", "before": ZEROS, "after": hosted.tip()}
     yield "`action`, a push records the baseline", job("push", push, hosted.tip())
     yield "`action`, an unrelated pull request", pull({"README.md": "A shop.\n"}, 1)
-    yield "`action`, a harmless prompt edit", pull({PROMPT: RULES + "- Be kind.\n"}, 2)
+    yield "`action`, a harmless prompt edit", pull(HARMLESS, 2)
     yield "`action`, a break", pull(BREAK, 3, expected=1)
     yield "`action`, a drift check", job("workflow_dispatch", {}, hosted.tip())
+    said = {
+        "issue": {"number": 3, "pull_request": {}},
+        "comment": hosted.github.comment("Hm.", "maintainer", 3),
+    }
+    yield "`action`, a comment", job("issue_comment", {"action": "created", **said}, hosted.tip())
+
+    merge = hosted.pull(HARMLESS, 2)["pull_request"]["merge_commit_sha"]
+    queued = f"refs/heads/gh-readonly-queue/main/pr-2-{hosted.tip()}"
+    group = {"base_sha": hosted.tip(), "head_sha": merge, "head_ref": queued}
+    yield "`action`, that edit in a merge queue", job("merge_group", {"merge_group": group}, merge)
+    push["before"] = hosted.tip()
+    hosted.push(HARMLESS)
+    push["after"] = hosted.tip()
+    yield "`action`, the push after its merge", job("push", push, hosted.tip())
 
 
 def commands(clone, env, cases):
@@ -98,6 +114,7 @@ def commands(clone, env, cases):
     yield command("plan")
     yield command("check", 1, ", a break")
     yield command("check", 1, ", the same again")
+    yield command("check --html ../check.html", 1)
     clone.git("checkout", "-q", ".")
     yield command("history")
     yield command("show case-7")
@@ -107,11 +124,22 @@ def commands(clone, env, cases):
     yield command("judge audit")
     yield command("judge probe")
     yield command("compare --ref main --ref change-3")
-    yield command("mutate")
+    yield command("mutate", 1)  # no case protects "Be kind."
+    yield command("suggest --dry-run")
+    yield command("review")
     logs = ({"input": f"Where is parcel {n}?", "output": "On its way."} for n in range(cases))
     (clone.root.parent / "log").write_text(jsonl(logs))
     yield command("import jsonl ../log --limit 100000")
+    tests = [
+        {"vars": {"q": f"Parcel {n}?"}, "assert": [{"type": "icontains", "value": str(n)}]}
+        for n in range(cases)
+    ]
+    config = {"prompts": ["{{q}}"], "providers": ["openai:gpt-5"], "tests": tests}
+    clone.write({"promptfooconfig.json": json.dumps(config)})
     yield command("init")
+    yield command("import promptfoo promptfooconfig.json")
+    yield command("schema cases")
+    yield command("demo")
 
 
 def time_all(cases):
@@ -125,7 +153,7 @@ def time_all(cases):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, nargs="+", default=[100, 1000, 10_000])
+    parser.add_argument("--cases", type=int, nargs="+", default=[300, 3000])
     sizes = parser.parse_args().cases
     columns = [time_all(cases) for cases in sizes]
     print("| Seconds |", " | ".join(f"{cases:,} cases" for cases in sizes), "|")
