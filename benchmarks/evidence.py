@@ -223,9 +223,9 @@ COLUMNS = (
 
 
 def row(rule, suite, size, count, seed):
-    # Large suites are slow to simulate, and only a false-block rate needs the whole sample.
-    counts = dict.fromkeys(CHANGES, count if size <= 100 else max(1, count // 10))
-    counts["harmless"] = count
+    # Only the rate of false blocks and that of the hardest catch need the whole sample.
+    counts = dict.fromkeys(CHANGES, max(1, count // 5))
+    counts |= dict.fromkeys(("harmless", "one case to 0.5"), count)
     cells = {change: measure(rule, suite, change, size, counts[change], seed) for change in CHANGES}
     if rule == "5-point threshold":  # it names nothing, so a block has to do
         cells["one case to 0"]["named"] = cells["one case to 0"]["blocked"]
@@ -238,15 +238,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prs", type=int, default=2000, help="pull requests a cell")
     parser.add_argument("--seed", type=int, default=11)
-    parser.add_argument("--cases", type=int, nargs="+", default=[60, 20, 600])
+    parser.add_argument("--cases", type=int, nargs="+", default=[60])
     parser.add_argument("--alone", action="store_true", help="leave out the simpler rules")
     options = parser.parse_args()
     headings = ["Suite", "Rule", *(column[0] for column in COLUMNS), "Harmless: rounds"]
     for size in options.cases:
         print(f"\n{size} cases\n")
         print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
-        for suite, (_, _, recorded) in SUITES.items():
-            for rule in RULES if recorded and size == 60 and not options.alone else [*RULES][:2]:
+        for suite in SUITES:
+            for rule in RULES if suite == "steady" and not options.alone else ["goldgate"]:
                 cells = row(rule, suite, size, options.prs, options.seed)
                 print("|", " | ".join(cells), "|", flush=True)
 
