@@ -17,11 +17,14 @@ _CONTINENTAL = (
     r"(?<![\d.,])(?:[1-9]\d{0,2}(?:\.\d{3})+(?:,\d\d?(?![.,]?\d)|(?=€))"
     rf"|\d+,\d\d?(?={_UNIT})|(?<=[$€])\d+,\d\d(?![.,]?\d))"
 )
+_HAN_NUMERALS = "[零〇一二两三四五六七八九十百千万]{2,}"
 _TO_ENGLISH = str.maketrans(",", ".", ".")
 
 
 def readings(text: str) -> tuple[str, ...]:
     """There are two where "3 850" may be one number or two, and where "4,50€" is also "4.5€"."""
+    if not text.isascii():
+        text = re.sub(_HAN_NUMERALS, _as_one, text)
     parts = _RUN.split(text)
     if len(parts) == 1:
         return (text,)
@@ -31,6 +34,11 @@ def readings(text: str) -> tuple[str, ...]:
     english = re.sub(_CONTINENTAL, lambda found: found[0].translate(_TO_ENGLISH), joined)
     other = re.sub(_CENTS, r"\1\2", english)
     return (_marked(parts),) if other == text else (_marked(parts), _marked(_RUN.split(other)))
+
+
+def _as_one(run: re.Match[str]) -> str:
+    """Without a ten, a hundred or a thousand, they are as likely to be parts of words."""
+    return f"\x02{run[0]}\x03" if re.search("[十百千]", run[0]) else run[0]
 
 
 def _marked(parts: list[str]) -> str:

@@ -16,7 +16,7 @@ _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _QUOTED = r"""(?P<quote>\\*["'])(?P<value>.{1,4096}?)(?<!\\)(?P=quote)"""
 # The rest of a name, then what data, code, Markdown or a sentence puts before its value.
 _AFTER_NAME = (
-    r"""(?i)(?P<name>[a-z]\w{0,24}+)(?P<closed>\\*["'])?[*`]{0,2}"""
+    r"""(?i)(?!tokens)(?P<name>[a-z]\w{0,24}+)(?P<closed>\\*["'])?[*`]{0,2}"""
     r"""(?:[ \t]*(?P<sign>=>|[:=]|%3D)|(?<=["']),(?= ?b["'])|>| \|| (?:is|was|provided):?|(?= ))"""
     rf"""(?:\*\*(?= ))?[ \t]*(?:\*\*|`)?(?:b?{_QUOTED}|(?:(?:basic|bearer|token|bot|api-?key) +)?"""
     r"""(?P<bare>(?:(?!\*\*)[^\s"'`\\&;,<>()\[\]{}]){8,4096}+|\d{3,7}\b)(?![(\[]))"""
