@@ -5,9 +5,9 @@ import pytest
 from goldgate.agents.replies import answer_of
 from goldgate.checks.grading import fault_in
 from goldgate.records.answers import Answer, ToolCall
-from goldgate.records.check import Ungradable
+from goldgate.records.base_check import Ungradable
 from goldgate.suite.case_record import read_case
-from goldgate.suite.cases_file import parse_cases
+from tests.suite.parsing import parse_cases
 
 
 def reason(checks, output="Done.", calls=()):

@@ -15,7 +15,7 @@ from goldgate.agents.replies import answer_of
 from goldgate.cli.main import cli
 from goldgate.config import settings
 from goldgate.config.environment import Environment
-from goldgate.records.check import Check
+from goldgate.records.base_check import Check
 from goldgate.suite.cases_file import read_case
 from goldgate.suite.settings_file import parse_settings
 from tests.docs import commands

@@ -7,8 +7,8 @@ import pytest
 from goldgate.checks.grading import fault_in
 from goldgate.edits.case_edits import case_edits
 from goldgate.records.answers import Answer, ToolCall
-from goldgate.suite.cases_file import parse_cases
 from tests.project import jsonl
+from tests.suite.parsing import parse_cases
 
 CASE = {"id": "due", "input": "When is it due?", "must_match": "."}
 

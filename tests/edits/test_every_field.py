@@ -113,9 +113,10 @@ def test_an_edit_to_a_turn_names_it():
 
 
 NEW_CHECK = '''
-from goldgate.checks import forms, registry
+from goldgate.checks import forms
+from goldgate.checks import registry
 from goldgate.config import fields
-from goldgate.records.check import Check
+from goldgate.records.base_check import Check
 
 class MaxWords(Check, frozen=True):
     """The output has at most this many words."""
@@ -139,7 +140,7 @@ registry.CHECKS.append(MaxWords)
 from goldgate.checks.grading import fault_in
 from goldgate.edits.case_edits import case_edits
 from goldgate.records.answers import Answer
-from goldgate.suite.cases_file import parse_cases
+from tests.suite.parsing import parse_cases
 from goldgate.suite.editor_schemas import cases_schema
 
 one, two, none = (

@@ -6,7 +6,7 @@ import pytest
 
 from goldgate.imports.additions import Additions
 from goldgate.imports.filters import Filters
-from goldgate.imports.importing import Import
+from goldgate.imports.importing import Importer
 from goldgate.imports.logs import read_log
 from goldgate.imports.scrub import Scrubber
 from goldgate.imports.shapes import Shapes
@@ -37,7 +37,7 @@ evaluators: [{MaxDuration: 2.5}, {IsInstance: str}]
 def imported(data, name="data.json", present=()):
     text = data if isinstance(data, str) else json.dumps(data)
     cases = Additions(map(read_case, present))
-    Import(Shapes({}), Filters(), Scrubber()).into(cases, read_log(text.encode(), name)[0], 500)
+    Importer(Shapes({}), Filters(), Scrubber()).into(cases, read_log(text.encode(), name)[0], 500)
     return cases.records
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from goldgate.suite.cases_file import parse_cases
 from tests.project import jsonl
+from tests.suite.parsing import parse_cases
 
 CASES = "evals/cases.jsonl"
 OLD = json.dumps({"id": "old", "input": "Grüße", "must_include": "x"}, ensure_ascii=False)

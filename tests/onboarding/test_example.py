@@ -11,9 +11,9 @@ from goldgate.agents.replies import answer_of
 from goldgate.checks.grading import fault_in
 from goldgate.config.environment import Environment
 from goldgate.judge.quality.labels import parse_labels
-from goldgate.suite.cases_file import parse_cases
 from goldgate.suite.settings_file import parse_settings
 from tests.standins.anthropic import tool_use
+from tests.suite.parsing import parse_cases
 
 ROOT = Path(__file__).parents[2]
 CASES = parse_cases((ROOT / "evals/cases.jsonl").read_bytes(), "cases")

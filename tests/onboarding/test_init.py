@@ -5,10 +5,10 @@ import pytest
 import yaml
 
 from goldgate.onboarding.ci import WORKFLOW, installed_from
-from goldgate.suite.cases_file import parse_cases
 from tests.project import Project
 from tests.standins.sampling_model import SamplingModel
 from tests.standins.server import Reply, Server
+from tests.suite.parsing import parse_cases
 
 ANSWER = "def answer(question):\n    return question\n"
 CASE = {"id": "due", "input": "When?", "checks": {"must_contain": ["March"]}}

@@ -6,7 +6,7 @@ import pytest
 from msgspec import to_builtins
 
 from goldgate.onboarding.needs import needs_of
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import discovery, packages
 from goldgate.onboarding.search.code import Code
 

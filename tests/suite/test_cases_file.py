@@ -4,8 +4,8 @@ import pytest
 
 from goldgate.checks.calls import MustCall
 from goldgate.records.errors import UsageError
-from goldgate.suite.cases_file import parse_cases
 from tests.project import jsonl
+from tests.suite.parsing import parse_cases
 
 CASE = {"id": "a", "input": "Wann kommt die Lieferung für 订单\u2028 7?", "must_include": ["März"]}
 RECORDS = [CASE, CASE | {"id": "b"}]

@@ -13,7 +13,7 @@ _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _ANY_MODEL = "default"  # these APIs require one, though an agent's route seldom reads it
 
 
-class Api(NamedTuple):
+class EndpointApi(NamedTuple):
     route: str  # where it is usually served
     body: Callable[[Messages, str, str], dict[str, Any]]  # of the messages, session and URL
     headers: dict[str, str]
@@ -54,9 +54,9 @@ def _parts(content: Any) -> list[Any]:
 
 
 APIS = {
-    "openai": Api("/v1/chat/completions", _openai, {}),
-    "anthropic": Api("/v1/messages", _anthropic, {"anthropic-version": "2023-06-01"}),
-    "ai-sdk": Api("/api/chat", _ai_sdk, {}),
+    "openai": EndpointApi("/v1/chat/completions", _openai, {}),
+    "anthropic": EndpointApi("/v1/messages", _anthropic, {"anthropic-version": "2023-06-01"}),
+    "ai-sdk": EndpointApi("/api/chat", _ai_sdk, {}),
 }
 
 

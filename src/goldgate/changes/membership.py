@@ -11,7 +11,7 @@ from goldgate.changes.builds import sources_of_committed
 from goldgate.changes.detectors import paths
 from goldgate.changes.imports import closure
 from goldgate.changes.installation import manifests_of, workflow_files
-from goldgate.changes.patterns import matcher
+from goldgate.changes.path_patterns import matcher
 from goldgate.changes.presence import Presence
 from goldgate.changes.tree_index import TreeIndex
 from goldgate.config.settings import SETTINGS_FILE, Agent, Settings, Suite

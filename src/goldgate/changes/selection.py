@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from msgspec import Struct
 
-from goldgate.changes.patterns import matcher
+from goldgate.changes.path_patterns import matcher
 from goldgate.changes.words import words_in
 from goldgate.config import fields
 from goldgate.records.cases import Case, as_text

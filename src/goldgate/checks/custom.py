@@ -10,8 +10,8 @@ from goldgate.config import fields
 from goldgate.config.targets import is_target
 from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer
+from goldgate.records.base_check import Check, Ungradable
 from goldgate.records.cases import as_text
-from goldgate.records.check import Check, Ungradable
 
 
 class Custom(Check, frozen=True):

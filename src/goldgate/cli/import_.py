@@ -14,7 +14,7 @@ from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
     from goldgate.imports.filters import Filters
-    from goldgate.imports.importing import Import
+    from goldgate.imports.importing import Importer
     from goldgate.imports.shapes import Row
     from goldgate.suite.appending import SuiteOnDisk
 
@@ -154,12 +154,12 @@ def _filters(options: dict[str, Any]) -> "Filters":
 
 def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str, Any]) -> None:
     from goldgate.imports.additions import Additions
-    from goldgate.imports.importing import Import
+    from goldgate.imports.importing import Importer
     from goldgate.imports.scrub import Scrubber
     from goldgate.imports.shapes import Shapes
     from goldgate.report.wording import count
 
-    job = Import(Shapes(options["mapping"]), filters, Scrubber(options["scrub"]))
+    job = Importer(Shapes(options["mapping"]), filters, Scrubber(options["scrub"]))
     if options["show"]:
         _show(job, source)
         return
@@ -185,7 +185,7 @@ def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str
         _say("Nothing matched; widen --since or drop a filter.")
 
 
-def _show(job: "Import", source: "Iterable[list[Row]]") -> None:
+def _show(job: "Importer", source: "Iterable[list[Row]]") -> None:
     from goldgate.imports.drafts import draft
     from goldgate.imports.field_paths import unpack_all
     from goldgate.report.json_ import readable

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from goldgate.checks.quoting import quoted
 from goldgate.edits.differences import Difference, reworded, switched
+from goldgate.records.base_check import Check
 from goldgate.records.cases import Expectation, Stimulus
-from goldgate.records.check import Check
 from goldgate.records.digest import digest
 from goldgate.records.outcomes import EditKind
 from goldgate.suite.case_record import with_a_limit

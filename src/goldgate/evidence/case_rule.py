@@ -64,7 +64,7 @@ def examine(case: Trials, suite: SuiteTraits) -> Standing:
         look = WATCHED_LOOKS[1]
         if head.trials - head.passed > 1 and case.live.missing(look.live, suite.tries):
             return Standing("flaky", look)
-    if case.yardstick.rate >= MOSTLY and head.rate < case.yardstick.rate:
+    if case.held_to.rate >= MOSTLY and head.rate < case.held_to.rate:
         if suite.collapsed and (case.live.score.passed or not suite.base_can_run):
             return _in_collapse(case)
         if finding := _suspect(case, suite):
@@ -121,7 +121,7 @@ def _in_collapse(case: Trials) -> Standing:
 
 def _suspect(case: Trials, suite: SuiteTraits) -> Standing | None:
     """The sequential test. None clears the case."""
-    head, base = case.head.score, case.yardstick
+    head, base = case.head.score, case.held_to
     looks = WATCHED_LOOKS if case.evidence.watched else LOOKS
     live = case.live.score.trials if suite.base_can_run else looks[-1].live
     look = next((look for look in looks if head.trials < look.head or live < look.live), None)
@@ -144,7 +144,7 @@ def _suspect(case: Trials, suite: SuiteTraits) -> Standing | None:
 
 
 def _promising(case: Trials, last: Need, suite: SuiteTraits) -> bool:
-    base, head = case.yardstick, case.head.score
+    base, head = case.held_to, case.head.score
     best_base = base.scaled(last.live) if suite.base_can_run else base
     return luck([(best_base, head.scaled(last.head))]) <= (
         WATCHED_PROMISING if case.evidence.watched else PROMISING

@@ -74,7 +74,7 @@ class Trials:
         return Tally(self.stored.passed + sum(live), self.stored.trials + len(live))
 
     @property
-    def yardstick(self) -> Tally:
+    def held_to(self) -> Tally:
         """What head is held to. Stored trials count only while the live base keeps up with them."""
         live = self.live.score
         return live if live.trials and live.rate < self.stored.rate else self.base

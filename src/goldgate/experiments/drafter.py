@@ -13,7 +13,7 @@ from goldgate.changes.surface import Surface
 from goldgate.config.jsonl import decode
 from goldgate.experiments.mutants import Mutant
 from goldgate.judge.exhibits import fenced
-from goldgate.judge.rung import Rung
+from goldgate.judge.rung import Rung, closed_object
 from goldgate.llm.models import Models
 from goldgate.llm.prices import price
 from goldgate.records.answers import Usage
@@ -59,17 +59,12 @@ class _Reply(Struct):
     cases: list[Draft]
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    closed = {"required": list(properties), "additionalProperties": False}
-    return {"type": "object", "properties": properties, **closed}
-
-
 _TEXT = {"type": "string"}
 _DRAFT = {
     field.name: _TEXT if field.required else {"type": "array", "items": _TEXT}
     for field in msgspec.structs.fields(Draft)
 }
-_SCHEMA = _object({"cases": {"type": "array", "items": _object(_DRAFT)}})
+_SCHEMA = closed_object({"cases": {"type": "array", "items": closed_object(_DRAFT)}})
 
 
 class Drafter:

@@ -11,7 +11,7 @@ from msgspec import Struct, convert
 from goldgate.records.answers import Answer
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Role, Status
-from goldgate.store import rows
+from goldgate.store import table_rows
 from goldgate.store.connection import marks
 from goldgate.store.database import Store
 from goldgate.store.tallies import case_status
@@ -132,7 +132,7 @@ class Past:
 
     def answer(self, answer_id: str) -> Answer:
         (row,) = self.store.connection.rows("SELECT * FROM answers WHERE id = ?", answer_id)
-        return rows.read_answer(row)
+        return table_rows.read_answer(row)
 
     def failed_answers(self, result: PastResult) -> Iterator[Answer]:
         """Of the case's trials in that run, those that did not pass."""

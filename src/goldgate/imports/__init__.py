@@ -1,1 +1,1 @@
-"""Production traces, turned into draft cases."""
+"""Production traces, datasets and promptfoo's tests, turned into cases."""

@@ -7,7 +7,7 @@ from msgspec import to_builtins
 
 from goldgate.imports.datasets import Example
 from goldgate.imports.scrub import PLACEHOLDER, Scrubber
-from goldgate.imports.shapes import Trace
+from goldgate.imports.shapes import LoggedTrace
 from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest
 
@@ -17,7 +17,7 @@ _NOTES = ("metadata", "additional_metadata", "comments", "context", "retrieval_c
 _LONGEST_OUTPUT = 2000  # it is only there to remind whoever completes the case
 
 
-def draft(trace: Trace, scrubber: Scrubber) -> Draft:
+def draft(trace: LoggedTrace, scrubber: Scrubber) -> Draft:
     observed = {"output": trace.output, "tool_calls": to_builtins(trace.calls)}
     origin = {"trace": trace.id, "at": trace.time and trace.time.isoformat()}
     stimulus, observed, origin = scrubber.scrub([to_builtins(trace.stimulus), observed, origin])
@@ -33,7 +33,7 @@ def draft(trace: Trace, scrubber: Scrubber) -> Draft:
 
 
 def from_example(
-    trace: Trace, example: Example, scrubber: Scrubber
+    trace: LoggedTrace, example: Example, scrubber: Scrubber
 ) -> tuple[str, Draft, list[str]]:
     """A dataset's example: its name, its fields, and why it cannot run as it is."""
     given = {**({} if example.has_question else to_builtins(trace.stimulus)), **example.fields}

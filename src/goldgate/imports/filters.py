@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from goldgate.imports.shapes import LEVELS, Trace
+from goldgate.imports.shapes import LEVELS, LoggedTrace
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Filters:
     def levels(self) -> tuple[str, ...]:
         return LEVELS[LEVELS.index(self.level) :] if self.level else LEVELS
 
-    def reason_to_skip(self, trace: Trace) -> str | None:
+    def reason_to_skip(self, trace: LoggedTrace) -> str | None:
         if self.since or self.until:
             if trace.time is None:
                 return "with no readable time (see --map time=PATH)"

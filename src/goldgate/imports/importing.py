@@ -7,19 +7,19 @@ from goldgate.imports.additions import Additions
 from goldgate.imports.drafts import draft, from_example
 from goldgate.imports.filters import Filters
 from goldgate.imports.scrub import Scrubber
-from goldgate.imports.shapes import Row, Shapes, Trace
+from goldgate.imports.shapes import LoggedTrace, Row, Shapes
 from goldgate.records.errors import UsageError
 
 _NO_INPUT = "with no input that was recognised"
 
 
-class Import:
+class Importer:
     def __init__(self, shapes: Shapes, filters: Filters, scrubber: Scrubber) -> None:
         self._shapes, self._filters, self.scrubber = shapes, filters, scrubber
         self.read = 0
         self.skipped: Counter[str] = Counter()
 
-    def matching(self, source: Iterable[list[Row]]) -> Iterator[Trace]:
+    def matching(self, source: Iterable[list[Row]]) -> Iterator[LoggedTrace]:
         for rows in source:
             self.read += 1
             trace = self._shapes.trace(rows)
@@ -42,7 +42,7 @@ class Import:
         if matched and self.skipped[_NO_INPUT] == matched:
             raise UsageError("no trace has a known input field; use --show, then --map input=PATH")
 
-    def _add(self, trace: Trace, cases: Additions) -> str | None:
+    def _add(self, trace: LoggedTrace, cases: Additions) -> str | None:
         example = trace.example
         if example and (example.has_question or (trace.stimulus and not example.is_logged)):
             return cases.add_test(*from_example(trace, example, self.scrubber))

@@ -53,7 +53,7 @@ class _Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trace:
+class LoggedTrace:
     record: Row  # the row that holds the input, or would be expected to
     id: str | None
     time: datetime | None
@@ -72,7 +72,7 @@ class Shapes:
         self._mapping = mapping
         self.unmatched = dict(mapping)  # those that no row has had so far
 
-    def trace(self, rows: Sequence[Row]) -> Trace:
+    def trace(self, rows: Sequence[Row]) -> LoggedTrace:
         every = sorted(map(self._step, rows), key=lambda s: s.time.timestamp() if s.time else 0)
         steps = [step for step in every if not step.tool_run] or every
         main, stimulus = self._asked(steps)
@@ -88,7 +88,7 @@ class Shapes:
         if example := example_of(main.row, *expected):
             # A dataset's system prompt is part of the question.
             stimulus = stimulus_in(main.input, self._field(main.row, "context"), ("system",))
-        return Trace(
+        return LoggedTrace(
             record=main.row,
             id=None if id_ is None else str(id_),
             time=next((step.time for step in every if step.time), None),

@@ -47,6 +47,11 @@ def reply_schema(**choices: list[str]) -> dict[str, Any]:
     """A reason, which comes first so that it informs them, and these choices."""
     properties: dict[str, Any] = {"reason": {"type": "string"}}
     properties |= {name: {"type": "string", "enum": values} for name, values in choices.items()}
+    return closed_object(properties)
+
+
+def closed_object(properties: dict[str, Any]) -> dict[str, Any]:
+    """A schema as structured output wants it: all of these keys, and no other."""
     return {
         "type": "object",
         "properties": properties,

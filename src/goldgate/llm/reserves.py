@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-Purpose = Literal["trial", "call", "judge"]  # a call is made inside a trial; a judge's is not
+HeldFor = Literal["trial", "call", "judge"]  # a call is made inside a trial; a judge's is not
 
 _DOUBT = 9  # after one sample the next may be ten times as large; after nine, twice
 
@@ -36,7 +36,7 @@ class Seen:
 
 @dataclass(eq=False)
 class _Hold:
-    purpose: Purpose
+    purpose: HeldFor
     kind: Hashable
     likely: Callable[[], float | None]
     admitted: asyncio.Event
@@ -46,13 +46,13 @@ class _Hold:
 class Reserves:
     def __init__(self, left: Callable[[], float]) -> None:
         self._left = left
-        self._held: Counter[Purpose] = Counter()
+        self._held: Counter[HeldFor] = Counter()
         self._scouts: dict[Hashable, _Hold] = {}
         self._waiting: list[_Hold] = []
 
     @asynccontextmanager
     async def hold(
-        self, purpose: Purpose, kind: Hashable, likely: Callable[[], float | None]
+        self, purpose: HeldFor, kind: Hashable, likely: Callable[[], float | None]
     ) -> AsyncIterator[None]:
         """Enters once `likely` dollars fit, or alone among its `kind` while that gives None.
 
@@ -85,7 +85,7 @@ class Reserves:
         hold.admitted.set()
         return True
 
-    def _held_against(self, purpose: Purpose) -> int:
+    def _held_against(self, purpose: HeldFor) -> int:
         """A trial and its calls reserve the same money, and a call must not wait for its trial."""
         held = self._held
         agents = max(held["trial"], held["call"]) if purpose == "judge" else held[purpose]

@@ -9,12 +9,12 @@ from goldgate.agents.kinds.http_agent import HttpAgent
 from goldgate.config.settings import SETTINGS_FILE, Agent
 from goldgate.config.targets import language_of
 from goldgate.onboarding.ci import uses_node
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import packages
 from goldgate.onboarding.search.candidate import Candidate
 from goldgate.onboarding.search.code import Code
 from goldgate.onboarding.search.discovery import DEFAULT_MODEL, model_callers
-from goldgate.onboarding.search.outline import Definition
+from goldgate.onboarding.search.file_outline import Definition
 from goldgate.records.errors import UsageError
 
 _NO_AGENT = Candidate(

@@ -11,7 +11,7 @@ from goldgate.config.targets import language_of
 from goldgate.git.repository import Repository
 from goldgate.github.workflow import workflow
 from goldgate.onboarding.needs import ANTHROPIC, Needs
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.records.errors import UsageError
 
 WORKFLOW = ".github/workflows/goldgate.yml"

@@ -15,7 +15,7 @@ from goldgate.git.repository import Repository
 from goldgate.onboarding import choice, ci
 from goldgate.onboarding.hook import install_hook
 from goldgate.onboarding.needs import needs_of
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import discovery
 from goldgate.onboarding.search.candidate import Candidate
 from goldgate.onboarding.search.code import Code

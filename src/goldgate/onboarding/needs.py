@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from goldgate.config import variables
 from goldgate.config.settings import JudgeSettings
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search.candidate import Candidate
 from goldgate.onboarding.search.code import Code
 from goldgate.records.secrets import is_secret_name

@@ -1,6 +1,5 @@
 """Whether to make a trial call: neither an install nor a cost may come as a surprise."""
 
-import posixpath
 from collections.abc import Callable, Generator, Mapping
 
 from msgspec.structs import replace
@@ -10,8 +9,9 @@ from goldgate.config.settings import Agent
 from goldgate.git.repository import Repository
 from goldgate.onboarding.ci import is_loopback, uses_node
 from goldgate.onboarding.needs import Needs
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search.candidate import Candidate
+from goldgate.onboarding.search.packages import node_folder
 
 
 def offer_trial(
@@ -60,7 +60,7 @@ def _is_installed(files: ProjectFiles, agent: Agent, path: str) -> bool:
         return not agent.setup
     if not uses_node(agent):
         return files.has(".venv/pyvenv.cfg")
-    package = posixpath.dirname(files.nearest(path, "package.json") or "")
+    package = node_folder(files, path)
     return any((files.root / each / "node_modules").is_dir() for each in (package, ""))
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from goldgate.records.check import Check
+from goldgate.records.base_check import Check
 from goldgate.records.digest import digest
 
 AGREES = "The answer agrees in substance with the reference answer."

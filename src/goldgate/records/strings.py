@@ -11,14 +11,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-Change = Callable[[str, str], str]  # given a string, and its key or ""
+Rewrite = Callable[[str, str], str]  # given a string, and its key or ""
 
 _LABELS = ("name", "key", "field", "selector", "label")
 _NO_TEXT = frozenset({type(None), bool, int, float})
 _NO_TABLE = _NO_TEXT | {str}
 
 
-def map_strings(value: Any, change: Change, key: str = "") -> Any:
+def map_strings(value: Any, change: Rewrite, key: str = "") -> Any:
     """Whatever holds no changed string stays the same object. A number under a key may change."""
     if isinstance(value, str):
         return value if (changed := change(value, key)) == value else changed

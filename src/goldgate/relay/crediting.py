@@ -9,9 +9,9 @@ import contextlib
 from collections import deque
 from collections.abc import AsyncIterator
 
+from goldgate.relay.clues import Clues, best, family, frame
 from goldgate.relay.sent import Sent
 from goldgate.relay.tape import Tape
-from goldgate.relay.traces import Traces, best, family, frame
 
 NOBODY = "0" * 32  # the tag of what is no part of a trial, such as a custom check
 _RANDOM_ID = 16  # characters; a shorter id may also be in a reply that no trial was given
@@ -23,10 +23,10 @@ class Crediting:
     def __init__(self) -> None:
         self.untagged = False  # calls come, or are expected, without a tag
         self.always_alone = False
-        self._open: dict[str, Traces] = {}
-        self._ended: deque[Traces] = deque(maxlen=_REMEMBERED)
-        self._queue: list[tuple[Traces, bool, asyncio.Event]] = []
-        self._alone: Traces | None = None
+        self._open: dict[str, Clues] = {}
+        self._ended: deque[Clues] = deque(maxlen=_REMEMBERED)
+        self._queue: list[tuple[Clues, bool, asyncio.Event]] = []
+        self._alone: Clues | None = None
         self._studied = self._came_untagged = self._tags_mislead = False
         self._frames: set[object] = set()
         self._traceless: set[object] = set()  # families that may hold nothing of their trial
@@ -34,7 +34,7 @@ class Crediting:
 
     @property
     def tapes(self) -> list[Tape]:
-        return [traces.tape for traces in self._open.values()]
+        return [clues.tape for clues in self._open.values()]
 
     @property
     def has_begun(self) -> bool:
@@ -43,8 +43,8 @@ class Crediting:
     @contextlib.asynccontextmanager
     async def admitted(self, tape: Tape, inputs: set[str], alone: bool) -> AsyncIterator[None]:
         """Waits until the trial's calls can be told from those of the others in progress."""
-        traces = Traces(tape, inputs)
-        entry = (traces, alone, asyncio.Event())
+        clues = Clues(tape, inputs)
+        entry = (clues, alone, asyncio.Event())
         self._queue.append(entry)
         try:
             self._admit()
@@ -52,8 +52,8 @@ class Crediting:
             yield
         finally:
             if self._open.pop(tape.tag, None):
-                self._ended.append(traces)
-                self._studied |= self._alone is traces and bool(tape.steps)
+                self._ended.append(clues)
+                self._studied |= self._alone is clues and bool(tape.steps)
                 self._alone = None
             else:
                 self._queue.remove(entry)
@@ -84,17 +84,17 @@ class Crediting:
 
     def _admit(self) -> None:
         for entry in list(self._queue):
-            traces, alone, turn = entry
+            clues, alone, turn = entry
             alone = alone or self.always_alone or (self.untagged and not self._studied)
             if self._alone or (alone and self._open):
                 return
-            if not (self.untagged and any(_alike(traces, each) for each in self._open.values())):
+            if not (self.untagged and any(_alike(clues, each) for each in self._open.values())):
                 self._queue.remove(entry)
-                self._open[traces.tape.tag] = traces
-                self._alone = traces if alone else None
+                self._open[clues.tape.tag] = clues
+                self._alone = clues if alone else None
                 turn.set()
 
-    def _bears_out(self, named: Traces, sent: Sent) -> bool:
+    def _bears_out(self, named: Clues, sent: Sent) -> bool:
         others = [each for each in self._open.values() if each is not named]
         return not others or named.show_in(sent) or not any(_is_question(o, sent) for o in others)
 
@@ -108,7 +108,7 @@ class Crediting:
             self._late.add(family(sent))
         return family(sent) in self._late
 
-    def _study(self, sent: Sent, only: Traces) -> Tape:
+    def _study(self, sent: Sent, only: Clues) -> Tape:
         if stretches := only.texts_in(sent):
             self._frames.add(frame(sent, stretches))
         elif not only.ids_in(sent):
@@ -134,13 +134,13 @@ class Crediting:
         return None
 
 
-def _alike(one: Traces, other: Traces) -> bool:
+def _alike(one: Clues, other: Clues) -> bool:
     same_request = one.tape.recordings.digests & other.tape.recordings.digests
     return one.inputs == other.inputs or bool(same_request)
 
 
-def _is_question(traces: Traces, sent: Sent) -> bool:
+def _is_question(clues: Clues, sent: Sent) -> bool:
     """Whether the last message holds one of the trial's inputs, or answers one of its calls."""
     last = "".join(said.text.strip() for said in sent.asked.latest[-1:])
-    quoted = (text in last if len(text) >= _TELLING else text == last for text in traces.inputs)
-    return any(quoted) or bool(traces.ids_in(sent))
+    quoted = (text in last if len(text) >= _TELLING else text == last for text in clues.inputs)
+    return any(quoted) or bool(clues.ids_in(sent))

@@ -12,7 +12,7 @@ from goldgate.records.secrets import MASK
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step, content_of
 
-Place = tuple[int, int]  # which recording, and which of its calls
+Position = tuple[int, int]  # which recording, and which of its calls
 ELSEWHERE = (-1, 0)  # in none of the trial's own
 
 
@@ -21,7 +21,7 @@ class StoredReplies:
 
     def __init__(self, answers: Sequence[Answer]) -> None:
         self.calls = [answer.model_calls or () for answer in answers]
-        self._places: dict[str, list[Place]] = {}
+        self._places: dict[str, list[Position]] = {}
         for number, calls in reversed(list(enumerate(self.calls))):
             # One recording serves each request: two could hold copies of the same reply.
             places = defaultdict(list)
@@ -31,7 +31,7 @@ class StoredReplies:
                         places[digest].append((number, index))
             self._places |= places
         self._readings = {text for calls in self.calls for call in calls for text in call.readings}
-        self._used: set[Place] = set()
+        self._used: set[Position] = set()
 
     @property
     def digests(self) -> set[str]:

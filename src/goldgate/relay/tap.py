@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import GoldgateError
+from goldgate.relay.clues import inputs_of
 from goldgate.relay.crediting import Crediting
 from goldgate.relay.observed import with_observed
 from goldgate.relay.ports import Port
@@ -20,7 +21,6 @@ from goldgate.relay.relaying import Relay
 from goldgate.relay.routes import Route
 from goldgate.relay.stored_replies import Spares
 from goldgate.relay.tape import Tape
-from goldgate.relay.traces import inputs_of
 from goldgate.throttle import Unavailable
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Trial = Callable[[], Awaitable[Answer]]  # it finds its tape in `tape.current`
+RunTrial = Callable[[], Awaitable[Answer]]  # it finds its tape in `tape.current`
 
 
 class Tap:
@@ -67,7 +67,7 @@ class Tap:
         self,
         stimulus: Stimulus,
         recordings: Sequence[Answer],
-        run: Trial,
+        run: RunTrial,
         charge: Callable[[], None],
     ) -> Answer:
         """Raises ServiceDown, BudgetSpent and Unavailable where the fault is not the agent's.
@@ -103,7 +103,7 @@ class Tap:
                 return self._concluded(answer, tape)
 
     async def _play(
-        self, tape: Tape, stimulus: Stimulus, run: Trial, alone: bool
+        self, tape: Tape, stimulus: Stimulus, run: RunTrial, alone: bool
     ) -> Answer | Unavailable:
         async with contextlib.AsyncExitStack() as stack:
             if self.relay.agent.program and not self.relay.agent.address:

@@ -7,8 +7,8 @@ from goldgate.records.answers import Usage
 from goldgate.records.outcomes import Place, Spend
 from goldgate.records.report import CaseReport, Report
 from goldgate.report import wording
-from goldgate.report.answers import exchange
 from goldgate.report.case_sections import CaseSections
+from goldgate.report.exchanges import exchange
 from goldgate.report.plain import inert
 from goldgate.report.sections import Item, Section, of_sentences
 from goldgate.report.wording import count, fails

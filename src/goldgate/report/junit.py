@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from goldgate.records.report import CaseReport, Report
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
-from goldgate.report.answers import exchange
+from goldgate.report.exchanges import exchange
 from goldgate.report.plain import inert
 from goldgate.report.problem_wording import sentence
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from goldgate.records.outcomes import Place
-from goldgate.report.answers import Exchange
+from goldgate.report.exchanges import Exchange
 from goldgate.report.parting import Parting
 
 

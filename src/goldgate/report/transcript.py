@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import as_text
-from goldgate.report.answers import answer_text
+from goldgate.report.exchanges import answer_text
 
 Kind = Literal["user", "call", "result", "agent", "state"]
 _LEADS = {"user": "User: ", "call": "→ ", "result": "  ← ", "agent": "Agent: ", "state": "State: "}

@@ -18,8 +18,8 @@ from goldgate.edits.graders import check_files
 from goldgate.git.tree import Tree
 from goldgate.judge.ladder import Judge
 from goldgate.records.answers import Answer
+from goldgate.records.base_check import Ungradable
 from goldgate.records.cases import Case
-from goldgate.records.check import Ungradable
 from goldgate.records.errors import ServiceDown
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Grade, Purpose, Run, Trial

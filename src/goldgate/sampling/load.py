@@ -14,7 +14,7 @@ from goldgate.sampling.recordings import Recordings
 
 log = logging.getLogger(__name__)
 
-Grade = Callable[[Subject, Trial], Awaitable[Trial]]
+GradeTrial = Callable[[Subject, Trial], Awaitable[Trial]]
 
 _CALMER: dict[Isolation, Isolation] = {"together": "one at a time", "own process": "alone"}
 _HOW: dict[Isolation, str] = {
@@ -26,7 +26,7 @@ _HOW: dict[Isolation, str] = {
 
 class Load:
     def __init__(
-        self, run: Run, runner: Runner, grade: Grade, known: Isolation, recordings: Recordings
+        self, run: Run, runner: Runner, grade: GradeTrial, known: Isolation, recordings: Recordings
     ) -> None:
         """`known` is what earlier runs have found. What holds now is kept in `run.isolation`."""
         self._run, self._runner, self._grade, self._known = run, runner, grade, known

@@ -12,7 +12,7 @@ from goldgate.records.errors import UsageError
 from goldgate.records.footprint import Footprint
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Judgement, Role, Run, Trial, now
-from goldgate.store import rows
+from goldgate.store import table_rows
 from goldgate.store.connection import Connection, marks
 from goldgate.store.format_1 import upgraded
 from goldgate.store.masker import Masker
@@ -60,7 +60,7 @@ class Store:
                 self._begun[run.id] = self._number(run.id)
         self.connection.rows(
             "INSERT INTO unfinished SELECT number, ? FROM runs WHERE number = ? AND NOT complete",
-            rows.as_json(self._mask.trial(trial)),
+            table_rows.as_json(self._mask.trial(trial)),
             self._begun[run.id],
         )
 
@@ -92,7 +92,7 @@ class Store:
 
     def judgement(self, key: str) -> Judgement | None:
         found = self.connection.rows("SELECT * FROM judgements WHERE key = ?", key)
-        return rows.read_judgement(found[0]) if found else None
+        return table_rows.read_judgement(found[0]) if found else None
 
     def remember(self, judgement: Judgement) -> None:
         self.connection.rows(_REMEMBER, *astuple(self._mask.judgement(judgement)))
@@ -146,27 +146,29 @@ class Store:
 
 def _read(db: sqlite3.Connection, number: int) -> Run | None:
     key = (number,)
-    header = db.execute(f"SELECT {rows.RUN_COLUMNS} FROM runs WHERE number = ?", key).fetchone()
+    header = db.execute(
+        f"SELECT {table_rows.RUN_COLUMNS} FROM runs WHERE number = ?", key
+    ).fetchone()
     if header is None:  # pruned meanwhile
         return None
     kept = db.execute("SELECT trial FROM unfinished WHERE run = ? ORDER BY rowid", key)
     trials = [upgraded(_decode_trial(trial)) for (trial,) in kept]
-    graded = f"""SELECT {rows.TRIAL_COLUMNS} FROM trials JOIN answers ON answer = id
+    graded = f"""SELECT {table_rows.TRIAL_COLUMNS} FROM trials JOIN answers ON answer = id
         WHERE run = ? ORDER BY position"""
-    trials += map(rows.read_trial, db.execute(graded, key))
-    return rows.read_run(header, trials)
+    trials += map(table_rows.read_trial, db.execute(graded, key))
+    return table_rows.read_run(header, trials)
 
 
 def _write_header(db: sqlite3.Connection, run: Run, rate: Tally, otherwise: str) -> bool:
-    row = rows.run_row(run, rate)
-    sql = f"INSERT INTO runs ({rows.RUN_COLUMNS}) VALUES ({marks(row)}) ON CONFLICT (id) DO "
+    row = table_rows.run_row(run, rate)
+    sql = f"INSERT INTO runs ({table_rows.RUN_COLUMNS}) VALUES ({marks(row)}) ON CONFLICT (id) DO "
     return bool(db.execute(sql + otherwise, row).rowcount)
 
 
 def _write(db: sqlite3.Connection, run: Run) -> None:
     tallies = case_tallies(run.trials) if run.complete else []
-    fresh = ", ".join(f"excluded.{name.strip()}" for name in rows.RUN_COLUMNS.split(","))
-    update = f"UPDATE SET ({rows.RUN_COLUMNS}) = ({fresh}) WHERE NOT complete"
+    fresh = ", ".join(f"excluded.{name.strip()}" for name in table_rows.RUN_COLUMNS.split(","))
+    update = f"UPDATE SET ({table_rows.RUN_COLUMNS}) = ({fresh}) WHERE NOT complete"
     if not _write_header(db, run, pass_rate(tallies), update):
         return
     (number,) = db.execute("SELECT number FROM runs WHERE id = ?", (run.id,)).fetchone()
@@ -174,13 +176,16 @@ def _write(db: sqlite3.Connection, run: Run) -> None:
     judgements = (each for trial in run.trials if trial.grade for each in trial.grade.judgements)
     db.executemany(_REMEMBER, (astuple(each) for each in judgements if each.reason != WITHHELD))
     if not run.complete:
-        kept = ((number, rows.as_json(trial)) for trial in run.trials)
+        kept = ((number, table_rows.as_json(trial)) for trial in run.trials)
         db.executemany("INSERT INTO unfinished VALUES (?, ?)", kept)
         return
-    db.executemany(_ADD_ANSWER, (rows.answer_row(trial.answer) for trial in run.trials))
+    db.executemany(_ADD_ANSWER, (table_rows.answer_row(trial.answer) for trial in run.trials))
     db.executemany(
         "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (rows.trial_row(number, position, trial) for position, trial in enumerate(run.trials)),
+        (
+            table_rows.trial_row(number, position, trial)
+            for position, trial in enumerate(run.trials)
+        ),
     )
     db.executemany(
         "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?)", ((number, *case) for case in tallies)

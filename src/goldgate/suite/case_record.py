@@ -11,8 +11,8 @@ from goldgate.checks.registry import CHECKS
 from goldgate.checks.trajectory import CALLS_A_TURN, MaxToolCalls
 from goldgate.config import fields
 from goldgate.config.fields import Readers, read_each
+from goldgate.records.base_check import Check
 from goldgate.records.cases import Case, Expectation, SimulatedUser, Stimulus, as_text
-from goldgate.records.check import Check
 from goldgate.suite.unknown_keys import complaint, hint, is_note
 
 NOTHING = Expectation()

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.changes.patterns import matcher
+from goldgate.changes.path_patterns import matcher
 from goldgate.config.jsonl import decode, parse_object
 from goldgate.config.settings import Settings
 from goldgate.records.cases import Case, Expectation
@@ -19,13 +19,6 @@ from goldgate.suite.formats import BY_SUFFIX, Source, format_of
 from goldgate.suite.salvage import salvaged_case
 
 Read = Callable[[str], bytes | None]  # a file's bytes by its path from the repository's root
-
-
-def parse_cases(data: bytes, path: str) -> list[Case]:
-    """Every case of one file, drafts included. One UsageError lists all the bad lines."""
-    reader = CaseReader({path: data}.get)
-    reader.add(path)
-    return reader.checked()
 
 
 def files_matching(pattern: str, paths: Iterable[str], settings: Settings) -> list[str]:

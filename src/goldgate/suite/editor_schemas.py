@@ -9,7 +9,7 @@ from goldgate.agents.kinds import KINDS
 from goldgate.checks.forms import COUNT, FLAG, OBJECT, TEXT, either, one_or_more, record
 from goldgate.checks.registry import CHECKS
 from goldgate.config.settings import GateSettings, JudgeSettings, StoreSettings, Suite
-from goldgate.records.check import JsonSchema
+from goldgate.records.base_check import JsonSchema
 from goldgate.suite.case_record import EXPECTED, OF_A_TURN, SPELLINGS
 
 _DRAFT = "http://json-schema.org/draft-07/schema#"  # the newest that every editor reads

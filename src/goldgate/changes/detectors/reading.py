@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from goldgate.changes.detectors import json_and_toml, paths, python, rules, text, vocabulary
+from goldgate.changes.detectors import json_and_toml, paths, python, rules, unparsed, vocabulary
 from goldgate.changes.detectors.marks import Certainty, Detection, Mark
 from goldgate.changes.detectors.paths import Language
 from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
@@ -56,7 +56,7 @@ def syntax_of(path: str, data: bytes) -> Node:
     try:
         return _parse(paths.language_of(path), data)
     except (UnparsableError, RecursionError):
-        return text.search(_decoded(data))
+        return unparsed.search(_decoded(data))
 
 
 def _is_opaque(data: bytes) -> bool:
@@ -80,7 +80,7 @@ def _mark(path: str, data: bytes, as_prompt: bool) -> _Marked:
     language, says_prompt = paths.language_of(path), paths.says_prompt(path)
     is_unknown_prompt = language is Language.UNKNOWN and says_prompt
     if as_prompt or language is Language.PROSE or (is_unknown_prompt and source[:2] != "#!"):
-        root = text.parse_prompt(source)
+        root = unparsed.parse_prompt(source)
         marks = [mark for mark in rules.mark(root, path) if mark.value]
         if as_prompt or says_prompt or _addresses_a_model(path, source):
             marks.append(Mark("prompt", "", root))
@@ -90,7 +90,7 @@ def _mark(path: str, data: bytes, as_prompt: bool) -> _Marked:
     try:
         return _Marked(root, rules.mark(root, path), is_prompt)
     except RecursionError:
-        root = text.search(source)
+        root = unparsed.search(source)
         return _Marked(root, rules.mark(root, path), is_prompt)
 
 
@@ -117,8 +117,8 @@ def _parse(language: Language, data: bytes) -> Node:
         case Language.TOML:
             return json_and_toml.parse_toml(source)
         case Language.ENV:
-            return text.parse_env(source)
-    return text.search(source)
+            return unparsed.parse_env(source)
+    return unparsed.search(source)
 
 
 def _addresses_a_model(path: str, source: str) -> bool:

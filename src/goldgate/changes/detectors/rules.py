@@ -4,7 +4,7 @@ import re
 
 from goldgate.changes.detectors import paths, tools, vocabulary
 from goldgate.changes.detectors.marks import Certainty, Kind, Mark
-from goldgate.changes.detectors.strings import SPEAKERS, Place, mark_model, mark_prompt
+from goldgate.changes.detectors.string_rules import SPEAKERS, SyntaxPlace, mark_model, mark_prompt
 from goldgate.changes.detectors.syntax import Node, Role
 
 _MESSAGE_CALL = re.compile(r"(System|Human|Developer|User)(Chat)?Message|PromptTemplate")
@@ -22,7 +22,7 @@ _ANONYMOUS = {"content", "text", "default", "value"}
 def mark(root: Node, path: str) -> list[Mark]:
     marker = _Marker(tools.offered_names(root), paths.says_tool(path), paths.is_page(path))
     prompt = Certainty.LIKELY if paths.says_prompt(path) else None
-    marker.visit(root, Place(prompt=prompt, among_tools=marker.in_tool_file))
+    marker.visit(root, SyntaxPlace(prompt=prompt, among_tools=marker.in_tool_file))
     if prompt and paths.is_logic(path):
         marker.marks.append(Mark("prompt", "", root, Certainty.POSSIBLE, is_code_too=True))
     if path.endswith("pyproject.toml"):  # its `tool` tables and its blurb are for packaging
@@ -49,14 +49,14 @@ class _Marker:
         self.in_tool_file = in_tool_file
         self.on_page = on_page
 
-    def visit(self, node: Node, place: Place) -> None:
+    def visit(self, node: Node, place: SyntaxPlace) -> None:
         if node.role is Role.OTHER:
             pass  # most nodes
         elif node.role is Role.TEXT:
             if found := mark_model(node, place) or mark_prompt(node, place):
                 self.marks.append(found)
         elif node.role in (Role.FOR_PEOPLE, Role.MARKUP):
-            place = Place(place.name, for_people=True, is_choice=node.role is Role.MARKUP)
+            place = SyntaxPlace(place.name, for_people=True, is_choice=node.role is Role.MARKUP)
         elif node.role is Role.LOOKUP:
             place = place._replace(model=None)
         elif node.role is Role.BRANCH:
@@ -73,7 +73,7 @@ class _Marker:
             if child.children or child.text:
                 self.visit(child, place)
 
-    def _visit_branch(self, node: Node, place: Place) -> None:
+    def _visit_branch(self, node: Node, place: SyntaxPlace) -> None:
         first = len(self.marks)
         for child in node.children:
             self.visit(child, place)
@@ -81,7 +81,7 @@ class _Marker:
         if holds_prompt and node.end_line - node.line < _SHORT_BRANCH:
             self.marks.append(Mark("prompt", place.name, node, Certainty.POSSIBLE, True))
 
-    def _visit_tool(self, node: Node, place: Place) -> bool:
+    def _visit_tool(self, node: Node, place: SyntaxPlace) -> bool:
         tool = tools.mark_tool(
             node, place.name, among_tools=place.among_tools, offered=self.offered
         ) or tools.mark_schema(node, place.name, in_tool_file=self.in_tool_file)
@@ -90,30 +90,30 @@ class _Marker:
         self.marks.append(tool)
         if tool.is_code_too:
             for child in node.children:  # a settings class has descriptions, and defaults too
-                self.visit(child, Place(tool.name, for_people=True))
+                self.visit(child, SyntaxPlace(tool.name, for_people=True))
             return True
         code = [child for child, part in tool.parts.items() if part is None]
         nested = {inner for outer in code for child in outer.children for inner in child.walk()}
         for child in code:
             if child not in nested:
-                self.visit(child, Place(tool.name))
+                self.visit(child, SyntaxPlace(tool.name))
         return True
 
-    def _visit_binding(self, node: Node, place: Place) -> None:
+    def _visit_binding(self, node: Node, place: SyntaxPlace) -> None:
         for target in node.children[:-1]:  # such as the keys of a table of token limits
-            if target.role is Role.TEXT and (found := mark_model(target, Place(place.name))):
+            if target.role is Role.TEXT and (found := mark_model(target, SyntaxPlace(place.name))):
                 self.marks.append(found)
         self.visit(node.value, self._name(node, place))
 
-    def _name(self, node: Node, place: Place) -> Place:
+    def _name(self, node: Node, place: SyntaxPlace) -> SyntaxPlace:
         """Enter a binding or a function. Its name tells what the strings inside are for."""
         name = node.name
         if place.is_choice and name in ("default", "value"):
-            return Place(place.name)
+            return SyntaxPlace(place.name)
         if not name or (name in _ANONYMOUS and place.name):
             return place
         if self._is_for_people(node, place):
-            return Place(name, for_people=True)
+            return SyntaxPlace(name, for_people=True)
         # What a request sends as its system prompt or its tools counts, wherever that is written.
         sent = Certainty.SURE if place.in_request else None
         if sent and name in _SAMPLING and _is_fixed(node.value):
@@ -121,20 +121,20 @@ class _Marker:
         if vocabulary.names_prompt(name):
             is_system = name.lower().startswith(("system", "instructions"))
             self._mark_surroundings("prompt", node, sent if is_system else None)
-            return Place(name, Certainty.SURE)
+            return SyntaxPlace(name, Certainty.SURE)
         if vocabulary.names_model(name):
             if node.role is Role.BINDING and sum(1 for _ in node.walk()) <= _SIMPLE_CHOICE:
                 self._mark_surroundings("model", node)
             sure = vocabulary.names_language_model(name) and node.role is Role.BINDING
-            return Place(name, model=Certainty.SURE if sure else Certainty.LIKELY)
+            return SyntaxPlace(name, model=Certainty.SURE if sure else Certainty.LIKELY)
         if vocabulary.names_tools(name):
             lists_names = any(items.having(Role.NAME) for items in node.having(Role.LIST))
             selects = node.role is Role.FUNCTION and _SELECTS_TOOLS.fullmatch(name)
             likely = Certainty.LIKELY if (lists_names or selects) and not self.on_page else None
             self._mark_surroundings("tool", node, (sent if name[-1] == "s" else None) or likely)
-            return Place(name, among_tools=True, for_people=place.for_people)
+            return SyntaxPlace(name, among_tools=True, for_people=place.for_people)
         if vocabulary.is_name_for_people(name):
-            return Place(name, for_people=True)
+            return SyntaxPlace(name, for_people=True)
         prompt = place.prompt or (Certainty.LIKELY if vocabulary.may_name_prompt(name) else None)
         if prompt and name in ("description", "doc"):  # it speaks of the prompt
             prompt = Certainty.LIKELY
@@ -142,7 +142,7 @@ class _Marker:
         model = Certainty.LIKELY if place.model and picks else None
         return place._replace(name=name, prompt=prompt, model=model, in_request=False)
 
-    def _is_for_people(self, node: Node, place: Place) -> bool:
+    def _is_for_people(self, node: Node, place: SyntaxPlace) -> bool:
         """A question at a terminal, or a list of questions to start a chat with."""
         if place.for_people and node.name.lower() in ("prompt", "instruction"):
             return True
@@ -153,7 +153,7 @@ class _Marker:
         """Code that assembles a prompt, or that picks a model or the tools on offer."""
         self.marks.append(Mark(kind, node.name, node, level or Certainty.POSSIBLE, True))
 
-    def _enter(self, node: Node, place: Place) -> Place:
+    def _enter(self, node: Node, place: SyntaxPlace) -> SyntaxPlace:
         if node.role is Role.CLASS and not vocabulary.names_prompt(node.name):
             return place._replace(name=node.name, model=None)
         if node.role in (Role.FUNCTION, Role.CLASS):
@@ -162,15 +162,15 @@ class _Marker:
         if speaker := _speaker(node):
             self.marks.append(Mark("prompt", place.name, node, Certainty.POSSIBLE, True))
             sure = speaker != "assistant"  # a greeting in a chat window is written the same way
-            return Place(place.name, Certainty.SURE if sure else Certainty.LIKELY)
+            return SyntaxPlace(place.name, Certainty.SURE if sure else Certainty.LIKELY)
         return self._enter_call(node, place) if node.role is Role.CALL else place
 
-    def _enter_call(self, node: Node, place: Place) -> Place:
+    def _enter_call(self, node: Node, place: SyntaxPlace) -> SyntaxPlace:
         asks = vocabulary.is_input_call(node.name)
         if asks or vocabulary.is_output_call(node.name):
-            return Place(place.name, for_people=True, is_choice=asks)
+            return SyntaxPlace(place.name, for_people=True, is_choice=asks)
         if vocabulary.makes_model(node.name):
-            return Place(place.name, model=Certainty.SURE)
+            return SyntaxPlace(place.name, model=Certainty.SURE)
         if _COLLECTS_TOOLS.search(node.name):
             self._mark_surroundings("tool", node)
         if _FILLS_PROMPT.search(node.name) and vocabulary.names_prompt(

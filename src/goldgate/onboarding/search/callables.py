@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from goldgate.agents.kinds.node_agent import NodeAgent
 from goldgate.agents.kinds.python_agent import PythonAgent
 from goldgate.config.settings import Agent
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import packages
 from goldgate.onboarding.search.candidate import Candidate
 from goldgate.onboarding.search.code import Code, is_python
-from goldgate.onboarding.search.outline import Definition, Slot
+from goldgate.onboarding.search.file_outline import Definition, Slot
 
 QUESTION = re.compile(
     r"(user|human|customer|new|latest|last)?_?"

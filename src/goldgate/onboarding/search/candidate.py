@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from goldgate.config.settings import SETTINGS_FILE, Agent
-from goldgate.onboarding.search.outline import Definition
+from goldgate.onboarding.search.file_outline import Definition
 
 
 class Candidate(NamedTuple):

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from goldgate.changes.detectors.paths import is_page, is_searched
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
+from goldgate.onboarding.search.file_outline import Definition, FileOutline
 from goldgate.onboarding.search.node_outline import read_node
-from goldgate.onboarding.search.outline import Definition, Outline
 from goldgate.onboarding.search.python_outline import read_python
 
 _TRIAL = re.compile(r"(^|/)(test|try|debug)-[^/]*$")  # a script for trying things out by hand
@@ -84,7 +84,7 @@ class Code:
                 return found
         return None
 
-    def module(self, importer: str, source: str) -> Outline | None:
+    def module(self, importer: str, source: str) -> FileOutline | None:
         """Import paths and aliases are not read: the nearest file whose path ends so is taken."""
         if source.startswith("."):
             whole = _stem(posixpath.normpath(posixpath.join(posixpath.dirname(importer), source)))

@@ -4,11 +4,11 @@ import json
 import re
 
 from goldgate.agents.kinds.prompt_agent import PromptAgent
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search.callables import callables, in_langgraph_json, is_agent_object
 from goldgate.onboarding.search.candidate import Candidate
 from goldgate.onboarding.search.code import Code
-from goldgate.onboarding.search.outline import Definition
+from goldgate.onboarding.search.file_outline import Definition
 from goldgate.onboarding.search.web_routes import bare_servers, web_routes
 from goldgate.suite.case_record import read_case
 

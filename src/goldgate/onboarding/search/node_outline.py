@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from goldgate.changes.detectors.javascript import parser
-from goldgate.onboarding.search.outline import Definition, Import, Mount, Outline, Slot
+from goldgate.onboarding.search.file_outline import (
+    Definition,
+    FileOutline,
+    ImportedName,
+    Mount,
+    Slot,
+)
 
 _FUNCTION = re.compile(r"(generator_)?function(_declaration|_expression)?$|arrow_function")
 _FROM = re.compile(
@@ -18,8 +24,8 @@ _PAGES_ROUTE = re.compile(r"(?:^|/)pages(/api/.+?)(?:/index)?\.\w+$")
 _APP_ROUTE = re.compile(r"(?:^|/)app(/(?:.+/)?)route\.\w+$")
 
 
-def read_node(path: str, text: str) -> Outline:
-    outline = Outline(path, text)
+def read_node(path: str, text: str) -> FileOutline:
+    outline = FileOutline(path, text)
     for found in _FROM.finditer(text):
         _import(outline, found[1] or found[3] or "", found[2] or found[4])
     root = parser(not path.endswith("ts")).parse(text.encode()).root_node
@@ -32,17 +38,17 @@ def read_node(path: str, text: str) -> Outline:
     return outline
 
 
-def _import(outline: Outline, names: str, source: str) -> None:
+def _import(outline: FileOutline, names: str, source: str) -> None:
     plain, _, listed = names.partition("{")
     if plain.strip() == "*":
         outline.stars.append(source)
     elif bound := re.findall(r"[\w$]+", plain):
-        outline.imports[bound[-1]] = Import(source, None)
+        outline.imports[bound[-1]] = ImportedName(source, None)
     for name, alias in re.findall(r"(?:type\s+)?([\w$]+)(?:\s*(?:\bas\b|:)\s*([\w$]+))?", listed):
-        outline.imports[alias or name] = Import(source, name)
+        outline.imports[alias or name] = ImportedName(source, name)
 
 
-def _define(outline: Outline, node: Node, *, is_public: bool) -> None:
+def _define(outline: FileOutline, node: Node, *, is_public: bool) -> None:
     text = _text(node)
     if node.type == "export_statement":
         inner = node.child_by_field_name("declaration") or node.child_by_field_name("value")
@@ -71,12 +77,12 @@ def _define(outline: Outline, node: Node, *, is_public: bool) -> None:
         outline.extend(text)
 
 
-def _publish(outline: Outline, text: str) -> None:
+def _publish(outline: FileOutline, text: str) -> None:
     for name in outline.definitions.keys() & re.findall(r"[\w$]+", text):
         outline.definitions[name].is_public = True
 
 
-def _bind(outline: Outline, name: str, value: Node, *, is_public: bool) -> None:
+def _bind(outline: FileOutline, name: str, value: Node, *, is_public: bool) -> None:
     made = Definition(outline.path, name, "value", _text(value), is_public=is_public)
     if _FUNCTION.match(value.type):
         made.shape, made.slots = "function", tuple(_parameters(value))
@@ -124,7 +130,7 @@ def _calls(root: Node) -> Iterator[Node]:
             yield node
 
 
-def _note_route(outline: Outline, call: Node) -> None:
+def _note_route(outline: FileOutline, call: Node) -> None:
     """As Express, Hono and Fastify write them."""
     owner, _, chain = _maker(call).partition(".")
     method = chain.rpartition(".")[2]
@@ -140,7 +146,7 @@ def _note_route(outline: Outline, call: Node) -> None:
         outline.mounts.append(Mount(owner, router, given[0] if len(given) > 1 else ""))
 
 
-def _note_file_route(outline: Outline) -> None:
+def _note_file_route(outline: FileOutline) -> None:
     """Next.js, where a file's path is its route, less groups such as `(chat)`."""
     for pattern, name in ((_APP_ROUTE, "POST"), (_PAGES_ROUTE, "default")):
         if (found := pattern.search(outline.path)) and (handler := outline.definitions.get(name)):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from shlex import quote
 
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 
 _PYTHON_MANIFESTS = ("pyproject.toml", "requirements.txt", "Pipfile")
 _NODE_LOCKS = ("pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb", "package-lock.json")

@@ -4,13 +4,19 @@ import ast
 import warnings
 from collections.abc import Iterator
 
-from goldgate.onboarding.search.outline import Definition, Import, Mount, Outline, Slot
+from goldgate.onboarding.search.file_outline import (
+    Definition,
+    FileOutline,
+    ImportedName,
+    Mount,
+    Slot,
+)
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def read_python(path: str, text: str) -> Outline:
-    outline = Outline(path, text)
+def read_python(path: str, text: str) -> FileOutline:
+    outline = FileOutline(path, text)
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(text)
@@ -19,7 +25,7 @@ def read_python(path: str, text: str) -> Outline:
         for node in ast.walk(module):
             _note(outline, node)
     except (SyntaxError, ValueError, RecursionError):
-        return Outline(path, text)
+        return FileOutline(path, text)
     return outline
 
 
@@ -31,7 +37,7 @@ def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
             yield from _top_level(statement.body)
 
 
-def _define(outline: Outline, node: ast.stmt) -> None:
+def _define(outline: FileOutline, node: ast.stmt) -> None:
     text = ast.unparse(node)
     match node:
         case ast.FunctionDef() | ast.AsyncFunctionDef():
@@ -56,17 +62,17 @@ def _define(outline: Outline, node: ast.stmt) -> None:
             outline.extend(text)
 
 
-def _note(outline: Outline, node: ast.AST) -> None:
+def _note(outline: FileOutline, node: ast.AST) -> None:
     """Imports, routes and mounts count wherever they stand, as in a `create_app`."""
     match node:
         case ast.Import(names):
             for each in names:
                 bound = each.asname or each.name.rpartition(".")[2]
-                outline.imports[bound] = Import(each.name.replace(".", "/"), None)
+                outline.imports[bound] = ImportedName(each.name.replace(".", "/"), None)
         case ast.ImportFrom(module, names, level):
             source = ("./" + "../" * (level - 1)) * bool(level) + (module or "").replace(".", "/")
             outline.stars += [source for each in names if each.name == "*"]
-            outline.imports |= {n.asname or n.name: Import(source, n.name) for n in names}
+            outline.imports |= {n.asname or n.name: ImportedName(source, n.name) for n in names}
         case ast.Call(ast.Attribute(owner, "include_router" | "register_blueprint"), [router, *_]):
             prefixes = [k.value for k in node.keywords if k.arg in ("prefix", "url_prefix")]
             prefix = ast.unparse(prefixes[0]) if prefixes else ""

@@ -5,7 +5,7 @@ from typing import Any
 
 from goldgate.onboarding.search.callables import QUESTION
 from goldgate.onboarding.search.code import Code
-from goldgate.onboarding.search.outline import Definition, Slot
+from goldgate.onboarding.search.file_outline import Definition, Slot
 
 UNKNOWN = "TODO"
 

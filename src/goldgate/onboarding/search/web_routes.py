@@ -7,12 +7,12 @@ from shlex import quote
 from typing import NamedTuple
 
 from goldgate.agents.kinds.http_agent import HttpAgent
-from goldgate.onboarding.new_files import ProjectFiles
+from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import packages
 from goldgate.onboarding.search.callables import python_module
 from goldgate.onboarding.search.candidate import Candidate
 from goldgate.onboarding.search.code import Code, is_python
-from goldgate.onboarding.search.outline import Definition
+from goldgate.onboarding.search.file_outline import Definition
 from goldgate.onboarding.search.request_shape import UNKNOWN, request_settings
 
 _SIGN_IN = re.compile(

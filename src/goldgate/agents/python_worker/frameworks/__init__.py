@@ -1,6 +1,6 @@
 """Agent objects and their results. Each framework is a module with two tables, by class name.
 
-`AGENTS` runs an object for one `Exchange`. `RESULTS` reads what a run returns.
+`AGENTS` runs an object for one `AgentTurn`. `RESULTS` reads what a run returns.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import agents_sdk_objects, langchain_objects, pydantic_ai_objects
-from .exchange import Exchange
+from .turn import AgentTurn
 
 _AGENTS = {**agents_sdk_objects.AGENTS, **langchain_objects.AGENTS, **pydantic_ai_objects.AGENTS}
 _RESULTS = {
@@ -24,7 +24,7 @@ def as_function(found: Any) -> Any:
         async def answer(
             question: Any, session: str, messages: Any = None, context: Any = None
         ) -> Any:
-            return await run(found, Exchange(question, session, messages, context))
+            return await run(found, AgentTurn(question, session, messages, context))
 
         return answer
     if not callable(found):

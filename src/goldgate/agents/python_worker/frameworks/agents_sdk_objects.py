@@ -5,20 +5,20 @@ from __future__ import annotations
 import typing
 from typing import Any
 
-from .exchange import Exchange
+from .turn import AgentTurn
 
 
-async def run(agent: Any, exchange: Exchange) -> Any:
+async def run(agent: Any, turn: AgentTurn) -> Any:
     from agents import Runner
 
-    if exchange.memory:  # after a handoff, the conversation stays with the agent that took it
-        agent, items, context = exchange.memory
-        items = [*items, exchange.messages[-1]]
+    if turn.memory:  # after a handoff, the conversation stays with the agent that took it
+        agent, items, context = turn.memory
+        items = [*items, turn.messages[-1]]
     else:
         declared = typing.get_args(getattr(agent, "__orig_class__", None))  # as in Agent[Customer]
-        items, context = exchange.messages, exchange.dependencies(declared[0] if declared else None)
+        items, context = turn.messages, turn.dependencies(declared[0] if declared else None)
     result = await Runner.run(agent, items, context=context)
-    exchange.remember((result.last_agent, result.to_input_list(), context))
+    turn.remember((result.last_agent, result.to_input_list(), context))
     return result
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 from typing import Any
 
-from .exchange import Exchange
+from .turn import AgentTurn
 
 _INTERRUPT = "__interrupt__"
 
 
-async def run_graph(graph: Any, exchange: Exchange) -> Any:
-    config, (last, store) = _config(exchange), exchange.memory or (None, None)
+async def run_graph(graph: Any, turn: AgentTurn) -> Any:
+    config, (last, store) = _config(turn), turn.memory or (None, None)
     if getattr(graph, "store", False) is None:  # LangGraph's server would have given it one
         from langgraph.store.memory import InMemoryStore
 
@@ -20,14 +20,14 @@ async def run_graph(graph: Any, exchange: Exchange) -> Any:
     if last and graph.checkpointer and last.get(_INTERRUPT):
         from langgraph.types import Command
 
-        given = Command(resume=exchange.question)
+        given = Command(resume=turn.question)
     elif last and "messages" in last:
         kept = {} if graph.checkpointer else last  # a checkpointer adds what went before
-        given = {**kept, "messages": [*kept.get("messages", ()), exchange.messages[-1]]}
+        given = {**kept, "messages": [*kept.get("messages", ()), turn.messages[-1]]}
     else:
         keys = graph.builder.input_schema if hasattr(graph, "builder") else None
-        given = _input(exchange, [*graph.builder.schemas.get(keys, ())] if keys else [])
-    context = exchange.dependencies(getattr(graph, "context_schema", None))
+        given = _input(turn, [*graph.builder.schemas.get(keys, ())] if keys else [])
+    context = turn.dependencies(getattr(graph, "context_schema", None))
     options = {} if context is None else {"context": context}
     if _is_sync(graph.checkpointer):
         state = await asyncio.to_thread(graph.invoke, given, config, **options)
@@ -35,41 +35,41 @@ async def run_graph(graph: Any, exchange: Exchange) -> Any:
         state = await graph.ainvoke(given, config, **options)
     if not isinstance(state, dict):
         return state
-    exchange.remember((state, store))
+    turn.remember((state, store))
     return _answer_in(state, given)
 
 
-async def run_builder(builder: Any, exchange: Exchange) -> Any:
-    return await run_graph(builder.compile(), exchange)
+async def run_builder(builder: Any, turn: AgentTurn) -> Any:
+    return await run_graph(builder.compile(), turn)
 
 
-async def run_chain(chain: Any, exchange: Exchange) -> Any:
+async def run_chain(chain: Any, turn: AgentTurn) -> Any:
     schema = chain.get_input_jsonschema()
     keys = schema.get("required") or [*schema.get("properties", ())]
     if "anyOf" in schema:  # a chat model takes text or messages
-        given: Any = exchange.messages
+        given: Any = turn.messages
     else:
-        given = _input(exchange, [key for key in keys if key != "root"])
-    result = await chain.ainvoke(given, _config(exchange))
+        given = _input(turn, [key for key in keys if key != "root"])
+    result = await chain.ainvoke(given, _config(turn))
     return _answer_in(result, given) if isinstance(result, dict) else result
 
 
-def _input(exchange: Exchange, keys: list[str]) -> Any:
+def _input(turn: AgentTurn, keys: list[str]) -> Any:
     """The case's input as it is if that is an object; otherwise under the key that asks for it."""
-    if isinstance(exchange.question, dict) or not keys:
-        return exchange.question
-    context = exchange.context if isinstance(exchange.context, dict) else {}
+    if isinstance(turn.question, dict) or not keys:
+        return turn.question
+    context = turn.context if isinstance(turn.context, dict) else {}
     given = {key: context[key] for key in keys if key in context}
     if "messages" in keys:
-        return {**given, "messages": exchange.messages}
+        return {**given, "messages": turn.messages}
     free = [key for key in keys if key not in given] or keys
     usual = [key for key in free if key in ("input", "question", "query")]
-    return {**given, (usual or free)[0]: exchange.question}
+    return {**given, (usual or free)[0]: turn.question}
 
 
-def _config(exchange: Exchange) -> dict[str, Any]:
-    context = exchange.context if isinstance(exchange.context, dict) else {}
-    session = dict.fromkeys(("thread_id", "session_id"), exchange.session)
+def _config(turn: AgentTurn) -> dict[str, Any]:
+    context = turn.context if isinstance(turn.context, dict) else {}
+    session = dict.fromkeys(("thread_id", "session_id"), turn.session)
     return {"configurable": {**context, **session}}
 
 

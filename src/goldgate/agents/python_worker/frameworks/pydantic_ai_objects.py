@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .exchange import Exchange, text_of
+from .turn import AgentTurn, text_of
 
 
-async def run(agent: Any, exchange: Exchange) -> Any:
-    deps = exchange.dependencies(agent.deps_type)
-    *earlier, last = exchange.messages
-    history = exchange.memory or await _history(agent, earlier, deps)
+async def run(agent: Any, turn: AgentTurn) -> Any:
+    deps = turn.dependencies(agent.deps_type)
+    *earlier, last = turn.messages
+    history = turn.memory or await _history(agent, earlier, deps)
     result = await agent.run(_prompt(last["content"]), deps=deps, message_history=history)
-    exchange.remember(result.all_messages())
+    turn.remember(result.all_messages())
     return result
 
 

@@ -14,7 +14,7 @@ class Slot(NamedTuple):
     is_required: bool = True
 
 
-class Import(NamedTuple):
+class ImportedName(NamedTuple):
     source: str  # a package, or a path with slashes; one that is relative starts with a dot
     name: str | None  # None for the whole module
 
@@ -46,11 +46,11 @@ class Definition:
 
 
 @dataclass
-class Outline:
+class FileOutline:
     path: str
     text: str
     definitions: dict[str, Definition] = field(default_factory=dict)
-    imports: dict[str, Import] = field(default_factory=dict)  # by the name that each binds
+    imports: dict[str, ImportedName] = field(default_factory=dict)  # by the name that each binds
     stars: list[str] = field(default_factory=list)  # modules of which it takes every name
     mounts: list[Mount] = field(default_factory=list)
 

@@ -11,7 +11,7 @@ _MOST_SESSIONS = 2000  # far more than are in flight; nothing says when one has 
 _memories: dict[str, Any] = {}
 
 
-class Exchange:
+class AgentTurn:
     def __init__(self, question: Any, session: str, messages: Any, context: Any) -> None:
         self.question, self.session, self.context = question, session, context
         self.messages = messages or [{"role": "user", "content": text_of(question)}]

@@ -17,7 +17,7 @@ _DIGITS = re.compile(r"\d+")
 
 
 @dataclass(eq=False)
-class Traces:
+class Clues:
     """The texts that a trial's requests may hold: its inputs, and parts of its earlier replies."""
 
     tape: Tape
@@ -59,10 +59,10 @@ def _less_kinds(content: object) -> object:
     return [string(block, "text") for block in content] if isinstance(content, list) else content
 
 
-def best(found: dict[Traces, list[Stretch]]) -> list[Traces]:
+def best(found: dict[Clues, list[Stretch]]) -> list[Clues]:
     """Less those whose every stretch lies inside another's: "order 1" in "order 1 and 2"."""
 
-    def covers(one: Traces, other: Traces) -> bool:
+    def covers(one: Clues, other: Clues) -> bool:
         return all(any(a <= c and d <= b for a, b in found[one]) for c, d in found[other])
 
     showing = [each for each in found if found[each]]

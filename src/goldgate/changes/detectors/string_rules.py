@@ -11,7 +11,7 @@ SPEAKERS = {"system", "developer", "user", "human", "assistant"}
 _TEXT_FILE = re.compile(r"\S+\.(md|txt|j2|jinja2?|prompty?|ya?ml)")
 
 
-class Place(NamedTuple):
+class SyntaxPlace(NamedTuple):
     """What the syntax around a node says of it."""
 
     name: str = ""
@@ -23,7 +23,7 @@ class Place(NamedTuple):
     in_request: bool = False  # among the arguments of a call to a model
 
 
-def mark_model(node: Node, place: Place) -> Mark | None:
+def mark_model(node: Node, place: SyntaxPlace) -> Mark | None:
     if (place.is_choice or not place.for_people) and (model := vocabulary.model_id(node.text)):
         # The rest of a string such as "serve --model x --port 1" is code.
         has_more = " " in node.text.strip()
@@ -36,7 +36,7 @@ def mark_model(node: Node, place: Place) -> Mark | None:
     return None
 
 
-def mark_prompt(node: Node, place: Place) -> Mark | None:
+def mark_prompt(node: Node, place: SyntaxPlace) -> Mark | None:
     if place.prompt is Certainty.SURE and _TEXT_FILE.fullmatch(node.text):
         return Mark("prompt", place.name, node, is_code_too=True)  # it is loaded from that file
     certainty = _prompt_certainty(node.text, place)
@@ -45,7 +45,7 @@ def mark_prompt(node: Node, place: Place) -> Mark | None:
     return Mark("prompt", place.name, node, certainty, certainty is Certainty.POSSIBLE)
 
 
-def _prompt_certainty(text: str, place: Place) -> Certainty | None:
+def _prompt_certainty(text: str, place: SyntaxPlace) -> Certainty | None:
     is_templated = place.prompt or (place.name in SPEAKERS and "\n" in text)
     if is_templated and vocabulary.is_jinja(text):
         return Certainty.SURE
