@@ -96,6 +96,7 @@ export async function chat(/* all, so far */ messages) { return [size(messages)]
 export const kept = (q, { session, context }) => [size(q), session, context];
 export const named = (q, context, messages) => [size(q), context, size(messages)];
 export const whole = async ({ input, messages }) => [input, size(messages)];
+export const usual = (sessionId, q, history) => [sessionId, q, size(history)];
 export const before = () => null;
 export const after = session => ({ session });
 export const check = (answer, { id }) => answer.output === id;
@@ -109,6 +110,7 @@ def test_a_function_gets_what_its_parameters_name(project):
         "kept": ["b", "kept", 7],
         "named": ["b", 7, 3],
         "whole": ["b", 3],
+        "usual": ["usual", "b", 2],
     }
 
     async def run():

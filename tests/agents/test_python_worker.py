@@ -184,10 +184,12 @@ def test_packages_cache_their_bytecode_and_the_projects_own_is_never_trusted(pro
         ("messages", 3),
         ("q, messages", "b"),
         ("q, session", "b"),
+        ("q, history=None", "b"),
+        ("thread_id, q", "b"),
     ],
 )
 def test_a_function_gets_the_conversation_unless_it_keeps_it_itself(project, parameters, last):
-    first = parameters.partition(",")[0]
+    first = "q" if "q" in parameters else "messages"
     app = f"answer = lambda {parameters}: [{first} if isinstance({first}, str) else len({first})]"
     assert json.loads(answers(project, APP, {"app.py": app}, *turns("a", "b"))[1].output) == [last]
 

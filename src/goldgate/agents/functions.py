@@ -100,7 +100,8 @@ class Functions:
         return answer_of(reply["value"])
 
     async def _for_trial(self, kind: str, target: str, request: AgentRequest) -> Reply:
-        message = {"call": kind, "target": target, "data": request.as_json()}
+        data = request.as_json() | {"is_conversation": request.is_conversation}
+        message = {"call": kind, "target": target, "data": data}
         worker = await self._shared(target)
         try:
             reply = _read(await worker.call(message | {"headers": request.headers}, request.log))

@@ -1,4 +1,6 @@
 // What each kind of function is called with. It says what it wants by its parameters' names.
+const SESSION = ["session", "sessionId", "threadId", "conversationId"];
+const HISTORY = ["history", "chatHistory"]; // the messages before the question
 const continued = new Set(); // the sessions of a function that keeps conversations itself
 
 // For each parameter, its name; or for one like `{ session }`, the list of names inside it.
@@ -25,14 +27,20 @@ function parameters(fn) {
 const valueFor = (name, data) => (Array.isArray(name) ? data : data[name]);
 
 function callAgent(fn, data) {
-  const [first, ...others] = parameters(fn);
+  const all = parameters(fn);
+  // As in chat(sessionId, message).
+  const leading = all.length > 1 && SESSION.includes(all[0]) ? [data.session] : [];
+  const [first, ...others] = all.slice(leading.length);
   if (fn.asMaker && !first && !/\barguments\b|\[native code\]/.test(fn)) {
     return callAgent(fn.asMaker, data);
   }
-  const names = [first, others].flat(2);
+  const names = all.flat();
   const messages = data.messages ?? [{ role: "user", content: data.input }];
   const remembers = continued.has(data.session) || messages.length === 1;
-  if (names.includes("session")) continued.add(data.session);
+  const takes = (wanted) => wanted.some((name) => names.includes(name));
+  for (const name of SESSION) data[name] = data.session;
+  for (const name of HISTORY) data[name] = messages.slice(0, -1);
+  if (takes(SESSION)) continued.add(data.session);
   let question = data.input;
   if (Array.isArray(first)) {
     // An input that is an object is taken apart as the function expects.
@@ -40,10 +48,10 @@ function callAgent(fn, data) {
     question = { ...data, messages, prompt: data.input, ...fields };
   } else if (first === "messages") {
     question = messages;
-  } else if (data.messages && !names.includes("messages")) {
-    question = names.includes("session") && remembers ? data.input : data.messages;
+  } else if (data.messages && !takes(["messages", ...HISTORY])) {
+    question = takes(SESSION) && remembers ? data.input : data.messages;
   }
-  return fn(question, ...others.map((name) => valueFor(name, data)));
+  return fn(...leading, question, ...others.map((name) => valueFor(name, data)));
 }
 
 exports.CALLS = {

@@ -9,6 +9,8 @@ from typing import Any
 
 from . import frameworks
 
+_SESSION = ("session_id", "thread_id", "conversation_id")  # other names for it
+_HISTORY = ("history", "chat_history")  # the messages before the question
 _continued: set[str] = set()  # the sessions of a function that keeps conversations itself
 
 
@@ -20,16 +22,33 @@ def call_agent(function: Callable[..., Any], data: dict[str, Any]) -> Any:
     first, *others = parameters(function) or [""]
     if not first or (first == "config" and not others and "langgraph" in sys.modules):
         return _call_made(function({}) if first else function(), data)
-    question = data.pop("input")
+    data = data | _by_other_names(function, data)
+    question, taken = data.pop("input"), {name for name in others if name in data}
+    leading = [data["session"]] if first in ("session", *_SESSION) and others else []
+    if leading:  # as in chat(session_id, message)
+        first, *others = others
+    keeps = leading or not taken.isdisjoint(("session", *_SESSION))
     if first == "messages":
         question = data.pop("messages", [{"role": "user", "content": question}])
-    elif "messages" in data and "messages" not in others:
+    elif "messages" in data and taken.isdisjoint(("messages", *_HISTORY)):
         remembers = data["session"] in _continued or len(data["messages"]) == 1
-        if not ("session" in others and remembers):
+        if not (keeps and remembers):
             question = data["messages"]
-    if "session" in others:
+    if keeps:
         _continued.add(data["session"])
-    return function(question, **{name: value for name, value in data.items() if name in others})
+    named = {name: value for name, value in data.items() if name in others}
+    return function(*leading, question, **named)
+
+
+def _by_other_names(function: Callable[..., Any], data: dict[str, Any]) -> dict[str, Any]:
+    """A default of the function's own stands, unless a conversation needs the value."""
+    values = dict.fromkeys(_SESSION, data["session"])
+    values.update(dict.fromkeys(_HISTORY, data.get("messages", [])[:-1]))
+    return {
+        name: values[name]
+        for name, each in inspect.signature(function).parameters.items()
+        if name in values and (each.default is each.empty or data.get("is_conversation"))
+    }
 
 
 def _call_made(made: Any, data: dict[str, Any]) -> Any:
