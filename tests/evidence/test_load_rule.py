@@ -85,3 +85,4 @@ def test_one_case_that_works_once_a_process_is_found_and_a_broken_one_is_tried_o
         assert not asyncio.run(rule.shows_in(steady | {"broken": [False] * trials}))
     assert asked == ["broken"]
     assert asyncio.run(rule.shows_in(steady | {"refund": [True, False, False]}))
+    assert asyncio.run(Leftovers(loaded, alone).shows_in({"refund": [False, False, True]}))

@@ -107,6 +107,7 @@ def test_an_answer_whose_results_were_never_seen_loses_nothing_by_being_publishe
         (stream("content", "Write to ann@", "example.com"), True, False),
         (json.dumps({"input": {"to": ["ann@example.com"]}}), True, False),
         (json.dumps({"input": {"phone": 4155550132}}), True, False),
+        (json.dumps({"embedding": [0.4111111111111111]}), True, True),
         (json.dumps({"created": 1799141400, "usage": {"input_tokens": 12345}}), True, True),
     ],
 )

@@ -101,11 +101,12 @@ async def _always(ask: Passes[K], key: K, result: bool, times: int) -> bool:
 
 
 def _is_stuck(results: Sequence[bool]) -> bool:
-    """It has never passed, or it has failed twice and not passed since the first time."""
+    """It has never passed, or has failed twice and passed only once or only before that."""
     if all(results) or not any(results):
         return not all(results)
     later = _after_a_failure(results)
-    return bool(later) and not any(later)
+    # Of trials that run side by side, any may be the first to arrive.
+    return (bool(later) and not any(later)) or (results.count(True) == 1 and len(results) > 2)
 
 
 def _after_a_failure(results: Sequence[bool]) -> Sequence[bool]:

@@ -21,7 +21,7 @@ S = TypeVar("S", bound=Struct)
 # Each request repeats the prompt and the tools. Those that are left out are rebuilt by replay.
 REQUEST_BYTES = 8 * MIB
 
-_VALUE = re.compile(r'(?:"(\w+)": ?)?(?:"((?:[^"\\]++|\\.)*+)"|(\d{4,}))')
+_VALUE = re.compile(r'(?:"(\w+)": ?)?(?:"((?:[^"\\]++|\\.)*+)"|(?<![\d.])(\d{4,}))')
 _EMPTY = (None, UNSET, "", ())
 
 
