@@ -64,8 +64,12 @@ def tool_names(value: Any) -> tuple[str, ...]:
     return tuple(map(_tool_name, fields.names(value)))
 
 
+def can_be_a_name(text: str) -> bool:
+    return not _IN_NO_NAME.search(text)
+
+
 def _tool_name(value: Any) -> str:
-    if _IN_NO_NAME.search(name := fields.identifier(value)):
+    if not can_be_a_name(name := fields.identifier(value)):
         raise ValueError(f"no tool is called {name!r}; list each tool by its whole name")
     return name
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from goldgate.checks.expected_calls import can_be_a_name
 from goldgate.imports.datasets import Example
 from goldgate.imports.scrub import PLACEHOLDER, Scrubber
 from goldgate.imports.shapes import LoggedTrace
@@ -26,7 +27,7 @@ def draft(trace: LoggedTrace, scrubber: Scrubber) -> Draft:
     id_ = id_of(Stimulus(**stimulus))
     tools = list(dict.fromkeys(call["name"] for call in observed["tool_calls"]))
     meta = {"imported_as": id_, **origin, "observed": _filled(observed)}
-    suggested = _filled({"must_call": tools})
+    suggested = _filled({"must_call": [*filter(can_be_a_name, tools)]})
     if trace.example and not trace.example.has_question:
         suggested |= scrubber.scrub(trace.example.fields)
     return {"id": id_, "draft": True, **stimulus, **suggested, "meta": _filled(meta)}
