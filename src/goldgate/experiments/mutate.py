@@ -21,7 +21,6 @@ from goldgate.sampling.recordings import Recordings, is_unchanged
 from goldgate.sampling.rounds import Reference, results_of, settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
-from goldgate.together import together
 
 FIRST_WAVE = 4  # cases tried first, the likeliest to notice; each later wave is four times larger
 
@@ -139,17 +138,16 @@ class Mutation:
 
     async def _reached(self, subjects: Sequence[Subject], damaged: Sampler) -> list[Subject]:
         """Less those that replay unchanged. A flaky one would otherwise be paid for."""
-
-        async def is_reached(subject: Subject) -> bool:
-            for index, recorded in enumerate(self.whole.all_trials(subject)[:REPLAYS]):
-                await damaged.draw_up_to({subject: index + 1})
-                if not is_unchanged(damaged.trials[subject][index].answer, recorded.answer):
-                    return True
-            return False
-
+        reached: set[Subject] = set()
         await damaged.draw_up_to(dict.fromkeys(subjects, 1))
-        found = await together(map(is_reached, subjects))
-        return [subject for subject, reached in zip(subjects, found, strict=True) if reached]
+        for index in range(REPLAYS):
+            due = [s for s in subjects if s not in reached and self.whole.all_trials(s)[index:]]
+            await damaged.draw_up_to(dict.fromkeys(due, index + 1))
+            for subject in due:
+                recorded = self.whole.all_trials(subject)[index]
+                if not is_unchanged(damaged.trials[subject][index].answer, recorded.answer):
+                    reached.add(subject)
+        return [subject for subject in subjects if subject in reached]
 
 
 async def _runs_at_all(subjects: Sequence[Subject], damaged: Sampler) -> bool:

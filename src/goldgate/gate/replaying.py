@@ -30,7 +30,6 @@ async def settle_by_replay(
     """Head has had one trial of each subject. Those left out go to the evidence rule."""
 
     async def decide(subject: Subject, recorded: list[Trial]) -> Replayed | None:
-        await head.draw_up_to({subject: len(recorded)})
         pairs = list(zip(head.trials[subject], recorded, strict=False))
         if not all(asks_the_same(new.answer, old.answer) for new, old in pairs):
             return None
@@ -54,6 +53,7 @@ async def settle_by_replay(
         if (recorded := base.graded_recordings(subject)[:REPLAYS])
         and asks_the_same(head.trials[subject][0].answer, recorded[0].answer)
     }
+    await head.draw_up_to({subject: len(recorded) for subject, recorded in hopeful.items()})
     decided = await together(decide(*item) for item in hopeful.items())
     return {subject: each for subject, each in zip(hopeful, decided, strict=True) if each}
 

@@ -17,6 +17,7 @@ from goldgate.config import variables
 from goldgate.records.answers import Answer
 from goldgate.records.trials import Grade, Isolation, Purpose, Run, Trial, strictest
 from goldgate.sampling.baseline import SAMPLES, StoredTrials, least_loaded
+from goldgate.sampling.batch_judging import judge_in_batch
 from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for, log_failure
 from goldgate.sampling.load import Load
 from goldgate.sampling.long_answers import LongAnswers
@@ -78,7 +79,10 @@ class Sampler:
         session.keep(self._news)
 
     async def draw(self, wanted: Mapping[Subject, int], *, batch: bool = False) -> None:
-        """So many more trials of each subject. Each is graded as soon as its answer arrives."""
+        """So many more trials of each subject. Each is graded as soon as its answer arrives.
+
+        Ask for all the subjects at once: each call ends with a look at every trial so far.
+        """
         await self._draw(wanted, batch)
         while await self.load.tighten(self._not_looked_into()):
             wanted = {subject: len(own) for subject, own in self.trials.items()}
@@ -96,7 +100,8 @@ class Sampler:
         self._session.meter.tick(total=len(slots))
         if batch:
             await together(self._answer(*slot) for slot in slots)
-            await self._judge_in_batch(slots)
+            answered = [(s, t) for s, i in slots if (t := self.trials[s][i]).answer is not UNASKED]
+            await judge_in_batch(self._session, self.run, answered, self.surface)
         await together(self._trial(*slot) for slot in slots)
         # Only now, since any answer of the round may be the first to show a tool call.
         blind = [(s, index) for s, index in slots if lacks_calls(self.trials[s][index])]
@@ -250,21 +255,3 @@ class Sampler:
         self._silent.note(answer)
         self.has_news = self.has_asked = True
         return answer
-
-    async def _judge_in_batch(self, slots: list[tuple[Subject, int]]) -> None:
-        grader, items = self._session.grader, []
-        for subject, index in slots:
-            trial = self.trials[subject][index]
-            settled = trial.answer is UNASKED or is_graded_for(subject, trial)
-            if not settled and not await grader.without_judge(subject, trial.answer):
-                items.append((subject.case.stimulus, subject.case.expectation, trial.answer))
-
-        def submitted(batch_id: str) -> None:
-            # Saved at once, since the wait may outlast this process.
-            self.run.batches.append(batch_id)
-            self.surface()
-            self._session.save([self.run])
-
-        if items:
-            self._session.meter.tick(label="waiting for the judge's batch")
-            await grader.judge.prefetch(items, list(self.run.batches), submitted)
