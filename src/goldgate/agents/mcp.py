@@ -9,6 +9,7 @@ from goldgate.agents.printed import Log, shortened
 from goldgate.agents.processes import Launcher
 from goldgate.agents.proxies import is_loopback
 from goldgate.config import variables
+from goldgate.config.extras import install_command
 from goldgate.config.settings import McpServer
 from goldgate.records.errors import ServiceDown, UsageError
 
@@ -21,7 +22,7 @@ async def list_tools(name: str, server: McpServer, launcher: Launcher) -> list[d
     try:
         import mcp
     except ImportError:
-        raise UsageError("MCP servers need an extra: install goldgate[mcp]") from None
+        raise UsageError(f"MCP servers need an extra: {install_command('mcp')}") from None
     with tempfile.TemporaryFile("w+", errors="replace") as printed:
         try:
             tools = await _pages(mcp, server, launcher, printed)

@@ -4,6 +4,7 @@ import pkgutil
 from typing import Self
 
 from goldgate.config.environment import Environment
+from goldgate.config.extras import install_command
 from goldgate.llm import names, preloading
 from goldgate.llm.endpoint import Endpoint
 from goldgate.llm.faults import Refused
@@ -68,7 +69,7 @@ class Models:
                 raise
             raise Refused(
                 f"A model on {provider.service} needs an extra; "
-                f"install `goldgate[{provider.extra}]`"
+                f"run `{install_command(provider.extra)}`"
             ) from None
         client: ModelClient = connect(provider, self.environment)
         return client

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from importlib.util import find_spec
 
+from goldgate.config.extras import install_command
 from goldgate.config.settings import SETTINGS_FILE, Agent
 from goldgate.llm import names
 from goldgate.onboarding import ci
@@ -15,7 +16,7 @@ def left_to_provide(agent: Agent, needs: Needs) -> Iterator[str]:
     if ci.is_loopback(agent.address) and not agent.program:
         yield f"Give the agent a `start` command in {SETTINGS_FILE}, or start it in the workflow."
     if (extra := names.split(needs.judge.cheap)[0].extra) and not find_spec(extra):
-        yield f"To judge rubrics on this machine, install goldgate with its `{extra}` extra."
+        yield f"To judge rubrics on this machine, add the judge's client: {install_command(extra)}"
     if needs.vendor and not needs.vendor.judge:
         yield "Rubrics are judged by Anthropic's models; `[judge]` can name your provider's."
     if needs.required:
