@@ -52,3 +52,9 @@ def test_a_hunk_comes_apart_into_lines_that_make_it_up(project, old, new, whole,
         alone = {each.place: apply(base, head, [each]).blob("p").decode() for each in lines}
         assert (place, alone) == (whole, singles)
         assert apply(base, head, lines).blob("p").decode() == new
+
+
+def test_a_hunk_whose_lines_are_all_to_blame_is_one_place(toy):
+    toy.start({"prompt.md": dense(topic1="right\ntopic1: right too")})
+    report = toy.check({"prompt.md": dense().replace("topic1: right topic1\n", "")})
+    assert row(report, "topic1")["cause"] == [{"path": "prompt.md", "line": 3}]

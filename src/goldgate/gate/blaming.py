@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from goldgate.agents.runner import Runner
 from goldgate.blame.culprit import Mix, find_culprit
@@ -86,8 +86,14 @@ class _Experiment:
         if len(lines) > len(hunks) and (
             own := await self._culprits(subject, lines, crashes.__contains__)
         ):
-            self.found[case_id] = tuple(self.lines[number].place for (number,) in own)
+            self.found[case_id] = tuple(self._places(hunks, Mix().union(*own)))
         return self.found[case_id]
+
+    def _places(self, hunks: Sequence[Mix], lines: Mix) -> Iterator[Place]:
+        """A hunk of which every line is to blame is one place."""
+        for hunk in hunks:
+            own = (self.lines[number].place for number in sorted(hunk & lines))
+            yield from [self.hunks[hunk]] if hunk <= lines else own
 
     async def _culprits(
         self, subject: Subject, parts: Sequence[Mix], is_the_fault: Callable[[str], bool]
