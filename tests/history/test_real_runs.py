@@ -148,3 +148,13 @@ def test_show_tells_a_conversation_and_what_a_crash_printed(project, record):
     text = project.goldgate("show", "crashes").stdout
     assert all(part in text for part in ("Traceback", 'raise KeyError("no such seat")', "key is"))
     assert "x7Qp" not in text
+
+
+def test_a_check_s_base_is_not_a_later_run_of_the_branch_itself(toy):
+    toy.start()
+    base = toy.project.git("rev-parse", "main").strip()
+    toy.project.commit({"prompt.md": prompt(topic0="right, on the branch")})
+    toy.project.goldgate("run")
+    toy.check({"prompt.md": prompt(topic0="right, at last")})
+    text = toy.project.goldgate("show", "topic0").stdout
+    assert (base[:7] in text, "on the branch" in text, "at last" in text) == (True, False, True)

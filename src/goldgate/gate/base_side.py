@@ -51,6 +51,11 @@ class BaseSide(Reference):
         self.notes: list[str] = []
         self._is_dropped = False
 
+    @property
+    def commits(self) -> list[str]:
+        """The base's own, and those of the same agent whose stored runs serve it."""
+        return sorted({self._surface.tree.sha, *(run.git_sha for run in self.baseline.runs)})
+
     async def grade_stored(self, subjects: Sequence[Subject]) -> list[Trial]:
         """Returns the trials that had to be graded again."""
         regraded = await self.take(self.baseline, subjects, self._session.grader)

@@ -40,6 +40,7 @@ class Comparison:
         pushes = results.of_pull_request(surface.name) if suite.compares else []
         run = session.new_run(surface, "head", tools)
         self.base = BaseSide(session, suite, base_tools, [*earlier, run])
+        run.against = self.base.commits
         sources = [] if fresh else [self.base.recordings, *from_runs(pushes[:_PUSHES_REPLAYED])]
         runner = session.runner(surface.tree, surface.suite.agent)
         if not fresh:

@@ -71,6 +71,8 @@ def needs_older_runs(past: Past, case_id: str) -> bool:
 
 
 def _is_base_of(base: PastRun, head: PastRun) -> bool:
+    if head.against and base.git_sha not in head.against:
+        return False
     if base.role == "base":
         return base.pull_request == head.pull_request
     itself = (base.git_sha, base.fingerprint) == (head.git_sha, head.fingerprint)

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import count, islice
 from typing import NamedTuple
 
-from msgspec import Struct, convert
+from msgspec import Struct, convert, json
 
 from goldgate.records.answers import Answer
 from goldgate.records.tally import Tally
@@ -34,6 +34,7 @@ class PastRun(Struct, array_like=True):
     all_errors: bool
     cases: int
     suite_size: int | None  # None in format 1
+    against: list[str]  # of head: the commits that spoke for its base; empty in format 1
     parts: dict[int, int]  # each shard's `runs.number`
 
     @property
@@ -167,6 +168,7 @@ def _whole_runs(store: Store, suite: str, since: str) -> Iterator[PastRun]:
                    OR role = 'local' AND json_extract(details, '$.suite_size') IS NULL,
                NOT EXISTS (SELECT 1 FROM tallies WHERE run = number AND errors < trials),
                cases, json_extract(details, '$.suite_size'),
+               coalesce(json_extract(details, '$.against'), '[]'),
                number, coalesce(shard, 1), coalesce(shards, 1)
         FROM runs WHERE suite = ? AND (ran_at, number) < (?, ?) AND ran_at >= ? AND cases
         ORDER BY ran_at DESC, number DESC LIMIT {_PAGE}"""
@@ -174,8 +176,8 @@ def _whole_runs(store: Store, suite: str, since: str) -> Iterator[PastRun]:
     waiting: list[tuple[object, PastRun]] = []
     while page := store.connection.rows(sql, suite, *after, since):
         after = page[-1][1], page[-1][-3]
-        for *fields, number, shard, shards in page:
-            part = convert([*fields, {shard: number}], PastRun, strict=False)
+        for *fields, against, number, shard, shards in page:
+            part = convert([*fields, json.decode(against), {shard: number}], PastRun, strict=False)
             _join(waiting, (part.git_sha, part.role, part.pull_request, shards), part)
         # The newest page's runs wait for the next, which may hold more of their shards.
         yield from (run for _, run in waiting[:-_PAGE])

@@ -69,6 +69,8 @@ def caveats(past: Past, state: SuiteState) -> list[str]:
             f"The newest run, at {newest.git_sha[:7]}, was not graded: {why}. "
             "The figures are from before it."
         )
-    if next(past.runs(("baseline", "local"))).dirty:
-        notes.append("The newest run had uncommitted work, so it is left out of the figures.")
+    if (last := next(past.runs(("baseline", "local")))).dirty:
+        notes.append(
+            f"The run of uncommitted work at {last.git_sha[:7]} is left out of the figures."
+        )
     return notes

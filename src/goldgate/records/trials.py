@@ -98,3 +98,4 @@ class Run(Struct, omit_defaults=True):
     suite_size: int | None = None  # the cases that the suite had, of which this may hold a few
     regressed: list[str] = field(default_factory=list)  # of head: the cases that the gate named
     beside: str | None = None  # of a live base: the id of the run of head that it was asked with
+    against: list[str] = field(default_factory=list)  # of head: the commits that spoke for its base
