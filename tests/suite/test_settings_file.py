@@ -63,6 +63,7 @@ def test_variables_are_read_now_unless_they_may_hold_a_credential(monkeypatch):
         ("min_pass_rate", "min_passrate", 12, 'did you mean "min_pass_rate"?'),
         ("[suites.", "[suite.", 2, 'did you mean "suites"?'),
         ("python", "pyhton", 4, "suites.support.agent.pyhton: unknown setting"),
+        ("accept_own", "publish_answers", 11, "it goes under [store]"),
         ("0.5", "50", 12, "gate.min_pass_rate: Expected `float` <= 1.0"),
         ("0.5", "'${UNSET}'", 12, "${UNSET}, which is not set"),
         ("0.5", "0,5", 12, "not valid TOML"),

@@ -164,6 +164,8 @@ def _table(value: Any, where: str, known: tuple[str, ...] | None = None) -> dict
         raise _Bad(where, "expected a table")
     for key in value:
         if known is not None and key not in known:
-            advice = fields.advice(key, known, f"known: {', '.join(known)}")
+            home = next((name for name, of in _TABLES.items() if key in of.__struct_fields__), "")
+            otherwise = f"it goes under [{home}]" if home else f"known: {', '.join(known)}"
+            advice = fields.advice(key, known, otherwise)
             raise _Bad(f"{where}.{key}" if where else key, f"unknown setting; {advice}")
     return dict(value)
