@@ -85,3 +85,9 @@ def test_advice_fails_nothing_but_bad_settings(hosted):
     assert hosted.job("merge_group", {"merge_group": group}, merge).result == (0, "blocked")
 
     assert hosted.gate(hosted.pull({"goldgate.toml": SETTINGS + "wacth = 1\n"})).status == 2
+
+
+def test_the_comment_promises_no_conversations_where_no_case_ran(hosted, github):
+    with_page(hosted, hosted.pull({"evals/cases.jsonl": CASES[1:]}), private=False)
+    [comment] = github.bodies()
+    assert "needs acceptance" in comment and "#artifacts" not in comment

@@ -39,5 +39,5 @@ def links_of(report: Report, inputs: Inputs, pull_request: int | None) -> Links:
         f"pull/{pull_request}/files" if pull_request else f"compare/{report.base}...{report.head}"
     )
     # A later step uploads the page, so its own address does not exist yet.
-    page = f"{run}#artifacts" if run and inputs.html else None
+    page = f"{run}#artifacts" if run and inputs.html and report.traces else None
     return Links(run, page, f"{server}/{repository}/{diff}")

@@ -14,7 +14,7 @@ from goldgate.report.problem_wording import IDS_NAMED, sentence
 from goldgate.report.sections import Item, Section, filled, of_sentences
 from goldgate.report.wording import count, fails
 
-_STOPPED_EARLY = "The check stopped once it was red, so other cases may have got worse too."
+_STOPPED_EARLY = "The check stopped once it was sure, so other cases may have got worse too."
 _ADVICE = 'This check does not fail, since `gate.mode` is "advise" on the base branch.'
 
 
