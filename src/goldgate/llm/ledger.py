@@ -84,7 +84,7 @@ class Ledger:
         paid: list[Answer | ModelCall] = [call for call in calls if not call.replayed]
         if not any(call.asker == "agent" for call in calls):  # then its own report is all there is
             paid.append(answer)
-        cost = sum(price(each.model, each.usage) or 0.0 for each in paid)
+        cost = sum(each.cost_usd or price(each.model, each.usage) or 0.0 for each in paid)
         if answer.error and not cost:  # it may have ended before its dear part
             self._failed.add(agent)
         else:

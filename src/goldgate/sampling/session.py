@@ -18,7 +18,7 @@ from goldgate.git.tree import Tree
 from goldgate.judge.ladder import Judge
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.models import Models
-from goldgate.llm.prices import cost_of, price
+from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown
@@ -145,7 +145,7 @@ class Session:
 
     def note_replay(self, answer: Answer) -> None:
         if calls := [call for call in answer.model_calls or () if call.replayed]:
-            cost = sum(price(call.model, call.usage) or 0.0 for call in calls)
+            cost = sum(call.cost_usd or 0.0 for call in calls)
             self._saved = Saved(self._saved.calls + len(calls), self._saved.cost_usd + cost)
 
     async def _carry_out(
