@@ -60,6 +60,7 @@ def test_each_turn_sees_the_replies_so_far_and_is_checked_alone(project):
     assert "turn 2: KeyError" in row(report, "crashes")["reason"]
 
 
+@pytest.mark.slow
 def test_the_user_plays_towards_its_goal_and_never_sees_the_expectation(project, anthropic):
     def user(body):
         heard = text_of(body["messages"][-1]["content"])

@@ -55,6 +55,7 @@ def test_a_passing_fault_is_retried(project, fault):
 
 
 @pytest.mark.parametrize("fault", LASTING)
+@pytest.mark.slow
 def test_a_dead_agent_is_inconclusive_with_one_message(project, fault):
     with Server(lambda request: LASTING[fault]) as server:
         start(project, f'url = "{server.url}", timeout = {0.3 if fault == "hang" else 60}')
@@ -62,6 +63,7 @@ def test_a_dead_agent_is_inconclusive_with_one_message(project, fault):
     assert (report["verdict"], len(report["problems"])) == ("inconclusive", 1)
 
 
+@pytest.mark.slow
 def test_a_handler_that_raises_has_regressed_on_those_cases(project):
     broken = set()
     with Server(lambda r: RESET if r.json["input"] in broken else Reply("fine")) as server:
@@ -145,6 +147,7 @@ if __name__ == "__main__":
 
 @pytest.mark.parametrize("kind", AGENTS)
 @pytest.mark.parametrize("misdeed", MISDEEDS)
+@pytest.mark.slow
 def test_one_bad_trial_costs_only_its_own_case_and_printing_is_harmless(project, kind, misdeed):
     code, reason = MISDEEDS[misdeed]
     start(project, AGENTS[kind], 3, {"app.py": APP % code})
@@ -232,6 +235,7 @@ def alive(pid):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_signal_keeps_paid_answers_and_leaves_nothing_running(toy, tmp_path, ending):
     project, pids, scratch = toy.project, tmp_path / "pids", tmp_path / "scratch"
     settings = f"[suites.s]\nagent = {{ {AGENTS['python']} }}\n[gate]\ntrials = 1\n"

@@ -216,6 +216,7 @@ def test_the_time_limit_covers_the_whole_loop(project, anthropic):
     assert ask(project, HELLO, timeout=0.35).error == "timed out after 0.35 s"
 
 
+@pytest.mark.slow
 def test_time_in_the_queue_is_not_counted(project, anthropic):
     anthropic.latency = 0.1
     answers = ask(project, *[HELLO] * 14, concurrency=1, timeout=1.2)

@@ -9,6 +9,7 @@ from benchmarks.evidence import Agent, goldgate, measure, record
 
 
 @pytest.mark.parametrize("suite", ["steady", "rough", "steady, no re-run"])
+@pytest.mark.slow
 def test_harmless_changes_pass_and_a_broken_case_is_named(suite):
     assert measure("goldgate", suite, "harmless", 60, count=100, seed=0)["not green"] <= 0.02
     assert measure("goldgate", suite, "one case to 0", 60, count=40, seed=0)["named"] >= 0.97
@@ -44,6 +45,7 @@ def replay(rates, head_rates, base_can_run, rng):
 
 
 @pytest.mark.parametrize("base_can_run", [True, False])
+@pytest.mark.slow
 def test_harmless_edits_to_a_real_flaky_agent_pass(airline, base_can_run):
     rng = random.Random(0)
     verdicts = [replay(airline, airline, base_can_run, rng) for _ in range(200)]

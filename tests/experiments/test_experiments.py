@@ -5,6 +5,8 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from goldgate.changes.surface import Surface
 from goldgate.config.environment import Environment
 from goldgate.experiments.mutants import mutants_of
@@ -45,6 +47,7 @@ def test_compare_swaps_a_prompt_file_or_a_model_string(toy, tmp_path):
     assert toy.project.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_a_pairwise_judge_that_always_picks_the_first_answer_gives_ties(toy, anthropic):
     def first(request):
         text = json.dumps({"reason": "it came first", "winner": "first"})
@@ -61,6 +64,7 @@ def test_a_pairwise_judge_that_always_picks_the_first_answer_gives_ties(toy, ant
     assert len(anthropic.requests) == 2
 
 
+@pytest.mark.slow
 def test_mutate_names_the_rule_that_no_case_covers_and_no_other(project):
     shutil.copytree(ROOT / "evals", project.root / "evals")
     system = (ROOT / "evals/system.md").read_text() + "- Never use exclamation marks.\n"
@@ -73,6 +77,7 @@ def test_mutate_names_the_rule_that_no_case_covers_and_no_other(project):
     assert sum(mutant["kind"] == "tool" for mutant in mutants) >= 5
 
 
+@pytest.mark.slow
 def test_mutate_estimates_first_obeys_the_budget_and_resumes(toy):
     toy.start({"goldgate.toml": SETTINGS + "[gate]\nmax_agent_calls = 60\n"})
     estimate = toy.project.goldgate("mutate", "--dry-run")

@@ -62,6 +62,7 @@ def shop(project, model):
     return project
 
 
+@pytest.mark.slow
 def test_from_an_empty_suite_only_drafts_that_catch_their_mutant_are_kept(project, anthropic):
     shutil.copytree(ROOT / "evals", project.root / "evals")
     lines = (ROOT / "evals/system.md").read_text().splitlines()
@@ -96,6 +97,7 @@ def test_from_an_empty_suite_only_drafts_that_catch_their_mutant_are_kept(projec
     assert written[0] == lawyer | {"draft": True, "meta": meta}
 
 
+@pytest.mark.slow
 def test_it_shows_the_cost_keeps_its_finds_at_the_budget_and_pays_once(shop, model, anthropic):
     shop.commit({"goldgate.toml": SETTINGS + "[gate]\nmax_agent_calls = 10\n"})
     script(anthropic, good)

@@ -36,6 +36,7 @@ def test_docs_and_comments_call_no_agent(toy):
     assert (report["verdict"], having(report, "skipped"), toy.calls()) == ("pass", TOPICS, [])
 
 
+@pytest.mark.slow
 def test_running_again_cannot_roll_the_dice(toy):
     toy.start()
     first = toy.check({"prompt.md": prompt(topic1="right|wrong", topic2="right|wrong|no")})
@@ -49,6 +50,7 @@ def test_running_again_cannot_roll_the_dice(toy):
     assert set(toy.calls()) == set(TOPICS)
 
 
+@pytest.mark.slow
 def test_blame_finds_the_hunk_among_several(toy):
     toy.start()
     harmless = {topic: f"right you are, {topic}" for topic in TOPICS}
@@ -119,6 +121,7 @@ def test_an_edited_expectation_is_graded_on_stored_answers(toy):
         (None, "removed"),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_that_hides_a_break_blocks_even_when_edits_only_warn(toy, edit, kind):
     toy.start({"goldgate.toml": SETTINGS + '[gate]\ngolden_edits = "warn"\n'})
     report = toy.check(BREAK | {"evals/cases.jsonl": cases(topic3=edit)})
@@ -143,6 +146,7 @@ def test_head_is_held_to_the_bases_custom_check(toy):
     ]
 
 
+@pytest.mark.slow
 def test_acceptance_lapses_with_a_further_break_and_ends_with_the_merge(toy):
     toy.start()
     digest = toy.check(BREAK)["accept_digest"]
@@ -215,6 +219,7 @@ def test_a_spent_budget_is_inconclusive_and_keeps_its_answers(toy):
     assert (toy.check()["verdict"], len(toy.calls())) == ("pass", 6)
 
 
+@pytest.mark.slow
 def test_a_scoped_prompt_runs_its_tags_and_carries_the_rest(toy):
     settings = SETTINGS + 'scopes = { "prompt.md" = "one" }\n'
     tagged = cases(topic1={"tags": "one"}, topic2={"tags": "smoke"})
@@ -239,6 +244,7 @@ def test_an_untouched_suite_is_not_asked_and_counts_in_both_rates(toy):
     )
 
 
+@pytest.mark.slow
 def test_the_floor_blocks_a_real_fall_and_not_an_unlucky_trial(toy):
     turns = "\nimport itertools\nplain, turn = answer, itertools.cycle(%r)\n"
     turns += "answer = lambda q: next(turn) if q == 'topic0' else plain(q)\n"
@@ -300,6 +306,7 @@ def answer(question):
 """
 
 
+@pytest.mark.slow
 def test_a_real_flaky_agent_is_blocked_only_for_a_real_break(toy, shared_data):
     def read(name):
         return list(map(json.loads, (shared_data / "tau-airline" / name).read_text().splitlines()))

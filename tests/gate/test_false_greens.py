@@ -37,6 +37,7 @@ def test_drift_does_not_clear_a_change_of_dependencies(toy):
 
 @pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])
 @pytest.mark.parametrize("agent", ['python = "bot.app:answer"', 'command = "python main.py"'])
+@pytest.mark.slow
 def test_an_editable_install_cannot_make_the_base_fail_for_head(
     toy, tmp_path, monkeypatch, agent, record
 ):
@@ -65,6 +66,7 @@ def test_a_path_into_the_work_tree_is_moved_to_the_bases_checkout(toy, monkeypat
 
 @pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])
 @pytest.mark.parametrize("needs", ["True", "question == 'topic3'"], ids=["all", "one"])
+@pytest.mark.slow
 def test_a_base_that_lacks_an_untracked_file_clears_nothing(toy, needs, record):
     guard = f"    if {needs} and not [*Path().glob('*.db')]:\n        return 'No data.'\n"
     app = APP.replace("    for line", guard + "    for line")
@@ -85,6 +87,7 @@ def test_unrelated_untracked_files_and_settings_raise_no_doubt(toy):
 
 
 @pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])
+@pytest.mark.slow
 def test_a_case_that_crashes_on_both_sides_or_is_new_only_fails(toy, record):
     toy.start({"prompt.md": prompt(topic0="CRASH")}, record=record)
     new = {"id": "new", "input": "other", "must_include": "right"}
@@ -101,6 +104,7 @@ def test_a_run_in_which_nearly_everything_crashes_on_both_sides_is_inconclusive(
     assert (report["verdict"], "nearly every case" in problems(report)) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 def test_an_outage_on_one_push_excuses_nothing_on_the_next(toy):
     toy.start()
     (toy.world / "broken-topic3").touch()
@@ -109,6 +113,7 @@ def test_an_outage_on_one_push_excuses_nothing_on_the_next(toy):
     assert having(toy.check(BREAK), "regressed") == ["topic3"]
 
 
+@pytest.mark.slow
 def test_a_repair_made_in_an_outage_is_not_held_to_the_last_pushs_base(toy):
     toy.start()
     assert having(toy.check(BREAK), "regressed") == ["topic3"]
@@ -145,6 +150,7 @@ def test_a_shared_file_lets_the_base_run(toy):
 
 
 @pytest.mark.parametrize("spared", [{}, {"must_include": None, "must_not_include": "secret"}])
+@pytest.mark.slow
 def test_a_first_baseline_recorded_in_an_outage_excuses_nothing(toy, spared):
     (toy.world / "outage").touch()
     toy.start({"evals/cases.jsonl": cases(topic0=spared or {"tags": []})})
@@ -238,6 +244,7 @@ def test_a_base_url_that_is_heads_server_clears_nothing(toy, monkeypatch):
         assert "base_url" in problems(toy.check(BREAK))
 
 
+@pytest.mark.slow
 def test_a_judge_that_is_down_is_inconclusive_but_checks_still_block(toy, anthropic, monkeypatch):
     toy.start({"evals/cases.jsonl": cases(topic0={"rubric": 'Says "right".'})})
     monkeypatch.delenv("ANTHROPIC_API_KEY")

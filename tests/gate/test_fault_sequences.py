@@ -20,6 +20,7 @@ FAULTS = [
 
 
 @pytest.mark.usefixtures("quick_retries")
+@pytest.mark.slow
 def test_no_sequence_of_faults_is_green_without_a_graded_trial(toy, anthropic, monkeypatch):
     dice, rates, judged = random.Random(6), {"agent": 0, "judge": 0}, set()
     honest, cursed = anthropic.handle, set()

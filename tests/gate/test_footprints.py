@@ -39,6 +39,7 @@ def test_a_footprint_of_some_cases_clears_nothing_for_the_others(toy):
     assert (selected(report), having(report, "regressed")) == (TOPICS[2:], ["topic5"])
 
 
+@pytest.mark.slow
 def test_a_run_that_reuses_answers_keeps_their_footprints(toy):
     toy.start({"app.py": APP + OWN_FILE % "five.txt", "five.txt": "right"})
     polite = {"prompt.md": prompt() + "Be kind.\n"}
@@ -51,6 +52,7 @@ def test_a_run_that_reuses_answers_keeps_their_footprints(toy):
 
 
 @pytest.mark.parametrize("record", [True, False], ids=["baseline", "none"])
+@pytest.mark.slow
 def test_a_stale_build_is_never_green_and_answers_follow_the_build(toy, record):
     toy.project.write({".gitignore": "dist/", "src/five.md": "right", "dist/five.txt": "right"})
     toy.start({"app.py": APP + OWN_FILE % "dist/five.txt"}, record=record)

@@ -61,6 +61,7 @@ def test_a_push_asks_only_for_what_the_baseline_lacks(toy, ci):
     assert (ci(push).verdict, set(toy.calls())) == ("pass", {"other"})
 
 
+@pytest.mark.slow
 def test_the_push_after_a_merge_reuses_the_pull_requests_trials(toy, ci):
     toy.start({"prompt.md": prompt(topic1="right|right on")}, record=False)
     ci(push)
@@ -82,6 +83,7 @@ def test_a_push_names_what_a_narrowed_plan_would_have_missed(toy, ci):
     assert "topic6" in note and "topic1" not in note
 
 
+@pytest.mark.slow
 def test_drift_lasts_until_the_case_recovers_and_blocks_no_pull_request(toy, ci):
     toy.start(record=False)
     ci(push)
@@ -102,6 +104,7 @@ def test_drift_lasts_until_the_case_recovers_and_blocks_no_pull_request(toy, ci)
     assert outcomes(ci(gate, pull_request=2))["topic3"] == "regressed"
 
 
+@pytest.mark.slow
 def test_eight_shards_give_the_verdict_of_one_job(toy, ci):
     toy.start(record=False)
     ci(push)

@@ -34,6 +34,7 @@ def notes(report):
 
 
 @pytest.mark.parametrize(("line", "way"), [(RACES, "one at a time"), (ONCE, "in a new process")])
+@pytest.mark.slow
 def test_a_real_break_shows_through_and_the_way_to_ask_is_remembered(toy, line, way):
     start(toy, line)
     report = toy.check({"prompt.md": "break topic3"})
@@ -42,6 +43,7 @@ def test_a_real_break_shows_through_and_the_way_to_ask_is_remembered(toy, line, 
     assert "may have made" not in notes(report)
 
 
+@pytest.mark.slow
 def test_a_change_that_makes_the_agent_unsafe_is_told_so(toy):
     start(toy, "pass")
     report = toy.check({"app.py": SAFE % RACES})
@@ -75,6 +77,7 @@ def test_a_rate_limit_that_shows_as_http_500_loses_no_case(toy, monkeypatch):
     assert (report["verdict"], "rate limit" in notes(report)) == ("pass", True)
 
 
+@pytest.mark.slow
 def test_an_agent_that_stalls_in_a_crowd_is_not_given_up(toy):
     inside, calm = [], threading.Event()
 

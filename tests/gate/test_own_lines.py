@@ -12,6 +12,7 @@ def dense(**replies):
     return prompt(**replies).replace("\n\n", "\n")
 
 
+@pytest.mark.slow
 def test_one_hunk_of_several_lines_gives_each_case_its_own(toy):
     toy.start({"prompt.md": dense()})
     report = toy.check({"prompt.md": dense(topic1="right again", topic2="no", topic3="never")})

@@ -85,6 +85,7 @@ def test_a_later_push_replays_what_the_pull_request_has_paid_for(toy, model):
     )
 
 
+@pytest.mark.slow
 def test_a_public_report_quotes_only_what_stands_in_the_repository(toy, model, monkeypatch):
     monkeypatch.setenv("SHOP", "the unannounced shop")
     toy.project.commit({"billing.md": GUESS + "This is $SHOP.\n"})
@@ -97,6 +98,7 @@ def test_a_public_report_quotes_only_what_stands_in_the_repository(toy, model, m
     assert quoted == [("Guess.", "This is the unannounced shop."), ("Guess.",)]
 
 
+@pytest.mark.slow
 def test_a_refactor_of_an_agent_that_keeps_state_is_free_and_needs_no_key(toy, model, monkeypatch):
     caching = APP.replace("def answer", "@__import__('functools').cache\ndef answer")
     toy.project.git("checkout", "-q", "main")

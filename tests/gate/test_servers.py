@@ -36,6 +36,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_a_server_in_the_repository_is_compared_between_base_and_head(toy):
     settings = SETTINGS + 'mcp.shop = { command = "python server.py" }\n'
     toy.start({"goldgate.toml": settings, "server.py": SERVER, "list.csv": "look refund"})
@@ -63,6 +64,7 @@ def test_a_remote_server_that_changed_by_itself_is_drift(toy):
     assert report["notes"] == ["Drift outside the repository: MCP tool `refund` of `shop`: added."]
 
 
+@pytest.mark.slow
 def test_a_server_may_take_longer_than_a_bare_client_would_wait(tmp_path):
     scope = {"__name__": "server"}
     exec(SERVER, scope)

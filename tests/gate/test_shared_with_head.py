@@ -26,6 +26,7 @@ def doubt(report):
     return " ".join(report["problems"])
 
 
+@pytest.mark.slow
 def test_a_shared_build_clears_drift_only_while_it_is_as_the_baseline_saw_it(toy):
     source = "open('dist/index').read() * (not os.path.exists(os.environ['WORLD'] + '/drift'))"
     files = {"app.py": LOOKS_UP % source, "goldgate.toml": SHARES, ".gitignore": "dist/"}
@@ -37,6 +38,7 @@ def test_a_shared_build_clears_drift_only_while_it_is_as_the_baseline_saw_it(toy
 
 
 @pytest.mark.parametrize("watch", ['watch = ["kb/"]\n', ""], ids=["watched", "not watched"])
+@pytest.mark.slow
 def test_an_index_outside_the_checkout_clears_nothing(toy, watch):
     app = LOOKS_UP % "open(os.environ['WORLD'] + '/index').read()"
     (toy.world / "index").write_text("right")
@@ -46,6 +48,7 @@ def test_an_index_outside_the_checkout_clears_nothing(toy, watch):
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+@pytest.mark.slow
 def test_a_node_agents_drift_clears_unless_it_reads_an_index_outside_the_checkout(toy):
     app = """\
 import { existsSync, readFileSync } from "node:fs";
@@ -86,6 +89,7 @@ def test_a_workspace_link_leads_to_the_bases_package_or_else_is_seen(toy, is_bui
         assert having(report, "regressed") == ["topic3"]
 
 
+@pytest.mark.slow
 def test_a_command_that_calls_a_server_started_in_the_work_tree_clears_nothing(toy, monkeypatch):
     ask = LOOKS_UP % "urllib.request.urlopen(os.environ['SERVER'] + 'reply').read().decode()"
     ask += "import json, sys; print(answer(json.load(sys.stdin)['input']))"
@@ -101,6 +105,7 @@ def test_a_command_that_calls_a_server_started_in_the_work_tree_clears_nothing(t
             server.kill()
 
 
+@pytest.mark.slow
 def test_files_that_the_agent_never_reads_do_not_keep_drift_from_clearing(toy):
     toy.start({"web/menu.py": "A = 1", "old.md": ""})
     (toy.world / "broken-topic3").touch()

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.toy import APP, SETTINGS, TOPICS, cases, having, prompt, row
 
 HARMLESS = {"prompt.md": prompt() + "Be brief.\n"}
@@ -37,6 +39,7 @@ def test_trials_that_the_budget_cannot_bear_are_dropped_and_named(toy):
     assert any("does not cover 3 trials" in note for note in report["notes"])
 
 
+@pytest.mark.slow
 def test_a_red_run_stops_and_an_acceptance_makes_it_run_to_the_end(toy):
     toy.start({"app.py": APP + SLIPS})
     red = toy.check(slips("topic5 2 1", topic3="wrong"))
@@ -72,6 +75,7 @@ def answer(question):
 """
 
 
+@pytest.mark.slow
 def test_a_tools_users_go_first_but_only_all_the_cases_can_pass_it(toy):
     expected = cases(topic0={"must_call": "escalate"}, topic6={"max_tool_calls": 0})
     toy.start({"app.py": ESCALATES, "tools.json": TOOLS % "", "evals/cases.jsonl": expected})

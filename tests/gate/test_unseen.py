@@ -62,6 +62,7 @@ def generated(rng):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_check_blocks_whenever_a_full_run_does(project, seed):
     rng = random.Random(seed)
     files, paths = generated(rng)

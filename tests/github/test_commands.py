@@ -78,6 +78,7 @@ def test_an_edited_comment_does_not_count(api, github):
     assert accepted_by(api) is None
 
 
+@pytest.mark.slow
 def test_accepting_reruns_the_red_check_and_lapses_when_more_breaks(hosted, github):
     event = hosted.pull(BREAK)
     head = event["pull_request"]["head"]["sha"]
@@ -119,6 +120,7 @@ def test_accept_own_is_read_from_the_base(hosted, github):
 
 
 @pytest.mark.parametrize(("files", "result"), [(HARMLESS, (0, "pass")), (BREAK, (1, "blocked"))])
+@pytest.mark.slow
 def test_run_evaluates_a_fork_for_its_check_to_reuse(
     hosted, github, anthropic, monkeypatch, files, result
 ):

@@ -123,6 +123,7 @@ def test_a_passing_fault_is_retried(post, github, impatient, fault):
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+@pytest.mark.slow
 def test_a_lasting_fault_is_given_up_on_once(post, github, impatient, fault):
     github.fault = lambda request, serve: fault
     github.requests.clear()

@@ -87,6 +87,7 @@ def test_a_fork_or_dependabot_is_gated_with_a_read_only_token(hosted, github, wh
 
 
 @pytest.mark.parametrize("has_baseline", [True, False])
+@pytest.mark.slow
 def test_without_secrets_a_case_that_fails_on_both_sides_is_not_excused(hosted, has_baseline):
     if has_baseline:
         hosted.record()
@@ -197,6 +198,7 @@ def test_other_events_are_refused(hosted, name):
     assert name in done.summary
 
 
+@pytest.mark.slow
 def test_drift_keeps_one_issue_open_until_it_recovers(hosted, github):
     hosted.record()
     outside = hosted.folder / "outside"
@@ -218,6 +220,7 @@ def test_a_manual_run_on_another_branch_stores_nothing(hosted, github):
     assert (hosted.stored(), github.requests) == (set(), [])
 
 
+@pytest.mark.slow
 def test_githubs_own_payloads(hosted, github, shared_data):
     def real(name):
         return json.loads((shared_data / f"github/webhooks/{name}.json").read_text())
@@ -252,6 +255,7 @@ def test_a_job_without_a_checkout_is_told_to_add_one(hosted, tmp_path):
     assert "Compared with" not in done.log + done.summary
 
 
+@pytest.mark.slow
 def test_the_usual_variables_and_a_path_as_origin_will_do(hosted, github):
     event = hosted.pull(BREAK)
     merge = event["pull_request"]["merge_commit_sha"]

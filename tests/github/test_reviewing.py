@@ -37,6 +37,7 @@ def with_page(hosted, event, private):
     return done, (done.workspace.root / "page.html").read_text()
 
 
+@pytest.mark.slow
 def test_only_a_private_page_has_tool_results_and_a_fork_is_told_once(modelled, github):
     modelled.push(SHOP)
     modelled.record()

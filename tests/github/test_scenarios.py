@@ -59,6 +59,7 @@ def test_the_pull_request_that_adds_goldgate(tmp_path, github):
     assert len(github.bodies()) == 1
 
 
+@pytest.mark.slow
 def test_an_accepted_regression_once_squashed_does_not_block_the_next(hosted, github):
     event, before = hosted.pull(BREAK), hosted.tip()
     hosted.gate(event)
@@ -72,6 +73,7 @@ def test_an_accepted_regression_once_squashed_does_not_block_the_next(hosted, gi
     assert following.outputs["base-pass-rate"] == "0.6667"
 
 
+@pytest.mark.slow
 def test_two_jobs_storing_at_once_lose_neither(hosted):
     events = [hosted.pull({PROMPT: f"{RULES}Rule {n}.\n"}, number=n) for n in (1, 2)]
     jobs = [
@@ -150,6 +152,7 @@ def test_a_case_id_cannot_add_an_output_or_a_workflow_command(hosted):
     assert "a%250A" in done.log
 
 
+@pytest.mark.slow
 def test_a_cancelled_job_is_inconclusive_and_ends_its_agent(hosted, tmp_path):
     started = tmp_path / "started"
     hosted.push({"agent.sh": f"echo $$ >{started}.$$; mv {started}.$$ {started}; exec sleep 100"})

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from goldgate.config.environment import Environment
 from goldgate.github.event import WatchDrift, activity, read_event
 from tests.github.hosted import BREAK, HARMLESS, SETTINGS
@@ -16,6 +18,7 @@ def retarget(hosted, event, base):
     return event | {"action": "edited"}
 
 
+@pytest.mark.slow
 def test_a_test_merge_with_the_former_base_is_not_gated(hosted):
     hosted.pull(BREAK)
     stacked = hosted.pull({"NOTES.md": "More.\n"}, 2, base="change-1")

@@ -33,6 +33,7 @@ def make_thin(github, fields):
 
 
 @pytest.mark.parametrize("fields", [FIELDS, FIELDS | {"created_at"}])
+@pytest.mark.slow
 def test_a_break_is_blocked_and_accepted(hosted, github, fields):
     make_thin(github, fields)
     event = hosted.pull(BREAK)

@@ -1,5 +1,7 @@
 """A job that has no key, on what the results branch holds."""
 
+import pytest
+
 from tests.github.hosted import APP, BREAK, GATE, PROMPT, Hosted
 
 SETTINGS = '[suites.shop]\nagent = { python = "app:answer" }\n'
@@ -19,6 +21,7 @@ def answer(question):
 """
 
 
+@pytest.mark.slow
 def test_a_fork_passes_by_replay_and_is_told_when_that_is_not_enough(
     tmp_path, github, anthropic, monkeypatch
 ):

@@ -52,6 +52,7 @@ def on_page(project, case_id):
     return dict(case["about"]), {title: dict(passages) for title, passages in case["sides"]}
 
 
+@pytest.mark.slow
 def test_a_run_of_some_cases_or_an_outage_leaves_the_others_as_they_stood(project, toy, record):
     tagged = cases(**{f"topic{number}": {"tags": ["late"]} for number in range(2, 8)})
     record({"prompt.md": prompt(topic0="no", topic1="no"), "evals/cases.jsonl": tagged})
@@ -70,6 +71,7 @@ def test_a_run_of_some_cases_or_an_outage_leaves_the_others_as_they_stood(projec
     ]
 
 
+@pytest.mark.slow
 def test_a_failing_case_is_held_against_its_last_good_answer(project, record):
     good = record()
     for reply in ("no", "CRASH", "still no"):

@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 AGENT = """
 from pathlib import Path
 
@@ -26,6 +28,7 @@ def late_parcel(report):
     return next(case for case in report["cases"] if case["id"] == "late-parcel")
 
 
+@pytest.mark.slow
 def test_a_trace_becomes_a_case_that_fails_is_fixed_and_is_remembered(project, langfuse):
     files = {"app.py": AGENT, "prompt.md": "Look orders up.\n", "goldgate.toml": SETTINGS}
     project.commit(files | {CASES: [OLD], ".gitignore": "__pycache__/\n"})

@@ -201,6 +201,7 @@ def test_an_endpoint_gets_the_same_request(project, monkeypatch):
 
 @needs_node
 @pytest.mark.parametrize("provider", PROVIDER)
+@pytest.mark.slow
 def test_assertions_grade_as_in_promptfoo(project, provider):
     rows = ASSERTIONS if provider.endswith(".py") else ASSERTIONS[-2:]
     tests = [{"vars": {"question": ANSWERS, "word": "way"}, **test} for test, _ in rows]

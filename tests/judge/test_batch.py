@@ -124,6 +124,7 @@ def test_more_than_a_batch_can_hold_is_split(project, anthropic, monkeypatch):
     assert [len(batch) for batch in anthropic.batches.values()] == [2, 2, 1]
 
 
+@pytest.mark.slow
 def test_run_batch_survives_kill_without_paying_twice(project, anthropic):
     anthropic.agent = lambda body: f"{body['messages'][0]['content']} #{len(anthropic.answered)}"
     cases = [case("退款/1"), case("refund 2"), case("refund " + "x" * 80)]

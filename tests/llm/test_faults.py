@@ -119,6 +119,7 @@ def test_slow_thinking_is_not_taken_for_a_hang(project, anthropic, quick_pings):
 
 
 @pytest.mark.parametrize("fault", [HANG, error(529)], ids=["hang", "529"])
+@pytest.mark.slow
 def test_the_strict_judge_stands_in_for_a_dead_cheap_one(project, anthropic, quick_pings, fault):
     serve = anthropic.handle
     anthropic.handle = lambda request: fault if request.json["model"] == CHEAP else serve(request)

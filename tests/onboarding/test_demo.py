@@ -2,6 +2,8 @@ import os
 import re
 import tempfile
 
+import pytest
+
 from tests.project import Project
 
 
@@ -33,6 +35,7 @@ def test_blocks_both_changes_whatever_the_users_key_and_git_settings(
     assert again.exit_code == 2 and "not empty" in again.stderr
 
 
+@pytest.mark.slow
 def test_fails_when_the_gate_does_not_block(project, monkeypatch, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))

@@ -7,6 +7,7 @@ from tests.relay.servers import APP, SERVER, STYLES, is_credited_rightly, orders
 
 
 @pytest.mark.parametrize("style", STYLES)
+@pytest.mark.slow
 def test_a_server_s_calls_are_never_credited_wrongly(rig, model, style, tmp_path, monkeypatch):
     monkeypatch.setenv("VISITS", str(visits := tmp_path / "visits"))
     rig.commit(APP % style)

@@ -35,6 +35,7 @@ def test_errors_reach_the_agent_and_are_never_recorded(rig, model):
     assert (retried.error, len(retried.model_calls)) == (None, 1)
 
 
+@pytest.mark.slow
 def test_a_rate_limit_is_waited_out_beyond_the_trial_s_time(rig, model):
     model.faults.append(Reply({}, 429, {"retry-after": "3"}))
     rig.commit("def answer(question): return chat(question)")

@@ -153,6 +153,7 @@ def test_detail_gives_way_before_any_failing_id():
     assert set(ids) <= set(text.split("`"))
 
 
+@pytest.mark.slow
 def test_five_thousand_failures_fill_the_comment_with_ids_and_the_summary_has_the_rest():
     ids, report = failures(5000)
     text, whole = comment(report), summary(report)

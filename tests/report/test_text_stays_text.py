@@ -84,6 +84,7 @@ class Page(HTMLParser):
         self.prose += [] if self.in_code else [text]
 
 
+@pytest.mark.slow
 def test_the_comment_is_inert_for_any_text():
     usual = Page(comment(report_with("ordinary"))).elements
     for text in TEXTS:

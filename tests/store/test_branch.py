@@ -190,6 +190,7 @@ def test_a_newer_format_is_refused_by_name(origin):
         pulled(origin)
 
 
+@pytest.mark.slow
 def test_twenty_publishers_that_race_to_create_the_branch_lose_no_run(origin, monkeypatch):
     monkeypatch.setattr("goldgate.git.remote_branch.RETRY_SECONDS", 0.25)
     origin.git("config", "receive.denyNonFastForwards", "true")
