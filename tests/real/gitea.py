@@ -65,10 +65,14 @@ class Gitea:
 
     def ask(self, user, method, path, **body):
         headers = {"authorization": f"token {self.tokens[user]}"}
-        for _ in range(600):
+        for attempt in range(600):
             try:
                 reply = requests.request(method, self.api + path, json=body, headers=headers)
             except requests.ConnectionError:  # still starting
+                time.sleep(0.1)
+                continue
+            # It takes in a push in the background, and until then does not know the branch.
+            if reply.status_code == 404 and attempt < 100:
                 time.sleep(0.1)
                 continue
             assert reply.ok, reply.text
