@@ -71,9 +71,10 @@ class Session:
 
         An outage or a spent budget ends only the work that meets it, which then gives no value.
         """
-        started, problems = time.monotonic(), list[Problem]()
+        started, values, problems = time.monotonic(), list[T](), list[Problem]()
         try:
-            values = asyncio.run(self._carry_out(works, problems))
+            # Filled, not returned: as it ends, `asyncio.run` takes the repr of what it returns.
+            asyncio.run(self._carry_out(works, values, problems))
         finally:
             self.save([run for news in self._kept if (run := news())])
         return values, Totals(
@@ -149,8 +150,8 @@ class Session:
             self._saved = Saved(self._saved.calls + len(calls), self._saved.cost_usd + cost)
 
     async def _carry_out(
-        self, works: Iterable[Callable[[], Awaitable[T]]], problems: list[Problem]
-    ) -> list[T]:
+        self, works: Iterable[Callable[[], Awaitable[T]]], values: list[T], problems: list[Problem]
+    ) -> None:
         async def attempt(work: Callable[[], Awaitable[T]]) -> list[T]:
             try:
                 return [await work()]
@@ -160,7 +161,7 @@ class Session:
 
         async with self.models:
             try:
-                return [value for own in await together(map(attempt, works)) for value in own]
+                values += [value for own in await together(map(attempt, works)) for value in own]
             finally:
                 await self.workplaces.once.cancel()
                 await asyncio.gather(*(runner.close() for runner in self._runners))
