@@ -1,6 +1,6 @@
 """Simulate pull requests against the evidence rule and five simpler rules.
 
-Run `python -m benchmarks.evidence`; it prints the tables of docs/benchmarks.md.
+Run `python -m benchmarks.evidence`; docs/benchmarks.md quotes its table.
 """
 
 import argparse
