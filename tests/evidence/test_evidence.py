@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import cycle, islice
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from goldgate.evidence.rule import Evidence, Ruling, is_outage, recording_asks, weigh
@@ -221,6 +221,7 @@ groups = st.tuples(st.integers(1, 12), st.tuples(st.text("PF", max_size=6), scri
 
 @settings(max_examples=150, deadline=None)
 @given(st.lists(groups, max_size=4), st.booleans(), st.booleans())
+@example([(9, HEALTHY), (1, ("P", "C", "C"))], True, False)
 def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, same_words):
     cases = {}
     for number, (count, case) in enumerate(groups):
@@ -233,7 +234,10 @@ def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, s
         if base_can_run and name in gate.named:
             assert "pass" in case.base
         if (any(case.stored) or "pass" in case.base) and not {"pass", "fail"} & set(case.head):
-            assert name in gate.named or name in gate.ruling.unsettled
+            # Only a sound base that never answers the case either can excuse it.
+            shared = "crash" in case.base and not {"pass", "fail"} & set(case.base)
+            excused = shared and name in gate.ruling.excused and gate.ruling.controls_passed
+            assert name in gate.named or name in gate.ruling.unsettled or excused
 
 
 @pytest.mark.parametrize(
