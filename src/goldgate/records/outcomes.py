@@ -1,5 +1,6 @@
 """What the gate finds: changes, golden edits, outcomes and what it spent."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -59,3 +60,8 @@ class Spend(Struct, frozen=True):
     calls: int
     usage: Usage
     cost_usd: float | None  # None: the price or the usage is unknown
+
+
+def known_cost(spending: Iterable[Spend]) -> float:
+    """The part of the cost that is known."""
+    return sum(spend.cost_usd or 0.0 for spend in spending)

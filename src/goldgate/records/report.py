@@ -14,6 +14,7 @@ from goldgate.records.outcomes import (
     Place,
     Spend,
     Verdict,
+    known_cost,
 )
 from goldgate.records.problems import Problem
 from goldgate.records.tally import Tally
@@ -134,5 +135,4 @@ class Report(Struct, frozen=True):
 
     @property
     def cost_usd(self) -> float:
-        """The part of the cost that is known."""
-        return sum(spend.cost_usd or 0.0 for spend in self.spending)
+        return known_cost(self.spending)

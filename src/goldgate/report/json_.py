@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
 from goldgate.records.answers import Answer
-from goldgate.records.outcomes import Place, Spend
+from goldgate.records.outcomes import Place, Spend, known_cost
 from goldgate.records.report import CaseReport, Report
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
@@ -55,7 +55,7 @@ def as_json(report: Report) -> str:
 
 def costs(spending: Sequence[Spend]) -> dict[str, object]:
     return {
-        "cost_usd": round(sum(spend.cost_usd or 0.0 for spend in spending), 8),
+        "cost_usd": round(known_cost(spending), 8),
         "cost_is_complete": all(spend.cost_usd is not None for spend in spending),
         "spending": [asdict(spend) | {"usage": asdict(spend.usage)} for spend in spending],
     }

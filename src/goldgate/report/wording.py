@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from goldgate.records.outcomes import Place, Spend
+from goldgate.records.outcomes import Place, Spend, known_cost
 from goldgate.records.report import CaseReport, Report
 from goldgate.records.tally import Tally
 
@@ -39,7 +39,7 @@ def dollars(amount: float) -> str:
 
 def time_and_cost(took: float, spending: Sequence[Spend]) -> str:
     minutes, seconds = divmod(round(took), 60)
-    cost = sum(spend.cost_usd or 0.0 for spend in spending)
+    cost = known_cost(spending)
     time = f"{minutes} min {seconds} s" if minutes else f"{took:.1f} s"
     known = f"${dollars(cost)}"
     if any(spend.cost_usd is None for spend in spending):
