@@ -18,10 +18,12 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
-class ToolCall(Struct, frozen=True):
+class ToolCall(Struct, frozen=True, omit_defaults=True):
     name: str
-    args: dict[str, Any] = field(default_factory=dict)
+    # Readers expect `args` even when it is empty, and msgspec would omit it for the factory `dict`.
+    args: dict[str, Any] = field(default_factory=lambda: {})
     result: str | UnsetType = UNSET  # what the tool gave back, where that was seen
+    failed: bool = False  # that result was an error
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):

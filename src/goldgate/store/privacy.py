@@ -45,7 +45,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
         private="log",
     ),
     Turn: _rules(kept="calls", words="input output"),
-    ToolCall: _rules(name="name", words="args", private="result"),
+    ToolCall: _rules(kept="failed", name="name", words="args", private="result"),
     ModelCall: _rules(
         kept="digest timeless_digest seconds asker replayed readings binary alongside cost_usd key",
         records="usage",
