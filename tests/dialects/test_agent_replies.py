@@ -212,7 +212,14 @@ def test_a_stream_that_fails_or_cannot_be_read_is_a_crash(text, why):
 
 def test_a_tools_error_is_its_result():
     failed = {"type": "tool-error", "toolCallId": "c1", "error": "ok"}
-    assert seen(answer_of_chunks([*UI[:2], failed, *UI[3:]])) == ("Paid it.", PAID)
+    answer = answer_of_chunks([*UI[:2], failed, *UI[3:]])
+    assert seen(answer) == ("Paid it.", (ToolCall("pay", ARGS, "ok", failed=True),))
+
+
+def test_an_agent_may_pass_on_a_models_chunks_without_their_ending():
+    for events in providers.CHAT_EVENTS[:3], providers.GEMINI_EVENTS[:3]:
+        assert answer_of_chunks(events).output == "One moment."
+        assert answer_in_text(sse(events, done=False)).output == "One moment."
 
 
 def test_pieces_that_repeat_are_all_kept():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from goldgate.dialects.model_replies import read_reply
 from goldgate.dialects.requests import read_request
-from goldgate.dialects.said import CUT_SHORT, Call, ToolResult, paired
+from goldgate.dialects.said import CUT_SHORT, Call, Said, ToolResult, paired
 from goldgate.records.answers import ToolCall, Usage
 
 # fmt: off
@@ -75,12 +75,12 @@ REQUESTS = [
 # fmt: on
 
 
-def sse(events, end="\n"):
+def sse(events, end="\n", done=True):
     def frame(event):
         name = f"event: {event['type']}{end}" if "type" in event else ""
         return f"{name}data: {json.dumps(event, ensure_ascii=False)}{end}{end}"
 
-    return f": ping{end}{end}" + "".join(map(frame, events)) + f"data: [DONE]{end}{end}"
+    return f": ping{end}{end}" + "".join(map(frame, events)) + f"data: [DONE]{end}{end}" * done
 
 
 @pytest.mark.parametrize(
@@ -103,9 +103,84 @@ def test_a_reply(body):
 @pytest.mark.parametrize("events", STREAMS)
 def test_a_stream_that_does_not_finish(events):
     assert read_reply(sse([*events[:2], {"error": {"message": "down"}}])).error == "down"
-    said = read_reply(sse(events[:2]))
-    assert said.stop_reason is None
-    assert said.error == (CUT_SHORT if "type" in events[0] else None)
+    said = read_reply(sse(events[:2], done=False))
+    assert (said.stop_reason, said.error) == (None, CUT_SHORT)
+
+
+@pytest.mark.parametrize("events", STREAMS)
+def test_a_stream_is_cut_short_wherever_it_breaks_before_its_stop_reason(events):
+    text = sse(events, done=False)
+    stop = max(map(text.rfind, ('"tool_use"}', '"tool_calls"}', '"completed"', '"STOP"')))
+    # The last of these leaves half of the event after the stop reason, where there is one.
+    for length in [*range(1, stop), len(text) - 4]:
+        assert read_reply(text[:length]).error == CUT_SHORT, text[:length]
+    assert read_reply(text).error is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        sse([{"type": "ping"}], done=False),
+        sse([{"choices": [], "prompt_filter_results": []}], done=False),
+        sse([*CHAT_EVENTS[:3], {"choices": [{"delta": {}, "finish_reason": "error"}]}]),
+        sse(RESPONSE_EVENTS[1:2]),
+        sse(GEMINI_EVENTS[:2]),
+        json.dumps(GEMINI_EVENTS[:2]),
+        json.dumps(GEMINI_EVENTS)[:90],
+    ],
+    ids=range(7),
+)
+def test_other_streams_that_are_cut_short(text):
+    assert read_reply(text).error == CUT_SHORT
+
+
+def test_a_gateway_may_close_a_stream_without_a_stop_reason():
+    for text in sse(CHAT_EVENTS[:3]), sse([*MESSAGE_EVENTS[:6], MESSAGE_EVENTS[-1]], done=False):
+        said = read_reply(text)
+        assert (said.text, said.error) == ("One moment.", None)
+
+
+@pytest.mark.parametrize("text", ["data: Hi\n\n", 'data: {"a": 1}\n\n', "data: [DONE]\n\n"])
+def test_a_stream_in_no_known_dialect_is_not_called_cut_short(text):
+    assert read_reply(text) is None
+
+
+def fragment(name, arguments, id_="", index=0):
+    return {"index": index, "id": id_, "function": {"name": name, "arguments": arguments}}
+
+
+LOOK = ToolCall("look")
+# fmt: off
+FRAGMENTS = {
+    "empty ids": ([fragment("look", "{}"), fragment("pay", SENT)], [("", LOOK), ("", PAY)]),
+    "no index and no arguments": ([fragment("look", "", "a", None), fragment("pay", SENT, "b", None)], [("a", LOOK), ("b", PAY)]),
+    "one tool twice": ([fragment("pay", "", "a"), fragment("", SENT), fragment("pay", "", "b"), fragment("", SENT)], [("a", PAY), ("b", PAY)]),
+    "a new id on each": ([fragment("pay", SENT[:4], "a"), fragment("", SENT[4:], "b")], [("a", PAY)]),
+    "the name on each": ([fragment("pay", SENT[:4], "a"), fragment("pay", SENT[4:], "b"), fragment("pay", "", "c")], [("a", PAY)]),
+    "two objects in one": ([fragment("pay", f"{SENT} {SENT}", "a")], [("a", PAY), ("a", PAY)]),
+    "interleaved": ([fragment("pay", SENT[:4], "a"), fragment("look", "{}", "b", 1), fragment("", SENT[4:])], [("a", PAY), ("b", LOOK)]),
+    "no JSON": ([fragment("pay", "{} or {", "a")], [("a", ToolCall("pay", {"arguments": "{} or {"}))]),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize(("fragments", "calls"), FRAGMENTS.values(), ids=FRAGMENTS)
+def test_tool_calls_as_gateways_stream_them(fragments, calls):
+    events = [{"choices": [{"delta": {"tool_calls": [each]}}]} for each in fragments]
+    assert read_reply(sse(events)).calls == calls
+
+
+@pytest.mark.parametrize("ids", [("", ""), ("made-up-1", "made-up-2")])
+def test_results_answer_calls_without_ids_in_order(ids):
+    results = [ToolResult(ids[0], "", "a"), ToolResult(ids[1], "", "b")]
+    calls = paired([Said(calls=[Call("", LOOK), Call("", PAY)], results=results)])
+    assert [call.result for call in calls] == ["a", "b"]
+
+
+def test_a_frameworks_output_tool_is_no_tool_call():
+    names = ("final_result", "final_result_Refund", "final_results", "pay")
+    calls = paired([Said(calls=[Call("", ToolCall(name)) for name in names])])
+    assert [call.name for call in calls] == ["final_results", "pay"]
 
 
 def test_a_streamed_message_is_put_together_as_it_would_have_come_whole():

@@ -97,6 +97,11 @@ def test_an_example(data, case):
     assert list(map(fields, imported(data))) == [case]
 
 
+def test_a_frameworks_output_tool_is_not_required():
+    [case] = imported([{"input": "Pay", "expected_tools": ["pay", "final_result"]}])
+    assert case["must_call"] == ["pay"]
+
+
 def test_pydantic_evals_and_a_second_import():
     live, draft = records = imported(EVALS, "cases.yaml")
     assert fields(live) == {

@@ -116,6 +116,11 @@ def test_earlier_turns_are_part_of_the_stimulus_and_their_calls_are_not_suggeste
     assert (trace.stimulus.messages, trace.calls) == ([hello, greeting, USER], [])
 
 
+def test_a_frameworks_output_tool_is_not_among_the_calls():
+    row = {"input": "Pay", "output": "Paid.", "tool_calls": ["pay", "final_result"]}
+    assert read(row)[0].calls == [ToolCall("pay")]
+
+
 def test_structured_input_stays_structured():
     (trace,) = read({"input": {"question": ASKED, "locale": "de"}})
     assert trace.stimulus.input == {"question": ASKED, "locale": "de"}

@@ -9,7 +9,7 @@ from goldgate.checks.quoting import quoted, shown
 from goldgate.config import fields
 from goldgate.config.targets import is_target
 from goldgate.llm.prices import cost_of
-from goldgate.records.answers import Answer
+from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.base_check import Check, Ungradable
 from goldgate.records.cases import as_text
 
@@ -50,7 +50,8 @@ def seen_by_function(answer: Answer, part: Answer) -> dict[str, Any]:
     """`part` is the answer, or the turn that is checked. All else is of the whole trial."""
 
     def exchange(each: Answer) -> dict[str, Any]:
-        return {"output": each.output, "tool_calls": to_builtins(each.calls)}
+        calls = tuple(ToolCall(call.name, call.args, call.result) for call in each.calls)
+        return {"output": each.output, "tool_calls": to_builtins(calls)}
 
     steps = [call for call in answer.model_calls or () if call.asker == "agent"]
     return exchange(part) | {

@@ -21,6 +21,11 @@ def is_sse(text: str) -> bool:
     return bool(data) and all(map(_FIELD.match, found)) and (ended or "{" in data[0][:2])
 
 
+def is_done(text: str) -> bool:
+    """Whether the stream has the `[DONE]` with which OpenAI's chat streams close."""
+    return any(line.split(":", 1)[-1].strip() == "[DONE]" for line in lines(text))
+
+
 def sse_events(text: str) -> list[Any]:
     """The data of each server-sent event. One with a name that its data lacks keeps that name."""
     events: list[Any] = []

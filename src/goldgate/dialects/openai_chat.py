@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions API, which most other providers speak too."""
 
+import json
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
@@ -66,8 +67,7 @@ def _assembled(chunks: list[Data]) -> Data:
     whole: Data = {}
     ending: Data = {}
     texts, refusals = [], []
-    calls: list[Data] = []
-    by_index: dict[int, Data] = {}
+    fragments: list[Data] = []
     for chunk in chunks:
         choice = _first_choice(chunk)
         whole |= {key: value for key, value in chunk.items() if value}
@@ -75,16 +75,52 @@ def _assembled(chunks: list[Data]) -> Data:
         texts.append(read_parts(at(choice, "delta.content")).text)
         refusals.append(string(choice, "delta.refusal"))
         older = [{"function": call}] if (call := at(choice, "delta.function_call")) else []
-        for piece in objects(at(choice, "delta.tool_calls")) or older:
-            index, id_ = count(piece, "index"), string(piece, "id")
-            # Some servers give every call the index 0.
-            if index not in by_index or id_ not in ("", by_index[index]["id"]):
-                function = {"name": "", "arguments": ""}
-                by_index[index] = {"id": id_, "type": "function", "function": function}
-                calls.append(by_index[index])
-            function = by_index[index]["function"]
-            function["name"] = function["name"] or string(piece, "function.name", "custom.name")
-            function["arguments"] += string(piece, "function.arguments", "custom.input")
+        fragments += objects(at(choice, "delta.tool_calls")) or older
+    calls = [call for name, run in _runs(fragments) for call in _calls(name, run)]
     message = {"content": "".join(texts), "refusal": "".join(refusals), "tool_calls": calls}
     message = {"role": "assistant", **{key: value for key, value in message.items() if value}}
     return {**whole, "object": "chat.completion", "choices": [{"message": message, **ending}]}
+
+
+def _runs(fragments: list[Data]) -> list[tuple[str, list[Data]]]:
+    """Each tool's name, with the fragments that follow at its index until another is named.
+
+    Ids cannot tell calls apart: gateways leave them empty, or make a new one for each fragment.
+    """
+    runs: list[tuple[str, list[Data]]] = []
+    latest: dict[int, tuple[str, list[Data]]] = {}
+    for fragment in fragments:
+        index, name = count(fragment, "index"), string(fragment, "function.name", "custom.name")
+        if index not in latest or name not in ("", latest[index][0]):
+            latest[index] = (name, [])
+            runs.append(latest[index])
+        latest[index][1].append(fragment)
+    return runs
+
+
+def _calls(name: str, run: list[Data]) -> list[Data]:
+    """One call for each object in the run's arguments, since gateways give many the same index."""
+    text = "".join(string(fragment, "function.arguments", "custom.input") for fragment in run)
+    arguments = _split_objects(text)
+    ids = list(dict.fromkeys(filter(None, (string(fragment, "id") for fragment in run))))
+    if len(ids) != len(arguments):
+        ids = [ids[0] if ids else ""] * len(arguments)
+    return [
+        {"id": id_, "type": "function", "function": {"name": name, "arguments": each}}
+        for id_, each in zip(ids, arguments, strict=True)
+    ]
+
+
+def _split_objects(text: str) -> list[str]:
+    """The text, cut wherever a JSON object opens after a complete one."""
+    found = []
+    while True:
+        try:
+            _, end = json.JSONDecoder().raw_decode(text, len(text) - len(text.lstrip()))
+        except (ValueError, RecursionError):
+            break
+        if not text[end:].lstrip().startswith("{"):
+            break
+        found.append(text[:end])
+        text = text[end:]
+    return [*found, text]

@@ -8,7 +8,7 @@ from goldgate.dialects.said import CUT_SHORT, Said, error_in, joined, tokens
 from goldgate.records.answers import Usage
 
 _ITEMS = ("message", "function_call", "custom_tool_call", "reasoning")
-_ENDS = ("response.completed", "response.incomplete", "response.failed")
+ENDS = ("response.completed", "response.incomplete", "response.failed")
 _INCOMPLETE = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
 
 
@@ -50,7 +50,7 @@ def stream(events: list[Data]) -> Said | None:
     if not events:
         return None
     # An agent's stream may hold several responses, with its tools run in between.
-    ends = [at + 1 for at, event in enumerate(events[:-1]) if event["type"] in _ENDS]
+    ends = [at + 1 for at, event in enumerate(events[:-1]) if event["type"] in ENDS]
     bounds = zip([0, *ends], [*ends, len(events)], strict=True)
     return joined([_streamed(events[start:end]) for start, end in bounds])
 
@@ -63,6 +63,6 @@ def _streamed(events: list[Data]) -> Said:
     items = objects(response.get("output")) or [mapping(e, "item") for e in of("output_item.done")]
     said = reply({**response, "object": "response", "output": items}) or Said()
     said.text = said.text or "".join(string(event, "delta") for event in of("output_text.delta"))
-    if events[-1]["type"] not in _ENDS:
+    if events[-1]["type"] not in ENDS:
         said.stop_reason, said.error = None, CUT_SHORT if response else None
     return said

@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
 from goldgate.dialects.said import Call, Said, ToolResult
+from goldgate.dialects.tool_errors import is_marked_as_error
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import as_text
 
@@ -46,11 +47,12 @@ def read_call(given: Any) -> ToolCall | None:
     spellings = ("args", "input", "arguments", "inputParameters", "toolInput", "parameters")
     # A model may write arguments that are not JSON; the call still counts.
     args = unpack(next(filter(None, (at(call, key) for key in spellings)), {}))
-    result = at(given, "result", "output")
+    result = at(given, "result", "output", "errorText")
     return ToolCall(
         name,
         args if isinstance(args, dict) else {"arguments": args},
         UNSET if result is None else result_text(result),
+        is_marked_as_error(given),
     )
 
 
@@ -97,7 +99,8 @@ def read_message(message: Any) -> Said | None:
     said = read_parts(content, role)
     if role == "tool" and not said.results:
         id_, name = string(message, "toolCallId"), string(message, "name", "toolName")
-        return Said(results=[ToolResult(id_, name, result_text(content))], role=role)
+        result = ToolResult(id_, name, result_text(content), is_marked_as_error(message))
+        return Said(results=[result], role=role)
     # LangChain lists a call both in the content and beside it, where it is complete.
     listed = read_calls(at(message, "toolCalls") or at(message, "functionCall", "toolInvocations"))
     listed += read_calls(at(message, "invalidToolCalls"))
@@ -156,4 +159,5 @@ def _read_part(part: Data, said: Said) -> str:
 
 def read_result(part: Data) -> ToolResult:
     value = at(part, "content", "output", "response", "result", "error", "errorText")
-    return ToolResult(string(part, *_CALL_ID), string(part, "name", "toolName"), result_text(value))
+    id_, name = string(part, *_CALL_ID), string(part, "name", "toolName")
+    return ToolResult(id_, name, result_text(value), is_marked_as_error(part))

@@ -18,8 +18,6 @@ def message(data: Any) -> Said | None:
     said = read_parts(parts)
     if data["kind"] == "response":
         said.model, said.usage = string(data, "model_name") or None, usage(data.get("usage"))
-        # Structured output is asked for as a tool, which is none of the agent's.
-        said.calls = [call for call in said.calls if not call.tool.name.startswith(OUTPUT_TOOL)]
         return said
     asked = [part.get("content") for part in parts if part["part_kind"] == "user-prompt"]
     said.results += [read_result(part) for part in parts if part["part_kind"] == "retry-prompt"]

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from goldgate.dialects.loose import at, string
+from goldgate.dialects.tool_errors import reads_as_error
 from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.cases import as_text
 
@@ -23,6 +24,7 @@ class ToolResult(NamedTuple):
     id: str  # of the call
     name: str  # of the tool; either may be empty
     text: str
+    failed: bool = False  # its message marks it as an error
 
 
 class Said(Struct):
@@ -45,22 +47,38 @@ class Said(Struct):
 
 
 def paired(messages: Iterable[Said]) -> tuple[ToolCall, ...]:
-    """The calls in these messages, each with the first later result of its id, or of its name."""
+    """The calls to the agent's tools in these messages, each with its result where one follows.
+
+    A result answers the first unanswered call of its id. Clients make up ids for calls that came
+    without one, so a result with an unknown id goes by its tool's name, or else by order.
+    """
     calls: list[ToolCall] = []
-    waiting: defaultdict[tuple[str, str], deque[int]] = defaultdict(deque)
+    by_id: defaultdict[str, deque[int]] = defaultdict(deque)
+    by_name: defaultdict[str, deque[int]] = defaultdict(deque)  # under "", every call
     for message in messages:
         for id_, tool in message.calls:
-            waiting["id", id_].append(len(calls))
-            waiting["name", tool.name].append(len(calls))
+            for queue in by_id[id_], by_name[tool.name], by_name[""]:
+                queue.append(len(calls))
             calls.append(tool)
-        for id_, name, text in message.results:
-            # Gemini's clients make up ids for calls that came without one.
-            queue = waiting["id", id_] if id_ and ("id", id_) in waiting else waiting["name", name]
+        for id_, name, text, failed in message.results:
+            queue = by_id[id_] if id_ and id_ in by_id else by_name[name]
             while queue and calls[queue[0]].result is not msgspec.UNSET:
                 queue.popleft()
             if queue:
-                calls[queue[0]] = msgspec.structs.replace(calls[queue[0]], result=text)
-    return tuple(calls)
+                first = queue[0]
+                calls[first] = msgspec.structs.replace(calls[first], result=text, failed=failed)
+    return tuple(_with_error_noted(call) for call in calls if not is_output_tool(call.name))
+
+
+def _with_error_noted(call: ToolCall) -> ToolCall:
+    if isinstance(call.result, str) and reads_as_error(call.result):
+        return msgspec.structs.replace(call, failed=True)
+    return call
+
+
+def is_output_tool(name: str) -> bool:
+    """Whether it is how pydantic-ai asks for a structured answer, and so none of the agent's."""
+    return name == "final_result" or name.startswith("final_result_")
 
 
 def joined(steps: list[Said]) -> Said:

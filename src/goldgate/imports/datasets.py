@@ -7,7 +7,7 @@ from typing import Any
 from goldgate.config.fields import listed, snake_case
 from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
 from goldgate.dialects.parts import read_calls, read_parts
-from goldgate.dialects.said import last_turn
+from goldgate.dialects.said import is_output_tool, last_turn
 from goldgate.imports.field_paths import first
 from goldgate.imports.user_words import messages_in
 from goldgate.records.cases import as_text
@@ -105,7 +105,8 @@ def _expecting(expected: Any, tools: Any, any_of: bool) -> Data:
         choices = "".join(f"\n- {as_text(each)}" for each in expected)
         expected = expected[0] if len(expected) == 1 else f"Any one of these:{choices}"
     fields: Data = {"reference": "" if expected is None else as_text(expected).strip()}
-    fields["must_call"] = [{"name": t.name, "args": t.args} if t.args else t.name for _, t in calls]
+    made = [tool for _, tool in calls if not is_output_tool(tool.name)]
+    fields["must_call"] = [{"name": t.name, "args": t.args} if t.args else t.name for t in made]
     return {key: value for key, value in fields.items() if value}
 
 

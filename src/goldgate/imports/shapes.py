@@ -11,7 +11,7 @@ from goldgate.dialects import telemetry
 from goldgate.dialects.agent_replies import Unreadable, read_value
 from goldgate.dialects.loose import at, unpack
 from goldgate.dialects.parts import read_calls
-from goldgate.dialects.said import Call, Said, last_turn
+from goldgate.dialects.said import Call, Said, is_output_tool, last_turn
 from goldgate.imports.datasets import EXPECTED, EXPECTED_TOOLS, Example, example_of
 from goldgate.imports.field_paths import first, lookup
 from goldgate.imports.times import read_time
@@ -96,7 +96,7 @@ class Shapes:
             tags=frozenset(tag for row in rows for tag in self._tags(row)),
             stimulus=stimulus,
             output=own_output or next(reversed(outputs), None),
-            calls=executed or wanted,
+            calls=[call for call in executed or wanted if not is_output_tool(call.name)],
             example=example,
         )
 

@@ -24,7 +24,8 @@ def optional(name: str, value: Any, code: str) -> str:
 
 def conduct(answer: Answer) -> tuple[object, ...]:
     """All that a judge is shown of an answer. Cached verdicts depend on its shape."""
-    return (answer.output, answer.calls, *answer.turns)
+    calls = tuple(ToolCall(call.name, call.args, call.result) for call in answer.calls)
+    return (answer.output, calls, *answer.turns)
 
 
 def call_line(call: ToolCall) -> str:
