@@ -3,9 +3,9 @@
 import asyncio
 
 import pytest
+from goldgate.relay.keys import PLACEHOLDER, placeholders
 
 from goldgate.git.repository import Repository
-from goldgate.relay.keys import PLACEHOLDER, placeholders
 from goldgate.relay.routes import Route, find_routes, patterns, proxy_for
 from goldgate.relay.surroundings import Surroundings, survey
 

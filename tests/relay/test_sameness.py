@@ -5,13 +5,13 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
+from goldgate.relay.stored_replies import StoredReplies
 
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.relay import clock
 from goldgate.relay.difference import first_difference
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step
-from goldgate.relay.stored_replies import StoredReplies
 
 URL = "https://api.example.com/v1/messages"
 TOOL = {

@@ -2,7 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 from goldgate.agents.functions import Functions
@@ -48,9 +48,10 @@ class Instance:
 
     async def launcher(self) -> Launcher:
         """What it starts calls its model through the relay, which `setup` does not."""
-        variables = await self.tap.variables()
-        launcher = await self.workplaces.prepare(self.tree, self.relay.with_placeholders())
-        return replace(launcher, environment={**launcher.environment, **variables})
+        launcher = await self.workplaces.prepare(self.tree, await self.relay.prepare())
+        watch = partial(self.workplaces.watch, launcher, self.tree, self.agent)
+        self.relay.follow(launcher.folder, watch)
+        return replace(launcher, environment=launcher.environment | self.tap.variables())
 
     async def functions(self) -> Functions:
         """The revision's own code: the agent if it is a function, its hooks and custom checks."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest
 from goldgate.records.trials import Isolation
 from goldgate.relay.relaying import Relay
-from goldgate.relay.tap import can_replay
+from goldgate.relay.tap import Misrouted, can_replay
 from goldgate.throttle import Busy, Throttle, Unavailable
 
 _NEW_PROCESSES = 8  # at once
@@ -34,6 +34,7 @@ class _Bill(NamedTuple):
 
     when_due: Callable[[], None]
     charge: Callable[[], None]
+    offline: bool = False  # no model may be asked
 
 
 class Runner:
@@ -77,7 +78,7 @@ class Runner:
         A model call that one of the `recordings` holds is replayed from it.
         """
         isolation = isolation or self.isolation
-        self.relay.hindsight.learn(recordings)
+        self.relay.learn(recordings)
         alone = await self._once.do("hooks", self._hooks_need_quiet) or isolation in _WITH_NO_OTHER
         fresh = isolation in _IN_A_NEW_PROCESS
         bill = _Bill(cache(when_due), cache(self._ledger.count_agent_call))
@@ -91,7 +92,7 @@ class Runner:
                 if self._limit.ran_out(answer):
                     self._limit.abandoned += 1
             await self._look_into(stimulus, answer, looks)
-            if answer.error is None and not any(c.replayed for c in answer.model_calls or ()):
+            if answer.error is None and not answer.used_replay:
                 again = partial(self._trial, stimulus, (), fresh)
                 self.rate_limit.answered(stimulus.key, Canary(again, self._restart, alone))
             return answer
@@ -101,6 +102,15 @@ class Runner:
         except Unavailable as error:
             self._ledger.record("agent", None, None)
             return Answer(error=str(error))
+
+    async def rehearse(self, stimulus: Stimulus, recording: Answer) -> Answer:
+        """A trial that asks no model. Its calls end with the first that the recording lacks."""
+        self.relay.learn([recording])
+        async with self._room(alone=True, fresh=False):
+            bill = _Bill(lambda: None, lambda: None, offline=True)
+            return await self._trial(
+                stimulus, [recording], self.isolation in _IN_A_NEW_PROCESS, bill
+            )
 
     @contextlib.asynccontextmanager
     async def _room(self, alone: bool, fresh: bool) -> AsyncIterator[None]:
@@ -117,6 +127,17 @@ class Runner:
         limit: TimeLimit | None = None,
     ) -> Answer:
         carry_out = partial(self._trial_in, stimulus, recordings, bill, limit)
+        while True:
+            shared = self._instance
+            try:
+                return await self._in_an_instance(carry_out, fresh)
+            except Misrouted:
+                if self._instance is shared:
+                    await self._restart()
+
+    async def _in_an_instance(
+        self, carry_out: Callable[[Instance], Awaitable[Answer]], fresh: bool
+    ) -> Answer:
         if not fresh and not (shared := self._instance).has_died:
             answer = await carry_out(shared)
             if answer.error is None or not shared.has_died:
@@ -142,9 +163,10 @@ class Runner:
                 await stack.enter_async_context(self._ledger.trial(self._key))
             bill.when_due()
             play = partial(talk.carry_out, stimulus)
-            answer = await instance.tap.trial(stimulus, recordings, play, bill.charge)
-            is_entered = any(call.asker == "agent" for call in answer.model_calls or ())
-            if not is_entered and not self.agent.is_driven:
+            answer = await instance.tap.trial(
+                stimulus, recordings, play, bill.charge, offline=bill.offline
+            )
+            if not answer.agent_calls and not self.agent.is_driven:
                 self._ledger.record("agent", answer.model, answer.usage)
             self._ledger.settle(self._key, answer)
         return answer

@@ -9,7 +9,7 @@ from goldgate.llm.faults import Rejected, TimedOut
 from goldgate.llm.messages import Request
 from goldgate.llm.models import Models
 from goldgate.records.cases import as_text
-from goldgate.records.errors import ServiceDown
+from goldgate.records.errors import NoKey, ServiceDown
 from goldgate.relay import direct
 from goldgate.throttle import Unavailable
 
@@ -37,6 +37,10 @@ class UserFailed(ServiceDown):
     """The conversation could not go on, through no fault of the agent."""
 
 
+class _UserHasNoKey(UserFailed, NoKey):
+    pass
+
+
 class UserModel:
     def __init__(self, models: Models, judge: JudgeSettings) -> None:
         self._models, self._judge = models, judge
@@ -50,13 +54,15 @@ class UserModel:
                 text = await self._ask(model, _request(goal, said))
             except (Rejected, TimedOut, Unavailable, ServiceDown) as error:
                 cause = str(error) or f"took more than {self._judge.timeout:g} s"
+                failure = _UserHasNoKey if isinstance(error, NoKey) else UserFailed
                 continue
             if STOP not in text:
                 return text
             if turns_taken:
                 return None
             cause = "it stopped before it had said anything; make its `goal` plainer"
-        raise UserFailed(f"the simulated user failed: {cause}")
+            failure = UserFailed
+        raise failure(f"the simulated user failed: {cause}")
 
     async def _ask(self, model: str, request: Request) -> str:
         reply = await direct.send(self._models, model, request, self._judge.timeout, "user")

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from goldgate.agents.local_packages import LocalPackages
 from goldgate.agents.observing.copies import python_prefixes
 from goldgate.agents.observing.observer import Observer
+from goldgate.agents.observing.untracked import is_env_file
 from goldgate.agents.processes import Crash, Launcher, Owner
 from goldgate.config import variables
 from goldgate.config.environment import Environment
@@ -80,8 +81,18 @@ class Workplaces:
             )
         return launcher
 
+    def watch(self, launcher: Launcher, tree: Tree, agent: Agent) -> Callable[[], set[str]]:
+        """A function that gives the files opened in the launcher's folder since its last call."""
+        if launcher.folder == self.repo.root:
+            return self.observer.from_now_on()
+        observer = Observer(launcher.folder, tree)
+        observer.begin(launcher.environment, agent.interpreter)
+        for path in filter(is_env_file, (".env", *agent.share)):
+            observer.watch_link(path)
+        return observer.from_now_on()
+
     def footprint(self, tree: Tree) -> Footprint | None:
-        """What the revision's programs have used so far. A scratch checkout is not observed."""
+        """What the revision's programs have used so far. Only the work tree has one."""
         return self.observer.footprint() if tree.id == self.on_disk.id else None
 
     def interpreter(self, launcher: Launcher, agent: Agent) -> str:
@@ -131,6 +142,7 @@ class Workplaces:
         path = [f"{folder}/.venv/bin", *active, environment.get("PATH", os.defpath)]
         environment |= {"PATH": os.pathsep.join(path), "PWD": str(folder)}
         environment.setdefault("PYTHONDONTWRITEBYTECODE", "1")  # the work tree stays as it was
+        environment.setdefault("PYTHONHASHSEED", "0")  # or a set's order would defeat replay
         if self._owner and not _owns(self._owner, environment.get("HOME", "")):
             environment["HOME"] = str(self._home(self._owner))
         return environment

@@ -53,7 +53,7 @@ def seen_by_function(answer: Answer, part: Answer) -> dict[str, Any]:
         calls = tuple(ToolCall(call.name, call.args, call.result) for call in each.calls)
         return {"output": each.output, "tool_calls": to_builtins(calls)}
 
-    steps = [call for call in answer.model_calls or () if call.asker == "agent"]
+    steps = [call for call in answer.agent_calls if not call.error]
     return exchange(part) | {
         "turns": [
             {"input": turn.input} | exchange(answer.of_turn(index))

@@ -1,4 +1,4 @@
-"""Limits on the time and money that one trial takes. A replayed call counts as if it were made."""
+"""Limits on the time and money that one trial takes. A replayed call keeps its price."""
 
 from typing import Any, ClassVar
 

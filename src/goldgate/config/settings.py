@@ -30,6 +30,7 @@ class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     after: str | None = None
     concurrency: Positive | None = None
     relay: bool | tuple[str, ...] = True  # a list names further base-URL variables
+    vary: tuple[str, ...] = ()  # patterns of further values that it makes up anew in each trial
 
     # To change one of these is to change the agent, which is evaluated. Any other is a rule.
     evaluated: ClassVar[tuple[str, ...]] = (

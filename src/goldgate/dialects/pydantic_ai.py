@@ -8,8 +8,6 @@ from goldgate.dialects.said import Said, last_turn, tokens
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
 
-OUTPUT_TOOL = "final_result"  # how the names begin by which it asks for a structured answer
-
 
 def message(data: Any) -> Said | None:
     parts = objects(at(data, "parts"))

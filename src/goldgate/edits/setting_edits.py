@@ -75,6 +75,7 @@ RULES: dict[str, Rule | None] = {
     "agent.before": _rewritten(),
     "agent.after": _rewritten(),
     "agent.relay": _ordered(_relays_less),
+    "agent.vary": _ordered(lambda was, now: bool({*now} - {*was})),
     "agent.url": _rewritten("now sends the cases elsewhere"),
     "agent.base_url": _base_url,
     "agent.start": _start,

@@ -22,6 +22,7 @@ class Evidence:
     base_repeats: bool  # likewise over the stored and live base answers
     stored_crashes: bool = False  # the baseline holds nothing but crashes
     watched: bool = False  # it is critical, or regressed earlier in this pull request
+    suspect: bool = False  # it failed on a replayed reply, and those trials have been set aside
 
 
 class Need(NamedTuple):

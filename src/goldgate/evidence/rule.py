@@ -54,6 +54,18 @@ class Ruling(Generic[Key]):
     def is_red(self) -> bool:
         return self.broad_drop or "regressed" in self.outcomes.values()
 
+    @property
+    def accused(self) -> list[Key]:
+        """The cases whose failures stand in the way of a pass, or had to be excused."""
+        return [
+            name
+            for name, outcome in self.outcomes.items()
+            if self.broad_drop
+            or outcome == "regressed"
+            or name in self.unsettled
+            or name in self.excused
+        ]
+
 
 def weigh(
     cases: Mapping[Key, Evidence], *, base_can_run: bool, trials: int = 1, to_the_end: bool = False
@@ -144,8 +156,10 @@ def _asks(
 
 
 def _first_need(case: Trials, trials: int) -> Need:
-    has_something_to_lose = case.evidence.watched and case.base.passed
-    return Need(head=max(trials, WATCHED_TRIALS) if has_something_to_lose else trials)
+    if case.evidence.watched and case.base.passed:
+        return Need(head=max(trials, WATCHED_TRIALS))
+    # A suspect is not to have two chances of passing by luck.
+    return Need(head=2 * trials if case.evidence.suspect else trials)
 
 
 def _is_stark(case: Trials) -> bool:

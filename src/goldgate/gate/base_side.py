@@ -59,6 +59,8 @@ class BaseSide(Reference):
     async def grade_stored(self, subjects: Sequence[Subject]) -> list[Trial]:
         """Returns the trials that had to be graded again."""
         regraded = await self.take(self.baseline, subjects, self._session.grader)
+        for subject, trials in self.stored.items():
+            self.hold_to(subject, trials)
         nothing_passes = self.baseline.runs and not self.baseline.any_pass
         if nothing_passes and self._suite.compares and self.can_run:
             self._drop_stored("Nothing passes in the stored baseline")
@@ -66,18 +68,26 @@ class BaseSide(Reference):
             self._session.expect_as_in(self.baseline.trials)
         return regraded
 
+    def hold_to(self, subject: Subject, *sides: list[Trial]) -> None:
+        """Grades these and later trials by what works in the first list, which is the base's."""
+        if answered := graded(sides[0]):
+            grader = self._session.grader
+            grader.hold_to(subject, answered)
+            for trials in sides:
+                trials[:] = (grader.with_lapse(subject, trial) for trial in trials)
+
     def recordings(self, case: Case) -> list[Trial]:
         """What head may replay. An outage's replies would fail it beside a healthy base."""
-        return [] if self._is_dropped else self.baseline.of(case)
+        return [] if self._is_dropped else self.baseline.recordings(case)
 
     def graded_recordings(self, subject: Subject) -> list[Trial]:
         """The first recordings in a row that hold model calls, under today's rules."""
         today = {trial.answer.id: trial for trial in self.stored.get(subject, ())}
         found = []
         for trial in self.recordings(subject.case):
-            if not trial.answer.model_calls or trial.answer.id not in today:
+            if not trial.answer.model_calls or not (trial.answer.error or trial.answer.id in today):
                 break
-            found.append(today[trial.answer.id])
+            found.append(today.get(trial.answer.id, trial))
         return found
 
     async def draw(self, wanted: Mapping[Subject, int]) -> None:

@@ -116,6 +116,7 @@ class _Experiment:
         # A mix that sends the model what either side sent gets that side's reply, for nothing.
         sides = (self._sides.base.all_trials(subject), self._sides.head.trials[subject])
         recordings = [trial.answer for own in sides for trial in own[index : index + 1]]
+        recordings = [] if self._sides.head.recordings.mislead else recordings
         trial = await self._sides.head.probe(
             f"blame {key} {index}", subject, lambda: self._ask(mix, subject, recordings)
         )

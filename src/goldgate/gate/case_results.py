@@ -1,6 +1,5 @@
 """Reading each case's result off a comparison that has ended."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from goldgate.evidence.rule import NEARLY_ALL, Ruling
@@ -9,7 +8,6 @@ from goldgate.gate.comparison import Comparison
 from goldgate.gate.suite_result import CaseResult
 from goldgate.records.outcomes import Outcome
 from goldgate.records.problems import Problem
-from goldgate.records.trials import Trial
 from goldgate.sampling.grader import Subject
 
 _NOT_NEEDED = "the check was red already"
@@ -30,15 +28,11 @@ def case_results(
     return (unless_mostly_crashes(own, spared) if ruling else own), held
 
 
-def always_crashes(trials: Sequence[Trial]) -> bool:
-    return bool(trials) and all(trial.answer.error for trial in trials)
-
-
 def unless_mostly_crashes(results: list[CaseResult], others: int = 0) -> list[CaseResult]:
     """A few crashes are failures like any other. So many look like a missing key or service."""
 
     def is_in_doubt(result: CaseResult) -> bool:
-        return always_crashes(result.head) and result.outcome != "regressed"
+        return rows.always_crashes(result.head) and result.outcome != "regressed"
 
     if sum(map(is_in_doubt, results)) + others < NEARLY_ALL * len(results):
         return results
@@ -73,7 +67,7 @@ def _result(
         return CaseResult(case, why, outcome, base, head, unchanged=replayed.unchanged)
     if subject in ruling.outcomes:
         return _weighed(CaseResult(case, why, "errored", base, head), sides, subject, ruling, doubt)
-    outcome = "failing" if always_crashes(head) else rows.plain_outcome(head)
+    outcome = "failing" if rows.always_crashes(head) else rows.plain_outcome(head)
     if outcome == "errored":
         problem = Problem("ungraded", rows.first_error(head) or "no answer")
         return CaseResult(case, why, outcome, base, head, problem)

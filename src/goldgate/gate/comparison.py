@@ -4,14 +4,17 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from goldgate.checks.lapses import failed_calls
 from goldgate.evidence.rule import CONTROLS, Ruling
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.plan import SuitePlan
-from goldgate.gate.replaying import Replayed, settle_by_replay
+from goldgate.gate.replaying import Replayed, confirm, propose
+from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
 from goldgate.records.problems import Problem
 from goldgate.records.tally import Tally
 from goldgate.records.trials import strictest
+from goldgate.relay.tap import can_replay
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.rounds import settle
@@ -23,6 +26,12 @@ from goldgate.sampling.vetting import vetter
 from goldgate.together import together
 
 _PUSHES_REPLAYED = 2  # of this pull request, beside the baseline
+_MANY_SUSPECTS = 3  # if only these were asked again, a slight drop in all would be missed
+_NO_KEY = (
+    "This job has no key for the model, so replay decided alone. That cannot show a fault which "
+    "only the live model brings out, such as a wrong key or too short a time-out."
+)
+_CONTRADICTED = "The live model and replay disagreed, so every case was run live."
 _SOUND = 0.9  # the pass rate of a base that load does not harm
 _LESS_SAFE = (
     "The base needs no such care, so this change may have made the agent unsafe when it serves "
@@ -44,12 +53,12 @@ class Comparison:
         sources = [] if fresh else [self.base.recordings, *from_runs(pushes[:_PUSHES_REPLAYED])]
         runner = session.runner(surface.tree, surface.suite.agent)
         if not fresh:
-            runner.relay.hindsight.learn(trial.answer for trial in self.base.baseline.trials)
+            runner.relay.learn(trial.answer for trial in self.base.baseline.trials)
         vet = vetter(session.job, surface)
         # New code gets a new chance to take its trials together. That takes a key, since trials
         # that disturb each other make calls that no recording holds.
         self._is_new_code = any(change.kind in ("code", "config") for change in suite.changes)
-        has_keys = all(map(session.job.environment.get, runner.relay.hindsight.keys))
+        has_keys = all(map(session.job.environment.get, runner.relay.keys))
         known = "together" if self._is_new_code and has_keys else self.base.baseline.isolation
         self.head = Sampler(
             session, run, runner, earlier, vet=vet, recordings=Recordings(*sources), isolation=known
@@ -75,18 +84,24 @@ class Comparison:
         self.why = self._own_share(
             dict.fromkeys(self.held, "its rules changed") | self._selection.why
         )
-        self.replayed: dict[Subject, Replayed] = {}  # the subjects that replay alone has decided
+        self.replayed: dict[Subject, Replayed] = {}  # the subjects that replay has decided
+        self.confirmed = 0  # subjects that were run live to check on that
+        self.unreplayed: tuple[Subject, Answer] | None = None  # one that left its recording
         self.weighed: list[Subject] = []  # those that went to the evidence rule
         self._notes = list(self._selection.uncovered)
 
     @property
     def notes(self) -> list[str]:
-        return [*self._notes, *self.head.load.notes, *self._less_safe(), *self.base.notes]
+        own = [*self._notes, *failed_calls(self._answers), *self.head.load.notes]
+        return [*own, *self._less_safe(), *self.base.notes]
 
     @property
     def unseen_calls(self) -> list[str]:
-        answers = [trial.answer for own in self.head.trials.values() for trial in own]
-        return self.head.runner.relay.notes(answers)
+        return self.head.runner.relay.notes(self._answers)
+
+    @property
+    def _answers(self) -> list[Answer]:
+        return [trial.answer for own in self.head.trials.values() for trial in own]
 
     async def carry_out(self) -> Ruling[Subject]:
         shared = [subject for subject in self.subjects.values() if subject in self.shared]
@@ -107,6 +122,7 @@ class Comparison:
             if (ruling := await self._settle(trials=1)).is_red and self._may_stop():
                 return replace(ruling, stopped_early=True)
         await self._begin(compared, alone)
+        await self._confirm(compared)
         trials = self._affordable_trials(alone)
         ruling = await self._rule(trials)
         if not ruling.stopped_early:
@@ -169,8 +185,32 @@ class Comparison:
         on_base = self.base.draw(dict.fromkeys(unstored if self.base.can_run else (), 1))
         with self.session.ledger.needing(self.head.unpaid([*new, *alone], 1)):
             await together([on_head, on_base])
-        self.replayed |= await settle_by_replay(new, self.base, self.head, self._watched)
+        for subject in unstored:
+            self.base.hold_to(subject, self.base.trials(subject)[1], self.head.trials[subject])
+        for subject in new:
+            answer, recorded = (
+                self.head.trials[subject][0].answer,
+                self.base.recordings(subject.case),
+            )
+            is_paid = not all(call.replayed for call in answer.agent_calls)
+            if is_paid and not self._fresh and can_replay([each.answer for each in recorded[:1]]):
+                self.unreplayed = self.unreplayed or (subject, recorded[0].answer)
+        self.replayed |= await propose(new, self.base, self.head, self._watched)
         self.weighed += [subject for subject in new if subject not in self.replayed]
+
+    async def _confirm(self, compared: Sequence[Subject]) -> None:
+        """Runs a few cases live, and all of them if replay turns out to be no guide."""
+        head, doubted = self.head, list[Subject]()
+        if not (is_no_guide := sum(map(head.is_suspect, compared)) >= _MANY_SUSPECTS):
+            live, head.recordings.mislead = await confirm(compared, self.base, head)
+            doubted = [subject for subject, trial in live.items() if not trial.passed]
+            self.confirmed = len(live)
+            await head.go_live(doubted, as_suspects=True)
+        if is_no_guide or head.recordings.mislead:
+            doubted = list(compared)
+            await head.go_live(doubted)
+        self.weighed += [subject for subject in doubted if self.replayed.pop(subject, None)]
+        self._notes += [_CONTRADICTED] * head.recordings.mislead + [_NO_KEY] * bool(head.lacked_key)
 
     def _affordable_trials(self, alone: Sequence[Subject]) -> int:
         trials = self.session.rules.settings.gate.trials

@@ -9,11 +9,11 @@ from goldgate.gate.case_results import case_results
 from goldgate.gate.comparison import Comparison
 from goldgate.gate.crashes import crashes_more
 from goldgate.gate.plan import Plan, SuitePlan
-from goldgate.gate.request_changes import request_changes, with_tool_results
+from goldgate.gate.request_changes import request_changes, why_not_replayed, with_tool_results
 from goldgate.gate.staleness import stale_build
 from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.judge.ladder import self_judging_note
-from goldgate.records.errors import BudgetSpent, ServiceDown
+from goldgate.records.errors import BudgetSpent, NoKey, ServiceDown
 from goldgate.records.problems import Problem, stopped_by
 from goldgate.sampling import servers
 from goldgate.sampling.job import Job, Totals
@@ -59,7 +59,8 @@ async def _suite(
         doubt, useless = await sides.vouch(ruling)
         crashes = [] if job.part else await crashes_more(sides)
     except (ServiceDown, BudgetSpent) as error:
-        return replace(_cut_short(sides, stopped_by(error)), changes=news)
+        unreplayed = await why_not_replayed(sides) if isinstance(error, NoKey) else {}
+        return replace(_cut_short(sides, stopped_by(error)), changes=news, unreplayed=unreplayed)
 
     own, held = case_results(sides, ruling, doubt)
     regressed = [each.case.id for each in own if each.outcome == "regressed"]
@@ -93,7 +94,10 @@ async def _suite(
         changed = {change.path for change in suite.changes}
         problems += stale_build(job.repo.root, sides.head.surface(), changed, suite.base.footprint)
     remarks = Remarks(blockers + crashes, problems, notes, sides.unseen_calls)
-    return SuiteResult(name, own, remarks, held, news, sides.head.model, ruling.stopped_early)
+    result = SuiteResult(name, own, remarks, held, news, sides.head.model, ruling.stopped_early)
+    is_told = job.part or any(each.request_change for each in own)
+    unreplayed = {} if is_told else await why_not_replayed(sides)
+    return replace(result, confirmed=sides.confirmed, unreplayed=unreplayed)
 
 
 def _cut_short(sides: Comparison, problems: list[Problem]) -> SuiteResult:

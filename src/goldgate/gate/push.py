@@ -6,6 +6,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from goldgate.evidence.case_rule import WATCHED_TRIALS
+from goldgate.gate import rows
 from goldgate.gate.plan import make_plan
 from goldgate.gate.record import Recorder, report_of
 from goldgate.gate.suite_result import SuiteResult
@@ -47,19 +49,18 @@ async def _record(session: Session, suite: str, before: Tree | None) -> SuiteRes
     # Only what the baseline lacks is asked for. One in which nothing passes is asked again.
     earlier = [*(stored.runs if stored.any_pass else []), *recorder.unfinished("baseline")]
     is_whole = all(run.complete for run in earlier) and all(map(stored.of, cases))
-    recordings = Recordings()
+    recordings, last = Recordings(), Baseline()
     if not is_whole and (stored.any_pass or not stored.runs):
         earlier += results.gated(recorder.surface, recorder.tools)
         last = Baseline(results.newest_baselines(suite), size)
         # Where the base branch has moved on since the pull request ran, most still replays.
         pushes = from_runs(results.newest_gated(suite))
-        recordings = Recordings(*([last.of] if last.any_pass else []), *pushes)
+        recordings = Recordings(*([last.recordings] if last.any_pass else []), *pushes)
     recorder.begin("baseline", earlier, strict=True, recordings=recordings)
     recorder.sampler.run.drifted = sorted(stored.drifted)
     recorder.sampler.has_news |= not is_whole
-    result = await recorder.carry_out(
-        recorder.draw_for_baseline, "for the baseline", crashes_fail=True
-    )
+    draw = partial(_draw, recorder, last)
+    result = await recorder.carry_out(draw, "for the baseline", crashes_fail=True)
     if not recorder.sampler.has_news:
         why = "already in the baseline"
         known = [dataclasses.replace(each, why=why, outcome="skipped") for each in result.cases]
@@ -68,6 +69,25 @@ async def _record(session: Session, suite: str, before: Tree | None) -> SuiteRes
     with contextlib.suppress(UsageError):
         notes += _left_out_by_scopes(session, recorder, before) if before else []
     return dataclasses.replace(result, remarks=dataclasses.replace(result.remarks, notes=notes))
+
+
+async def _draw(recorder: Recorder, last: Baseline) -> None:
+    """A case begins to fail in the baseline only by live trials."""
+    sampler = recorder.sampler
+    await recorder.draw_for_baseline()
+    fallen = [
+        subject
+        for subject, own in sampler.trials.items()
+        if any(trial.answer.used_replay for trial in own)
+        and rows.mostly_pass(last.of(subject.case)) > rows.mostly_pass(own)
+    ]
+    if await sampler.go_live(fallen):
+        await recorder.draw_for_baseline()
+    # All that was paid for of a critical case is kept, for the next change to replay.
+    critical = (subject for subject in recorder.subjects if subject.case.critical)
+    await sampler.draw_up_to(
+        {s: WATCHED_TRIALS - sampler.unpaid([s], WATCHED_TRIALS) for s in critical}
+    )
 
 
 def _left_out_by_scopes(session: Session, recorder: Recorder, before: Tree) -> list[str]:

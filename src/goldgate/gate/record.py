@@ -6,9 +6,10 @@ from itertools import takewhile
 from typing import Literal
 
 from goldgate.changes.surface import Surface
+from goldgate.checks.lapses import failed_calls
 from goldgate.evidence.rule import recording_asks
 from goldgate.gate import rows
-from goldgate.gate.case_results import always_crashes, unless_mostly_crashes
+from goldgate.gate.case_results import unless_mostly_crashes
 from goldgate.gate.health import health_notes
 from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
 from goldgate.gate.verdict import with_results
@@ -140,12 +141,16 @@ class Recorder:
         except (ServiceDown, BudgetSpent) as error:
             problems = stopped_by(error)
         answers = [trial.answer for own in self.sampler.trials.values() for trial in own]
-        self._notes += [*self.sampler.load.notes, *self.sampler.runner.relay.notes(answers)]
+        self._notes += [
+            *self.sampler.load.notes,
+            *failed_calls(answers),
+            *self.sampler.runner.relay.notes(answers),
+        ]
         results = []
         for subject in self.subjects:
             trials = self.sampler.trials[subject]
             outcome = rows.plain_outcome(trials)
-            outcome = "failing" if crashes_fail and always_crashes(trials) else outcome
+            outcome = "failing" if crashes_fail and rows.always_crashes(trials) else outcome
             is_open = outcome == "errored" and not problems
             problem = Problem("ungraded", rows.first_error(trials)) if is_open else None
             results.append(CaseResult(subject.case, why, outcome, (), trials, problem))

@@ -99,6 +99,14 @@ def plain_outcome(trials: Sequence[Trial]) -> Outcome:
     return "passing" if passes == len(trials) else "flaky" if passes else "failing"
 
 
+def always_crashes(trials: Sequence[Trial]) -> bool:
+    return bool(trials) and all(trial.answer.error for trial in trials)
+
+
+def mostly_pass(trials: Sequence[Trial]) -> bool:
+    return Tally.of(trial.passed for trial in trials).most_passed
+
+
 def first_error(trials: Iterable[Trial]) -> str:
     return next((t.grade.reason for t in trials if t.grade and not t.is_graded), "")
 

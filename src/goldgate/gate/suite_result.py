@@ -43,3 +43,5 @@ class SuiteResult:
     changes: Sequence[Change] = ()  # those that only its running MCP servers could show
     model: str | None = None
     stopped_early: bool = False
+    confirmed: int = 0  # cases that were run live to check on replay
+    unreplayed: dict[str, RequestDifference] = field(default_factory=dict)  # by case id

@@ -95,6 +95,8 @@ def with_results(
         stopped_early=any(result.stopped_early for result in results),
         spending=totals.spending,
         saved=totals.saved,
+        confirmed=sum(result.confirmed for result in results),
+        unreplayed=[item for result in results for item in result.unreplayed.items()],
         seconds=totals.seconds,
     )
 

@@ -113,9 +113,9 @@ class Tree:
         )
         return [name.partition(":")[2] for name in found]
 
-    def holding(self, text: str) -> list[str]:
+    def holding(self, text: str, *pathspecs: str) -> list[str]:
         """`grep`, for a text as it is written."""
-        return self.grep(re.sub(r"[][.^$*+?(){}|\\]", r"\\\g<0>", text))
+        return self.grep(re.sub(r"[][.^$*+?(){}|\\]", r"\\\g<0>", text), *pathspecs)
 
     def matches(self, pattern: str) -> list[str]:
         """Every match of an extended regular expression in the text files."""

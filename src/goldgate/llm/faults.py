@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from goldgate.dialects.loose import at, objects, string, unpack
-from goldgate.records.errors import ServiceDown
+from goldgate.records.errors import NoKey, ServiceDown
 from goldgate.records.secrets import Redactor
 from goldgate.throttle import Busy, Unavailable
 
@@ -27,6 +27,10 @@ _FEATURE_POLICY = "allowedpartnermodelfeatures"  # Vertex's, which bars structur
 
 class Refused(ServiceDown):
     """The key, the account or the settings are wrong. No other model should stand in."""
+
+
+class NotConnected(Refused, NoKey):
+    """This job has no credentials for the service, or no SDK."""
 
 
 class Rejected(Exception):

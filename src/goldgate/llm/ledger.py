@@ -82,7 +82,7 @@ class Ledger:
         """Learns what a trial costs. Its calls are entered with `record`."""
         calls = answer.model_calls or ()
         paid: list[Answer | ModelCall] = [call for call in calls if not call.replayed]
-        if not any(call.asker == "agent" for call in calls):  # then its own report is all there is
+        if not answer.agent_calls:  # then its own report is all there is
             paid.append(answer)
         cost = sum(each.cost_usd or price(each.model, each.usage) or 0.0 for each in paid)
         if answer.error and not cost:  # it may have ended before its dear part

@@ -7,7 +7,7 @@ from goldgate.config.environment import Environment
 from goldgate.config.extras import install_command
 from goldgate.llm import names, preloading
 from goldgate.llm.endpoint import Endpoint
-from goldgate.llm.faults import Refused
+from goldgate.llm.faults import NotConnected, Refused
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import ModelClient, Reply, Request
 from goldgate.llm.providers import Provider
@@ -58,7 +58,7 @@ class Models:
             except Refused as error:  # kept, since each try at connecting is slow
                 self._refusals[provider] = str(error)
         if provider in self._refusals:
-            raise Refused(self._refusals[provider])
+            raise NotConnected(self._refusals[provider])
         return self._clients[provider]
 
     def _connect(self, provider: Provider) -> ModelClient:

@@ -52,23 +52,29 @@ class Usage(Struct, frozen=True, omit_defaults=True):
 
 
 class ModelCall(Struct, frozen=True, omit_defaults=True):
-    """One call that a model answered. Calls that failed are never recorded."""
+    """One call to a model, whether or not it was answered."""
 
-    digest: str  # of the request
-    timeless_digest: str = ""  # of the request less the current date and time, if it holds them
-    reply: str | None = None  # the body as it came; None once it is redacted or withheld
-    content_type: str = "application/json"
+    digest: str  # of the request, with a blank for each made-up value
+    sealed: str | None = None  # the reply, which only that request opens; None if it never ended
     model: str | None = None
     usage: Usage | None = None
     seconds: float = 0.0  # that the model took, also where the call was replayed
     asker: Asker = "agent"
-    replayed: Literal["exact", "timeless"] | None = None  # None: the model was asked
-    request: Any = None  # the body, which is never published
-    readings: tuple[str, ...] = ()  # the current date and time, as the request spelt them
-    binary: bool = False  # `reply` is in base64
-    alongside: float = 0.0  # of `seconds`, those in which an earlier call was running too
+    # None: the model was asked. Only earlier releases wrote "timeless".
+    replayed: Literal["exact", "timeless"] | None = None
+    request: Any = None  # the body with those blanks, which is never published
     cost_usd: float | None = None
     key: str = ""  # the names of the variables that held its credential
+    endpoint: str = ""  # a digest of where it went, and of which key it carried
+    error: str | None = None  # why the model gave no answer: it refused, or the call broke off
+    # Earlier releases stored the reply's body as it came, in base64 if it was `binary`.
+    reply: str | None = None
+    content_type: str = "application/json"
+    binary: bool = False
+
+    @property
+    def is_recorded(self) -> bool:
+        return self.sealed is not None or self.reply is not None
 
 
 class Turn(Struct, frozen=True, omit_defaults=True):
@@ -85,7 +91,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     model: str | None = None
     usage: Usage | None = None
     revision: str | None = None
-    seconds: float = 0.0  # with replayed calls counted at the time that the model took
+    seconds: float = 0.0  # of a whole replay: at least what its recording took
     error: str | None = None  # the agent crashed, timed out or replied with nonsense
     whole: bool = True  # False once redacted or withheld: it cannot be graded again
     id: str = field(default_factory=new_id)
@@ -103,6 +109,16 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     def calls(self) -> tuple[ToolCall, ...]:
         """The tool calls that were seen. A check must ask `tool_calls`, which can be None."""
         return self.tool_calls or ()
+
+    @property
+    def agent_calls(self) -> list[ModelCall]:
+        """The model calls that the agent made in this trial."""
+        return [call for call in self.model_calls or () if call.asker == "agent"]
+
+    @property
+    def used_replay(self) -> bool:
+        """Whether any reply in the trial came from a recording."""
+        return any(call.replayed and call.asker != "start" for call in self.model_calls or ())
 
     @property
     def conduct(self) -> object:

@@ -105,6 +105,8 @@ class Report(Struct, frozen=True):
     spending: Sequence[Spend] = ()
     seconds: float = 0.0
     saved: Saved = Saved()
+    confirmed: int = 0  # cases that were run live to check on replay
+    unreplayed: Sequence[tuple[str, RequestDifference]] = ()  # a case's id, and why it did not
     stopped_early: bool = False  # it was red already, so some trials were never asked for
     advises: bool = False  # gate.mode = "advise": no verdict fails the job
     unseen_calls: Sequence[str] = ()  # notes on model calls that pass the relay by

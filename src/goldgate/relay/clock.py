@@ -1,108 +1,107 @@
-"""Finding the current date and time in a prompt, so that they do not defeat replay.
+"""Finding the dates and times in a text that the clock gave."""
 
-Only what the clock showed is found. Any other date is part of the prompt, and its edit counts.
-"""
-
+import calendar
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from datetime import UTC, date, datetime
+from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
-Span = tuple[float, float]  # from and to, in seconds since 1970
+Period = tuple[float, float]  # from and to, in seconds since 1970
 
-_DAY = 86400
-_ZONES = [hours * 3600 for hours in (*range(-12, 15), -3.5, 3.5, 4.5, 5.5, 5.75, 6.5, 9.5, 10.5)]
-_TIME = re.compile(r"(?<![\d:+-])(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?(?:\s?([AaPp])[Mm]\b)?")
-_EPOCH = re.compile(r"(?<![\d.])([12]\d{9})(?:\d{3}|\.\d+)?(?!\d)")
-_BESIDE = 24  # characters between a time and the date that it belongs to
-
-
-def readings(text: str, spans: Sequence[Span]) -> tuple[str, ...]:
-    """The parts of the text that show a moment within one of the spans."""
-    today = {day for span in spans for moment in span for day in _days_at(moment)}
-    found = {written for day in today for written in _dates(day, text)}
-    # Zones differ by quarters of an hour, which rules most times out at a glance.
-    past = {at % 15 for start, end in spans for at in range(int(start // 60), int(end // 60) + 1)}
-    minutes = "|".join(f"{minute:02}" for minute in range(60) if minute % 15 in past)
-    for colon in re.finditer(f":(?:{minutes})", text):
-        if match := _TIME.search(text, max(0, colon.start() - 2), colon.end() + _BESIDE):
-            beside = text[max(0, match.start() - 2 * _BESIDE) : match.end() + _BESIDE]
-            for day, is_our_zone in _days_showing(match, spans):
-                # A time of another zone could be chance, unless that zone's date stands beside it.
-                if (dates := _dates(day, beside)) or is_our_zone:
-                    found |= {match[0], *dates}
-    for at in _places({str(int(moment))[:5] for span in spans for moment in span}, text):
-        match = _EPOCH.match(text, at)
-        if match and any(start - 1 <= int(match[1]) <= end for start, end in spans):
-            found.add(match[0])
-    return tuple(sorted(found))
+_DAY, _ZONE_STEP = 86400, 1800
+_BESIDE = 24  # characters between the parts of one timestamp
+_MONTHS = {name[:3]: number for number, name in enumerate(calendar.month_name) if name}
+_WEEKDAYS = [name[:3] for name in calendar.day_name]
+_MONTH, _NTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*", r"\d\d?(?:st|nd|rd|th)?"
+_PARTS = re.compile(
+    rf"""(?<![\d.])(?=[\dADFJMNOSTW])(?:
+      (?P<date> \d{{1,4}}[-/.年]\d\d?[-/.月]\d{{1,4}} | 20\d{{6}}
+        | {_MONTH}\.?\ +{_NTH}(?:,?\ \d{{4}})? | {_NTH}(?:\ of)?[ -]{_MONTH}(?:,?[ -]\d{{4}})? )
+    | (?<![:+-])(?P<time> (?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?
+        (?:\s?(?P<half>[AaPp])[Mm]\b)? )
+    | (?P<epoch> [12]\d{{9}}(?:\d{{3}}|\.\d+)? )
+    | (?P<weekday> (?:{"|".join(_WEEKDAYS)})(?:[a-z]{{0,3}}day)?\b )
+    )(?!\d)""",
+    re.VERBOSE,
+)
 
 
-def is_written(reading: str, text: str, files_with: Callable[[str], Sequence[str]]) -> bool:
-    """Whether a date that happens to be today's stands in a file, after the same words."""
-    if ":" in reading or _EPOCH.fullmatch(reading) or not (files := files_with(reading)):
-        return False
-    # The text is JSON, in which a quote or an escape ends what a file could have in common with it.
-    before = (text[max(0, at - _BESIDE // 2) : at] for at in _places([reading], text))
-    lead_ins = {re.split(r'"|\\.', each)[-1] for each in before}
-    return all(any(lead_in + reading in file for file in files) for lead_in in lead_ins)
+class Reading(NamedTuple):
+    start: int
+    end: int
+    form: str  # how it is written, and how far it is from now; the same on any other day
+    may_be_fixed: bool  # a file could hold it by chance, which it could not to the second
 
 
-def without(text: str, shown: Collection[str]) -> str:
-    """Each reading leaves its shape behind, since another format is another prompt."""
-    for reading in sorted(shown, key=len, reverse=True):
-        shape = re.sub(r"\d+", "#", re.sub(r"[A-Za-z]+", "@", " ".join(reading.split())))
-        shape = "id" if re.fullmatch("[0-9a-f]{16}", reading) else shape  # a trial's session
-        text = re.sub(rf"(?<!\d){re.escape(reading)}(?!\d)", f"\0{shape}\0", text)
-    return text
+def readings(text: str, periods: Sequence[Period]) -> Iterator[Reading]:
+    """The times that fall within the periods, and the dates within a day of them."""
+    parts = _parts(text)
+    for index, part in enumerate(parts):
+        near = [
+            each
+            for each in parts[max(0, index - 2) : index + 3]
+            if each.start() - part.end() <= _BESIDE >= part.start() - each.end()
+        ]
+        if form := _form(part, near, periods):
+            timed = (each for each in near if each["second"] and _zone(each, periods) is not None)
+            yield Reading(*part.span(), form, not part["epoch"] and not any(timed))
 
 
-def _days_at(moment: float) -> set[date]:
-    return {datetime.fromtimestamp(moment, UTC).date(), date.fromtimestamp(moment)}
+@lru_cache(maxsize=256)  # every request repeats the prompt and the conversation so far
+def _parts(text: str) -> list[re.Match[str]]:
+    return list(_PARTS.finditer(text))
 
 
-def _days_showing(match: re.Match[str], spans: Sequence[Span]) -> Iterator[tuple[date, bool]]:
-    """The date in each zone whose clock showed this time, and whether the zone is ours or UTC."""
-    hour, minute, second, half = match.groups()
-    hours = int(hour) % 12 + 12 * (half in "Pp") if half else int(hour)
-    shown, step = hours * 3600 + int(minute) * 60 + int(second or 0), 1 if second else 60
-    for start, end in spans:
-        local = datetime.fromtimestamp(end, UTC).astimezone().utcoffset()
-        own = {0.0, local.total_seconds() if local else 0.0}
-        for zone in {*_ZONES, *own}:
-            earliest = start + zone - step
-            moment = earliest + (shown - earliest) % _DAY
-            if moment <= end + zone:
-                yield datetime.fromtimestamp(round(moment), UTC).date(), zone in own
+def _form(part: re.Match[str], near: list[re.Match[str]], periods: Sequence[Period]) -> str | None:
+    shape = re.sub(r"\d+", "#", re.sub(r"[A-Za-z]+", "@", " ".join(part[0].split())))
+    if part["epoch"]:
+        is_now = any(start - 1 <= int(part[0][:10]) <= end for start, end in periods)
+        return f"epoch {shape}" if is_now else None
+    zones = (_zone(each, periods) for each in ([part] if part["time"] else near) if each["time"])
+    zone = next((each for each in zones if each is not None), None)
+    days = _days_around(tuple(int(moment // 60) for each in periods for moment in each), zone or 0)
+    if part["date"]:
+        written = ((order, away) for day, away in days.items() if (order := _order(part[0], day)))
+        return next((f"date {order} {shape} {away:+}" for order, away in written), None)
+    is_dated = any(_order(each[0], day) for each in near if each["date"] for day in days)
+    if part["time"]:
+        # Any half hour is the time somewhere, so another zone's needs its date beside it.
+        return f"time {shape} {zone}" if zone == 0 or (zone and is_dated) else None
+    if not is_dated and not part.string.endswith("oday is ", 0, part.start()):
+        return None
+    named = (away for day, away in days.items() if _WEEKDAYS[day.weekday()] == part[0][:3])
+    return next((f"weekday {away:+}" for away in named), None)
 
 
-def _dates(day: date, text: str) -> list[str]:
-    # The formats are slow to look for in a long text, and each has one of these in it.
-    signs = day.strftime("%Y %b %A /%y").split()
-    around = (text[max(0, at - 2 * _BESIDE) : at + 2 * _BESIDE] for at in _places(signs, text))
-    return [found for part in around for found in _formats(day).findall(part)]
-
-
-def _places(words: Collection[str], text: str) -> Iterator[int]:
-    return (match.start() for word in words for match in re.finditer(re.escape(word), text))
+def _zone(time: re.Match[str], periods: Sequence[Period]) -> int | None:
+    """The seconds from UTC of a zone whose clock showed the time. This machine's counts as 0."""
+    hour = int(time["hour"])
+    hour = hour % 12 + 12 * (time["half"] in "Pp") if time["half"] else hour
+    shown = hour * 3600 + int(time["minute"]) * 60 + int(time["second"] or 0)
+    for start, end in periods:
+        earliest = start - (1 if time["second"] else 60)
+        own = datetime.fromtimestamp(end).astimezone().utcoffset() or timedelta()
+        if any((shown - zone - earliest) % _DAY <= end - earliest for zone in (0, own.seconds)):
+            return 0
+        moment = earliest + (shown - earliest) % _ZONE_STEP
+        if moment <= end:
+            return round(shown - moment + _DAY / 2) % _DAY - _DAY // 2
+    return None
 
 
 @lru_cache(maxsize=16)
-def _formats(day: date) -> re.Pattern[str]:
-    year, number, month = day.year, f"0?{day.day}", f"0?{day.month}"
-    nth, name = f"{number}(?:st|nd|rd|th)?", rf"(?:{day:%B}|{day:%b}\.?)"
-    weekday = f"(?:{day:%A}|{day:%a})"
-    formats = (
-        f"{year}[-/.]{month}[-/.]{number}",
-        f"{day:%Y%m%d}",
-        f"(?:{month}[-/.]{number}|{number}[-/.]{month})(?:[-/.]{year}|/{day:%y})",
-        f"{name} +{nth},? {year}",
-        f"{nth}(?: of)?[ -]{name},?[ -]{year}",
-    )
-    any_format = "|".join(formats)
-    return re.compile(
-        rf"(?<!\d)(?:(?:{weekday},? \(?)?(?:{any_format})(?!\d)(?:,? \(?{weekday}\b)?"
-        rf"|{weekday} {name} +{number} [\d:]{{8}} (?:[A-Z]+ )?{year}"
-        rf"|{weekday},? (?:{name} +{nth}(?!\d)|{nth} {name})"
-        rf"|(?<=oday is ){day:%A})"
-    )
+def _days_around(minutes: tuple[int, ...], zone: int) -> dict[date, int]:
+    """Today, yesterday and tomorrow in the zone, each with its distance from today."""
+    today = {datetime.fromtimestamp(60 * minute + zone, UTC).date() for minute in minutes}
+    today |= set() if zone else {date.fromtimestamp(60 * minute) for minute in minutes}
+    return dict.fromkeys(today, 0) | {min(today) - timedelta(1): -1, max(today) + timedelta(1): 1}
+
+
+def _order(written: str, day: date) -> str | None:
+    """How the text spells the day, such as "dmy". None if it is another day."""
+    words = re.findall(r"\d{1,4}|[A-Z][a-z]{2}", re.sub(r"^(\d{4})(\d\d)", r"\1 \2 ", written))
+    numbers = [int(word) % 2000 if word.isdigit() else _MONTHS.get(word) for word in words]
+    parts = {"y": day.year % 2000, "m": day.month, "d": day.day}
+    orders = ("ymd",) if len(words[0]) == 4 else ("mdy", "dmy", "md", "dm")
+    return next((each for each in orders if numbers == [parts[name] for name in each]), None)

@@ -5,26 +5,27 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from goldgate.dialects.loose import mapping
 from goldgate.dialects.requests import ModelRequest, read_request
 from goldgate.dialects.said import Said
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.report import RequestDifference
 from goldgate.records.secrets import Redactor
-from goldgate.relay import clock
-from goldgate.relay.sent import IDLE_FIELDS
+from goldgate.relay.steps import HEADERS
 
 _MOST_LINES, _WIDTH, _LEAD = 4, 160, 40
+_SIDE_BY_SIDE = 8
 _IDS = ("previous_response_id", "thread")
 
 
 def first_difference(base: Answer, head: Answer) -> RequestDifference | None:
     """None if the two made the same requests, or if the requests are not there to compare."""
-    old, new = ([c for c in each.model_calls or () if c.asker == "agent"] for each in (base, head))
+    old, new = base.agent_calls, head.agent_calls
     if not old or not new:
         return None
     unmatched = []
     for number, call in enumerate(new, 1):
-        if same := next((each for each in old if _is_same(each, call)), None):
+        if same := next((each for each in old if each.digest == call.digest), None):
             old.remove(same)
         else:
             unmatched.append((number, call))
@@ -36,40 +37,28 @@ def first_difference(base: Answer, head: Answer) -> RequestDifference | None:
     comparable = [each for each in old if each.request is not None]
     if call.request is None or not comparable:
         return None
-    # Of calls made side by side, its counterpart is the one that it is most like.
-    beside = [comparable[0], *(each for each in comparable[1:] if each.alongside)]
-    parts = min((_differing(each, call) for each in beside), key=len)
+    # Calls may have been made side by side, so its counterpart is the one that it is most like.
+    parts = min((_differing(each, call) for each in comparable[:_SIDE_BY_SIDE]), key=len)
     if not parts:
-        return RequestDifference(number, "address, headers, attachments or order of tools")
+        return RequestDifference(number, "address, attachments or order of tools")
     (part, before, after), *others = parts
     return RequestDifference(number, part, *_changed(before, after), tuple(o[0] for o in others))
 
 
-def _is_same(one: ModelCall, other: ModelCall) -> bool:
-    timeless = bool(one.timeless_digest) and one.timeless_digest == other.timeless_digest
-    return timeless or one.digest == other.digest
-
-
 def _differing(base: ModelCall, head: ModelCall) -> list[tuple[str, str, str]]:
+    """Each part that differs: its name, and its text on either side."""
     redactor = Redactor()
     old, new = (dict(_parts(read_request(redactor.record(each.request)))) for each in (base, head))
-    shown = {*base.readings, *head.readings}
     # A tool that came or went is one difference, not one for each of its fields.
     gone = tuple(f"{name}: " for name in old.keys() ^ new.keys())
-    return [
-        (redactor.text(name), before, after)
+    parts = [
+        (redactor.text(name), old.get(name, ""), new.get(name, ""))
         for name in {**old, **new}
-        if not name.startswith(gone)
-        for before, after in [_less_clock(old.get(name, ""), new.get(name, ""), shown)]
-        if before != after
+        if not name.startswith(gone) and old.get(name, "") != new.get(name, "")
     ]
-
-
-def _less_clock(before: str, after: str, shown: set[str]) -> tuple[str, str]:
-    """A line that differs only in the time is given the same on both sides."""
-    earlier = {clock.without(line, shown): line for line in before.split("\n")}
-    lines = (earlier.get(clock.without(line, shown), line) for line in after.split("\n"))
-    return before, "\n".join(lines)
+    before, after = (mapping(each.request, HEADERS).items() for each in (base, head))
+    headers = sorted({name for name, _ in before ^ after}) if HEADERS in base.request else []
+    return parts + [(f"header `{name}`", "", "") for name in headers]
 
 
 def _parts(asked: ModelRequest) -> Iterator[tuple[str, str]]:
@@ -88,7 +77,7 @@ def _parts(asked: ModelRequest) -> Iterator[tuple[str, str]]:
             where = f"message {number}" + f", result {place}" * (len(said.results) > 1)
             yield f"result of {f'`{name}`' if name else 'a tool'} ({where})", result.text
     for key, value in asked.options.items():
-        if key not in (*IDLE_FIELDS, *_IDS):
+        if key not in (HEADERS, *_IDS):
             yield f"`{key}`", _text(value)
 
 

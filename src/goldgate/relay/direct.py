@@ -1,13 +1,17 @@
 """Recording and replaying the calls that goldgate makes itself within a trial."""
 
 import copy
+import time
 
+from goldgate.llm.faults import Rejected
 from goldgate.llm.messages import Reply, Request
 from goldgate.llm.models import Models
 from goldgate.records.answers import Asker
 from goldgate.records.outcomes import Stage
 from goldgate.relay import tape
+from goldgate.relay.sealing import Response
 from goldgate.relay.sent import Sent
+from goldgate.relay.steps import NOT_RECORDED
 
 
 async def send(models: Models, model: str, request: Request, limit: float, asker: Asker) -> Reply:
@@ -16,14 +20,19 @@ async def send(models: Models, model: str, request: Request, limit: float, asker
     if (playing := tape.current.get()) is None:
         return await models.send(model, request, limit, stage)
     body = {"model": model, **copy.deepcopy(request)}  # the caller goes on to add to it
-    step = playing.begin(Sent(f"POST {asker}", (), body), asker)
-    if step.call and step.call.reply:
-        return Reply.read(step.call.reply)
-    playing.charge()
+    playing.enter(step := playing.step(Sent(f"POST {asker}", {}, body), asker))
+    if step.response:
+        return Reply.read(step.response.content)
     try:
+        if playing.is_offline:
+            raise Rejected(NOT_RECORDED, 400)
+        playing.charge()
         reply = await models.send(model, request, limit, stage)
     except Exception as error:
-        step.fail(str(error))
+        playing.must_go_live |= isinstance(error, Rejected) and playing.has_replayed
+        step.fail(str(error) or "timed out")
         raise
-    step.answer(reply.body, reply.seconds, model)
+    step.began, step.chunks = time.monotonic() - reply.seconds, [reply.body.encode()]
+    step.response = Response(200, {"content-type": "application/json"}, b"")
+    step.finish(whole=True, priced_as=model)
     return reply

@@ -5,44 +5,38 @@ import logging
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import aiohttp
-import msgspec
 from aiohttp import web
 
 from goldgate.records.errors import BudgetSpent, NoKey, ServiceDown
-from goldgate.relay import held
-from goldgate.relay.crediting import Crediting
-from goldgate.relay.keys import PLACEHOLDER, credentials
 from goldgate.relay.live import LiveCall, Pacing
-from goldgate.relay.relaying import Relay
-from goldgate.relay.routes import Route
-from goldgate.relay.sent import Sent
-from goldgate.relay.steps import Step, content_of
-from goldgate.relay.stored_replies import Spares
+from goldgate.relay.routes import PLACEHOLDER, Route
+from goldgate.relay.sent import CREDENTIAL_HEADERS, CREDENTIAL_PARAMETER, Sent
+from goldgate.relay.steps import NOT_RECORDED, Step
 from goldgate.relay.tape import Tape
+
+if TYPE_CHECKING:
+    from goldgate.relay.tap import Tap
 
 log = logging.getLogger(__name__)
 
 _GIVES_CREDENTIALS = re.compile(r"oauth|/token\b|secret|api_keys|auth_tokens|/sessions$")
 _TAG = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
+_AGAIN = "the trial will be run again"
 
 
 class Handling:
-    def __init__(
-        self, relay: Relay, pacing: Pacing, crediting: Crediting, spares: Spares, rest: Tape
-    ) -> None:
-        """`rest` takes the faults of calls that belong to no trial."""
-        self._around, self._hindsight, self._pacing = relay.around, relay.hindsight, pacing
-        self._crediting, self._spares, self._rest = crediting, spares, rest
-        self._files_with = relay.files_with
+    def __init__(self, tap: "Tap", pacing: Pacing) -> None:
+        self._tap, self._relay, self._pacing = tap, tap.relay, pacing
         self._servers: list[web.Server] = []
 
-    def server(self, route: Route, own: Tape | None) -> Callable[[], asyncio.Protocol]:
-        """For one port. Every call to it is `own`'s, if that is given."""
+    def server(self, variable: str, own: Tape | None) -> Callable[[], asyncio.Protocol]:
+        """For the port that a variable leads to. Every call to it is `own`'s, if that is given."""
         self._servers = [each for each in self._servers if each.connections]
         server = web.Server(
-            partial(self._handle, route, own),
+            partial(self._handle, variable, own),
             handler_cancellation=True,  # so that the provider stops when the agent does
             access_log=None,
             logger=log,
@@ -65,10 +59,15 @@ class Handling:
         await asyncio.sleep(0)  # for the calls in flight to be cancelled, and entered in the ledger
 
     async def _handle(
-        self, route: Route, own: Tape | None, request: web.BaseRequest
+        self, variable: str, own: Tape | None, request: web.BaseRequest
     ) -> web.StreamResponse:
         try:
-            return await self._answer(route, own, request)
+            if request.headers.get("expect", "").lower() == "100-continue":
+                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            content = await request.content.read()
+            if self._tap.is_misrouted():
+                return _refusal(400, _AGAIN)
+            return await self._answer(self._relay.routes.relayed[variable], own, request, content)
         except (aiohttp.ClientError, OSError):
             # The agent sees a broken connection, as it would have without the relay.
             if request.transport:
@@ -76,82 +75,83 @@ class Handling:
             raise asyncio.CancelledError from None
 
     async def _answer(
-        self, route: Route, own: Tape | None, request: web.BaseRequest
+        self, route: Route, own: Tape | None, request: web.BaseRequest, content: bytes
     ) -> web.StreamResponse:
-        if request.headers.get("expect", "").lower() == "100-continue":
-            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        content, tag = await request.content.read(), self._tag(request)
+        crediting, tag = self._tap.crediting, _tag(request)
         url = route.upstream(request.rel_url.raw_path_qs)
-        keys = credentials(request.headers, request.query)
-        has_key = any(key == PLACEHOLDER or self._around.names_of(key) for key in keys)
-        sent = Sent.over_http(
-            request.method, url, request.headers, content, self._files_with, has_key
-        )
-        if self._crediting.was_abandoned(tag):
+        sent = Sent.over_http(request.method, url, request.headers, content, self._relay.is_fixed)
+        if crediting.was_abandoned(tag):
             return _refusal(400, "its trial has been given up")
         if _GIVES_CREDENTIALS.search(request.path) and not sent.asked.messages:
             return await self._pacing.pass_unseen(route, request, content)
-        tape = own or self._crediting.credit(sent, tag)
-        tapes = [tape] if tape else [each for each in self._crediting.tapes if each.in_doubt]
-        step = tape.begin(sent) if tape else self._uncredited(sent, tapes)
-        if not step.call and (step.asker == "start" or (tape and tape.recordings.calls)):
-            self._hindsight.serve(step)
-        log.debug("%s: %s", sent.route, "replayed" if step.call else "live")
-        if step.call:
-            headers = {"content-type": step.call.content_type}
-            return web.Response(body=content_of(step.call), headers=headers)
+        tape = own or crediting.credit(sent, tag)
+        tapes = [tape] if tape else [each for each in crediting.tapes if each.in_doubt]
+        step = self._step(sent, request, tape, tapes)
+        log.debug("%s: %s", sent.route, "live" if step.is_live else "replayed")
+        if reply := step.response:
+            return web.Response(status=reply.status, headers=reply.headers, body=reply.content)
         try:
-            return await self._live(route, request, content, step, tapes or [self._rest])
+            return await self._live(
+                LiveCall(route, request, content, step, tapes or [self._tap.rest])
+            )
         finally:
-            if not tape and tapes:
-                self._spares.add(step)
+            if not step.is_credited and tapes and step.call:
+                self._tap.paid_for.add([step.call])
 
-    def _tag(self, request: web.BaseRequest) -> str | None:
-        """A server may have passed on either header, or begun a trace of its own."""
-        given = (request.headers.get(name, "") for name in ("x-goldgate-trial", "traceparent"))
-        return next(iter(_TAG.findall(" ".join(given))), None)
-
-    def _uncredited(self, sent: Sent, doubted: list[Tape]) -> Step:
-        """The trials in doubt go on, so that what they pay for serves when they are run again."""
-        if not self._crediting.has_begun:
-            return self._rest.begin(sent, "start")
-        step = (doubted[0] if doubted else self._rest).step(sent)
-        if holder := next((tape for tape in doubted if tape.recordings.serve(step)), None):
-            holder.steps.append(step)
+    def _step(
+        self, sent: Sent, request: web.BaseRequest, tape: Tape | None, tapes: list[Tape]
+    ) -> Step:
+        """The call, entered on each tape whose it may be, with its reply if that is recorded."""
+        rest, is_starting = self._tap.rest, not tape and not self._tap.crediting.has_begun
+        step = (tape or rest).step(sent, "start" if is_starting else "agent", tapes)
+        given = [request.headers.get(name, "") for name in CREDENTIAL_HEADERS]
+        given.append(request.query.get(CREDENTIAL_PARAMETER, ""))
+        keys = [each.removeprefix("Bearer ").strip() for each in given if each]
+        step.credential = " ".join(keys)
+        step.key = " ".join(name for key in keys for name in self._relay.around.names_of(key))
+        if tape:
+            tape.enter(step)
+        else:  # the trials in doubt go on, so that what they pay for serves when they run again
+            step.is_credited = False
+            any(each.replies.serve(step) for each in tapes)
+            for each in tapes or [rest] * is_starting:
+                each.steps.append(step)
+        if step.is_live and (is_starting or (tape and tape.replies.by_digest)):
+            self._relay.shared.serve(step)
         return step
 
-    async def _live(
-        self, route: Route, request: web.BaseRequest, content: bytes, step: Step, tapes: list[Tape]
-    ) -> web.StreamResponse:
-        keys = list(credentials(request.headers, request.query))
-        step.key = " ".join(name for key in keys for name in self._around.names_of(key))
-        earlier = [each for tape in tapes for each in tape.steps]
+    async def _live(self, call: LiveCall) -> web.StreamResponse:
+        step, tapes = call.step, call.tapes
+        for tape in tapes:
+            # A file or a conversation that a replayed call seemed to make is the recording's.
+            tape.must_go_live |= any(each.made_something for each in tape.steps)
+        if any(tape.is_offline or tape.must_go_live for tape in tapes):
+            step.fail(NOT_RECORDED)
+            return _refusal(400, NOT_RECORDED)
         try:
-            if PLACEHOLDER in keys:
+            if PLACEHOLDER in step.credential:
                 raise NoKey(
                     "the agent makes a model call that no recording holds, and this job has no "
                     "key for it; re-run it with the key"
                 )
-            if held.leans_on_replay(step.sent, earlier):
-                for tape in tapes:
-                    tape.must_go_live = True
-                return _refusal(400, "the trial will be run again without replay")
-            if "upgrade" in request.headers.get("connection", "").lower():
-                return await self._pacing.join(route, request, step, tapes)
-            if isinstance(step.sent.body, dict) and not all(each.is_live for each in earlier):
-                body = held.unfolded(step.sent, msgspec.json.decode(content), earlier)
-                content = msgspec.json.encode(body) if body else content
-            return await self._pacing.call(LiveCall(route, request, content, step, tapes))
+            if "upgrade" in call.request.headers.get("connection", "").lower():
+                return await self._pacing.join(call)
+            return await self._pacing.call(call)
         except (NoKey, BudgetSpent) as error:
             step.fail(str(error))
             for tape in tapes:
                 tape.fault = tape.fault or error
             return _refusal(401 if isinstance(error, NoKey) else 400, str(error))
         except ServiceDown as error:  # it has answered 429 for too long
-            step.fail(str(error))
-            for tape in tapes:
-                tape.refusal = error
+            step.fail(str(error), is_outage=True)
+            call.note(error)
             return _refusal(429, str(error))
+
+
+def _tag(request: web.BaseRequest) -> str | None:
+    """A server may have passed on either header, or begun a trace of its own."""
+    given = (request.headers.get(name, "") for name in ("x-goldgate-trial", "traceparent"))
+    return next(iter(_TAG.findall(" ".join(given))), None)
 
 
 def _refusal(status: int, message: str) -> web.Response:

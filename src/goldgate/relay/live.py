@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import aiohttp
@@ -15,7 +14,7 @@ from goldgate.records.errors import ServiceDown
 from goldgate.relay.routes import Route
 from goldgate.relay.steps import Step
 from goldgate.relay.tape import Tape
-from goldgate.relay.upstream import Upstream, pass_back
+from goldgate.relay.upstream import Upstream, as_recorded, pass_back
 from goldgate.throttle import Busy, Throttle
 
 _AT_ONCE = 1024  # the agent decides, until the provider pushes back
@@ -42,8 +41,8 @@ class LiveCall:
 
 
 class Pacing:
-    def __init__(self, ledger: Ledger, environment: Mapping[str, str]) -> None:
-        self._ledger, self._upstream = ledger, Upstream(environment)
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._upstream = ledger, Upstream()
         self._throttles: dict[object, Throttle] = {}
 
     async def close(self) -> None:
@@ -74,14 +73,12 @@ class Pacing:
         async with await self._upstream.send(route, request, content) as reply:
             return await pass_back(reply, request, route, None)
 
-    async def join(
-        self, route: Route, request: web.BaseRequest, step: Step, tapes: list[Tape]
-    ) -> web.StreamResponse:
+    async def join(self, call: LiveCall) -> web.StreamResponse:
         self._ledger.check_cost()
-        for tape in tapes:
+        for tape in call.tapes:
             tape.blind = True
-        step.fail("a WebSocket is not recorded")
-        return await self._upstream.join(route, request)
+        call.step.call = call.step.record()  # a WebSocket has no one reply to record
+        return await self._upstream.join(call.route, call.request)
 
     async def _attempt(self, call: LiveCall, service: str) -> web.StreamResponse:
         step, asked = call.step, call.step.sent.asked
@@ -100,7 +97,10 @@ class Pacing:
             except (aiohttp.ClientError, OSError) as error:
                 hung_up = not call.request.transport or call.request.transport.is_closing()
                 if not hung_up:
-                    step.fail(f"the connection to {service} failed: {type(error).__name__}")
+                    step.fail(
+                        f"the connection to {service} failed: {type(error).__name__}",
+                        is_outage=True,
+                    )
                 step.finish(whole=False)
                 raise
             except asyncio.CancelledError:
@@ -124,6 +124,10 @@ class Pacing:
         if isinstance(fault, Busy) and reply.status == 429:
             call.hold(True)
             raise fault
-        if isinstance(fault, ServiceDown):
+        if isinstance(fault, faults.Rejected) and reply.status >= 400:
+            call.step.refuse(as_recorded(reply, await reply.read()), str(fault))
+            for tape in call.tapes:
+                tape.must_go_live |= tape.has_replayed
+        elif isinstance(fault, ServiceDown):
             call.note(fault)
-        call.step.fail(str(fault))
+        call.step.fail(str(fault), is_outage=True)

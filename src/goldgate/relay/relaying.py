@@ -3,8 +3,7 @@
 import asyncio
 import importlib
 import logging
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,49 +16,63 @@ from goldgate.git.tree import Tree
 from goldgate.llm.ledger import Ledger
 from goldgate.records.answers import Answer
 from goldgate.records.errors import ServiceDown
-from goldgate.relay import keys
-from goldgate.relay.hindsight import Hindsight
-from goldgate.relay.routes import APIS, Routes, find_routes, patterns
-from goldgate.relay.surroundings import Surroundings, survey
+from goldgate.relay.made_up import Fixed
+from goldgate.relay.routes import APIS, Routes, find_routes, pattern
+from goldgate.relay.surroundings import Surroundings, Survey
+from goldgate.relay.tape import Replies
 
 if TYPE_CHECKING:
     from goldgate.relay.live import Pacing
 
 log = logging.getLogger(__name__)
 
+_KEYS = [key for api in APIS for key in api.keys]
+
 
 class Relay:
     def __init__(
         self, agent: Agent, tree: Tree, root: Path, environment: Environment, ledger: Ledger
     ) -> None:
-        self.agent, self._tree, self._root = agent, tree, root
-        self._environment, self._ledger = environment, ledger
+        self.agent, self._tree, self._root, self._ledger = agent, tree, root, ledger
+        given = variables.agent_environment(environment)
+        self._environment = given | {k: _expanded(v, given) for k, v in agent.env.items()}
         self.is_on = agent.relay is not False and agent.runs_any_revision
         self.around, self.routes = Surroundings({}), Routes()
-        self.hindsight, self.files_with = Hindsight(), cache(self._files_with)
+        self.fixed = Fixed(tree, self._environment)
+        # An agent may make these calls as it starts, or in whichever trial first needs them.
+        self.shared = Replies(reusable=True)
+        self.keys: set[str] = set()  # the names of those that recorded calls were made with
+        self.calls_a_model = False  # in some recording
         self.has_told_start = False  # one answer holds the calls that the agent made as it started
-        self._surveying: asyncio.Future[object] | None = None
+        self.first_trial: asyncio.Lock | None = asyncio.Lock()  # None once that has ended
+        self._opened: Callable[[], set[str]] | None = None
+        self._surveying: asyncio.Future[Survey] | None = None
         self._loading: asyncio.Future[object] | None = None
         self._pacing: Pacing | None = None
 
-    @property
-    def left_alone(self) -> dict[str, str]:
-        """Why, for each variable that the agent may use and that does not lead here."""
-        return self.routes.left_alone
+    def learn(self, recordings: Iterable[Answer]) -> None:
+        """Call it before the agent starts, which may need a placeholder or a replay to do so."""
+        for call in (call for each in recordings for call in each.model_calls or ()):
+            self.keys.update(call.key.split())
+            self.calls_a_model |= call.asker == "agent"
+            is_embedding = (
+                call.usage and not call.usage.output_tokens and "embed" in (call.model or "")
+            )
+            self.shared.add([call] if is_embedding or call.asker == "start" else [])
 
     def notes(self, answers: Sequence[Answer]) -> list[str]:
         """On calls that pass the relay by."""
         answers = [each for each in answers if each.model_calls is not None and not each.error]
         if not self._surveying or not answers:
             return []
-        calls = (call for each in answers for call in each.model_calls or ())
-        if any(call.asker == "agent" for call in calls):
+        left_alone = self.routes.left_alone
+        if any(each.agent_calls for each in answers):
             return [
                 f"Model calls to `{name}` bypass goldgate's relay, since {why}."
-                for name, why in self.left_alone.items()
+                for name, why in left_alone.items()
             ]
-        if self.left_alone:
-            name, why = min(self.left_alone.items())
+        if left_alone:
+            name, why = min(left_alone.items())
             cause = f"It left `{name}` alone, since {why}; see docs/relay.md in goldgate."
         elif self._has_key or any(each.model for each in answers):
             cause = "Have its client read a base-URL variable, and name that in `relay`."
@@ -72,36 +85,49 @@ class Relay:
 
     @property
     def _has_key(self) -> bool:
-        return any(self.around.has(key) for api in APIS for key in api.keys)
+        return any(map(self.around.has, _KEYS))
 
-    @property
-    def placeholders(self) -> dict[str, str]:
-        return keys.placeholders(self.around, self.routes, self.hindsight.keys)
+    def is_fixed(self, address: str) -> bool:
+        """Whether a file of the repository holds this host and port."""
+        return self.fixed.holds(address, "")
 
-    def with_placeholders(self) -> Agent:
+    async def prepare(self) -> Agent:
         """The agent, with no `${NAME}` for a missing key left in its `env`."""
-        given = self.placeholders
-        env = {name: given.get(name, value) for name, value in self.agent.env.items()}
-        return replace(self.agent, env=env)
-
-    def _files_with(self, text: str) -> list[str]:
-        return [self._tree.text(path) for path in self._tree.holding(text)]
-
-    async def prepare(self) -> None:
         if self.is_on and not self.agent.is_driven:
             self._surveying = self._surveying or asyncio.create_task(self._survey())
             await asyncio.shield(self._surveying)
+        given = self.routes.given
+        return replace(self.agent, env={k: given.get(k, v) for k, v in self.agent.env.items()})
+
+    def follow(self, folder: Path, watch: Callable[[], Callable[[], set[str]]]) -> None:
+        """Call it once `setup` has run. `watch` gives a function that gives newly opened files."""
+        if self._surveying and not self._opened:
+            self._surveying.result().look_in(folder)
+            self._opened = watch()
+            self._route(self._surveying.result())
+
+    def update(self) -> None:
+        """Takes the files into account that the agent has opened since the last time."""
+        if self._surveying and self._opened and self._surveying.result().note(self._opened()):
+            self._route(self._surveying.result())
+
+    @property
+    def may_relay_more(self) -> bool:
+        """Whether a variable is left alone for code that the agent may turn out not to run."""
+        survey = self._surveying and self._surveying.result()
+        return bool(self.routes.left_alone and survey and not survey.sees_code)
 
     async def pacing(self) -> "Pacing":
         await asyncio.shield(self._load())
         from goldgate.relay.live import Pacing
 
-        self._pacing = self._pacing or Pacing(self._ledger, self.around.values)
+        self._pacing = self._pacing or Pacing(self._ledger)
         return self._pacing
 
     async def close(self) -> None:
         if begun := [task for task in (self._surveying, self._loading) if task]:
             await asyncio.wait(begun)
+        self._opened = None  # which ends the watch on a scratch checkout
         if self._pacing:
             await self._pacing.close()
 
@@ -113,17 +139,22 @@ class Relay:
         )
         return self._loading
 
-    async def _survey(self) -> None:
-        given = variables.agent_environment(self._environment)
-        given |= {name: _expanded(value, given) for name, value in self.agent.env.items()}
-        command, setup = self.agent.program or "", self.agent.setup or ""
+    async def _survey(self) -> Survey:
+        command = self.agent.program or ""
+        line = command if isinstance(command, str) else " ".join(command)
+        survey = await asyncio.to_thread(Survey, self._tree, self._environment, line, pattern())
+        survey.look_in(self._root)
+        self._route(survey)
+        if self.calls_a_model or self._has_key:
+            self._load()  # while the agent starts
+        return survey
+
+    def _route(self, survey: Survey) -> None:
+        self.around = survey.surroundings(_KEYS)
         further = () if isinstance(self.agent.relay, bool) else self.agent.relay
-        self.around = await survey(self._tree, self._root, given, command, patterns(), setup)
-        self.routes = find_routes(self.around, further, self.hindsight.keys)
+        self.routes = find_routes(self.around, further, self.keys)
         for name, why in self.routes.left_alone.items():
             log.debug("the relay leaves %s alone: %s", name, why)
-        if self.hindsight.calls_a_model or self._has_key:
-            self._load()  # while the agent starts
 
 
 def _expanded(value: str, environment: dict[str, str]) -> str:

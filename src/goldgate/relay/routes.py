@@ -5,12 +5,12 @@ A variable is left alone wherever the agent might, without the relay, have calle
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from goldgate.records.secrets import is_secret_name
-from goldgate.relay.surroundings import Surroundings
+from goldgate.relay.surroundings import COMMAND, Surroundings
 
 
 class ModelApi(NamedTuple):
@@ -47,6 +47,8 @@ APIS = (
         ("GEMINI_API_BASE",),
     ),
 )
+PLACEHOLDER = "goldgate-has-no-key"  # with which an agent can start, and replay
+
 # These and `elsewhere` are read by `git grep` too, so they keep to POSIX's patterns.
 _BUILT_NAME = r"""(\}|\+ *["'])_BASE_URL|env_prefix.{1,6}(openai|anthropic)_"""
 # The relay could not connect as such a client does, and a proxy would be sent the key in the clear.
@@ -55,6 +57,8 @@ _OWN_CONNECTION = (
     r"|rejectUnauthorized|_proxy *="
 )
 _SDK = r"openai|anthropic|genai|setGlobalDispatcher"
+_CONTAINER = r"""(docker|podman|nerdctl)["', -]+(compose|run|exec)|(containers\.run|Container)\("""
+_CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,8 @@ class Route:
     variable: str
     base: str  # where it pointed
     assumed: bool = False  # it was not set, so `base` is the provider's default
+    proxy: str | None = None
+    certificates: frozenset[str] | None = frozenset()  # files to trust too; None trusts anyone
 
     @property
     def origin(self) -> str:
@@ -79,18 +85,24 @@ class Route:
 
 @dataclass
 class Routes:
-    relayed: list[Route] = field(default_factory=list)
+    relayed: dict[str, Route] = field(default_factory=dict)  # by variable
     left_alone: dict[str, str] = field(default_factory=dict)  # why, by variable
+    given: dict[str, str] = field(default_factory=dict)  # other variables that the agent needs
+
+    def variables(self, ports: Mapping[str, int]) -> dict[str, str]:
+        """For the agent's processes. `ports` has the relay's port for each variable."""
+        local = {name: route.local(ports.get(name, 0)) for name, route in self.relayed.items()}
+        return self.given | local
 
 
 class _Doubt(Exception):
     pass
 
 
-def patterns() -> list[str]:
+def pattern() -> str:
     """What `find_routes` looks for in the agent's code."""
     own = [word for api in APIS for word in (api.variable, *api.aliases, api.elsewhere) if word]
-    return [*own, _BUILT_NAME, _OWN_CONNECTION]
+    return "|".join([*own, _BUILT_NAME, _OWN_CONNECTION, _CONTAINER])
 
 
 def find_routes(
@@ -108,10 +120,35 @@ def find_routes(
         try:
             if of and name not in further and not _is_used(name, of, around, recorded):
                 continue
-            routes.relayed.append(_checked(_route(name, of, around, name in further), around))
+            routes.relayed[name] = _connected(_route(name, of, around, name in further), around)
         except _Doubt as doubt:
             routes.left_alone[name] = str(doubt)
+    if routes.relayed:
+        routes.given = _past_the_proxy(around) | _placeholders(around, routes.relayed, recorded)
     return routes
+
+
+def _past_the_proxy(around: Surroundings) -> dict[str, str]:
+    """The variables that let the agent reach the relay directly."""
+    if not any(name.lower() in ("http_proxy", "all_proxy") for name in around.values):
+        return {}
+    hosts = around.known.get("no_proxy") or around.known.get("NO_PROXY")
+    hosts = hosts if hosts == "*" else ",".join(filter(None, (hosts, "127.0.0.1")))
+    return {"no_proxy": hosts, "NO_PROXY": hosts}
+
+
+def _placeholders(
+    around: Surroundings, relayed: Collection[str], recorded: Collection[str]
+) -> dict[str, str]:
+    """No other key is made up, since an agent may choose its provider by the keys that it finds."""
+    names = set(filter(is_secret_name, recorded))
+    if not names and not any(around.has(key) for api in APIS for key in api.keys):
+        # GitHub passes a secret that a job may not read as an empty string.
+        names = {api.keys[0] for api in APIS if api.keys[0] in around.environment}
+    for api in APIS:
+        if {api.variable, *api.aliases}.isdisjoint(relayed) or any(map(around.has, api.keys)):
+            names -= set(api.keys)
+    return {name: PLACEHOLDER for name in sorted(names) if not around.has(name)}
 
 
 def _is_used(name: str, api: ModelApi, around: Surroundings, recorded: Collection[str]) -> bool:
@@ -126,23 +163,21 @@ def _is_used(name: str, api: ModelApi, around: Surroundings, recorded: Collectio
 
 
 def _route(name: str, api: ModelApi | None, around: Surroundings, vouched: bool) -> Route:
-    if not vouched and (place := around.container(name)):
-        raise _Doubt(f"{place} may hand it to a container, which cannot reach the relay")
-    for path, text in {} if vouched else around.code.items():
+    for place, text in {} if vouched else around.code.items():
+        if re.search(_CONTAINER, text) and (place == COMMAND or name in text):
+            raise _Doubt(f"{place} may hand it to a container, which cannot reach the relay")
         if re.search(_OWN_CONNECTION, text, re.MULTILINE) and re.search(_SDK, text, re.IGNORECASE):
-            raise _Doubt(f"`{path}` may give the client a proxy or certificate of its own")
+            raise _Doubt(f"{place} may give the client a proxy or certificate of its own")
     if value := around.environment.get(name):
         return Route(name, value)
-    if files := around.dotenvs_with(name):
-        values = {around.dotenvs[file][name] for file in files}
-        keys = api.keys if api else ()
-        # An agent whose only key is in that file must be loading it.
-        loaded = not any(around.environment.get(key) for key in keys) and any(
-            key in around.dotenvs[files[0]] for key in keys
-        )
-        if len(values) > 1 or "$" in min(values) or not (loaded or vouched):
-            raise _Doubt(f"`{files[0]}` sets it, and the agent may or may not load that")
-        return Route(name, values.pop())
+    if tables := {path: t for path, t in {**around.unsure, **around.loaded}.items() if name in t}:
+        (path, table), keys = min(tables.items()), api.keys if api else ()
+        # Another program may have opened it. An agent whose only key is there has loaded it.
+        has_the_key = any(key in table and not around.environment.get(key) for key in keys)
+        is_plain = {each[name] for each in tables.values()} == {table[name].replace("$", "")}
+        if not is_plain or not (vouched or (has_the_key and path in around.loaded)):
+            raise _Doubt(f"`{path}` sets it, and the agent may or may not take it from there")
+        return Route(name, table[name])
     if api is None or name != api.variable:
         raise _Doubt("it is not set")
     if not vouched:
@@ -155,13 +190,11 @@ def _check_default(api: ModelApi, around: Surroundings) -> None:
         raise _Doubt("it is set, but empty")
     names = "|".join((api.variable, *api.aliases, _BUILT_NAME))
     same_default = rf"""{api.variable}["'\]]*\s*(,|\?\?|\|\||\) or)\s*["']{api.default}/?["']"""
-    if re.search(names, around.command):
-        raise _Doubt("the agent's command reads it, and may have a default of its own")
-    for path, text in around.code.items():
+    for place, text in around.code.items():
         if re.search(names, re.sub(same_default, "", text), re.IGNORECASE):
-            raise _Doubt(f"`{path}` reads it, and may have a default of its own")
+            raise _Doubt(f"{place} reads it, and may have a default of its own")
         if api.elsewhere and re.search(api.elsewhere, text):
-            raise _Doubt(f"`{path}` may choose another address")
+            raise _Doubt(f"{place} may choose another address")
     values = around.values
     if other := next((n for n in values if api.elsewhere and re.match(api.elsewhere, n)), None):
         raise _Doubt(f"{other} may lead to another address")
@@ -170,17 +203,19 @@ def _check_default(api: ModelApi, around: Surroundings) -> None:
             raise _Doubt(f"{key} does not look like a key for {urlsplit(api.default).hostname}")
 
 
-def _checked(route: Route, around: Surroundings) -> Route:
+def _connected(route: Route, around: Surroundings) -> Route:
+    """The route with the proxy and the certificates that the agent would have used."""
     if not re.fullmatch(r"https?://(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#]*)?", route.base):
         raise _Doubt("its value is not a plain http(s) URL")
-    if not (proxy_for(route, around.values) or "http").startswith("http"):
+    known = around.known
+    if (proxy := _proxy_for(route, known)) and not proxy.startswith("http"):
         raise _Doubt("it is reached through a SOCKS proxy")
-    return route
+    files = frozenset(known[name] for name in _CERTIFICATES if name in known)
+    trusts_anyone = known.get("NODE_TLS_REJECT_UNAUTHORIZED") == "0"
+    return replace(route, proxy=proxy, certificates=None if trusts_anyone else files)
 
 
-def proxy_for(route: Route, environment: Mapping[str, str]) -> str | None:
-    """The proxy through which the agent would have called."""
-
+def _proxy_for(route: Route, environment: Mapping[str, str]) -> str | None:
     def setting(name: str) -> str:
         return environment.get(f"{name}_proxy") or environment.get(f"{name.upper()}_PROXY") or ""
 

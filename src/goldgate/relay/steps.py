@@ -1,99 +1,136 @@
 """One model call of a trial, from its request to its record."""
 
-import base64
+import json
+import re
 import time
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from goldgate.dialects import openai_chat
 from goldgate.dialects.loose import at, string, unpack
 from goldgate.dialects.model_replies import read_reply
-from goldgate.dialects.said import Said
+from goldgate.dialects.said import CUT_SHORT, Said
 from goldgate.llm.prices import price
 from goldgate.records.answers import Asker, ModelCall
+from goldgate.records.digest import digest
 from goldgate.records.limits import ANSWER_BYTES
+from goldgate.relay.made_up import blank_out, fill_in
+from goldgate.relay.sealing import Response, seal, unseal
 from goldgate.relay.sent import Sent
+
+HEADERS = "(headers)"  # where a record keeps them, beside the fields of its request
+GAVE_UP = "the agent did not wait for the reply"
+NOT_RECORDED = "no recording holds this request"
 
 
 @dataclass(eq=False)
 class Step:
-    sent: Sent
+    sent: Sent  # as the agent wrote it
+    blanked: Sent  # with blanks for its made-up values
+    values: dict[str, str]  # that a reply may repeat, by the label of their blanks
     asker: Asker = "agent"
-    readings: tuple[str, ...] = ()  # of the clock, in the request
-    key: str = ""  # the name of the variable whose value the request carried as its credential
+    key: str = ""  # the names of the variables whose value the request carried as its credential
+    credential: str = field(default="", repr=False)
     began: float = field(default_factory=time.monotonic)
-    ended: float | None = None
-    content_type: str | None = None  # set once the model begins to answer
-    chunks: list[bytes] = field(default_factory=list)
-    call: ModelCall | None = None  # set once it has answered
+    response: Response | None = None  # set once a reply begins; its content, once that has ended
+    chunks: list[bytes] = field(default_factory=list)  # of the content so far
+    call: ModelCall | None = None  # set once the call has ended, in whatever way
     said: Said | None = None  # if the reply is a message
-    failure: str | None = None
-    place: tuple[int, int] | None = None  # which recording it was served from, and which call
+    is_live: bool = True
+    is_credited: bool = True  # to one trial
+    is_outage: bool = False  # the service failed in a way that need not repeat
 
     @property
-    def is_live(self) -> bool:
-        return self.place is None
+    def made_something(self) -> bool:
+        """Whether it was replayed, and is no call to a model, such as an upload."""
+        return not self.is_live and not self.sent.model and not self.said
 
-    @property
-    def timeless_digest(self) -> str:
-        return self.sent.digest_without(self.readings) if self.readings else ""
+    def has_heard(self, text: str) -> bool:
+        """Whether the reply so far holds the text."""
+        content = b"".join(self.chunks) or (self.response.content if self.response else b"")
+        said = self.said or Said()  # a stream may have cut the text in two
+        whole = json.dumps([said.text, [each.tool.args for each in said.calls]], ensure_ascii=False)
+        return text.encode() in content or text in whole
 
-    def serve(self, call: ModelCall, place: tuple[int, int]) -> None:
-        self.call, self.place, self.ended = call, place, self.began
-        self.said = None if call.binary else read_reply(call.reply)
+    def serve(self, recorded: ModelCall) -> bool:
+        """Takes its reply from a call with the same request. False if that cannot be opened."""
+        if not (response := unseal(recorded, self.blanked, self.credential)):
+            return False
+        try:
+            self.response = response.with_text(fill_in(response.text, self.values))
+        except KeyError:
+            return False
+        self.said = None if recorded.error else read_reply(self.response.content)
+        sealed = recorded.sealed or seal(response, self.blanked, self.credential)
+        own = self.record()
+        self.is_live, self.call = (
+            False,
+            replace(
+                recorded, sealed=sealed, reply=None, request=own.request, endpoint=own.endpoint
+            ),
+        )
+        return True
 
-    def fail(self, failure: str) -> None:
-        if self.ended is None:
-            self.failure, self.ended = failure, time.monotonic()
+    def fail(self, error: str, *, is_outage: bool = False) -> None:
+        if self.call is None:
+            self.call, self.is_outage = replace(self.record(), error=error), is_outage
 
-    def answer(self, reply: str, seconds: float, model: str) -> None:
-        """For a call that goldgate made itself, to a `model` that names its provider."""
-        self.began, self.chunks = time.monotonic() - seconds, [reply.encode()]
-        self.content_type = "application/json"
-        self.finish(whole=True, priced_as=model)
+    def refuse(self, response: Response, error: str) -> None:
+        """For a refusal that the same request would meet again, and so is recorded."""
+        self.response = response
+        self.call = replace(self.record(), error=error, sealed=self._sealed(response))
 
     def finish(self, *, whole: bool, priced_as: str | None = None) -> None:
-        """Makes the record. `whole`: the reply was read to its end."""
-        if self.ended is not None or self.content_type is None:
-            return self.fail("the agent did not wait for the reply")
-        content, self.chunks = b"".join(self.chunks), []
-        try:
-            reply, binary = content.decode(), False
-        except UnicodeDecodeError:
-            reply, binary = base64.b64encode(content).decode(), True
-        said = self.said = None if binary else read_reply(reply)
-        if whole and said and said.error:
-            return self.fail(said.error)
-        # Clients hang up at a stream's last event, and some agents as soon as they have enough.
-        whole = whole or bool(said and said.stop_reason and not said.error)
-        other = None if said or binary else unpack(reply)  # embeddings, say
+        """Makes the record. `whole` is false if the agent hung up."""
+        if self.call or self.response is None:
+            return self.fail(GAVE_UP)
+        response = self.response = replace(self.response, content=b"".join(self.chunks))
+        said, self.chunks = read_reply(response.content), []
+        error = said.error if said else None
+        if _is_stream(response) and not response.content.strip():
+            error = CUT_SHORT
+        other = None if said else unpack(response.text)  # embeddings, say
         usage = said.usage if said else openai_chat.usage(at(other, "usage"))
         model = (said.model if said else string(other, "model")) or self.sent.model
-        self.ended = time.monotonic()
-        self.call = ModelCall(
-            self.sent.digest,
-            self.timeless_digest,
-            reply if whole and len(reply) <= ANSWER_BYTES else None,
-            self.content_type,
-            model,
-            usage,
-            round(self.ended - self.began, 3),
-            self.asker,
-            request=self.sent.body,
-            readings=self.readings,
-            binary=binary,
+        # Clients hang up at a stream's last event, and some agents as soon as they have enough.
+        has_ended = not error and (whole or said is not None)
+        self.said, self.is_outage = said, whole and bool(error)
+        self.call = replace(
+            self.record(),
+            sealed=self._sealed(response) if has_ended else None,
+            model=model,
+            usage=usage,
             cost_usd=price(priced_as or model, usage),
-            key=self.key,
+            error=error if whole else None,
         )
         return None
 
+    def record(self) -> ModelCall:
+        """What is known without the reply. Headers may be secret, so only digests of them are."""
+        request, place = self.blanked, re.sub(r"[\w-]{16,}", "", self.sent.route)
+        outside = {name: digest(value) for name, value in request.headers.items()}
+        return ModelCall(
+            request.digest,
+            model=self.sent.model,
+            seconds=round(time.monotonic() - self.began, 3),
+            asker=self.asker,
+            request=request.body | {HEADERS: outside}
+            if isinstance(request.body, dict)
+            else request.body,
+            key=self.key,
+            endpoint=digest(place, self.key),
+        )
 
-def content_of(call: ModelCall) -> bytes | None:
-    """The reply's bytes, or None if it is withheld or damaged."""
-    if call.reply is None:
-        return None
-    if call.binary:
-        try:
-            return base64.b64decode(call.reply, validate=True)
-        except ValueError:
+    def _sealed(self, response: Response) -> str | None:
+        if len(response.content) > ANSWER_BYTES:
             return None
-    return call.reply.encode()
+        # Where a value also stands in the request as it is, the reply may mean that one.
+        made_up = (each for each in self.values.items() if each[1] not in self.blanked.canonical)
+        repeated = {label: value for label, value in made_up if self.has_heard(value)}
+        text = blank_out(response.text, repeated, is_stream=_is_stream(response))
+        return seal(response.with_text(text), self.blanked, self.credential)
+
+
+def _is_stream(response: Response) -> bool:
+    return "event-stream" in response.headers.get("content-type", "")

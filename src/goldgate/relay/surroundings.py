@@ -1,116 +1,126 @@
-"""The places from which an agent may get its model's address and key."""
+"""Where an agent gets its model's address and key: its environment, and the files that it opens."""
 
-import asyncio
 import contextlib
-import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import filterfalse
 from pathlib import Path
+from posixpath import join
 
 from goldgate.config import variables
-from goldgate.config.settings import SETTINGS_FILE, Command
+from goldgate.config.settings import SETTINGS_FILE
 from goldgate.git.tree import Tree
 from goldgate.records.secrets import is_secret_name
 
-_DOTENVS = (".env", ".env.local", ".env.development", ".env.production", ".env.test")
-_SAMPLES = (".example", ".sample", ".template")
-_LOADS_DOTENV = "dotenv|env.?file"
-_DOTENV_NAME = re.compile(r"""(?:["']|file[= ])([\w./-]*\.env(?:\.\w+)*)(?=["'\s]|$)""")
+Tables = Mapping[str, Mapping[str, str]]  # the variables of `.env` files, by path
+
+COMMAND = "the agent's command"  # with the scripts that it runs, it stands among the agent's code
 _DEEPEST = 3  # folders down to which a `.env` is looked for
+_SAMPLES = (".example", ".sample", ".template")
+_PROGRAMS, _SCRIPTS = (".py", ".js", ".ts", ".mjs", ".cjs", ".mts"), (".sh", "Makefile")
 _NOT_CODE = (
     *(f"*{ending}" for ending in (".md", ".mdx", ".rst", ".txt", ".lock", *_SAMPLES)),
-    *("test_*.py", "*/test_*.py", "*conftest.py", "*.test.*", "*.spec.*"),
     *(".github/*", f"*{SETTINGS_FILE}"),
-)
-_PROGRAMS = (".py", ".js", ".ts", ".mjs", ".cjs", ".mts", ".sh")
-_STARTS_CONTAINER = re.compile(
-    r"""\b(docker|podman|nerdctl|kubectl|finch)\b["', -]+(compose|run|exec|container)\b"""
-    r"|\bcontainers\.run\(|\bDockerContainer\(|\bGenericContainer\("
 )
 
 
 @dataclass(frozen=True)
 class Surroundings:
     environment: Mapping[str, str]  # as the agent is given it
-    dotenvs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by path
-    code: Mapping[str, str] = field(default_factory=dict)  # the files that mention these matters
-    command: str = ""  # that starts the agent, with the scripts that it names
+    loaded: Tables = field(default_factory=dict)
+    unsure: Tables = field(default_factory=dict)  # it may load these where that cannot be seen
+    code: Mapping[str, str] = field(default_factory=dict)  # what it runs that bears on routing
+
+    @cached_property
+    def known(self) -> dict[str, str]:
+        """The variables that the agent has."""
+        return _merged(*self.loaded.values(), self.environment)
 
     @cached_property
     def values(self) -> dict[str, str]:
-        """Every variable that has a value anywhere."""
-        tables = [*self.dotenvs.values(), self.environment]
-        return {name: value for table in tables for name, value in table.items() if value}
+        """The variables that it may have."""
+        return _merged(*self.unsure.values(), self.known)
 
     def has(self, name: str) -> bool:
         return name in self.values
 
-    def dotenvs_with(self, name: str) -> list[str]:
-        return [path for path, table in self.dotenvs.items() if name in table]
-
-    def container(self, name: str) -> str | None:
-        """What may pass the variable on to a container."""
-        if _STARTS_CONTAINER.search(self.command):
-            return "the agent's command"
-        for path, text in self.code.items():
-            if name in text and _STARTS_CONTAINER.search(text) and path.endswith(_PROGRAMS):
-                return f"`{path}`"
-        return None
-
     def names_of(self, credential: str) -> list[str]:
-        found = (name for name, value in self.values.items() if value.strip() == credential)
-        return sorted(filter(is_secret_name, found))
+        """The variables that hold it."""
+        return [name for name, value in self._secrets if value == credential]
+
+    @cached_property
+    def _secrets(self) -> list[tuple[str, str]]:
+        return sorted((n, value.strip()) for n, value in self.values.items() if is_secret_name(n))
 
 
-async def survey(
-    tree: Tree,
-    root: Path,
-    environment: Mapping[str, str],
-    command: Command,
-    words: list[str],
-    setup: Command = "",
-) -> Surroundings:
-    """`words` are patterns; the files that hold one are read."""
-    ignored = (f":!{pattern}" for pattern in _NOT_CODE)
-    paths = await asyncio.to_thread(tree.grep, "|".join([*words, _LOADS_DOTENV]), *ignored)
-    code = {path: tree.text(path) for path in paths if not _is_dotenv(path)}
-    if setup:  # it has yet to run, and may write a `.env`
-        code["setup"] = _with_scripts(tree, setup)
-    start = _with_scripts(tree, command)
-    named = {name for text in (start, *code.values()) for name in _DOTENV_NAME.findall(text)}
-    return Surroundings(environment, _dotenvs(tree, root, named), code, start)
+class Survey:
+    """Follows which files an agent opens. While its code has not been seen, any file may be it."""
 
+    def __init__(
+        self, tree: Tree, environment: Mapping[str, str], command: str, pattern: str
+    ) -> None:
+        """Only the files that match `pattern` bear on routing."""
+        self._tree, self._environment, self._command = tree, environment, command
+        self._matching = tree.grep(pattern, *(f":!{each}" for each in _NOT_CODE))
+        self._opened: set[str] = set()
+        self._folder, self._usual = Path(), dict[str, dict[str, str]]()
 
-def _with_scripts(tree: Tree, command: Command) -> str:
-    line = command if isinstance(command, str) else " ".join(command)
-    named = [posixpath.normpath(word.strip("\"';")) for word in line.split()]
-    named += ["Makefile"] * ("make" in named)
-    return "\n".join([line, *(tree.text(path) for path in named if path in tree.files)])
+    @property
+    def sees_code(self) -> bool:
+        """Whether it runs from tracked files, and not from a build or an installed copy."""
+        programs = {path for path in self._opened if path.endswith(_PROGRAMS)}
+        return bool(programs) and programs <= self._tree.files.keys()
+
+    def look_in(self, folder: Path) -> None:
+        """Reads the `.env` files that loaders look for. Call it before the agent starts there."""
+        inner = (each for each in self._tree.folders if each.count("/") < _DEEPEST)
+        paths = [join(each, name) for each in {"", *inner} for name in (".env", ".env.local")]
+        paths += ["../" * up + ".env" for up in range(1, len(folder.parents) + 1)]
+        self._folder, self._usual = folder, _read_dotenvs(folder, paths)
+
+    def note(self, opened: set[str]) -> bool:
+        """Whether any of the files is new."""
+        is_new = not opened <= self._opened
+        self._opened |= opened
+        return is_new
+
+    def surroundings(self, keys: Collection[str]) -> Surroundings:
+        """An agent that has none of these `keys` otherwise must load the file that holds one."""
+        opened, sees_code = self._opened, self.sees_code
+        loaded = _read_dotenvs(self._folder, filter(_is_dotenv, opened))
+        if not any(_merged(*loaded.values(), self._environment).get(key) for key in keys):
+            loaded |= {path: table for path, table in self._usual.items() if table.keys() & keys}
+        unsure = {p: t for p, t in self._usual.items() if not sees_code or p.startswith("../")}
+        code, command = {}, self._command
+        for path in filterfalse(_is_dotenv, self._matching):
+            if path.endswith(_SCRIPTS):
+                command += f"\n{self._tree.text(path)}" * (path in opened or path in self._command)
+            elif path in opened or not sees_code:
+                code[f"`{path}`"] = self._tree.text(path)
+        return Surroundings(self._environment, loaded, unsure, {COMMAND: command} | code)
 
 
 def _is_dotenv(path: str) -> bool:
-    return posixpath.basename(path) in _DOTENVS
+    return bool(re.search(r"\.env(\.[^/]+)?$", path)) and not path.endswith(_SAMPLES)
 
 
-def _dotenvs(tree: Tree, root: Path, named: set[str]) -> dict[str, dict[str, str]]:
-    """Those with the usual names, and those that the agent names."""
-    names = [*_DOTENVS, *sorted(name for name in named if not name.endswith(_SAMPLES))]
-    tops = {tuple(path.split("/")[:-1][:_DEEPEST]) for path in tree.files}
-    folders = sorted({"/".join(top[:depth]) for top in tops for depth in range(_DEEPEST + 1)})
-    paths = [posixpath.normpath(posixpath.join(f, name)) for f in folders for name in names]
-    paths += ["../" * up + ".env" for up in range(1, len(root.parents) + 1)]  # loaders look there
-    texts = {path: tree.text(path) for path in paths if path in tree.files}
-    for path in paths:
+def _read_dotenvs(folder: Path, paths: Iterable[str]) -> dict[str, dict[str, str]]:
+    """The variables in each of the files that exists."""
+    tables = {}
+    for path in sorted(paths):
         with contextlib.suppress(OSError):
-            file = root / path
-            if path not in texts and file.is_file():  # a pipe is for the agent to read
-                texts[path] = _read_once(file, file.stat().st_mtime_ns)
-    return {path: dict(variables.in_dotenv(text)) for path, text in texts.items()}
+            if (file := folder / path).is_file():  # a pipe is for the agent to read
+                tables[path] = _read_once(file.resolve(), file.stat().st_mtime_ns)
+    return tables
 
 
 @cache
-def _read_once(file: Path, _changed_at: int) -> str:
+def _read_once(file: Path, _changed_at: int) -> dict[str, str]:
     """Opened again while an agent runs, it would count as a file that the agent reads."""
-    return file.read_text("utf-8-sig", "replace")
+    return dict(variables.in_dotenv(file.read_text("utf-8-sig", "replace")))
+
+
+def _merged(*tables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for table in tables for name, value in table.items() if value}

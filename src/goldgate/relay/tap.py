@@ -4,23 +4,24 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import GoldgateError
-from goldgate.relay.clues import inputs_of
 from goldgate.relay.crediting import Crediting
+from goldgate.relay.made_up import MadeUp
 from goldgate.relay.observed import with_observed
 from goldgate.relay.ports import Port
 from goldgate.relay.relaying import Relay
-from goldgate.relay.routes import Route
-from goldgate.relay.stored_replies import Spares
-from goldgate.relay.tape import Tape
+from goldgate.relay.routes import Routes
+from goldgate.relay.tape import Replies, Tape
 from goldgate.throttle import Unavailable
 
 if TYPE_CHECKING:
@@ -28,37 +29,43 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 RunTrial = Callable[[], Awaitable[Answer]]  # it finds its tape in `tape.current`
+
+
+class Misrouted(Exception):
+    """The agent's files have shown that it needs other variables than it was started with."""
 
 
 class Tap:
     def __init__(self, relay: Relay) -> None:
-        self.relay = relay
-        self._crediting, self._spares = Crediting(), Spares()
-        self._rest = Tape()  # for the calls of no trial, such as those made on import
+        self.relay, self.crediting = relay, Crediting()
+        self.paid_for = Replies()  # in attempts that have to be made again
+        self.rest = Tape(MadeUp(relay.fixed, relay.agent.vary))  # for the calls of no trial
         self._opened_at, self._ready_at = time.time(), 0.0
-        self._ports: dict[Route, Port] | None = None
+        self._routes: Routes | None = None  # as the agent's processes were given them
+        self._ports: dict[str, Port] = {}
         self._handling: Handling | None = None
 
-    async def variables(self) -> dict[str, str]:
+    def variables(self) -> dict[str, str]:
         """For every process of the agent."""
-        await self.relay.prepare()
-        if self._ports is None:
-            self._opened_at, self._ports = time.time(), self._listen(None)
+        if self._routes is None:
+            self._opened_at, self._routes = time.time(), self.relay.routes
+            self._ports = self._listen(None)
         if not self._ports:
             return {}
-        around, direct = self.relay.around, {}
-        if any(name.lower() in ("http_proxy", "all_proxy") for name in around.values):
-            hosts = around.values.get("no_proxy") or around.values.get("NO_PROXY")
-            hosts = hosts if hosts == "*" else ",".join(filter(None, (hosts, "127.0.0.1")))
-            direct = {"no_proxy": hosts, "NO_PROXY": hosts}
-        numbers = " ".join(str(port.number) for port in self._ports.values())
-        own = {"GOLDGATE_RELAY_PORTS": numbers, **_leading_to(self._ports)}
-        own["GOLDGATE_RELAY_ORIGINS"] = " ".join(route.origin for route in self._ports)
-        return direct | self.relay.placeholders | own
+        return self._leading_to(self._ports) | {
+            "GOLDGATE_RELAY_PORTS": " ".join(str(port.number) for port in self._ports.values()),
+            "GOLDGATE_RELAY_ORIGINS": " ".join(r.origin for r in self._routes.relayed.values()),
+        }
+
+    def is_misrouted(self) -> bool:
+        self.relay.update()
+        given, needed = self._routes or self.relay.routes, self.relay.routes
+        return given is not needed and given.variables({}) != needed.variables({})
 
     async def close(self) -> None:
-        for port in (self._ports or {}).values():
+        for port in self._ports.values():
             await port.close()
         if self._handling:
             await self._handling.close()
@@ -69,38 +76,61 @@ class Tap:
         recordings: Sequence[Answer],
         run: RunTrial,
         charge: Callable[[], None],
+        *,
+        offline: bool = False,
     ) -> Answer:
-        """Raises ServiceDown, BudgetSpent and Unavailable where the fault is not the agent's.
+        """Raises ServiceDown, BudgetSpent, Unavailable and Misrouted: no faults of the agent's.
 
         `charge` is called, perhaps more than once, unless the whole trial is replayed.
+        An `offline` trial is refused any call that the recordings do not hold.
         """
-        if not self.relay.is_on:
+        relay = self.relay
+        if not relay.is_on:
             charge()
             return await run()
         if not self._ready_at:
             self._ready_at = time.time()
             # Only a server's calls are likely to come without a tag.
-            agent = self.relay.agent
-            self._crediting.untagged |= self.relay.hindsight.calls_a_model and bool(agent.address)
-        if not can_replay(recordings):
+            self.crediting.untagged |= relay.calls_a_model and bool(relay.agent.address)
+        if not can_replay(recordings) and not offline:
             charge()
-        again = False
+        case, again = msgspec.json.encode(stimulus).decode(), False
         while True:
-            tape = Tape(
-                recordings, (self._opened_at, self._ready_at), charge, self.relay.files_with
+            made_up, start_up = (
+                MadeUp(relay.fixed, relay.agent.vary),
+                (self._opened_at, self._ready_at),
             )
-            tape.spares = self._spares if again and not self._crediting.always_alone else None
-            answer = await self._play(tape, stimulus, run, alone=again)
+            tape = Tape(made_up, case, Replies.of(recordings), [start_up], charge, offline)
+            tape.paid_for = self.paid_for if again and not self.crediting.always_alone else None
+            answer = await self._routed(partial(self._play, tape, stimulus, run, alone=again))
             if tape.in_doubt and not again:
                 log.debug("a model call could not be credited, so its trial is run again alone")
-                for step in tape.steps:
-                    self._spares.add(step)
+                self.paid_for.add(
+                    s.call for s in tape.steps if s.call and s.is_live and s.is_credited
+                )
                 again = True
-            elif tape.must_go_live and (recordings or tape.spares):
-                self._crediting.always_alone |= again
+            elif tape.must_go_live and not offline and (recordings or tape.paid_for):
+                log.debug(
+                    "the provider cannot go on from a replayed reply, so the trial starts anew"
+                )
+                self.crediting.always_alone |= again
                 recordings = ()
             else:
-                return self._concluded(answer, tape)
+                return self._concluded(answer, tape, recordings)
+
+    async def _routed(self, play: Callable[[], Awaitable[T]]) -> T:
+        """A command shows what it runs only in a trial, so the others may wait for the first."""
+        relay = self.relay
+        async with contextlib.AsyncExitStack() as stack:
+            if relay.first_trial and not self.is_misrouted() and relay.may_relay_more:
+                await stack.enter_async_context(relay.first_trial)
+                if not relay.first_trial:
+                    await stack.aclose()
+            if not self.is_misrouted():
+                result, relay.first_trial = await play(), None
+                if not self.is_misrouted():
+                    return result
+        raise Misrouted
 
     async def _play(
         self, tape: Tape, stimulus: Stimulus, run: RunTrial, alone: bool
@@ -109,8 +139,7 @@ class Tap:
             if self.relay.agent.program and not self.relay.agent.address:
                 await stack.enter_async_context(self._own_ports(tape))
             elif self._ports and not self.relay.agent.is_driven:
-                inputs = inputs_of(stimulus)
-                await stack.enter_async_context(self._crediting.admitted(tape, inputs, alone))
+                await stack.enter_async_context(self.crediting.admitted(tape, stimulus, alone))
             tape.abandoned = True
             try:
                 with tape.playing():
@@ -123,26 +152,32 @@ class Tap:
             tape.abandoned = answer.error is not None
             return answer
 
-    def _concluded(self, outcome: Answer | Unavailable, tape: Tape) -> Answer:
-        if tape.spares and any(step.is_live and step.call for step in tape.steps):
+    def _concluded(
+        self, outcome: Answer | Unavailable, tape: Tape, recordings: Sequence[Answer]
+    ) -> Answer:
+        if tape.paid_for and any(step.is_live for step in tape.steps):
             # Its requests differ from run to run, so running it twice means paying twice.
-            self._crediting.always_alone = True
+            self.crediting.always_alone = True
         if tape.fault:
             raise tape.fault
         if isinstance(outcome, Unavailable):
             raise tape.refusal if isinstance(tape.refusal, GoldgateError) else outcome
         answer = with_observed(outcome, tape)
-        if tape.refusal and (answer.error or not any(step.call for step in tape.steps[-1:])):
+        if tape.refusal and (answer.error or all(call.error for call in answer.agent_calls[-1:])):
             raise tape.refusal
-        if answer.error and not tape.steps and (fault := self._rest.fault or self._rest.refusal):
+        if answer.error and not tape.steps and (fault := self.rest.fault or self.rest.refusal):
             raise fault  # it kept the agent from starting
-        if not (calls := answer.model_calls) or not all(call.replayed for call in calls):
+        if answer.used_replay and not any(step.is_live for step in tape.steps):
+            # A replay does not show how long the trial takes. Its recording did.
+            seconds = (each.seconds for each in recordings if asks_the_same(answer, each))
+            answer = replace(answer, seconds=max(answer.seconds, next(seconds, 0.0)))
+        elif not tape.is_offline:
             tape.charge()
         return self._with_start(answer)
 
     def _with_start(self, answer: Answer) -> Answer:
         """So that an agent which builds an index as it starts can do that by replay too."""
-        calls = [step.call for step in self._rest.steps if step.call and step.call.usage]
+        calls = [step.call for step in self.rest.steps if step.call and step.call.usage]
         if self.relay.has_told_start or answer.error or not calls:
             return answer
         self.relay.has_told_start = True
@@ -151,31 +186,40 @@ class Tap:
     @contextlib.asynccontextmanager
     async def _own_ports(self, tape: Tape) -> AsyncIterator[None]:
         ports = self._listen(tape)
-        tape.variables = _leading_to(ports)
+        tape.variables = self._leading_to(ports)
         try:
             yield
         finally:
             for port in ports.values():
                 await port.close()
 
-    def _listen(self, own: Tape | None) -> dict[Route, Port]:
-        routes = self.relay.routes.relayed
-        return {route: Port(partial(self._serving, route, own)) for route in routes}
+    def _listen(self, own: Tape | None) -> dict[str, Port]:
+        names = self._routes.relayed if self._routes else ()
+        return {name: Port(partial(self._serving, name, own)) for name in names}
 
-    async def _serving(self, route: Route, own: Tape | None) -> Callable[[], asyncio.Protocol]:
+    def _leading_to(self, ports: dict[str, Port]) -> dict[str, str]:
+        numbers = {name: port.number for name, port in ports.items()}
+        return self._routes.variables(numbers) if self._routes else {}
+
+    async def _serving(self, variable: str, own: Tape | None) -> Callable[[], asyncio.Protocol]:
         pacing = await self.relay.pacing()
         from goldgate.relay.handling import Handling
 
-        self._handling = self._handling or Handling(
-            self.relay, pacing, self._crediting, self._spares, self._rest
-        )
-        return self._handling.server(route, own)
+        self._handling = self._handling or Handling(self, pacing)
+        return self._handling.server(variable, own)
 
 
 def can_replay(recordings: Sequence[Answer]) -> bool:
-    calls = (call for each in recordings for call in each.model_calls or ())
-    return any(call.asker == "agent" and call.reply is not None for call in calls)
+    return any(call.is_recorded for each in recordings for call in each.agent_calls)
 
 
-def _leading_to(ports: dict[Route, Port]) -> dict[str, str]:
-    return {route.variable: route.local(port.number) for route, port in ports.items()}
+def asks_the_same(answer: Answer, recording: Answer) -> bool:
+    """Whether it replayed the recording's model calls and made no others, or crashed among them."""
+    calls, recorded = (
+        [call for call in each.model_calls or () if call.asker != "start" and call.is_recorded]
+        for each in (answer, recording)
+    )
+    if not answer.agent_calls or not all(c.replayed for c in (*answer.agent_calls, *calls)):
+        return False
+    asked, known = (Counter(call.digest for call in side) for side in (calls, recorded))
+    return asked <= known if answer.error else asked == known

@@ -3,72 +3,109 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 
-from goldgate.records.answers import Answer, Asker, new_id
+from msgspec.structs import replace
+
+from goldgate.records.answers import Answer, Asker, ModelCall, new_id
 from goldgate.records.errors import GoldgateError
-from goldgate.relay import clock
+from goldgate.relay.clock import Period
+from goldgate.relay.made_up import MadeUp
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step
-from goldgate.relay.stored_replies import Spares, StoredReplies
 
 _SKEW = 2.0  # seconds
 
 current: ContextVar["Tape | None"] = ContextVar("tape", default=None)
 
 
-class Tape:
-    def __init__(
-        self,
-        recordings: Sequence[Answer] = (),
-        start_up: clock.Span | None = None,
-        charge: Callable[[], None] = lambda: None,
-        files_with: Callable[[str], Sequence[str]] = lambda text: (),
-    ) -> None:
-        """`start_up` is when the agent may have read the clock before this trial.
+class Replies:
+    """Recorded calls, found by their requests. Each serves once, unless it is `reusable`."""
 
-        `charge` is called before each call that goes to the model, and may raise to stop it.
-        `files_with` gives the contents of the agent's files that hold a text.
-        """
-        self.tag, self.session = os.urandom(16).hex(), new_id()
-        self.variables: dict[str, str] = {}  # for a process that is this trial's alone
-        self.recordings, self.charge = StoredReplies(recordings), charge
-        self.spares: Spares | None = None
-        self.steps: list[Step] = []
-        self.turn_ends: list[int] = []  # how many steps there were as each turn ended
-        self.fault: GoldgateError | None = None  # why the trial says nothing about the agent
-        self.refusal: Exception | None = None  # the same, unless the agent gets round it
-        self.in_doubt = False  # a call that may be this trial's could not be credited
-        self.must_go_live = False  # it went on from a replayed reply in a way that cannot work
-        self.blind = False  # something passed through that could not be read
-        self.abandoned = False  # it was given up while the agent was still at work
-        self._began, self._start_up, self._files_with = time.time(), start_up, files_with
-        self._waiting, self._waiting_since, self._waited = 0, 0.0, 0.0
+    def __init__(self, calls: Iterable[ModelCall] = (), *, reusable: bool = False) -> None:
+        self.by_digest: defaultdict[str, list[ModelCall]] = defaultdict(list)
+        self._reusable = reusable
+        self.add(calls)
+
+    @classmethod
+    def of(cls, recordings: Sequence[Answer]) -> "Replies":
+        """Only the first recording with a request serves it: two could hold the same reply."""
+        replies = cls()
+        for recording in reversed(recordings):
+            calls = (call for call in recording.model_calls or () if call.asker != "start")
+            replies.by_digest.update(cls(calls).by_digest)
+        return replies
+
+    def add(self, calls: Iterable[ModelCall]) -> None:
+        for call in calls:
+            if call.is_recorded and not (self._reusable and call.digest in self.by_digest):
+                self.by_digest[call.digest].append(call)
+
+    def serve(self, step: Step, *, as_replay: bool = True) -> bool:
+        """Gives the step its reply, if there is one."""
+        calls = self.by_digest.get(step.blanked.digest, [])
+        for call in calls:
+            if step.serve(replace(call, replayed="exact" if as_replay else None)):
+                if not self._reusable:
+                    calls.remove(call)
+                return True
+        return False
+
+
+@dataclass(eq=False)
+class Tape:
+    made_up: MadeUp
+    case: str = ""  # all that the case gives the agent, as text
+    replies: Replies = field(default_factory=Replies)
+    start_up: Sequence[Period] = ()  # when the agent may have read the clock before this trial
+    charge: Callable[[], None] = lambda: None  # called before each live call; it may raise
+    is_offline: bool = False  # a call that no recording holds is refused
+    paid_for: Replies | None = None  # by an attempt at this trial that had to be given up
+    tag: str = field(default_factory=lambda: os.urandom(16).hex())
+    session: str = field(default_factory=new_id)
+    variables: dict[str, str] = field(default_factory=dict)  # for a process of the trial's own
+    steps: list[Step] = field(default_factory=list)
+    turn_ends: list[int] = field(default_factory=list)  # how many steps there were at each
+    fault: GoldgateError | None = None  # why the trial says nothing about the agent
+    refusal: Exception | None = None  # the same, unless the agent gets round it
+    in_doubt: bool = False  # a call that may be this trial's could not be credited
+    must_go_live: bool = False  # the provider could not go on from a replayed reply
+    blind: bool = False  # something passed through that could not be read
+    abandoned: bool = False  # it was given up while the agent was still at work
+    _began: float = field(default_factory=time.time)
+    _waiting: int = 0
+    _waiting_since: float = 0.0
+    _waited: float = 0.0
 
     @property
     def headers(self) -> dict[str, str]:
         """For the agent to pass on. One that is traced passes the second on by itself."""
         return {"x-goldgate-trial": self.tag, "traceparent": f"00-{self.tag}-{self.session}-01"}
 
-    def step(self, sent: Sent, asker: Asker = "agent") -> Step:
-        """The call, not yet entered, with what it shows of the clock."""
-        spans = [(self._began - _SKEW, time.time() + _SKEW)]
-        spans += [self._start_up] if self._start_up else []
-        session = (self.session,) if self.session in sent.canonical else ()
-        shown = clock.readings(sent.canonical, spans)
-        read = (
-            each for each in shown if not clock.is_written(each, sent.canonical, self._files_with)
-        )
-        return Step(sent, asker, (*read, *session))
+    @property
+    def has_replayed(self) -> bool:
+        return not all(step.is_live for step in self.steps)
 
-    def begin(self, sent: Sent, asker: Asker = "agent") -> Step:
-        """The step has its `call` already if it can be replayed."""
-        step = self.step(sent, asker)
+    def step(self, sent: Sent, asker: Asker, others: Sequence["Tape"] = ()) -> Step:
+        """The call, not yet entered. It may be one of the `others`' and not this tape's."""
+
+        def was_given(value: str) -> bool:
+            tapes = (self, *others)
+            return any(value in t.case or any(s.has_heard(value) for s in t.steps) for t in tapes)
+
+        periods = [(self._began - _SKEW, time.time() + _SKEW), *self.start_up]
+        request, values = self.made_up.with_blanks([sent.headers, sent.body], periods, was_given)
+        blanked = Sent(sent.route, *request) if values else sent
+        return Step(sent, blanked, self.made_up.note(blanked, values), asker)
+
+    def enter(self, step: Step) -> None:
+        """The step has its reply afterwards, if there is one to replay."""
         self.steps.append(step)
-        if not self.recordings.serve(step) and self.spares:
-            self.spares.serve(step)
-        return step
+        if not self.replies.serve(step) and self.paid_for:
+            self.paid_for.serve(step, as_replay=False)
 
     def hold(self, change: int) -> None:
         """One call more, or one fewer, is being held back by goldgate."""

@@ -3,30 +3,35 @@
 import asyncio
 import ssl
 from collections.abc import Mapping
+from functools import cache
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from goldgate.relay.routes import Route, proxy_for
+from goldgate.relay.routes import Route
+from goldgate.relay.sealing import Response
 from goldgate.relay.steps import Step
 
 _OF_ONE_HOP = ("connection", "keep-alive", "transfer-encoding", "te", "upgrade", "content-length")
 _NOT_SENT_ON = (*_OF_ONE_HOP, "host", "expect", "accept-encoding", "x-goldgate-trial")
 _NOT_SENT_BACK = (*_OF_ONE_HOP, "content-encoding")  # it arrives here unpacked
-_CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_OF_THE_ACCOUNT = (
+    "set-cookie",
+    "anthropic-organization-id",
+    "openai-organization",
+    "openai-project",
+)
 _IDLE_SECONDS = 4.0  # under the 5 s after which many servers close a connection
 
 
 class Upstream:
     """It connects as the agent would have: by the same proxy, trusting the same certificates."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._environment = environment
-        trust = _trust(environment)
+    def __init__(self) -> None:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trust),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             timeout=aiohttp.ClientTimeout(),  # the agent keeps its own
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("User-Agent", "Content-Type", "Accept"),
@@ -45,7 +50,8 @@ class Upstream:
             headers=_less(request.headers, _NOT_SENT_ON),
             data=content or None,
             allow_redirects=False,
-            proxy=proxy_for(route, self._environment),
+            proxy=route.proxy,
+            ssl=_trust(route.certificates),
         )
 
     async def join(self, route: Route, request: web.BaseRequest) -> web.StreamResponse:
@@ -57,7 +63,8 @@ class Upstream:
                 URL(route.upstream(request.rel_url.raw_path_qs), encoded=True),
                 headers=_less(request.headers, (*_NOT_SENT_ON, *own)),
                 protocols=offered,
-                proxy=proxy_for(route, self._environment),
+                proxy=route.proxy,
+                ssl=_trust(route.certificates),
                 max_msg_size=0,
             )
         except aiohttp.WSServerHandshakeError as error:
@@ -77,7 +84,7 @@ async def pass_back(
     if headers.get("location", "").startswith(f"{route.origin}/"):
         headers["location"] = headers["location"].removeprefix(route.origin)
     if step:
-        step.content_type = reply.headers.get("content-type", "application/octet-stream")
+        step.response = as_recorded(reply, b"")
     if reply.content.is_eof() or reply.content_type == "application/json":
         content = await reply.read() if reply.content.is_eof() or reply.content_length else None
         if content is not None:
@@ -94,6 +101,11 @@ async def pass_back(
     if step:
         step.finish(whole=True)
     return response
+
+
+def as_recorded(reply: aiohttp.ClientResponse, content: bytes) -> Response:
+    headers = _less(reply.headers, (*_NOT_SENT_BACK, *_OF_THE_ACCOUNT))
+    return Response(reply.status, {name.lower(): headers[name] for name in headers}, content)
 
 
 _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
@@ -114,11 +126,11 @@ def _less(headers: Mapping[str, str], names: tuple[str, ...]) -> CIMultiDict[str
     )
 
 
-def _trust(environment: Mapping[str, str]) -> ssl.SSLContext | bool:
-    if environment.get("NODE_TLS_REJECT_UNAUTHORIZED") == "0":
+@cache
+def _trust(certificates: frozenset[str] | None) -> ssl.SSLContext | bool:
+    if certificates is None:
         return False
-    files = {environment[name] for name in _CERTIFICATES if name in environment}
-    if not (files := files - {ssl.get_default_verify_paths().cafile}):
+    if not (files := certificates - {ssl.get_default_verify_paths().cafile}):
         return True
     context = ssl.create_default_context()
     for file in files:

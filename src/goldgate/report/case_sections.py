@@ -76,12 +76,15 @@ class CaseSections:
                 groups[case.request_change].append(self.name(case))
         diffs = []
         for change, names in groups.items():
-            also = f" (and {', '.join(change.others[:3])})" if change.others else ""
-            said = f"Model call {change.call}, {change.part}{also}"
+            said = wording.request_change(change)
             item = Item(f"{said}.") if len(names) == len(cases) else Item(f"{said}, for", names)
-            before, after = change.before, change.after
-            diffs.append(Diff(item, [*(f"- {s}" for s in before), *(f"+ {s}" for s in after)]))
+            diffs.append(_diff(item, change))
         return Section("What the model now sees", diffs=diffs)
+
+    def unreplayed(self) -> Section:
+        items = self._report.unreplayed
+        diffs = [_diff(Item(wording.unreplayed(each)), each[1]) for each in items]
+        return Section("Why replay did not serve", diffs=diffs)
 
     def _causes(self, cases: list[CaseReport]) -> list[Cause]:
         blamed: dict[tuple[Place, ...], list[str]] = defaultdict(list)
@@ -98,6 +101,10 @@ class CaseSections:
         words = [word for id_ in ids if _typable(id_) for word in ("--case", id_)]
         config = ["--config", self._report.config] if self._report.config != SETTINGS_FILE else []
         return shlex.join(["goldgate", "run", *config, *words]) if words else None
+
+
+def _diff(item: Item, change: RequestDifference) -> Diff:
+    return Diff(item, [*(f"- {s}" for s in change.before), *(f"+ {s}" for s in change.after)])
 
 
 def _typable(name: str) -> bool:

@@ -63,6 +63,7 @@ class Outline:
         )
         problems = [Item(sentence(problem)) for problem in report.problems]
         yield Section("Not evaluated", items=[*problems, *self._ungraded()])
+        yield cases.unreplayed()
         if report.kind == "drift":
             yield cases.table("Drifted", report.having("drifted"), reproduce=True)
         elif report.kind == "check":

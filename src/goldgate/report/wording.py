@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from goldgate.records.outcomes import Place, Spend, known_cost
-from goldgate.records.report import CaseReport, Report
+from goldgate.records.report import CaseReport, Report, RequestDifference
 from goldgate.records.tally import Tally
 
 _FORBIDDEN = ("case did something forbidden", "cases did something forbidden")
@@ -66,13 +66,24 @@ def reach(report: Report) -> str | None:
     if report.kind != "check" or report.having("errored"):
         return f"Replay {saved}."
     unchanged = sum(case.unchanged for case in report.cases)
-    reached = sum(case.selected for case in report.cases) - unchanged
-    if not reached:
-        return (
-            f"Every case sent the model the same requests and gave the same answer. Replay {saved}."
-        )
+    live = f" {count(report.confirmed, 'case')} also ran live, as a check." * bool(report.confirmed)
+    if not (reached := sum(case.selected for case in report.cases) - unchanged):
+        same = "Every case sent the model the same requests and gave the same answer."
+        return f"{same}{live} Replay {saved}."
     rest = f", and {unchanged:,} replayed unchanged" if unchanged else ""
-    return f"The change reaches {count(reached, 'case')}{rest}. Replay {saved}."
+    return f"The change reaches {count(reached, 'case')}{rest}.{live} Replay {saved}."
+
+
+def request_change(change: RequestDifference) -> str:
+    also = f" (and {', '.join(change.others[:3])})" if change.others else ""
+    return f"Model call {change.call}, {change.part}{also}"
+
+
+def unreplayed(item: tuple[str, RequestDifference]) -> str:
+    return (
+        f"{request_change(item[1])}, differs from the recording of `{item[0]}`. If the agent "
+        "makes such a value up anew each time, add a pattern for it to the agent's `vary`."
+    )
 
 
 def fails(case: CaseReport) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+from goldgate.evidence.case_rule import WATCHED_TRIALS
 from goldgate.evidence.rule import is_outage
 from goldgate.records.cases import Case
 from goldgate.records.trials import Purpose, Run, Trial, strictest
@@ -52,11 +53,18 @@ class Baseline:
             closed.update(run.drifted)
             seen.update(trial.case_id for trial in run.trials)
         self._answered = StoredTrials(self.trials)
-        self._crashed = {trial.stimulus for trial in self.trials if trial.answer.error}
+        self._crashed: defaultdict[str, dict[str, Trial]] = defaultdict(dict)
+        for trial in self.trials:
+            if trial.answer.error:
+                self._crashed[trial.stimulus][trial.answer.id] = trial
         self.any_pass = any(trial.passed for trial in self.trials)
 
     def of(self, case: Case) -> list[Trial]:
-        return self._answered.of(case)[:POOLED_TRIALS]
+        return self._answered.of(case)[: WATCHED_TRIALS if case.critical else POOLED_TRIALS]
+
+    def recordings(self, case: Case) -> list[Trial]:
+        """Its answers or, if it always crashed, its crashes."""
+        return self.of(case) or list(self._crashed.get(case.stimulus.key, {}).values())
 
     def always_crashed(self, case: Case) -> bool:
         return case.stimulus.key in self._crashed and not self.of(case)

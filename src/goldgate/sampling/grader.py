@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from goldgate.agents.kinds.kind import request_of
 from goldgate.agents.processes import Crash
 from goldgate.agents.runner import Runner
 from goldgate.changes.tree_index import normalised_digest
-from goldgate.checks import custom, grading
+from goldgate.checks import custom, grading, lapses
 from goldgate.edits.graders import check_files
 from goldgate.git.tree import Tree
 from goldgate.judge.ladder import Judge
@@ -49,6 +49,7 @@ class Grader:
         self._make_judge = make_judge
         self._code: dict[tuple[str, str], str] = {}
         self._warmed = False
+        self._usual: dict[Subject, frozenset[str]] = {}  # the lapses that the base has too
 
     @cached_property
     def judge(self) -> Judge:
@@ -72,8 +73,22 @@ class Grader:
         if grade is None:
             grade = await self.without_judge(subject, trial.answer)
             grade = grade or await self._judged(subject.case, trial.answer)
-        return Trial(
+        trial = Trial(
             subject.case.id, trial.stimulus, trial.answer, subject.rules, grade, subject.purpose
+        )
+        return self.with_lapse(subject, trial)
+
+    def hold_to(self, subject: Subject, base: Sequence[Trial]) -> None:
+        """From now on, a trial fails for a lapse that these do not have."""
+        answers = [trial.answer for trial in base]
+        self._usual[subject] = lapses.usual_lapses(subject.case.expectation, answers)
+
+    def with_lapse(self, subject: Subject, trial: Trial) -> Trial:
+        if not trial.grade:
+            return trial
+        expectation, usual = subject.case.expectation, self._usual.get(subject)
+        return replace(
+            trial, grade=lapses.with_lapse(trial.grade, expectation, trial.answer, usual)
         )
 
     async def without_judge(self, subject: Subject, answer: Answer) -> Grade | None:

@@ -86,7 +86,7 @@ class Load:
         """It replays the failure's own model calls, so the model's luck costs and mends nothing."""
         case, last = subject.case, self._last[subject]
         # Load may have garbled those calls, and then the calls made alone are an earlier run's.
-        recordings = [last] * bool(last.model_calls) + self._recordings.of(case, 0)
+        recordings = [] if self._recordings.mislead else [last, *self._recordings.of(case, 0)]
         try:
             answer = await self._runner.ask(
                 case.stimulus, recordings=recordings, isolation=isolation

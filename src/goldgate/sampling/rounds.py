@@ -75,7 +75,13 @@ async def settle(
         evidence = {s: _evidence(s, base, head, s in watched) for s in subjects}
         step = weigh(evidence, base_can_run=base.can_run, trials=trials, to_the_end=to_the_end)
         if isinstance(step, Ruling):
-            return step
+            # A trial that used a replayed reply can make a suspect. Only live ones convict.
+            replayed = [
+                s for s in step.accused if any(t.answer.used_replay for t in head.trials[s])
+            ]
+            if not await head.go_live(replayed, as_suspects=not step.broad_drop):
+                return step
+            continue
         on_head, on_base = (
             {ask.case: ask.trials for ask in step if ask.side == side} for side in ("head", "base")
         )
@@ -108,4 +114,5 @@ def _evidence(subject: Subject, base: Reference, head: Sampler, watched: bool) -
         base_repeats=repeats([*stored, *live]),
         stored_crashes=subject in base.crashed,
         watched=watched,
+        suspect=head.is_suspect(subject),
     )

@@ -15,13 +15,14 @@ from goldgate.agents.simulated_user import UserFailed
 from goldgate.changes.surface import Surface
 from goldgate.config import variables
 from goldgate.records.answers import Answer
+from goldgate.records.errors import NoKey
 from goldgate.records.trials import Grade, Isolation, Purpose, Run, Trial, strictest
 from goldgate.sampling.baseline import SAMPLES, StoredTrials, least_loaded
 from goldgate.sampling.batch_judging import judge_in_batch
 from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for, log_failure
 from goldgate.sampling.load import Load
 from goldgate.sampling.long_answers import LongAnswers
-from goldgate.sampling.recordings import Recordings, needs_confirming
+from goldgate.sampling.recordings import Recordings
 from goldgate.sampling.session import Session
 from goldgate.sampling.silent_answers import SilentAnswers
 from goldgate.sampling.unseen_calls import (
@@ -60,6 +61,9 @@ class Sampler:
         self.trials: dict[Subject, list[Trial]] = defaultdict(list)
         self.has_news = bool(run.shard)  # a part's run is the proof that it ran
         self.has_asked = False
+        self.lacked_key: tuple[Subject, Answer | None] | None = (
+            None  # first for this, on this recording
+        )
         self._session, self._vet, self._purpose = session, vet, purpose
         earlier = least_loaded(earlier)
         known = strictest([isolation, *(old.isolation for old in earlier)])
@@ -75,7 +79,8 @@ class Sampler:
         baselines = partial(session.results.newest_baselines, run.suite)
         self._silent = SilentAnswers(session.grader, before, baselines)
         # Two versions of a case that share a stimulus are graded on the same answers.
-        self._fresh: dict[tuple[str, str, int], asyncio.Future[Answer] | Answer] = {}
+        self._fresh: dict[object, asyncio.Future[Answer] | Answer] = {}
+        self._live: dict[Subject, list[Trial]] = {}  # replay no more; with the live trials they had
         session.keep(self._news)
 
     async def draw(self, wanted: Mapping[Subject, int], *, batch: bool = False) -> None:
@@ -89,6 +94,7 @@ class Sampler:
             for own in self.trials.values():  # the passes too, or the rest would flatter the agent
                 own.clear()
             self._stored, self._fresh, self._probes = StoredTrials(), {}, {}
+            self._live = {subject: [] for subject in self._live}
             await self._draw(wanted, batch)
 
     async def _draw(self, wanted: Mapping[Subject, int], batch: bool) -> None:
@@ -111,6 +117,52 @@ class Sampler:
 
     async def draw_up_to(self, wanted: Mapping[Subject, int]) -> None:
         await self.draw({s: count - len(self.trials[s]) for s, count in wanted.items()})
+
+    async def draw_if_keyed(self, subject: Subject) -> bool:
+        """One more trial. False, and none, if that takes a key which this job lacks."""
+        try:
+            await self._draw({subject: 1}, batch=False)
+        except NoKey:
+            self.trials[subject].pop()
+            return False
+        return True
+
+    async def go_live(self, subjects: Iterable[Subject], *, as_suspects: bool = False) -> bool:
+        """Sets aside their trials that used replay, and begins again with a live one.
+
+        Returns whether any did. With no key none does, and its replays stand.
+        """
+
+        async def begin(subject: Subject) -> bool:
+            had = self.trials[subject]
+            known = {trial.answer.id: trial for trial in (*had, *self._usable(subject))}.values()
+            self._live[subject] = [t for t in known if t.answer.id and not t.answer.used_replay]
+            self.trials[subject] = []
+            if not await self.draw_if_keyed(subject):
+                self.trials[subject] = had
+                del self._live[subject]
+                return False
+            if as_suspects:  # stored, so that a re-run looks as closely
+                name = f"suspect {subject.case.id}"
+                self._probes[name] = replace(had[0], case_id=name, purpose="probe")
+                self._extras.append(self._probes[name])
+            self.has_news = True
+            return True
+
+        return any(await together(begin(each) for each in subjects if each not in self._live))
+
+    def is_suspect(self, subject: Subject) -> bool:
+        return self.has_probe(f"suspect {subject.case.id}")
+
+    async def live_trial(self, subject: Subject) -> Trial | None:
+        """A wholly live trial that is not counted among its others. None if there is no key."""
+        try:
+            return await self.probe(_live_name(subject), subject, partial(self._ask_live, subject))
+        except NoKey:
+            return None
+
+    def has_live_trial(self, subject: Subject) -> bool:
+        return self.has_probe(_live_name(subject))
 
     def unpaid(self, subjects: Iterable[Subject], count: int) -> int:
         """The answers that are still to be asked for, if each subject is to have so many."""
@@ -178,6 +230,8 @@ class Sampler:
         return Trial(case.id, case.stimulus.key, UNASKED, purpose=self._purpose or subject.purpose)
 
     def _usable(self, subject: Subject) -> list[Trial]:
+        if subject in self._live:
+            return self._live[subject]
         stored = self._stored.of(subject.case, self._purpose or subject.purpose)
         return [trial for trial in stored if is_usable_for(subject, trial)]
 
@@ -198,22 +252,22 @@ class Sampler:
             grade = Grade("error", self._why_unasked.get(trial.stimulus) or grader.judge_down or "")
             trials[index] = replace(trial, rules=subject.rules, grade=grade)
         else:
-            is_new = not is_graded_for(subject, trial)
-            self.has_news |= is_new
+            self.has_news |= not is_graded_for(subject, trial)
             trials[index] = await grader.graded(subject, trial)
-            if is_new and needs_confirming(trials[index], self.recordings.of(subject.case, index)):
-                live = replace(trial, answer=await self._ask(subject, ()), grade=None)
-                trials[index] = await grader.graded(subject, live)
             log_failure(self.run, trials[index])
             self._lighten(subject, index)
         self._session.meter.tick(done=1)
 
     def _lighten(self, subject: Subject, index: int) -> None:
-        case, trial = subject.case, self.trials[subject][index]
+        trial = self.trials[subject][index]
         if trial.is_graded and (held := self._long.to_hold(trial.answer)) is not trial.answer:
             self.trials[subject][index] = replace(trial, answer=held)
             # Another version of the case needs a whole answer, and so must ask for its own.
-            self._fresh.pop((case.id, case.stimulus.key, index - len(self._usable(subject))), None)
+            self._fresh.pop(self._fresh_key(subject, index), None)
+
+    def _fresh_key(self, subject: Subject, index: int) -> object:
+        number = index - len(self._usable(subject))
+        return subject.case.id, subject.case.stimulus.key, subject in self._live, number
 
     async def _answer(self, subject: Subject, index: int) -> None:
         case, stored, slot = subject.case, self._usable(subject), self.trials[subject][index]
@@ -221,17 +275,28 @@ class Sampler:
             found = stored[index]
             trial = replace(slot, answer=found.answer, rules=found.rules, grade=found.grade)
         else:
-            key = (case.id, case.stimulus.key, index - len(stored))
+            key = self._fresh_key(subject, index)
             if key not in self._fresh:
-                asking = self._ask(subject, self.recordings.of(case, index))
+                recordings, is_live = self.recordings.of(case, index), subject in self._live
+                asking = self._ask_live(subject) if is_live else self._ask(subject, recordings)
                 self._fresh[key] = asyncio.ensure_future(asking)
             coming = self._fresh[key]
             answer = self._fresh[key] = coming if isinstance(coming, Answer) else await coming
             trial = replace(slot, answer=answer)
         self.trials[subject][index] = trial
 
-    async def _ask(self, subject: Subject, recordings: Sequence[Answer]) -> Answer:
+    async def _ask_live(self, subject: Subject) -> Answer:
+        answer = await self._ask(subject, ())
+        if answer.model_calls == () and not answer.error and self.runner.relay.calls_a_model:
+            # The agent may have cached a replayed reply.
+            return await self._ask(subject, (), strictest([self.run.isolation, "own process"]))
+        return answer
+
+    async def _ask(
+        self, subject: Subject, recordings: Sequence[Answer], isolation: Isolation | None = None
+    ) -> Answer:
         grader, stimulus = self._session.grader, subject.case.stimulus
+        isolation = isolation or self.run.isolation
 
         def when_due() -> None:
             if grader.judge_down and subject.case.expectation.criteria and not recordings:
@@ -240,10 +305,15 @@ class Sampler:
                 grader.expect(subject)
 
         try:
-            answer = await self.runner.ask(stimulus, when_due, recordings, self.run.isolation)
+            answer = await self.runner.ask(stimulus, when_due, recordings, isolation)
         except _CalledOff:
             return UNASKED
-        except UserFailed as error:
+        except (NoKey, UserFailed) as error:
+            if isinstance(error, NoKey):
+                self.lacked_key = self.lacked_key or (subject, next(iter(recordings), None))
+                # Without a simulated user, only its own cases are lost, unless replay can decide.
+                if not isinstance(error, UserFailed) or self.recordings.of(subject.case, 0):
+                    raise
             self._why_unasked[stimulus.key] = str(error)
             return UNASKED
         if answer.error is None:
@@ -255,3 +325,7 @@ class Sampler:
         self._silent.note(answer)
         self.has_news = self.has_asked = True
         return answer
+
+
+def _live_name(subject: Subject) -> str:
+    return f"live {subject.case.id} {subject.rules}"

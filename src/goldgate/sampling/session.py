@@ -141,8 +141,7 @@ class Session:
         """What stored trials cost lets the budget admit many at once from the start."""
         if trials:
             dearest = max((trial.answer for trial in trials), key=lambda each: cost_of(each) or 0.0)
-            relayed = any(call.asker == "agent" for call in dearest.model_calls or ())
-            self.ledger.expect(cost_of(dearest) or 0.0, relayed=relayed)
+            self.ledger.expect(cost_of(dearest) or 0.0, relayed=bool(dearest.agent_calls))
 
     def note_replay(self, answer: Answer) -> None:
         if calls := [call for call in answer.model_calls or () if call.replayed]:

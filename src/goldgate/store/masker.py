@@ -1,7 +1,5 @@
 """Applying the privacy rules to a run, for the local store or for the results branch."""
 
-import re
-from collections import defaultdict
 from functools import cache
 from typing import Any, TypeVar
 
@@ -9,7 +7,7 @@ import msgspec
 from msgspec import NODEFAULT, UNSET, Struct
 from msgspec.structs import replace
 
-from goldgate.records.answers import Answer, ModelCall
+from goldgate.records.answers import Answer
 from goldgate.records.limits import MIB
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Judgement, Run, Trial
@@ -21,7 +19,6 @@ S = TypeVar("S", bound=Struct)
 # Each request repeats the prompt and the tools. Those that are left out are rebuilt by replay.
 REQUEST_BYTES = 8 * MIB
 
-_VALUE = re.compile(r'(?:"(\w+)": ?)?(?:"((?:[^"\\]++|\\.)*+)"|(?<![\d.])(\d{4,}))')
 _EMPTY = (None, UNSET, "", ())
 
 
@@ -65,8 +62,6 @@ class Masker:
 
     def _record(self, record: S, redactor: Redactor) -> S:
         news: dict[str, Any] = {}
-        if self._strangers and isinstance(record, ModelCall) and record.binary:
-            news["reply"] = None  # nothing can be recognised in it
         for name, rule in _changeable(type(record)):
             if (old := getattr(record, name)) in _EMPTY:
                 continue
@@ -94,15 +89,9 @@ class Masker:
                 return self._strangers.hidden(masked) if self._strangers else masked
             case Rule.REASON:
                 return WITHHELD
-            case Rule.REPLY if self._answers and self._is_harmless(value, redactor):
+            case Rule.SEALED if self._answers:
                 return value
         return NODEFAULT
-
-    def _is_harmless(self, reply: str, redactor: Redactor) -> bool:
-        said = _said(reply)
-        if redactor.text(reply) is not reply or redactor.text(said) is not said:
-            return False
-        return not self._strangers or self._strangers.hidden(said) is said
 
 
 @cache
@@ -121,28 +110,6 @@ def _default(kind: type[Struct], name: str) -> Any:
 @cache
 def _fields(kind: type[Struct]) -> dict[str, msgspec.structs.FieldInfo]:
     return {field.name: field for field in msgspec.structs.fields(kind)}
-
-
-@cache  # a reply is kept, then saved, and then published
-def _said(reply: str) -> str:
-    """A reply's texts as its reader gets them: a stream sends each in chunks, under one key."""
-    chunks = defaultdict(list)
-    for key, chunk, number in _VALUE.findall(reply):
-        chunks[key].append(chunk or number)
-    lines = []
-    for key, own in chunks.items():
-        # A value that every event repeats, such as an id, is no text in chunks.
-        distinct = set(own)
-        texts = ["".join(own)] if key and len(distinct) > 1 else distinct
-        lines += [f'"{key}": "{_unescaped(text)}".' for text in texts]
-    return "\n".join(lines)
-
-
-def _unescaped(text: str) -> str:
-    try:
-        return msgspec.json.decode(f'"{text}"', type=str) if "\\" in text else text
-    except (msgspec.DecodeError, UnicodeError):  # not JSON, or half of an emoji
-        return text
 
 
 def _with_few_requests(trials: list[Trial]) -> list[Trial]:

@@ -17,7 +17,7 @@ class Rule(Enum):
     NAME = auto()  # less secrets
     WORDS = auto()  # less secrets; published less personal data, or withheld
     REASON = auto()  # like WORDS, but that there was one is always published
-    REPLY = auto()  # like WORDS, but dropped where it would be masked, since it must replay
+    SEALED = auto()  # encrypted, so as it is, unless answers are withheld
     PRIVATE = auto()  # less secrets, and never published
 
 
@@ -47,11 +47,12 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     Turn: _rules(kept="calls", words="input output"),
     ToolCall: _rules(kept="failed", name="name", words="args", private="result"),
     ModelCall: _rules(
-        kept="digest timeless_digest seconds asker replayed readings binary alongside cost_usd key",
+        kept="digest seconds asker replayed binary cost_usd key endpoint",
         records="usage",
         name="model content_type",
-        reply="reply",
-        private="request",
+        reason="error",
+        sealed="sealed",
+        private="request reply",
     ),
     Usage: _rules(kept="input_tokens output_tokens cache_read_tokens cache_write_tokens"),
 }

@@ -61,6 +61,15 @@ def _flag_or_names(item: Any) -> bool | tuple[str, ...]:
     return fields.flag(item) if is_flag else fields.names(item) or True
 
 
+def _expressions(item: Any) -> list[str]:
+    for text in (texts := [*fields.texts(item)]):
+        try:
+            re.compile(text)
+        except re.error as error:
+            raise ValueError(f"{text!r} is not a regular expression ({error})") from None
+    return texts
+
+
 def _texts_by_name(item: Any) -> dict[str, str]:
     pairs = fields.mapping(item).items()
     return {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in pairs}
@@ -75,6 +84,7 @@ READERS: fields.Readers = {
     **dict.fromkeys(("env", "headers"), _texts_by_name),
     "cases": _paths,
     "relay": _flag_or_names,
+    "vary": _expressions,
     "api": _one_of("openai", "anthropic", "ai-sdk"),
     "golden_edits": _one_of("block", "warn"),
     "mode": _one_of("block", "advise"),

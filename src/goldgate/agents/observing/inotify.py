@@ -9,6 +9,7 @@ import struct
 import sys
 import threading
 from collections.abc import Iterator
+from itertools import takewhile
 
 _ACCESS, _MODIFY, _OPEN, _MOVED_FROM, _MOVED_TO, _CREATE = 0x1, 0x2, 0x20, 0x40, 0x80, 0x100
 _OVERFLOW, _IS_FOLDER = 0x4000, 0x4000_0000
@@ -36,6 +37,8 @@ class Inotify:
         self._stop = os.eventfd(0, os.EFD_CLOEXEC)
         self._labels: dict[int, str] = {}
         self._uses: dict[tuple[int, bytes], int] = {}
+        self._opens: dict[tuple[int, bytes], int] = {}  # the number of each one's last opening
+        self._count = 0
         self._overflowed = False
         self._lock = threading.Lock()
         threading.Thread(target=self._keep_reading, daemon=True).start()
@@ -57,6 +60,14 @@ class Inotify:
                 (self._labels[watch], os.fsdecode(name.rstrip(b"\0")), Use(use))
                 for (watch, name), use in self._uses.items()
             ]
+
+    def opened_since(self, count: int) -> tuple[list[tuple[str, str]], int]:
+        """The label and name of each file opened after so many openings, and their count now."""
+        self._read()
+        with self._lock:
+            later = takewhile(lambda key: self._opens[key] > count, reversed(self._opens))
+            found = [(self._labels[at], os.fsdecode(name.rstrip(b"\0"))) for at, name in later]
+            return found, self._count
 
     def forget(self) -> None:
         self._read()
@@ -109,6 +120,9 @@ class Inotify:
                     uses[key] = listed
             elif mask & _OPEN:
                 uses[key] = use | opened
+                self._count += 1
+                self._opens.pop(key, None)  # so that it moves to the end
+                self._opens[key] = self._count
             elif mask & _READS:
                 uses[key] = use | read | (0 if use & written else read_first)
             elif mask & _WRITES:

@@ -9,7 +9,7 @@ import logging
 import os
 import posixpath
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -28,6 +28,7 @@ _READ_BY_GIT = (".gitattributes", ".gitignore", ".gitmodules")
 # Manifests and lock files stand for what is installed.
 _INSTALLED = ("node_modules", "site-packages", ".venv", ".egg-info", ".dist-info")
 _BYTECODE = "__pycache__"
+_COPY = "(installed).py"
 _MOST_FOLDERS = 100_000
 _MOST_WRITTEN = 100  # more than that is a build, and not worth keeping a list of
 
@@ -70,6 +71,33 @@ class Observer:
         if not self._last or self._last[0] != uses:
             self._last = (uses, self._footprint_of(uses))
         return self._last[1]
+
+    def from_now_on(self) -> Callable[[], set[str]]:
+        """A function that gives the files seen to be opened since it was last called.
+
+        Code that runs from an installed copy shows as an untracked file.
+        """
+        count, copies = 0, {posixpath.join(folder, _COPY) for folder in self.installed()}
+
+        def opened() -> set[str]:
+            nonlocal count
+            if not self._inotify or self._failed:
+                return set()
+            names, count = self._inotify.opened_since(count)
+            return {_source(folder, name) for folder, name in names} | copies
+
+        opened()
+        return opened
+
+    def installed(self) -> set[str]:
+        """The folders whose code was installed as a copy, and so runs without being opened."""
+        return set[str]().union(*(installed_from(self._root, *each) for each in self._pythons))
+
+    def watch_link(self, path: str) -> None:
+        """A file that is opened through a link is otherwise reported where it really is."""
+        with contextlib.suppress(OSError):
+            if self._inotify:
+                self._inotify.watch(f"{self._root}/{path}", path)
 
     def looking_away(self) -> contextlib.AbstractContextManager[None]:
         """For goldgate's own use of the work tree, while no agent is at work."""
@@ -125,13 +153,12 @@ class Observer:
     def _footprint_of(self, uses: list[tuple[str, str, Use]]) -> Footprint:
         by_path: dict[str, Use] = {}
         for folder, name, use in uses:
-            above, _, last = folder.rpartition("/")
-            if last == _BYTECODE:
+            if posixpath.basename(folder) == _BYTECODE:
                 if not (name.endswith(".pyc") and use & Use.OPENED):
                     continue
-                folder, name, use = above, f"{name.partition('.')[0]}.py", Use.OPENED
+                use = Use.OPENED
             if name and name not in _READ_BY_GIT and name not in _OWN:
-                path = posixpath.join(folder, name)
+                path = _source(folder, name)
                 by_path[path] = by_path.get(path, Use(0)) | use
         # A log is written and not read, and a build is written before it is read.
         read = {p for p, use in by_path.items() if use & Use.READ or not use & Use.WRITTEN}
@@ -149,13 +176,12 @@ class Observer:
         except GitError:  # one of them is gone
             foreign.update(unwritten)
         keys = {path: content_key(self._root / path) for path in sorted(foreign)}
-        copied = (installed_from(self._root, *python) for python in self._pythons)
         return Footprint(
             opened=_storable((read & files.keys()) | modules | self._hard_links),
             listed=_storable(listed - imported_from),
             imported_from=_storable(imported_from),
             written=_storable(written if len(written) <= _MOST_WRITTEN else set()),
-            installed=_storable(self._served.union(*copied)),
+            installed=_storable(self._served | self.installed()),
             untracked={stored_name(path): key for path, key in keys.items() if key},
         )
 
@@ -189,6 +215,13 @@ class Observer:
 
     def _submodule_of(self, path: str) -> str | None:
         return next((each for each in self._submodules if f"{path}/".startswith(f"{each}/")), None)
+
+
+def _source(folder: str, name: str) -> str:
+    """The file's path, or that of its source if it is bytecode."""
+    if posixpath.basename(folder) == _BYTECODE:
+        return posixpath.join(parent(folder), f"{name.partition('.')[0]}.py")
+    return posixpath.join(folder, name).rstrip("/")
 
 
 def _storable(paths: set[str]) -> tuple[str, ...]:

@@ -1,0 +1,70 @@
+"""What an answer can hide: a required tool that only fails, or a model that answers no call.
+
+Either may be what a case is about, so it fails a trial only if the base did not do the same.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from goldgate.records.answers import Answer, ModelCall
+from goldgate.records.cases import Expectation
+from goldgate.records.trials import Grade
+
+LAPSE = "lapse"  # the `Grade.check` of such a failure
+_ANY_MODEL = ""  # beside the tools' names; a new model may refuse what the old one refused
+
+
+def usual_lapses(expectation: Expectation, answers: Sequence[Answer]) -> frozenset[str]:
+    """Those that at least half of the answers have."""
+    counts = Counter(name for answer in answers for name in _lapses(expectation, answer))
+    return frozenset(name for name, count in counts.items() if 2 * count >= len(answers))
+
+
+def with_lapse(
+    grade: Grade, expectation: Expectation, answer: Answer, usual: Collection[str] | None
+) -> Grade:
+    """The grade, failed for a lapse that is not `usual`. With None, no lapse fails it."""
+    if grade.check == LAPSE:  # against another base
+        grade = replace(grade, status="pass", reason="", check=None)
+    if usual is not None and grade.status == "pass":
+        for name, reason in _lapses(expectation, answer).items():
+            if name not in usual:
+                return replace(grade, status="fail", reason=reason, check=LAPSE)
+    return grade
+
+
+def failed_calls(answers: Sequence[Answer]) -> list[str]:
+    """A sentence for each model of which a call failed."""
+    return [
+        f"{len(errors):,} of {len(calls):,} calls to `{model or 'the provider'}` failed "
+        f"({Counter(errors).most_common(1)[0][0]})."
+        for model, calls in _by_model(answers).items()
+        if (errors := [call.error for call in calls if call.error])
+    ]
+
+
+def _lapses(expectation: Expectation, answer: Answer) -> dict[str, str]:
+    """The reason for each, by its name."""
+    failing = {call.name for call in answer.calls if call.failed}
+    failing -= {call.name for call in answer.calls if not call.failed}
+    found = {
+        name: f"the required tool `{name}` returned only errors"
+        for name in sorted(failing and failing & expectation.required_tools)
+    }
+    for model, calls in _by_model([answer]).items():
+        if model and all(call.error for call in calls):
+            found[_ANY_MODEL] = f"`{model}` answered no call ({calls[-1].error})"
+    return found
+
+
+def _by_model(answers: Sequence[Answer]) -> dict[str | None, list[ModelCall]]:
+    """A reply may give the model's dated name, which begins with the name that was asked for."""
+    calls = [call for answer in answers for call in answer.agent_calls]
+    failing = {call.model for call in calls if call.error}
+    found = defaultdict(list)
+    for call in calls if failing else ():
+        dated = (name for name in failing if name and (call.model or "").startswith(f"{name}-20"))
+        found[next(dated, call.model)].append(call)
+    return found

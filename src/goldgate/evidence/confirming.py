@@ -1,0 +1,68 @@
+"""Which cases run wholly live, to check what their replays say."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from goldgate.records.answers import Answer
+from goldgate.records.digest import digest
+
+Key = TypeVar("Key", bound=Hashable)  # stands for a case
+
+FEWEST, SHARE = 3, 1 / 20
+
+
+@dataclass
+class Candidate:
+    replays: Sequence[Answer]
+    base: Sequence[bool]  # whether each of the base's trials passed
+    was_asked: bool = False  # by an earlier run, or a shard of this one
+
+    @property
+    def is_steady(self) -> bool:
+        return all(self.base)
+
+    @cached_property
+    def endpoints(self) -> set[object]:
+        return {(c.model, c.endpoint) for answer in self.replays for c in answer.agent_calls}
+
+    @cached_property
+    def paths(self) -> set[object]:
+        """The ways that it takes through the agent, as far as they show."""
+        return {
+            (len(a.agent_calls), *sorted({call.name for call in a.calls})) for a in self.replays
+        }
+
+    def seconds(self, of_calls: Callable[[list[float]], float]) -> float:
+        return max(of_calls([0.0, *(c.seconds for c in a.agent_calls)]) for a in self.replays)
+
+
+def sample(candidates: Mapping[Key, Candidate], seed: str) -> list[Key]:
+    """Three cases, or one in twenty if that is more, and as many more as it takes to hold the
+    slowest case, the slowest call, and every model and endpoint. Steady cases come first.
+    """
+
+    def rank(key: Key) -> tuple[bool, bool, str]:
+        return not candidates[key].was_asked, not candidates[key].is_steady, digest(seed, str(key))
+
+    ranked = sorted(candidates, key=rank)
+    steady = [key for key in ranked if candidates[key].is_steady] or ranked
+    chosen = {key: candidates[key] for key in ranked if candidates[key].was_asked}
+    for total in (sum, max) if steady else ():
+        slowest = max(steady, key=lambda key: candidates[key].seconds(total))
+        chosen[slowest] = candidates[slowest]
+
+    def cover(keys: list[Key], traits: Callable[[Candidate], set[object]], most: float) -> None:
+        covered = set[object]().union(*map(traits, chosen.values()))
+        for key in keys:
+            if len(chosen) < most and not traits(candidates[key]) <= covered:
+                chosen[key] = candidates[key]
+                covered |= traits(candidates[key])
+
+    wanted = max(FEWEST, math.ceil(SHARE * len(candidates)))
+    cover(ranked, lambda each: each.endpoints, math.inf)
+    cover(steady, lambda each: each.paths, wanted)
+    cover(ranked, lambda each: {id(each)}, wanted)
+    return list(chosen)

@@ -1,0 +1,173 @@
+"""The values that an agent makes up anew in each trial, such as today's date or a UUID.
+
+A request is known by its text with a blank for each. A recorded reply has blanks where it repeated
+them, and a later trial fills those in with its own.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date, timedelta
+from functools import cache, cached_property, lru_cache
+from itertools import pairwise
+from typing import Any
+
+from goldgate.git.tree import Tree
+from goldgate.relay import clock
+from goldgate.relay.clock import Period, Reading
+from goldgate.relay.sent import Sent
+
+_ID, _VARIED = "id", "varied"  # the forms of what is not read off the clock
+_LONG_WORD = "[A-Za-z0-9_-]{16,}"
+_HEX_ID = re.compile(
+    r"(?<!\d\.)(?<![A-Za-z0-9])([\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{16,})(?![A-Za-z0-9])",
+    re.IGNORECASE,
+)
+_ATTACHMENT = re.compile(r"(data:[\w/+.-]+;base64,)?[\w+/=-]{200,}")
+_LEAD_IN = re.compile(r'[^"\n\\]{0,12}$')  # what a file could have in common with a request
+_JSON_STRING = re.compile(r'(?:"(\w+)": ?)?"((?:[^"\\]++|\\.)*+)"')
+_BLANK = re.compile(r"\0goldgate ([\w:]+)\0")
+
+
+class Fixed:
+    """What stands in the repository or the environment, and so is not made up."""
+
+    def __init__(self, tree: Tree, environment: Mapping[str, str]) -> None:
+        self._tree, self._environment = tree, environment
+        self.holds = cache(self._holds)
+
+    def _holds(self, value: str, lead_in: str | None) -> bool:
+        """A short value counts only after the same words: any file may mention today's date."""
+        if lead_in is None:
+            return value in self._long_words
+        files = self._tree.holding(lead_in + value, ":!*.lock")
+        whole = re.compile(rf"(?<!\w){re.escape(value)}(?!\d)")
+        in_files = any(whole.search(self._tree.text(path)) for path in files)
+        return in_files or value in self._environment.values()
+
+    @cached_property
+    def _long_words(self) -> str:
+        return "\n".join({*self._tree.matches(_LONG_WORD), *self._environment.values()})
+
+
+class MadeUp:
+    """One trial's values."""
+
+    def __init__(self, fixed: Fixed, vary: Sequence[str]) -> None:
+        self._fixed, self._vary = fixed, [re.compile(pattern) for pattern in vary]
+        self._values: dict[str, str] = {}  # by label; the provider may still hold their requests
+
+    def with_blanks(
+        self, request: Any, periods: Sequence[Period], was_given: Callable[[str], bool]
+    ) -> tuple[Any, list[str]]:
+        """The JSON data with blanks, and the value of each blank in turn.
+
+        `was_given` says whether the case or an earlier reply holds a value.
+        """
+        values: list[str] = []
+        numbers: dict[str, int] = {}
+
+        def blanked(text: str) -> str:
+            pieces, done = [], 0
+            for start, end, form, may_be_fixed in sorted(self._candidates(text, periods)):
+                value = text[start:end]
+                if start < done or (value not in self._values.values() and was_given(value)):
+                    continue
+                lead_in = None if form == _ID else _lead_in(text, start)
+                if may_be_fixed and self._fixed.holds(value, lead_in):
+                    continue
+                if form in (_ID, _VARIED):  # two looks at the clock agree only by chance
+                    form = f"{form} {numbers.setdefault(value, len(numbers) + 1)}"
+                pieces += [text[done:start], f"⟨{form}⟩"]
+                values.append(value)
+                done = end
+            return "".join([*pieces, text[done:]])
+
+        return _map_texts(request, blanked), values
+
+    def note(self, blanked: Sent, values: Sequence[str]) -> dict[str, str]:
+        """Every value that the reply to this request could repeat, by the label of its blank."""
+        own = {str(number): value for number, value in enumerate(values)}
+        if values and "⟨date " in blanked.canonical:  # a model gives a tool its dates in ISO's form
+            own |= {f"day{n}": str(date.today() + timedelta(n - 1)) for n in range(3)}
+        earlier = dict(self._values)
+        for label, value in own.items():
+            if value not in self._values.values() and value not in blanked.canonical:
+                self._values.setdefault(f"{blanked.digest}:{label}", value)
+        return own | earlier
+
+    def _candidates(self, text: str, periods: Sequence[Period]) -> Iterator[Reading]:
+        if _ATTACHMENT.fullmatch(text):
+            return
+        yield from _ids(text)
+        yield from clock.readings(text, periods)
+        for match in (match for pattern in self._vary for match in pattern.finditer(text)):
+            start, end = match.span(match.lastindex or 0)
+            yield from [Reading(start, end, _VARIED, True)] * (start < end)
+
+
+def blank_out(reply: str, values: dict[str, str], *, is_stream: bool) -> str:
+    """The reply with a blank wherever it repeats one of the values, which are given by label."""
+    if not values:
+        return reply
+    blanks = {_in_json(value): f"\0goldgate {label}\0" for label, value in reversed(values.items())}
+    longest_first = sorted(blanks, key=len, reverse=True)
+    pattern = re.compile(rf"(?<!\d)(?:{'|'.join(map(re.escape, longest_first))})(?![\da-z])")
+    if not is_stream:
+        return pattern.sub(lambda match: blanks[match[0]], reply)
+    # A stream sends each text in pieces, under one key, and may cut a value anywhere.
+    places: defaultdict[str, list[int]] = defaultdict(list)
+    for string in _JSON_STRING.finditer(reply):
+        places[string[1]] += range(*string.span(2))
+    characters = list(reply)
+    for own in places.values():
+        for match in pattern.finditer("".join(reply[at] for at in own)):
+            for at in own[match.start() : match.end()]:
+                characters[at] = ""
+            characters[own[match.start()]] = blanks[match[0]]
+    return "".join(characters)
+
+
+def fill_in(reply: str, values: Mapping[str, str]) -> str:
+    """The reverse of `blank_out`. Raises KeyError for a blank that this trial has no value for."""
+    return _BLANK.sub(lambda blank: _in_json(values[blank[1]]), reply)
+
+
+@lru_cache(maxsize=256)
+def _ids(text: str) -> list[Reading]:
+    spans = []
+    for word in re.finditer(_LONG_WORD, text):
+        inner = [each.span() for each in _HEX_ID.finditer(text, *word.span())]
+        spans += inner or [word.span()] * _is_random(word[0])
+    return [Reading(start, end, _ID, True) for start, end in spans]
+
+
+def _is_random(word: str) -> bool:
+    """True of a ULID or a Nano ID. False of `claude-sonnet-4-5-20250929` or `getWeatherReport`."""
+    if any(not run.isalpha() and not run.isdigit() for run in re.findall(r"[^\W_]{16,}", word)):
+        return True
+    kinds = [(each.isdigit(), each.isupper()) for each in word if each.isalnum()]
+    return len(kinds) > 12 and sum(a != b for a, b in pairwise(kinds)) > len(kinds) / 3
+
+
+def _lead_in(text: str, start: int) -> str:
+    found = _LEAD_IN.search(text[max(0, start - 12) : start])
+    return found[0] if found else ""
+
+
+def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Keys are visited in sorted order, so that the blanks' order does not depend on the client."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list):
+        return [_map_texts(item, change) for item in value]
+    if isinstance(value, dict):
+        return value | {k: _map_texts(value[k], change) for k in sorted(value) if k != "model"}
+    if type(value) in (int, float) and value > 1e9:  # perhaps the time, as a number
+        return text if (text := change(str(value))) != str(value) else value
+    return value
+
+
+def _in_json(value: str) -> str:
+    return json.dumps(value, ensure_ascii=False)[1:-1]
