@@ -14,7 +14,6 @@ from goldgate.records.cases import Case
 from goldgate.records.problems import Problem
 from goldgate.records.tally import Tally
 from goldgate.records.trials import strictest
-from goldgate.relay.tap import can_replay
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.rounds import settle
@@ -86,7 +85,6 @@ class Comparison:
         )
         self.replayed: dict[Subject, Replayed] = {}  # the subjects that replay has decided
         self.confirmed = 0  # subjects that were run live to check on that
-        self.unreplayed: tuple[Subject, Answer] | None = None  # one that left its recording
         self.weighed: list[Subject] = []  # those that went to the evidence rule
         self._notes = list(self._selection.uncovered)
 
@@ -187,14 +185,6 @@ class Comparison:
             await together([on_head, on_base])
         for subject in unstored:
             self.base.hold_to(subject, self.base.trials(subject)[1], self.head.trials[subject])
-        for subject in new:
-            answer, recorded = (
-                self.head.trials[subject][0].answer,
-                self.base.recordings(subject.case),
-            )
-            is_paid = not all(call.replayed for call in answer.agent_calls)
-            if is_paid and not self._fresh and can_replay([each.answer for each in recorded[:1]]):
-                self.unreplayed = self.unreplayed or (subject, recorded[0].answer)
         self.replayed |= await propose(new, self.base, self.head, self._watched)
         self.weighed += [subject for subject in new if subject not in self.replayed]
 
@@ -210,7 +200,7 @@ class Comparison:
             doubted = list(compared)
             await head.go_live(doubted)
         self.weighed += [subject for subject in doubted if self.replayed.pop(subject, None)]
-        self._notes += [_CONTRADICTED] * head.recordings.mislead + [_NO_KEY] * bool(head.lacked_key)
+        self._notes += [_CONTRADICTED] * head.recordings.mislead + [_NO_KEY] * bool(head.lacks_key)
 
     def _affordable_trials(self, alone: Sequence[Subject]) -> int:
         trials = self.session.rules.settings.gate.trials

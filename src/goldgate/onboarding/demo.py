@@ -53,7 +53,7 @@ def play(keep: Path | None, given: Environment) -> None:
         with _stand_in(root, environment) as url:
             _tell_story(git, root, Environment({**environment, ADDRESS: url}))
     _narrate(
-        "The refactor passed for free, and both bad changes were blocked.\n"
+        "The refactor passed for the price of a few cases, and both bad changes were blocked.\n"
         "`goldgate init` sets this up in your own repository."
     )
     if keep:
@@ -71,9 +71,11 @@ def _tell_story(git: Git, root: Path, environment: Environment) -> None:
     _show(recorded, as_told=recorded.verdict == "pass")
 
     git.run("switch", "-q", "-c", "tidy")
-    _narrate("2. A pull request refactors the code. The model's recorded replies are replayed.")
+    _narrate(
+        "2. A pull request refactors the code. Recorded replies are replayed, and checked live."
+    )
     tidied = _propose(git, root, environment, "Rename a constant", *TIDY)
-    _show(tidied, as_told=tidied.verdict == "pass" and tidied.cost_usd == 0 < tidied.saved.cost_usd)
+    _show(tidied, as_told=tidied.verdict == "pass" and 0 < tidied.cost_usd < tidied.saved.cost_usd)
 
     git.run("switch", "-q", "-c", "fewer-credits", "main")
     _narrate("3. Another pull request changes one number in the system prompt.")

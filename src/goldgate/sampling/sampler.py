@@ -61,9 +61,8 @@ class Sampler:
         self.trials: dict[Subject, list[Trial]] = defaultdict(list)
         self.has_news = bool(run.shard)  # a part's run is the proof that it ran
         self.has_asked = False
-        self.lacked_key: tuple[Subject, Answer | None] | None = (
-            None  # first for this, on this recording
-        )
+        self.lacks_key = False  # a trial has needed one
+        self.first_to_miss: Subject | None = None  # a request that its recordings do not hold
         self._session, self._vet, self._purpose = session, vet, purpose
         earlier = least_loaded(earlier)
         known = strictest([isolation, *(old.isolation for old in earlier)])
@@ -310,7 +309,8 @@ class Sampler:
             return UNASKED
         except (NoKey, UserFailed) as error:
             if isinstance(error, NoKey):
-                self.lacked_key = self.lacked_key or (subject, next(iter(recordings), None))
+                self.lacks_key = True
+                self.first_to_miss = self.first_to_miss or (subject if recordings else None)
                 # Without a simulated user, only its own cases are lost, unless replay can decide.
                 if not isinstance(error, UserFailed) or self.recordings.of(subject.case, 0):
                     raise
@@ -321,6 +321,8 @@ class Sampler:
             self._session.results.store.keep(
                 self.run, replace(self._unasked(subject), answer=answer)
             )
+        if recordings and not all(call.replayed for call in answer.agent_calls):
+            self.first_to_miss = self.first_to_miss or subject
         self._session.note_replay(answer)
         self._silent.note(answer)
         self.has_news = self.has_asked = True
