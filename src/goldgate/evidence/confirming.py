@@ -12,6 +12,7 @@ from goldgate.records.digest import digest
 Key = TypeVar("Key", bound=Hashable)  # stands for a case
 
 FEWEST, SHARE = 3, 1 / 20
+_FOR_MORE_PROMPTS = 2  # cases; each prompt's replies may have a parser of their own
 
 
 @dataclass
@@ -29,11 +30,8 @@ class Candidate:
         return {(c.model, c.endpoint) for answer in self.replays for c in answer.agent_calls}
 
     @cached_property
-    def paths(self) -> set[object]:
-        """The ways that it takes through the agent, as far as they show."""
-        return {
-            (len(a.agent_calls), *sorted({call.name for call in a.calls})) for a in self.replays
-        }
+    def prompts(self) -> set[object]:
+        return {call.kind for answer in self.replays for call in answer.agent_calls}
 
     def seconds(self, of_calls: Callable[[list[float]], float]) -> float:
         return max(of_calls([0.0, *(c.seconds for c in a.agent_calls)]) for a in self.replays)
@@ -41,7 +39,8 @@ class Candidate:
 
 def sample(candidates: Mapping[Key, Candidate], seed: str) -> list[Key]:
     """Three cases, or one in twenty if that is more, and as many more as it takes to hold the
-    slowest case, the slowest call, and every model and endpoint. Steady cases come first.
+    slowest case, the slowest call, and every model and endpoint. Steady cases come first, and
+    among them those with a prompt or a tool that no other has.
     """
 
     def rank(key: Key) -> tuple[bool, bool, str]:
@@ -63,6 +62,7 @@ def sample(candidates: Mapping[Key, Candidate], seed: str) -> list[Key]:
 
     wanted = max(FEWEST, math.ceil(SHARE * len(candidates)))
     cover(ranked, lambda each: each.endpoints, math.inf)
-    cover(steady, lambda each: each.paths, wanted)
+    cover(steady, lambda each: each.prompts, wanted + _FOR_MORE_PROMPTS)
+    cover(steady, lambda each: {c.name for answer in each.replays for c in answer.calls}, wanted)
     cover(ranked, lambda each: {id(each)}, wanted)
     return list(chosen)

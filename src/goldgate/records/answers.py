@@ -66,6 +66,8 @@ class ModelCall(Struct, frozen=True, omit_defaults=True):
     cost_usd: float | None = None
     key: str = ""  # the names of the variables that held its credential
     endpoint: str = ""  # a digest of where it went, and of which key it carried
+    kind: str = ""  # the same for the calls that one place in the agent's code makes
+    date_order: str = ""  # "dm" or "md", if a made-up date in the request showed which comes first
     error: str | None = None  # why the model gave no answer: it refused, or the call broke off
     # Earlier releases stored the reply's body as it came, in base64 if it was `binary`.
     reply: str | None = None

@@ -32,6 +32,7 @@ class Reading(NamedTuple):
     end: int
     form: str  # how it is written, and how far it is from now; the same on any other day
     may_be_fixed: bool  # a file could hold it by chance, which it could not to the second
+    order: str = ""  # of the day and the month, "dm" or "md"; empty where the two are the same
 
 
 def readings(text: str, periods: Sequence[Period]) -> Iterator[Reading]:
@@ -45,7 +46,7 @@ def readings(text: str, periods: Sequence[Period]) -> Iterator[Reading]:
         ]
         if form := _form(part, near, periods):
             timed = (each for each in near if each["second"] and _zone(each, periods) is not None)
-            yield Reading(*part.span(), form, not part["epoch"] and not any(timed))
+            yield Reading(*part.span(), form[0], not part["epoch"] and not any(timed), form[1])
 
 
 @lru_cache(maxsize=256)  # every request repeats the prompt and the conversation so far
@@ -53,25 +54,33 @@ def _parts(text: str) -> list[re.Match[str]]:
     return list(_PARTS.finditer(text))
 
 
-def _form(part: re.Match[str], near: list[re.Match[str]], periods: Sequence[Period]) -> str | None:
+def _form(
+    part: re.Match[str], near: list[re.Match[str]], periods: Sequence[Period]
+) -> tuple[str, str] | None:
+    """A reading's `form` and `order`, or None if the clock did not give it."""
     shape = re.sub(r"\d+", "#", re.sub(r"[A-Za-z]+", "@", " ".join(part[0].split())))
     if part["epoch"]:
         is_now = any(start - 1 <= int(part[0][:10]) <= end for start, end in periods)
-        return f"epoch {shape}" if is_now else None
+        return (f"epoch {shape}", "") if is_now else None
     zones = (_zone(each, periods) for each in ([part] if part["time"] else near) if each["time"])
     zone = next((each for each in zones if each is not None), None)
     days = _days_around(tuple(int(moment // 60) for each in periods for moment in each), zone or 0)
     if part["date"]:
-        written = ((order, away) for day, away in days.items() if (order := _order(part[0], day)))
-        return next((f"date {order} {shape} {away:+}" for order, away in written), None)
-    is_dated = any(_order(each[0], day) for each in near if each["date"] for day in days)
+        for day, away in days.items():
+            if orders := _orders(part[0], day):
+                is_plain = len(orders) > 1 or "@" in shape or orders == ["ymd"]
+                return f"date {shape} {orders[0].find('y')} {away:+}", "" if is_plain else orders[
+                    0
+                ][:2]
+        return None
+    is_dated = any(_orders(each[0], day) for each in near if each["date"] for day in days)
     if part["time"]:
         # Any half hour is the time somewhere, so another zone's needs its date beside it.
-        return f"time {shape} {zone}" if zone == 0 or (zone and is_dated) else None
+        return (f"time {shape} {zone}", "") if zone == 0 or (zone and is_dated) else None
     if not is_dated and not part.string.endswith("oday is ", 0, part.start()):
         return None
     named = (away for day, away in days.items() if _WEEKDAYS[day.weekday()] == part[0][:3])
-    return next((f"weekday {away:+}" for away in named), None)
+    return next(((f"weekday {away:+}", "") for away in named), None)
 
 
 def _zone(time: re.Match[str], periods: Sequence[Period]) -> int | None:
@@ -98,10 +107,10 @@ def _days_around(minutes: tuple[int, ...], zone: int) -> dict[date, int]:
     return dict.fromkeys(today, 0) | {min(today) - timedelta(1): -1, max(today) + timedelta(1): 1}
 
 
-def _order(written: str, day: date) -> str | None:
-    """How the text spells the day, such as "dmy". None if it is another day."""
+def _orders(written: str, day: date) -> list[str]:
+    """The ways in which the text spells the day, such as "dmy"."""
     words = re.findall(r"\d{1,4}|[A-Z][a-z]{2}", re.sub(r"^(\d{4})(\d\d)", r"\1 \2 ", written))
     numbers = [int(word) % 2000 if word.isdigit() else _MONTHS.get(word) for word in words]
     parts = {"y": day.year % 2000, "m": day.month, "d": day.day}
     orders = ("ymd",) if len(words[0]) == 4 else ("mdy", "dmy", "md", "dm")
-    return next((each for each in orders if numbers == [parts[name] for name in each]), None)
+    return [each for each in orders if numbers == [parts[name] for name in each]]

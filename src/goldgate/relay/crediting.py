@@ -21,7 +21,6 @@ from goldgate.relay.tape import Tape
 NOBODY = "0" * 32  # the tag of what is no part of a trial, such as a custom check
 _SHORTEST_ID = 16  # characters; a shorter one may not be random
 _TELLING = 8  # characters; a shorter input may be in any message by chance
-_PROMPT_HEAD = 24  # characters that tell one of the agent's prompts from another
 _REMEMBERED = 256  # trials that have ended, whose calls may still arrive
 
 
@@ -53,8 +52,8 @@ class Crediting:
         self._queue: list[tuple[_Trial, bool, asyncio.Event]] = []
         self._alone: _Trial | None = None
         self._studied = self._came_untagged = self._tags_mislead = False
-        self._quoting: set[object] = set()  # the kinds of request that hold their trial's input
-        self._late: set[object] = set()  # the kinds that come after their trial has ended
+        self._quoting: set[str] = set()  # the kinds of request that hold their trial's input
+        self._late: set[str] = set()  # the kinds that come after their trial has ended
 
     @property
     def tapes(self) -> list[Tape]:
@@ -100,9 +99,9 @@ class Crediting:
             return None
         self.untagged = self._came_untagged = True
         if len(trials) == 1:
-            self._quoting.update([_kind(sent)] * bool(trials[0].inputs_in(sent.canonical)))
+            self._quoting.update([sent.kind] * bool(trials[0].inputs_in(sent.canonical)))
             return trials[0].tape
-        if len(shown) == 1 and (shown[0].has_id_in(sent) or _kind(sent) in self._quoting):
+        if len(shown) == 1 and (shown[0].has_id_in(sent) or sent.kind in self._quoting):
             return shown[0].tape
         for trial in trials:
             trial.tape.in_doubt = True
@@ -116,9 +115,9 @@ class Crediting:
         """Whether a trial that has ended sent it: in the background, or past its time limit."""
         if not _asked_by(self._ended, sent):
             return False
-        if not any(tape.steps for tape in self.tapes) or _kind(sent) in self._quoting:
-            self._late.add(_kind(sent))
-        return _kind(sent) in self._late
+        if not any(tape.steps for tape in self.tapes) or sent.kind in self._quoting:
+            self._late.add(sent.kind)
+        return sent.kind in self._late
 
     def _admit(self) -> None:
         for entry in list(self._queue):
@@ -153,13 +152,6 @@ def _asked_by(trials: Iterable[_Trial], sent: Sent) -> bool:
         trial.has_id_in(sent) or any(len(i) >= _TELLING or i == last for i in trial.inputs_in(last))
         for trial in trials
     )
-
-
-def _kind(sent: Sent) -> object:
-    """The same for the requests that one place in the agent's code makes."""
-    asked = sent.asked
-    place = re.sub(r"\d+", "", f"{sent.route} {asked.system[:_PROMPT_HEAD]}")
-    return place, asked.model, tuple(asked.tools)
 
 
 def _inputs(stimulus: Stimulus) -> set[str]:

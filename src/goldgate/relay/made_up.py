@@ -60,17 +60,18 @@ class MadeUp:
 
     def with_blanks(
         self, request: Any, periods: Sequence[Period], was_given: Callable[[str], bool]
-    ) -> tuple[Any, list[str]]:
-        """The JSON data with blanks, and the value of each blank in turn.
+    ) -> tuple[Any, list[str], str]:
+        """The JSON data with blanks, each blank's value in turn, and the order of day and month.
 
         `was_given` says whether the case or an earlier reply holds a value.
         """
         values: list[str] = []
         numbers: dict[str, int] = {}
+        orders: set[str] = set()
 
         def blanked(text: str) -> str:
             pieces, done = [], 0
-            for start, end, form, may_be_fixed in sorted(self._candidates(text, periods)):
+            for start, end, form, may_be_fixed, order in sorted(self._candidates(text, periods)):
                 value = text[start:end]
                 if start < done or (value not in self._values.values() and was_given(value)):
                     continue
@@ -81,10 +82,11 @@ class MadeUp:
                     form = f"{form} {numbers.setdefault(value, len(numbers) + 1)}"
                 pieces += [text[done:start], f"⟨{form}⟩"]
                 values.append(value)
+                orders.add(order)
                 done = end
             return "".join([*pieces, text[done:]])
 
-        return _map_texts(request, blanked), values
+        return _map_texts(request, blanked), values, "".join(sorted(orders))
 
     def note(self, blanked: Sent, values: Sequence[str]) -> dict[str, str]:
         """Every value that the reply to this request could repeat, by the label of its blank."""

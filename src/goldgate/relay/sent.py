@@ -31,6 +31,7 @@ _IGNORED_HEADERS = re.compile(
     )
 )
 _CONVERSATION = ("messages", "input", "contents")
+_PROMPT_HEAD = 24  # characters that tell one of the agent's prompts from another
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1")
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -74,6 +75,12 @@ class Sent:
     def model(self) -> str | None:
         in_path = re.search(r"/models/([^/:]+):", self.route)  # as Gemini has it
         return self.asked.model or (in_path[1] if in_path else None)
+
+    @cached_property
+    def kind(self) -> str:
+        """The same for the requests that one place in the agent's code makes."""
+        place = re.sub(r"\d+", "", f"{self.route} {self.asked.system[:_PROMPT_HEAD]}")
+        return digest(place, self.asked.model, list(self.asked.tools))
 
     @cached_property
     def canonical(self) -> str:

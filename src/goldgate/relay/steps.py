@@ -16,6 +16,7 @@ from goldgate.records.answers import Asker, ModelCall
 from goldgate.records.digest import digest
 from goldgate.records.limits import ANSWER_BYTES
 from goldgate.relay.made_up import blank_out, fill_in
+from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.sealing import Response, seal, unseal
 from goldgate.relay.sent import Sent
 
@@ -30,6 +31,7 @@ class Step:
     blanked: Sent  # with blanks for its made-up values
     values: dict[str, str]  # that a reply may repeat, by the label of their blanks
     asker: Asker = "agent"
+    date_order: str = ""
     key: str = ""  # the names of the variables whose value the request carried as its credential
     credential: str = field(default="", repr=False)
     began: float = field(default_factory=time.monotonic)
@@ -55,6 +57,10 @@ class Step:
 
     def serve(self, recorded: ModelCall) -> bool:
         """Takes its reply from a call with the same request. False if that cannot be opened."""
+        # A recording of 1/1 does not show which came first. With a key, the model is asked.
+        is_unsure = not recorded.date_order and PLACEHOLDER in self.credential
+        if self.date_order not in ("", recorded.date_order) and not is_unsure:
+            return False
         if not (response := unseal(recorded, self.blanked, self.credential)):
             return False
         try:
@@ -67,7 +73,12 @@ class Step:
         self.is_live, self.call = (
             False,
             replace(
-                recorded, sealed=sealed, reply=None, request=own.request, endpoint=own.endpoint
+                recorded,
+                sealed=sealed,
+                reply=None,
+                request=own.request,
+                endpoint=own.endpoint,
+                kind=own.kind,
             ),
         )
         return True
@@ -120,6 +131,8 @@ class Step:
             else request.body,
             key=self.key,
             endpoint=digest(place, self.key),
+            kind=request.kind,
+            date_order=self.date_order,
         )
 
     def _sealed(self, response: Response) -> str | None:

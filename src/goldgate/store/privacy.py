@@ -47,7 +47,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     Turn: _rules(kept="calls", words="input output"),
     ToolCall: _rules(kept="failed", name="name", words="args", private="result"),
     ModelCall: _rules(
-        kept="digest seconds asker replayed binary cost_usd key endpoint",
+        kept="digest seconds asker replayed binary cost_usd key endpoint kind date_order",
         records="usage",
         name="model content_type",
         reason="error",
