@@ -170,3 +170,9 @@ def test_a_custom_check_sees_the_steps_but_no_request_or_log():
     assert [*seen["turns"][1]["tool_calls"]] == [move]
     assert (seen["state"], seen["cost_usd"], seen["model_calls"][0]["seconds"]) == (1, None, 1.0)
     assert "private" not in str(seen)
+
+
+def test_a_custom_check_sees_only_the_model_calls_that_were_answered():
+    calls = (ModelCall("d", model="large", error="404"), ModelCall("d", model="small"))
+    answer = Answer("a", model_calls=calls)
+    assert [call["model"] for call in seen_by_function(answer, answer)["model_calls"]] == ["small"]

@@ -68,6 +68,8 @@ def kinds(found):
         ("suites.s.agent.serves_head", "", "agent.serves_head = true"),
         ("suites.s.agent.relay", "", "agent.relay = false"),
         ("suites.s.agent.relay", "agent.relay = ['LLM_URL']", ""),
+        ("suites.s.agent.vary", "", "agent.vary = ['T-[0-9]+']"),
+        ("suites.s.agent.vary", "agent.vary = ['a']", "agent.vary = ['a', 'b']"),
         ("gate.mode", "", "[gate]\nmode = 'advise'"),
         ("gate.trials", "", "[gate]\ntrials = 1"),
         ("gate.min_pass_rate", "[gate]\nmin_pass_rate = 0.9", ""),
@@ -82,6 +84,11 @@ def kinds(found):
 def test_a_weaker_setting_is_loosened_and_a_stronger_one_tightened(edits, name, strong, weak):
     assert kinds(edits(settings(weak), settings(strong))) == [(name, "loosened")]
     assert kinds(edits(settings(strong), settings(weak))) == [(name, "tightened")]
+
+
+def test_a_pattern_of_vary_that_takes_anothers_place_needs_acceptance(edits):
+    (edit,) = edits(settings("agent.vary = ['.+']"), settings("agent.vary = ['T-[0-9]+']"))
+    assert (edit.id, edit.needs_acceptance) == ("suites.s.agent.vary", True)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,14 @@
 """The evidence rule against scripted agents. A script such as "FP" repeats for ever."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import cycle, islice
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from goldgate.evidence.rule import Evidence, Ruling, is_outage, recording_asks, weigh
+from goldgate.evidence.rule import Ask, Evidence, Ruling, is_outage, recording_asks, weigh
 
 RESULTS = {"P": "pass", "F": "fail", "C": "crash", "E": "error"}
 HEALTHY = ("PPP", "P", "P")
@@ -47,6 +48,19 @@ class Gate:
 
 def many(count, case, prefix="case"):
     return {f"{prefix}-{number}": case for number in range(count)}
+
+
+def test_a_suspect_gets_twice_the_trials():
+    plain = Evidence([True] * 3, [], ["pass"], False, False)
+    asks = weigh({"a": plain, "b": replace(plain, suspect=True)}, base_can_run=True, trials=3)
+    assert asks == [Ask("a", "head", 2), Ask("b", "head", 5)]
+
+
+def test_the_accused_are_the_cases_whose_failures_count_or_had_to_be_excused():
+    outcomes = {"a": "regressed", "b": "flaky", "c": "drifted", "d": "flaky", "e": "failing"}
+    ruling = Ruling(outcomes, False, {"b": "thin baseline"}, frozenset("c"), True, False)
+    assert ruling.accused == ["a", "b", "c"]
+    assert replace(ruling, broad_drop=True).accused == list(outcomes)
 
 
 def test_a_harmless_change_costs_one_trial_a_case():

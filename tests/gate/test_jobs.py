@@ -1,47 +1,12 @@
 """What only CI does: recording pushes, watching for drift, and splitting a plan over shards."""
 
-import itertools
-import subprocess
-from dataclasses import replace
-
 import pytest
 
-from goldgate.config.environment import Environment
-from goldgate.gate.check import check
 from goldgate.gate.drift import watch_drift
-from goldgate.gate.push import record_push
-from goldgate.git.repository import Repository
 from goldgate.records.errors import UsageError
-from goldgate.sampling.job import Job
 from goldgate.sampling.shards import parse_shard, share_of
+from tests.gate.jobs import gate, push
 from tests.toy import SETTINGS, TOPICS, cases, prompt
-
-
-@pytest.fixture
-def ci(toy, tmp_path):
-    """Runs a function as a job would: in a fresh clone, sharing only the results branch."""
-    remote, numbers = tmp_path / "remote.git", itertools.count()
-    subprocess.run(["git", "init", "-q", "--bare", remote], check=True)
-
-    def in_job(work, *, shard=None, pull_request=None):
-        toy.project.git("push", "-qf", str(remote), "HEAD:refs/heads/tested")
-        clone = tmp_path / f"job{next(numbers)}"
-        toy.project.git("clone", "-q", "--single-branch", "-b", "tested", str(remote), str(clone))
-        with Repository(clone) as repo:
-            job = Job(
-                repo, repo.tree("HEAD"), Environment.read(), publish=True, pull_request=pull_request
-            )
-            return work(replace(job, shard=shard and parse_shard(shard)))
-
-    return in_job
-
-
-def push(job):
-    return record_push(job, job.repo.commit("HEAD~") and job.repo.tree("HEAD~"))
-
-
-def gate(job):
-    return check(job, job.repo.tree("HEAD~"), job.on_disk)
 
 
 def nightly(job):

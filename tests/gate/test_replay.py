@@ -9,7 +9,6 @@ from goldgate.gate.check import check
 from goldgate.git.repository import Repository
 from goldgate.sampling.job import Job
 from tests.standins.sampling_model import SamplingModel, helpful
-from tests.toy import having, row
 
 APP = """\
 import json, os, urllib.request
@@ -54,35 +53,19 @@ def model(toy, monkeypatch):
         yield model
 
 
-def test_a_refactor_and_a_break_after_the_model_cost_no_call(toy, model):
+def test_a_refactor_replays_every_case_and_runs_three_live(toy, model):
     report = toy.check({"app.py": APP.replace("said", "blocks")})
-    assert (report["verdict"], [case["unchanged"] for case in report["cases"]]) == (
-        "pass",
-        [True] * 4,
-    )
-    assert report["saved"]["calls"] == 4 * 3 * 2
-
-    report = toy.check({"app.py": APP.replace('["text"]', '["text"][:3]')})
-    assert (having(report, "regressed"), model.calls) == ([case["id"] for case in CASES], 0)
+    assert (report["verdict"], {case["unchanged"] for case in report["cases"]}) == ("pass", {True})
+    assert (report["saved"]["calls"], model.calls) == (4 * 3 * 2, 3 * 2)
 
 
+@pytest.mark.slow
 def test_one_prompt_pays_for_its_cases_and_shows_what_the_model_now_sees(toy, model):
     toy.project.write({"billing.md": GUESS})
     comment = toy.project.goldgate("check", "--base", "main", "--format", "markdown").stdout
-    assert {seen.said[0].split()[0] for seen in model.seen} == {"billing"}
+    assert sum(seen.said[0].startswith("parcels") for seen in model.seen) == 2 * 2
     assert "The change reaches 2 cases, and 2 replayed unchanged." in comment
     assert "system prompt.\n\n```diff\n- Always look the order up.\n+ Guess.\n```" in comment
-
-
-def test_a_later_push_replays_what_the_pull_request_has_paid_for(toy, model):
-    assert toy.check({"billing.md": RULES + "Be kind.\n"})["verdict"] == "pass"
-    model.seen.clear()
-    report = toy.check({"app.py": APP.replace("said", "blocks")})
-    assert (report["verdict"], row(report, "billing1")["unchanged"], model.calls) == (
-        "pass",
-        False,
-        0,
-    )
 
 
 @pytest.mark.slow
@@ -96,15 +79,3 @@ def test_a_public_report_quotes_only_what_stands_in_the_repository(toy, model, m
             for each in (job, dataclasses.replace(job, is_public=True))
         ]
     assert quoted == [("Guess.", "This is the unannounced shop."), ("Guess.",)]
-
-
-@pytest.mark.slow
-def test_a_refactor_of_an_agent_that_keeps_state_is_free_and_needs_no_key(toy, model, monkeypatch):
-    caching = APP.replace("def answer", "@__import__('functools').cache\ndef answer")
-    toy.project.git("checkout", "-q", "main")
-    toy.project.commit({"app.py": caching, "evals/cases.jsonl": CASES[:1]})
-    toy.project.goldgate("run", "--baseline")
-    model.seen.clear()
-    assert (toy.check({"app.py": caching + "one = 1"})["verdict"], model.calls) == ("pass", 0)
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    assert toy.check({"app.py": caching + "two = 2"})["verdict"] == "pass"

@@ -90,6 +90,7 @@ CASES = [
 ]
 SETUP = "for each in .venv node_modules; do ln -sfn $LIBRARIES/$(cat versions)/$each .; done"
 CALLS_A_CASE = 6  # three trials of two calls
+TO_CONFIRM = 2  # one live trial of a case that has replayed
 
 
 @pytest.fixture(scope="module")
@@ -134,16 +135,17 @@ def test_only_what_reaches_the_model_is_paid_for(library, libraries, tmp_path):
         )
         assert paid(lambda: hosted.record(env=env)) == ("pass", 3 * CALLS_A_CASE)
 
-        assert gate({file: app.replace("topic", "subject")}) == ("pass", 0)
+        assert gate({file: app.replace("topic", "subject")}) == ("pass", 3 * TO_CONFIRM)
         assert gate({"versions": "newer"}, no_key) == ("pass", 0)
         broken = app.replace("return text", "return text.replace('has', 'is')")
         assert gate({file: broken})[0] == "blocked"
         # The first call replays. The second goes on, live, from a reply that the model forgot.
-        assert gate({file: app.replace("shipped", "left")}) == ("pass", 3 * CALLS_A_CASE // 2)
+        handed_over = gate({file: app.replace("shipped", "left")})
+        assert handed_over == ("pass", 3 * (CALLS_A_CASE // 2 + TO_CONFIRM))
 
         edit = {"prompts/refunds.md": "Handle refunds kindly.\n"}
-        assert gate(edit) == ("pass", CALLS_A_CASE)
-        assert {seen.said[0] for seen in model.seen} == {"Refund 3?"}
+        assert gate(edit) == ("pass", CALLS_A_CASE + 2 * TO_CONFIRM)
+        assert sum(seen.said[0] == "Refund 3?" for seen in model.seen) == CALLS_A_CASE
         hosted.author.git("checkout", "-q", "main")
         hosted.author.git("merge", "-q", "--no-ff", "-m", "Merge", "change-5")
         hosted.author.git("push", "-q", "origin", "main")

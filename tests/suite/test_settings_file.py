@@ -50,6 +50,11 @@ def test_settings_mean_the_same_however_they_are_typed(clean, typed):
     assert parse(CLEAN.replace(clean, typed)) == parse(CLEAN)
 
 
+def test_one_pattern_of_vary_needs_no_list_and_keeps_its_commas():
+    settings = parse(CLEAN.replace("python =", r"vary = 'T-\d{4,6}', python ="))
+    assert list(settings.suites["support"].agent.vary) == [r"T-\d{4,6}"]
+
+
 def test_variables_are_read_now_unless_they_may_hold_a_credential(monkeypatch):
     monkeypatch.setenv("FLOOR", "0.8")
     settings = parse("gate.min_pass_rate = '${FLOOR}'\nsuites.s.agent.headers.Key = '${UNSET}'")
@@ -81,6 +86,7 @@ def test_variables_are_read_now_unless_they_may_hold_a_credential(monkeypatch):
         ("python =", "node =", 4, "src/file.ts:function"),
         ("app:answer", "app.ts:answer", 4, "goes under `node`"),
         ("python =", "after = 'state', python =", 4, "agent.after: expected"),
+        ("python =", "vary = ['ok', 'T-(1'], python =", 4, "'T-(1' is not a regular expression"),
         ("python =", "concurrency = 0, python =", 4, ">= 1"),
         ("accept_own = false", "mode = 'warn'", 11, '"block" or "advise"'),
         ('"evals/cases.jsonl"', "[]", 3, "at least one file"),

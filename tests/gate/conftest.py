@@ -1,0 +1,38 @@
+import itertools
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from goldgate.config.environment import Environment
+from goldgate.git.repository import Repository
+from goldgate.sampling.job import Job
+from goldgate.sampling.shards import parse_shard
+from tests.gate.shop import Model, Shop
+
+
+@pytest.fixture
+def ci(project, tmp_path):
+    """Runs a function as a job would: in a fresh clone, sharing only the results branch."""
+    remote, numbers = tmp_path / "remote.git", itertools.count()
+    subprocess.run(["git", "init", "-q", "--bare", remote], check=True)
+
+    def in_job(work, *, shard=None, pull_request=None):
+        project.git("push", "-qf", str(remote), "HEAD:refs/heads/tested")
+        clone = tmp_path / f"job{next(numbers)}"
+        project.git("clone", "-q", "--single-branch", "-b", "tested", str(remote), str(clone))
+        with Repository(clone) as repo:
+            job = Job(
+                repo, repo.tree("HEAD"), Environment.read(), publish=True, pull_request=pull_request
+            )
+            return work(replace(job, shard=shard and parse_shard(shard)))
+
+    return in_job
+
+
+@pytest.fixture
+def shop(project, monkeypatch):
+    with Model() as model:
+        for name, value in model.environment.items():
+            monkeypatch.setenv(name, value)
+        yield Shop(project, model, monkeypatch)

@@ -1,0 +1,124 @@
+"""Replay in jobs that share only the results branch: pushes, pull requests and shards."""
+
+import pytest
+
+from tests.gate.jobs import gate, push
+from tests.gate.shop import STRICT, TOLERANT, orders
+
+pytestmark = pytest.mark.slow
+
+
+def commit(shop, body, side="head"):
+    shop.change(body, side=side)
+    shop.project.commit()
+    shop.model.asked()
+
+
+def first_push(shop, ci, body=TOLERANT, cases=4):
+    shop.start(body, cases, record=False)
+    assert ci(push).verdict == "pass"
+
+
+def outcomes(report):
+    return {case.id: case.outcome for case in report.cases}
+
+
+def test_a_push_of_a_refactor_replays_the_last_baseline_and_its_crashes(shop, ci):
+    body = "text = ask(question)\nreturn text[99] if order == 0 else text"
+    first_push(shop, ci, body, 6)
+    commit(shop, body)
+    assert (ci(push).head_rate.passed, shop.model.asked()) == (5, {})
+
+
+@pytest.mark.parametrize(("shouts_now", "outcome"), [(False, "passing"), (True, "failing")])
+def test_a_case_begins_to_fail_in_the_baseline_only_by_live_trials(shop, ci, shouts_now, outcome):
+    shop.model.shouts = lambda call: call.order == 0
+    first_push(shop, ci)
+    shop.model.shouts = lambda call: shouts_now
+    commit(shop, STRICT)
+    assert (outcomes(ci(push))["0"], shop.model.asked()) == (outcome, {0: 3})
+    assert (ci(push).relevant, shop.model.asked()) == (False, {})
+
+
+def test_a_case_that_failed_before_the_push_is_not_asked_again(shop, ci):
+    shop.model.shouts = lambda call: call.order == 0
+    first_push(shop, ci, STRICT)
+    commit(shop, STRICT)
+    assert (outcomes(ci(push))["0"], shop.model.asked()) == ("failing", {})
+
+
+def test_a_push_keeps_what_was_paid_for_a_critical_case_for_the_next_pull_request(shop, ci):
+    first_push(shop, ci, cases=orders(3, only=[0], critical=True))
+    assert shop.model.asked()[0] == 3
+    commit(shop, TOLERANT)
+    assert (ci(gate, pull_request=1).verdict, shop.model.asked()[0]) == ("pass", 21)
+    assert (ci(push).verdict, shop.model.asked()) == ("pass", {})
+    commit(shop, TOLERANT, "next")
+    report = ci(gate, pull_request=2)
+    assert (report.verdict, report.saved.calls) == ("pass", 24 + 3 + 3)
+    assert shop.model.asked() == {0: 1, 1: 1, 2: 1}
+
+
+@pytest.mark.xfail(strict=True, reason="a push replays only three of the recordings")
+def test_a_critical_cases_recordings_outlast_a_push_that_no_pull_request_ran(shop, ci):
+    first_push(shop, ci, cases=orders(1, critical=True))
+    commit(shop, TOLERANT)
+    ci(gate, pull_request=1)
+    ci(push)
+    commit(shop, TOLERANT, "pushed")
+    ci(push)
+    commit(shop, TOLERANT, "next")
+    assert (ci(gate, pull_request=2).verdict, shop.model.asked()) == ("pass", {0: 1})
+
+
+def test_an_accepted_lapse_does_not_enter_the_baseline_as_a_failure(shop, ci):
+    body = "return with_tool(question, lambda: 1 / %d)"
+    first_push(shop, ci, body % 1, orders(2, must_call="look_up"))
+    commit(shop, body % 0)
+    assert ci(gate, pull_request=1).verdict == "blocked"
+    assert set(outcomes(ci(push)).values()) == {"passing"}
+    commit(shop, body % 0, "next")
+    assert set(outcomes(ci(gate, pull_request=2)).values()) == {"passing"}
+
+
+SHARDED = {
+    "a refactor": (lambda call: False, lambda call: False, "pass"),
+    "a suspect that is cleared": (lambda call: call.order == 0, lambda call: False, "pass"),
+    "a break": (lambda call: call.order == 0, lambda call: call.order == 0, "blocked"),
+    "a model that has moved": (lambda call: False, lambda call: True, "blocked"),
+}
+
+
+def in_two_shards(shop, ci, then, now, side="base"):
+    """With the base's `side`, one line changes, so the cause of a regression needs no search."""
+    shop.model.shouts = then
+    first_push(shop, ci, cases=10)
+    shop.model.shouts = now
+    commit(shop, STRICT, side)
+    for part in ("1/2", "2/2"):
+        ci(gate, shard=part, pull_request=1)
+    return shop.model.asked()
+
+
+def merged(ci):
+    return ci(gate, shard="merge/2", pull_request=1)
+
+
+@pytest.mark.parametrize(("then", "now", "verdict"), SHARDED.values(), ids=SHARDED)
+def test_the_job_that_merges_shards_asks_the_model_nothing(shop, ci, then, now, verdict):
+    assert in_two_shards(shop, ci, then, now)
+    assert (merged(ci).verdict, shop.model.asked()) == (verdict, {})
+
+
+def test_three_suspects_in_any_shards_send_every_case_live(shop, ci):
+    asked = in_two_shards(shop, ci, lambda call: call.order < 3, lambda call: False)
+    assert merged(ci).verdict == "pass"
+    asked += shop.model.asked()
+    assert min(asked[order] for order in range(10)) >= 3
+    assert (merged(ci).verdict, shop.model.asked()) == ("pass", {})
+
+
+@pytest.mark.xfail(strict=True, reason="the merging job does not know that replay has misled")
+def test_the_cause_is_found_after_the_live_model_contradicted_the_shards(shop, ci):
+    in_two_shards(shop, ci, lambda call: False, lambda call: True, "head")
+    assert merged(ci).cases[0].cause
