@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from tests.project import Project
 from tests.relay.rig import Rig
-from tests.relay.servers import APP, SERVER, STYLES, is_credited_rightly, orders
+from tests.relay.servers import APP, SERVER, STYLES, is_credited_rightly, orders, sampled
 from tests.standins.sampling_model import SamplingModel
 from tests.standins.server import Reply
 
@@ -63,19 +63,19 @@ def delay(rig, model, _):
 
 
 def crediting(rig, model, trials):
-    model.latency = 0.02
+    model.behave, model.latency = sampled, 0.02
     print("| sub-agent's call | trials | credited wrongly | run twice | paid for twice |")
     print("|---|---|---|---|---|")
     for style in STYLES:
         rig.commit(APP % style)
         visits = Path(os.environ["VISITS"])
         visits.write_text("")
-        model.seen.clear()
+        model.requests.clear()
         inputs = orders(trials // len(STYLES), different=150)
         answers = rig.ask(inputs, agent=replace(SERVER, concurrency=64), budget=(1e6, 10**6))
         wrong = sum(not is_credited_rightly(*each) for each in zip(inputs, answers, strict=True))
         twice = len(visits.read_text()) - len(inputs)
-        wasted = model.calls - sum(len(answer.model_calls) for answer in answers)
+        wasted = len(model.requests) - sum(len(answer.model_calls) for answer in answers)
         print(f"| {style} | {len(inputs)} | {wrong} | {twice} | {wasted} |", flush=True)
 
 

@@ -114,6 +114,48 @@ def test_a_package_installed_as_a_copy_is_noted(project, observe, editable, inst
     assert observe("true") == Footprint(installed=installed)
 
 
+@pytest.fixture
+def observer(project):
+    project.commit(FILES)
+    with Repository(project.root) as repo:
+        yield Observer(repo.root, repo.tree("HEAD"))
+
+
+def read(project, *paths):
+    for path in paths:
+        (project.root / path).read_bytes()
+
+
+def test_each_follower_is_given_the_files_opened_since_it_last_asked(project, observer):
+    project.write({"data/__pycache__/rules.cpython-313.pyc": ""})
+    observer.begin({})
+    read(project, "a.txt", "unread.txt")
+    one, other = observer.from_now_on(), observer.from_now_on()
+    read(project, "a.txt", "data/__pycache__/rules.cpython-313.pyc")
+    assert (one(), one()) == ({"a.txt", "data/rules.py"}, set())
+    read(project, "data/b.txt")
+    assert (one(), other()) == ({"data/b.txt"}, {"a.txt", "data/rules.py", "data/b.txt"})
+
+
+def test_a_follower_sees_an_installed_copy_as_untracked_code(project, observer):
+    origin = {"url": (project.root / "data").as_uri(), "dir_info": {}}
+    record = ".venv/lib/python3.13/site-packages/data-1.dist-info/direct_url.json"
+    project.write({record: json.dumps(origin)})
+    observer.begin({})
+    assert observer.from_now_on()() == {"data/(installed).py"}
+
+
+def test_a_link_out_of_the_checkout_can_be_watched_under_its_own_name(project, observer, tmp_path):
+    (tmp_path / "real").write_text("A=1")
+    (project.root / ".env").symlink_to(tmp_path / "real")
+    observer.begin({})
+    observer.watch_link(".env")
+    observer.watch_link("missing")
+    opened = observer.from_now_on()
+    read(project, ".env")
+    assert opened() == {".env"}
+
+
 def test_a_name_that_is_not_utf_8_can_be_stored(project, observe):
     project.commit({os.fsdecode(b"data/\xe9"): "x"})
     assert observe("cat data/*").opened == ("data/\\udce9", "data/b.txt")
@@ -137,4 +179,4 @@ def test_there_is_none_on_another_system(project, monkeypatch):
         observer = Observer(repo.root, repo.tree("HEAD"))
         monkeypatch.setattr(sys, "platform", "darwin")
         observer.begin({})
-        assert observer.footprint() is None
+        assert (observer.footprint(), observer.from_now_on()()) == (None, set())

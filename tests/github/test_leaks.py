@@ -13,6 +13,8 @@ from msgspec import Struct
 
 from goldgate.records.secrets import note_secrets
 from goldgate.records.trials import Run
+from goldgate.relay.sealing import Response, seal
+from goldgate.relay.sent import Sent
 from goldgate.store import run_file
 from goldgate.store.database import Store
 from goldgate.store.masker import Masker
@@ -20,6 +22,7 @@ from goldgate.store.privacy import RULES, Rule
 from goldgate.store.strangers import Strangers
 from tests.github.hosted import Hosted
 
+REQUEST = Sent("POST /", {}, {"model": "m"})
 HOLDERS = {
     "DB_PWD": "{}",
     "API_KEYS": "first-key-1,{}",
@@ -99,10 +102,8 @@ class Planted:
             return {self.text(): [self.text()]}
         if issubclass(kind, Struct):
             return self.record(kind)
-        if rule is Rule.REPLY:
-            said = self.text()
-            chunks = (json.dumps({"text": said[at : at + 5]}) for at in range(0, len(said), 5))
-            return "".join(f"data: {chunk}\n\n" for chunk in chunks)
+        if rule is Rule.SEALED:
+            return seal(Response(200, {"note": self.text()}, self.text().encode()), REQUEST, "")
         return kind(1) if rule is Rule.KEPT else self.text()
 
 
@@ -119,11 +120,12 @@ def test_no_field_of_a_run_takes_a_secret_to_the_store_or_the_branch(tmp_path, s
         written = b"".join(path.read_bytes() for path in store.folder.iterdir())
     published = Masker(Strangers()).run(run)
     assert not planted.found_in((written + run_file.encode(published)).decode(errors="replace"))
-    assert [each.trials[0].answer.model_calls[0].reply for each in (stored, published)] == [
-        None
-    ] * 2
+    made, kept, shown = (each.trials[0].answer.model_calls[0] for each in (run, stored, published))
+    assert made.sealed == kept.sealed == shown.sealed and shown.reply is None
+    assert not planted.found_in(base64.b64decode(shown.sealed).decode(errors="replace"))
 
 
+@pytest.mark.slow
 def test_nothing_that_a_job_writes_holds_a_secret_or_a_strangers_data(tmp_path, github):
     planted, hosted = Planted(0), Hosted(tmp_path, github)
     password, personal = planted.secret(), ("ann@example.com", "4111 1111 1111 1111")

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from goldgate.agents.commons import Commons
 from goldgate.agents.kinds.python_agent import PythonAgent
 from goldgate.agents.runner import Runner
@@ -54,30 +56,42 @@ class Rig:
             {"client.py": CLIENT, "app.py": f"from client import *\n{app}", **files}
         )
 
-    def ask(self, inputs, recordings=None, agent=FUNCTION, budget=(10.0, 10**6)):
+    def ask(self, inputs, recordings=None, agent=FUNCTION, **options):
         """An answer, or the exception, for each input. `recordings` has one answer for each."""
-        self.ledger = Ledger(*budget)
-        self.ledger.expect(0.0)
         earlier = [[each] for each in recordings] if recordings else [[] for _ in inputs]
         stimuli = [each if isinstance(each, Stimulus) else Stimulus(each) for each in inputs]
-        return asyncio.run(self._ask(agent, zip(stimuli, earlier, strict=True)))
 
-    async def _ask(self, agent, asks):
+        def trials(runner):
+            asks = zip(stimuli, earlier, strict=True)
+            return asyncio.gather(
+                *(runner.ask(each, recordings=old) for each, old in asks), return_exceptions=True
+            )
+
+        return self.run(trials, agent, **options)
+
+    def run(self, work, agent=FUNCTION, budget=(10.0, 10**6), revision="HEAD"):
+        """Awaits `work(runner)`. Any revision but HEAD gets a scratch checkout."""
+        self.ledger = Ledger(*budget)
+        self.ledger.expect(0.0)
+        return asyncio.run(self._run(work, agent, revision))
+
+    async def _run(self, work, agent, revision):
         environment = Environment.read()
         with Repository(self.project.root) as repo:
-            tree = repo.tree("HEAD")
             async with Models(self.ledger, environment) as models:
-                workplaces = Workplaces(repo, tree, environment)
-                self.runner = Runner(
-                    tree,
-                    agent,
-                    Commons(workplaces, models, UserModel(models, JudgeSettings()), None),
-                )
+                workplaces = Workplaces(repo, repo.tree("HEAD"), environment)
+                user = UserModel(models, JudgeSettings())
+                self.commons = Commons(workplaces, models, user, None)
+                self.runner = Runner(repo.tree(revision), agent, self.commons)
                 try:
-                    trials = (self.runner.ask(each, recordings=old) for each, old in asks)
-                    return await asyncio.gather(*trials, return_exceptions=True)
+                    return await work(self.runner)
                 finally:
                     await self.runner.close()
+
+
+def fault(reason):
+    """Marks a test that shows a fault in goldgate, until that is mended."""
+    return pytest.mark.xfail(strict=True, reason=reason)
 
 
 def replayed(answer):

@@ -1,10 +1,15 @@
 """A server whose answer lists the replies that it was given, so that crediting can be checked."""
 
+import itertools
 import json
+import secrets
 import sys
 
 from goldgate.agents.kinds.http_agent import HttpAgent
+from tests.standins.sampling_model import USAGE, helpful
+from tests.standins.server import Reply
 
+_TOKENS = itertools.count(100)
 SERVER = HttpAgent(start=(sys.executable, "-S", "app.py"), url="/")
 APP = """
 import re
@@ -46,8 +51,25 @@ def orders(count, different):
     return [f"Refund order {number % different + 1}" for number in range(count)]
 
 
+def sampled(seen):
+    """A model whose text gives its tokens, by which the record of a sealed reply is known."""
+    said = helpful(seen)
+    if not isinstance(said, str):
+        return said
+    usage = {"prompt_tokens": 1, "completion_tokens": (tokens := next(_TOKENS))}
+    message = {"role": "assistant", "content": f"{said} #{tokens}"}
+    reply = {"id": f"chatcmpl-{secrets.token_hex(12)}", "object": "chat.completion", "model": "m"}
+    return Reply(reply | {"choices": [{"message": message}], "usage": usage})
+
+
 def is_credited_rightly(question, answer):
-    replies = [json.loads(call.reply)["choices"][0]["message"] for call in answer.model_calls]
-    return [reply["content"] for reply in replies] == [None, *json.loads(answer.output)] and [
-        call.args["order"] for call in answer.calls
-    ] == [question.split()[-1]]
+    """Whether the calls on record are those whose replies the agent says that it was given."""
+    recorded = [call.usage.output_tokens for call in answer.model_calls]
+    given = [int(text.rpartition("#")[2]) for text in json.loads(answer.output)]
+    ordered = [call.args["order"] for call in answer.calls]
+    return recorded == [USAGE[1], *given] and ordered == [question.split()[-1]]
+
+
+def has_only_its_own_call(answer):
+    [call] = answer.agent_calls
+    return answer.output.endswith(f"#{call.usage.output_tokens}")

@@ -1,38 +1,27 @@
-"""Errors, limits, streams and proxies, as the agent meets them through the relay."""
+"""Limits, streams, certificates and proxies, as the agent meets them through the relay."""
 
+import asyncio
+import gzip
 import socket
+import ssl
 import threading
+from datetime import datetime
+from ipaddress import ip_address
 
+import aiohttp
 import pytest
+from aiohttp import web
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from msgspec.structs import replace
 
-from goldgate.llm.faults import Refused
-from tests.relay.rig import FUNCTION
-from tests.standins.sampling_model import KEY, helpful, refusal
-from tests.standins.server import RESET, Reply, Server
-
-SORRY = """
-def answer(question):
-    for attempt in range(2):
-        try: return chat(question)
-        except OSError as error: cause = error
-    return f"Sorry: {type(cause).__name__} {cause}"
-"""
-
-
-def test_errors_reach_the_agent_and_are_never_recorded(rig, model):
-    once = [refusal(500, "hiccup")]
-    faults = {"down": refusal(503, "down"), "cut": RESET, "key": refusal(401, "bad key")}
-    model.behave = lambda seen: (
-        faults.get(seen.said[0]) or (once.pop() if once else None) or helpful(seen)
-    )
-    rig.commit(SORRY)
-    down, cut, key, retried = rig.ask([*faults, "Hello"])
-    assert (down.output, down.model_calls) == ("Sorry: OSError status 503", ())
-    assert down.error == "every model call failed (HTTP 503: down)"
-    assert "RemoteDisconnected" in cut.output and "connection" in cut.error
-    assert isinstance(key, Refused) and KEY not in str(key)
-    assert (retried.error, len(retried.model_calls)) == (None, 1)
+from goldgate.records.errors import BudgetSpent, ServiceDown
+from goldgate.throttle import Busy
+from tests.relay.rig import FUNCTION, fault
+from tests.relay.stage import Client, asking, until
+from tests.standins.server import HANG, Reply, Server
 
 
 @pytest.mark.slow
@@ -43,7 +32,43 @@ def test_a_rate_limit_is_waited_out_beyond_the_trial_s_time(rig, model):
     assert (answer.error, len(model.requests), len(answer.model_calls)) == (None, 2, 1)
 
 
-def test_a_stream_is_not_held_back_and_ends_when_the_agent_hangs_up(rig, model):
+def test_a_rate_limit_is_not_the_agent_s_time_nor_its_failure(stage, model, quick_retries):
+    model.faults.append(Reply({}, 429, {"retry-after": "0.1"}))
+    answer = stage.play(Client.chat)
+    [call] = answer.model_calls
+    assert (answer.error, call.error, len(model.requests)) == (None, None, 2)
+    assert stage.tape.waited() == stage.tape.waited() >= 0.1
+
+
+def test_a_rate_limit_that_lasts_says_nothing_about_the_agent(stage, model):
+    model.faults.append(Reply({}, 429, {"retry-after": "3600"}))
+    said = []
+    with pytest.raises(ServiceDown, match=r"`gpt-4o` at 127\S+ asks for a wait"):
+        stage.play(lambda client: said.append(client.tries()) or "Sorry.")
+    assert said[0].startswith("Sorry: 429")
+
+
+def test_but_one_model_s_rate_limit_does_not_stop_a_fallback_to_another(stage, model):
+    model.faults.append(Reply({}, 429, {"retry-after": "3600"}))
+    answer = stage.play(lambda client: client.tries() and client.chat(model="gpt-4o-mini"))
+    assert answer.error is None and "asks for a wait" in answer.model_calls[0].error
+
+
+def test_a_trial_whose_call_gave_up_behind_a_rate_limit_is_tried_again(stage, model):
+    model.faults.append(Reply({}, 429, {"retry-after": "10"}))
+
+    def act(client):
+        connection = client.begin("/chat/completions", asking("Hello"))
+        until(lambda: model.requests and stage.tape.waited() > 0.05)
+        connection.close()
+        until(lambda: stage.tape.steps[0].call)
+        return "Sorry."
+
+    with pytest.raises(Busy, match="gave up"):
+        stage.play(act)
+
+
+def test_a_stream_is_not_held_back_and_ends_when_the_agent_hangs_up(stage, model):
     ended = threading.Event()
 
     def endless():
@@ -53,22 +78,102 @@ def test_a_stream_is_not_held_back_and_ends_when_the_agent_hangs_up(rig, model):
         finally:
             ended.set()
 
-    model.behave = lambda seen: (
-        Reply(endless(), headers={"content-type": "text/event-stream"})
-        if seen.said == ["Go"]
-        else f"ended: {ended.wait(30)}"
-    )
-    rig.commit(
-        "def answer(question):\n"
-        "    said = [{'role': 'user', 'content': 'Go'}]\n"
-        "    stream = send('/chat/completions', {'messages': said})\n"
-        "    first = stream.readline().decode()\n"
-        "    stream.close()\n"
-        "    return first + chat('Well?')"
-    )
-    [answer] = rig.ask(["Hello"])
-    assert "on and" in answer.output and answer.output.endswith("ended: True")
-    assert [call.reply is None for call in answer.model_calls] == [True, False]
+    def act(client):
+        with client.send("/chat/completions", asking("Go")) as stream:
+            first = stream.readline().decode()
+        return f"{first} {ended.wait(20)}"
+
+    model.faults.append(Reply(endless(), headers={"content-type": "text/event-stream"}))
+    answer = stage.play(act)
+    assert "on and" in answer.output and answer.output.endswith("True") and not answer.error
+    assert [(call.is_recorded, call.error) for call in answer.model_calls] == [(False, None)]
+    assert stage.ledger.spending()[0].calls == 1
+
+
+def test_nothing_is_added_to_a_request_and_a_packed_reply_arrives_readable(stage, model):
+    headers = {"content-encoding": "gzip", "set-cookie": "a=1", "x-long": "x" * 20_000}
+    model.faults += [Reply(gzip.compress(b"plain"), headers=headers)]
+    own = {"accept-encoding": "unheard-of", "connection": "close", "x-long": "y" * 20_000}
+
+    def act(client):
+        reply = client.send("/chat/completions?" + "q" * 20_000, asking("Hello"), own)
+        client.chat()
+        return str([reply.read(), *map(reply.getheader, ("content-encoding", "set-cookie"))])
+
+    assert stage.play(act).output == str([b"plain", None, "a=1"])
+    first, second = (request.headers for request in model.requests)
+    assert set(second) == {"host", "authorization", "accept-encoding", "content-length"}
+    assert set(first) == {*second, "x-long"} and "unheard" not in first["accept-encoding"]
+
+
+@fault("a header that is not UTF-8 cannot be encoded, so the relay answers 500")
+def test_a_header_in_latin_1_goes_through(stage, model):
+    assert stage.play(lambda client: client.chat(headers={"x-title": "Café"})).error is None
+
+
+def test_a_client_that_waits_for_leave_to_send_its_body_is_given_it(stage, model):
+    def act(client):
+        port = int(client.variables["GOLDGATE_RELAY_PORTS"].split()[0])
+        with socket.create_connection(("127.0.0.1", port), timeout=5) as line:
+            line.sendall(b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n")
+            line.sendall(b"Expect: 100-continue\r\n\r\n")
+            return line.recv(100).decode()
+
+    assert stage.play(act).output.startswith("HTTP/1.1 100 Continue")
+
+
+def test_closing_ends_the_calls_in_flight_and_frees_the_ports(stage, model):
+    arrived = threading.Event()
+    model.behave = lambda seen: arrived.set() or HANG
+
+    def act(client):
+        connection = client.begin("/chat/completions", asking("Hello"))
+        return arrived.wait(20) and connection
+
+    with stage.opened():
+        connection = stage.outside(act)
+    with pytest.raises(ConnectionError):
+        connection.getresponse()
+    for port in stage.variables["GOLDGATE_RELAY_PORTS"].split():
+        with socket.create_server(("127.0.0.1", int(port))) as free:
+            assert free.getsockname()[1] == int(port)
+
+
+@pytest.fixture
+def secure(model, tmp_path, monkeypatch):
+    """The model behind a certificate that nobody trusts, and the file that holds that."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=stand-in")
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    days = datetime(2020, 1, 1), datetime(2120, 1, 1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, *days)
+    certificate = builder.add_extension(loopback, False).sign(key, SHA256())
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (file := tmp_path / "own.pem").write_bytes(certificate.public_bytes(Encoding.PEM) + private)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(file)
+    server = Server(model.handle)
+    server._http.socket = context.wrap_socket(server._http.socket, server_side=True)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("http", "https"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with server:
+        yield file
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_trusted"),
+    [
+        ({}, False),
+        ({"NODE_EXTRA_CA_CERTS": "{}", "CURL_CA_BUNDLE": "{}.missing"}, True),
+        ({"NODE_TLS_REJECT_UNAUTHORIZED": "0"}, True),
+    ],
+)
+def test_a_certificate_is_trusted_if_the_agent_would_trust_it(
+    stage, secure, model, monkeypatch, variables, is_trusted
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value.format(secure))
+    assert (stage.play(Client.chat).error is None, model.calls) == (is_trusted, is_trusted)
 
 
 def test_a_call_goes_on_unchanged_and_by_the_agent_s_proxy(rig, model, monkeypatch):
@@ -91,26 +196,43 @@ def test_a_call_goes_on_unchanged_and_by_the_agent_s_proxy(rig, model, monkeypat
     assert (len(answer.model_calls), answer.tool_calls) == (1, None)
 
 
-def test_a_websocket_is_passed_through_and_leaves_the_tool_calls_unknown(rig, model, monkeypatch):
-    rig.commit(
-        "import aiohttp, aiohttp.web as web\n"
-        "async def echo(request):\n"
-        "    await (far := web.WebSocketResponse()).prepare(request)\n"
-        "    await far.send_str(await far.receive_str() + request.path)\n"
-        "    return far\n"
-        "async def answer(question):\n"
-        "    await (far := web.ServerRunner(web.Server(echo))).setup()\n"
-        "    await web.TCPSite(far, '127.0.0.1', int(os.environ['FAR'])).start()\n"
-        "    async with aiohttp.ClientSession() as session:\n"
-        "        near = await session.ws_connect(os.environ['LIVE_URL'] + '/realtime')\n"
-        "        await near.send_str(question)\n"
-        "        return await near.receive_str() + chat('!')[0]"
-    )
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    env = {"FAR": str(port), "LIVE_URL": f"http://127.0.0.1:{port}/v1"}
-    [answer] = rig.ask(["Hello"], agent=replace(FUNCTION, env=env, relay=("LIVE_URL",)))
-    assert (answer.output, answer.error, answer.tool_calls) == ("Hello/v1/realtime!", None, None)
+def test_a_websocket_is_passed_through_and_leaves_the_tool_calls_unknown(stage, model, monkeypatch):
+    async def echo(request):
+        if request.path != "/v1/realtime":
+            return web.Response(status=403)
+        await (far := web.WebSocketResponse(protocols=["b"])).prepare(request)
+        await far.send_bytes((await far.receive_str() + request.headers["x-mine"]).encode())
+        await far.close(code=4000)
+        return far
+
+    async def talk(url, headers):
+        await (far := web.ServerRunner(web.Server(echo))).setup()
+        await web.SockSite(far, listening).start()
+        async with aiohttp.ClientSession(headers=headers | {"x-mine": "!"}) as session:
+            with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
+                await session.ws_connect(f"{url}/closed")
+            near = await session.ws_connect(f"{url}/realtime", protocols=["a", "b"])
+            await near.send_str("Hello")
+            heard = [near.protocol, *[(await near.receive(20)).data for _ in range(2)]]
+        await far.cleanup()
+        return str(heard)
+
+    def act(client):
+        client.chat(tools=[{"function": {"name": "look_up"}}])
+        return asyncio.run(talk(client.variables["LIVE_URL"], client.headers))
+
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        monkeypatch.setenv("LIVE_URL", f"http://127.0.0.1:{listening.getsockname()[1]}/v1")
+        answer = stage.play(act, agent=replace(FUNCTION, relay=("LIVE_URL",)))
+    assert (answer.output, answer.tool_calls) == (str(["b", b"Hello!", 4000]), None)
+    assert [call.error for call in answer.model_calls] == [None] * 3
+
+
+def test_no_websocket_is_opened_once_the_budget_is_spent(stage, model):
+    stage.budget = 0.0
+    with pytest.raises(BudgetSpent):
+        stage.play(lambda client: client.tries(headers={"connection": "Upgrade"}))
+    assert not model.requests
 
 
 def test_a_reply_in_an_unknown_dialect_leaves_the_tool_calls_unknown(rig, model):
@@ -120,23 +242,20 @@ def test_a_reply_in_an_unknown_dialect_leaves_the_tool_calls_unknown(rig, model)
     assert (len(answer.model_calls), answer.tool_calls) == (2, None)
 
 
-def test_a_redirect_is_the_agent_s_to_follow_and_a_token_is_not_recorded(rig, model):
+@pytest.mark.parametrize("path", ["/oauth/x", "/token", "/client_secrets", "/realtime/sessions"])
+def test_a_call_that_gives_a_credential_is_not_recorded_unless_it_asks_a_model(stage, model, path):
+    model.faults += [Reply({"access_token": "t"})] * 2
+    answer = stage.play(lambda client: str([client.post(path, b) for b in ({}, asking("Hi"))]))
+    assert "access_token" in answer.output and len(answer.model_calls) == 1
+
+
+def test_a_redirect_is_the_agent_s_to_follow_and_leads_through_the_relay_if_it_can(stage, model):
+    def act(client):
+        return " ".join(client.send("/chat", asking("Hi")).getheader("location") for _ in range(2))
+
     with Server(lambda request: Reply({})) as elsewhere:
-        model.faults += [Reply({"access_token": "t"}), Reply({}, 307, {"location": elsewhere.url})]
-        rig.commit("def answer(q):\n    post('/oauth/token', {})\n    return chat(q)")
-        [answer] = rig.ask(["Hello"])
-    assert "status 307" in answer.error and (answer.model_calls, elsewhere.requests) == ((), [])
-
-
-@pytest.mark.parametrize("relay", [True, False])
-def test_an_agent_with_a_default_of_its_own_works_as_before(rig, model, monkeypatch, relay):
-    monkeypatch.delenv("OPENAI_BASE_URL")
-    monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")  # so that no mistake leaves the machine
-    rig.commit(
-        f"os.environ.setdefault('OPENAI_BASE_URL', '{model.url}')\nanswer = lambda q: chat(q)"
-    )
-    [answer] = rig.ask(["Hello"], agent=replace(FUNCTION, relay=relay))
-    assert answer.output.startswith("Hello") and answer.tool_calls is None
-    assert answer.model_calls == (() if relay else None)
-    notes = rig.runner.relay.notes([answer])
-    assert ["left `OPENAI_BASE_URL` alone, since `app.py`" in n for n in notes] == [True] * relay
+        for url in (model.url, elsewhere.url):
+            model.faults.append(Reply({}, 307, {"location": f"{url}/v2"}))
+        answer = stage.play(act)
+    assert (answer.output, elsewhere.requests) == (f"/v2 {elsewhere.url}/v2", [])
+    assert not any(call.is_recorded for call in answer.model_calls)

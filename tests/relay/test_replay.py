@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-from datetime import UTC, datetime
 
 import pytest
 from msgspec.structs import replace
@@ -14,14 +13,17 @@ from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.cases import SimulatedUser, Stimulus
 from goldgate.records.errors import BudgetSpent, NoKey
 from goldgate.relay.difference import first_difference
+from goldgate.relay.steps import NOT_RECORDED
 from tests.relay.rig import FUNCTION, replayed
-from tests.standins.sampling_model import helpful
+from tests.relay.servers import has_only_its_own_call, sampled
+from tests.standins.sampling_model import helpful, refusal
 from tests.standins.server import Reply
 
 SHOP = "def answer(question): return chat(question, tool=lambda order: f'{order} is %s')"
 ORDERS = ["Where is order 1?", "Where is order 12?", "Where is order 1?"]
 
 
+@pytest.mark.slow
 def test_calls_are_seen_then_replayed_and_a_change_pays_from_there_on(rig, model, monkeypatch):
     rig.commit(SHOP % "late")
     base = rig.ask(ORDERS)
@@ -39,32 +41,35 @@ def test_calls_are_seen_then_replayed_and_a_change_pays_from_there_on(rig, model
     assert (seen.before, seen.after) == (("12 is late",), ("12 is lost",))
 
     monkeypatch.delenv("OPENAI_API_KEY")
-    slow = replace(head[0], model_calls=tuple(replace(c, seconds=40) for c in head[0].model_calls))
+    slow = replace(head[0], seconds=80)
     same, changed = rig.ask(ORDERS[:2], [slow, base[1]], budget=(10.0, 0))
     assert (same.conduct, same.cost_usd) == (head[0].conduct, head[0].cost_usd)
     assert same.seconds >= 80 and rig.ledger.spending() == []
     assert isinstance(changed, NoKey) and model.calls == 9
 
 
-def test_a_damaged_recording_is_only_a_live_call(rig, model):
-    rig.commit("def answer(question): return chat(question)")
-    [base] = rig.ask(["Hello"])
-    [call] = base.model_calls
-    replies = [None, call.reply[:40], call.reply.replace("Hello", "[redacted]"), ""]
-    damaged = [replace(base, model_calls=(replace(call, reply=reply),)) for reply in replies]
-    for answer in rig.ask(["Hello"] * 4, damaged):
-        assert replayed(answer) == [None] and answer.output.startswith("Hello")
-
-
-def test_the_time_and_the_session_do_not_defeat_replay(rig, model):
+def test_the_time_the_session_a_uuid_and_a_set_do_not_defeat_replay(rig, model, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     rig.commit(
-        "import datetime\n"
+        "import datetime, uuid\n"
         "def answer(question, session):\n"
-        "    return chat(question, f'It is {datetime.datetime.now()}. Session {session}.')"
+        "    system = f'It is {datetime.datetime.now()}. {session} {set(\"abcdefghij\")}'\n"
+        "    made = str(uuid.uuid4())\n"
+        "    return chat(question, system, lambda order: made).replace(made, 'mine')"
     )
     base = rig.ask(["Hello"])
     [head] = rig.ask(["Hello"], base)
-    assert (replayed(head), head.output, model.calls) == (["timeless"], base[0].output, 1)
+    assert (replayed(head), head.output, model.calls) == (["exact"] * 2, base[0].output, 2)
+    assert head.output.startswith("mine")
+
+
+def test_a_rehearsal_asks_no_model_and_ends_at_the_first_request_that_differs(rig, model):
+    rig.commit(SHOP % "late")
+    [base] = rig.ask(["Order 7?"])
+    rig.commit(SHOP % "lost")
+    head = rig.run(lambda runner: runner.rehearse(Stimulus("Order 7?"), base), budget=(0.0, 0))
+    assert (replayed(head), head.model_calls[1].error) == (["exact", None], NOT_RECORDED)
+    assert (first_difference(base, head).after, len(model.requests)) == (("7 is lost",), 2)
 
 
 def test_parallel_calls_repeats_and_other_kinds_of_call_replay_as_they_were(rig, model):
@@ -87,6 +92,9 @@ def test_parallel_calls_repeats_and_other_kinds_of_call_replay_as_they_were(rig,
 def test_an_index_built_at_the_start_or_by_whichever_trial_is_first_replays(
     rig, model, monkeypatch
 ):
+    model.faults += [
+        Reply({"data": n, "model": "embed-1", "usage": {"prompt_tokens": 1}}) for n in (1, 2)
+    ]
     rig.commit(
         "from functools import cache\n"
         "embed = cache(lambda text: post('/embeddings', {'input': text})['data'])\n"
@@ -99,15 +107,6 @@ def test_an_index_built_at_the_start_or_by_whichever_trial_is_first_replays(
     head = rig.ask(["b", "a"], base[::-1], in_turn)
     assert [each.output for each in head] == [base[1].output, base[0].output]
     assert model.calls == 4 and isinstance(rig.ask(["a"])[0], NoKey)
-
-
-def test_a_date_that_is_written_in_a_file_is_not_the_clock(rig, model):
-    today = datetime.now(UTC).date()
-    app = "import datetime\ndef answer(q): return chat(q, f'The offer ends %s')"
-    rig.commit(app % today)
-    assert rig.ask(["Hello"])[0].model_calls[0].readings == ()
-    rig.commit(app % "{datetime.date.today()}", **{"NEWS": f"Released {today}"})
-    assert rig.ask(["Hello"])[0].model_calls[0].readings
 
 
 HELD = """
@@ -134,34 +133,17 @@ def answer(question):
 """
 
 
-def test_a_conversation_that_the_provider_held_goes_on_live_after_a_replay(rig, model):
+@pytest.mark.parametrize("forgets", [False, True])
+def test_a_held_conversation_goes_on_as_written_or_starts_again(rig, model, forgets):
     inputs = ["by id", "by reference", "in a thread"]
     rig.commit(f"RESULT = 'late'{HELD}")
-    base = rig.ask(inputs)
-    model.forget()
-    model.seen.clear()
+    base = rig.ask(inputs[:2] if not forgets else inputs)
+    if forgets:
+        model.forget()
     rig.commit(f"RESULT = 'lost'{HELD}")
-    head = rig.ask(inputs, base)
-    assert [each.output[:4] for each in head] == ["lost"] * 3
-    assert sorted((seen.said, seen.system) for seen in model.seen) == [
-        (["by id"], ""),
-        (["by reference"], ""),
-        (["in a thread"], "Be brief."),
-    ]
-    assert [each.conduct for each in rig.ask(inputs, head)] == [each.conduct for each in head]
-    assert model.calls == 3
-
-
-def test_what_a_replayed_call_only_seemed_to_make_is_made_anew(rig, model):
-    made = iter(["conv_first", "conv_second"])
-    handle = model.handle
-    model.handle = lambda r: Reply({"id": next(made)}) if "conversations" in r.path else handle(r)
-    app = "def answer(question): return chat('%s ' + post('/conversations', {})['id'])"
-    rig.commit(app % "in")
-    base = rig.ask(["Hello"])
-    rig.commit(app % "within")
-    [head] = rig.ask(["Hello"], base)
-    assert head.output.startswith("within conv_second") and model.calls == 2
+    for answer in rig.ask(inputs[: len(base)], base):
+        assert answer.output.startswith("lost")
+        assert not any(replayed(answer)) if forgets else replayed(answer) == ["exact", None]
 
 
 def test_a_command_has_a_url_for_each_trial_and_each_turn_its_own_calls(rig, model):
@@ -185,11 +167,13 @@ def test_a_node_function_s_identical_trials_are_told_apart(rig, model):
       return (await reply.json()).choices[0].message.content;
     }"""
     rig.project.commit({"app.mjs": app})
+    model.behave = sampled
     for answer in rig.ask(["Hello"] * 4, agent=NodeAgent(node="app.mjs:answer")):
-        assert answer.output in answer.model_calls[0].reply
-    assert model.calls == 4
+        assert has_only_its_own_call(answer)
+    assert len(model.requests) == 4
 
 
+@pytest.mark.slow
 def test_a_prompt_agent_and_its_simulated_user_replay_with_no_key(rig, model, monkeypatch):
     rig.project.commit({"prompt.md": "Be brief."})
     agent = PromptAgent(prompt="prompt.md", model="claude-haiku-5-5")
@@ -199,6 +183,26 @@ def test_a_prompt_agent_and_its_simulated_user_replay_with_no_key(rig, model, mo
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     [head] = rig.ask(inputs, base, agent)
     assert (head.conduct, head.usage, model.calls) == (base[0].conduct, base[0].usage, 4)
+
+
+@pytest.mark.slow
+def test_a_prompt_agent_is_rehearsed_and_handed_over_like_any_other(rig, model):
+    agent = PromptAgent(prompt="prompt.md", model="claude-haiku-5-5")
+    rig.project.commit({"prompt.md": "Be brief."})
+    [base] = rig.ask([talk := Stimulus(turns=("One", "Two"))], agent=agent)
+    assert [call.cost_usd > 0 for call in base.model_calls] == [True, True]
+    longer = Stimulus(turns=(*talk.turns, "Three"))
+    rehearsed = rig.run(lambda runner: runner.rehearse(longer, base), agent)
+    assert [call.error for call in rehearsed.model_calls] == [None, None, NOT_RECORDED]
+    [unpaid] = rig.ask([longer], [base], agent, budget=(10.0, 0))
+    assert isinstance(unpaid, BudgetSpent) and model.calls == 2
+
+    model.faults.append(refusal(400, "not one of ours"))
+    [head] = rig.ask([longer], [base], agent)
+    assert (head.error, replayed(head)) == (None, [None] * 3)
+    model.faults.append(refusal(400, "too long"))
+    [refused] = rig.ask(["One"], agent=agent)
+    assert "too long" in refused.model_calls[0].error
 
 
 def test_the_budget_stops_an_agent_that_loops_and_hides_its_errors(rig, model):

@@ -1,24 +1,28 @@
 """Which variables are relayed, and to where. Nothing here opens a connection."""
 
-import asyncio
+import os
 
 import pytest
-from goldgate.relay.keys import PLACEHOLDER, placeholders
 
 from goldgate.git.repository import Repository
-from goldgate.relay.routes import Route, find_routes, patterns, proxy_for
-from goldgate.relay.surroundings import Surroundings, survey
+from goldgate.relay.routes import PLACEHOLDER, Route, find_routes, pattern
+from goldgate.relay.surroundings import COMMAND, Surroundings, Survey
+from tests.project import Project
 
 NAME, DEFAULT, OTHER = "OPENAI_BASE_URL", "https://api.openai.com/v1", "https://other.example/v1"
 KEY = {"OPENAI_API_KEY": "sk-proj-1"}
 
 
-def destinations(around, further=()):
-    return {route.variable: route.base for route in find_routes(around, further, ()).relayed}
+def routes(around, further=(), recorded=()):
+    return find_routes(around, further, recorded)
 
 
-def code(text, path="app.py"):
-    return Surroundings(KEY, code={path: text})
+def destinations(around, further=(), recorded=()):
+    return {name: route.base for name, route in routes(around, further, recorded).relayed.items()}
+
+
+def code(text, path="app.py", environment=KEY):
+    return Surroundings(environment, code={path: text})
 
 
 @pytest.mark.parametrize(
@@ -33,7 +37,7 @@ def code(text, path="app.py"):
         (code(f"os.environ.get('{NAME}', '{OTHER}')"), None),
         (code(f"os.environ.setdefault('OPENAI_API_BASE', '{OTHER}')"), None),
         (code("new AzureOpenAI({ endpoint })", "app.ts"), None),
-        (Surroundings(KEY, command=f"URL=${{{NAME}:-{OTHER}}} ./agent"), None),
+        (code(f"URL=${{{NAME}:-{OTHER}}} ./agent", COMMAND), None),
         (Surroundings(KEY, {".env": {NAME: OTHER}}), None),
         (Surroundings({}, {".env": {NAME: "${HOST}/v1", **KEY}}), None),
         (Surroundings({}, {".env": {NAME: OTHER, **KEY}, "api/.env": {NAME: DEFAULT}}), None),
@@ -47,7 +51,26 @@ def code(text, path="app.py"):
         (code("OpenAI(http_client=httpx.Client(proxy=ours))"), None),
         (Surroundings({NAME: "https://me:secret@other.example"}), None),
         (Surroundings({NAME: OTHER, "ALL_PROXY": "socks5://proxy.example"}), None),
-        (Surroundings({NAME: OTHER}, command=f"docker run --rm -e {NAME} agent"), None),
+        (code("docker compose run agent", COMMAND, {NAME: OTHER}), None),
+        (code("['docker', 'run', 'postgres']"), DEFAULT),
+        (code("requests.get(page,\n    verify=False)"), DEFAULT),
+        (code("OpenAI(http_client=own(\n    verify=False))"), None),
+        (code("import OpenAI from 'openai'; new ProxyAgent(ours)", "app.ts"), None),
+        (code(f"os.environ.get('{NAME}') or '{DEFAULT}/'"), DEFAULT),
+        (Surroundings({"AZURE_OPENAI_ENDPOINT": OTHER, **KEY}), None),
+        (Surroundings({"OPENAI_API_KEY": f"sk-{'0' * 32}"}), None),
+        (Surroundings({"OPENAI_API_KEY": "sk-ant-1"}), None),
+        (Surroundings({"OPENAI_API_KEY": ""}), DEFAULT),
+        (Surroundings({"GREETING": "sk-proj-1"}), None),
+        (Surroundings({"OPENAI_API_BASE": OTHER, **KEY}), None),
+        (Surroundings({"OPENAI_API_BASE": OTHER, NAME: DEFAULT}), DEFAULT),
+        (Surroundings({NAME: f"{OTHER}?a=1"}), None),
+        (Surroundings({NAME: "http://[::1]:80"}), "http://[::1]:80"),
+        (Surroundings({}, unsure={".env": KEY}), DEFAULT),
+        (Surroundings({}, unsure={".env": {NAME: OTHER, **KEY}}), None),
+        (Surroundings({}, {".env": {NAME: OTHER}}), None),
+        (Surroundings(KEY, {".env": {NAME: OTHER, **KEY}}), None),
+        (Surroundings({}, {".env": {NAME: f"{OTHER}/$PART", **KEY}}), None),
         (Surroundings({NAME: OTHER}, code={"a.py": f"['docker', 'run', '-e', '{NAME}']"}), None),
     ],
 )
@@ -59,65 +82,167 @@ def test_further_variables_and_aliases_keep_their_own_destinations():
     around = Surroundings({"GATEWAY": OTHER, "OPENAI_API_BASE": DEFAULT}, {".env": {"B": OTHER}})
     found = destinations(around, ("GATEWAY", "B", "UNSET"))
     assert (found["GATEWAY"], found["B"], found["OPENAI_API_BASE"]) == (OTHER, OTHER, DEFAULT)
-    assert "UNSET" not in found
+    assert routes(around, ("UNSET",)).left_alone == {"UNSET": "it is not set"}
+    assert routes(Surroundings(KEY), ("OPENAI_API_BASE",)).left_alone.keys() == {"OPENAI_API_BASE"}
+    assert destinations(code("docker run agent", COMMAND, {}), (NAME,)) == {NAME: DEFAULT}
     assert destinations(code(f"os.getenv('{NAME}')"), (NAME,))[NAME] == DEFAULT
 
 
 def test_the_ai_sdk_s_path_gets_the_version_that_its_own_default_has():
     assumed = Route("ANTHROPIC_BASE_URL", "https://a.example", assumed=True)
     assert assumed.upstream("/messages") == assumed.upstream("/v1/messages")
+    assert assumed.upstream("/api/hello") == "https://a.example/api/hello"
+    assert Route(NAME, OTHER, assumed=True).upstream("/chat") == "https://other.example/chat"
     given = Route("ANTHROPIC_BASE_URL", "https://a.example/gate")
     assert given.local(80) == "http://127.0.0.1:80/gate"
     assert given.upstream("/gate/messages") == "https://a.example/gate/messages"
 
 
-def test_the_agent_s_proxy_settings_apply():
-    route, proxy = Route(NAME, OTHER), {"HTTPS_PROXY": "proxy.example:8"}
-    assert proxy_for(route, proxy) == "http://proxy.example:8"
-    assert proxy_for(route, proxy | {"no_proxy": ".example"}) is None
+def test_a_provider_is_relayed_by_its_key_or_by_one_that_this_job_lacks():
+    keys = {"ANTHROPIC_AUTH_TOKEN": "sk-ant-1", "GOOGLE_API_KEY": "AIza1"}
+    assert destinations(Surroundings(keys)) == {
+        "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
+        "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
+    }
+    assert not destinations(Surroundings({"ANTHROPIC_PROFILE": "ours", "A_KEY": "sk-ant-1"}))
+    assert destinations(Surroundings({}), recorded=["OPENAI_API_KEY"]) == {NAME: DEFAULT}
+    assert NAME in destinations(Surroundings({}), recorded=["OUR_KEY"])
+    assert not destinations(Surroundings({"OUR_KEY": "other"}), recorded=["OUR_KEY"])
+    assert "does not look like" in routes(
+        Surroundings({}, {".env": {"OPENAI_API_KEY": "other"}})
+    ).left_alone.get(NAME)
+
+
+@pytest.mark.parametrize(
+    ("variables", "proxy"),
+    [
+        ({"HTTPS_PROXY": "proxy.example:8"}, "http://proxy.example:8"),
+        ({"https_proxy": "https://a.example", "HTTPS_PROXY": "b.example"}, "https://a.example"),
+        ({"all_proxy": "a.example"}, "http://a.example"),
+        ({"http_proxy": "a.example"}, None),
+        ({"https_proxy": "a.example", "NO_PROXY": ".example"}, None),
+    ],
+)
+def test_the_agent_s_proxy_settings_apply(variables, proxy):
+    assert routes(Surroundings({NAME: OTHER, **variables})).relayed[NAME].proxy == proxy
+
+
+def test_a_file_that_it_only_may_load_gives_no_proxy_and_no_trust():
+    table = {"https_proxy": "a.example", "SSL_CERT_FILE": "a", "REQUESTS_CA_BUNDLE": "b"}
+    loaded = routes(Surroundings({NAME: OTHER}, {".env": table})).relayed[NAME]
+    assert (loaded.proxy, loaded.certificates) == ("http://a.example", {"a", "b"})
+    table["NODE_TLS_REJECT_UNAUTHORIZED"] = "0"
+    unsure = Surroundings({NAME: OTHER}, unsure={".env": table})
+    assert routes(unsure).relayed[NAME] == Route(NAME, OTHER)
+
+
+@pytest.mark.parametrize(
+    ("around", "hosts"),
+    [
+        (Surroundings({"https_proxy": "p", **KEY}), None),
+        (Surroundings({"http_proxy": "p"}), None),
+        (Surroundings({"HTTP_PROXY": "p", **KEY}), "127.0.0.1"),
+        (Surroundings(KEY, unsure={".env": {"http_proxy": "p"}}), "127.0.0.1"),
+        (Surroundings({"all_proxy": "p", "NO_PROXY": "a", **KEY}), "a,127.0.0.1"),
+        (Surroundings({"http_proxy": "p", "no_proxy": "*", **KEY}), "*"),
+    ],
+)
+def test_the_agent_reaches_the_relay_past_its_proxy(around, hosts):
+    assert routes(around).given == ({"no_proxy": hosts, "NO_PROXY": hosts} if hosts else {})
 
 
 @pytest.mark.parametrize(
     ("around", "recorded", "given"),
     [
         (Surroundings({}), ["OPENAI_API_KEY", "PATH"], ["OPENAI_API_KEY"]),
+        (Surroundings({}), ["OUR_KEY"], ["OUR_KEY"]),
+        (Surroundings({"OUR_KEY": "sk-proj-1"}), ["OUR_KEY"], []),
         (Surroundings({"OPENAI_API_KEY": ""}), [], ["OPENAI_API_KEY"]),
-        (Surroundings({}), [], []),
+        (Surroundings({"OPENAI_API_KEY": ""}), ["GEMINI_API_KEY"], ["GEMINI_API_KEY"]),
+        (Surroundings({NAME: OTHER}), [], []),
         (Surroundings({"ANTHROPIC_API_KEY": "", **KEY}), [], []),
+        (Surroundings({"GOOGLE_API_KEY": "AIza1"}), ["GEMINI_API_KEY"], []),
         (Surroundings({}, {".env": KEY}), ["OPENAI_API_KEY"], []),
-        (Surroundings({}, code={"a.py": NAME}), ["OPENAI_API_KEY"], []),
+        (code(NAME, environment={"GOOGLE_API_KEY": "AIza1"}), ["OPENAI_API_KEY"], []),
     ],
 )
 def test_only_a_key_that_is_known_to_be_missing_gets_a_placeholder(around, recorded, given):
-    found = placeholders(around, find_routes(around, (), recorded), recorded)
-    assert found == dict.fromkeys(given, PLACEHOLDER)
+    assert routes(around, (), recorded).given == dict.fromkeys(given, PLACEHOLDER)
 
 
-def test_the_survey_reads_code_scripts_and_untracked_dotenvs_but_not_docs(project):
-    files = dict.fromkeys(("api/latest_app.py", "api/test_app.py", "README.md"), NAME)
-    project.commit(files | {"go.sh": "docker compose run agent"})
-    project.write({"api/.env": f"\ufeffexport {NAME}='{OTHER}' # ours\r\n"})
+def test_a_credential_is_known_by_the_secrets_that_hold_it():
+    around = Surroundings({"B_KEY": "k\n", "COLOUR": "k", "C_KEY": "x"}, {".env": {"A_KEY": "k"}})
+    assert around.names_of("k") == ["A_KEY", "B_KEY"]
+
+
+def test_the_environment_outweighs_a_file_unless_it_is_empty():
+    around = Surroundings({"A": "given", "B": ""}, {".env": {"A": "file", "B": "file"}})
+    assert around.known == {"A": "given", "B": "file"}
+
+
+@pytest.fixture(scope="module")
+def surveyed(tmp_path_factory):
+    """What an agent's surroundings are once it has opened these files."""
+    project = Project(tmp_path_factory.mktemp("routes") / "project")
+    naming = ("app.py", "tools/old.py", "README.md", ".github/ci.yml", ".env.example", ".env.ci")
+    files = dict.fromkeys((*naming, "goldgate.toml"), f"{NAME}=a") | {"plain.py": ""}
+    files |= {"go.sh": "docker run go", "Makefile": "docker run make", "a/b/c/d/e": "", "api/x": ""}
+    project.commit(files)
+    project.write({"api/.env": "\ufeffexport OPENAI_API_KEY='k' # ours\r\n", "../.env": "UP=1"})
+    project.write(dict.fromkeys((".env.local", "a/b/c/.env", "a/b/c/d/.env", "ci.env"), "A=1"))
+    os.mkfifo(project.root / "a/.env")
     with Repository(project.root) as repo:
-        around = asyncio.run(survey(repo.tree("HEAD"), repo.root, {}, "sh ./go.sh", patterns()))
-    assert list(around.code) == ["api/latest_app.py"]
-    assert around.dotenvs["api/.env"] == {NAME: OTHER}
-    assert around.container(NAME) == "the agent's command"
+
+        def after(*opened, environment=KEY, command=""):
+            survey = Survey(repo.tree("HEAD"), environment, command, pattern())
+            survey.look_in(repo.root)
+            assert [survey.note(set(opened)) for _ in range(2)] == [bool(opened), False]
+            return survey.surroundings(list(KEY))
+
+        yield after
+
+
+@pytest.mark.parametrize("opened", [(), ("api/x",), ("plain.py", "dist/built.js")])
+def test_until_its_code_is_seen_to_be_the_repository_s_every_file_may_be_the_agent_s(
+    surveyed, opened
+):
+    around = surveyed(*opened)
+    assert list(around.code) == [COMMAND, "`app.py`", "`tools/old.py`"] and not around.loaded
+    assert around.unsure.keys() >= {".env.local", "a/b/c/.env", "api/.env", "../.env"}
+    assert around.unsure.keys().isdisjoint({"a/b/c/d/.env", "ci.env", ".env.ci", "a/.env"})
+
+
+def test_then_only_those_that_it_opens_and_those_out_of_sight(surveyed):
+    around = surveyed("app.py", "README.md", ".env.ci", "ci.env", ".env.example", "gone/.env")
+    assert list(around.code) == [COMMAND, "`app.py`"]
+    assert around.loaded == {".env.ci": {NAME: "a"}, "ci.env": {"A": "1"}}
+    assert "../.env" in around.unsure and all(path.startswith("../") for path in around.unsure)
+
+
+def test_an_agent_with_no_other_key_must_load_the_file_that_has_one(surveyed):
+    around = surveyed("app.py", environment={"OPENAI_API_KEY": ""})
+    assert around.loaded["api/.env"] == {"OPENAI_API_KEY": "k"}
+    assert ".env.local" not in around.loaded
+
+
+def test_a_script_is_part_of_the_command_that_names_or_opens_it(surveyed):
+    assert surveyed(command="sh go.sh").code[COMMAND] == "sh go.sh\ndocker run go"
+    assert surveyed("Makefile", command="make").code[COMMAND] == "make\ndocker run make"
 
 
 @pytest.mark.parametrize(
-    ("app", "command", "setup", "destination"),
+    "text",
     [
-        ("load_dotenv()  # see .env.example", "", "pip install .", DEFAULT),
-        ("load_dotenv()", "", "cp .env.example .env", None),
-        ('load_dotenv("secrets/ci.env")', "", "", None),
-        ("", "node --env-file=.env.staging app.js", "", None),
+        "os.getenv('openai_api_base')",
+        "new AzureOpenAI()",
+        "name + '_BASE_URL'",
+        "env_prefix = 'openai_'",
+        "httpx.Client(verify=ours)",
+        "x\n    proxy=ours",
+        "containers.run(image)",
     ],
 )
-def test_a_dotenv_that_setup_writes_or_that_has_another_name_counts(
-    project, app, command, setup, destination
-):
-    project.commit({"app.py": app, ".env.example": f"{NAME}={OTHER}"})
-    project.write(dict.fromkeys(("secrets/ci.env", ".env.staging"), f"{NAME}={OTHER}"))
+def test_git_finds_each_kind_of_code_that_bears_on_routing(project, text):
+    project.commit({"app.py": text, "plain.py": "OpenAI()"})
     with Repository(project.root) as repo:
-        around = asyncio.run(survey(repo.tree("HEAD"), repo.root, KEY, command, patterns(), setup))
-    assert destinations(around).get(NAME) == destination
+        assert repo.tree("HEAD").grep(pattern()) == ["app.py"]

@@ -1,180 +1,143 @@
-"""Which requests count as the same, and how two that differ are described."""
+"""Which requests count as the same."""
 
 import json
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
-from goldgate.relay.stored_replies import StoredReplies
+from multidict import CIMultiDict
 
-from goldgate.records.answers import Answer, ModelCall
-from goldgate.relay import clock
-from goldgate.relay.difference import first_difference
 from goldgate.relay.sent import Sent
-from goldgate.relay.steps import Step
+from tests.relay.rig import fault
 
 URL = "https://api.example.com/v1/messages"
-TOOL = {
-    "name": "refund",
-    "description": "Pays.",
-    "input_schema": {"properties": {"a": {}, "b": {}}},
-}
+SCHEMA = {"properties": {"a": {}, "b": {}}}
+TOOL = {"name": "refund", "description": "Pays.", "input_schema": SCHEMA}
 BODY = {"model": "m", "system": "Be brief.", "messages": [{"role": "user", "content": "Hi"}]}
-THEN, NOW = datetime(2031, 3, 4, 12, 5, 7, tzinfo=UTC), datetime(2031, 11, 28, 12, 41, tzinfo=UTC)
 
 
-def sent(url=URL, headers=None, indent=None, **more):
-    content = json.dumps({"tools": [TOOL], **BODY, **more}, indent=indent, sort_keys=False)
-    return Sent.over_http("POST", url, headers or {}, content.encode())
-
-
-@pytest.mark.parametrize(
-    "other",
-    [
-        sent(indent=2),
-        sent(tools=[dict(reversed(TOOL.items()))]),
-        sent(f"{URL}?key=secret-value", {"Authorization": "Bearer x", "X-Api-Key": "y"}),
-        sent(headers={"User-Agent": "sdk/2", "X-Stainless-Retry-Count": "1", "traceparent": "00"}),
-        sent(metadata={"user_id": "7"}, prompt_cache_key="random"),
-    ],
-)
-def test_spelling_credentials_and_bookkeeping_do_not_count(other):
-    assert other.digest == sent().digest and "secret-value" not in repr(other)
+def sent(url=URL, headers=None, indent=None, method="POST", **more):
+    content = json.dumps({"tools": [TOOL], **BODY, **more}, indent=indent)
+    return Sent.over_http(method, url, headers or {}, content.encode())
 
 
 @pytest.mark.parametrize(
-    "other",
+    "names",
     [
-        sent(URL.replace("api.", "gateway.")),
-        sent(f"{URL}?api-version=2"),
-        sent(headers={"anthropic-beta": "more"}),
-        sent(headers={"x-gateway-route": "cheap"}),
-        sent(tools=[TOOL | {"input_schema": {"properties": {"b": {}, "a": {}}}}]),
-        sent(stream=True),
+        "Authorization X-Api-Key api-key x-goog-api-key Proxy-Authorization Cookie",
+        "x-portkey-api-key Helicone-Auth cf-aig-authorization Ocp-Apim-Subscription-Key",
+        "OpenAI-Organization OpenAI-Project anthropic-workspace-id",
+        "Host Accept Accept-Encoding Connection Keep-Alive Content-Length Content-Type",
+        "Transfer-Encoding TE Expect Sec-Fetch-Mode",
+        "traceparent tracestate baggage b3 X-B3-TraceId sentry-trace x-datadog-trace-id",
+        "x-goldgate-trial User-Agent X-Stainless-Retry-Count x-goog-api-client",
     ],
 )
-def test_whatever_may_change_the_reply_counts(other):
-    assert other.digest != sent().digest
-
-
-def test_a_local_port_counts_where_a_file_fixes_it():
-    def at(port, files):
-        url = f"http://localhost:{port}/v1"
-        return Sent.over_http("POST", url, {}, b"{}", lambda text: files).digest
-
-    assert at(1, []) == at(2, []) and at(1, [".env"]) != at(2, [".env"])
+def test_credential_transport_tracing_and_sdk_headers_are_left_out(names):
+    assert sent(headers=dict.fromkeys(names.split(), "1")) == sent()
 
 
 @pytest.mark.parametrize(
-    ("request_", "is_served"),
+    ("one", "other"),
     [
-        (sent(headers={"X-Stainless-Read-Timeout": "600"}), True),
-        (sent(headers={"X-Stainless-Read-Timeout": "None"}), True),
-        (sent(headers={"X-Stainless-Read-Timeout": "0.5"}), False),
-        (replace(sent(), has_key=False), False),
+        (sent(), sent(indent=2)),
+        (sent(), sent(tools=[dict(reversed(TOOL.items()))])),
+        (sent(), sent(f"{URL}?key=secret")),
+        (sent(f"{URL}?a=1&b=2"), sent(f"{URL}?b=2&a=1")),
+        (sent(headers={"a": "1", "B": "2"}), sent(headers={"b": "2", "A": "1"})),
+        (sent(headers={"anthropic-beta": "a,b"}), sent(headers={"anthropic-beta": "b, a"})),
+        (sent(a=SCHEMA, b={"properties": {}}), sent(b={"properties": {}}, a=SCHEMA)),
+        (
+            sent(x={"a": SCHEMA, "b": {"properties": {}}}),
+            sent(x={"b": {"properties": {}}, "a": SCHEMA}),
+        ),
+        (sent(messages=[SCHEMA]), sent(messages=[{"properties": {"b": {}, "a": {}}}])),
     ],
 )
-def test_a_reply_that_the_client_would_not_have_got_is_not_replayed(request_, is_served):
-    call = ModelCall(sent().digest, reply="{}", seconds=2, key="OPENAI_API_KEY")
-    assert StoredReplies([Answer(model_calls=(call,))]).serve(Step(request_)) == is_served
-
-
-def test_a_token_in_the_body_is_not_kept_and_an_upload_s_boundary_does_not_count():
-    assert "t0ken" not in repr(sent(mcp_servers=[{"authorization_token": "t0ken"}]))
-    one, other = (
-        Sent.over_http("POST", URL, {"content-type": f"m/f; boundary={b}"}, f"--{b}\nx".encode())
-        for b in ("abc", "def")
-    )
+def test_how_a_request_is_spelt_does_not_count(one, other):
     assert one.digest == other.digest
 
 
-def test_an_id_made_up_for_a_call_of_gemini_s_does_not_count_but_an_argument_does():
-    def called(id_, order):
-        return sent(contents=[{"parts": [{"functionCall": {"id": id_, "args": {"id": order}}}]}])
-
-    assert called("a", 1).digest == called("b", 1).digest != called("a", 2).digest
-
-
-def step(prompt, moment):
-    request = sent(system=prompt)
-    span = (moment.timestamp() - 1, moment.timestamp() + 1)
-    return Step(request, readings=clock.readings(request.canonical, [span]))
-
-
-def replays(before, after):
-    old = step(before, THEN)
-    call = ModelCall(old.sent.digest, old.timeless_digest, "{}", readings=old.readings)
-    return StoredReplies([Answer(model_calls=(call,))]).serve(step(after, NOW))
-
-
 @pytest.mark.parametrize(
-    "written",
+    "other",
     [
-        str,
-        datetime.isoformat,
-        datetime.ctime,
-        datetime.timestamp,
-        lambda moment: int(moment.timestamp() * 1000),
-        lambda moment: moment.astimezone(timezone(timedelta(hours=13))).isoformat(),
-        lambda moment: moment.astimezone(timezone(timedelta(hours=5.5))).strftime("%F %H:%M"),
-        *(
-            lambda moment, form=form: moment.strftime(form)
-            for form in (
-                "%F", "%A, %B %d, %Y", "%-d %b %Y", "%m/%d/%Y", "%d.%m.%Y", "%x", "%F (%A)",
-                "%I:%M %p", "%a, %d %b %Y %T GMT", "Today is %A", "%A, %B %-d", "\n%F\n%R",
-            )
-        ),
-    ],
-)  # fmt: skip
-def test_the_current_date_or_time_does_not_defeat_replay(written):
-    assert replays(f"Now: {written(THEN)}. Open at 9:00.", f"Now: {written(NOW)}. Open at 9:00.")
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        ("Today is 2031-03-04. Ends 2031-06-01.", "Today is 2031-11-28. Ends 2031-06-02."),
-        ("Today is 2031-03-04. Ends 2031-03-05.", "Today is 2031-11-28. Ends 2031-11-29."),
-        ("Today is 2031-03-04. Open at 9:00.", "Today is 2031-11-28. Open at 9:30."),
-        ("Today is 2031-03-04.", "Today is 2031-11-29."),
-        ("Today is 2031-03-04.", "Today is November 28, 2031."),
-        ("Ends 2031-01-01.", "Ends 2031-11-28."),
+        sent(method="PUT"),
+        sent(URL.replace("api.", "gateway.")),
+        sent(URL.replace(".com", ".com:8443")),
+        sent(URL.replace("v1", "v2")),
+        sent(f"{URL}?api-version=2"),
+        sent(f"{URL}?routing_key=2"),
+        sent(headers={"anthropic-beta": "more"}),
+        sent(headers={"x-portkey-config": "pc-bad"}),
+        sent(headers={"x-portkey-virtual-key": "other"}),
+        sent(headers={"hostile": "1"}),
+        sent(metadata={"user_id": "7"}),
+        sent(prompt_cache_key="shop"),
+        sent(authorization="a field like any other"),
+        sent(stream=True),
+        sent(tools=[TOOL | {"input_schema": {"properties": {"b": {}, "a": {}}}}]),
+        sent(tools=[TOOL | {"input_schema": SCHEMA | {"authorization": "x"}}]),
     ],
 )
-def test_an_edited_date_does(before, after):
-    assert not replays(before, after)
+def test_everything_else_counts(other):
+    assert other.digest != sent().digest
 
 
-def test_a_replayed_reply_may_repeat_the_date_on_which_it_was_given():
-    assert replays("It is 2031-03-04. You said 2031-03-04", "It is 2031-11-28. You said 2031-03-04")
+@fault("the parts of every header are sorted, and not only those of a list of betas")
+def test_the_order_of_a_gateway_s_fallbacks_counts():
+    one, other = ({"x-fallbacks": each} for each in ("small,large", "large,small"))
+    assert sent(headers=one).digest != sent(headers=other).digest
 
 
-def answer(*requests):
-    return Answer(model_calls=tuple(ModelCall(each.digest, request=each.body) for each in requests))
+@fault("only the last of a repeated header is kept")
+def test_each_value_of_a_repeated_header_counts():
+    one, other = (CIMultiDict([("anthropic-beta", a), ("anthropic-beta", "z")]) for a in "ab")
+    assert sent(headers=one).digest != sent(headers=other).digest
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "[::1]"])
+def test_a_local_port_counts_only_where_it_is_fixed(host):
+    def at(port, fixed=()):
+        url = f"http://{host}:{port}/v1"
+        return Sent.over_http("POST", url, {}, b"{}", lambda address: address in fixed).digest
+
+    fixed = [f"{host}:1", f"{host}:2"]
+    assert at(1) == at(2) and at(1, fixed) != at(2, fixed)
+
+
+def test_the_token_for_an_mcp_server_is_left_out_but_not_its_other_headers():
+    def with_(token, region="eu"):
+        headers = {"X-Api-Key": token, "x-region": region}
+        tool = {"type": "mcp", "authorization": token, "headers": headers}
+        return sent(mcp_servers=[{"authorization_token": token}], tools=[tool, "odd"])
+
+    assert with_("one") == with_("other") != with_("one", "us")
+
+
+def test_content_that_is_no_json_object_counts_but_for_an_upload_s_boundary():
+    def upload(boundary, text):
+        headers = {"Content-Type": f'multipart/form-data; boundary="{boundary}"'}
+        return Sent.over_http("POST", URL, headers, f"--{boundary}\n{text}".encode())
+
+    assert upload("abc", "x").digest == upload("def", "x").digest != upload("abc", "y").digest
+    contents = (b"[1]", b"[2]", b"[" * 100_000, b"\xff")
+    assert len({Sent.over_http("POST", URL, {}, each).digest for each in contents}) == 4
+    assert Sent.over_http("GET", URL, {}, b"").body is None
+    assert upload("abc", "x").model is None
+
+
+def test_gemini_s_model_is_read_from_the_path():
+    url = "https://api.example.com/v1beta/models/gemini-2.5-flash:generateContent"
+    assert (sent(url, model=None).model, sent().model) == ("gemini-2.5-flash", "m")
 
 
 @pytest.mark.parametrize(
-    ("change", "part", "before", "after"),
+    ("roles", "system", "read"),
     [
-        ({"system": "Be brief.\nBe rude."}, "system prompt", (), ("Be rude.",)),
-        ({"model": "n"}, "model", ("m",), ("n",)),
-        ({"tools": []}, "tool `refund`", ("refund",), ()),
-        ({"tools": [TOOL | {"description": ""}]}, "tool `refund`: description", ("Pays.",), ()),
-        ({"max_tokens": 5}, "`max_tokens`", (), ("5",)),
-        ({"messages": [{"role": "user", "content": "Ho"}]}, "message 1 (user)", ("Hi",), ("Ho",)),
+        ("system user assistant user assistant user", "0", ["4", "5"]),
+        ("user assistant user", "", ["1", "2"]),
+        ("system user user", "0", ["1", "2"]),
     ],
-)  # fmt: skip
-def test_the_first_request_that_differs_is_named_by_its_part(change, part, before, after):
-    first = sent(system="Route.")
-    seen = first_difference(answer(first, sent()), answer(first, sent(**change)))
-    assert (seen.call, seen.part, seen.before, seen.after) == (2, part, before, after)
-    assert seen.others == ()
-
-
-def test_a_long_line_is_shown_where_it_changes_and_a_missing_request_is_not_guessed():
-    base, head = (answer(sent(system=f"{'a ' * 500}{word}{' z' * 500}")) for word in ("old", "new"))
-    [line] = first_difference(base, head).after
-    assert "a new z" in line and len(line) < 170
-    assert first_difference(base, base) is None
-    assert first_difference(Answer(model_calls=(ModelCall("1"),)), head) is None
-    assert "did not make" in first_difference(answer(sent()), answer(sent(), sent(model="n"))).part
+)
+def test_of_a_long_history_only_the_prompt_and_the_newest_messages_are_read(roles, system, read):
+    messages = [{"role": role, "content": str(n)} for n, role in enumerate(roles.split())]
+    asked = sent(system=None, messages=["odd"] * (not system) + messages).asked
+    assert (asked.system, [said.text for said in asked.messages]) == (system, read)

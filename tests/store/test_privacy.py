@@ -1,6 +1,5 @@
 """What is stored and published of each field, and what a stored answer is still good for."""
 
-import json
 import typing
 
 import msgspec
@@ -13,7 +12,7 @@ from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn
 from goldgate.records.secrets import MASK, note_secrets
 from goldgate.records.trials import Grade, Run, Trial
 from goldgate.store.masker import Masker
-from goldgate.store.privacy import RULES, Rule
+from goldgate.store.privacy import RULES, WITHHELD, Rule
 from goldgate.store.strangers import Strangers
 from tests.store.runs import run
 
@@ -21,12 +20,15 @@ ANSWER = Answer(
     "said",
     (ToolCall("lookup", {"order": "asked"}, "returned"),),
     turns=(Turn("opened", "said", 1),),
-    model_calls=(ModelCall("digest", reply='{"text":"replied"}', request={"system": "sent"}),),
+    model_calls=(
+        ModelCall("digest", "sealed up", request={"system": "sent"}, error="refused"),
+        ModelCall("released", reply='{"text":"replied"}'),
+    ),
     state={"seat": "ended"},
     log="printed",
 )
-WORDS = {"said", "asked", "opened", "replied", "ended"}
-PRIVATE = {"returned", "sent", "printed"}
+WORDS = {"said", "asked", "opened", "sealed up", "refused", "ended"}
+PRIVATE = {"returned", "sent", "replied", "printed"}
 
 
 def records_in(annotation):
@@ -41,11 +43,6 @@ def through(masker, answer):
 
 def words_in(answer):
     return {word for word in WORDS | PRIVATE if word.encode() in msgspec.json.encode(answer)}
-
-
-def stream(key, *chunks):
-    events = ({"id": "m1", "delta": {key: chunk}} for chunk in chunks)
-    return "".join(f"data: {json.dumps(event)}\n\n" for event in events)
 
 
 def test_every_field_of_every_stored_record_has_a_rule():
@@ -74,7 +71,8 @@ def test_the_store_keeps_all_the_branch_no_private_field_and_withholding_no_word
     assert (words_in(published), published.whole, published.lacks_results) == (WORDS, True, True)
     withheld = through(Masker(Strangers(), answers=False), ANSWER)
     assert (words_in(withheld), withheld.whole) == (set(), False)
-    assert (withheld.calls, withheld.model_calls) == ((ToolCall("lookup"),), (ModelCall("digest"),))
+    assert withheld.calls == (ToolCall("lookup"),)
+    assert withheld.model_calls == (ModelCall("digest", error=WITHHELD), ModelCall("released"))
 
 
 @pytest.mark.parametrize(
@@ -98,25 +96,16 @@ def test_an_answer_whose_results_were_never_seen_loses_nothing_by_being_publishe
     assert through(Masker(Strangers()), answer) == answer
 
 
-@pytest.mark.parametrize(
-    ("reply", "stored", "published"),
-    [
-        (stream("text", "Order ", "7310 is late"), True, True),
-        (stream("text", "It is hun", "ter", "2."), False, False),
-        (stream("partial_json", '{"pass', 'word": "op', 'en"}'), False, False),
-        (stream("content", "Write to ann@", "example.com"), True, False),
-        (json.dumps({"input": {"to": ["ann@example.com"]}}), True, False),
-        (json.dumps({"input": {"phone": 4155550132}}), True, False),
-        (json.dumps({"embedding": [0.4111111111111111]}), True, True),
-        (json.dumps({"created": 1799141400, "usage": {"input_tokens": 12345}}), True, True),
-    ],
-)
-def test_a_reply_is_kept_as_it_came_or_not_at_all(reply, stored, published):
+def test_a_sealed_reply_is_never_masked_though_it_may_spell_a_secret_by_chance():
     note_secrets([("PASSWORD", "hunter2")])
-    answer = Answer(model_calls=(ModelCall("digest", reply=reply),))
-    for masker, kept in ((Masker(), stored), (Masker(Strangers()), published)):
-        masked = through(masker, answer)
-        assert (masked.model_calls[0].reply, masked.whole) == (reply if kept else None, True)
+    answer = Answer(model_calls=(ModelCall("digest", "ab+hunter2/4111111111111111+cd"),))
+    assert through(Masker(), answer) == through(Masker(Strangers()), answer) == answer
+
+
+def test_the_error_of_a_model_call_is_masked():
+    note_secrets([("PASSWORD", "hunter2")])
+    answer = Answer(model_calls=(ModelCall("digest", error="hunter2 of ann@example.com"),))
+    assert through(Masker(Strangers()), answer).model_calls[0].error == f"{MASK} of {MASK}"
 
 
 def test_personal_data_is_published_only_if_the_repository_has_it(project):

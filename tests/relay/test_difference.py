@@ -1,0 +1,122 @@
+"""How the first request that differs is described."""
+
+import json
+
+import pytest
+
+from goldgate.records.answers import Answer, ModelCall
+from goldgate.records.report import RequestDifference
+from goldgate.records.secrets import MASK, note_secrets
+from goldgate.relay.difference import first_difference
+from goldgate.relay.sent import Sent
+from goldgate.relay.steps import Step
+
+TOOL = {"name": "refund", "description": "Pays.", "input_schema": {"type": "object"}}
+BODY = {"model": "m", "system": "Be brief.", "messages": [{"role": "user", "content": "Hi"}]}
+
+
+def call(headers=None, route="POST /", **more):
+    sent = Sent(route, headers or {}, {"tools": [TOOL], **BODY, **more})
+    return Step(sent, sent, {}).record()
+
+
+def differs(base, head):
+    return first_difference(Answer(model_calls=tuple(base)), Answer(model_calls=tuple(head)))
+
+
+def after_tools(*results, order=7):
+    used = [
+        {"type": "tool_use", "id": f"t{n}", "name": "refund", "input": {"order": order}}
+        for n in range(len(results))
+    ]
+    given = [
+        {"type": "tool_result", "tool_use_id": f"t{n}", "content": text}
+        for n, text in enumerate(results)
+    ]
+    return call(
+        messages=[{"role": "assistant", "content": used}, {"role": "user", "content": given}]
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "part", "before", "after"),
+    [
+        ({"system": "Be brief.\nBe rude."}, "system prompt", (), ("Be rude.",)),
+        ({"model": "n"}, "model", ("m",), ("n",)),
+        ({"model": None}, "model", ("m",), ()),
+        ({"tools": []}, "tool `refund`", ("refund",), ()),
+        ({"tools": [TOOL | {"description": ""}]}, "tool `refund`: description", ("Pays.",), ()),
+        ({"tools": [TOOL | {"strict": True}]}, "tool `refund`: `strict`", (), ("true",)),
+        ({"max_tokens": 5}, "`max_tokens`", (), ("5",)),
+        ({"max_tokens": 5, "previous_response_id": "r", "thread": {}}, "`max_tokens`", (), ("5",)),
+        ({"messages": [{"role": "user", "content": "Ho"}]}, "message 1 (user)", ("Hi",), ("Ho",)),
+        ({"headers": {"x-route": "cheap"}}, "header `x-route`", (), ()),
+        ({"route": "POST /v2"}, "address, attachments or order of tools", (), ()),
+    ],
+)  # fmt: skip
+def test_the_first_request_that_differs_is_named_by_its_part(change, part, before, after):
+    first = call(system="Route.")
+    seen = differs([first, call()], [first, call(**change)])
+    assert seen == RequestDifference(2, part, before, after)
+
+
+def test_further_parts_are_listed():
+    seen = differs([call({"a": "1", "b": "1"})], [call({"a": "1", "b": "2"}, model="n", top_k=1)])
+    assert (seen.part, seen.others) == ("model", ("`top_k`", "header `b`"))
+
+
+def test_a_tool_s_result_is_named_by_its_tool_and_a_call_is_shown_with_its_arguments():
+    one = differs([after_tools("late")], [after_tools("lost")])
+    assert one == RequestDifference(1, "result of `refund` (message 2)", ("late",), ("lost",))
+    second = differs([after_tools("a", "b")], [after_tools("a", "c")])
+    assert second.part == "result of `refund` (message 2, result 2)"
+    assert differs([after_tools("a")], [after_tools("a", order=8)]).after == (
+        'refund({"order": 8})',
+    )
+
+
+@pytest.mark.parametrize(("given", "name"), [({"name": "pay"}, "`pay`"), ({}, "a tool")])
+def test_a_result_whose_call_the_provider_holds(given, name):
+    base, head = ([call(messages=[{"role": "tool", "content": text, **given}])] for text in "ab")
+    assert differs(base, head).part == f"result of {name} (message 1)"
+
+
+def test_calls_made_side_by_side_are_paired_in_any_order_and_with_their_likes():
+    one, other = call(), call(model="n", system="Check.", top_k=1)
+    assert differs([one, other], [other, one]) is None
+    assert differs([other, one], [call(system="Be kind.")]).before == ("Be brief.",)
+
+
+def test_a_call_more_or_fewer():
+    assert differs([call()], [call()] * 2) == RequestDifference(
+        2, "a call that the base did not make"
+    )
+    assert differs([call()] * 2, [call()]) == RequestDifference(2, "a call that is no longer made")
+
+
+def test_a_missing_request_is_not_guessed():
+    for pair in ([], [call()]), ([ModelCall("1")], [call()]):
+        assert differs(*pair) is differs(*reversed(pair)) is None
+
+
+def test_a_recording_from_before_headers_were_kept_shows_none_as_new():
+    released = ModelCall("1", request={"tools": [TOOL], **BODY})
+    assert differs([released], [call({"a": "1"}, model="n")]).others == ()
+
+
+def test_only_a_few_lines_are_shown_and_a_long_one_where_it_changes():
+    base, head = ([call(system=f"{'a ' * 500}{word}{' z' * 500}")] for word in ("old", "new"))
+    [line] = differs(base, head).after
+    assert line.startswith("…a ") and "a new z" in line and line.endswith("…") and len(line) < 170
+    short = f"{'a ' * 50}new"
+    assert differs([call(system=f"{'a ' * 50}old")], [call(system=short)]).after == (short,)
+    base, head = ([call(system="".join(f"{n}\n{w}\n" for n in range(9)))] for w in ("old", "new"))
+    seen = differs(base, head)
+    assert (seen.before, seen.after) == (("old",) * 4, ("new",) * 4)
+
+
+def test_a_secret_is_masked_and_a_header_s_value_is_not_even_kept():
+    note_secrets([("PASSWORD", "hunter2")])
+    seen = differs([call()], [call(system="It is hunter2", tools=[{"name": "hunter2"}])])
+    assert seen.after == (f"It is {MASK}",) and "hunter2" not in repr(seen)
+    assert "sesame" not in json.dumps(call({"x-gate": "sesame"}).request)

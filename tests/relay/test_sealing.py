@@ -1,0 +1,130 @@
+"""Who can open a recorded reply."""
+
+import base64
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from goldgate.records.answers import Answer, ModelCall
+from goldgate.records.errors import NoKey
+from goldgate.relay.sealing import Response, seal, unseal
+from goldgate.relay.sent import Sent
+from tests.relay.rig import fault, replayed
+from tests.relay.stage import Client, asking
+
+REPLY = Response(200, {"request-id": "req_1"}, b"\xff Ann's balance is 12. " * 100)
+HELLO = Sent("POST host/v1/chat", {}, asking("Hello"))
+
+
+def sealed(request=HELLO):
+    return ModelCall(request.digest, seal(REPLY, request, "our-key"))
+
+
+def test_a_reply_is_opened_by_its_request_with_any_key_or_none():
+    assert [unseal(sealed(), HELLO, key) for key in ("our-key", "theirs", "")] == [REPLY] * 3
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        Sent(HELLO.route, {}, asking("Hullo")),
+        Sent(HELLO.route, {"x-route": "b"}, HELLO.body),
+        Sent("POST other/v1/chat", {}, HELLO.body),
+    ],
+)
+def test_and_by_no_other_request_though_its_digest_is_known(other):
+    other.__dict__["digest"] = HELLO.digest
+    assert unseal(sealed(), other, "our-key") is None
+
+
+def test_it_is_compressed_unreadable_and_never_the_same_twice():
+    one, other = (base64.b64decode(sealed().sealed) for _ in range(2))
+    assert len(one) < 200 and b"Ann" not in one and one[12:] != other[12:]
+
+
+def unkeyed(body):
+    return pytest.param(body, marks=fault("this way to the account's data is not listed"))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        None,
+        "the digest of an upload",
+        {"query": "a search of a vector store"},
+        *(asking("Hi", **{name: "x"}) for name in ("conversation", "container", "cachedContent")),
+        asking("Hi", mcp_servers=[{"url": "https://tools.example"}]),
+        asking("Hi", prompt={"id": "pmpt_1"}),
+        *(
+            asking("Hi", tools=[{"name": "own"}, {name: "x"}])
+            for name in ("vector_store_ids", "server_url", "connector_id", "fileSearch")
+        ),
+        *(asking([{name: "f"}]) for name in ("file_id", "file_uri", "fileUri")),
+        unkeyed(asking("Hi", tools=[{"type": "code_interpreter", "container": "cntr_1"}])),
+        unkeyed(asking("Hi", tools=[{"file_search": {"file_search_store_names": ["s"]}}])),
+        unkeyed(asking("Hi", data_sources=[{"type": "azure_search"}])),
+        unkeyed(asking("Hi", previous_response_id="⟨id 1⟩")),  # from a database, say
+    ],
+)
+def test_a_reply_that_may_hold_the_account_s_data_needs_its_key_too(body):
+    request = Sent(HELLO.route, {}, body)
+    opened = [unseal(sealed(request), request, key) for key in ("our-key", "theirs", "")]
+    assert opened == [REPLY, None, None]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"model": "m", "prompt": "Once upon"},
+        {"contents": [{"parts": [{"text": "Hi"}]}]},
+        asking('Is "file_id":"f" valid?', tools=[{"properties": {"file_id": {}}}]),
+    ],
+)
+def test_one_that_only_looks_like_that_does_not(body):
+    request = Sent(HELLO.route, {}, body)
+    assert unseal(sealed(request), request, "") == REPLY
+
+
+def test_a_damaged_one_is_as_none():
+    call = sealed()
+    for text in ("", "not base64", call.sealed[:8], call.sealed[:-8], "AAAA" + call.sealed[4:]):
+        assert unseal(replace(call, sealed=text), HELLO, "our-key") is None
+    assert unseal(ModelCall("d"), HELLO, "") is unseal(ModelCall("d", reply=""), HELLO, "") is None
+
+
+def test_a_released_recording_of_sound_is_read_from_base64():
+    call = ModelCall("d", reply="//s=", binary=True, content_type="audio/mpeg")
+    assert unseal(call, HELLO, "") == Response(200, {"content-type": "audio/mpeg"}, b"\xff\xfb")
+
+
+def test_a_recording_in_the_released_format_replays_and_is_sealed_from_then_on(stage, model):
+    reply = '{"choices": [{"message": {"role": "assistant", "content": "From before."}}]}'
+    # The digest is the one that the release gave this request.
+    released = Answer(model_calls=(ModelCall("a34f214dd7574786", reply=reply),))
+    first = stage.play(Client.chat, released)
+    assert "From before" not in msgspec.json.encode(first.model_calls).decode()
+    second = stage.play(Client.chat, first)
+    assert (first.output, second.output, model.calls) == ("From before.", "From before.", 0)
+    assert second.model_calls[0].sealed == first.model_calls[0].sealed  # so it is stored once
+
+
+@pytest.mark.parametrize("where", ["authorization", "x-api-key", "?key="])
+def test_a_job_with_no_key_replays_all_but_the_account_s_data(stage, model, monkeypatch, where):
+    def act(client):
+        key = client.headers.pop("authorization").split()[1]
+        path = "/chat/completions" + (where + key) * (where == "?key=")
+        client.headers |= {} if where == "?key=" else {where: key}
+        return str(client.post(path, asking("Hi", **more)))
+
+    more = {}
+    plain = stage.play(act)
+    more = {"conversation": "c"}
+    held = stage.play(act)
+    assert replayed(stage.play(act, held)) == ["exact"]
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.delenv(name)
+    with pytest.raises(NoKey):
+        stage.play(act, held)
+    more = {}
+    assert (stage.play(act, plain).output, model.calls) == (plain.output, 2)
