@@ -64,7 +64,6 @@ def test_so_is_a_date_with_its_day_first(form):
     assert len({blanked(day.strftime(form), day) for day in [THEN, *OTHER_DAYS]}) == 1
 
 
-@fault("on the 7th of July, day and month are taken to stand in the American order")
 @pytest.mark.parametrize("form", ["%-d %B %Y", "%d.%m.%Y"])
 def test_also_when_the_day_s_number_is_the_month_s(form):
     assert len({blanked(day.strftime(form), day) for day in (THEN, DAY_IS_MONTH)}) == 1
@@ -73,7 +72,8 @@ def test_also_when_the_day_s_number_is_the_month_s(form):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ("03/04/2031", "04/03/2031"),
+        ("31/03/04", "03/04/31"),
+        ("2031/03/04", "03/04/2031"),
         ("2031-03-04", "2031/03/04"),
         ("2031-03-04", "March 4, 2031"),
         ("2031-03-04", "2031-03-05"),
@@ -89,7 +89,7 @@ def test_also_when_the_day_s_number_is_the_month_s(form):
         (int(THEN.timestamp()), THEN.timestamp()),
     ],
 )
-def test_format_order_zone_and_distance_from_today_count(one, other):
+def test_format_zone_and_distance_from_today_count(one, other):
     assert blanked(one, THEN) != blanked(other, THEN)
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from goldgate.git.repository import Repository
 from goldgate.relay.made_up import Fixed, MadeUp
+from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.sealing import Response, unseal
 from goldgate.relay.sent import Sent
 from goldgate.relay.tape import Replies, Tape
@@ -59,9 +60,10 @@ def streamed(text, size=5):
     return "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
 
 
-def ask(tape, given, reply=None, headers=None, **more):
+def ask(tape, given, reply=None, headers=None, key="", **more):
     """The step, which is answered with `reply` unless it is replayed."""
     step = tape.step(Sent("POST /", headers or {}, {"model": "m", "input": given, **more}), "agent")
+    step.credential = key
     tape.enter(step)
     if step.is_live and reply:
         kind = "text/event-stream" if reply.startswith("data:") else "application/json"
@@ -241,6 +243,27 @@ def test_nor_where_the_request_also_holds_that_date_as_a_fixed_one(trial):
     again = ask(head := trial(NOW, base), ["Today is December 31", offer])
     assert again.said.text == offer
     assert shown(base, "Until 2031-03-04") == shown(head, "Until 2031-03-04")
+
+
+JULY_7 = datetime(2031, 7, 7, 8, 13, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "key", "replays"),
+    [
+        ((THEN, "04/03/2031"), (NOW, "31/12/2031"), "key", True),
+        ((THEN, "04/03/2031"), (NOW, "12/31/2031"), "key", False),
+        ((THEN, "04/03/2031"), (THEN, "03/04/2031"), PLACEHOLDER, False),
+        ((THEN, "04/03/2031"), (JULY_7, "07/07/2031"), "key", True),
+        ((JULY_7, "07/07/2031"), (NOW, "31/12/2031"), "key", False),
+        ((JULY_7, "07/07/2031"), (NOW, "31/12/2031"), PLACEHOLDER, True),
+        ((JULY_7, "7 July"), (NOW, "31 December"), "key", True),
+        ((JULY_7, "2031-07-07"), (NOW, "2031-12-31"), "key", True),
+    ],
+)
+def test_the_order_of_day_and_month_counts_where_it_shows(trial, before, after, key, replays):
+    ask(base := trial(before[0]), f"It is {before[1]}", whole("Noted."))
+    assert ask(trial(after[0], base), f"It is {after[1]}", key=key).is_live != replays
 
 
 def test_only_a_whole_value_is_put_into_a_reply(trial):

@@ -87,7 +87,8 @@ def test_an_endpoint_is_an_address_less_its_ids_and_the_key_that_it_was_sent(sta
 
 def test_a_replayed_call_has_this_trial_s_request_and_endpoint(stage):
     [call] = (base := stage.play(Client.chat)).model_calls
-    published = replace(base, model_calls=(replace(call, request=None, endpoint=""),))
+    assert call.kind and call.endpoint and call.request["model"] == "gpt-4o"
+    published = replace(base, model_calls=(replace(call, request=None, endpoint="", kind=""),))
     assert stage.play(Client.chat, published).model_calls == (replace(call, replayed="exact"),)
 
 

@@ -97,7 +97,7 @@ def test_an_index_built_at_the_start_or_by_whichever_trial_is_first_replays(
     ]
     rig.commit(
         "from functools import cache\n"
-        "embed = cache(lambda text: post('/embeddings', {'input': text})['data'])\n"
+        "embed = cache(lambda text: post('/embeddings', {'model': 'e', 'input': text})['data'])\n"
         "index = embed('the manual')\n"
         "def answer(question): return chat(f'{question} {index} {embed(1)}')"
     )
