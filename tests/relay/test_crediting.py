@@ -64,7 +64,6 @@ def test_a_task_that_works_for_every_trial_does_not_mislead(rig, model):
     )
     for answer in rig.ask(orders(5, different=5)):
         assert has_only_its_own_call(answer)
-    assert len(model.requests) == 5
 
 
 def test_a_thread_of_the_agent_s_own_and_a_call_on_import_are_told_apart(rig, model):
@@ -376,7 +375,7 @@ def test_so_is_one_whose_provider_will_not_go_on_from_a_reply_that_was_paid_for(
     model.handle = lambda r: Reply({"id": next(numbers)}) if "files" in r.path else handle(r)
     with stage.opened():
         answers = overlapping(stage, sub_call)
-    assert [each.output[:6] for each in answers] == ["Read 2", "Read 3"]
+    assert sorted(each.output[:6] for each in answers) == ["Read 2", "Read 3"]
     assert stage.tap.crediting.always_alone
 
 

@@ -106,7 +106,7 @@ def test_an_index_built_at_the_start_or_by_whichever_trial_is_first_replays(
         monkeypatch.setenv(name, "")
     head = rig.ask(["b", "a"], base[::-1], in_turn)
     assert [each.output for each in head] == [base[1].output, base[0].output]
-    assert model.calls == 4 and isinstance(rig.ask(["a"])[0], NoKey)
+    assert len(model.requests) == 4 and isinstance(rig.ask(["a"])[0], NoKey)
 
 
 HELD = """
