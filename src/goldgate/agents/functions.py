@@ -20,6 +20,7 @@ from goldgate.config.targets import language_of
 from goldgate.records.answers import Answer
 from goldgate.records.errors import ServiceDown
 from goldgate.records.limits import ANSWER_BYTES
+from goldgate.relay import tape
 from goldgate.throttle import Busy
 
 logger = logging.getLogger(__name__)
@@ -93,6 +94,8 @@ class Functions:
 
     async def _ask(self, target: str, request: AgentRequest) -> Answer:
         reply = await self._for_trial("agent", target, request)
+        if playing := tape.current.get():
+            playing.failed_tools.update(reply.get("failed_tools", ()))
         if "chunks" in reply:
             return answer_of_chunks(reply["chunks"])
         if "body" in reply:  # a web framework's response

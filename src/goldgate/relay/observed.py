@@ -26,7 +26,7 @@ def with_observed(answer: Answer, tape: Tape) -> Answer:
         cost_usd=sum(filter(None, costs)) if costs and None not in costs else answer.cost_usd,
         error=answer.error or _outage(tape),
     )
-    seen = _tool_calls(own)
+    seen = _tool_calls(tape)
     if answer.tool_calls is not None and not answer.calls_deduced:
         return replace(answer, tool_calls=_with_results(answer.tool_calls, seen))
     # With no tools on offer, calls may yet be parsed out of text, or made by the agent's own code.
@@ -35,7 +35,7 @@ def with_observed(answer: Answer, tape: Tape) -> Answer:
         return answer
     if not answer.turns:
         return replace(answer, tool_calls=_merged(answer.tool_calls, seen))
-    ends = [len(_tool_calls(tape.steps[:end])) for end in (0, *tape.turn_ends)]
+    ends = [len(_tool_calls(tape, end)) for end in (0, *tape.turn_ends)]
     by_turn = [
         _merged(answer.of_turn(index).tool_calls, seen[start:end])
         for index, (start, end) in enumerate(pairwise(ends))
@@ -50,12 +50,13 @@ def _is_unreadable(step: Step) -> bool:
     return bool(is_answered and not step.said and step.sent.asked.tools)
 
 
-def _tool_calls(steps: Sequence[Step]) -> tuple[ToolCall, ...]:
+def _tool_calls(tape: Tape, end: int | None = None) -> tuple[ToolCall, ...]:
     messages: list[Said] = []
-    for step in steps:
+    for step in tape.steps[:end]:
         if step.asker == "agent":
-            latest = step.sent.asked.latest
-            messages.append(Said(results=[each for said in latest for each in said.results]))
+            results = [each for said in step.sent.asked.latest for each in said.results]
+            failed = [r._replace(failed=True) if r.id in tape.failed_tools else r for r in results]
+            messages.append(Said(results=failed))
             messages += [step.said] if step.said else []
     return paired(messages)
 

@@ -68,6 +68,7 @@ class Tape:
     session: str = field(default_factory=new_id)
     variables: dict[str, str] = field(default_factory=dict)  # for a process of the trial's own
     steps: list[Step] = field(default_factory=list)
+    failed_tools: set[str] = field(default_factory=set)  # the ids of calls that the agent saw fail
     turn_ends: list[int] = field(default_factory=list)  # how many steps there were at each
     fault: GoldgateError | None = None  # why the trial says nothing about the agent
     refusal: Exception | None = None  # the same, unless the agent gets round it

@@ -16,6 +16,15 @@ const PIECE = 100_000; // characters of a log or an error in one message
 
 const currentCall = new AsyncLocalStorage();
 const inFlight = new Map(); // by id, how to fail each call
+const failedTools = new Map(); // by id, the ids of each call's tool calls that threw
+
+// To most providers the AI SDK sends a tool's exception as plain text, so the relay cannot tell.
+(globalThis.AI_SDK_TELEMETRY_INTEGRATIONS ??= []).push({
+  onStepFinish({ content }) {
+    const failed = content.filter((part) => part.type === "tool-error");
+    failedTools.get(currentCall.getStore())?.push(...failed.map((part) => part.toolCallId));
+  },
+});
 
 function send(id, message) {
   let data = Buffer.from(JSON.stringify({ id, ...message }, results.plain) + "\n");
@@ -82,13 +91,15 @@ async function replyTo(request) {
   try {
     const reply = await new Promise((resolve, reject) => {
       inFlight.set(request.id, reject);
+      failedTools.set(request.id, []);
       answer(request).then(resolve, reject);
     });
-    send(request.id, reply);
+    send(request.id, { ...reply, failed_tools: failedTools.get(request.id) });
   } catch (error) {
     send(request.id, failure(error));
   } finally {
     inFlight.delete(request.id);
+    failedTools.delete(request.id);
   }
 }
 
