@@ -21,7 +21,7 @@ from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest
 from goldgate.records.trials import Isolation
 from goldgate.relay.relaying import Relay
-from goldgate.relay.tap import Misrouted, can_replay
+from goldgate.relay.tap import Misrouted
 from goldgate.throttle import Busy, Throttle, Unavailable
 
 _NEW_PROCESSES = 8  # at once
@@ -133,7 +133,10 @@ class Runner:
                 return await self._in_an_instance(carry_out, fresh)
             except Misrouted:
                 if self._instance is shared:
-                    await self._restart()
+                    first, self._first = self._first, self._new_instance()
+                    self._instance = self._first
+                    for old in (first, shared):
+                        await old.close()
 
     async def _in_an_instance(
         self, carry_out: Callable[[Instance], Awaitable[Answer]], fresh: bool
@@ -159,7 +162,9 @@ class Runner:
         async with contextlib.AsyncExitStack() as stack:
             talk = Conversation(instance, await instance.open(), limit or self._limit, self._user)
             bill = bill or _Bill(lambda: None, cache(self._ledger.count_agent_call))
-            if not (self.relay.is_on and can_replay(recordings)):  # or each live call reserves
+            if not (
+                self.relay.is_on and any(each.is_recorded for each in recordings)
+            ):  # or each live call reserves
                 await stack.enter_async_context(self._ledger.trial(self._key))
             bill.when_due()
             play = partial(talk.carry_out, stimulus)

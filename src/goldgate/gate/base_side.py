@@ -1,7 +1,7 @@
 """The base's side of a comparison: its stored baseline, and live trials where it can run."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -59,8 +59,7 @@ class BaseSide(Reference):
     async def grade_stored(self, subjects: Sequence[Subject]) -> list[Trial]:
         """Returns the trials that had to be graded again."""
         regraded = await self.take(self.baseline, subjects, self._session.grader)
-        for subject, trials in self.stored.items():
-            self.hold_to(subject, trials)
+        self.note_lapses(self.stored)
         nothing_passes = self.baseline.runs and not self.baseline.any_pass
         if nothing_passes and self._suite.compares and self.can_run:
             self._drop_stored("Nothing passes in the stored baseline")
@@ -68,12 +67,13 @@ class BaseSide(Reference):
             self._session.expect_as_in(self.baseline.trials)
         return regraded
 
-    def hold_to(self, subject: Subject, *sides: list[Trial]) -> None:
-        """Grades these and later trials by what works in the first list, which is the base's."""
-        if answered := graded(sides[0]):
-            grader = self._session.grader
-            grader.hold_to(subject, answered)
-            for trials in sides:
+    def note_lapses(self, subjects: Iterable[Subject], head: Sampler | None = None) -> None:
+        """Grades both sides' trials, and later ones, by what works on the base."""
+        grader = self._session.grader
+        for subject in subjects:
+            stored, live = self.trials(subject)
+            grader.hold_to(subject, stored, graded(live))
+            for trials in (stored, live, head.trials[subject] if head else []):
                 trials[:] = (grader.with_lapse(subject, trial) for trial in trials)
 
     def recordings(self, case: Case) -> list[Trial]:

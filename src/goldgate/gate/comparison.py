@@ -1,7 +1,7 @@
 """Asking head and base about one suite until the evidence rule rules."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from goldgate.checks.lapses import failed_calls
@@ -13,7 +13,7 @@ from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
 from goldgate.records.problems import Problem
 from goldgate.records.tally import Tally
-from goldgate.records.trials import strictest
+from goldgate.records.trials import Trial, strictest
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.rounds import settle
@@ -84,7 +84,7 @@ class Comparison:
             dict.fromkeys(self.held, "its rules changed") | self._selection.why
         )
         self.replayed: dict[Subject, Replayed] = {}  # the subjects that replay has decided
-        self.confirmed = 0  # subjects that were run live to check on that
+        self.confirmed: Mapping[Subject, Trial] = {}  # the live trials that check on that
         self.weighed: list[Subject] = []  # those that went to the evidence rule
         self._notes = list(self._selection.uncovered)
 
@@ -99,7 +99,9 @@ class Comparison:
 
     @property
     def _answers(self) -> list[Answer]:
-        return [trial.answer for own in self.head.trials.values() for trial in own]
+        return [
+            t.answer for own in (*self.head.trials.values(), self.confirmed.values()) for t in own
+        ]
 
     async def carry_out(self) -> Ruling[Subject]:
         shared = [subject for subject in self.subjects.values() if subject in self.shared]
@@ -183,24 +185,21 @@ class Comparison:
         on_base = self.base.draw(dict.fromkeys(unstored if self.base.can_run else (), 1))
         with self.session.ledger.needing(self.head.unpaid([*new, *alone], 1)):
             await together([on_head, on_base])
-        for subject in unstored:
-            self.base.hold_to(subject, self.base.trials(subject)[1], self.head.trials[subject])
+        self.base.note_lapses(unstored, self.head)
         self.replayed |= await propose(new, self.base, self.head, self._watched)
         self.weighed += [subject for subject in new if subject not in self.replayed]
 
     async def _confirm(self, compared: Sequence[Subject]) -> None:
         """Runs a few cases live, and all of them if replay turns out to be no guide."""
-        head, doubted = self.head, list[Subject]()
-        if not (is_no_guide := sum(map(head.is_suspect, compared)) >= _MANY_SUSPECTS):
-            live, head.recordings.mislead = await confirm(compared, self.base, head)
-            doubted = [subject for subject, trial in live.items() if not trial.passed]
-            self.confirmed = len(live)
-            await head.go_live(doubted, as_suspects=True)
-        if is_no_guide or head.recordings.mislead:
-            doubted = list(compared)
-            await head.go_live(doubted)
+        head = self.head
+        if len(head.suspects) < _MANY_SUSPECTS:
+            self.confirmed, head.recordings.mislead = await confirm(compared, self.base, head)
+        doubted = [subject for subject, trial in self.confirmed.items() if not trial.passed]
+        await head.go_live(doubted, as_suspects=True)
+        if head.recordings.mislead or len(head.suspects) >= _MANY_SUSPECTS:
+            await head.go_live(doubted := list(compared))
         self.weighed += [subject for subject in doubted if self.replayed.pop(subject, None)]
-        self._notes += [_CONTRADICTED] * head.recordings.mislead + [_NO_KEY] * bool(head.lacks_key)
+        self._notes += [_CONTRADICTED] * head.recordings.mislead + [_NO_KEY] * head.lacks_key
 
     def _affordable_trials(self, alone: Sequence[Subject]) -> int:
         trials = self.session.rules.settings.gate.trials

@@ -97,7 +97,7 @@ async def _suite(
     result = SuiteResult(name, own, remarks, held, news, sides.head.model, ruling.stopped_early)
     is_told = job.part or any(each.request_change for each in own)
     unreplayed = {} if is_told else await why_not_replayed(sides)
-    return replace(result, confirmed=sides.confirmed, unreplayed=unreplayed)
+    return replace(result, confirmed=len(sides.confirmed), unreplayed=unreplayed)
 
 
 def _cut_short(sides: Comparison, problems: list[Problem]) -> SuiteResult:

@@ -83,11 +83,9 @@ async def _draw(recorder: Recorder, last: Baseline) -> None:
     ]
     if await sampler.go_live(fallen):
         await recorder.draw_for_baseline()
-    # All that was paid for of a critical case is kept, for the next change to replay.
+    # So that the next change has a recording for each trial that it needs.
     critical = (subject for subject in recorder.subjects if subject.case.critical)
-    await sampler.draw_up_to(
-        {s: WATCHED_TRIALS - sampler.unpaid([s], WATCHED_TRIALS) for s in critical}
-    )
+    await sampler.draw_up_to(dict.fromkeys(critical, WATCHED_TRIALS))
 
 
 def _left_out_by_scopes(session: Session, recorder: Recorder, before: Tree) -> list[str]:

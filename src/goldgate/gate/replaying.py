@@ -9,7 +9,6 @@ from goldgate.gate import rows
 from goldgate.gate.base_side import BaseSide
 from goldgate.records.outcomes import Outcome
 from goldgate.records.trials import Trial
-from goldgate.relay.tap import asks_the_same
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.recordings import is_unchanged
 from goldgate.sampling.sampler import Sampler
@@ -33,7 +32,7 @@ async def propose(
 
     async def outcome(subject: Subject, recorded: list[Trial]) -> Replayed | None:
         pairs = list(zip(head.trials[subject], recorded, strict=False))
-        if not all(asks_the_same(new.answer, old.answer) for new, old in pairs):
+        if not all(new.answer.replays(old.answer) for new, old in pairs):
             return None
         before = _outcome(base.stored[subject] or recorded)
         if (now := _outcome([new for new, _ in pairs])) == "errored":
@@ -56,7 +55,7 @@ async def propose(
         subject: recorded[: WATCHED_TRIALS if subject in watched else REPLAYS]
         for subject in subjects
         if (recorded := base.graded_recordings(subject))
-        and asks_the_same(head.trials[subject][0].answer, recorded[0].answer)
+        and head.trials[subject][0].answer.replays(recorded[0].answer)
     }
     await head.draw_up_to({subject: len(recorded) for subject, recorded in hopeful.items()})
     found = await together(outcome(*item) for item in hopeful.items())

@@ -13,7 +13,6 @@ from goldgate.records.errors import BudgetSpent, ServiceDown
 from goldgate.records.report import RequestDifference
 from goldgate.records.trials import Trial
 from goldgate.relay.difference import first_difference
-from goldgate.relay.tap import asks_the_same
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.recordings import is_unchanged
 
@@ -33,14 +32,14 @@ async def request_changes(
     for subject in subjects[:_MOST_CASES]:
         stimulus, own = subject.case.stimulus, base.all_trials(subject)
         old = next((t.answer for t in sorted(own, key=lambda t: not t.passed)), Answer())
-        if not any(call.is_recorded for call in old.agent_calls):
+        if not old.is_recorded:
             continue
         with contextlib.suppress(ServiceDown, BudgetSpent):  # the verdict does not hang on it
             new = await sides.head.runner.rehearse(stimulus, old)
             if any(call.request is None for call in old.agent_calls):
                 rebuilt[old.id] = await base.runner.rehearse(stimulus, old)
             difference = first_difference(rebuilt.get(old.id, old), new)
-            if difference and not asks_the_same(new, old):
+            if difference and not new.replays(old):
                 found[subject.case.id] = _to_show(sides, difference)
     return found, rebuilt
 
@@ -49,8 +48,14 @@ async def why_not_replayed(sides: Comparison) -> dict[str, RequestDifference]:
     """For one case, by its id, if the job lacked a key or the change left the prompts alone."""
     subject = sides.head.first_to_miss
     reaches_model = any(each.kind in ("prompt", "model", "tool") for each in sides.suite.changes)
-    is_wanted = sides.head.lacks_key or not reaches_model
-    return (await request_changes(sides, [subject]))[0] if subject and is_wanted else {}
+    if not subject or (reaches_model and not sides.head.lacks_key):
+        return {}
+    found, rebuilt = await request_changes(sides, [subject])
+    # The base may make the same new request, as of a value that is new each day.
+    calls = (call for answer in rebuilt.values() for call in answer.agent_calls)
+    if missed := next((n for n, call in enumerate(calls, 1) if not call.replayed), None):
+        found.setdefault(subject.case.id, RequestDifference(missed, "also on the base"))
+    return found
 
 
 def with_tool_results(trials: Sequence[Trial], rebuilt: dict[str, Answer]) -> list[Trial]:

@@ -4,6 +4,7 @@ None means that goldgate could not see something, and an empty value that there 
 """
 
 import os
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -121,6 +122,22 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     def used_replay(self) -> bool:
         """Whether any reply in the trial came from a recording."""
         return any(call.replayed and call.asker != "start" for call in self.model_calls or ())
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether another trial could replay any of the agent's calls."""
+        return any(call.is_recorded for call in self.agent_calls)
+
+    def replays(self, recording: "Answer") -> bool:
+        """Whether it replayed the recording's calls and made no others, or crashed among them."""
+        calls, recorded = (
+            [call for call in each.model_calls or () if call.asker != "start" and call.is_recorded]
+            for each in (self, recording)
+        )
+        if not self.agent_calls or not all(call.replayed for call in (*self.agent_calls, *calls)):
+            return False
+        asked, known = (Counter(call.digest for call in side) for side in (calls, recorded))
+        return asked <= known if self.error else asked == known
 
     @property
     def conduct(self) -> object:

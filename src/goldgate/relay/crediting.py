@@ -6,7 +6,6 @@ trial's input, in a kind of request that held its own input while a trial ran al
 
 import asyncio
 import contextlib
-import json
 import re
 from collections import deque
 from collections.abc import AsyncIterator, Iterable
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from goldgate.dialects.loose import string
 from goldgate.records.cases import Stimulus
 from goldgate.records.strings import fields_in
+from goldgate.relay.made_up import in_json
 from goldgate.relay.sent import Sent
 from goldgate.relay.tape import Tape
 
@@ -147,7 +147,7 @@ def _shown(trials: list[_Trial], sent: Sent) -> list[_Trial]:
 
 def _asked_by(trials: Iterable[_Trial], sent: Sent) -> bool:
     """Whether the request has the ids of one of them, or its input in the last message."""
-    last = _in_json("".join(said.text for said in sent.asked.latest[-1:]).strip())
+    last = in_json("".join(said.text for said in sent.asked.latest[-1:]).strip())
     return any(
         trial.has_id_in(sent) or any(len(i) >= _TELLING or i == last for i in trial.inputs_in(last))
         for trial in trials
@@ -160,8 +160,4 @@ def _inputs(stimulus: Stimulus) -> set[str]:
         [string(b, "text") for b in each] if isinstance(each, list) else each for each in contents
     ]
     texts = fields_in({"given": [stimulus.input, stimulus.turns, blocks]})
-    return {_in_json(text.strip()) for _, text in texts} - {""}
-
-
-def _in_json(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
+    return {in_json(text.strip()) for _, text in texts} - {""}

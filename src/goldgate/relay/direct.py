@@ -9,9 +9,9 @@ from goldgate.llm.models import Models
 from goldgate.records.answers import Asker
 from goldgate.records.outcomes import Stage
 from goldgate.relay import tape
-from goldgate.relay.sealing import Response
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import NOT_RECORDED
+from goldgate.store.sealing import Response
 
 
 async def send(models: Models, model: str, request: Request, limit: float, asker: Asker) -> Reply:

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_GIVES_CREDENTIALS = re.compile(r"oauth|/token\b|secret|api_keys|auth_tokens|/sessions$")
 _TAG = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 _AGAIN = "the trial will be run again"
 
@@ -82,8 +81,6 @@ class Handling:
         sent = Sent.over_http(request.method, url, request.headers, content, self._relay.is_fixed)
         if crediting.was_abandoned(tag):
             return _refusal(400, "its trial has been given up")
-        if _GIVES_CREDENTIALS.search(request.path) and not sent.asked.messages:
-            return await self._pacing.pass_unseen(route, request, content)
         tape = own or crediting.credit(sent, tag)
         tapes = [tape] if tape else [each for each in crediting.tapes if each.in_doubt]
         step = self._step(sent, request, tape, tapes)
@@ -116,7 +113,8 @@ class Handling:
             any(each.replies.serve(step) for each in tapes)
             for each in tapes or [rest] * is_starting:
                 each.steps.append(step)
-        if step.is_live and (is_starting or (tape and tape.replies.by_digest)):
+        may_be_cached = tape and tape.replies.by_digest and "embed" in sent.route.lower()
+        if step.is_live and (is_starting or may_be_cached):
             self._relay.shared.serve(step)
         return step
 

@@ -67,12 +67,6 @@ class Pacing:
         finally:
             call.hold(False)
 
-    async def pass_unseen(
-        self, route: Route, request: web.BaseRequest, content: bytes
-    ) -> web.StreamResponse:
-        async with await self._upstream.send(route, request, content) as reply:
-            return await pass_back(reply, request, route, None)
-
     async def join(self, call: LiveCall) -> web.StreamResponse:
         self._ledger.check_cost()
         for tape in call.tapes:

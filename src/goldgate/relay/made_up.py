@@ -7,7 +7,7 @@ them, and a later trial fills those in with its own.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from functools import cache, cached_property, lru_cache
 from itertools import pairwise
@@ -33,22 +33,24 @@ _BLANK = re.compile(r"\0goldgate ([\w:]+)\0")
 class Fixed:
     """What stands in the repository or the environment, and so is not made up."""
 
-    def __init__(self, tree: Tree, environment: Mapping[str, str]) -> None:
-        self._tree, self._environment = tree, environment
-        self.holds = cache(self._holds)
+    def __init__(self, tree: Tree, variables: Callable[[], Collection[str]]) -> None:
+        self._tree, self._variables = tree, variables
+        self._in_files = cache(self._search)
 
-    def _holds(self, value: str, lead_in: str | None) -> bool:
+    def holds(self, value: str, lead_in: str | None) -> bool:
         """A short value counts only after the same words: any file may mention today's date."""
         if lead_in is None:
-            return value in self._long_words
-        files = self._tree.holding(lead_in + value, ":!*.lock")
+            return value in self._long_words or any(value in each for each in self._variables())
+        return value in self._variables() or self._in_files(value, lead_in)
+
+    def _search(self, value: str, lead_in: str) -> bool:
         whole = re.compile(rf"(?<!\w){re.escape(value)}(?!\d)")
-        in_files = any(whole.search(self._tree.text(path)) for path in files)
-        return in_files or value in self._environment.values()
+        files = self._tree.holding(lead_in + value, ":!*.lock")
+        return any(whole.search(self._tree.text(path)) for path in files)
 
     @cached_property
     def _long_words(self) -> str:
-        return "\n".join({*self._tree.matches(_LONG_WORD), *self._environment.values()})
+        return "\n".join(set(self._tree.matches(_LONG_WORD)))
 
 
 class MadeUp:
@@ -111,11 +113,16 @@ class MadeUp:
 
 def blank_out(reply: str, values: dict[str, str], *, is_stream: bool) -> str:
     """The reply with a blank wherever it repeats one of the values, which are given by label."""
-    if not values:
+    blanks = {in_json(value): f"\0goldgate {label}\0" for label, value in reversed(values.items())}
+    # A short value may be part of a longer one, and a very short one is there by chance.
+    texts = [
+        re.escape(text) if len(text) >= 10 else rf"(?<!\d){re.escape(text)}(?![\da-z])"
+        for text in sorted(blanks, key=len, reverse=True)
+        if len(text) > 2
+    ]
+    if not texts:
         return reply
-    blanks = {_in_json(value): f"\0goldgate {label}\0" for label, value in reversed(values.items())}
-    longest_first = sorted(blanks, key=len, reverse=True)
-    pattern = re.compile(rf"(?<!\d)(?:{'|'.join(map(re.escape, longest_first))})(?![\da-z])")
+    pattern = re.compile("|".join(texts))
     if not is_stream:
         return pattern.sub(lambda match: blanks[match[0]], reply)
     # A stream sends each text in pieces, under one key, and may cut a value anywhere.
@@ -133,7 +140,7 @@ def blank_out(reply: str, values: dict[str, str], *, is_stream: bool) -> str:
 
 def fill_in(reply: str, values: Mapping[str, str]) -> str:
     """The reverse of `blank_out`. Raises KeyError for a blank that this trial has no value for."""
-    return _BLANK.sub(lambda blank: _in_json(values[blank[1]]), reply)
+    return _BLANK.sub(lambda blank: in_json(values[blank[1]]), reply)
 
 
 @lru_cache(maxsize=256)
@@ -149,6 +156,8 @@ def _is_random(word: str) -> bool:
     """True of a ULID or a Nano ID. False of `claude-sonnet-4-5-20250929` or `getWeatherReport`."""
     if any(not run.isalpha() and not run.isdigit() for run in re.findall(r"[^\W_]{16,}", word)):
         return True
+    if re.fullmatch(r"([A-Z]?[a-z]{2,}+[_-]?)+", word):
+        return False
     kinds = [(each.isdigit(), each.isupper()) for each in word if each.isalnum()]
     return len(kinds) > 12 and sum(a != b for a, b in pairwise(kinds)) > len(kinds) / 3
 
@@ -171,5 +180,5 @@ def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def _in_json(value: str) -> str:
+def in_json(value: str) -> str:
     return json.dumps(value, ensure_ascii=False)[1:-1]

@@ -28,7 +28,7 @@ def with_observed(answer: Answer, tape: Tape) -> Answer:
     )
     seen = _tool_calls(tape)
     if answer.tool_calls is not None and not answer.calls_deduced:
-        return replace(answer, tool_calls=_with_results(answer.tool_calls, seen))
+        return replace(answer, tool_calls=_merged(answer.tool_calls, seen, is_whole=True))
     # With no tools on offer, calls may yet be parsed out of text, or made by the agent's own code.
     shows_calls = seen or any(step.sent.asked.tools for step in own)
     if not shows_calls or tape.blind or any(map(_is_unreadable, own)):
@@ -61,35 +61,27 @@ def _tool_calls(tape: Tape, end: int | None = None) -> tuple[ToolCall, ...]:
     return paired(messages)
 
 
-def _with_results(reported: Sequence[ToolCall], seen: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
-    left, filled = list(seen), []
-    for call in reported:
-        same = next(
-            (each for each in left if (each.name, each.args) == (call.name, call.args)), None
-        )
-        if same:
-            left.remove(same)
-        filled.append(_completed(call, same) if same else call)
-    return tuple(filled)
+def _merged(
+    listed: Sequence[ToolCall] | None, seen: Sequence[ToolCall], *, is_whole: bool = False
+) -> tuple[ToolCall, ...]:
+    """The listed calls with the results that were seen and, unless they are whole, the other calls.
 
-
-def _merged(listed: Sequence[ToolCall] | None, seen: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
-    """A framework's messages leave out a sub-agent's calls, and a node's that it does not keep."""
-    calls, left = list(seen), list(listed or ())
-    places = dict(enumerate(calls))
+    A framework's messages leave out a sub-agent's calls, and a node's that it does not keep.
+    """
+    own, calls, unmatched = list(listed or ()), list(seen), dict(enumerate(seen))
+    left = dict(enumerate(own))
     for by_name in (False, True):  # a framework may have filled in an argument's default
-        for call in list(left):
-            alike = (at for at, each in places.items() if each.name == call.name)
-            at = next((at for at in alike if by_name or places[at].args == call.args), None)
-            if at is not None:
-                calls[at] = _completed(call, places.pop(at))
-                left.remove(call)
-    return (*calls, *left)
-
-
-def _completed(reported: ToolCall, seen: ToolCall) -> ToolCall:
-    result = seen.result if reported.result is UNSET else reported.result
-    return replace(reported, result=result, failed=reported.failed or seen.failed)
+        for index, call in list(left.items()):
+            alike = (at for at, each in unmatched.items() if each.name == call.name)
+            if (
+                at := next((a for a in alike if by_name or seen[a].args == call.args), None)
+            ) is not None:
+                result = seen[at].result if call.result is UNSET else call.result
+                own[index] = calls[at] = replace(
+                    call, result=result, failed=call.failed or seen[at].failed
+                )
+                del unmatched[at], left[index]
+    return tuple(own if is_whole else (*calls, *left.values()))
 
 
 def _outage(tape: Tape) -> str | None:

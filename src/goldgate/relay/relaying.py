@@ -37,8 +37,8 @@ class Relay:
         given = variables.agent_environment(environment)
         self._environment = given | {k: _expanded(v, given) for k, v in agent.env.items()}
         self.is_on = agent.relay is not False and agent.runs_any_revision
-        self.around, self.routes = Surroundings({}), Routes()
-        self.fixed = Fixed(tree, self._environment)
+        self.around, self.routes = Surroundings(self._environment), Routes()
+        self.fixed = Fixed(tree, lambda: self.around.values.values())
         # An agent may make these calls as it starts, or in whichever trial first needs them.
         self.shared = Replies(reusable=True)
         self.keys: set[str] = set()  # the names of those that recorded calls were made with
@@ -55,9 +55,7 @@ class Relay:
         for call in (call for each in recordings for call in each.model_calls or ()):
             self.keys.update(call.key.split())
             self.calls_a_model |= call.asker == "agent"
-            is_embedding = (
-                call.usage and not call.usage.output_tokens and "embed" in (call.model or "")
-            )
+            is_embedding = call.usage and not call.usage.output_tokens
             self.shared.add([call] if is_embedding or call.asker == "start" else [])
 
     def notes(self, answers: Sequence[Answer]) -> list[str]:

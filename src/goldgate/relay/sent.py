@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
+from goldgate.dialects.loose import mapping, objects, string
 from goldgate.dialects.requests import ModelRequest, read_request
 from goldgate.records.digest import digest
 
@@ -32,6 +33,9 @@ _IGNORED_HEADERS = re.compile(
 )
 _CONVERSATION = ("messages", "input", "contents")
 _PROMPT_HEAD = 24  # characters that tell one of the agent's prompts from another
+_HELD = ("conversation", "container", "mcp_servers", "cachedContent", "data_sources")
+_HELD_ITEM = re.compile(r'"(file_id|file_uri|fileUri)":"|"previous_(response|message)_id":"\w*⟨')
+_OWN_TOOL = re.compile("'name'|function|custom|(web|google)_?[sS]earch")  # by its type, or its keys
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1")
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -56,14 +60,15 @@ class Sent:
         if _LOOPBACK.fullmatch(address.hostname or ""):
             host = f"localhost:{address.port}" if is_fixed(host) else "localhost"
         query = [f"{k}={v}" for k, v in parse_qsl(address.query) if k != CREDENTIAL_PARAMETER]
-        named = {name.lower(): value for name, value in headers.items()}
-        kept = {
-            name: ",".join(sorted(map(str.strip, value.split(","))))
-            for name, value in named.items()
-            if not _IGNORED_HEADERS.fullmatch(name)
-        }
+        kept: dict[str, str] = {}
+        for name, value in ((name.lower(), value) for name, value in headers.items()):
+            if not _IGNORED_HEADERS.fullmatch(name):
+                parts = [
+                    each.strip() for each in f"{kept.get(name, '')},{value}".split(",") if each
+                ]
+                kept[name] = ",".join(sorted(parts) if name.endswith("beta") else parts)
         route = f"{method} {host}{address.path}?{'&'.join(sorted(query))}".rstrip("?")
-        return Sent(route, kept, _body(content, named.get("content-type", "")))
+        return Sent(route, kept, _body(content, headers.get("content-type", "")))
 
     @cached_property
     def asked(self) -> ModelRequest:
@@ -81,6 +86,18 @@ class Sent:
         """The same for the requests that one place in the agent's code makes."""
         place = re.sub(r"\d+", "", f"{self.route} {self.asked.system[:_PROMPT_HEAD]}")
         return digest(place, self.asked.model, list(self.asked.tools))
+
+    @cached_property
+    def reads_the_account(self) -> bool:
+        """Whether the reply may hold data that the provider keeps, and the request lacks."""
+        body = self.body if isinstance(self.body, dict) else {}
+        tools = [string(tool, "type") or tool.keys() for tool in objects(body.get("tools"))]
+        return bool(
+            not (body.keys() & _CONVERSATION or string(body, "prompt"))
+            or any(mapping(body, "prompt") or name in body for name in _HELD)
+            or not all(_OWN_TOOL.search(str(each)) for each in tools)
+            or _HELD_ITEM.search(self.canonical)
+        )
 
     @cached_property
     def canonical(self) -> str:

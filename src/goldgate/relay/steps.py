@@ -15,10 +15,10 @@ from goldgate.llm.prices import price
 from goldgate.records.answers import Asker, ModelCall
 from goldgate.records.digest import digest
 from goldgate.records.limits import ANSWER_BYTES
-from goldgate.relay.made_up import blank_out, fill_in
+from goldgate.relay.made_up import blank_out, fill_in, in_json
 from goldgate.relay.routes import PLACEHOLDER
-from goldgate.relay.sealing import Response, seal, unseal
 from goldgate.relay.sent import Sent
+from goldgate.store.sealing import Response, seal, unseal
 
 HEADERS = "(headers)"  # where a record keeps them, beside the fields of its request
 GAVE_UP = "the agent did not wait for the reply"
@@ -53,7 +53,7 @@ class Step:
         content = b"".join(self.chunks) or (self.response.content if self.response else b"")
         said = self.said or Said()  # a stream may have cut the text in two
         whole = json.dumps([said.text, [each.tool.args for each in said.calls]], ensure_ascii=False)
-        return text.encode() in content or text in whole
+        return in_json(text).encode() in content or in_json(text) in whole
 
     def serve(self, recorded: ModelCall) -> bool:
         """Takes its reply from a call with the same request. False if that cannot be opened."""
@@ -61,14 +61,14 @@ class Step:
         is_unsure = not recorded.date_order and PLACEHOLDER in self.credential
         if self.date_order not in ("", recorded.date_order) and not is_unsure:
             return False
-        if not (response := unseal(recorded, self.blanked, self.credential)):
+        if not (response := unseal(recorded, self._secret)):
             return False
         try:
             self.response = response.with_text(fill_in(response.text, self.values))
         except KeyError:
             return False
         self.said = None if recorded.error else read_reply(self.response.content)
-        sealed = recorded.sealed or seal(response, self.blanked, self.credential)
+        sealed = recorded.sealed or seal(response, self._secret)
         own = self.record()
         self.is_live, self.call = (
             False,
@@ -135,6 +135,10 @@ class Step:
             date_order=self.date_order,
         )
 
+    @property
+    def _secret(self) -> str:
+        return self.blanked.canonical + self.credential * self.blanked.reads_the_account
+
     def _sealed(self, response: Response) -> str | None:
         if len(response.content) > ANSWER_BYTES:
             return None
@@ -142,7 +146,7 @@ class Step:
         made_up = (each for each in self.values.items() if each[1] not in self.blanked.canonical)
         repeated = {label: value for label, value in made_up if self.has_heard(value)}
         text = blank_out(response.text, repeated, is_stream=_is_stream(response))
-        return seal(response.with_text(text), self.blanked, self.credential)
+        return seal(response.with_text(text), self._secret)
 
 
 def _is_stream(response: Response) -> bool:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -92,7 +91,7 @@ class Tap:
             self._ready_at = time.time()
             # Only a server's calls are likely to come without a tag.
             self.crediting.untagged |= relay.calls_a_model and bool(relay.agent.address)
-        if not can_replay(recordings) and not offline:
+        if not any(each.is_recorded for each in recordings) and not offline:
             charge()
         case, again = msgspec.json.encode(stimulus).decode(), False
         while True:
@@ -148,7 +147,8 @@ class Tap:
                 return error
             finally:
                 for step in tape.steps:  # the agent may have answered before a stream had closed
-                    step.finish(whole=False)
+                    if step.is_credited:
+                        step.finish(whole=False)
             tape.abandoned = answer.error is not None
             return answer
 
@@ -169,7 +169,7 @@ class Tap:
             raise fault  # it kept the agent from starting
         if answer.used_replay and not any(step.is_live for step in tape.steps):
             # A replay does not show how long the trial takes. Its recording did.
-            seconds = (each.seconds for each in recordings if asks_the_same(answer, each))
+            seconds = (each.seconds for each in recordings if answer.replays(each))
             answer = replace(answer, seconds=max(answer.seconds, next(seconds, 0.0)))
         elif not tape.is_offline:
             tape.charge()
@@ -207,19 +207,3 @@ class Tap:
 
         self._handling = self._handling or Handling(self, pacing)
         return self._handling.server(variable, own)
-
-
-def can_replay(recordings: Sequence[Answer]) -> bool:
-    return any(call.is_recorded for each in recordings for call in each.agent_calls)
-
-
-def asks_the_same(answer: Answer, recording: Answer) -> bool:
-    """Whether it replayed the recording's model calls and made no others, or crashed among them."""
-    calls, recorded = (
-        [call for call in each.model_calls or () if call.asker != "start" and call.is_recorded]
-        for each in (answer, recording)
-    )
-    if not answer.agent_calls or not all(c.replayed for c in (*answer.agent_calls, *calls)):
-        return False
-    asked, known = (Counter(call.digest for call in side) for side in (calls, recorded))
-    return asked <= known if answer.error else asked == known

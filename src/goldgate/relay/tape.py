@@ -88,7 +88,7 @@ class Tape:
 
     @property
     def has_replayed(self) -> bool:
-        return not all(step.is_live for step in self.steps)
+        return any(not step.is_live and step.asker != "start" for step in self.steps)
 
     def step(self, sent: Sent, asker: Asker, others: Sequence["Tape"] = ()) -> Step:
         """The call, not yet entered. It may be one of the `others`' and not this tape's."""

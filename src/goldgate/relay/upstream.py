@@ -11,8 +11,8 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from goldgate.relay.routes import Route
-from goldgate.relay.sealing import Response
 from goldgate.relay.steps import Step
+from goldgate.store.sealing import Response
 
 _OF_ONE_HOP = ("connection", "keep-alive", "transfer-encoding", "te", "upgrade", "content-length")
 _NOT_SENT_ON = (*_OF_ONE_HOP, "host", "expect", "accept-encoding", "x-goldgate-trial")

@@ -78,10 +78,11 @@ class Grader:
         )
         return self.with_lapse(subject, trial)
 
-    def hold_to(self, subject: Subject, base: Sequence[Trial]) -> None:
-        """From now on, a trial fails for a lapse that these do not have."""
-        answers = [trial.answer for trial in base]
-        self._usual[subject] = lapses.usual_lapses(subject.case.expectation, answers)
+    def hold_to(self, subject: Subject, stored: Sequence[Trial], live: Sequence[Trial]) -> None:
+        """From now on, a trial fails for a lapse that these trials of the base do not have."""
+        if stored or live:
+            answers = ([trial.answer for trial in each] for each in (stored, live))
+            self._usual[subject] = lapses.usual_lapses(subject.case.expectation, *answers)
 
     def with_lapse(self, subject: Subject, trial: Trial) -> Trial:
         if not trial.grade:

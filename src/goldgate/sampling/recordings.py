@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
 from goldgate.records.trials import Run, Trial
-from goldgate.relay.tap import asks_the_same
 from goldgate.sampling.baseline import StoredTrials
 
 Source = Callable[[Case], Sequence[Trial]]
@@ -31,4 +30,4 @@ def from_runs(runs: Iterable[Run]) -> list[Source]:
 
 
 def is_unchanged(answer: Answer, recording: Answer) -> bool:
-    return asks_the_same(answer, recording) and answer.conduct == recording.conduct
+    return answer.replays(recording) and answer.conduct == recording.conduct

@@ -33,6 +33,9 @@ class Reference:
         if self.live:
             await self.live.draw(wanted)
 
+    def note_lapses(self, subjects: Iterable[Subject], head: Sampler | None = None) -> None:
+        """Only a pull request's base says which lapses are usual."""
+
     async def take(
         self, baseline: Baseline, subjects: Iterable[Subject], grader: Grader
     ) -> list[Trial]:
@@ -86,6 +89,7 @@ async def settle(
             {ask.case: ask.trials for ask in step if ask.side == side} for side in ("head", "base")
         )
         await together([head.draw(on_head), base.draw(on_base)])
+        base.note_lapses(on_base, head)
 
 
 def results_of(trials: Sequence[Trial]) -> list[Result]:
@@ -114,5 +118,5 @@ def _evidence(subject: Subject, base: Reference, head: Sampler, watched: bool) -
         base_repeats=repeats([*stored, *live]),
         stored_crashes=subject in base.crashed,
         watched=watched,
-        suspect=head.is_suspect(subject),
+        suspect=subject in head.suspects,
     )

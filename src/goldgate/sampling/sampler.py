@@ -34,6 +34,9 @@ from goldgate.together import together
 UNASKED = Answer(whole=False, id="")  # holds the place of a trial that has no answer (yet)
 
 
+_ASIDE = "set aside "  # begins the name under which such a trial is stored
+
+
 class _CalledOff(Exception):
     """The judge is down, so this answer would be paid for and not graded."""
 
@@ -61,6 +64,7 @@ class Sampler:
         self.trials: dict[Subject, list[Trial]] = defaultdict(list)
         self.has_news = bool(run.shard)  # a part's run is the proof that it ran
         self.has_asked = False
+        self.suspects: set[Subject] = set()  # they failed, and then their replays were set aside
         self.lacks_key = False  # a trial has needed one
         self.first_to_miss: Subject | None = None  # a request that its recordings do not hold
         self._session, self._vet, self._purpose = session, vet, purpose
@@ -71,7 +75,10 @@ class Sampler:
         self._looked_into = {t.answer.id for old in earlier if old.complete for t in old.trials}
         self._why_unasked: dict[str, str] = {}  # by stimulus
         before = [trial for old in without_blind(earlier) for trial in old.trials]
-        self._stored = StoredTrials(before, [purpose] if purpose else SAMPLES)
+        # Trials that were set aside come first again, so that a re-run takes the same steps.
+        aside = [_put_back(trial) for trial in before if trial.case_id.startswith(_ASIDE)]
+        aside = aside if run.role == "head" else []
+        self._stored = StoredTrials([*aside, *before], [purpose] if purpose else SAMPLES)
         self._probes = {t.case_id: t for t in reversed(before) if t.purpose == "probe"}
         self._extras: list[Trial] = []
         self._long = LongAnswers()
@@ -80,6 +87,7 @@ class Sampler:
         # Two versions of a case that share a stimulus are graded on the same answers.
         self._fresh: dict[object, asyncio.Future[Answer] | Answer] = {}
         self._live: dict[Subject, list[Trial]] = {}  # replay no more; with the live trials they had
+        self._openings: dict[str, str] = {}  # by stimulus, the first request that was replayed
         session.keep(self._news)
 
     async def draw(self, wanted: Mapping[Subject, int], *, batch: bool = False) -> None:
@@ -141,17 +149,12 @@ class Sampler:
                 self.trials[subject] = had
                 del self._live[subject]
                 return False
-            if as_suspects:  # stored, so that a re-run looks as closely
-                name = f"suspect {subject.case.id}"
-                self._probes[name] = replace(had[0], case_id=name, purpose="probe")
-                self._extras.append(self._probes[name])
-            self.has_news = True
+            name = f"{_ASIDE}{subject.case.id}"
+            self._extras += (replace(trial, case_id=name, purpose="probe") for trial in had)
+            self.suspects.update([subject] * as_suspects)
             return True
 
         return any(await together(begin(each) for each in subjects if each not in self._live))
-
-    def is_suspect(self, subject: Subject) -> bool:
-        return self.has_probe(f"suspect {subject.case.id}")
 
     async def live_trial(self, subject: Subject) -> Trial | None:
         """A wholly live trial that is not counted among its others. None if there is no key."""
@@ -283,11 +286,15 @@ class Sampler:
             answer = self._fresh[key] = coming if isinstance(coming, Answer) else await coming
             trial = replace(slot, answer=answer)
         self.trials[subject][index] = trial
+        is_paid = not all(call.replayed for call in trial.answer.agent_calls)
+        if is_paid and subject not in self._live and self.recordings.of(case, index):
+            self.first_to_miss = self.first_to_miss or subject
 
     async def _ask_live(self, subject: Subject) -> Answer:
         answer = await self._ask(subject, ())
-        if answer.model_calls == () and not answer.error and self.runner.relay.calls_a_model:
-            # The agent may have cached a replayed reply.
+        opening = self._openings.get(subject.case.stimulus.key)
+        if opening and not answer.error and all(c.digest != opening for c in answer.agent_calls):
+            # The agent has cached the replayed reply.
             return await self._ask(subject, (), strictest([self.run.isolation, "own process"]))
         return answer
 
@@ -321,12 +328,16 @@ class Sampler:
             self._session.results.store.keep(
                 self.run, replace(self._unasked(subject), answer=answer)
             )
-        if recordings and not all(call.replayed for call in answer.agent_calls):
-            self.first_to_miss = self.first_to_miss or subject
+        if (calls := answer.agent_calls) and calls[0].replayed:
+            self._openings[stimulus.key] = calls[0].digest
         self._session.note_replay(answer)
         self._silent.note(answer)
         self.has_news = self.has_asked = True
         return answer
+
+
+def _put_back(trial: Trial) -> Trial:
+    return replace(trial, case_id=trial.case_id.removeprefix(_ASIDE), purpose="case")
 
 
 def _live_name(subject: Subject) -> str:
