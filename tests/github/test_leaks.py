@@ -13,16 +13,14 @@ from msgspec import Struct
 
 from goldgate.records.secrets import note_secrets
 from goldgate.records.trials import Run
-from goldgate.relay.sealing import Response, seal
-from goldgate.relay.sent import Sent
 from goldgate.store import run_file
 from goldgate.store.database import Store
 from goldgate.store.masker import Masker
 from goldgate.store.privacy import RULES, Rule
+from goldgate.store.sealing import Response, seal
 from goldgate.store.strangers import Strangers
 from tests.github.hosted import Hosted
 
-REQUEST = Sent("POST /", {}, {"model": "m"})
 HOLDERS = {
     "DB_PWD": "{}",
     "API_KEYS": "first-key-1,{}",
@@ -103,7 +101,7 @@ class Planted:
         if issubclass(kind, Struct):
             return self.record(kind)
         if rule is Rule.SEALED:
-            return seal(Response(200, {"note": self.text()}, self.text().encode()), REQUEST, "")
+            return seal(Response(200, {"note": self.text()}, self.text().encode()), "request")
         return kind(1) if rule is Rule.KEPT else self.text()
 
 

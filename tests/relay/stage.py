@@ -99,6 +99,9 @@ class Stage:
             self._loop.run(self.tap.close())
             self._loop.run(self.relay.close())
 
+    def run(self, work):
+        return self._loop.run(work)
+
     def outside(self, act, tag=None):
         """What the agent does in no trial."""
         return self._loop.run(asyncio.to_thread(act, Client(self.variables, tag)))
@@ -107,9 +110,11 @@ class Stage:
         """The answer. `act` is given a client, and returns a text or an answer."""
         return self._loop.run(self._trial(act, recordings, question, offline))
 
-    def together(self, act, questions):
+    def together(self, act, questions, *recordings):
         async def trials():
-            return await asyncio.gather(*(self._trial(act, (), each, False) for each in questions))
+            return await asyncio.gather(
+                *(self._trial(act, recordings, each, False) for each in questions)
+            )
 
         return self._loop.run(trials())
 

@@ -97,7 +97,7 @@ def test_format_zone_and_distance_from_today_count(one, other):
     "text",
     [
         "2031-03-06, 2031-03-02, 2030-03-04, 2031-04-03, March 9",
-        "open at 9:00, 12:06:00, 12:04:00, 12:03, 12:05 AM",
+        "open at 9:00, 12:06:00, 12:04:30, 12:03, 12:05 AM",
         "at 13:05",  # the time somewhere, but with no date
         "2031-06-01 13:05",
         "closed on Tuesday",
@@ -116,6 +116,11 @@ def test_a_part_is_read_only_with_those_right_beside_it():
     far = " and so on" * 3
     assert found("Tuesday, 2031-03-04, 13:05") == ["Tuesday", "2031-03-04", "13:05"]
     assert found(f"Tuesday{far} 2031-03-04{far} 13:05") == ["2031-03-04"]
+
+
+def test_a_date_s_zone_is_that_of_the_time_beside_it_that_is_now():
+    text = blanked("9:20 2031-03-05 05:05:07", THEN.replace(hour=20))
+    assert text.startswith("9:20 <date #-#-# 0 +0>")
 
 
 def test_a_time_that_was_rounded_down_is_still_now():

@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import socket
 import threading
 import uuid
+from urllib.parse import urlsplit
 
 import pytest
 
+from goldgate.agents.kinds.command_agent import CommandAgent
 from goldgate.dialects.said import Call, Said
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Stimulus
@@ -14,7 +17,8 @@ from goldgate.relay.crediting import NOBODY, Crediting
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step
 from goldgate.relay.tape import Tape
-from tests.relay.rig import FUNCTION, fault, replayed
+from goldgate.throttle import Unavailable
+from tests.relay.rig import FUNCTION, replayed
 from tests.relay.servers import (
     APP,
     SERVER,
@@ -37,7 +41,7 @@ def test_a_server_s_calls_are_never_credited_wrongly(rig, model, style, tmp_path
     inputs = orders(16, different=12)
     base = rig.ask(inputs, agent=SERVER)
     assert all(map(is_credited_rightly, inputs, base))
-    paid = len(model.requests)
+    assert len(model.requests) == (paid := sum(len(answer.model_calls) for answer in base))
 
     visits.unlink()
     head = rig.ask(inputs, base, SERVER)
@@ -64,6 +68,7 @@ def test_a_task_that_works_for_every_trial_does_not_mislead(rig, model):
     )
     for answer in rig.ask(orders(5, different=5)):
         assert has_only_its_own_call(answer)
+    assert len(model.requests) == 5
 
 
 def test_a_thread_of_the_agent_s_own_and_a_call_on_import_are_told_apart(rig, model):
@@ -79,6 +84,7 @@ def test_a_thread_of_the_agent_s_own_and_a_call_on_import_are_told_apart(rig, mo
     )
     for answer in rig.ask(orders(4, different=4)):
         assert has_only_its_own_call(answer)
+    assert len(model.requests) == rig.ledger.spending()[0].calls == 5
 
 
 def request(*texts, system="You help.", route="POST /chat", model="m", tools=()):
@@ -167,7 +173,7 @@ def test_the_trial_whose_tag_misled_is_in_doubt_though_the_call_s_own_is_clear(t
     [
         ("yes", ["Answer yes or no"], True),
         ("yes", [" yes\n"], False),
-        (TWO, [f"For example: {TWO}", "Any news?"], True),
+        (TWO, [f"For example: {TWO}.", "Any news?"], True),
         (TWO, [ID], False),
     ],
 )
@@ -313,7 +319,7 @@ def test_once_always_alone_no_two_trials_run_together(trials):
     assert trials.running == [one]
 
 
-def overlapping(stage, sub_call):
+def overlapping(stage, sub_call, *recordings):
     """Two trials each make a call of their own, and then, both in progress, an untagged one."""
     both = threading.Barrier(2, timeout=20)
 
@@ -327,7 +333,7 @@ def overlapping(stage, sub_call):
             both.wait()
         return said
 
-    return stage.together(act, [ONE, TWO])
+    return stage.together(act, [ONE, TWO], *recordings)
 
 
 def test_trials_in_doubt_run_again_alone_on_the_replies_that_they_paid_for(stage, model):
@@ -338,7 +344,16 @@ def test_trials_in_doubt_run_again_alone_on_the_replies_that_they_paid_for(stage
     assert answers[0].output != answers[1].output
 
 
-@fault("a trial that ends finishes every step on its tape, also one that may be another's")
+def test_a_call_in_doubt_is_replayed_from_the_recording_of_any_trial_whose_it_may_be(stage, model):
+    def act(client):
+        return client.chat("Any news?")
+
+    base = stage.play(act)
+    with stage.opened():
+        answers = overlapping(stage, act, base)
+    assert ([replayed(each) for each in answers], model.calls) == ([[None, "exact"]] * 2, 3)
+
+
 def test_a_call_in_doubt_that_outlasts_another_trial_is_recorded_and_charged(stage, model):
     both, arrived = threading.Barrier(2, timeout=20), threading.Event()
 
@@ -364,6 +379,7 @@ def test_an_agent_whose_requests_never_repeat_is_from_then_on_run_alone(stage, m
     with stage.opened():
         overlapping(stage, lambda client: client.chat(f"Any news? {uuid.uuid4().int % 10**9}x"))
     assert (stage.attempts, stage.tap.crediting.always_alone) == (4, True)
+    assert model.calls <= 7  # the second to run again may pay for its first call twice
 
 
 def test_so_is_one_whose_provider_will_not_go_on_from_a_reply_that_was_paid_for(stage, model):
@@ -388,6 +404,39 @@ def test_a_trial_that_was_given_up_pays_for_no_more_calls_and_one_that_ended_wel
         assert stage.outside(lambda client: client.chat("Late"), stage.tape.tag).startswith("Late")
         assert stage.trial(lambda client: "Done.").model_calls == ()
     assert stage.ledger.spending()[0].calls == model.calls == 1
+
+
+def test_a_trial_that_is_to_be_tried_again_has_been_given_up_too(stage, model):
+    def act(client):
+        raise Unavailable("busy")
+
+    with stage.opened():
+        with pytest.raises(Unavailable):
+            stage.trial(act)
+        assert "given up" in stage.outside(lambda client: client.tries("Late"), stage.tape.tag)
+
+
+def test_a_custom_check_s_call_is_on_no_trial_s_record(stage, model):
+    with stage.opened():
+        answer = stage.trial(
+            lambda client: client.chat() + Client(client.variables, NOBODY).chat("?")
+        )
+    assert len(answer.model_calls) == 1 and not stage.tap.crediting.always_alone
+
+
+def test_a_command_s_trials_have_ports_of_their_own_which_need_no_tag(stage, model):
+    both, urls = threading.Barrier(2, timeout=20), []
+
+    def act(client):
+        urls.append(urlsplit(client.variables["OPENAI_BASE_URL"]))
+        both.wait()
+        return Client(client.variables, None).chat("Any news?")
+
+    with stage.opened(agent=CommandAgent(command="agent")):
+        assert [len(each.model_calls) for each in stage.together(act, [ONE, ONE])] == [1, 1]
+        for url in urls:
+            with socket.create_server((url.hostname, url.port)) as free:
+                assert free.getsockname()[1] == url.port
 
 
 def test_a_tag_is_read_from_a_trace_s_header_too(stage, model):

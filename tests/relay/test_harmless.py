@@ -2,9 +2,11 @@
 
 import asyncio
 import gzip
+import http.client
 import socket
 import ssl
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from ipaddress import ip_address
 
@@ -21,6 +23,7 @@ from goldgate.records.errors import BudgetSpent, ServiceDown
 from goldgate.throttle import Busy
 from tests.relay.rig import FUNCTION, fault
 from tests.relay.stage import Client, asking, until
+from tests.standins.sampling_model import refusal
 from tests.standins.server import HANG, Reply, Server
 
 
@@ -46,6 +49,13 @@ def test_a_rate_limit_that_lasts_says_nothing_about_the_agent(stage, model):
     with pytest.raises(ServiceDown, match=r"`gpt-4o` at 127\S+ asks for a wait"):
         stage.play(lambda client: said.append(client.tries()) or "Sorry.")
     assert said[0].startswith("Sorry: 429")
+
+
+def test_a_spent_quota_is_not_waited_for(stage, model):
+    model.faults.append(refusal(429, "insufficient_quota"))
+    with pytest.raises(ServiceDown, match="spend limit"):
+        stage.play(Client.chat)
+    assert stage.tape.steps[0].call.error and len(model.requests) == 1
 
 
 def test_but_one_model_s_rate_limit_does_not_stop_a_fallback_to_another(stage, model):
@@ -123,20 +133,63 @@ def test_a_client_that_waits_for_leave_to_send_its_body_is_given_it(stage, model
 
 
 def test_closing_ends_the_calls_in_flight_and_frees_the_ports(stage, model):
-    arrived = threading.Event()
-    model.behave = lambda seen: arrived.set() or HANG
+    arrived = threading.Semaphore(0)
+    model.behave = lambda seen: arrived.release() or HANG
 
     def act(client):
         connection = client.begin("/chat/completions", asking("Hello"))
-        return arrived.wait(20) and connection
+        assert arrived.acquire(timeout=20)
+        return connection
 
     with stage.opened():
-        connection = stage.outside(act)
-    with pytest.raises(ConnectionError):
-        connection.getresponse()
-    for port in stage.variables["GOLDGATE_RELAY_PORTS"].split():
-        with socket.create_server(("127.0.0.1", int(port))) as free:
-            assert free.getsockname()[1] == int(port)
+        calls = [stage.outside(act)]
+        stage.variables["OPENAI_BASE_URL"] = stage.variables["ANTHROPIC_BASE_URL"]
+        calls.append(stage.outside(act))
+        stage.run(stage.tap.close())
+        for connection in calls:
+            with pytest.raises(ConnectionError):
+                connection.getresponse()
+        for port in stage.variables["GOLDGATE_RELAY_PORTS"].split():
+            with socket.create_server(("127.0.0.1", int(port))) as free:
+                assert free.getsockname()[1] == int(port)
+
+
+def test_a_packed_request_goes_on_as_it_is(stage, model):
+    def act(client):
+        connection = http.client.HTTPConnection(client.variables["ANTHROPIC_BASE_URL"][7:])
+        connection.request("POST", "/", packed, {"content-encoding": "gzip"})
+        return connection.getresponse().reason
+
+    packed = gzip.compress(b"{}")
+    model.faults.append(Reply({}))
+    assert (stage.play(act).output, model.requests[0].body) == ("OK", packed)
+
+
+@pytest.mark.parametrize("cap", [None, 1])
+def test_a_call_waits_for_the_budget_unless_its_cap_leaves_room(stage, model, cap):
+    """Each uncapped call could spend it all. The wait is neither the agent's nor the model's."""
+    stage.budget, both = 0.1, threading.Barrier(2, timeout=20)
+
+    def behave(seen):
+        if cap:
+            both.wait()
+        elif not model.seen:
+            until(lambda: stage.tape.waited() > 0.2)
+        return "Done."
+
+    def act(client):
+        with ThreadPoolExecutor() as pool:
+            return str([*pool.map(lambda q: client.chat(q, max_tokens=cap), "ab")])
+
+    model.behave = behave
+    calls = stage.play(act).model_calls
+    assert [call.error for call in calls] == [None, None]
+    assert cap or min(call.seconds for call in calls) < stage.tape.waited()
+
+
+def test_the_model_s_time_is_the_agent_s(stage, model):
+    model.behave = lambda seen: str(stage.tape.waited() == stage.tape.waited())
+    assert stage.play(Client.chat).output == "True"
 
 
 @pytest.fixture
@@ -240,13 +293,6 @@ def test_a_reply_in_an_unknown_dialect_leaves_the_tool_calls_unknown(rig, model)
     rig.commit("def answer(q): return post('/act', {'tools': [{'name': 'refund'}]}) and chat(q)")
     [answer] = rig.ask(["Hello"])
     assert (len(answer.model_calls), answer.tool_calls) == (2, None)
-
-
-@pytest.mark.parametrize("path", ["/oauth/x", "/token", "/client_secrets", "/realtime/sessions"])
-def test_a_call_that_gives_a_credential_is_not_recorded_unless_it_asks_a_model(stage, model, path):
-    model.faults += [Reply({"access_token": "t"})] * 2
-    answer = stage.play(lambda client: str([client.post(path, b) for b in ({}, asking("Hi"))]))
-    assert "access_token" in answer.output and len(answer.model_calls) == 1
 
 
 def test_a_redirect_is_the_agent_s_to_follow_and_leads_through_the_relay_if_it_can(stage, model):

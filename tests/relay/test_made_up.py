@@ -10,11 +10,10 @@ import pytest
 from goldgate.git.repository import Repository
 from goldgate.relay.made_up import Fixed, MadeUp
 from goldgate.relay.routes import PLACEHOLDER
-from goldgate.relay.sealing import Response, unseal
 from goldgate.relay.sent import Sent
 from goldgate.relay.tape import Replies, Tape
+from goldgate.store.sealing import Response, unseal
 from tests.project import Project
-from tests.relay.rig import fault
 
 pytestmark = pytest.mark.usefixtures("zone")
 
@@ -32,7 +31,7 @@ def fixed(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("made_up"))
     project.commit(FILES)
     with Repository(project.root) as repo:
-        yield Fixed(repo.tree("HEAD"), {"TENANT": f"t/{IN_ENVIRONMENT}", "DUE": "2031-03-05"})
+        yield Fixed(repo.tree("HEAD"), lambda: [f"t/{IN_ENVIRONMENT}", "2031-03-05"])
 
 
 @pytest.fixture
@@ -98,7 +97,7 @@ def test_an_id_is_made_up(trial, value):
     [
         "claude-sonnet-4-5-20250929",
         "getWeatherReport",
-        pytest.param("getWeatherReportForCity", marks=fault("short words look like chance")),
+        "getWeatherReportForCity",
         "internationalisation",
         "a1b2c3d4e5f6",
         "a1b2c3----------",
@@ -125,9 +124,11 @@ def test_the_order_in_which_a_client_writes_keys_does_not_matter(trial):
 
 
 def test_headers_and_numbers_have_blanks_too_but_never_the_model_s_name(trial):
-    numbers = [int(THEN.timestamp()), THEN.timestamp(), 1_500_000_000, True]
-    blanked = ask(trial(), numbers, headers={"x-request-id": A}, model="m-2031-03-04").blanked
-    assert blanked.body["input"] == ["⟨epoch #⟩", "⟨epoch #.#⟩", 1_500_000_000, True]
+    numbers = [int(THEN.timestamp()), THEN.timestamp(), 1_500_000_000, 0.1]
+    blanked = ask(
+        trial(vary=[r"^0\.1$"]), numbers, headers={"x-request-id": A}, model="m-2031-03-04"
+    ).blanked
+    assert blanked.body["input"] == ["⟨epoch #⟩", "⟨epoch #.#⟩", 1_500_000_000, 0.1]
     assert (blanked.headers, blanked.model) == ({"x-request-id": "⟨id 1⟩"}, "m-2031-03-04")
 
 
@@ -137,6 +138,7 @@ def test_headers_and_numbers_have_blanks_too_but_never_the_model_s_name(trial):
         (r"T-\d+", "T-81, T-82, T-81", "⟨varied 1⟩, ⟨varied 2⟩, ⟨varied 1⟩"),
         (r"took (\d+) ms", "took 81 ms of 81", "took ⟨varied 1⟩ ms of 81"),
         (r"took (\d*)", "took long", "took long"),
+        (r"(\d*)", "none", "none"),
         (r"job .*", f"job {A} done", "⟨varied 1⟩"),
         (r"Ticket (\d+)", "Ticket 4711", "Ticket 4711"),
         (r"Ticket (\d+)", "Ticket 471", "Ticket ⟨varied 1⟩"),
@@ -198,7 +200,7 @@ def test_a_replayed_reply_has_this_trial_s_values_and_the_record_has_none(trial,
     first = ask(base := trial(), f"{A} {B} {THEN:%B %-d, at %T}", form(text.format(A, B, THEN)))
     again = ask(trial(NOW, base), f"{C} {D} {NOW:%B %-d, at %T}")
     assert again.said.text == text.format(C, D, NOW)
-    kept = repr([first.call, unseal(first.call, first.blanked, "")])
+    kept = repr([first.call, unseal(first.call, first.blanked.canonical)])
     assert not [value for value in (A[:8], B[:8], "12:05", "March") if value in kept]
 
 
@@ -266,6 +268,12 @@ def test_the_order_of_day_and_month_counts_where_it_shows(trial, before, after, 
     assert ask(trial(after[0], base), f"It is {after[1]}", key=key).is_live != replays
 
 
+def test_a_value_that_a_whole_reply_has_as_a_number_is_put_in(trial):
+    ask(base := trial(), f"{THEN.timestamp():.0f}", f'{{"since": {THEN.timestamp():.0f}}}')
+    again = ask(trial(NOW, base), f"{NOW.timestamp():.0f}")
+    assert json.loads(again.response.text) == {"since": NOW.timestamp()}
+
+
 def test_only_a_whole_value_is_put_into_a_reply(trial):
     text = "{}, not 1812, 8123 or 812th; {}/b"
     vary = [r"(812|903)(?!/)", r"\d+/a"]
@@ -274,16 +282,13 @@ def test_only_a_whole_value_is_put_into_a_reply(trial):
     assert again.said.text == text.format(903, "55/a")
 
 
-@pytest.mark.parametrize(
-    "old", ["C:é1", pytest.param("C:\\tmp", marks=fault("`has_heard` looks for it unescaped"))]
-)
+@pytest.mark.parametrize("old", ["C:é1", "C:\\tmp"])
 def test_a_value_is_escaped_as_the_reply_s_json_needs(trial, old):
     new, vary = 'D:\\"new"', [r"[CD]:\S+"]
     ask(base := trial(vary=vary), old, whole(f"In {old}."))
     assert ask(trial(replaying=base, vary=vary), new).said.text == f"In {new}."
 
 
-@fault("a stream's strings under one key are joined, so the value runs into its own repetition")
 def test_a_stream_that_repeats_its_whole_text_has_the_value_each_time(trial):
     item = {"type": "message", "content": [{"type": "output_text", "text": A}]}
     events = (
@@ -294,13 +299,11 @@ def test_a_stream_that_repeats_its_whole_text_has_the_value_each_time(trial):
     assert ask(trial(replaying=base), B).response.text.count(B) == 2
 
 
-@fault("the last digit of an escape is taken for the start of a longer number")
 def test_a_value_that_follows_an_escaped_character_is_put_in(trial):
     ask(base := trial(), A, whole(f"“{A}” — “{A}”").replace("“", "\\u2018"))
     assert ask(trial(replaying=base), B).said.text.count(B) == 2
 
 
-@fault("a short value is put wherever the reply's JSON has the same characters")
 def test_a_short_value_leaves_the_reply_s_own_fields_alone(trial):
     vary, reply = [r"took (\d+) ms"], json.dumps({"choices": [{"index": 0, "message": {}}]})
     ask(base := trial(vary=vary), "took 0 ms", reply)

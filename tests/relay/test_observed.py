@@ -125,3 +125,12 @@ def test_the_simulated_user_s_calls_neither_hide_an_outage_nor_add_tool_calls():
     assert "down" in observed(Answer(), down, user).error
     assert observed(Answer(error="its own"), down).error == "its own"
     assert observed(Answer(turns=(Turn("a"),)), user, step(), turn_ends=[2]).calls == ()
+
+
+def test_a_tool_that_the_agent_saw_fail_has_failed_whatever_its_result_says():
+    asked, told = step(), step()
+    asked.said.calls = [Call(name, ToolCall(name)) for name in "ab"]
+    results = [{"role": "tool", "tool_call_id": name, "content": "fine"} for name in "ab"]
+    told.sent = Sent("POST /", {}, {"messages": results})
+    seen = observed(Answer(), asked, told, failed_tools={"b"})
+    assert [call.failed for call in seen.calls] == [False, True]

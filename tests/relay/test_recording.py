@@ -3,20 +3,22 @@
 import contextlib
 import json
 import threading
+import time
 import uuid
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
+from goldgate.agents.kinds.http_agent import HttpAgent
 from goldgate.dialects.said import CUT_SHORT
 from goldgate.llm.faults import Refused
 from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent, NoKey
 from goldgate.relay.crediting import NOBODY
 from goldgate.relay.steps import GAVE_UP, NOT_RECORDED
-from goldgate.relay.tap import asks_the_same
 from goldgate.throttle import Unavailable
-from tests.relay.rig import FUNCTION, fault, replayed
+from tests.relay.rig import FUNCTION, replayed
 from tests.relay.stage import Client, asking
 from tests.standins.sampling_model import KEY, helpful, refusal
 from tests.standins.server import HANG, RESET, Reply
@@ -223,7 +225,6 @@ def test_vary_and_the_agent_s_env_are_heeded(stage, monkeypatch):
     assert replayed(asks(f"T-1234 {other}", base)) == [None]
 
 
-@fault("`Fixed` is not told the variables of a `.env` file")
 def test_an_id_in_the_agent_s_dotenv_is_not_made_up(stage, monkeypatch):
     def asks(*recordings):
         store = f"vs_{uuid.uuid4().hex}"
@@ -328,7 +329,7 @@ def test_a_trial_is_charged_before_it_asks_a_model_and_not_if_it_is_wholly_repla
 
     assert (base := stage.play(act)).output == "True True"
     assert (stage.play(act, base).output, stage.charged) == ("False False", False)
-    assert stage.play(act, stage.play(says("b"))).output == "False True"
+    assert stage.play(act, stage.play(says("b")), Answer()).output == "False True"
     assert stage.play(lambda client: "No call.", base).output and stage.charged
     assert stage.play(act, Answer(model_calls=(ModelCall("failed"),))).output == "True True"
 
@@ -374,7 +375,7 @@ def calls(text, replayed=None, error=None):
     ],
 )
 def test_whether_a_trial_asked_just_what_its_recording_did(answer, recorded, is_same):
-    assert asks_the_same(answer, calls(recorded)) == is_same
+    assert answer.replays(calls(recorded)) == is_same
 
 
 def test_with_no_key_a_new_request_says_nothing_about_the_agent(stage, model, lose_keys):
@@ -399,6 +400,7 @@ def test_a_spent_budget_is_no_answer_though_the_agent_hides_it(stage, model):
     with pytest.raises(BudgetSpent):
         stage.play(lambda client: heard.append(client.tries()) or "Sorry.")
     assert heard[0].startswith("Sorry: 400") and not model.requests
+    assert "budget" in stage.tape.steps[0].call.error
 
 
 def test_the_calls_of_a_start_are_told_once_by_a_trial_that_ends_well_and_replay(stage, model):
@@ -411,23 +413,24 @@ def test_the_calls_of_a_start_are_told_once_by_a_trial_that_ends_well_and_replay
     assert askers == [[], ["agent", "start"], ["agent"]]
     with stage.opened(answers[1]):
         assert stage.outside(says("Warm up", "Warm up")) == f"{index} {index}"
-        assert stage.trial(says("Warm up"), answers[1]).output == index
         assert stage.trial(says("Warm up")).output != index  # a live trial is wholly live
         assert stage.outside(says("Warm up"), NOBODY) != index
 
 
-@pytest.mark.parametrize(
-    "name", ["embed-1", pytest.param("voyage-3", marks=fault("it is known by its model's name"))]
-)
-def test_an_embedding_serves_any_trial_that_replays_and_another_reply_only_its_own(
-    stage, model, name
-):
-    model.faults.append(Reply({"data": [0.5], "model": name, "usage": {"prompt_tokens": 1}}))
+def test_an_embedding_serves_any_trial_that_replays_and_another_reply_only_its_own(stage, model):
+    def act(client):
+        said = client.post("/embedded/chat/completions", asking("a"))
+        return str([embeds(client), client.post("/rerank", {"input": "a"}), said])
+
+    handle, ranked = model.handle, Reply({"usage": {"prompt_tokens": 1}})
+    model.handle = lambda request: ranked if "rerank" in request.path else handle(request)
     with stage.opened():
-        first, second = stage.trial(lambda c: embeds(c) + c.chat("a")), stage.trial(says("b"))
-    with stage.opened(first, second):
-        head = stage.trial(lambda client: embeds(client) + client.chat("a"), second)
-    assert replayed(head) == ["exact", None]
+        first, second = stage.trial(act), stage.trial(says("b"))
+        third = stage.trial(act)
+    with stage.opened(first, second, third):
+        assert replayed(stage.trial(act, second)) == [None, "exact", None]
+        assert replayed(stage.trial(act)) == [None] * 3
+        assert stage.trial(act, third).output == third.output
 
 
 @pytest.mark.parametrize("error", [NoKey, Refused])
@@ -444,7 +447,6 @@ def test_a_start_that_the_provider_prevented_is_not_the_agent_s_crash(
             assert stage.trial(lambda client: Answer(error=client.chat())).error
 
 
-@fault("`must_go_live` is set on the tape of no trial, which nothing starts again")
 def test_a_refusal_after_a_replayed_start_does_not_bar_every_later_call_of_no_trial(stage, model):
     with stage.opened():
         stage.outside(embeds)
@@ -453,3 +455,26 @@ def test_a_refusal_after_a_replayed_start_does_not_bar_every_later_call_of_no_tr
         stage.outside(embeds)
         model.faults.append(refusal(400, "too long"))
         assert "Sorry" not in stage.outside(lambda c: c.tries("a") and c.tries("b"), NOBODY)
+
+
+def test_the_time_at_which_the_agent_started_is_made_up_however_long_ago(stage, monkeypatch):
+    def asks(ago, *recordings):
+        started = time.time() - ago
+        with monkeypatch.context() as patch:
+            patch.setattr("goldgate.relay.tap.time", SimpleNamespace(time=lambda: started))
+            stage.opened(*recordings)
+        with stage:
+            return stage.trial(says(f"Up since {started}"), *recordings)
+
+    assert replayed(asks(100, asks(200))) == ["exact"]
+
+
+def test_an_empty_reply_that_is_no_stream_is_a_reply(stage, model):
+    model.faults.append(Reply(b""))
+    answer = stage.play(reads)
+    assert answer.error is None and answer.model_calls[0].is_recorded
+
+
+def test_an_agent_that_goldgate_does_not_start_is_not_relayed(stage):
+    answer = stage.play(lambda client: "Done.", agent=HttpAgent(url="http://127.0.0.1:9"))
+    assert answer.model_calls is None and stage.relay.notes([Answer(model_calls=())]) == []

@@ -180,6 +180,7 @@ def test_a_prompt_agent_and_its_simulated_user_replay_with_no_key(rig, model, mo
     inputs = [Stimulus(user=SimulatedUser("Say hello.", max_turns=2))]
     base = rig.ask(inputs, agent=agent)
     assert [call.asker for call in base[0].model_calls] == ["user", "agent"] * 2
+    assert [row.stage for row in rig.ledger.spending()] == ["agent", "simulated user"]
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     [head] = rig.ask(inputs, base, agent)
     assert (head.conduct, head.usage, model.calls) == (base[0].conduct, base[0].usage, 4)
@@ -201,8 +202,10 @@ def test_a_prompt_agent_is_rehearsed_and_handed_over_like_any_other(rig, model):
     [head] = rig.ask([longer], [base], agent)
     assert (head.error, replayed(head)) == (None, [None] * 3)
     model.faults.append(refusal(400, "too long"))
-    [refused] = rig.ask(["One"], agent=agent)
+    [refused] = rig.ask(["Other"], [base], agent)
     assert "too long" in refused.model_calls[0].error
+    [plain] = rig.ask(["One"], agent=replace(agent, relay=False))
+    assert (plain.output[:3], plain.model_calls) == ("One", None)
 
 
 def test_the_budget_stops_an_agent_that_loops_and_hides_its_errors(rig, model):

@@ -53,6 +53,8 @@ def code(text, path="app.py", environment=KEY):
         (Surroundings({NAME: OTHER, "ALL_PROXY": "socks5://proxy.example"}), None),
         (code("docker compose run agent", COMMAND, {NAME: OTHER}), None),
         (code("['docker', 'run', 'postgres']"), DEFAULT),
+        (code("ChatOpenAI(openai_proxy=ours)"), None),
+        (code("new OpenAI({ agent: { rejectUnauthorized: false } })", "app.ts"), None),
         (code("requests.get(page,\n    verify=False)"), DEFAULT),
         (code("OpenAI(http_client=own(\n    verify=False))"), None),
         (code("import OpenAI from 'openai'; new ProxyAgent(ours)", "app.ts"), None),
@@ -100,7 +102,7 @@ def test_the_ai_sdk_s_path_gets_the_version_that_its_own_default_has():
 
 def test_a_provider_is_relayed_by_its_key_or_by_one_that_this_job_lacks():
     keys = {"ANTHROPIC_AUTH_TOKEN": "sk-ant-1", "GOOGLE_API_KEY": "AIza1"}
-    assert destinations(Surroundings(keys)) == {
+    assert destinations(code("import os", environment=keys)) == {
         "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
         "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
     }

@@ -102,6 +102,25 @@ def test_only_the_first_trial_of_a_command_whose_code_is_never_seen_runs_alone(r
     assert (relayed(rig.ask(["a", "b", "c"], agent=agent)), notes()) == ([0, 0, 0], "stsstt")
 
 
+@pytest.mark.parametrize("files", [{}, SCRAPER], ids=["no doubt", "a doubt that stays"])
+def test_no_trial_waits_for_the_first_where_that_could_show_nothing(rig, files):
+    meets = "while open(os.environ['NOTES']).read().count('t') < 2: time.sleep(0.01)\n"
+    if files:
+        app = f"import time\nopen('scripts/scrape.py')\n{PRELUDE}def answer(q):\n    note('t')\n"
+        rig.commit(f"{app}    {meets}    return 'Done.'", **files)
+        agent = replace(FUNCTION, timeout=5)
+    else:
+        rig.commit(f"import time\n{PRELUDE}note('t')\n{meets}print('Done.')")
+        agent = replace(COMMAND, timeout=5)
+    assert relayed(rig.ask(["a", "b"], agent=agent)) == [0, 0]
+
+
+@pytest.mark.parametrize("command", ["docker run agent", ("docker", "run", "agent")])
+def test_a_command_that_starts_a_container_is_left_alone(stage, model, command):
+    with stage.opened(agent=CommandAgent(command=command)):
+        assert stage.variables[NAME] == f"{model.url}/v1"
+
+
 def test_a_script_that_setup_runs_is_not_the_agent_s(rig):
     rig.commit(PRELUDE + PLAIN, **SCRAPER)
     assert relayed(rig.ask(["a"], agent=replace(FUNCTION, setup="cat scripts/scrape.py"))) == [1]
@@ -162,7 +181,12 @@ def test_a_dotenv_with_the_key_and_the_address_is_followed(
     assert notes().count("s") == starts
 
 
-def test_so_is_one_that_setup_writes(rig, in_dotenv, notes):
+def test_a_newly_opened_file_that_changes_no_variable_restarts_nothing(rig, notes):
+    rig.commit(PRELUDE + LAZY % ".env.ci", **{".env.ci": "COLOUR=red"})
+    assert (relayed(rig.ask(["a", "b"])), notes()) == ([1, 1], "s")
+
+
+def test_a_dotenv_that_setup_writes_is_followed_from_the_start(rig, in_dotenv, notes):
     rig.commit(PRELUDE + LAZY % ".env", **{".env.example": in_dotenv})
     assert relayed(rig.ask(["a"], agent=replace(FUNCTION, setup="cp .env.example .env"))) == [1]
     assert notes() == "s"
@@ -204,7 +228,6 @@ def test_the_base_s_loading_a_dotenv_is_not_head_s(rig, proxy):
     assert len(proxy.requests) == 1
 
 
-@fault("custom checks stay in the first instance, whose every call is refused as misrouted")
 def test_a_custom_check_can_still_ask_a_model_after_a_restart(rig, proxy):
     app = PRELUDE + LAZY % ".env.ci" + "def judge(): return chat('Good?')"
     rig.commit(app, **{".env.ci": f"HTTP_PROXY={proxy.url}"})

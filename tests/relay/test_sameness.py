@@ -1,12 +1,12 @@
 """Which requests count as the same."""
 
 import json
+from functools import partial
 
 import pytest
 from multidict import CIMultiDict
 
 from goldgate.relay.sent import Sent
-from tests.relay.rig import fault
 
 URL = "https://api.example.com/v1/messages"
 SCHEMA = {"properties": {"a": {}, "b": {}}}
@@ -17,6 +17,9 @@ BODY = {"model": "m", "system": "Be brief.", "messages": [{"role": "user", "cont
 def sent(url=URL, headers=None, indent=None, method="POST", **more):
     content = json.dumps({"tools": [TOOL], **BODY, **more}, indent=indent)
     return Sent.over_http(method, url, headers or {}, content.encode())
+
+
+request = partial(partial, sent)  # made in the test, so that a fault fails only that
 
 
 @pytest.mark.parametrize(
@@ -38,56 +41,56 @@ def test_credential_transport_tracing_and_sdk_headers_are_left_out(names):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        (sent(), sent(indent=2)),
-        (sent(), sent(tools=[dict(reversed(TOOL.items()))])),
-        (sent(), sent(f"{URL}?key=secret")),
-        (sent(f"{URL}?a=1&b=2"), sent(f"{URL}?b=2&a=1")),
-        (sent(headers={"a": "1", "B": "2"}), sent(headers={"b": "2", "A": "1"})),
-        (sent(headers={"anthropic-beta": "a,b"}), sent(headers={"anthropic-beta": "b, a"})),
-        (sent(a=SCHEMA, b={"properties": {}}), sent(b={"properties": {}}, a=SCHEMA)),
+        (request(), request(indent=2)),
+        (request(x={"y": {"a": 1, "b": 2}}), request(x={"y": {"b": 2, "a": 1}})),
+        (request(), request(tools=[dict(reversed(TOOL.items()))])),
+        (request(), request(f"{URL}?key=secret")),
+        (request(f"{URL}?a=1&b=2"), request(f"{URL}?b=2&a=1")),
+        (request(headers={"a": "1", "B": "2"}), request(headers={"b": "2", "A": "1"})),
+        (request(headers={"anthropic-beta": "a,b"}), request(headers={"anthropic-beta": "b, a"})),
+        (request(a=SCHEMA, b={"properties": {}}), request(b={"properties": {}}, a=SCHEMA)),
         (
-            sent(x={"a": SCHEMA, "b": {"properties": {}}}),
-            sent(x={"b": {"properties": {}}, "a": SCHEMA}),
+            request(x={"a": SCHEMA, "b": {"properties": {}}}),
+            request(x={"b": {"properties": {}}, "a": SCHEMA}),
         ),
-        (sent(messages=[SCHEMA]), sent(messages=[{"properties": {"b": {}, "a": {}}}])),
+        (request(messages=[SCHEMA]), request(messages=[{"properties": {"b": {}, "a": {}}}])),
     ],
 )
 def test_how_a_request_is_spelt_does_not_count(one, other):
-    assert one.digest == other.digest
+    assert one().digest == other().digest
 
 
 @pytest.mark.parametrize(
     "other",
     [
-        sent(method="PUT"),
-        sent(URL.replace("api.", "gateway.")),
-        sent(URL.replace(".com", ".com:8443")),
-        sent(URL.replace("v1", "v2")),
-        sent(f"{URL}?api-version=2"),
-        sent(f"{URL}?routing_key=2"),
-        sent(headers={"anthropic-beta": "more"}),
-        sent(headers={"x-portkey-config": "pc-bad"}),
-        sent(headers={"x-portkey-virtual-key": "other"}),
-        sent(headers={"hostile": "1"}),
-        sent(metadata={"user_id": "7"}),
-        sent(prompt_cache_key="shop"),
-        sent(authorization="a field like any other"),
-        sent(stream=True),
-        sent(tools=[TOOL | {"input_schema": {"properties": {"b": {}, "a": {}}}}]),
-        sent(tools=[TOOL | {"input_schema": SCHEMA | {"authorization": "x"}}]),
+        request(method="PUT"),
+        request(URL.replace("api.", "gateway.")),
+        request(URL.replace(".com", ".com:8443")),
+        request(URL.replace("v1", "v2")),
+        request(f"{URL}?api-version=2"),
+        request(f"{URL}?routing_key=2"),
+        request(headers={"anthropic-beta": "more"}),
+        request(headers={"x-portkey-config": "pc-bad"}),
+        request(headers={"x-portkey-virtual-key": "other"}),
+        request(headers={"hostile": "1"}),
+        request(metadata={"user_id": "7"}),
+        request(prompt_cache_key="shop"),
+        request(authorization="a field like any other"),
+        request(stream=True),
+        request(x={"properties": 1}),
+        request(tools=[TOOL | {"input_schema": {"properties": {"b": {}, "a": {}}}}]),
+        request(tools=[TOOL | {"input_schema": SCHEMA | {"authorization": "x"}}]),
     ],
 )
 def test_everything_else_counts(other):
-    assert other.digest != sent().digest
+    assert other().digest != sent().digest
 
 
-@fault("the parts of every header are sorted, and not only those of a list of betas")
 def test_the_order_of_a_gateway_s_fallbacks_counts():
     one, other = ({"x-fallbacks": each} for each in ("small,large", "large,small"))
     assert sent(headers=one).digest != sent(headers=other).digest
 
 
-@fault("only the last of a repeated header is kept")
 def test_each_value_of_a_repeated_header_counts():
     one, other = (CIMultiDict([("anthropic-beta", a), ("anthropic-beta", "z")]) for a in "ab")
     assert sent(headers=one).digest != sent(headers=other).digest
@@ -114,7 +117,7 @@ def test_the_token_for_an_mcp_server_is_left_out_but_not_its_other_headers():
 
 def test_content_that_is_no_json_object_counts_but_for_an_upload_s_boundary():
     def upload(boundary, text):
-        headers = {"Content-Type": f'multipart/form-data; boundary="{boundary}"'}
+        headers = {"content-type": f'multipart/form-data; boundary="{boundary}"'}
         return Sent.over_http("POST", URL, headers, f"--{boundary}\n{text}".encode())
 
     assert upload("abc", "x").digest == upload("def", "x").digest != upload("abc", "y").digest
@@ -139,5 +142,7 @@ def test_gemini_s_model_is_read_from_the_path():
 )
 def test_of_a_long_history_only_the_prompt_and_the_newest_messages_are_read(roles, system, read):
     messages = [{"role": role, "content": str(n)} for n, role in enumerate(roles.split())]
-    asked = sent(system=None, messages=["odd"] * (not system) + messages).asked
+    asked = sent(system=None, messages=messages).asked
+    assert [said.text for said in sent(messages=None, input="Hi").asked.messages] == ["Hi"]
+    assert sent(messages=["odd"]).asked.messages == []
     assert (asked.system, [said.text for said in asked.messages]) == (system, read)

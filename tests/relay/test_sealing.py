@@ -1,6 +1,7 @@
 """Who can open a recorded reply."""
 
 import base64
+import secrets
 
 import msgspec
 import pytest
@@ -8,21 +9,31 @@ from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.errors import NoKey
-from goldgate.relay.sealing import Response, seal, unseal
 from goldgate.relay.sent import Sent
+from goldgate.relay.steps import Step
+from goldgate.store.sealing import Response
 from tests.relay.rig import fault, replayed
 from tests.relay.stage import Client, asking
+from tests.standins.server import Reply
 
 REPLY = Response(200, {"request-id": "req_1"}, b"\xff Ann's balance is 12. " * 100)
 HELLO = Sent("POST host/v1/chat", {}, asking("Hello"))
 
 
 def sealed(request=HELLO):
-    return ModelCall(request.digest, seal(REPLY, request, "our-key"))
+    step = Step(request, request, {}, credential="our-key")
+    step.response, step.chunks = REPLY, [REPLY.content]
+    step.finish(whole=True)
+    return step.call
+
+
+def opened(call, request, key):
+    step = Step(request, request, {}, credential=key)
+    return step.response if step.serve(call) else None
 
 
 def test_a_reply_is_opened_by_its_request_with_any_key_or_none():
-    assert [unseal(sealed(), HELLO, key) for key in ("our-key", "theirs", "")] == [REPLY] * 3
+    assert [opened(sealed(), HELLO, key) for key in ("our-key", "theirs", "")] == [REPLY] * 3
 
 
 @pytest.mark.parametrize(
@@ -35,16 +46,12 @@ def test_a_reply_is_opened_by_its_request_with_any_key_or_none():
 )
 def test_and_by_no_other_request_though_its_digest_is_known(other):
     other.__dict__["digest"] = HELLO.digest
-    assert unseal(sealed(), other, "our-key") is None
+    assert opened(sealed(), other, "our-key") is None
 
 
 def test_it_is_compressed_unreadable_and_never_the_same_twice():
     one, other = (base64.b64decode(sealed().sealed) for _ in range(2))
     assert len(one) < 200 and b"Ann" not in one and one[12:] != other[12:]
-
-
-def unkeyed(body):
-    return pytest.param(body, marks=fault("this way to the account's data is not listed"))
 
 
 @pytest.mark.parametrize(
@@ -53,6 +60,7 @@ def unkeyed(body):
         None,
         "the digest of an upload",
         {"query": "a search of a vector store"},
+        {"model": "m", "name": "a new assistant"},
         *(asking("Hi", **{name: "x"}) for name in ("conversation", "container", "cachedContent")),
         asking("Hi", mcp_servers=[{"url": "https://tools.example"}]),
         asking("Hi", prompt={"id": "pmpt_1"}),
@@ -60,17 +68,18 @@ def unkeyed(body):
             asking("Hi", tools=[{"name": "own"}, {name: "x"}])
             for name in ("vector_store_ids", "server_url", "connector_id", "fileSearch")
         ),
+        asking("Hi", tools=[{"type": "code_execution_20250825", "name": "code_execution"}]),
         *(asking([{name: "f"}]) for name in ("file_id", "file_uri", "fileUri")),
-        unkeyed(asking("Hi", tools=[{"type": "code_interpreter", "container": "cntr_1"}])),
-        unkeyed(asking("Hi", tools=[{"file_search": {"file_search_store_names": ["s"]}}])),
-        unkeyed(asking("Hi", data_sources=[{"type": "azure_search"}])),
-        unkeyed(asking("Hi", previous_response_id="⟨id 1⟩")),  # from a database, say
+        asking("Hi", tools=[{"type": "code_interpreter", "container": "cntr_1"}]),
+        asking("Hi", tools=[{"file_search": {"file_search_store_names": ["s"]}}]),
+        asking("Hi", data_sources=[{"type": "azure_search"}]),
+        asking("Hi", previous_response_id="⟨id 1⟩"),  # from a database, say
     ],
 )
 def test_a_reply_that_may_hold_the_account_s_data_needs_its_key_too(body):
     request = Sent(HELLO.route, {}, body)
-    opened = [unseal(sealed(request), request, key) for key in ("our-key", "theirs", "")]
-    assert opened == [REPLY, None, None]
+    found = [opened(sealed(request), request, key) for key in ("our-key", "theirs", "")]
+    assert found == [REPLY, None, None]
 
 
 @pytest.mark.parametrize(
@@ -78,24 +87,27 @@ def test_a_reply_that_may_hold_the_account_s_data_needs_its_key_too(body):
     [
         {"model": "m", "prompt": "Once upon"},
         {"contents": [{"parts": [{"text": "Hi"}]}]},
-        asking('Is "file_id":"f" valid?', tools=[{"properties": {"file_id": {}}}]),
+        asking('Is "file_id":"f" valid?', tools=[{"name": "f", "properties": {"file_id": {}}}]),
+        asking("Hi", previous_response_id="resp_from_an_earlier_reply"),
+        asking("Hi", tools=[{"type": "function"}, {"type": "custom"}, {"type": "web_search"}]),
+        asking("Hi", tools=[{"functionDeclarations": []}, {"googleSearch": {}}]),
     ],
 )
 def test_one_that_only_looks_like_that_does_not(body):
     request = Sent(HELLO.route, {}, body)
-    assert unseal(sealed(request), request, "") == REPLY
+    assert opened(sealed(request), request, "") == REPLY
 
 
 def test_a_damaged_one_is_as_none():
     call = sealed()
     for text in ("", "not base64", call.sealed[:8], call.sealed[:-8], "AAAA" + call.sealed[4:]):
-        assert unseal(replace(call, sealed=text), HELLO, "our-key") is None
-    assert unseal(ModelCall("d"), HELLO, "") is unseal(ModelCall("d", reply=""), HELLO, "") is None
+        assert opened(replace(call, sealed=text), HELLO, "our-key") is None
+    assert opened(ModelCall("d"), HELLO, "") is opened(ModelCall("d", reply=""), HELLO, "") is None
 
 
 def test_a_released_recording_of_sound_is_read_from_base64():
     call = ModelCall("d", reply="//s=", binary=True, content_type="audio/mpeg")
-    assert unseal(call, HELLO, "") == Response(200, {"content-type": "audio/mpeg"}, b"\xff\xfb")
+    assert opened(call, HELLO, "") == Response(200, {"content-type": "audio/mpeg"}, b"\xff\xfb")
 
 
 def test_a_recording_in_the_released_format_replays_and_is_sealed_from_then_on(stage, model):
@@ -128,3 +140,14 @@ def test_a_job_with_no_key_replays_all_but_the_account_s_data(stage, model, monk
         stage.play(act, held)
     more = {}
     assert (stage.play(act, plain).output, model.calls) == (plain.output, 2)
+
+
+@fault("the assertion is blanked as an id, and the request has no credential to seal with")
+def test_the_token_from_an_exchange_is_not_opened_without_the_assertion(stage, model):
+    def exchanges(client):
+        assertion = ".".join(secrets.token_urlsafe(48) for _ in range(3))  # a job's identity
+        del client.headers["authorization"]
+        return str(client.post("/oauth/token", {"grant_type": "jwt", "assertion": assertion}))
+
+    model.faults.append(Reply({"access_token": "sesame"}))
+    assert "sesame" not in stage.play(exchanges, stage.play(exchanges), offline=True).output
