@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.gate.shop import CONTRADICTED, NO_KEY, STRICT, TOLERANT, noted, orders
+from tests.gate.shop import CONTRADICTED, NO_KEY, STRICT, TOLERANT, noted, orders, settings
 from tests.standins.sampling_model import refusal
 from tests.standins.server import Reply
 from tests.toy import having, row
@@ -142,6 +142,7 @@ def with_a_critical_case_that_fails_one_reply_in_four(shop):
 def test_a_critical_case_that_now_fails_one_reply_in_four_is_blocked(shop):
     report = with_a_critical_case_that_fails_one_reply_in_four(shop)
     assert (report["verdict"], having(report, "regressed")) == ("blocked", ["0"])
+    assert shop.model.asked("head")[0] <= 44  # its live trials still count once it is accused
 
 
 @pytest.mark.xfail(strict=True, reason="the first run convicts early, and drops paid trials")
@@ -155,6 +156,12 @@ def test_an_agent_that_remembers_a_replayed_reply_is_still_asked_live(shop):
     report = shop.check("return remembered(question)")
     assert (report["verdict"], noted(report, CONTRADICTED)) == ("blocked", True)
     shop.assert_a_rerun_is_free(report)
+
+
+def test_a_new_cache_does_not_spare_its_cases_the_live_check(shop):
+    shop.start(cases=3)
+    shop.model.shouts = lambda call: True
+    assert shop.check("return remembered(question)")["verdict"] == "blocked"
 
 
 def test_a_time_out_that_only_a_replay_can_meet_is_blocked(shop):
@@ -211,3 +218,42 @@ def test_the_search_for_a_cause_does_not_use_a_replay_that_has_misled(shop):
     report = shop.check(body, {"tidying.py": tidy % ".strip()"})
     assert [place["path"] for place in row(report, "0")["cause"]] == ["tidying.py"]
     shop.assert_a_rerun_is_free(report)
+
+
+def test_a_case_goes_to_the_evidence_rule_if_any_of_its_recordings_takes_another_path(shop):
+    body = "return with_tool(question, lambda: %r)"
+    shop.model.instead = lambda call: (call.side, call.number) == ("base", 1) and "It has shipped."
+    shop.start(body % "found", 1, {"goldgate.toml": settings("[gate]\ntrials = 5")})
+    assert row(shop.check(body % "located"), "0")["head"] == {"passed": 5, "trials": 5}
+
+
+def test_a_replay_that_cannot_be_graded_is_not_called_flaky(shop):
+    shop.model.shouts = lambda call: call.order == 0
+    cases = orders(3, only=[0], custom="checks:unfinished")
+    shop.start(STRICT, cases, {"checks.py": "def unfinished(answer, case):\n    return 1 / 0\n"})
+    assert having(shop.check(TOLERANT), "errored") == ["0"]
+
+
+def test_a_failing_critical_case_has_nothing_to_lose_and_is_not_asked(shop):
+    shop.model.shouts = lambda call: call.order == 0
+    shop.start(STRICT, orders(3, only=[0], critical=True))
+    assert (having(shop.check(STRICT), "failing"), shop.model.asked()) == (["0"], {1: 1, 2: 1})
+
+
+def test_a_rerun_is_free_when_two_versions_of_a_case_were_confirmed(shop):
+    shop.start(cases=orders(2, max_seconds=600))
+    report = shop.check(TOLERANT, {"evals/cases.jsonl": orders(2, max_seconds=500)})
+    assert report["verdict"] == "pass"
+    shop.assert_a_rerun_is_free(report)
+
+
+def test_live_trials_that_fail_through_leftover_state_are_all_asked_again(shop):
+    body = """\
+text, kept = ask(question), vars(ask).setdefault("kept", [])
+kept += [text] * text.isupper()
+return "Confused." if len(kept) > 1 else text.lower()"""
+    shop.start()
+    shop.model.shouts = lambda call: True
+    report = shop.check(body)
+    assert (report["verdict"], noted(report, "each in a new process")) == ("pass", True)
+    assert all(case["head"]["passed"] == case["head"]["trials"] for case in report["cases"])

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.gate.jobs import gate, push
-from tests.gate.shop import STRICT, TOLERANT, orders
+from tests.gate.shop import STRICT, TOLERANT, app, orders
 
 pytestmark = pytest.mark.slow
 
@@ -56,6 +56,7 @@ def test_a_push_keeps_what_was_paid_for_a_critical_case_for_the_next_pull_reques
     commit(shop, TOLERANT, "next")
     report = ci(gate, pull_request=2)
     assert (report.verdict, report.saved.calls) == ("pass", 24 + 3 + 3)
+    assert all(case.unchanged for case in report.cases)
     assert shop.model.asked() == {0: 1, 1: 1, 2: 1}
 
 
@@ -108,6 +109,21 @@ def merged(ci):
 def test_the_job_that_merges_shards_asks_the_model_nothing(shop, ci, then, now, verdict):
     assert in_two_shards(shop, ci, then, now)
     assert (merged(ci).verdict, shop.model.asked()) == (verdict, {})
+
+
+def test_the_merged_report_counts_every_shards_live_cases(shop, ci):
+    asked = in_two_shards(shop, ci, lambda call: False, lambda call: False)
+    assert merged(ci).confirmed == asked.total() > 3
+
+
+def test_a_call_made_at_start_up_replays_in_every_shard(shop, ci):
+    index = "INDEX = ask('Make an index')\n"
+    shop.start(cases=2, more={"app.py": app(TOLERANT, "base") + index}, record=False)
+    ci(push)
+    shop.take_the_key_away()
+    shop.project.commit({"app.py": app(TOLERANT, "head") + index})
+    reports = [ci(gate, shard=part, pull_request=1) for part in ("1/2", "2/2", "merge/2")]
+    assert [report.verdict for report in reports] == ["pass"] * 3
 
 
 def test_three_suspects_in_any_shards_send_every_case_live(shop, ci):

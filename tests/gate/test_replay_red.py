@@ -126,3 +126,17 @@ def test_a_crash_after_the_model_is_blocked(shop):
     assert shop.model.asked("head")[2] == row(report, "2")["head"]["trials"]
     # Crashes are always asked again. Nothing else is.
     assert (shop.check()["verdict"], set(shop.model.asked())) == ("blocked", {2})
+
+
+def test_a_crash_among_the_recorded_calls_is_no_change_to_what_the_model_sees(shop):
+    shop.start(TWO_STEPS % ("", "Check"), 3)
+    report = shop.check(TWO_STEPS % ("[99 * (order == 0):][0] + 'shipped'", "Check"))
+    assert (having(report, "regressed"), row(report, "0")["request_change"]) == (["0"], None)
+
+
+def test_a_broad_drop_among_handed_over_cases_makes_no_suspects(shop):
+    start_with_shouts(shop, range(8), TWO_STEPS % (".lower()", "Check"))
+    report = shop.check(TWO_STEPS % ("", "Verify"))
+    assert report["verdict"] == "pass"
+    assert [case["head"] for case in report["cases"]] == [{"passed": 3, "trials": 3}] * 8
+    shop.assert_a_rerun_is_free(report)

@@ -15,10 +15,10 @@ PROMPT_AGENT = '[suites.shop]\nagent = { prompt = "prompt.md", model = "claude-h
 PROMPT_AGENT += 'watch = ["policy.txt"]\n'
 
 
-def test_a_refactor_passes_and_the_comment_says_what_that_is_worth(shop):
+def test_a_harmless_change_passes_and_the_comment_says_what_that_is_worth(shop):
     shop.start(cases=orders(4, only=[0], critical=True, max_seconds=600))
     shop.take_the_key_away()
-    report = shop.check(TOLERANT)
+    report = shop.check(TOLERANT + " + '!'")
     assert (report["verdict"], report["confirmed"], shop.model.asked()) == ("pass", 0, {})
     assert row(report, "0")["head"] == {"passed": 3, "trials": 3}
     assert NO_KEY in shop.comment()
@@ -39,6 +39,7 @@ def test_a_break_after_the_model_is_blocked(shop, broken):
     report = shop.check(broken)
     assert (report["verdict"], having(report, "regressed")) == ("blocked", ["2"])
     assert (noted(report, NO_KEY), shop.model.asked()) == (True, {})
+    assert row(report, "2")["head"] == {"passed": 0, "trials": 3}
     shop.assert_a_rerun_is_free(report)
 
 

@@ -85,6 +85,15 @@ def test_a_regression_shows_the_difference_only_once(shop):
     assert report["cases"][0]["request_change"]["after"] == ["lost"]
 
 
+def test_a_regression_is_compared_with_a_recording_that_passed(shop):
+    shop.model.instead = lambda call: (call.side, call.number) == ("base", 1) and "No idea."
+    shop.model.shouts = lambda call: "lost" in str(call.body["messages"])
+    shop.start("return with_tool(question, lambda: 'found')", 1)
+    shop.model.instead = lambda call: None
+    report = shop.check("return with_tool(question, lambda: 'lost')")
+    assert report["cases"][0]["request_change"]["after"] == ["lost"]
+
+
 def test_a_fresh_run_was_never_meant_to_replay(shop, tickets):
     shop.start(TICKETS, 2)
     tickets()
