@@ -83,6 +83,7 @@ export async function answer(prompt) {
 }
 """,
 }
+HELD_BY_PROVIDER = ("anthropic", "Agents SDK")  # these send only what is new in a conversation
 CHECKS = {"must_call": "look_up", "must_not_call": "delete", "must_include": "has "}
 CASES = [
     {"id": f"{topic}-{order}", "input": f"{topic} {order}?", **CHECKS}
@@ -139,9 +140,10 @@ def test_only_what_reaches_the_model_is_paid_for(library, libraries, tmp_path):
         assert gate({"versions": "newer"}, no_key) == ("pass", 0)
         broken = app.replace("return text", "return text.replace('has', 'is')")
         assert gate({file: broken})[0] == "blocked"
-        # The first call replays. The second goes on, live, from a reply that the model forgot.
-        handed_over = gate({file: app.replace("shipped", "left")})
-        assert handed_over == ("pass", 3 * (CALLS_A_CASE // 2 + TO_CONFIRM))
+        # The first call replays, and the second goes on live. If that names a conversation which
+        # the model has forgotten, the trial begins again, and then needs no confirming.
+        a_case = CALLS_A_CASE if library in HELD_BY_PROVIDER else CALLS_A_CASE // 2 + TO_CONFIRM
+        assert gate({file: app.replace("shipped", "left")}) == ("pass", 3 * a_case)
 
         edit = {"prompts/refunds.md": "Handle refunds kindly.\n"}
         assert gate(edit) == ("pass", CALLS_A_CASE + 2 * TO_CONFIRM)
