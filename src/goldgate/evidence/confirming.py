@@ -25,6 +25,11 @@ class Candidate:
     def is_steady(self) -> bool:
         return all(self.base)
 
+    @property
+    def is_unsure(self) -> bool:
+        """Whether a date may be a day off, or have had its day and month swapped."""
+        return any(c.replayed == "timeless" for a in self.replays for c in a.agent_calls)
+
     @cached_property
     def endpoints(self) -> set[object]:
         return {(c.model, c.endpoint) for answer in self.replays for c in answer.agent_calls}

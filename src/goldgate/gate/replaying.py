@@ -67,7 +67,7 @@ async def confirm(
 ) -> tuple[Mapping[Subject, Trial], bool]:
     """A wholly live trial of a few that have passed only by replay, and whether one contradicts it.
 
-    A case with `max_seconds` has such a trial too, which speaks for that case alone.
+    A case with `max_seconds` or an unsure date has such a trial too, which speaks for it alone.
     """
     candidates = {
         subject: Candidate(
@@ -81,8 +81,8 @@ async def confirm(
         and (own := [trial for trial in head.trials[subject] if trial.answer.used_replay])
     }
     chosen = sample(candidates, seed=head.runner.tree.id)
-    timed = [subject for subject in candidates if subject.case.expectation.is_timed]
-    asked = list(dict.fromkeys([*chosen, *timed]))
+    unsure = [s for s, each in candidates.items() if s.case.expectation.is_timed or each.is_unsure]
+    asked = list(dict.fromkeys([*chosen, *unsure]))
     trials = await together(map(head.live_trial, asked))
     live = {subject: trial for subject, trial in zip(asked, trials, strict=True) if trial}
     return live, any(not live[s].passed and candidates[s].is_steady for s in chosen if s in live)

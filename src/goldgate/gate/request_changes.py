@@ -39,7 +39,11 @@ async def request_changes(
             if any(call.request is None for call in old.agent_calls):
                 rebuilt[old.id] = await base.runner.rehearse(stimulus, old)
             difference = first_difference(rebuilt.get(old.id, old), new)
-            if difference and not new.replays(old):
+            is_stopped = any(not call.replayed for call in new.agent_calls) or new.error
+            known = {call.digest for call in old.agent_calls}.issuperset(
+                c.digest for c in new.agent_calls
+            )
+            if difference and not (is_stopped and known):
                 found[subject.case.id] = _to_show(sides, difference)
     return found, rebuilt
 

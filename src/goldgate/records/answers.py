@@ -61,14 +61,14 @@ class ModelCall(Struct, frozen=True, omit_defaults=True):
     usage: Usage | None = None
     seconds: float = 0.0  # that the model took, also where the call was replayed
     asker: Asker = "agent"
-    # None: the model was asked. Only earlier releases wrote "timeless".
+    # None: the model was asked. timeless: a date may not mean what it did in the recording.
     replayed: Literal["exact", "timeless"] | None = None
     request: Any = None  # the body with those blanks, which is never published
     cost_usd: float | None = None
     key: str = ""  # the names of the variables that held its credential
     endpoint: str = ""  # a digest of where it went, and of which key it carried
     kind: str = ""  # the same for the calls that one place in the agent's code makes
-    date_order: str = ""  # "dm" or "md", if a made-up date in the request showed which comes first
+    dates: str = ""  # of the made-up ones in the request: how far from today, and which order
     error: str | None = None  # why the model gave no answer: it refused, or the call broke off
     # Earlier releases stored the reply's body as it came, in base64 if it was `binary`.
     reply: str | None = None
@@ -107,6 +107,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     data: str | None = None  # the reply's whole JSON, where `output` leaves out its sources
     lacks_args: bool = False  # the agent listed calls by their names alone
     calls_deduced: bool = False  # from its messages, to which the relay adds; not stated by it
+    gist: str = ""  # a digest of its `conduct` less the trial's made-up values, if it had any
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:

@@ -18,7 +18,7 @@ _PARTS = re.compile(
     rf"""(?<![\d.])(?=[\dADFJMNOSTW])(?:
       (?P<date> \d{{1,4}}[-/.年]\d\d?[-/.月]\d{{1,4}} | 20\d{{6}}
         | {_MONTH}\.?\ +{_NTH}(?:,?\ \d{{4}})? | {_NTH}(?:\ of)?[ -]{_MONTH}(?:,?[ -]\d{{4}})? )
-    | (?<![:+-])(?P<time> (?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?
+    | (?<!\d:)(?<![+-])(?P<time> (?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?
         (?:\s?(?P<half>[AaPp])[Mm]\b)? )
     | (?P<epoch> [12]\d{{9}}(?:\d{{3}}|\.\d+)? )
     | (?P<weekday> (?:{"|".join(_WEEKDAYS)})(?:[a-z]{{0,3}}day)?\b )
@@ -30,9 +30,10 @@ _PARTS = re.compile(
 class Reading(NamedTuple):
     start: int
     end: int
-    form: str  # how it is written, and how far it is from now; the same on any other day
+    form: str  # how it is written
     may_be_fixed: bool  # a file could hold it by chance, which it could not to the second
-    order: str = ""  # of the day and the month, "dm" or "md"; empty where the two are the same
+    # Of a date: its distance from today and, where that shows, "dm" or "md" for what comes first.
+    signs: tuple[str, ...] = ()
 
 
 def readings(text: str, periods: Sequence[Period]) -> Iterator[Reading]:
@@ -46,7 +47,7 @@ def readings(text: str, periods: Sequence[Period]) -> Iterator[Reading]:
         ]
         if form := _form(part, near, periods):
             timed = (each for each in near if each["second"] and _zone(each, periods) is not None)
-            yield Reading(*part.span(), form[0], not part["epoch"] and not any(timed), form[1])
+            yield Reading(*part.span(), form[0], not part["epoch"] and not any(timed), form[1:])
 
 
 @lru_cache(maxsize=256)  # every request repeats the prompt and the conversation so far
@@ -56,12 +57,12 @@ def _parts(text: str) -> list[re.Match[str]]:
 
 def _form(
     part: re.Match[str], near: list[re.Match[str]], periods: Sequence[Period]
-) -> tuple[str, str] | None:
-    """A reading's `form` and `order`, or None if the clock did not give it."""
+) -> tuple[str, ...] | None:
+    """A reading's `form` and then its `signs`, or None if the clock did not give it."""
     shape = re.sub(r"\d+", "#", re.sub(r"[A-Za-z]+", "@", " ".join(part[0].split())))
     if part["epoch"]:
         is_now = any(start - 1 <= int(part[0][:10]) <= end for start, end in periods)
-        return (f"epoch {shape}", "") if is_now else None
+        return (f"epoch {shape}",) if is_now else None
     zones = (_zone(each, periods) for each in ([part] if part["time"] else near) if each["time"])
     zone = next((each for each in zones if each is not None), None)
     days = _days_around(tuple(int(moment // 60) for each in periods for moment in each), zone or 0)
@@ -69,18 +70,21 @@ def _form(
         for day, away in days.items():
             if orders := _orders(part[0], day):
                 is_plain = len(orders) > 1 or "@" in shape or orders == ["ymd"]
-                return f"date {shape} {orders[0].find('y')} {away:+}", "" if is_plain else orders[
-                    0
-                ][:2]
+                place = ", year first" * (orders == ["ymd"])
+                return f"date {shape}{place}", f"{away:+}", *[orders[0][:2]] * (not is_plain)
         return None
     is_dated = any(_orders(each[0], day) for each in near if each["date"] for day in days)
     if part["time"]:
         # Any half hour is the time somewhere, so another zone's needs its date beside it.
-        return (f"time {shape} {zone}", "") if zone == 0 or (zone and is_dated) else None
+        return (
+            (f"time {shape}" + f" at {zone / 3600:+g} h" * bool(zone),)
+            if zone is not None and (is_dated or not zone)
+            else None
+        )
     if not is_dated and not part.string.endswith("oday is ", 0, part.start()):
         return None
     named = (away for day, away in days.items() if _WEEKDAYS[day.weekday()] == part[0][:3])
-    return next(((f"weekday {away:+}", "") for away in named), None)
+    return next((("weekday", f"{away:+}") for away in named), None)
 
 
 def _zone(time: re.Match[str], periods: Sequence[Period]) -> int | None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,7 @@ class Handling:
     def __init__(self, tap: "Tap", pacing: Pacing) -> None:
         self._tap, self._relay, self._pacing = tap, tap.relay, pacing
         self._servers: list[web.Server] = []
+        self._checked: set[object] = set()
 
     def server(self, variable: str, own: Tape | None) -> Callable[[], asyncio.Protocol]:
         """For the port that a variable leads to. Every call to it is `own`'s, if that is given."""
@@ -86,7 +88,20 @@ class Handling:
         step = self._step(sent, request, tape, tapes)
         log.debug("%s: %s", sent.route, "live" if step.is_live else "replayed")
         if reply := step.response:
-            return web.Response(status=reply.status, headers=reply.headers, body=reply.content)
+            replayed = web.Response(status=reply.status, headers=reply.headers, body=reply.content)
+            # No live trial makes a start-up call again, so one of each kind is checked here.
+            kind = (
+                step.asker == "start"
+                and PLACEHOLDER not in step.credential
+                and (sent.kind, step.key)
+            )
+            if not kind or kind in self._checked:
+                return replayed
+            self._checked.add(kind)
+            live = replace(step, call=None, response=None, said=None, is_live=True)
+            return await self._live(
+                LiveCall(route, request, content, live, [self._tap.rest], replayed)
+            )
         try:
             return await self._live(
                 LiveCall(route, request, content, step, tapes or [self._tap.rest])
@@ -128,9 +143,12 @@ class Handling:
             return _refusal(400, NOT_RECORDED)
         try:
             if PLACEHOLDER in step.credential:
+                why = (
+                    "reads the account" if step.blanked.reads_the_account else "no recording holds"
+                )
                 raise NoKey(
-                    "the agent makes a model call that no recording holds, and this job has no "
-                    "key for it; re-run it with the key"
+                    f"the agent makes a model call that {why}, and this job has no key for it; "
+                    "re-run it with the key"
                 )
             if "upgrade" in call.request.headers.get("connection", "").lower():
                 return await self._pacing.join(call)

@@ -28,6 +28,7 @@ class LiveCall:
     content: bytes
     step: Step
     tapes: list[Tape]  # its trial's, or those of all the trials whose it may be
+    instead: web.Response | None = None  # what the agent gets if the model answers
     is_held: bool = False
 
     def hold(self, held: bool) -> None:
@@ -84,6 +85,10 @@ class Pacing:
                 async with await self._upstream.send(
                     call.route, call.request, call.content
                 ) as reply:
+                    if reply.status < 300 and call.instead is not None:
+                        step.response, step.chunks = as_recorded(reply, b""), [await reply.read()]
+                        step.finish(whole=True)
+                        return call.instead
                     if reply.status < 300:
                         return await pass_back(reply, call.request, call.route, step)
                     await self._note_error(call, reply, service)

@@ -13,7 +13,10 @@ from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
+import msgspec
+
 from goldgate.git.tree import Tree
+from goldgate.records.digest import digest
 from goldgate.relay import clock
 from goldgate.relay.clock import Period, Reading
 from goldgate.relay.sent import Sent
@@ -63,17 +66,17 @@ class MadeUp:
     def with_blanks(
         self, request: Any, periods: Sequence[Period], was_given: Callable[[str], bool]
     ) -> tuple[Any, list[str], str]:
-        """The JSON data with blanks, each blank's value in turn, and the order of day and month.
+        """The JSON data with blanks, each blank's value in turn, and the signs of its dates.
 
         `was_given` says whether the case or an earlier reply holds a value.
         """
         values: list[str] = []
         numbers: dict[str, int] = {}
-        orders: set[str] = set()
+        signs: set[str] = set()
 
         def blanked(text: str) -> str:
             pieces, done = [], 0
-            for start, end, form, may_be_fixed, order in sorted(self._candidates(text, periods)):
+            for start, end, form, may_be_fixed, own in sorted(self._candidates(text, periods)):
                 value = text[start:end]
                 if start < done or (value not in self._values.values() and was_given(value)):
                     continue
@@ -84,11 +87,11 @@ class MadeUp:
                     form = f"{form} {numbers.setdefault(value, len(numbers) + 1)}"
                 pieces += [text[done:start], f"⟨{form}⟩"]
                 values.append(value)
-                orders.add(order)
+                signs.update(own)
                 done = end
             return "".join([*pieces, text[done:]])
 
-        return _map_texts(request, blanked), values, "".join(sorted(orders))
+        return _map_texts(request, blanked), values, " ".join(sorted(signs))
 
     def note(self, blanked: Sent, values: Sequence[str]) -> dict[str, str]:
         """Every value that the reply to this request could repeat, by the label of its blank."""
@@ -100,6 +103,11 @@ class MadeUp:
             if value not in self._values.values() and value not in blanked.canonical:
                 self._values.setdefault(f"{blanked.digest}:{label}", value)
         return own | earlier
+
+    def gist(self, said: object) -> str:
+        """A digest that is the same but for this trial's values. Empty if it has none."""
+        text = msgspec.json.encode(said).decode() if self._values else ""
+        return text and digest(blank_out(text, self._values, is_stream=False))
 
     def _candidates(self, text: str, periods: Sequence[Period]) -> Iterator[Reading]:
         if _ATTACHMENT.fullmatch(text):

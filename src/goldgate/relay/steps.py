@@ -16,7 +16,6 @@ from goldgate.records.answers import Asker, ModelCall
 from goldgate.records.digest import digest
 from goldgate.records.limits import ANSWER_BYTES
 from goldgate.relay.made_up import blank_out, fill_in, in_json
-from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.sent import Sent
 from goldgate.store.sealing import Response, seal, unseal
 
@@ -31,7 +30,7 @@ class Step:
     blanked: Sent  # with blanks for its made-up values
     values: dict[str, str]  # that a reply may repeat, by the label of their blanks
     asker: Asker = "agent"
-    date_order: str = ""
+    dates: str = ""
     key: str = ""  # the names of the variables whose value the request carried as its credential
     credential: str = field(default="", repr=False)
     began: float = field(default_factory=time.monotonic)
@@ -57,10 +56,10 @@ class Step:
 
     def serve(self, recorded: ModelCall) -> bool:
         """Takes its reply from a call with the same request. False if that cannot be opened."""
-        # A recording of 1/1 does not show which came first. With a key, the model is asked.
-        is_unsure = not recorded.date_order and PLACEHOLDER in self.credential
-        if self.date_order not in ("", recorded.date_order) and not is_unsure:
-            return False
+        if {"dm", "md"} <= {*self.dates.split()} ^ {*recorded.dates.split()}:
+            return False  # day and month have changed places
+        if recorded.replayed and self.dates != recorded.dates:
+            recorded = replace(recorded, replayed="timeless")
         if not (response := unseal(recorded, self._secret)):
             return False
         try:
@@ -132,7 +131,7 @@ class Step:
             key=self.key,
             endpoint=digest(place, self.key),
             kind=request.kind,
-            date_order=self.date_order,
+            dates=self.dates,
         )
 
     @property

@@ -18,10 +18,9 @@ Tables = Mapping[str, Mapping[str, str]]  # the variables of `.env` files, by pa
 
 COMMAND = "the agent's command"  # with the scripts that it runs, it stands among the agent's code
 _DEEPEST = 3  # folders down to which a `.env` is looked for
-_SAMPLES = (".example", ".sample", ".template")
 _PROGRAMS, _SCRIPTS = (".py", ".js", ".ts", ".mjs", ".cjs", ".mts"), (".sh", "Makefile")
 _NOT_CODE = (
-    *(f"*{ending}" for ending in (".md", ".mdx", ".rst", ".txt", ".lock", *_SAMPLES)),
+    *(f"*{ending}" for ending in (".md", ".mdx", ".rst", ".txt", ".lock")),
     *(".github/*", f"*{SETTINGS_FILE}"),
 )
 
@@ -103,7 +102,7 @@ class Survey:
 
 
 def _is_dotenv(path: str) -> bool:
-    return bool(re.search(r"\.env(\.[^/]+)?$", path)) and not path.endswith(_SAMPLES)
+    return bool(re.search(r"\.env(\.[^/]+)?$", path))
 
 
 def _read_dotenvs(folder: Path, paths: Iterable[str]) -> dict[str, dict[str, str]]:

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_LINGER = 0.1  # seconds
+
 T = TypeVar("T")
 RunTrial = Callable[[], Awaitable[Answer]]  # it finds its tape in `tape.current`
 
@@ -45,6 +47,7 @@ class Tap:
         self._routes: Routes | None = None  # as the agent's processes were given them
         self._ports: dict[str, Port] = {}
         self._handling: Handling | None = None
+        self._lingers: bool | None = None  # whether calls come after the answer; None if unknown
 
     def variables(self) -> dict[str, str]:
         """For every process of the agent."""
@@ -143,6 +146,8 @@ class Tap:
             try:
                 with tape.playing():
                     answer = await run()
+                if not answer.error:
+                    await self._linger(tape)
             except Unavailable as error:
                 return error
             finally:
@@ -151,6 +156,17 @@ class Tap:
                         step.finish(whole=False)
             tape.abandoned = answer.error is not None
             return answer
+
+    async def _linger(self, tape: Tape) -> None:
+        """Waits for calls that come just after the answer, unless the agent makes none."""
+        had, deadline = len(tape.steps), time.monotonic() + self.relay.agent.timeout
+        if any(not (step.response or step.call) for step in tape.steps):
+            self._lingers = True
+        if had and self._ports and self._lingers is not False:
+            await asyncio.sleep(_LINGER)
+            while not all(step.call for step in tape.steps) and time.monotonic() < deadline:
+                await asyncio.sleep(_LINGER)
+            self._lingers = self._lingers or len(tape.steps) > had
 
     def _concluded(
         self, outcome: Answer | Unavailable, tape: Tape, recordings: Sequence[Answer]
@@ -173,7 +189,7 @@ class Tap:
             answer = replace(answer, seconds=max(answer.seconds, next(seconds, 0.0)))
         elif not tape.is_offline:
             tape.charge()
-        return self._with_start(answer)
+        return self._with_start(replace(answer, gist=tape.made_up.gist(answer.conduct)))
 
     def _with_start(self, answer: Answer) -> Answer:
         """So that an agent which builds an index as it starts can do that by replay too."""

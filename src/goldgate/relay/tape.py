@@ -98,11 +98,11 @@ class Tape:
             return any(value in t.case or any(s.has_heard(value) for s in t.steps) for t in tapes)
 
         periods = [(self._began - _SKEW, time.time() + _SKEW), *self.start_up]
-        request, values, order = self.made_up.with_blanks(
+        request, values, dates = self.made_up.with_blanks(
             [sent.headers, sent.body], periods, was_given
         )
         blanked = Sent(sent.route, *request) if values else sent
-        return Step(sent, blanked, self.made_up.note(blanked, values), asker, order)
+        return Step(sent, blanked, self.made_up.note(blanked, values), asker, dates)
 
     def enter(self, step: Step) -> None:
         """The step has its reply afterwards, if there is one to replay."""

@@ -59,14 +59,14 @@ def growth(case: CaseReport) -> str | None:
 
 def reach(report: Report) -> str | None:
     """What replay showed and saved, where it did anything."""
+    live = f" {count(report.confirmed, 'case')} also ran live, as a check." * bool(report.confirmed)
     if not report.saved.calls:
-        return None
+        return live.strip() or None
     saved = f"saved {count(report.saved.calls, 'model call')}"
     saved += f" ({dollars(report.saved.cost_usd)} USD)" if report.saved.cost_usd else ""
     if report.kind != "check" or report.having("errored"):
         return f"Replay {saved}."
     unchanged = sum(case.unchanged for case in report.cases)
-    live = f" {count(report.confirmed, 'case')} also ran live, as a check." * bool(report.confirmed)
     if not (reached := sum(case.selected for case in report.cases) - unchanged):
         same = "Every case sent the model the same requests and gave the same answer."
         return f"{same}{live} Replay {saved}."

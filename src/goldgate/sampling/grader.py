@@ -67,11 +67,16 @@ class Grader:
             self._warmed = True
             asyncio.get_running_loop().call_later(_WARM_AFTER, self.judge.warm)
 
-    async def graded(self, subject: Subject, trial: Trial) -> Trial:
-        """The trial under the subject's rules. It keeps a grade that those rules gave it."""
+    async def graded(self, subject: Subject, trial: Trial, like: Trial | None = None) -> Trial:
+        """The trial under the subject's rules. It keeps a grade that those rules gave it.
+
+        If the judge has graded one that is `like` it, that verdict stands.
+        """
         grade = trial.grade if is_graded_for(subject, trial) else None
         if grade is None:
             grade = await self.without_judge(subject, trial.answer)
+            if like and like.grade and like.grade.judgements and is_graded_for(subject, like):
+                grade = grade or like.grade
             grade = grade or await self._judged(subject.case, trial.answer)
         trial = Trial(
             subject.case.id, trial.stimulus, trial.answer, subject.rules, grade, subject.purpose

@@ -22,6 +22,15 @@ class Recordings:
         found = (trial for source in sources for trial in source(case)[index : index + 1])
         return [trial.answer for trial in found if trial.answer.model_calls]
 
+    def like(self, case: Case, index: int, answer: Answer) -> Trial | None:
+        """The recorded trial that differs from the answer only in its made-up values."""
+        found = (
+            t for source in self._sources for t in source(case)[index : index + 1] if answer.gist
+        )
+        return next(
+            (t for t in found if t.answer.gist == answer.gist and answer.replays(t.answer)), None
+        )
+
 
 def from_runs(runs: Iterable[Run]) -> list[Source]:
     """Less what was said in an outage or a drift, which a fresh base would not be held to."""

@@ -255,7 +255,8 @@ class Sampler:
             trials[index] = replace(trial, rules=subject.rules, grade=grade)
         else:
             self.has_news |= not is_graded_for(subject, trial)
-            trials[index] = await grader.graded(subject, trial)
+            like = self.recordings.like(subject.case, index, trial.answer)
+            trials[index] = await grader.graded(subject, trial, like)
             log_failure(self.run, trials[index])
             self._lighten(subject, index)
         self._session.meter.tick(done=1)

@@ -37,7 +37,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     Grade: _rules(kept="status graded_by check turn", records="judgements", reason="reason"),
     Judgement: _rules(kept="key model passed confident", name="criterion", reason="reason"),
     Answer: _rules(
-        kept="id seconds whole lacks_results lacks_args cost_usd calls_deduced",
+        kept="id seconds whole lacks_results lacks_args cost_usd calls_deduced gist",
         records="tool_calls usage turns model_calls",
         name="model revision",
         words="output data state",
@@ -47,7 +47,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     Turn: _rules(kept="calls", words="input output"),
     ToolCall: _rules(kept="failed", name="name", words="args", private="result"),
     ModelCall: _rules(
-        kept="digest seconds asker replayed binary cost_usd key endpoint kind date_order",
+        kept="digest seconds asker replayed binary cost_usd key endpoint kind dates",
         records="usage",
         name="model content_type",
         reason="error",
