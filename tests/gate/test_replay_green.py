@@ -257,3 +257,23 @@ return "Confused." if len(kept) > 1 else text.lower()"""
     report = shop.check(body)
     assert (report["verdict"], noted(report, "each in a new process")) == ("pass", True)
     assert all(case["head"]["passed"] == case["head"]["trials"] for case in report["cases"])
+
+
+def test_a_date_that_may_be_a_day_off_is_checked_live_in_each_case(shop):
+    body = (
+        "from datetime import date, timedelta\n"
+        "return ask(f'{question}, on {date.today() - timedelta(%d)}').lower()"
+    )
+    shop.start(body % 0, 8)
+    report = shop.check(body % 1)
+    assert (report["verdict"], shop.model.asked()) == ("pass", dict.fromkeys(range(8), 1))
+
+
+def test_the_judge_s_verdict_stands_for_an_answer_that_differs_only_in_its_ids(shop):
+    passes = '{"reason": "It does.", "verdict": "pass", "confidence": "high"}'
+    shop.model.instead = lambda call: passes if call.side not in ("base", "head") else None
+    body = "return with_tool(question, uuid.uuid4).lower()"
+    assert shop.start(body, orders(2, rubric="Says where it is."))["verdict"] == "pass"
+    shop.take_the_key_away()
+    assert shop.check(body)["verdict"] == "pass"
+    assert shop.check(body + " + '!'")["verdict"] == "inconclusive"

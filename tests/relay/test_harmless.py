@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from goldgate.records.errors import BudgetSpent, ServiceDown
 from goldgate.throttle import Busy
-from tests.relay.rig import FUNCTION, fault
+from tests.relay.rig import FUNCTION
 from tests.relay.stage import Client, asking, until
 from tests.standins.sampling_model import refusal
 from tests.standins.server import HANG, Reply, Server
@@ -116,7 +116,6 @@ def test_nothing_is_added_to_a_request_and_a_packed_reply_arrives_readable(stage
     assert set(first) == {*second, "x-long"} and "unheard" not in first["accept-encoding"]
 
 
-@fault("a header that is not UTF-8 cannot be encoded, so the relay answers 500")
 def test_a_header_in_latin_1_goes_through(stage, model):
     assert stage.play(lambda client: client.chat(headers={"x-title": "Café"})).error is None
 

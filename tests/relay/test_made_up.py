@@ -9,7 +9,6 @@ import pytest
 
 from goldgate.git.repository import Repository
 from goldgate.relay.made_up import Fixed, MadeUp
-from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.sent import Sent
 from goldgate.relay.tape import Replies, Tape
 from goldgate.store.sealing import Response, unseal
@@ -251,21 +250,22 @@ JULY_7 = datetime(2031, 7, 7, 8, 13, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "key", "replays"),
+    ("before", "after", "replayed"),
     [
-        ((THEN, "04/03/2031"), (NOW, "31/12/2031"), "key", True),
-        ((THEN, "04/03/2031"), (NOW, "12/31/2031"), "key", False),
-        ((THEN, "04/03/2031"), (THEN, "03/04/2031"), PLACEHOLDER, False),
-        ((THEN, "04/03/2031"), (JULY_7, "07/07/2031"), "key", True),
-        ((JULY_7, "07/07/2031"), (NOW, "31/12/2031"), "key", False),
-        ((JULY_7, "07/07/2031"), (NOW, "31/12/2031"), PLACEHOLDER, True),
-        ((JULY_7, "7 July"), (NOW, "31 December"), "key", True),
-        ((JULY_7, "2031-07-07"), (NOW, "2031-12-31"), "key", True),
+        ((THEN, "04/03/2031"), (NOW, "31/12/2031"), "exact"),
+        ((THEN, "04/03/2031"), (NOW, "12/31/2031"), None),
+        ((THEN, "04/03/2031"), (THEN, "03/04/2031"), None),
+        ((THEN, "04/03/2031"), (JULY_7, "07/07/2031"), "timeless"),
+        ((JULY_7, "07/07/2031"), (NOW, "31/12/2031"), "timeless"),
+        ((JULY_7, "7 July"), (NOW, "31 December"), "exact"),
+        ((JULY_7, "2031-07-07"), (NOW, "2031-12-31"), "exact"),
+        ((JULY_7, "2031-07-07"), (NOW, "2032-01-01"), "timeless"),  # today, further east
     ],
 )
-def test_the_order_of_day_and_month_counts_where_it_shows(trial, before, after, key, replays):
+def test_a_swapped_date_does_not_replay_and_an_unsure_one_says_so(trial, before, after, replayed):
     ask(base := trial(before[0]), f"It is {before[1]}", whole("Noted."))
-    assert ask(trial(after[0], base), f"It is {after[1]}", key=key).is_live != replays
+    call = ask(trial(after[0], base), f"It is {after[1]}").call
+    assert (call and call.replayed) == replayed
 
 
 def test_a_value_that_a_whole_reply_has_as_a_number_is_put_in(trial):

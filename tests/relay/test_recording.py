@@ -478,3 +478,30 @@ def test_an_empty_reply_that_is_no_stream_is_a_reply(stage, model):
 def test_an_agent_that_goldgate_does_not_start_is_not_relayed(stage):
     answer = stage.play(lambda client: "Done.", agent=HttpAgent(url="http://127.0.0.1:9"))
     assert answer.model_calls is None and stage.relay.notes([Answer(model_calls=())]) == []
+
+
+def test_a_call_that_comes_just_after_the_answer_is_the_trial_s(stage, model):
+    def act(client):
+        answer, arrived = client.chat(), threading.Event()
+        model.behave = lambda seen: arrived.set() or model.closing.wait(0.3) or "A title"
+        threading.Thread(target=client.tries, args=["Name this chat"]).start()
+        arrived.wait(20)
+        return answer
+
+    assert [call.is_recorded for call in stage.play(act).model_calls] == [True, True]
+
+
+def test_one_start_up_call_of_each_kind_is_checked_live_and_the_agent_gets_the_recording(
+    stage, model
+):
+    def starts(client):
+        return [client.tries("Sum up the manual"), client.tries("Sum up the terms")]
+
+    with stage.opened():
+        recorded, base = stage.outside(starts), stage.trial(Client.chat)
+    model.seen.clear()
+    with stage.opened(base):
+        assert (stage.outside(starts), model.calls) == (recorded, 1)
+    model.faults.append(refusal(401, "wrong key"))
+    with stage.opened(base):
+        assert "wrong key" in stage.outside(starts)[0]

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from goldgate.agents.kinds.command_agent import CommandAgent
 from goldgate.agents.kinds.kind import AgentRequest
-from goldgate.agents.runner import Runner
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.cases import Stimulus
-from tests.relay.rig import CLIENT, FUNCTION, fault
+from tests.relay.rig import CLIENT, FUNCTION
 from tests.relay.servers import SERVER
 from tests.relay.stage import Client
 from tests.standins.sampling_model import KEY
@@ -212,22 +211,6 @@ def test_a_scratch_checkout_is_followed_as_the_work_tree_is(rig, proxy, loads):
 
 
 @pytest.mark.slow
-@fault("a file that the base opens through its link is reported to head's observer too")
-def test_the_base_s_loading_a_dotenv_is_not_head_s(rig, proxy):
-    rig.commit(PRELUDE + LAZY % ".env")
-    rig.commit(PRELUDE + PLAIN)
-    rig.project.write({".env": f"HTTP_PROXY={proxy.url}"})
-
-    async def both(head):
-        base = Runner(head.workplaces.repo.tree("HEAD~"), FUNCTION, rig.commons)
-        for runner in (head, base, head):
-            await runner.ask(Stimulus("a"))
-        await base.close()
-
-    rig.run(both)
-    assert len(proxy.requests) == 1
-
-
 def test_a_custom_check_can_still_ask_a_model_after_a_restart(rig, proxy):
     app = PRELUDE + LAZY % ".env.ci" + "def judge(): return chat('Good?')"
     rig.commit(app, **{".env.ci": f"HTTP_PROXY={proxy.url}"})

@@ -12,7 +12,7 @@ from goldgate.records.errors import NoKey
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step
 from goldgate.store.sealing import Response
-from tests.relay.rig import fault, replayed
+from tests.relay.rig import replayed
 from tests.relay.stage import Client, asking
 from tests.standins.server import Reply
 
@@ -142,7 +142,6 @@ def test_a_job_with_no_key_replays_all_but_the_account_s_data(stage, model, monk
     assert (stage.play(act, plain).output, model.calls) == (plain.output, 2)
 
 
-@fault("the assertion is blanked as an id, and the request has no credential to seal with")
 def test_the_token_from_an_exchange_is_not_opened_without_the_assertion(stage, model):
     def exchanges(client):
         assertion = ".".join(secrets.token_urlsafe(48) for _ in range(3))  # a job's identity

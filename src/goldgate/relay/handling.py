@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _TAG = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
-_AGAIN = "the trial will be run again"
 
 
 class Handling:
@@ -67,7 +66,7 @@ class Handling:
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             content = await request.content.read()
             if self._tap.is_misrouted():
-                return _refusal(400, _AGAIN)
+                return _refusal(400, "the agent will be started again")
             return await self._answer(self._relay.routes.relayed[variable], own, request, content)
         except (aiohttp.ClientError, OSError):
             # The agent sees a broken connection, as it would have without the relay.
@@ -80,32 +79,25 @@ class Handling:
     ) -> web.StreamResponse:
         crediting, tag = self._tap.crediting, _tag(request)
         url = route.upstream(request.rel_url.raw_path_qs)
-        sent = Sent.over_http(request.method, url, request.headers, content, self._relay.is_fixed)
+        is_fixed = partial(self._relay.fixed.holds, lead_in="")
+        sent = Sent.over_http(request.method, url, request.headers, content, is_fixed)
         if crediting.was_abandoned(tag):
             return _refusal(400, "its trial has been given up")
         tape = own or crediting.credit(sent, tag)
         tapes = [tape] if tape else [each for each in crediting.tapes if each.in_doubt]
         step = self._step(sent, request, tape, tapes)
         log.debug("%s: %s", sent.route, "live" if step.is_live else "replayed")
+        call = LiveCall(route, request, content, step, tapes or [self._tap.rest])
         if reply := step.response:
             replayed = web.Response(status=reply.status, headers=reply.headers, body=reply.content)
-            # No live trial makes a start-up call again, so one of each kind is checked here.
-            kind = (
-                step.asker == "start"
-                and PLACEHOLDER not in step.credential
-                and (sent.kind, step.key)
-            )
-            if not kind or kind in self._checked:
+            kind = sent.kind, step.key
+            if step.asker != "start" or PLACEHOLDER in step.credential or kind in self._checked:
                 return replayed
+            # No live trial makes a start-up call again, so one of each kind is checked here.
             self._checked.add(kind)
-            live = replace(step, call=None, response=None, said=None, is_live=True)
-            return await self._live(
-                LiveCall(route, request, content, live, [self._tap.rest], replayed)
-            )
+            call.step, call.instead = replace(step, call=None, response=None), replayed
         try:
-            return await self._live(
-                LiveCall(route, request, content, step, tapes or [self._tap.rest])
-            )
+            return await self._live(call)
         finally:
             if not step.is_credited and tapes and step.call:
                 self._tap.paid_for.add([step.call])
@@ -143,9 +135,7 @@ class Handling:
             return _refusal(400, NOT_RECORDED)
         try:
             if PLACEHOLDER in step.credential:
-                why = (
-                    "reads the account" if step.blanked.reads_the_account else "no recording holds"
-                )
+                why = "reads the account" if step.sent.reads_the_account else "no recording holds"
                 raise NoKey(
                     f"the agent makes a model call that {why}, and this job has no key for it; "
                     "re-run it with the key"

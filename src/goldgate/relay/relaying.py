@@ -85,10 +85,6 @@ class Relay:
     def _has_key(self) -> bool:
         return any(map(self.around.has, _KEYS))
 
-    def is_fixed(self, address: str) -> bool:
-        """Whether a file of the repository holds this host and port."""
-        return self.fixed.holds(address, "")
-
     async def prepare(self) -> Agent:
         """The agent, with no `${NAME}` for a missing key left in its `env`."""
         if self.is_on and not self.agent.is_driven:

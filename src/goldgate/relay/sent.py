@@ -63,9 +63,8 @@ class Sent:
         kept: dict[str, str] = {}
         for name, value in ((name.lower(), value) for name, value in headers.items()):
             if not _IGNORED_HEADERS.fullmatch(name):
-                parts = [
-                    each.strip() for each in f"{kept.get(name, '')},{value}".split(",") if each
-                ]
+                text = f"{kept.get(name, '')},{value}".encode(errors="backslashreplace").decode()
+                parts = [each.strip() for each in text.split(",") if each]
                 kept[name] = ",".join(sorted(parts) if name.endswith("beta") else parts)
         route = f"{method} {host}{address.path}?{'&'.join(sorted(query))}".rstrip("?")
         return Sent(route, kept, _body(content, headers.get("content-type", "")))
@@ -125,24 +124,11 @@ def _newest(messages: Any) -> Any:
 def _body(content: bytes, content_type: str) -> Any:
     try:
         if isinstance(body := msgspec.json.decode(content), dict):
-            return {
-                k: _less_tokens(v) if k in ("tools", "mcp_servers") else v for k, v in body.items()
-            }
+            return body
     except (ValueError, msgspec.DecodeError, RecursionError):
         pass
     boundary = content_type.partition("boundary=")[2].strip('"').encode()  # random, in an upload
     return hashlib.sha256(content.replace(boundary, b"")).hexdigest() if content else None
-
-
-def _less_tokens(value: Any, key: str = "") -> Any:
-    """Without the credentials with which the provider is to call an MCP server."""
-    if isinstance(value, list):
-        return list(map(_less_tokens, value))
-    if not isinstance(value, dict):
-        return value
-    names = CREDENTIAL_HEADERS if key == "headers" else ("authorization", "authorization_token")
-    kept = {name: item for name, item in value.items() if name.lower() not in names}
-    return kept | {name: _less_tokens(kept[name], name) for name in kept.keys() & {"headers"}}
 
 
 def _field_orders(value: Any) -> Iterator[list[str]]:

@@ -38,6 +38,7 @@ class Step:
     chunks: list[bytes] = field(default_factory=list)  # of the content so far
     call: ModelCall | None = None  # set once the call has ended, in whatever way
     said: Said | None = None  # if the reply is a message
+    heard: bytes = b""  # the whole reply, and what it says with no value cut in two
     is_live: bool = True
     is_credited: bool = True  # to one trial
     is_outage: bool = False  # the service failed in a way that need not repeat
@@ -49,10 +50,7 @@ class Step:
 
     def has_heard(self, text: str) -> bool:
         """Whether the reply so far holds the text."""
-        content = b"".join(self.chunks) or (self.response.content if self.response else b"")
-        said = self.said or Said()  # a stream may have cut the text in two
-        whole = json.dumps([said.text, [each.tool.args for each in said.calls]], ensure_ascii=False)
-        return in_json(text).encode() in content or in_json(text) in whole
+        return in_json(text).encode() in b"".join([*self.chunks, self.heard])
 
     def serve(self, recorded: ModelCall) -> bool:
         """Takes its reply from a call with the same request. False if that cannot be opened."""
@@ -63,23 +61,12 @@ class Step:
         if not (response := unseal(recorded, self._secret)):
             return False
         try:
-            self.response = response.with_text(fill_in(response.text, self.values))
+            self._read(response.with_text(fill_in(response.text, self.values)))
         except KeyError:
             return False
-        self.said = None if recorded.error else read_reply(self.response.content)
-        sealed = recorded.sealed or seal(response, self._secret)
-        own = self.record()
-        self.is_live, self.call = (
-            False,
-            replace(
-                recorded,
-                sealed=sealed,
-                reply=None,
-                request=own.request,
-                endpoint=own.endpoint,
-                kind=own.kind,
-            ),
-        )
+        own, sealed = self.record(), recorded.sealed or seal(response, self._secret)
+        self.call = replace(recorded, sealed=sealed, reply=None, request=own.request)
+        self.call, self.is_live = replace(self.call, endpoint=own.endpoint, kind=own.kind), False
         return True
 
     def fail(self, error: str, *, is_outage: bool = False) -> None:
@@ -88,15 +75,15 @@ class Step:
 
     def refuse(self, response: Response, error: str) -> None:
         """For a refusal that the same request would meet again, and so is recorded."""
-        self.response = response
+        self.response, self.heard = response, response.content
         self.call = replace(self.record(), error=error, sealed=self._sealed(response))
 
     def finish(self, *, whole: bool, priced_as: str | None = None) -> None:
         """Makes the record. `whole` is false if the agent hung up."""
         if self.call or self.response is None:
             return self.fail(GAVE_UP)
-        response = self.response = replace(self.response, content=b"".join(self.chunks))
-        said, self.chunks = read_reply(response.content), []
+        response = replace(self.response, content=b"".join(self.chunks))
+        said = self._read(response)
         error = said.error if said else None
         if _is_stream(response) and not response.content.strip():
             error = CUT_SHORT
@@ -105,7 +92,7 @@ class Step:
         model = (said.model if said else string(other, "model")) or self.sent.model
         # Clients hang up at a stream's last event, and some agents as soon as they have enough.
         has_ended = not error and (whole or said is not None)
-        self.said, self.is_outage = said, whole and bool(error)
+        self.is_outage = whole and bool(error)
         self.call = replace(
             self.record(),
             sealed=self._sealed(response) if has_ended else None,
@@ -119,24 +106,33 @@ class Step:
     def record(self) -> ModelCall:
         """What is known without the reply. Headers may be secret, so only digests of them are."""
         request, place = self.blanked, re.sub(r"[\w-]{16,}", "", self.sent.route)
-        outside = {name: digest(value) for name, value in request.headers.items()}
+        outside = {HEADERS: {name: digest(value) for name, value in request.headers.items()}}
         return ModelCall(
             request.digest,
             model=self.sent.model,
             seconds=round(time.monotonic() - self.began, 3),
             asker=self.asker,
-            request=request.body | {HEADERS: outside}
-            if isinstance(request.body, dict)
-            else request.body,
+            request=request.body | outside if isinstance(request.body, dict) else request.body,
             key=self.key,
             endpoint=digest(place, self.key),
             kind=request.kind,
             dates=self.dates,
         )
 
+    def _read(self, response: Response) -> Said | None:
+        said = self.said = read_reply(response.content) if response.status < 300 else None
+        whole = said and [said.text, [each.tool.args for each in said.calls]]
+        self.heard = response.content + json.dumps(whole, ensure_ascii=False).encode(
+            errors="replace"
+        )
+        self.response, self.chunks = response, []
+        return said
+
     @property
     def _secret(self) -> str:
-        return self.blanked.canonical + self.credential * self.blanked.reads_the_account
+        """Where no key shows whose account it is, as in a token exchange, the request does."""
+        account = self.credential or self.sent.canonical
+        return self.blanked.canonical + account * self.blanked.reads_the_account
 
     def _sealed(self, response: Response) -> str | None:
         if len(response.content) > ANSWER_BYTES:

@@ -47,11 +47,8 @@ class Surroundings:
 
     def names_of(self, credential: str) -> list[str]:
         """The variables that hold it."""
-        return [name for name, value in self._secrets if value == credential]
-
-    @cached_property
-    def _secrets(self) -> list[tuple[str, str]]:
-        return sorted((n, value.strip()) for n, value in self.values.items() if is_secret_name(n))
+        found = (name for name, value in self.values.items() if value.strip() == credential)
+        return sorted(filter(is_secret_name, found))
 
 
 class Survey:

@@ -159,12 +159,14 @@ class Tap:
 
     async def _linger(self, tape: Tape) -> None:
         """Waits for calls that come just after the answer, unless the agent makes none."""
-        had, deadline = len(tape.steps), time.monotonic() + self.relay.agent.timeout
-        if any(not (step.response or step.call) for step in tape.steps):
+        had, until = len(tape.steps), time.monotonic() + self.relay.agent.timeout
+        if any(not (step.response or step.call) for step in tape.steps if step.is_credited):
             self._lingers = True
         if had and self._ports and self._lingers is not False:
             await asyncio.sleep(_LINGER)
-            while not all(step.call for step in tape.steps) and time.monotonic() < deadline:
+            while (
+                any(s.is_credited and not s.call for s in tape.steps) and time.monotonic() < until
+            ):
                 await asyncio.sleep(_LINGER)
             self._lingers = self._lingers or len(tape.steps) > had
 
