@@ -62,10 +62,10 @@ def test_a_model_that_never_answered_the_base_either_is_only_reported(shop, reco
     shop.start(MISSPELT, 3, record=record)
     report = shop.check(MISSPELT)
     assert (report["verdict"], having(report, "passing")) == ("pass", ["0", "1", "2"])
-    assert noted(report, "9 of 9 calls to `claude-sonet-5-6` failed")
+    calls = 9 + report["confirmed"]
+    assert noted(report, f"{calls} of {calls} calls to `claude-sonet-5-6` failed")
 
 
-@pytest.mark.xfail(strict=True, reason="only the stored trials say which lapses are usual")
 def test_a_model_that_was_retired_since_the_baseline_does_not_hold_a_refactor_up(shop):
     shop.start(LARGE, 3)
     shop.model.instead = lacking("claude-sonnet-5-6")
@@ -73,7 +73,6 @@ def test_a_model_that_was_retired_since_the_baseline_does_not_hold_a_refactor_up
     assert report["verdict"] == "pass" and noted(report, "calls to `claude-sonnet-5-6` failed")
 
 
-@pytest.mark.xfail(strict=True, reason="the notes leave the confirming trials out")
 def test_a_call_that_fails_only_in_a_confirming_trial_is_reported(shop):
     body = HANDLES.replace("'That cannot be shipped.'", "ask(question)")
     shop.start(body, 3)

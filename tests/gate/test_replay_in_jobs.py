@@ -48,10 +48,10 @@ def test_a_case_that_failed_before_the_push_is_not_asked_again(shop, ci):
 
 
 def test_a_push_keeps_what_was_paid_for_a_critical_case_for_the_next_pull_request(shop, ci):
-    first_push(shop, ci, cases=orders(3, only=[0], critical=True))
-    assert shop.model.asked()[0] == 3
-    commit(shop, TOLERANT)
-    assert (ci(gate, pull_request=1).verdict, shop.model.asked()[0]) == ("pass", 21)
+    shop.start(cases=orders(3, only=[0], critical=True), record=False)
+    assert (ci(push).verdict, shop.model.asked()) == ("pass", {0: 24, 1: 3, 2: 3})
+    shop.project.commit({"prompt.md": "Be kind.\n"})
+    assert (ci(gate, pull_request=1).verdict, shop.model.asked()[0]) == ("pass", 24)
     assert (ci(push).verdict, shop.model.asked()) == ("pass", {})
     commit(shop, TOLERANT, "next")
     report = ci(gate, pull_request=2)
@@ -60,7 +60,6 @@ def test_a_push_keeps_what_was_paid_for_a_critical_case_for_the_next_pull_reques
     assert shop.model.asked() == {0: 1, 1: 1, 2: 1}
 
 
-@pytest.mark.xfail(strict=True, reason="a push replays only three of the recordings")
 def test_a_critical_cases_recordings_outlast_a_push_that_no_pull_request_ran(shop, ci):
     first_push(shop, ci, cases=orders(1, critical=True))
     commit(shop, TOLERANT)
@@ -134,7 +133,6 @@ def test_three_suspects_in_any_shards_send_every_case_live(shop, ci):
     assert (merged(ci).verdict, shop.model.asked()) == ("pass", {})
 
 
-@pytest.mark.xfail(strict=True, reason="the merging job does not know that replay has misled")
 def test_the_cause_is_found_after_the_live_model_contradicted_the_shards(shop, ci):
     in_two_shards(shop, ci, lambda call: False, lambda call: True, "head")
     assert merged(ci).cases[0].cause

@@ -40,7 +40,6 @@ def test_the_first_value_that_differs_is_shown_at_no_cost(shop, tickets):
     shop.assert_a_rerun_is_free(report)
 
 
-@pytest.mark.xfail(strict=True, reason="only a trial that this run asks for is seen to miss")
 def test_a_rerun_shows_it_too(shop, tickets):
     shop.start(TICKETS, 2)
     tickets()
@@ -149,6 +148,5 @@ def test_a_value_that_is_new_in_every_trial_is_shown_in_a_job_too(shop, hosted, 
     assert re.search(rf"\+ {shown}", comment) and "`vary`" in comment
 
 
-@pytest.mark.xfail(strict=True, reason="the base's request is made again with today's value")
 def test_a_value_that_is_new_in_every_job_gets_the_advice_too(shop, hosted, tickets):
     assert "`vary`" in comment_on(hosted, TICKETS.replace("Ada", "a buyer"), tickets)
