@@ -126,7 +126,6 @@ def test_a_case_that_is_live_only_for_max_seconds_speaks_for_itself_alone(shop):
     assert {4, 6}.isdisjoint(shop.model.asked())
 
 
-@pytest.mark.xfail(strict=True, reason="its stored live trial puts it into the re-run's sample")
 def test_it_does_so_in_a_rerun_too(shop):
     shop.assert_a_rerun_is_free(with_a_timed_case_that_fails_live(shop))
 

@@ -103,7 +103,6 @@ def test_replays_of_an_earlier_push_do_not_clear_either(shop):
     assert shop.check(STRICT, side="second push")["verdict"] == "blocked"
 
 
-@pytest.mark.xfail(strict=True, reason="a later trial hides which call the agent has cached")
 def test_what_an_agent_remembers_of_a_replay_is_no_live_trial(shop):
     body = "return remembered(question)%s + ask(f'%s order {order}')[:2]"
     start_with_shouts(shop, {0}, body % (".lower()", "Check"), 4)
@@ -111,7 +110,6 @@ def test_what_an_agent_remembers_of_a_replay_is_no_live_trial(shop):
     assert (report["verdict"], having(report, "regressed")) == ("pass", [])
 
 
-@pytest.mark.xfail(strict=True, reason="a later trial hides which call the agent has cached")
 def test_what_an_agent_remembers_of_a_replay_confirms_nothing(shop):
     body = "return remembered(question)%s + ask(f'Check order {order}')[:2]"
     shop.start(body % ".lower()", 4)

@@ -2,8 +2,6 @@
 
 import asyncio
 
-import pytest
-
 from goldgate.agents.commons import Commons
 from goldgate.agents.kinds.python_agent import PythonAgent
 from goldgate.agents.runner import Runner
@@ -87,11 +85,6 @@ class Rig:
                     return await work(self.runner)
                 finally:
                     await self.runner.close()
-
-
-def fault(reason):
-    """Marks a test that shows a fault in goldgate, until that is mended."""
-    return pytest.mark.xfail(strict=True, reason=reason)
 
 
 def replayed(answer):

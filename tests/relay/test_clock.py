@@ -48,7 +48,7 @@ def found(text, moment=THEN):
 def blanked(written, moment):
     text = str(written)
     for each in reversed(list(clock.readings(text, [period(moment)]))):
-        text = f"{text[: each.start]}<{' '.join((each.form, *each.signs))}>{text[each.end :]}"
+        text = f"{text[: each.start]}<{' '.join((each.form, *each.signs[:1]))}>{text[each.end :]}"
     return text
 
 

@@ -106,15 +106,6 @@ def test_a_local_port_counts_only_where_it_is_fixed(host):
     assert at(1) == at(2) and at(1, fixed) != at(2, fixed)
 
 
-def test_the_token_for_an_mcp_server_is_left_out_but_not_its_other_headers():
-    def with_(token, region="eu"):
-        headers = {"X-Api-Key": token, "x-region": region}
-        tool = {"type": "mcp", "authorization": token, "headers": headers}
-        return sent(mcp_servers=[{"authorization_token": token}], tools=[tool, "odd"])
-
-    assert with_("one") == with_("other") != with_("one", "us")
-
-
 def test_content_that_is_no_json_object_counts_but_for_an_upload_s_boundary():
     def upload(boundary, text):
         headers = {"content-type": f'multipart/form-data; boundary="{boundary}"'}

@@ -199,7 +199,9 @@ class Comparison:
         if head.recordings.mislead or len(head.suspects) >= _MANY_SUSPECTS:
             await head.go_live(doubted := list(compared))
         self.weighed += [subject for subject in doubted if self.replayed.pop(subject, None)]
-        self._notes += [_CONTRADICTED] * head.recordings.mislead + [_NO_KEY] * head.lacks_key
+        self._notes += [_CONTRADICTED] * head.recordings.mislead + [_NO_KEY] * (
+            head.lacks_key and bool(self.replayed)
+        )
 
     def _affordable_trials(self, alone: Sequence[Subject]) -> int:
         trials = self.session.rules.settings.gate.trials

@@ -78,8 +78,7 @@ async def _draw(recorder: Recorder, last: Baseline) -> None:
     fallen = [
         subject
         for subject, own in sampler.trials.items()
-        if any(trial.answer.used_replay for trial in own)
-        and rows.mostly_pass(last.of(subject.case)) > rows.mostly_pass(own)
+        if rows.mostly_pass(last.of(subject.case)) and not rows.mostly_pass(own)
     ]
     if await sampler.go_live(fallen):
         await recorder.draw_for_baseline()

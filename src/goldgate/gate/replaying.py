@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from goldgate.checks.expense import MaxSeconds
 from goldgate.evidence.case_rule import WATCHED_TRIALS
 from goldgate.evidence.confirming import Candidate, sample
 from goldgate.gate import rows
@@ -67,7 +68,7 @@ async def confirm(
 ) -> tuple[Mapping[Subject, Trial], bool]:
     """A wholly live trial of a few that have passed only by replay, and whether one contradicts it.
 
-    A case with `max_seconds` or an unsure date has such a trial too, which speaks for it alone.
+    A case with `max_seconds` or an unsure date has one too. Being slow speaks for that case alone.
     """
     candidates = {
         subject: Candidate(
@@ -81,11 +82,15 @@ async def confirm(
         and (own := [trial for trial in head.trials[subject] if trial.answer.used_replay])
     }
     chosen = sample(candidates, seed=head.runner.tree.id)
-    unsure = [s for s, each in candidates.items() if s.case.expectation.is_timed or each.is_unsure]
-    asked = list(dict.fromkeys([*chosen, *unsure]))
+    timed = (
+        s for s in candidates if any(isinstance(c, MaxSeconds) for c in s.case.expectation.checks)
+    )
+    unsure = (subject for subject, each in candidates.items() if each.is_unsure)
+    asked = list(dict.fromkeys([*chosen, *timed, *unsure]))
     trials = await together(map(head.live_trial, asked))
     live = {subject: trial for subject, trial in zip(asked, trials, strict=True) if trial}
-    return live, any(not live[s].passed and candidates[s].is_steady for s in chosen if s in live)
+    failures = (t.grade for s, t in live.items() if candidates[s].is_steady and not t.passed)
+    return live, any(grade and grade.check != MaxSeconds.key for grade in failures)
 
 
 def _outcome(trials: Sequence[Trial]) -> Outcome:

@@ -77,7 +77,8 @@ def with_tool_results(trials: Sequence[Trial], rebuilt: dict[str, Answer]) -> li
 def _to_show(sides: Comparison, difference: RequestDifference) -> RequestDifference:
     """Anyone may read a public report, and a request may hold what a tool or a user said.
 
-    So that has only the lines that stand in the repository, or else the shape of a changed number.
+    So that has only the lines that stand in the repository, or else the shape of a changed
+    number, such as `T-####`.
     """
     if not sides.session.job.is_public:
         return difference
@@ -86,7 +87,8 @@ def _to_show(sides: Comparison, difference: RequestDifference) -> RequestDiffere
     old, new = (re.findall(r"[\w-]+", " ".join(x)) for x in (difference.before, difference.after))
     changed = next((pair for pair in zip(old, new, strict=False) if pair[0] != pair[1]), ())
     if len(shapes := {re.sub(r"\d", "#", word) for word in changed}) == 1 and not before + after:
-        after = tuple(shapes)
+        letters = re.findall(r"[^#]{3,}", *shapes)
+        after = tuple(shapes) if all(map(sides.suite.head.tree.holding, letters)) else ()
     return replace(difference, before=before, after=after)
 
 

@@ -116,10 +116,6 @@ class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
         return frozenset(name for check in wanted for name in check.tools)
 
     @property
-    def is_timed(self) -> bool:
-        return any(check.key == "max_seconds" for check in self.checks)
-
-    @property
     def phrases(self) -> tuple[str, ...]:
         """The phrases that it looks for, less those that it bans."""
         return tuple(text for each in self.all_checks if not each.is_ban for text in each.phrases)

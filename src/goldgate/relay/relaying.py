@@ -72,7 +72,7 @@ class Relay:
         if left_alone:
             name, why = min(left_alone.items())
             cause = f"It left `{name}` alone, since {why}; see docs/relay.md in goldgate."
-        elif self._has_key or any(each.model for each in answers):
+        elif any(map(self.around.has, _KEYS)) or any(each.model for each in answers):
             cause = "Have its client read a base-URL variable, and name that in `relay`."
         else:
             return []
@@ -80,10 +80,6 @@ class Relay:
             "No model call of the agent passed through the relay, so none can be replayed. "
             f"{cause} `relay = false` hides this note."
         ]
-
-    @property
-    def _has_key(self) -> bool:
-        return any(map(self.around.has, _KEYS))
 
     async def prepare(self) -> Agent:
         """The agent, with no `${NAME}` for a missing key left in its `env`."""
@@ -139,7 +135,7 @@ class Relay:
         survey = await asyncio.to_thread(Survey, self._tree, self._environment, line, pattern())
         survey.look_in(self._root)
         self._route(survey)
-        if self.calls_a_model or self._has_key:
+        if self.calls_a_model or any(map(self.around.has, _KEYS)):
             self._load()  # while the agent starts
         return survey
 

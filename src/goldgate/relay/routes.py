@@ -10,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from goldgate.records.secrets import is_secret_name
+from goldgate.relay.ports import Port
 from goldgate.relay.surroundings import COMMAND, Surroundings
 
 
@@ -89,10 +90,10 @@ class Routes:
     left_alone: dict[str, str] = field(default_factory=dict)  # why, by variable
     given: dict[str, str] = field(default_factory=dict)  # other variables that the agent needs
 
-    def variables(self, ports: Mapping[str, int]) -> dict[str, str]:
+    def variables(self, ports: Mapping[str, Port] | None = None) -> dict[str, str]:
         """For the agent's processes. `ports` has the relay's port for each variable."""
-        local = {name: route.local(ports.get(name, 0)) for name, route in self.relayed.items()}
-        return self.given | local
+        routes = self.relayed.items()
+        return self.given | {k: route.local(ports[k].number if ports else 0) for k, route in routes}
 
 
 class _Doubt(Exception):

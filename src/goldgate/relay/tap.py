@@ -56,7 +56,7 @@ class Tap:
             self._ports = self._listen(None)
         if not self._ports:
             return {}
-        return self._leading_to(self._ports) | {
+        return self._routes.variables(self._ports) | {
             "GOLDGATE_RELAY_PORTS": " ".join(str(port.number) for port in self._ports.values()),
             "GOLDGATE_RELAY_ORIGINS": " ".join(r.origin for r in self._routes.relayed.values()),
         }
@@ -64,7 +64,7 @@ class Tap:
     def is_misrouted(self) -> bool:
         self.relay.update()
         given, needed = self._routes or self.relay.routes, self.relay.routes
-        return given is not needed and given.variables({}) != needed.variables({})
+        return given is not needed and given.variables() != needed.variables()
 
     async def close(self) -> None:
         for port in self._ports.values():
@@ -204,7 +204,7 @@ class Tap:
     @contextlib.asynccontextmanager
     async def _own_ports(self, tape: Tape) -> AsyncIterator[None]:
         ports = self._listen(tape)
-        tape.variables = self._leading_to(ports)
+        tape.variables = (self._routes or Routes()).variables(ports)
         try:
             yield
         finally:
@@ -214,10 +214,6 @@ class Tap:
     def _listen(self, own: Tape | None) -> dict[str, Port]:
         names = self._routes.relayed if self._routes else ()
         return {name: Port(partial(self._serving, name, own)) for name in names}
-
-    def _leading_to(self, ports: dict[str, Port]) -> dict[str, str]:
-        numbers = {name: port.number for name, port in ports.items()}
-        return self._routes.variables(numbers) if self._routes else {}
 
     async def _serving(self, variable: str, own: Tape | None) -> Callable[[], asyncio.Protocol]:
         pacing = await self.relay.pacing()

@@ -330,7 +330,7 @@ class Sampler:
                 self.run, replace(self._unasked(subject), answer=answer)
             )
         if (calls := answer.agent_calls) and calls[0].replayed:
-            self._openings[stimulus.key] = calls[0].digest
+            self._openings.setdefault(stimulus.key, calls[0].digest)
         self._session.note_replay(answer)
         self._silent.note(answer)
         self.has_news = self.has_asked = True
