@@ -115,8 +115,8 @@ def test_a_case_with_max_seconds_runs_live_once(shop):
 
 
 def with_a_timed_case_that_fails_live(shop):
-    shop.start_with_a_slowest(EACH_ITS_MODEL, orders(8, only=[5], max_seconds=600))
-    shop.model.shouts = lambda call: call[:2] == ("head", 5)
+    shop.start_with_a_slowest(EACH_ITS_MODEL, orders(8, only=[5], max_seconds=1))
+    shop.model.instead = lambda call: call[:2] == ("head", 5) and shop.model.closing.wait(1.1)
     return shop.check(EACH_ITS_MODEL)
 
 

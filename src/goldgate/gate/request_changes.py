@@ -87,7 +87,7 @@ def _to_show(sides: Comparison, difference: RequestDifference) -> RequestDiffere
     old, new = (re.findall(r"[\w-]+", " ".join(x)) for x in (difference.before, difference.after))
     changed = next((pair for pair in zip(old, new, strict=False) if pair[0] != pair[1]), ())
     if len(shapes := {re.sub(r"\d", "#", word) for word in changed}) == 1 and not before + after:
-        letters = re.findall(r"[^#]{3,}", *shapes)
+        letters = re.findall(r"[^#]{3,}", min(shapes))
         after = tuple(shapes) if all(map(sides.suite.head.tree.holding, letters)) else ()
     return replace(difference, before=before, after=after)
 

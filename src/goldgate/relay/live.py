@@ -85,21 +85,18 @@ class Pacing:
                 async with await self._upstream.send(
                     call.route, call.request, call.content
                 ) as reply:
-                    if reply.status < 300 and call.instead is not None:
+                    if reply.status >= 300:
+                        await self._note_error(call, reply, service)
+                    elif call.instead is not None:
                         step.response, step.chunks = as_recorded(reply, b""), [await reply.read()]
                         step.finish(whole=True)
                         return call.instead
-                    if reply.status < 300:
-                        return await pass_back(reply, call.request, call.route, step)
-                    await self._note_error(call, reply, service)
-                    return await pass_back(reply, call.request, call.route, None)
+                    return await pass_back(reply, call.request, call.route, step)
             except (aiohttp.ClientError, OSError) as error:
                 hung_up = not call.request.transport or call.request.transport.is_closing()
                 if not hung_up:
-                    step.fail(
-                        f"the connection to {service} failed: {type(error).__name__}",
-                        is_outage=True,
-                    )
+                    cause = type(error).__name__
+                    step.fail(f"the connection to {service} failed: {cause}", is_outage=True)
                 step.finish(whole=False)
                 raise
             except asyncio.CancelledError:

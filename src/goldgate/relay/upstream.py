@@ -77,29 +77,25 @@ class Upstream:
 
 
 async def pass_back(
-    reply: aiohttp.ClientResponse, request: web.BaseRequest, route: Route, step: Step | None
+    reply: aiohttp.ClientResponse, request: web.BaseRequest, route: Route, step: Step
 ) -> web.StreamResponse:
     """The step is finished before the agent can see the end of the reply."""
     headers = _less(reply.headers, _NOT_SENT_BACK)
     if headers.get("location", "").startswith(f"{route.origin}/"):
         headers["location"] = headers["location"].removeprefix(route.origin)
-    if step:
-        step.response = as_recorded(reply, b"")
-    if reply.content.is_eof() or reply.content_type == "application/json":
-        content = await reply.read() if reply.content.is_eof() or reply.content_length else None
-        if content is not None:
-            if step:
-                step.chunks.append(content)
-                step.finish(whole=True)
-            return web.Response(status=reply.status, headers=headers, body=content)
+    step.response = as_recorded(reply, b"")
+    if reply.content.is_eof() or (
+        reply.content_type == "application/json" and reply.content_length
+    ):
+        step.chunks.append(content := await reply.read())
+        step.finish(whole=True)
+        return web.Response(status=reply.status, headers=headers, body=content)
     response = web.StreamResponse(status=reply.status, headers=headers)
     await response.prepare(request)
     async for chunk in reply.content.iter_any():
-        if step:
-            step.chunks.append(chunk)
+        step.chunks.append(chunk)
         await response.write(chunk)
-    if step:
-        step.finish(whole=True)
+    step.finish(whole=True)
     return response
 
 
