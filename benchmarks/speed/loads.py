@@ -63,7 +63,7 @@ ROWS = {
     "refactor": Row(
         "a refactor: 60 cases, three model calls of 2 s each",
         replace(THINKING, change="refactor"),
-        times_faster=3,
+        times_faster=2,
         peers_load=THINKING,
     ),
     "refactor-sdk": Row(

@@ -65,10 +65,17 @@ def find_fault(load, counts, status, log):
         return "aborts"
     if passed < load.cases:
         return f"loses {load.cases - passed}"
-    trials = {None: 1, "refactor": 0, "prompt": 3}[load.change]
+    trials = {None: 1, "refactor": 1, "prompt": 3}[load.change]
+    asked = [str(number) for number in range(load.cases)]
+    if load.change == "refactor":  # it replays, and runs a few cases live
+        asked = list(counts["agent"])
+        if not min(3, load.cases) <= len(asked) <= max(3, load.cases / 10):
+            return f"runs {len(asked)} cases live"
     due = {"agent": trials * (MODEL_CALLS if load.change else 1), "judge": trials * load.judged}
     for service, each in due.items():
-        if counts[service] != {str(number): each for number in range(load.cases) if each}:
+        # The judge is not asked again about a live answer that is the recorded one.
+        is_spared = service == "judge" and load.change == "refactor" and not counts[service]
+        if counts[service] != dict.fromkeys(asked if each else (), each) and not is_spared:
             return f"makes {sum(counts[service].values())} {service} calls, not {each} a case"
     return f"exits with {status}" if status else None
 
