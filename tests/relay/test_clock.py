@@ -111,6 +111,10 @@ def test_other_dates_and_times_are_not_the_clock_s(text):
     assert found(text) == []
 
 
+def test_a_time_may_follow_a_label_s_colon():
+    assert found("Now:12:05:07") == ["12:05:07"]
+
+
 def test_a_part_is_read_only_with_those_right_beside_it():
     far = " and so on" * 3
     assert found("Tuesday, 2031-03-04, 13:05") == ["Tuesday", "2031-03-04", "13:05"]

@@ -344,6 +344,13 @@ def test_trials_in_doubt_run_again_alone_on_the_replies_that_they_paid_for(stage
     assert answers[0].output != answers[1].output
 
 
+def test_an_id_from_a_reply_in_doubt_is_not_made_up_so_the_next_call_is_paid_once(stage, model):
+    model.behave = lambda seen: str(uuid.uuid4())
+    with stage.opened():
+        overlapping(stage, lambda client: client.chat(client.chat("Any news?")))
+    assert (stage.attempts, model.calls) == (4, 6)
+
+
 def test_a_call_in_doubt_is_replayed_from_the_recording_of_any_trial_whose_it_may_be(stage, model):
     def act(client):
         return client.chat("Any news?")
@@ -366,7 +373,7 @@ def test_a_call_in_doubt_that_outlasts_another_trial_is_recorded_and_charged(sta
         if stage.attempts <= 2:
             both.wait()
         if client.question == ONE:
-            return str(arrived.wait(20))
+            return Answer(error=f"crashed: {arrived.wait(20)}")
         return Client(client.variables, None).chat("Any news?")
 
     model.behave = slowly

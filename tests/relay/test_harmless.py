@@ -106,11 +106,12 @@ def test_nothing_is_added_to_a_request_and_a_packed_reply_arrives_readable(stage
     own = {"accept-encoding": "unheard-of", "connection": "close", "x-long": "y" * 20_000}
 
     def act(client):
-        reply = client.send("/chat/completions?" + "q" * 20_000, asking("Hello"), own)
+        reply = client.send("/a%7Eb/chat/completions?" + "q" * 20_000, asking("Hello"), own)
         client.chat()
         return str([reply.read(), *map(reply.getheader, ("content-encoding", "set-cookie"))])
 
     assert stage.play(act).output == str([b"plain", None, "a=1"])
+    assert model.requests[0].path == "/v1/a%7Eb/chat/completions"
     first, second = (request.headers for request in model.requests)
     assert set(second) == {"host", "authorization", "accept-encoding", "content-length"}
     assert set(first) == {*second, "x-long"} and "unheard" not in first["accept-encoding"]

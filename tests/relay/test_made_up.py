@@ -13,6 +13,7 @@ from goldgate.relay.sent import Sent
 from goldgate.relay.tape import Replies, Tape
 from goldgate.store.sealing import Response, unseal
 from tests.project import Project
+from tests.relay.rig import fault
 
 pytestmark = pytest.mark.usefixtures("zone")
 
@@ -58,10 +59,9 @@ def streamed(text, size=5):
     return "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
 
 
-def ask(tape, given, reply=None, headers=None, key="", **more):
+def ask(tape, given, reply=None, headers=None, **more):
     """The step, which is answered with `reply` unless it is replayed."""
     step = tape.step(Sent("POST /", headers or {}, {"model": "m", "input": given, **more}), "agent")
-    step.credential = key
     tape.enter(step)
     if step.is_live and reply:
         kind = "text/event-stream" if reply.startswith("data:") else "application/json"
@@ -137,7 +137,7 @@ def test_headers_and_numbers_have_blanks_too_but_never_the_model_s_name(trial):
         (r"T-\d+", "T-81, T-82, T-81", "⟨varied 1⟩, ⟨varied 2⟩, ⟨varied 1⟩"),
         (r"took (\d+) ms", "took 81 ms of 81", "took ⟨varied 1⟩ ms of 81"),
         (r"took (\d*)", "took long", "took long"),
-        (r"(\d*)", "none", "none"),
+        (r"x(\d*)", "x", "x"),
         (r"job .*", f"job {A} done", "⟨varied 1⟩"),
         (r"Ticket (\d+)", "Ticket 4711", "Ticket 4711"),
         (r"Ticket (\d+)", "Ticket 471", "Ticket ⟨varied 1⟩"),
@@ -186,6 +186,10 @@ def test_nor_what_an_earlier_reply_gave_whether_live_or_replayed(trial, reply):
 def test_nor_what_a_reply_has_given_so_far_to_any_trial_whose_call_it_may_be(trial):
     ask(other := trial(), "Hello").chunks.append(A.encode())
     assert trial().step(Sent("POST /", {}, [A, B]), "agent", [other]).blanked.body == [A, "⟨id 1⟩"]
+
+
+def test_a_reading_may_be_a_moment_off(trial):
+    assert shown(trial(), ["12:05:05", "12:05:09"]) == shown(trial(), ["12:05:07"] * 2)
 
 
 def test_a_value_stays_made_up_when_the_model_repeats_it(trial):
@@ -260,6 +264,12 @@ JULY_7 = datetime(2031, 7, 7, 8, 13, tzinfo=UTC)
         ((JULY_7, "7 July"), (NOW, "31 December"), "exact"),
         ((JULY_7, "2031-07-07"), (NOW, "2031-12-31"), "exact"),
         ((JULY_7, "2031-07-07"), (NOW, "2032-01-01"), "timeless"),  # today, further east
+        pytest.param(
+            (JULY_7, "2031-07-06 to 2031-07-08"),
+            (NOW, "2032-01-01 to 2031-12-30"),
+            "timeless",
+            marks=fault("the signs of a request's dates are a set, which has no order"),
+        ),
     ],
 )
 def test_a_swapped_date_does_not_replay_and_an_unsure_one_says_so(trial, before, after, replayed):

@@ -1,5 +1,6 @@
 """What is recorded of a call, which recording serves one, and how replay hands over."""
 
+import asyncio
 import contextlib
 import json
 import threading
@@ -25,6 +26,7 @@ from tests.standins.server import HANG, RESET, Reply
 
 EVENTS = {"content-type": "text/event-stream"}
 PIECE = b'data: {"choices": [{"delta": {"content": "You have"}}]}\n\n'
+IMPATIENT = replace(FUNCTION, timeout=0.01)
 KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
 
@@ -143,12 +145,13 @@ def test_a_broken_connection_reaches_the_agent_as_one(stage, model):
 
 
 def test_a_refused_key_says_nothing_about_the_agent_unless_it_gets_round_that(stage, model):
-    model.faults += [refusal(401, "bad key")] * 3
+    model.faults += [refusal(401, "bad key")] * 2
     with stage.opened():
         with pytest.raises(Refused, match=r"check .*OPENAI_API_KEY"):
             stage.trial(Client.tries)
         with pytest.raises(Refused):
             stage.trial(lambda client: Answer(error=says("a", "b")(client)))
+        model.faults.append(refusal(401, "bad key"))
         assert stage.trial(says("a", "b")).error is None
 
 
@@ -174,7 +177,7 @@ def test_a_call_that_the_agent_does_not_wait_for_is_failed_but_no_outage(stage, 
         left_open.append(client.begin("/chat/completions", asking("Hello")))
         return f"In time: {not arrived.wait(20)}"
 
-    answer = stage.play(act)
+    answer = stage.play(act, agent=IMPATIENT)
     assert (answer.error, [call.error for call in answer.model_calls]) == (None, [GAVE_UP])
 
 
@@ -189,7 +192,9 @@ def test_a_reply_that_the_agent_leaves_open_is_recorded_if_it_showed_its_end(
         model.closing.wait()
 
     model.faults.append(Reply(lingering(), headers=EVENTS))
-    answer = stage.play(lambda c: c.send("/chat", asking("Hi")).read(len(content)).decode())
+    answer = stage.play(
+        lambda c: c.send("/chat", asking("Hi")).read(len(content)).decode(), agent=IMPATIENT
+    )
     assert [(call.is_recorded, call.error) for call in answer.model_calls] == [(is_recorded, None)]
 
 
@@ -382,7 +387,7 @@ def test_with_no_key_a_new_request_says_nothing_about_the_agent(stage, model, lo
     base = stage.play(says("a"))
     lose_keys()
     heard = []
-    with pytest.raises(NoKey):
+    with pytest.raises(NoKey, match="no recording holds"):
         stage.play(lambda client: heard.append(client.tries("b")) or "Sorry.", base)
     assert heard[0].startswith("Sorry: 401") and len(model.requests) == 1
 
@@ -413,7 +418,7 @@ def test_the_calls_of_a_start_are_told_once_by_a_trial_that_ends_well_and_replay
     assert askers == [[], ["agent", "start"], ["agent"]]
     with stage.opened(answers[1]):
         assert stage.outside(says("Warm up", "Warm up")) == f"{index} {index}"
-        assert stage.trial(says("Warm up")).output != index  # a live trial is wholly live
+        assert stage.trial(says("Warm up"), answers[1]).output != index
         assert stage.outside(says("Warm up"), NOBODY) != index
 
 
@@ -480,15 +485,87 @@ def test_an_agent_that_goldgate_does_not_start_is_not_relayed(stage):
     assert answer.model_calls is None and stage.relay.notes([Answer(model_calls=())]) == []
 
 
-def test_a_call_that_comes_just_after_the_answer_is_the_trial_s(stage, model):
-    def act(client):
-        answer, arrived = client.chat(), threading.Event()
-        model.behave = lambda seen: arrived.set() or model.closing.wait(0.3) or "A title"
-        threading.Thread(target=client.tries, args=["Name this chat"]).start()
-        arrived.wait(20)
-        return answer
+def test_a_reply_in_pieces_and_in_no_dialect_is_recorded_at_its_end(stage, model):
+    model.faults.append(Reply(iter([b"so", b"und"])))
+    assert stage.play(reads, stage.play(reads)).output == "sound"
 
-    assert [call.is_recorded for call in stage.play(act).model_calls] == [True, True]
+
+def test_a_tool_call_whose_arguments_were_streamed_gives_its_ids_to_the_next_request(stage, model):
+    def act(client):
+        client.send("/messages", asking("Hi", stream=True)).read()
+        return client.chat(given)
+
+    given = str(uuid.uuid4())
+    model.behave = lambda seen: [("f", {"id": given})] if seen.said == ["Hi"] else "Done."
+    assert stage.play(act).model_calls[1].request["messages"][0]["content"] == given
+
+
+def test_each_trial_of_a_process_has_its_own_values_and_the_same_gist(stage, model):
+    def act(client):
+        client.chat(made := str(uuid.uuid4()))
+        said = client.chat("Which was it?")
+        return f"{said} {said == made}"
+
+    model.behave = lambda seen: (model.seen or [seen])[0].said[0]
+    with stage.opened():
+        base = stage.trial(act)
+        head, other = stage.trial(act, base), stage.trial(says(str(uuid.uuid4())))
+        assert not stage.trial(says("a")).gist
+    assert head.output.endswith("True") and head.output != base.output
+    assert base.gist == head.gist != other.gist
+
+
+@pytest.mark.parametrize("has_key", [True, False])
+def test_start_up_checks_are_charged_and_need_a_key(stage, model, lose_keys, has_key):
+    def starts(client):
+        return embeds(client, "a") + embeds(client, "b") + client.chat("Warm up")
+
+    with stage.opened():
+        index, base = stage.outside(starts), stage.trial(Client.chat)
+    model.requests.clear()
+    if not has_key:
+        lose_keys()
+    with stage.opened(base):
+        assert stage.outside(starts) == index
+    assert sum(row.calls for row in stage.ledger.spending()) == len(model.requests) == 2 * has_key
+
+
+def test_a_call_that_is_still_on_its_way_at_the_answer_is_waited_for(stage, model, monkeypatch):
+    arrived, left_open = threading.Event(), []
+
+    def act(client):
+        left_open.append(client.begin("/chat/completions", asking("Sum up")))
+        return str(arrived.wait(20))
+
+    monkeypatch.setattr("goldgate.relay.tap._LINGER", 0.001)
+    with stage.opened():
+        stage.trial(Client.chat)  # from which the agent seems to make no such calls
+        model.behave = lambda seen: arrived.set() or model.closing.wait(0.2) or "Late."
+        assert [call.is_recorded for call in stage.trial(act).model_calls] == [True]
+
+
+@pytest.mark.parametrize("first_lingers", [True, False])
+def test_so_is_one_that_begins_just_after_if_the_first_trial_made_one(
+    stage, model, monkeypatch, first_lingers
+):
+    clients, sleep = [], asyncio.sleep
+
+    async def meanwhile(seconds):
+        if seconds and clients:
+            await asyncio.to_thread(clients.pop().chat, "Sum up")
+        await sleep(0)
+
+    def act(client):
+        clients.append(client)
+        return client.chat()
+
+    monkeypatch.setattr(asyncio, "sleep", meanwhile)
+    with stage.opened():
+        stage.trial(lambda client: "No call.")
+        stage.trial(act if first_lingers else Client.chat)
+        stage.trial(Client.chat)
+        assert len(stage.trial(act).model_calls) == 1 + first_lingers
+        assert len(stage.trial(lambda client: Answer(error=act(client))).model_calls) == 1
 
 
 def test_one_start_up_call_of_each_kind_is_checked_live_and_the_agent_gets_the_recording(

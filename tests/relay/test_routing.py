@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from goldgate.agents.kinds.command_agent import CommandAgent
 from goldgate.agents.kinds.kind import AgentRequest
+from goldgate.agents.runner import Runner
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.cases import Stimulus
 from tests.relay.rig import CLIENT, FUNCTION
@@ -208,6 +209,21 @@ def test_a_scratch_checkout_is_followed_as_the_work_tree_is(rig, proxy, loads):
     rig.project.write({".env": f"HTTP_PROXY={proxy.url}"})
     assert relayed(rig.ask(["a"], revision="HEAD~")) == [1]
     assert len(proxy.requests) == loads
+
+
+@pytest.mark.slow
+def test_goldgate_s_own_reading_of_a_dotenv_for_the_base_is_not_head_s(rig, proxy):
+    rig.commit(f"{PRELUDE}{PLAIN}# as before")
+    rig.commit(PRELUDE + PLAIN)
+    rig.project.write({".env": f"HTTP_PROXY={proxy.url}"})
+
+    async def both(head):
+        base = Runner(head.workplaces.repo.tree("HEAD~"), FUNCTION, rig.commons)
+        answers = [await runner.ask(Stimulus("a")) for runner in (head, base, head)]
+        await base.close()
+        return answers
+
+    assert (relayed(rig.run(both)), proxy.requests) == ([1, 1, 1], [])
 
 
 @pytest.mark.slow

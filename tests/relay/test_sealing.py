@@ -136,7 +136,7 @@ def test_a_job_with_no_key_replays_all_but_the_account_s_data(stage, model, monk
     assert replayed(stage.play(act, held)) == ["exact"]
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
         monkeypatch.delenv(name)
-    with pytest.raises(NoKey):
+    with pytest.raises(NoKey, match="reads the account"):
         stage.play(act, held)
     more = {}
     assert (stage.play(act, plain).output, model.calls) == (plain.output, 2)
