@@ -51,6 +51,7 @@ def test_a_server_s_calls_are_never_credited_wrongly(rig, model, style, tmp_path
         assert len(visits.read_text()) == len(inputs)  # none had to be run again
 
 
+@pytest.mark.slow
 def test_a_task_that_works_for_every_trial_does_not_mislead(rig, model):
     model.behave = sampled
     rig.commit(

@@ -13,7 +13,6 @@ from goldgate.relay.sent import Sent
 from goldgate.relay.tape import Replies, Tape
 from goldgate.store.sealing import Response, unseal
 from tests.project import Project
-from tests.relay.rig import fault
 
 pytestmark = pytest.mark.usefixtures("zone")
 
@@ -268,7 +267,7 @@ JULY_7 = datetime(2031, 7, 7, 8, 13, tzinfo=UTC)
             (JULY_7, "2031-07-06 to 2031-07-08"),
             (NOW, "2032-01-01 to 2031-12-30"),
             "timeless",
-            marks=fault("the signs of a request's dates are a set, which has no order"),
+            marks=pytest.mark.xfail(strict=True, reason="the signs of dates are an unordered set"),
         ),
     ],
 )

@@ -89,6 +89,7 @@ def test_parallel_calls_repeats_and_other_kinds_of_call_replay_as_they_were(rig,
     assert [replayed(each) for each in head] == [["exact"] * 5] * 2 and model.calls == calls
 
 
+@pytest.mark.slow
 def test_an_index_built_at_the_start_or_by_whichever_trial_is_first_replays(
     rig, model, monkeypatch
 ):
@@ -134,6 +135,7 @@ def answer(question):
 
 
 @pytest.mark.parametrize("forgets", [False, True])
+@pytest.mark.slow
 def test_a_held_conversation_goes_on_as_written_or_starts_again(rig, model, forgets):
     inputs = ["by id", "by reference", "in a thread"]
     rig.commit(f"RESULT = 'late'{HELD}")

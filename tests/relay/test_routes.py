@@ -216,7 +216,7 @@ def test_until_its_code_is_seen_to_be_the_repository_s_every_file_may_be_the_age
 
 
 def test_then_only_those_that_it_opens_and_those_out_of_sight(surveyed):
-    around = surveyed("app.py", "README.md", ".env.ci", "ci.env", "gone/.env")
+    around = surveyed("app.py", "README.md", ".env.ci", "ci.env", ".env.example", "gone/.env")
     assert list(around.code) == [COMMAND, "`app.py`"]
     assert around.loaded == {".env.ci": {NAME: "a"}, "ci.env": {"A": "1"}, ".env.example": ANY}
     assert "../.env" in around.unsure and all(path.startswith("../") for path in around.unsure)
