@@ -20,6 +20,7 @@ from goldgate.relay.observed import with_observed
 from goldgate.relay.ports import Port
 from goldgate.relay.relaying import Relay
 from goldgate.relay.routes import Routes
+from goldgate.relay.steps import Step
 from goldgate.relay.tape import Replies, Tape
 from goldgate.throttle import Unavailable
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_LINGER = 0.1  # seconds
+_LINGER, _PATIENCE = 0.1, 10.0  # seconds for a call to come after the answer, and to end
 
 T = TypeVar("T")
 RunTrial = Callable[[], Awaitable[Answer]]  # it finds its tape in `tape.current`
@@ -159,14 +160,16 @@ class Tap:
 
     async def _linger(self, tape: Tape) -> None:
         """Waits for calls that come just after the answer, unless the agent makes none."""
-        had, until = len(tape.steps), time.monotonic() + self.relay.agent.timeout
-        if any(not (step.response or step.call) for step in tape.steps if step.is_credited):
+        had, until = len(tape.steps), time.monotonic() + min(self.relay.agent.timeout, _PATIENCE)
+
+        def unfinished() -> list[Step]:
+            return [step for step in tape.steps if step.is_credited and not step.call]
+
+        if not all(step.response for step in unfinished()):
             self._lingers = True
         if had and self._ports and self._lingers is not False:
             await asyncio.sleep(_LINGER)
-            while (
-                any(s.is_credited and not s.call for s in tape.steps) and time.monotonic() < until
-            ):
+            while unfinished() and time.monotonic() < until:
                 await asyncio.sleep(_LINGER)
             self._lingers = self._lingers or len(tape.steps) > had
 
