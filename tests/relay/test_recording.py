@@ -486,8 +486,20 @@ def test_an_agent_that_goldgate_does_not_start_is_not_relayed(stage):
 
 
 def test_a_reply_in_pieces_and_in_no_dialect_is_recorded_at_its_end(stage, model):
-    model.faults.append(Reply(iter([b"so", b"und"])))
-    assert stage.play(reads, stage.play(reads)).output == "sound"
+    begun = threading.Event()
+
+    def pieces():
+        yield b"so"
+        begun.wait(20)
+        yield b"und"
+
+    def act(client):
+        reply = client.send("/speech", asking("Hello"))
+        begun.set()
+        return reply.read().decode()
+
+    model.faults.append(Reply(pieces()))
+    assert stage.play(act, stage.play(act)).output == "sound"
 
 
 def test_a_tool_call_whose_arguments_were_streamed_gives_its_ids_to_the_next_request(stage, model):

@@ -63,9 +63,12 @@ def test_the_time_the_session_a_uuid_and_a_set_do_not_defeat_replay(rig, model, 
     assert head.output.startswith("mine")
 
 
-def test_a_rehearsal_asks_no_model_and_ends_at_the_first_request_that_differs(rig, model):
+def test_a_rehearsal_asks_no_model_and_ends_at_the_first_request_that_differs(
+    rig, model, monkeypatch
+):
     rig.commit(SHOP % "late")
     [base] = rig.ask(["Order 7?"])
+    monkeypatch.delenv("OPENAI_API_KEY")
     rig.commit(SHOP % "lost")
     head = rig.run(lambda runner: runner.rehearse(Stimulus("Order 7?"), base), budget=(0.0, 0))
     assert (replayed(head), head.model_calls[1].error) == (["exact", None], NOT_RECORDED)

@@ -1,6 +1,7 @@
 """Real agents are routed by their environment and by the files that they open."""
 
 import sys
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -81,6 +82,16 @@ def test_an_unused_script_costs_one_restart_and_no_trial(rig, notes, agent, endi
     rig.commit(PRELUDE + PLAIN + ending, **SCRAPER)
     assert relayed(rig.ask(["a", "b", "c"], agent=agent)) == [1, 1, 1]
     assert notes() == "ssttt"
+
+
+def test_the_process_that_was_started_with_the_wrong_variables_is_ended(rig, notes):
+    rig.commit(f"{PRELUDE}note(f' {{os.getpid()}} ')\n{PLAIN}", **SCRAPER)
+
+    async def first_lives_on(runner):
+        await runner.ask(Stimulus("a"))
+        return Path("/proc", notes().split()[1]).exists()
+
+    assert not rig.run(first_lives_on)
 
 
 def test_with_nothing_in_doubt_the_agent_starts_once(rig, notes):
