@@ -263,12 +263,7 @@ JULY_7 = datetime(2031, 7, 7, 8, 13, tzinfo=UTC)
         ((JULY_7, "7 July"), (NOW, "31 December"), "exact"),
         ((JULY_7, "2031-07-07"), (NOW, "2031-12-31"), "exact"),
         ((JULY_7, "2031-07-07"), (NOW, "2032-01-01"), "timeless"),  # today, further east
-        pytest.param(
-            (JULY_7, "2031-07-06 to 2031-07-08"),
-            (NOW, "2032-01-01 to 2031-12-30"),
-            "timeless",
-            marks=pytest.mark.xfail(strict=True, reason="the signs of dates are an unordered set"),
-        ),
+        ((JULY_7, "2031-07-06 to 2031-07-08"), (NOW, "2032-01-01 to 2031-12-30"), "timeless"),
     ],
 )
 def test_a_swapped_date_does_not_replay_and_an_unsure_one_says_so(trial, before, after, replayed):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
+from time import localtime
 from typing import NamedTuple
 
 Period = tuple[float, float]  # from and to, in seconds since 1970
@@ -40,6 +41,8 @@ def readings(text: str, periods: Sequence[Period]) -> Iterator[Reading]:
     """The times that fall within the periods, and the dates within a day of them."""
     parts = _parts(text)
     for index, part in enumerate(parts):
+        if part["time"] and _zone(part, periods) is None:  # as most are
+            continue
         near = [
             each
             for each in parts[max(0, index - 2) : index + 3]
@@ -69,18 +72,16 @@ def _form(
     if part["date"]:
         for day, away in days.items():
             if orders := _orders(part[0], day):
-                is_plain = len(orders) > 1 or "@" in shape or orders == ["ymd"]
-                place = ", year first" * (orders == ["ymd"])
-                return f"date {shape}{place}", f"{away:+}", *[orders[0][:2]] * (not is_plain)
+                if orders == ["ymd"]:
+                    return f"date {shape}, year first", f"{away:+}"
+                order = [orders[0][:2]] if len(orders) == 1 and "@" not in shape else []
+                return f"date {shape}", f"{away:+}", *order
         return None
     is_dated = any(_orders(each[0], day) for each in near if each["date"] for day in days)
     if part["time"]:
         # Any half hour is the time somewhere, so another zone's needs its date beside it.
-        return (
-            (f"time {shape}" + f" at {zone / 3600:+g} h" * bool(zone),)
-            if zone is not None and (is_dated or not zone)
-            else None
-        )
+        form = f"time {shape} at {zone / 3600:+g} h" if zone else f"time {shape}"
+        return (form,) if is_dated or not zone else None
     if not is_dated and not part.string.endswith("oday is ", 0, part.start()):
         return None
     named = (away for day, away in days.items() if _WEEKDAYS[day.weekday()] == part[0][:3])
@@ -94,8 +95,8 @@ def _zone(time: re.Match[str], periods: Sequence[Period]) -> int | None:
     shown = hour * 3600 + int(time["minute"]) * 60 + int(time["second"] or 0)
     for start, end in periods:
         earliest = start - (1 if time["second"] else 60)
-        own = datetime.fromtimestamp(end).astimezone().utcoffset() or timedelta()
-        if any((shown - zone - earliest) % _DAY <= end - earliest for zone in (0, own.seconds)):
+        own = localtime(end).tm_gmtoff
+        if min((shown - earliest) % _DAY, (shown - own - earliest) % _DAY) <= end - earliest:
             return 0
         moment = earliest + (shown - earliest) % _ZONE_STEP
         if moment <= end:
@@ -111,6 +112,7 @@ def _days_around(minutes: tuple[int, ...], zone: int) -> dict[date, int]:
     return dict.fromkeys(today, 0) | {min(today) - timedelta(1): -1, max(today) + timedelta(1): 1}
 
 
+@lru_cache(maxsize=4096)
 def _orders(written: str, day: date) -> list[str]:
     """The ways in which the text spells the day, such as "dmy"."""
     words = re.findall(r"\d{1,4}|[A-Z][a-z]{2}", re.sub(r"^(\d{4})(\d\d)", r"\1 \2 ", written))

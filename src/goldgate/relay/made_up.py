@@ -72,7 +72,7 @@ class MadeUp:
         """
         values: list[str] = []
         numbers: dict[str, int] = {}
-        signs: set[str] = set()
+        signs: list[str] = []
 
         def blanked(text: str) -> str:
             pieces, done = [], 0
@@ -87,11 +87,11 @@ class MadeUp:
                     form = f"{form} {numbers.setdefault(value, len(numbers) + 1)}"
                 pieces += [text[done:start], f"⟨{form}⟩"]
                 values.append(value)
-                signs.update(own)
+                signs.extend(own)
                 done = end
             return "".join([*pieces, text[done:]])
 
-        return _map_texts(request, blanked), values, " ".join(sorted(signs))
+        return _map_texts(request, blanked), values, " ".join(signs)
 
     def note(self, blanked: Sent, values: Sequence[str]) -> dict[str, str]:
         """Every value that the reply to this request could repeat, by the label of its blank."""
