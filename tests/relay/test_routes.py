@@ -249,3 +249,23 @@ def test_git_finds_each_kind_of_code_that_bears_on_routing(project, text):
     project.commit({"app.py": text, "plain.py": "OpenAI()"})
     with Repository(project.root) as repo:
         assert repo.tree("HEAD").grep(pattern()) == ["app.py"]
+
+
+@pytest.mark.parametrize(
+    ("app", "address", "proxy"),
+    [
+        ("class Settings(BaseSettings): openai_api_key: str", None, None),
+        ("class Settings(BaseSettings): openai_base_url: str", "https://ours.example", None),
+        ("load_dotenv()\nclass Settings(BaseSettings): ...", "https://ours.example", "http://p"),
+    ],
+)
+def test_a_settings_class_takes_only_its_own_fields_from_a_dotenv(project, app, address, proxy):
+    project.commit({"app.py": app})
+    lines = f"OPENAI_API_KEY=sk-1\n{NAME}=https://ours.example\nHTTPS_PROXY=http://p"
+    project.write({".env": lines})
+    with Repository(project.root) as repo:
+        survey = Survey(repo.tree("HEAD"), {}, "", pattern())
+        survey.look_in(repo.root)
+        survey.note({"app.py", ".env"})
+        route = find_routes(survey.surroundings(list(KEY)), (), ()).relayed.get(NAME)
+    assert (route and route.base, route and route.proxy) == (address, proxy)

@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,8 +22,6 @@ from goldgate.relay.tape import Replies
 
 if TYPE_CHECKING:
     from goldgate.relay.live import Pacing
-
-log = logging.getLogger(__name__)
 
 _KEYS = [key for api in APIS for key in api.keys]
 
@@ -143,8 +140,6 @@ class Relay:
         self.around = survey.surroundings(_KEYS)
         further = () if isinstance(self.agent.relay, bool) else self.agent.relay
         self.routes = find_routes(self.around, further, self.keys)
-        for name, why in self.routes.left_alone.items():
-            log.debug("the relay leaves %s alone: %s", name, why)
 
 
 def _expanded(value: str, environment: dict[str, str]) -> str:

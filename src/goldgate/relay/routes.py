@@ -176,7 +176,8 @@ def _route(name: str, api: ModelApi | None, around: Surroundings, vouched: bool)
         # Another program may have opened it. An agent whose only key is there has loaded it.
         has_the_key = any(key in table and not around.environment.get(key) for key in keys)
         is_plain = {each[name] for each in tables.values()} == {table[name].replace("$", "")}
-        if not is_plain or not (vouched or (has_the_key and path in around.loaded)):
+        is_read = path in around.loaded or name in " ".join(around.code.values()).upper()
+        if not is_plain or not (vouched or (has_the_key and is_read)):
             raise _Doubt(f"`{path}` sets it, and the agent may or may not take it from there")
         return Route(name, table[name])
     if api is None or name != api.variable:

@@ -17,6 +17,7 @@ from goldgate.records.secrets import is_secret_name
 Tables = Mapping[str, Mapping[str, str]]  # the variables of `.env` files, by path
 
 COMMAND = "the agent's command"  # with the scripts that it runs, it stands among the agent's code
+_READERS = "BaseSettings|load_dotenv|env-file"
 _DEEPEST = 3  # folders down to which a `.env` is looked for
 _PROGRAMS, _SCRIPTS = (".py", ".js", ".ts", ".mjs", ".cjs", ".mts"), (".sh", "Makefile")
 _NOT_CODE = (
@@ -59,7 +60,7 @@ class Survey:
     ) -> None:
         """Only the files that match `pattern` bear on routing."""
         self._tree, self._environment, self._command = tree, environment, command
-        self._matching = tree.grep(pattern, *(f":!{each}" for each in _NOT_CODE))
+        self._matching = tree.grep(f"{pattern}|{_READERS}", *(f":!{each}" for each in _NOT_CODE))
         self._opened: set[str] = set()
         self._folder, self._usual = Path(), dict[str, dict[str, str]]()
 
@@ -95,6 +96,8 @@ class Survey:
                 command += f"\n{self._tree.text(path)}" * (path in opened or path in self._command)
             elif path in opened or not sees_code:
                 code[f"`{path}`"] = self._tree.text(path)
+        if {*re.findall(_READERS, " ".join([command, *code.values()]))} == {"BaseSettings"}:
+            loaded, unsure = {}, unsure | loaded  # it takes only its own fields from a file
         return Surroundings(self._environment, loaded, unsure, {COMMAND: command} | code)
 
 
