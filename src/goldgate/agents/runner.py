@@ -162,9 +162,8 @@ class Runner:
         async with contextlib.AsyncExitStack() as stack:
             talk = Conversation(instance, await instance.open(), limit or self._limit, self._user)
             bill = bill or _Bill(lambda: None, cache(self._ledger.count_agent_call))
-            if not (
-                self.relay.is_on and any(each.is_recorded for each in recordings)
-            ):  # or each live call reserves
+            may_replay = self.relay.is_on and any(each.is_recorded for each in recordings)
+            if not may_replay:  # or each live call reserves
                 await stack.enter_async_context(self._ledger.trial(self._key))
             bill.when_due()
             play = partial(talk.carry_out, stimulus)

@@ -67,7 +67,7 @@ def _result(
         return CaseResult(case, why, outcome, base, head, unchanged=replayed.unchanged)
     if subject in ruling.outcomes:
         return _weighed(CaseResult(case, why, "errored", base, head), sides, subject, ruling, doubt)
-    outcome = "failing" if rows.always_crashes(head) else rows.plain_outcome(head)
+    outcome = rows.outcome_or_crash(head)
     if outcome == "errored":
         problem = Problem("ungraded", rows.first_error(head) or "no answer")
         return CaseResult(case, why, outcome, base, head, problem)

@@ -199,9 +199,10 @@ class Comparison:
         if head.recordings.mislead or len(head.suspects) >= _MANY_SUSPECTS:
             await head.go_live(doubted := list(compared))
         self.weighed += [subject for subject in doubted if self.replayed.pop(subject, None)]
-        self._notes += [_CONTRADICTED] * head.recordings.mislead + [_NO_KEY] * (
-            head.lacks_key and bool(self.replayed)
-        )
+        if head.recordings.mislead:
+            self._notes.append(_CONTRADICTED)
+        if head.lacks_key and self.replayed:
+            self._notes.append(_NO_KEY)
 
     def _affordable_trials(self, alone: Sequence[Subject]) -> int:
         trials = self.session.rules.settings.gate.trials

@@ -149,8 +149,7 @@ class Recorder:
         results = []
         for subject in self.subjects:
             trials = self.sampler.trials[subject]
-            outcome = rows.plain_outcome(trials)
-            outcome = "failing" if crashes_fail and rows.always_crashes(trials) else outcome
+            outcome = rows.outcome_or_crash(trials) if crashes_fail else rows.plain_outcome(trials)
             is_open = outcome == "errored" and not problems
             problem = Problem("ungraded", rows.first_error(trials)) if is_open else None
             results.append(CaseResult(subject.case, why, outcome, (), trials, problem))

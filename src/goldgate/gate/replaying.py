@@ -35,8 +35,8 @@ async def propose(
         pairs = list(zip(head.trials[subject], recorded, strict=False))
         if not all(new.answer.replays(old.answer) for new, old in pairs):
             return None
-        before = _outcome(base.stored[subject] or recorded)
-        if (now := _outcome([new for new, _ in pairs])) == "errored":
+        before = rows.outcome_or_crash(base.stored[subject] or recorded)
+        if (now := rows.outcome_or_crash([new for new, _ in pairs])) == "errored":
             return None
         if good := [old for new, old in pairs if old.passed and not new.passed]:
             if await head.go_live([subject], as_suspects=True) or now != "failing":
@@ -91,10 +91,6 @@ async def confirm(
     live = {subject: trial for subject, trial in zip(asked, trials, strict=True) if trial}
     failures = (t.grade for s, t in live.items() if candidates[s].is_steady and not t.passed)
     return live, any(grade and grade.check != MaxSeconds.key for grade in failures)
-
-
-def _outcome(trials: Sequence[Trial]) -> Outcome:
-    return "failing" if rows.always_crashes(trials) else rows.plain_outcome(trials)
 
 
 async def _passes_on(base: BaseSide, subject: Subject, recorded: Trial) -> bool:

@@ -103,6 +103,11 @@ def always_crashes(trials: Sequence[Trial]) -> bool:
     return bool(trials) and all(trial.answer.error for trial in trials)
 
 
+def outcome_or_crash(trials: Sequence[Trial]) -> Outcome:
+    """As `plain_outcome`, but a case that always crashes is failing."""
+    return "failing" if always_crashes(trials) else plain_outcome(trials)
+
+
 def mostly_pass(trials: Sequence[Trial]) -> bool:
     return Tally.of(trial.passed for trial in trials).most_passed
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,8 @@ from goldgate.relay.tape import Replies
 
 if TYPE_CHECKING:
     from goldgate.relay.live import Pacing
+
+log = logging.getLogger(__name__)
 
 _KEYS = [key for api in APIS for key in api.keys]
 
@@ -69,7 +72,7 @@ class Relay:
         if left_alone:
             name, why = min(left_alone.items())
             cause = f"It left `{name}` alone, since {why}; see docs/relay.md in goldgate."
-        elif any(map(self.around.has, _KEYS)) or any(each.model for each in answers):
+        elif self._has_key or any(each.model for each in answers):
             cause = "Have its client read a base-URL variable, and name that in `relay`."
         else:
             return []
@@ -77,6 +80,10 @@ class Relay:
             "No model call of the agent passed through the relay, so none can be replayed. "
             f"{cause} `relay = false` hides this note."
         ]
+
+    @property
+    def _has_key(self) -> bool:
+        return any(map(self.around.has, _KEYS))
 
     async def prepare(self) -> Agent:
         """The agent, with no `${NAME}` for a missing key left in its `env`."""
@@ -132,7 +139,7 @@ class Relay:
         survey = await asyncio.to_thread(Survey, self._tree, self._environment, line, pattern())
         survey.look_in(self._root)
         self._route(survey)
-        if self.calls_a_model or any(map(self.around.has, _KEYS)):
+        if self.calls_a_model or self._has_key:
             self._load()  # while the agent starts
         return survey
 
@@ -140,6 +147,8 @@ class Relay:
         self.around = survey.surroundings(_KEYS)
         further = () if isinstance(self.agent.relay, bool) else self.agent.relay
         self.routes = find_routes(self.around, further, self.keys)
+        for name, why in self.routes.left_alone.items():
+            log.debug("the relay leaves %s alone: %s", name, why)
 
 
 def _expanded(value: str, environment: dict[str, str]) -> str:

@@ -99,10 +99,8 @@ class Tap:
             charge()
         case, again = msgspec.json.encode(stimulus).decode(), False
         while True:
-            made_up, start_up = (
-                MadeUp(relay.fixed, relay.agent.vary),
-                (self._opened_at, self._ready_at),
-            )
+            made_up = MadeUp(relay.fixed, relay.agent.vary)
+            start_up = self._opened_at, self._ready_at
             tape = Tape(made_up, case, Replies.of(recordings), [start_up], charge, offline)
             tape.paid_for = self.paid_for if again and not self.crediting.always_alone else None
             answer = await self._routed(partial(self._play, tape, stimulus, run, alone=again))

@@ -18,18 +18,18 @@ class Recordings:
         self.mislead = False  # the live model has contradicted them, so nothing is replayed
 
     def of(self, case: Case, index: int) -> list[Answer]:
-        sources = () if self.mislead else self._sources
-        found = (trial for source in sources for trial in source(case)[index : index + 1])
-        return [trial.answer for trial in found if trial.answer.model_calls]
+        trials = [] if self.mislead else self._at(case, index)
+        return [trial.answer for trial in trials if trial.answer.model_calls]
 
     def like(self, case: Case, index: int, answer: Answer) -> Trial | None:
         """The recorded trial that differs from the answer only in its made-up values."""
-        found = (
-            t for source in self._sources for t in source(case)[index : index + 1] if answer.gist
-        )
-        return next(
-            (t for t in found if t.answer.gist == answer.gist and answer.replays(t.answer)), None
-        )
+        for trial in self._at(case, index) if answer.gist else ():
+            if trial.answer.gist == answer.gist and answer.replays(trial.answer):
+                return trial
+        return None
+
+    def _at(self, case: Case, index: int) -> list[Trial]:
+        return [trial for source in self._sources for trial in source(case)[index : index + 1]]
 
 
 def from_runs(runs: Iterable[Run]) -> list[Source]:
