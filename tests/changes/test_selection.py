@@ -1,8 +1,6 @@
 import pytest
 
 from goldgate.changes.selection import check_scopes, select
-from goldgate.changes.words import gained_words, words_in
-from goldgate.git.repository import Repository
 from goldgate.records.errors import UsageError
 from goldgate.records.outcomes import Change
 from goldgate.suite.cases_file import read_case
@@ -78,21 +76,9 @@ def test_an_edited_case_selects_only_itself():
     assert made.why == {"late": "case tightened"}
 
 
-def test_a_tool_reaches_every_case_and_its_users_go_first():
+def test_a_tool_reaches_every_case():
     made = plan(REFUND, baseline=BASELINE)
     assert made.why == dict.fromkeys(ALL, "tool refund changed")
-    assert made.likeliest == {"refund", "angry"}
-
-
-def test_a_case_that_echoes_what_the_description_gained_goes_first_too(project):
-    old = project.commit({"tools.json": '["Refund an order.", "Say where it is."]'})
-    new = project.commit(
-        {"tools.json": '["Refund an order, also for delays.", "Say where it is."]'}
-    )
-    with Repository(project.root) as repo:
-        words = gained_words(repo.tree(old), repo.tree(new), [REFUND])
-    assert words == set(words_in("also delayed"))
-    assert plan(REFUND, baseline=BASELINE, new_words=words).likeliest == {"refund", "angry", "late"}
 
 
 def test_a_changed_tool_that_no_case_covers_is_named():

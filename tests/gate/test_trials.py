@@ -76,11 +76,11 @@ def answer(question):
 
 
 @pytest.mark.slow
-def test_a_tools_users_go_first_but_only_all_the_cases_can_pass_it(toy):
+def test_a_reworded_tool_can_break_its_users_or_any_other_case(toy):
     expected = cases(topic0={"must_call": "escalate"}, topic6={"max_tool_calls": 0})
     toy.start({"app.py": ESCALATES, "tools.json": TOOLS % "", "evals/cases.jsonl": expected})
     report = toy.check({"tools.json": TOOLS % " never"})
-    assert (having(report, "regressed"), set(toy.calls())) == (["topic0"], {"topic0"})
+    assert having(report, "regressed") == ["topic0"]
     assert having(toy.check({"tools.json": TOOLS % " all"}), "regressed") == ["topic6"]
 
 

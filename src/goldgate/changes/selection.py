@@ -1,13 +1,12 @@
-"""Which cases a set of changes can reach, and which of them are the likeliest to show it."""
+"""Which cases a set of changes can reach."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from msgspec import Struct
 
 from goldgate.changes.path_patterns import matcher
-from goldgate.changes.words import words_in
 from goldgate.config import fields
-from goldgate.records.cases import Case, as_text
+from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
 from goldgate.records.outcomes import Change
 
@@ -19,7 +18,6 @@ Called = Mapping[str, Collection[str]]  # by case id, the tools that it called o
 
 class Selection(Struct, frozen=True):
     why: dict[str, str]  # the selected ids, each with its reason
-    likeliest: frozenset[str] = frozenset()  # these go first, and may end the run red
     uncovered: tuple[str, ...] = ()  # sentences
 
 
@@ -29,7 +27,6 @@ def select(
     scopes: Scopes,
     edited: Mapping[str, str],
     called: Callable[[], Called],
-    new_words: Collection[str] = (),
 ) -> Selection:
     """Only the user's `scopes` leave a case out: a reworded tool can draw any case to itself."""
     reached: dict[str, str] = {}
@@ -44,19 +41,17 @@ def select(
             reached = {case.id: reason for case in tagged or cases} | reached
 
     tools = sorted({change.name for change in changes if change.kind == "tool" and change.name})
-    history, likeliest = called() if tools else {}, set()
-    for tool in tools:
-        users = {case.id for case in cases if _uses(case, tool, history)}
-        if not users:
-            uncovered.append(f"No case expects or has called the changed tool `{tool}`.")
-        likeliest |= users
-    if tools:
-        likeliest |= {case.id for case in cases if _echoes(case, new_words)}
+    history = called() if tools else {}
+    uncovered += [
+        f"No case expects or has called the changed tool `{tool}`."
+        for tool in tools
+        if not any(_uses(case, tool, history) for case in cases)
+    ]
 
     smoke = {case.id: "smoke case" for case in cases if changes and SMOKE in case.tags}
     reasons = {**smoke, **reached, **edited}
     why = {case.id: reasons[case.id] for case in cases if case.id in reasons}
-    return Selection(why, frozenset(likeliest), tuple(uncovered))
+    return Selection(why, tuple(uncovered))
 
 
 def check_scopes(cases: Sequence[Case], scopes: Scopes) -> None:
@@ -89,7 +84,3 @@ def _scope(change: Change, scopes: Scopes) -> set[str]:
 def _uses(case: Case, tool: str, called: Called) -> bool:
     named = tool in case.expectation.tools or tool in (case.stimulus.tool_results or {})
     return named or tool in called.get(case.id, ())
-
-
-def _echoes(case: Case, new_words: Collection[str]) -> bool:
-    return any(word in new_words for word in words_in(as_text(case.stimulus.question)))

@@ -116,11 +116,6 @@ class Comparison:
             if subject not in is_compared and (self._fresh or not self.base.stored.get(subject))
         ]
 
-        first = [subject for subject in compared if subject.case.id in self._selection.likeliest]
-        if 0 < len(first) < len(compared) and not self.session.job.shard:
-            await self._begin(first, [])
-            if (ruling := await self._settle(trials=1)).is_red and self._may_stop():
-                return replace(ruling, stopped_early=True)
         await self._begin(compared, alone)
         await self._confirm(compared)
         trials = self._affordable_trials(alone)

@@ -8,7 +8,6 @@ from goldgate.changes.diff import changed_prompts, find_changes
 from goldgate.changes.membership import is_observed
 from goldgate.changes.selection import Called, Selection, check_scopes, select
 from goldgate.changes.surface import Surface
-from goldgate.changes.words import gained_words
 from goldgate.edits.golden import golden_edits
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case
@@ -61,10 +60,9 @@ class SuitePlan:
         # A scope narrows only as far as both sides allow.
         old, new = self.base.suite.scopes, self.head.suite.scopes
         scopes = {path: old[path] + new[path] for path in old if path in new}
-        words = gained_words(self.base.tree, self.head.tree, self.changes)
         seen = [change for change in self.changes if change.path not in self.unread]
         unknown = dict.fromkeys(self.unobserved, "it is not known which files it uses")
-        return select(self.cases, seen, scopes, unknown | self.edited, called, words)
+        return select(self.cases, seen, scopes, unknown | self.edited, called)
 
 
 @dataclass(frozen=True)
