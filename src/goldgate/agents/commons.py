@@ -18,10 +18,6 @@ class Commons:
     traffic: Traffic = field(default_factory=Traffic)
     _rate_limits: dict[str, RateLimit] = field(default_factory=dict)
 
-    def apart(self) -> "Commons":
-        """For runners that work while these wait."""
-        return Commons(self.workplaces, self.models, self.user, self.concurrency)
-
     def rate_limit(self, agent: str) -> RateLimit:
         """One for every revision of the agent with this digest."""
         return self._rate_limits.setdefault(agent, RateLimit(self.traffic))

@@ -6,7 +6,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -57,6 +58,7 @@ class Workplaces:
         self.environment = environment
         self.repo, self.on_disk = repo, on_disk
         self.once = Once()
+        self._before_setup: defaultdict[str, list[asyncio.Future[None]]] = defaultdict(list)
         self.observer = Observer(repo.root, on_disk)
         self._untracked = repo.untracked()  # now, or git's listing would be taken for the agent's
         self._owner = Owner.of(repo.root)
@@ -76,10 +78,22 @@ class Workplaces:
         if not scratch:
             self.observer.begin(launcher.environment, agent.interpreter)
         if setup := agent.setup:
+            if first := self._before_setup[tree.id]:
+                await asyncio.wait(first)
             await self.once.do(
                 (folder, setup), lambda: _set_up(launcher, setup, scratch, self.environment)
             )
         return launcher
+
+    async def before_setup(self, tree: Tree, work: Awaitable[None]) -> None:
+        """Does the work. Until it has ended, no `setup` of that revision begins."""
+        self._before_setup[tree.id].append(task := asyncio.ensure_future(work))
+        await task
+
+    @contextlib.asynccontextmanager
+    async def turn(self, agent: Agent) -> AsyncIterator[None]:
+        """Inside, the files that are opened in the work tree are this agent's."""
+        yield
 
     def watch(self, launcher: Launcher, tree: Tree, agent: Agent) -> Callable[[], set[str]]:
         """A function that gives the files opened in the launcher's folder since its last call."""
@@ -91,7 +105,7 @@ class Workplaces:
             observer.watch_link(path)
         return observer.from_now_on()
 
-    def footprint(self, tree: Tree) -> Footprint | None:
+    def footprint(self, tree: Tree, agent: Agent) -> Footprint | None:
         """What the revision's programs have used so far. Only the work tree has one."""
         return self.observer.footprint() if tree.id == self.on_disk.id else None
 

@@ -3,13 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec.structs import replace
-
-from goldgate.agents.observing.reach import reach_of
 from goldgate.agents.serving import is_commit
-from goldgate.changes.membership import is_observed
 from goldgate.evidence.rule import is_outage
-from goldgate.gate.cleanliness import Cleanliness
 from goldgate.gate.plan import SuitePlan
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
@@ -19,7 +14,7 @@ from goldgate.records.trials import Run, Trial
 from goldgate.sampling import servers
 from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.rounds import Reference, settle
+from goldgate.sampling.rounds import Reference
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
 from goldgate.sampling.stored_runs import Tools
@@ -138,7 +133,7 @@ class BaseSide(Reference):
             answers = [trial.answer for trial in graded(live.snapshot().trials)]
             is_own = answers and all(is_commit(a.revision, [runner.tree.sha]) for a in answers)
             return None if is_own else Problem("base may be other code")
-        return await self._unless_clean(excused, on_head)
+        return None
 
     def outside_changes(self) -> list[str]:
         if not self.baseline.runs:
@@ -150,44 +145,6 @@ class BaseSide(Reference):
         run = self._session.new_run(self._surface, "base", self._tools)
         run.beside = self._beside
         return run
-
-    async def _unless_clean(
-        self, excused: Sequence[Subject], on_head: Footprint | None
-    ) -> Problem | None:
-        runner, live, job = self.runner, self._live, self._session.job
-        check = Cleanliness(
-            self._surface, self._suite.head, job.repo.root, on_head, self.baseline.runs
-        )
-        if reason := next(check.doubts_of_the_job(), None):
-            return Problem("base not clean", reason)
-        # A run that came to its end has been watched, or else it would be suspect and not reused.
-        was_watched = not live.has_asked and all(run.complete for run in live.earlier)
-        if was_watched or not is_observed(runner.agent) or runner.tree.id == job.on_disk.id:
-            return None
-        again = [(s.case.stimulus, [t.answer for t in live.trials[s][:1]]) for s in excused]
-        async with self._session.alone_with(runner) as watched:
-            reach = await reach_of(watched, again)
-        if reason := next(check.doubts_of(reach), None):
-            return Problem("base not clean", reason)
-        return await self._lacks_a_file(excused, reach.lacks) if reach.lacks else None
-
-    async def _lacks_a_file(
-        self, excused: Sequence[Subject], paths: tuple[str, ...]
-    ) -> Problem | None:
-        """Tries the base again, this time with all the untracked files that head has."""
-        session, agent, live = self._session, self.runner.agent, self._live
-        apart = self.runner.tree.edited({".goldgate-with-untracked-files": b""})
-        runner = session.runner(apart, replace(agent, share=agent.share + paths))
-        run = replace(self._new_run(), complete=True)
-        with_files = Sampler(
-            session, run, runner, live.earlier, purpose="probe", isolation=live.run.isolation
-        )
-        ruling = await settle(excused, Reference(with_files), live)
-        # These cases were picked for having failed, so only one that never passes counts.
-        worse = [subject for subject, outcome in ruling.outcomes.items() if outcome == "regressed"]
-        if any(not any(trial.passed for trial in live.trials[subject]) for subject in worse):
-            return Problem("base lacks a file", ", ".join(f"`{path}`" for path in paths[:5]))
-        return None
 
     def _gives_one_answer(self, excused: Sequence[Subject]) -> bool:
         firsts = (trial.answer for s in excused for trial in self.trials(s)[1][:1])

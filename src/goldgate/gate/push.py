@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Callable, Collection
 from functools import partial
 
 from msgspec.structs import replace
@@ -25,8 +26,12 @@ from goldgate.suite.revision import load
 
 _IDS_NAMED = 5
 
+# Given the pull requests whose checks ran this very agent, it returns those among them, and among
+# the pull requests that the push has merged, whose last verdict was an accepted one.
+Accepted = Callable[[Collection[int]], Collection[int]]
 
-def record_push(job: Job, before: Tree | None) -> Report:
+
+def record_push(job: Job, before: Tree | None, accepted: Accepted = lambda _: ()) -> Report:
     """Failing cases are no reason for red here: they are what the baseline has to know."""
     revision = load(job.on_disk, job.environment, job.config)
     suites = [suite for suite in revision.cases if revision.active(suite)]

@@ -99,3 +99,7 @@ class Run(Struct, omit_defaults=True):
     regressed: list[str] = field(default_factory=list)  # of head: the cases that the gate named
     beside: str | None = None  # of a live base: the id of the run of head that it was asked with
     against: list[str] = field(default_factory=list)  # of head: the commits that spoke for its base
+    branch: str | None = None  # that was checked out, if any was
+    unsure: list[str] = field(default_factory=list)  # of head: the cases listed as "may be worse"
+    # The cases that failed on both sides of a gate, and wait for a run of the base branch.
+    waiting: list[str] = field(default_factory=list)

@@ -25,6 +25,10 @@ _SENTENCES: dict[Code, str] = {
     "too few graded": "the result looks worse, but too few trials could be graded{aside}",
     "crashes on a weak case": "the agent crashes now, but seldom passed on the base either{aside}",
     "mostly crashes": "the agent crashes on nearly every case{aside}",
+    "waits for the base": _BASE_FAILS + "this change may have reached it, as through a database, "
+    "a build or an earlier step{aside}",
+    "base run settled nothing": _BASE_FAILS + "a run of the base branch did not show why{aside}. "
+    "If that branch has moved on, merge it into this one; if it looked like an outage, re-run",
     "controls failed": _BASE_FAILS + "it may be broken itself, since it also fails cases that it "
     "should pass{aside}",
     "base without secrets": _BASE_FAILS + "perhaps only because this job has no secrets",
@@ -57,6 +61,8 @@ _REMEDIES: dict[Remedy, str] = {
     "`start` command",
     "mend the agent": "fix it, or give it the keys and services that it needs",
     "mend the base": "fix the base, or its `setup`",
+    "run the base branch": "a run of the base branch will tell. Run `goldgate run --baseline` on "
+    "it, with services that this change has not touched, and check again",
     "run with secrets": "a maintainer can comment `/goldgate run SHA`",
     "return the revision": "have it return its commit as `revision`",
     "build it": "build it again, best in `setup`; if the changed file is not one of its sources, "

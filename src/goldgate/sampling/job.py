@@ -28,6 +28,7 @@ class Job:
     has_secrets: bool = True  # False for a fork or Dependabot
     shard: Shard | None = None
     is_public: bool = False  # anyone can read the report
+    branch: str | None = None  # that is checked out, if any is
     # Asked before a red run stops early: an acceptance could then pass cases that never ran.
     may_be_accepted: Callable[[], bool] = lambda: False
 

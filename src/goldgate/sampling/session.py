@@ -1,9 +1,8 @@
 """What a command that asks agents has open: the store, the models, the budget and the agents."""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -103,17 +102,6 @@ class Session:
         self._runners.append(runner)
         return runner
 
-    @contextlib.asynccontextmanager
-    async def alone_with(self, like: Runner) -> AsyncIterator[Runner]:
-        """A new runner of the same agent. Meanwhile no other runner has a trial under way."""
-        async with self._commons.traffic.enter(alone=True):
-            runner = Runner(like.tree, like.agent, self._commons.apart())
-            runner.isolation = like.isolation
-            try:
-                yield runner
-            finally:
-                await runner.close()
-
     def new_run(self, surface: Surface, role: Role, tools: Tools) -> Run:
         number, tree = None if role == "baseline" else self.job.pull_request, surface.tree
         run = Run(surface.name, tree.sha, "", role, number, self.job.part)
@@ -125,9 +113,10 @@ class Session:
 
     def seal(self, run: Run, tree: Tree, earlier: Sequence[Run]) -> Surface:
         """Ties a run to what its answers depended on. `tree` is where it asked for fresh ones."""
-        seen = footprint_of(run, self.workplaces.footprint(tree), earlier)
-        stamp(run, self._surfaces[run.id], seen)
-        return self._surfaces[run.id].under(seen)
+        surface = self._surfaces[run.id]
+        seen = footprint_of(run, self.workplaces.footprint(tree, surface.suite.agent), earlier)
+        stamp(run, surface, seen)
+        return surface.under(seen)
 
     def keep(self, news: Callable[[], Run | None]) -> None:
         """`news` is called at the end, and the run that it gives is stored."""

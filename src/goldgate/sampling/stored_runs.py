@@ -25,6 +25,7 @@ Wanted = Callable[[int | None], bool]  # of a run's pull request
 
 _EARLIER_RUNS = 8  # each holds all the trials that it used, so the last few are enough
 _NEWEST_RUNS = 3
+_MOST_WAITING = 50  # pull requests
 # Runs of other revisions that are looked past: for a first that serves, and then for each next.
 _FIRST_SEARCH, _NEXT_SEARCH = 100, 10
 
@@ -110,6 +111,16 @@ class Results:
             if run.complete and not run.suspect and run.mcp_tools == (tools or {})
         ]
 
+    def waiting(self, suite: str) -> list[Run]:
+        """Each pull request's last run of head, if that waits for a run of the base branch."""
+        last = [each for each in self._last_checks(suite) if each.state == "suspect"]
+        return [run for run in self._catalogue.runs(last[:_MOST_WAITING]) if run.waiting]
+
+    def last_check(self, suite: str, pull_request: int) -> Run | None:
+        """A pull request's last run of head, whichever revision it is of."""
+        own = (each for each in self._last_checks(suite) if each.pull_request == pull_request)
+        return next(self._catalogue.runs(own), None)
+
     def earlier(self, surface: Surface, role: Role, tools: Tools | None = None) -> list[Run]:
         """This pull request's last runs on one side, less those made during an outage."""
         recent = islice(self.runs(surface, role, tools), _EARLIER_RUNS * self._shards)
@@ -164,6 +175,14 @@ class Results:
         entries = self._catalogue.entries(suite, role, with_branch=self._in_ci)
         chosen = [each for each in entries if wanted(each.pull_request)]
         return list(self._catalogue.runs(chosen[: _NEWEST_RUNS * self._shards]))
+
+    def _last_checks(self, suite: str) -> list["Listed"]:
+        """One for each pull request, newest first. A shard's run is no check."""
+        last: dict[int | None, Listed] = {}
+        for entry in self._catalogue.entries(suite, "head", with_branch=self._in_ci):
+            if entry.shards == 1:
+                last.setdefault(entry.pull_request, entry)
+        return list(last.values())
 
     @cached_property
     def _catalogue(self) -> "Catalogue":

@@ -28,7 +28,8 @@ def _rules(**names: str) -> dict[str, Rule]:
 RULES: dict[type[Struct], dict[str, Rule]] = {
     Run: _rules(
         kept="""suite git_sha fingerprint role pull_request shard id ran_at complete suspect
-            drifted batches isolation dirty suite_size regressed beside against""",
+            drifted batches isolation dirty suite_size regressed beside against branch unsure
+            waiting""",
         records="trials footprint",
         name="agent_model mcp_tools",
     ),
