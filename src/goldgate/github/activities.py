@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cache
 
 from msgspec import structs
 
@@ -10,7 +9,7 @@ from goldgate.gate.check import check
 from goldgate.git.tree import Tree
 from goldgate.github import revisions
 from goldgate.github.api import Api
-from goldgate.github.commands import has_acceptance, with_acceptance
+from goldgate.github.commands import with_acceptance
 from goldgate.github.event import Evaluate, Gate, GateQueue, Push, RunWithSecrets, WatchDrift
 from goldgate.github.payloads import MergeGroup, Pull
 from goldgate.records.errors import GoldgateError, ServiceDown, UsageError
@@ -103,7 +102,6 @@ class Activities:
         # What an agent says without its secrets must not be reused once it has them.
         publish = has_secrets and number is not None
         job = replace(self.job, pull_request=number, publish=publish, has_secrets=has_secrets)
-        job = replace(job, may_be_accepted=cache(lambda: self._may_be_accepted(number)))
         report = check(job, base, head, base_name=target.removeprefix("refs/heads/"))
         if number is None or not report.accept_digest:
             return report
@@ -111,12 +109,6 @@ class Activities:
             return with_acceptance(self.api, report, number, may_accept_own(self.job, base, head))
         except GoldgateError as error:
             return structs.replace(report, notes=[*report.notes, str(error)])
-
-    def _may_be_accepted(self, number: int | None) -> bool:
-        try:
-            return number is not None and has_acceptance(self.api, number)
-        except GoldgateError:
-            return False
 
 
 def may_accept_own(job: Job, base: Tree, head: Tree) -> bool:

@@ -27,11 +27,6 @@ def commands(comment: Comment) -> list[tuple[str, str]]:
     return [(match[1], (match[2] or "").strip("`").lower()) for match in found if match]
 
 
-def has_acceptance(api: Api, number: int) -> bool:
-    """Whether any comment gives a digest, whoever wrote it."""
-    return any(verb == "accept" for each in api.comments(number) for verb, _ in commands(each))
-
-
 def with_acceptance(api: Api, report: Report, number: int, may_accept_own: bool) -> Report:
     """The report as a pass, if someone who has write permission now has accepted its digest."""
     digest = report.accept_digest or ""
