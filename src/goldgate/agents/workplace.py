@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
+import secrets
 import shutil
 import sys
 from collections import defaultdict
@@ -59,6 +60,7 @@ class Workplaces:
         self.repo, self.on_disk = repo, on_disk
         self.once = Once()
         self._before_setup: defaultdict[str, list[asyncio.Future[None]]] = defaultdict(list)
+        self._instances: defaultdict[object, str] = defaultdict(_instance_name)
         self.observer = Observer(repo.root, on_disk)
         self._untracked = repo.untracked()  # now, or git's listing would be taken for the agent's
         self._owner = Owner.of(repo.root)
@@ -142,6 +144,7 @@ class Workplaces:
 
     def _environment(self, folder: Path, agent: Agent, imports: list[str]) -> dict[str, str]:
         given = variables.agent_environment(self.environment)
+        given[variables.INSTANCE] = self._instances[folder, agent.setup]
         given |= variables.expand(agent.env, given)
         environment = {name: self._moved(value, folder) for name, value in given.items()}
         if imports:
@@ -194,6 +197,11 @@ async def _set_up(launcher: Launcher, setup: Command, scratch: bool, outside: En
     except (Crash, TimeoutError) as error:
         cause = str(error) or f"not finished after {SETUP_SECONDS} s"
         raise ServiceDown(f"`setup` failed ({cause}); mend it, or re-run") from None
+
+
+def _instance_name() -> str:
+    """Sixteen hex digits, which the relay knows for a made-up id. SQL wants a letter first."""
+    return "a" + secrets.token_hex(8)[1:]
 
 
 def _owns(owner: Owner, folder: str) -> bool:

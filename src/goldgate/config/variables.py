@@ -9,6 +9,9 @@ from goldgate.config.environment import Environment
 from goldgate.records.errors import ServiceDown
 from goldgate.records.secrets import is_secret_name
 
+# Names one copy of the agent. It has a value only where that copy's programs are started.
+INSTANCE = "GOLDGATE_INSTANCE"
+
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _INPUTS = "GITHUB[-_]TOKEN|ANTHROPIC[-_]API[-_]KEY|AGENT[-_]URL|CONFIG|CONCURRENCY|SHARD|JUNIT|JSON"
 _RUNNER_ONLY = re.compile(
@@ -27,7 +30,8 @@ def agent_environment(environment: Environment) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
-        if not _RUNNER_ONLY.fullmatch(name)
+        if name != INSTANCE
+        and not _RUNNER_ONLY.fullmatch(name)
         and not (in_action and re.fullmatch(f"INPUT_({_INPUTS})", name))
         and not any(token in value for token in tokens)
     }
@@ -37,6 +41,8 @@ def expand(value: Any, environment: Mapping[str, str]) -> Any:
     """Fill in every `${NAME}` in a string, or in the strings of a list or table."""
 
     def look_up(match: re.Match[str]) -> str:
+        if match[1] == INSTANCE:
+            return environment.get(INSTANCE, match[0])
         # GitHub passes a secret that a job may not read as an empty string.
         if not environment.get(match[1]):
             raise ServiceDown(f"the settings use ${{{match[1]}}}, which is not set; set it")
@@ -51,7 +57,7 @@ def expand_public(value: Any, environment: Environment) -> Any:
     def look_up(match: re.Match[str]) -> str:
         found = environment.get(match[1], "")
         private = is_secret_name(match[1]) or "://" in found or _is_port(match[1], found)
-        return found if found and not private else match[0]
+        return found if found and not private and match[1] != INSTANCE else match[0]
 
     return _substitute(value, look_up)
 
