@@ -114,6 +114,15 @@ class Repository:
                 break
         return [each.decode().strip() for each in found]
 
+    def fetch_commits(self, since: str, until: str, most: int) -> list[str]:
+        """The commits by which a branch got from one to the other, newest first.
+
+        A merge counts as one commit.
+        """
+        git = self._fetch(f"--depth={most + 1}", since, until)
+        asked = ("rev-list", "--first-parent", f"--max-count={most}", until, f"^{since}")
+        return git.line(*asked).split()
+
     def checkout(self, tree: Tree) -> Path:
         """A scratch folder with the tree's files, in which `git rev-parse HEAD` works."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch)) / (self.root.name or "repository")

@@ -82,6 +82,7 @@ class Problem(Struct, frozen=True):
     cases: tuple[str, ...] = ()
     place: Place | None = None
     facts: tuple[tuple[str, str], ...] = ()  # names and figures, for the wording
+    advice: str = ""  # what to do here, in place of the remedy's usual words
 
     @classmethod
     def of(cls, code: Code, detail: str = "", **facts: str) -> "Problem":

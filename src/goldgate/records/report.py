@@ -113,6 +113,7 @@ class Report(Struct, frozen=True):
     traces: Sequence[Trace] = ()
     publishes_answers: bool = True  # the setting `store.publish_answers`
     withholds_answers: bool = False  # the traces have lost their text to that setting
+    still_broken: int = 0  # cases that an earlier push broke, and that have not passed since
 
     def having(self, outcome: Outcome) -> list[CaseReport]:
         return [case for case in self.cases if case.outcome == outcome]

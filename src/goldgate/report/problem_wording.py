@@ -84,7 +84,8 @@ def unplaced(problem: Problem) -> str:
     )
     if problem.code in get_args(Undecided):
         words = f"{named(problem.cases)} could not be decided: {words or 'other errors'}"
-    return f"{words}; {_REMEDIES[problem.remedy]}" if problem.remedy else words
+    advice = problem.advice or (_REMEDIES[problem.remedy] if problem.remedy else "")
+    return f"{words}; {advice}" if advice else words
 
 
 def named(names: Sequence[str]) -> str:

@@ -108,7 +108,10 @@ def verdict(report: Report) -> str:
         return f"Inconclusive{' (advice only)' * report.advises}: {obstacles or 'not evaluated'}."
     if report.kind == "drift":
         drifted = count(len(report.having("drifted")), "case has", "cases have")
-        return f"Drift: {drifted} begun to fail." if report.verdict == "blocked" else "No drift."
+        if report.verdict == "blocked":
+            return f"Drift: {drifted} begun to fail."
+        broken = count(report.still_broken, "case is", "cases are")
+        return f"No drift, but {broken} still broken." if report.still_broken else "No drift."
     if report.verdict == "blocked":
         word = "Would block (advice only)" if report.advises else "Blocked"
         return f"{word}: {obstacles or 'see below'}."
