@@ -13,14 +13,15 @@ on:
     types: [created]
   schedule:
     - cron: "43 3 * * *"
-  workflow_dispatch:
+  workflow_dispatch:  # also started by a check that needs a run of its base branch
   repository_dispatch:  # for a prompt that is kept elsewhere to say that it has changed
     types: [goldgate]
 
 permissions: {}
 
 concurrency:
-  group: goldgate-${{ github.event.pull_request.number || github.run_id }}
+  # Checks that start a run of one branch at the same moment leave one running and one pending.
+  group: goldgate-${{ github.event.pull_request.number || (github.event_name == 'workflow_dispatch' && github.ref) || github.run_id }}
   # Only a new commit ends a run. After an edit or a re-run, the cancelled one could be the check.
   cancel-in-progress: ${{ github.event.action == 'synchronize' && github.run_attempt == 1 }}
 
@@ -34,8 +35,8 @@ jobs:
     permissions:
       contents: write  # store results on the goldgate-results branch
       pull-requests: write  # comment
-      actions: write  # re-run the check after /goldgate accept and /goldgate run
-      issues: write  # report nightly drift
+      actions: write  # re-run a check, and start a run of its base branch
+      issues: write  # report drift, and a push that breaks cases
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1  # v7.0.1
         with:

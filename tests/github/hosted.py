@@ -93,6 +93,42 @@ class Hosted:
         event = {"ref": f"refs/heads/{branch}", "before": before, "after": sha}
         return self.job("push", event, sha, **options)
 
+    def land(self, files, branch="main", **options):
+        """Push a commit, and run its job."""
+        before = self.tip(branch)
+        self.push(files, branch)
+        return self.record(branch, before, **options)
+
+    def merge(self, number=1, how="merge"):
+        """Merge a pull request as one of GitHub's three buttons does."""
+        git, pull = self.author.git, self.github.pulls[number]
+        base, head = pull["base"]["ref"], pull["head"]["ref"]
+        before = self.tip(base)
+        git("checkout", "-q", base)
+        if how == "merge":
+            git("merge", "-q", "--no-ff", "-m", "Merge", head)
+        elif how == "squash":
+            git("merge", "-q", "--squash", head)
+            git("commit", "-q", "-m", "Squash")
+        else:
+            git("cherry-pick", "-x", f"{base}..{head}")
+        git("push", "-q", "origin", base)
+        self.github.set_merged(number, git("rev-list", f"{before}..{base}").split())
+
+    def dispatched(self, branch="main", **options):
+        event = {"ref": f"refs/heads/{branch}"}
+        return self.job("workflow_dispatch", event, self.tip(branch), **options)
+
+    def queued(self, event):
+        """The merge queue's job for a pull request into main."""
+        group = {
+            "base_ref": "refs/heads/main",
+            "base_sha": self.tip(),
+            "head_ref": f"refs/heads/gh-readonly-queue/main/pr-{event['number']}-{self.tip()}",
+            "head_sha": event["pull_request"]["merge_commit_sha"],
+        }
+        return self.job("merge_group", {"merge_group": group}, group["head_sha"])
+
     def say(self, body, by="maintainer", number=1, **options):
         """Post a comment, and run the job that it starts."""
         event = {

@@ -11,17 +11,6 @@ from tests.standins.github import TOKEN, GitHub, refusal
 UNRELATED = {"README.md": "Reworded.\n"}
 
 
-def queued(hosted, event):
-    pull = event["pull_request"]
-    group = {
-        "base_ref": "refs/heads/main",
-        "base_sha": hosted.tip(),
-        "head_ref": f"refs/heads/gh-readonly-queue/main/pr-1-{hosted.tip()}",
-        "head_sha": pull["merge_commit_sha"],
-    }
-    return hosted.job("merge_group", {"merge_group": group}, group["head_sha"])
-
-
 def test_a_stale_base_sha_does_not_blame_the_pull_request_for_main(hosted):
     stale = hosted.tip()
     hosted.pull(UNRELATED)
@@ -102,9 +91,9 @@ def test_the_merge_queue_uses_the_queued_pull_requests_acceptance(hosted, github
     event = hosted.pull(BREAK)
     hosted.gate(event)
     [body] = github.bodies()
-    assert queued(hosted, event).result == (1, "blocked")
+    assert hosted.queued(event).result == (1, "blocked")
     github.comment(re.search(r"/goldgate accept \w+", body)[0])
-    assert queued(hosted, event).result == (0, "pass")
+    assert hosted.queued(event).result == (0, "pass")
     assert github.bodies() == [body]
 
 
@@ -217,7 +206,7 @@ def test_drift_keeps_one_issue_open_until_it_recovers(hosted, github):
 def test_a_manual_run_on_another_branch_stores_nothing(hosted, github):
     sha = hosted.push(HARMLESS, "feature", start="main")
     assert hosted.job("workflow_dispatch", {"ref": "refs/heads/feature"}, sha).calls > 0
-    assert (hosted.stored(), github.requests) == (set(), [])
+    assert (hosted.stored(), github.writes()) == (set(), [])
 
 
 @pytest.mark.slow

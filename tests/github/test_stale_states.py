@@ -75,4 +75,4 @@ def test_a_dispatch_from_outside_looks_for_drift(tmp_path):
     given = Environment(
         {"GITHUB_EVENT_NAME": "repository_dispatch", "GITHUB_EVENT_PATH": str(path)}
     )
-    assert activity(read_event(given)) == WatchDrift(batch=False, is_trunk=True)
+    assert activity(read_event(given)) == WatchDrift("main", batch=False, is_trunk=True)

@@ -36,7 +36,8 @@ class GitHub(Server):
         self.login = BOT
         self.roles = {"maintainer": "write", "author": "write"}
         self.comments, self.pulls, self.issues, self.runs = [], {}, [], []
-        self.reruns, self.replies = [], []
+        self.reruns, self.dispatches, self.replies = [], [], []
+        self.pulls_of = {}  # by commit: the numbers of the pull requests that hold it
         self.fault = lambda request, serve: serve()
         self._ids = itertools.count(1001)
 
@@ -57,7 +58,8 @@ class GitHub(Server):
         return [c["body"] for c in self._thread(number) if c["user"]["login"] == self.login]
 
     def writes(self):
-        return [request for request in self.requests if request.method != "GET"]
+        asked = (request for request in self.requests if not request.path.endswith("/graphql"))
+        return [request for request in asked if request.method != "GET"]
 
     def set_pull(self, number, *, base, head, merge, author="author", fork=False):
         """`base` and `head` are each a branch and its commit."""
@@ -83,7 +85,11 @@ class GitHub(Server):
             "user": self.user(author),
         }
 
-    def add_run(self, head, conclusion, workflow="goldgate"):
+    def set_merged(self, number, commits):
+        self.pulls[number] |= {"state": "closed", "merged": True, "merged_at": _time(0)}
+        self.pulls_of |= {sha: [number] for sha in commits}
+
+    def add_run(self, head, conclusion, workflow="goldgate", **fields):
         id_ = next(self._ids)
         run = self._record(f"actions/runs/{id_}", id_, _RUN_LINKS) | {
             **_all("repository head_repository", self.repository()),
@@ -96,8 +102,11 @@ class GitHub(Server):
             "path": f".github/workflows/{workflow}.yml",
             "status": "completed" if conclusion else "in_progress",
         }
-        self.runs.append(run)
+        self.runs.append(run | fields)
         return id_
+
+    def end_run(self, id_, conclusion):
+        self._run(id_).update(status="completed", conclusion=conclusion)
 
     def user(self, login):
         return self._record(f"users/{login}", sum(login.encode()), _USER_LINKS) | {
@@ -173,22 +182,37 @@ class GitHub(Server):
     def _list_pulls(self, request):
         end = "head" if "head" in request.query else "base"
         branch = request.query[end].rpartition(":")[2]
-        return self._page(request, [p for p in self.pulls.values() if p[end]["ref"] == branch])
+        pulls = [p for p in self.pulls.values() if (p[end]["ref"], p["state"]) == (branch, "open")]
+        return self._page(request, pulls)
+
+    def _commits_pulls(self, request, sha):
+        return self._page(request, [self.pulls[number] for number in self.pulls_of.get(sha, ())])
 
     def _pull(self, request, number):
         return Reply(self.pulls[number]) if number in self.pulls else refusal(404, "Not Found")
 
     def _list_runs(self, request):
-        runs = [run for run in self.runs[::-1] if run["head_sha"] == request.query["head_sha"]]
+        fields = {"event": "event", "head_sha": "head_sha", "branch": "head_branch"}
+        wanted = {fields[name]: value for name, value in request.query.items() if name in fields}
+        runs = [run for run in self.runs[::-1] if wanted.items() <= run.items()]
         return Reply({"total_count": len(runs), "workflow_runs": runs})
 
     def _rerun(self, request, id_):
+        if self._run(id_)["status"] != "completed":
+            return refusal(403, "This workflow is already running")
         self.reruns.append(id_)
-        next(run for run in self.runs if run["id"] == id_).update(status="queued", conclusion=None)
+        self._run(id_).update(status="queued", conclusion=None)
         return Reply({}, 201)
 
+    def _dispatch(self, request, workflow):
+        branch = request.json["ref"]
+        self.dispatches.append((f"{workflow}.yml", branch))
+        queued = {"event": "workflow_dispatch", "head_branch": branch, "status": "queued"}
+        self.add_run("0" * 40, None, workflow, **queued)
+        return Reply(b"", 204)
+
     def _list_issues(self, request):
-        wanted = ("open", request.query["creator"])
+        wanted = (request.query.get("state", "open"), request.query["creator"])
         return self._page(
             request, [i for i in self.issues if (i["state"], i["user"]["login"]) == wanted]
         )
@@ -205,6 +229,9 @@ class GitHub(Server):
         issue = next(issue for issue in self.issues if issue["number"] == number)
         issue |= request.json
         return Reply(issue)
+
+    def _run(self, id_):
+        return next(run for run in self.runs if run["id"] == id_)
 
     def _thread(self, number):
         return [c for c in self.comments if c["issue_url"].endswith(f"/issues/{number}")]
@@ -240,6 +267,8 @@ _ROUTES = {
     r"GET /collaborators/([^/]+)/permission": GitHub._permission,
     r"GET /pulls": GitHub._list_pulls,
     r"GET /pulls/(\d+)": GitHub._pull,
+    r"GET /commits/(\w+)/pulls": GitHub._commits_pulls,
+    r"POST /actions/workflows/([\w-]+)\.yml/dispatches": GitHub._dispatch,
     r"GET /actions/runs": GitHub._list_runs,
     r"POST /actions/runs/(\d+)/rerun": GitHub._rerun,
     r"GET /issues": GitHub._list_issues,

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from goldgate.config.environment import Environment
 from goldgate.git.repository import NoRepository, Repository
-from goldgate.github import job_log, revisions
+from goldgate.github import revisions
 from goldgate.github.activities import Activities, may_accept_own
 from goldgate.github.api import Api
-from goldgate.github.client import GitHubRefusal, in_background
+from goldgate.github.client import in_background
 from goldgate.github.commands import obey
 from goldgate.github.event import (
     Activity,
@@ -27,6 +27,8 @@ from goldgate.github.event import (
     read_event,
 )
 from goldgate.github.inputs import read_inputs
+from goldgate.github.issues import keep_drift_issue
+from goldgate.github.job_log import verdict_stands
 from goldgate.github.job_outputs import write_results, write_skip
 from goldgate.github.payloads import Comment, Pull
 from goldgate.github.publishing import links_of, publishable
@@ -92,7 +94,7 @@ class Action:
         pull = acceptance.pull
         done = rerun_check(self._api, pull, self._environment, only_if_red=True)
         if not pull.check_may_comment:
-            with _verdict_stands([]):
+            with verdict_stands([]):
                 if self._counts(acceptance):
                     self._sticky.note_acceptance(pull, acceptance.digest, acceptance.by.login)
         return Skip(done)
@@ -143,16 +145,16 @@ class Action:
     def _tell_github(self, report: Report, faults: list[str]) -> None:
         match self._activity:
             case Gate(pull, has_secrets):
-                with _verdict_stands(faults, may_write=has_secrets):
+                with verdict_stands(faults, may_write=has_secrets):
                     self._comment(pull, report)
             case RunWithSecrets(pull):
-                with _verdict_stands(faults):
+                with verdict_stands(faults):
                     self._comment(pull, report)
-                with _verdict_stands(faults):
+                with verdict_stands(faults):
                     print(rerun_check(self._api, pull, self._environment, only_if_red=False))
             case WatchDrift(is_trunk=True):
-                with _verdict_stands(faults):
-                    self._sticky.keep_issue(report, self._links(report))
+                with verdict_stands(faults):
+                    keep_drift_issue(self._api, self._inputs.config, report, self._links(report))
 
     def _comment(self, pull: Pull, report: Report) -> None:
         early = None if report.relevant else self._early_comments  # stale after an evaluation
@@ -177,16 +179,3 @@ class Action:
             verdict="inconclusive",
             problems=stopped_by(Strangers().hidden(Redactor().text(why))),
         )
-
-
-@contextmanager
-def _verdict_stands(faults: list[str], may_write: bool = True) -> Iterator[None]:
-    """Failing to tell GitHub is only a warning."""
-    try:
-        yield
-    except GoldgateError as error:
-        if isinstance(error, GitHubRefusal) and not may_write:
-            job_log.annotate("notice", "this job's token cannot comment; see the job summary")
-            return
-        job_log.annotate("warning", str(error))
-        faults.append(str(error))

@@ -1,20 +1,26 @@
 """Carrying out what an event calls for, as far as a report."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from msgspec import structs
 
 from goldgate.gate.check import check
 from goldgate.git.tree import Tree
 from goldgate.github import revisions
+from goldgate.github.alarm import with_alarm
 from goldgate.github.api import Api
+from goldgate.github.base_run import rerun_waiting, with_base_run
 from goldgate.github.commands import with_acceptance
 from goldgate.github.event import Evaluate, Gate, GateQueue, Push, RunWithSecrets, WatchDrift
+from goldgate.github.job_log import verdict_stands
+from goldgate.github.merges import Merges
 from goldgate.github.payloads import MergeGroup, Pull
 from goldgate.records.errors import GoldgateError, ServiceDown, UsageError
 from goldgate.records.problems import Problem
 from goldgate.records.report import Report
+from goldgate.records.trials import now
 from goldgate.report.problem_wording import sentence
 from goldgate.sampling.job import Job
 from goldgate.suite.settings_file import parse_settings
@@ -23,28 +29,37 @@ _QUEUED = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
 _LONG_LIVED = re.compile(
     r"dev|develop(ment)?|next|production|stable|staging|trunk|releases?([/-].+)?"
 )
+# How a check that waits for a run of its base branch gets its verdict.
+_BY_ITSELF = "this check will re-run by itself; if that run could not be evaluated, re-run it"
+_IN_THE_SUMMARY = "the check will re-run by itself, and its summary will have the verdict"
+_QUEUE_AGAIN = "add the pull request to the queue again"
+_BY_HAND = "re-run this job"
 
 
 @dataclass
 class Activities:
     job: Job
     api: Api
+    _faults: list[str] = field(default_factory=list)  # of GitHub, which change no verdict
 
     def evaluate(self, activity: Evaluate) -> Report:
+        report = self._evaluate(activity)
+        return structs.replace(report, notes=[*report.notes, *dict.fromkeys(self._faults)])
+
+    def _evaluate(self, activity: Evaluate) -> Report:
         match activity:
             case Gate(pull, has_secrets):
                 return self._gate(pull, has_secrets)
             case RunWithSecrets(pull):
                 base, head = revisions.fetch_pull(self.job.repo, pull)
-                return self._check(base, head, pull.base.ref, pull.number)
+                afterwards = _BY_ITSELF if pull.check_may_comment else _IN_THE_SUMMARY
+                return self._check(base, head, pull.base.ref, pull.number, afterwards)
             case GateQueue(group):
                 return self._gate_queue(group)
             case Push():
                 return self._push(activity)
-            case WatchDrift(batch, is_trunk):
-                from goldgate.gate.drift import watch_drift
-
-                return watch_drift(replace(self.job, publish=is_trunk), batch=batch)
+            case WatchDrift():
+                return self._watch_drift(activity)
 
     @property
     def _started_on(self) -> str:
@@ -52,7 +67,8 @@ class Activities:
 
     def _gate(self, pull: Pull, has_secrets: bool) -> Report:
         base, head = revisions.of_checkout(self.job.repo, self.job.on_disk, pull, self._started_on)
-        report = self._check(base, head, pull.base.ref, pull.number, has_secrets)
+        afterwards = _BY_ITSELF if has_secrets else _BY_HAND  # nothing is stored to say it waits
+        report = self._check(base, head, pull.base.ref, pull.number, afterwards, has_secrets)
         if report.verdict == "pass" or has_secrets:
             return report
         problem = Problem.of("no secrets", sha=pull.head.sha)
@@ -65,50 +81,81 @@ class Activities:
         revisions.require_checkout(self.job.on_disk, group.head_sha or self._started_on)
         base = revisions.fetch_tree(self.job.repo, group.base_sha)
         number = int(found[1]) if (found := _QUEUED.search(group.head_ref)) else None
-        return self._check(base, self.job.on_disk, group.base_ref, number)
+        return self._check(base, self.job.on_disk, group.base_ref, number, _QUEUE_AGAIN)
 
     def _push(self, push: Push) -> Report:
         """A branch that may yet be merged is gated: its job can pass for the required check."""
         repo, head = self.job.repo, self.job.on_disk
         revisions.require_checkout(head, push.after or self._started_on)
         if push.is_trunk:
-            return self._record(push.before)
+            return self._record(push)
         pull = self.api.open_pull_from(push.branch)
         if _LONG_LIVED.fullmatch(push.branch) or (not pull and self._is_a_base(push.branch)):
-            recorded = self._record(push.before)
-            if not pull:
+            recorded = self._record(push)
+            if not pull or recorded.having("regressed"):
                 return recorded
         target = pull.base.ref if pull else push.default_branch
         base = repo.tree(repo.fetch_merge_base(f"refs/heads/{target}", head.sha))
-        return self._check(base, head, target, pull.number if pull else None)
+        return self._check(base, head, target, pull.number if pull else None, _BY_HAND)
 
     def _is_a_base(self, branch: str) -> bool:
         """Unreviewed work is not: it may share the trunk's fingerprint, and spoil its baseline."""
         is_protected = self.job.environment.get("GITHUB_REF_PROTECTED") == "true"
-        return is_protected or self.api.has_pull_into(branch)
+        return is_protected or any(not pull.from_fork for pull in self.api.pulls_into(branch))
 
-    def _record(self, before: str | None) -> Report:
+    def _record(self, push: Push) -> Report:
         from goldgate.gate.push import record_push
 
+        job = replace(self.job, branch=push.branch)
         try:
-            previous = revisions.fetch_tree(self.job.repo, before) if before else None
+            before = revisions.fetch_tree(job.repo, push.before) if push.before else None
         except ServiceDown:  # a force push leaves it unreachable
-            previous = None
-        return record_push(self.job, previous)
+            before = None
+        merges = Merges(self.api, job, self._faults)
+        own_counts = may_accept_own(job, before or job.on_disk, job.on_disk)
+        accepted = partial(merges.accepted, since=push.before, may_accept_own=own_counts)
+        return self._with_alarm(job, merges, record_push(job, before, accepted))
+
+    def _watch_drift(self, watch: WatchDrift) -> Report:
+        from goldgate.gate.drift import watch_drift
+
+        is_base = watch.is_trunk or bool(
+            watch.branch and (_LONG_LIVED.fullmatch(watch.branch) or self._is_a_base(watch.branch))
+        )
+        job, started = replace(self.job, branch=watch.branch, publish=is_base), now()
+        report = watch_drift(job, batch=watch.batch)
+        if not is_base or job.part:
+            return report
+        with verdict_stands(self._faults):
+            rerun_waiting(self.api, job, report, started, self._faults)
+        return self._with_alarm(job, Merges(self.api, job, self._faults), report)
+
+    def _with_alarm(self, job: Job, merges: Merges, report: Report) -> Report:
+        if not job.part:
+            with verdict_stands(self._faults):
+                return with_alarm(self.api, job, merges, report)
+        return report
 
     def _check(
-        self, base: Tree, head: Tree, target: str, number: int | None, has_secrets: bool = True
+        self,
+        base: Tree,
+        head: Tree,
+        target: str,
+        number: int | None,
+        afterwards: str,
+        has_secrets: bool = True,
     ) -> Report:
         # What an agent says without its secrets must not be reused once it has them.
         publish = has_secrets and number is not None
         job = replace(self.job, pull_request=number, publish=publish, has_secrets=has_secrets)
-        report = check(job, base, head, base_name=target.removeprefix("refs/heads/"))
-        if number is None or not report.accept_digest:
-            return report
-        try:
-            return with_acceptance(self.api, report, number, may_accept_own(self.job, base, head))
-        except GoldgateError as error:
-            return structs.replace(report, notes=[*report.notes, str(error)])
+        branch = target.removeprefix("refs/heads/")
+        report = check(job, base, head, base_name=branch)
+        if number is not None and report.accept_digest:
+            try:
+                report = with_acceptance(self.api, report, number, may_accept_own(job, base, head))
+            except GoldgateError as error:
+                self._faults.append(str(error))
+        return with_base_run(self.api, job, report, branch, afterwards)
 
 
 def may_accept_own(job: Job, base: Tree, head: Tree) -> bool:

@@ -30,6 +30,11 @@ class _Head(msgspec.Struct):
     head: End | None = None
 
 
+class _Merged(msgspec.Struct):
+    number: int
+    merged_at: str | None = None
+
+
 class Api:
     """Every method raises GitHubRefusal or ServiceDown with a sentence fit for the user."""
 
@@ -50,9 +55,16 @@ class Api:
         pulls = self._pages("pulls", list[Pull], "list pull requests", _COMMENTS, head=head)
         return next((p for p in pulls if p.head.ref == branch and not p.from_fork), None)
 
-    def has_pull_into(self, branch: str) -> bool:
+    def pulls_into(self, branch: str) -> list[Pull]:
+        """The open ones."""
         pulls = self._pages("pulls", list[Pull], "list pull requests", _COMMENTS, base=branch)
-        return any(pull.base.ref == branch and not pull.from_fork for pull in pulls)
+        return [pull for pull in pulls if pull.base.ref == branch]
+
+    def merged_pulls(self, sha: str) -> list[int]:
+        """The pull requests whose merge, squash or rebase brought the commit."""
+        doing = "name a commit's pull request"
+        pulls = self._pages(f"commits/{sha}/pulls", list[_Merged], doing, _COMMENTS)
+        return [pull.number for pull in pulls if pull.merged_at]
 
     def can_write(self, user: User) -> bool:
         path = f"collaborators/{quote(user.login, safe='')}/permission"
@@ -92,32 +104,32 @@ class Api:
             lambda repo: repo.get_issue(number).get_comment(comment.id).delete(),
         )
 
-    def own_open_issues(self) -> list[Issue]:
+    def own_issues(self, **query: str) -> list[Issue]:
         creator = self._person or self._app
-        return self._pages("issues", list[Issue], "list issues", _ISSUES, creator=creator)
+        return self._pages("issues", list[Issue], "list issues", _ISSUES, creator=creator, **query)
 
     def open_issue(self, title: str, body: str, landed: Landed) -> None:
         self._write("open an issue", _ISSUES, lambda repo: repo.create_issue(title, body), landed)
 
-    def edit_issue(self, number: int, body: str, state: str) -> None:
+    def edit_issue(self, number: int, body: str, *, close: bool) -> None:
+        """It never reopens one, which a person may just have closed."""
+        state: dict[str, Any] = {"state": "closed"} if close else {}
         self._write(
-            "update its issue", _ISSUES, lambda r: r.get_issue(number).edit(body=body, state=state)
+            "update its issue", _ISSUES, lambda r: r.get_issue(number).edit(body=body, **state)
         )
 
     def pull_request_runs(self, head: str) -> list[WorkflowRun]:
-        query = {"head_sha": head, "event": "pull_request", "per_page": 100}
-        found, _ = self._get("actions/runs", WorkflowRuns, "find the check", _RUNS, **query)
-        return found.workflow_runs
+        return self._runs("find the check", event="pull_request", head_sha=head)
+
+    def dispatched_runs(self, branch: str) -> list[WorkflowRun]:
+        return self._runs("list runs", event="workflow_dispatch", branch=branch)
 
     def rerun(self, run: WorkflowRun, landed: Landed) -> None:
-        # PyGithub's own `rerun` hides why GitHub refused.
-        path = f"/repos/{self._name}/actions/runs/{run.id}/rerun"
-        self._client.call(
-            "re-run the check",
-            _RUNS,
-            lambda github: github.requester.requestJsonAndCheck("POST", path),
-            landed,
-        )
+        self._start("re-run the check", f"runs/{run.id}/rerun", None, landed)
+
+    def dispatch(self, workflow: str, branch: str, landed: Landed) -> None:
+        path = f"workflows/{quote(workflow, safe='')}/dispatches"
+        self._start("start the workflow", path, {"ref": branch}, landed)
 
     @cached_property
     def _person(self) -> str | None:
@@ -137,6 +149,21 @@ class Api:
             return self._client.call("name the token's app", "", ask) or ACTIONS_BOT
         except GitHubRefusal:
             return ACTIONS_BOT
+
+    def _runs(self, doing: str, **query: str) -> list[WorkflowRun]:
+        """The newest hundred."""
+        found, _ = self._get("actions/runs", WorkflowRuns, doing, _RUNS, per_page=100, **query)
+        return found.workflow_runs
+
+    def _start(self, doing: str, path: str, body: dict[str, str] | None, landed: Landed) -> None:
+        # PyGithub's own `rerun` and `create_dispatch` hide why GitHub refused.
+        url = f"/repos/{self._name}/actions/{path}"
+        self._client.call(
+            doing,
+            _RUNS,
+            lambda github: github.requester.requestJsonAndCheck("POST", url, input=body),
+            landed,
+        )
 
     def _write(
         self,

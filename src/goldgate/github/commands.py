@@ -1,14 +1,14 @@
 """`/goldgate accept` and `/goldgate run`: which comments give a command, and who may."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from goldgate.gate.acceptance import accepted
 from goldgate.github.api import Api
 from goldgate.github.event import Obey, PassOn, RunWithSecrets, Skip
-from goldgate.github.payloads import Comment
+from goldgate.github.payloads import Comment, User
 from goldgate.github.sticky import MARKER_START
 from goldgate.records.errors import UsageError
 from goldgate.records.report import Report
@@ -27,14 +27,24 @@ def commands(comment: Comment) -> list[tuple[str, str]]:
     return [(match[1], (match[2] or "").strip("`").lower()) for match in found if match]
 
 
+def acceptances(api: Api, thread: Sequence[Comment]) -> list[tuple[str, User]]:
+    """Each digest that someone who now has write permission has accepted, with that person."""
+    given = [
+        (digest, comment.user)
+        for comment in thread
+        for verb, digest in commands(comment)
+        if verb == "accept" and digest and comment.user
+    ]
+    writers = set(filter(api.can_write, {user for _, user in given}))
+    return [(digest, user) for digest, user in given if user in writers]
+
+
 def with_acceptance(api: Api, report: Report, number: int, may_accept_own: bool) -> Report:
     """The report as a pass, if someone who has write permission now has accepted its digest."""
     digest = report.accept_digest or ""
-    accepting = (each for each in api.comments(number) if ("accept", digest) in commands(each))
+    accepting = [each for each in api.comments(number) if ("accept", digest) in commands(each)]
     notes = []
-    for user in dict.fromkeys(comment.user for comment in accepting if comment.user):
-        if not api.can_write(user):
-            continue
+    for user in dict.fromkeys(user for _, user in acceptances(api, accepting)):
         if may_accept_own or user.login != (api.pull(number).user or user).login:
             return accepted(report, digest, user.login)
         notes.append(

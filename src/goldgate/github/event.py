@@ -54,6 +54,7 @@ class Push:
 
 @dataclass(frozen=True)
 class WatchDrift:
+    branch: str | None  # None for a tag
     batch: bool
     is_trunk: bool
 
@@ -100,12 +101,12 @@ def activity(event: Event) -> Activity:
             return _on_comment(payload)
         case "push":
             return _on_push(event)
-        case "schedule":
-            return WatchDrift(batch=True, is_trunk=True)
+        case "schedule" | "repository_dispatch":  # they always run on the default branch
+            default = payload.repository.default_branch
+            branch = event.ref.removeprefix("refs/heads/") or default
+            return WatchDrift(branch, batch=event.name == "schedule", is_trunk=True)
         case "workflow_dispatch":
-            return WatchDrift(batch=False, is_trunk=not event.ref or _on_trunk(event))
-        case "repository_dispatch":  # it always runs on the default branch
-            return WatchDrift(batch=False, is_trunk=True)
+            return _on_dispatch(event)
         case "pull_request_target":
             raise UsageError(
                 "goldgate refuses `pull_request_target`, which would hand secrets to a fork's "
@@ -142,6 +143,13 @@ def _on_push(event: Event) -> Activity:
     branch = event.ref.removeprefix("refs/heads/")
     default = event.payload.repository.default_branch
     return Push(branch, default, before if before.strip("0") else None, after, _on_trunk(event))
+
+
+def _on_dispatch(event: Event) -> WatchDrift:
+    if event.ref.startswith("refs/tags/"):
+        return WatchDrift(None, batch=False, is_trunk=False)
+    branch = event.ref.removeprefix("refs/heads/") or event.payload.repository.default_branch
+    return WatchDrift(branch, batch=False, is_trunk=not event.ref or _on_trunk(event))
 
 
 def _on_trunk(event: Event) -> bool:

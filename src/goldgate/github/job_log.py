@@ -1,11 +1,14 @@
 """What a job tells its runner: annotations, outputs and the summary."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from goldgate.config.environment import Environment
+from goldgate.github.client import GitHubRefusal
+from goldgate.records.errors import GoldgateError
 from goldgate.records.outcomes import Place
 from goldgate.report.plain import clip, plain
 
@@ -24,6 +27,19 @@ def annotate(
         if value is not None
     )
     sys.stdout.write(f"::{level} {properties}::{_escape(message)}\n")
+
+
+@contextmanager
+def verdict_stands(faults: list[str], may_write: bool = True) -> Iterator[None]:
+    """Failing to tell GitHub is only a warning, which is added to `faults`."""
+    try:
+        yield
+    except GoldgateError as error:
+        if isinstance(error, GitHubRefusal) and not may_write:
+            annotate("notice", "this job's token cannot comment; see the job summary")
+            return
+        annotate("warning", str(error))
+        faults.append(str(error))
 
 
 def set_outputs(environment: Environment, outputs: Mapping[str, str]) -> None:

@@ -78,6 +78,13 @@ class WorkflowRun(Struct, frozen=True):
     path: str = ""
     status: str | None = "completed"
     conclusion: str | None = None
+    head_sha: str = ""
+    created_at: str = ""
+    run_started_at: str = ""  # of its last attempt
+
+    @property
+    def file(self) -> str:
+        return self.path.partition("@")[0].rpartition("/")[2]
 
 
 class WorkflowRuns(Struct, frozen=True):

@@ -8,13 +8,10 @@ from goldgate.github.payloads import Pull, WorkflowRun
 def rerun_check(api: Api, pull: Pull, environment: Environment, *, only_if_red: bool) -> str:
     """Returns a sentence on what was done."""
 
-    def latest() -> WorkflowRun | None:
-        return _latest_gate(api.pull_request_runs(pull.head.sha), environment)
-
     def restarted() -> bool:
-        return (run := latest()) is not None and run.status != "completed"
+        return is_running(api, pull, environment)
 
-    run = latest()
+    run = last_check(api, pull, environment)
     if run is None:
         return f"goldgate has no pull_request run for {pull.head.sha[:7]} to re-run"
     if run.status != "completed":
@@ -28,10 +25,21 @@ def rerun_check(api: Api, pull: Pull, environment: Environment, *, only_if_red: 
     return "the check is running again"
 
 
-def _latest_gate(runs: list[WorkflowRun], environment: Environment) -> WorkflowRun | None:
+def is_running(api: Api, pull: Pull, environment: Environment) -> bool:
+    run = last_check(api, pull, environment)
+    return run is not None and run.status != "completed"
+
+
+def workflow_file(environment: Environment) -> str:
+    """The name of this job's workflow file; empty if the runner does not tell."""
+    return environment.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
+
+
+def last_check(api: Api, pull: Pull, environment: Environment) -> WorkflowRun | None:
     """Of this workflow; or, where comments have a workflow apart, of one named for goldgate."""
-    name, ref = environment.get("GITHUB_WORKFLOW"), environment.get("GITHUB_WORKFLOW_REF", "")
-    same_file = [run for run in runs if f"/{run.path.partition('@')[0]}@" in ref]
+    runs = api.pull_request_runs(pull.head.sha)
+    name, file = environment.get("GITHUB_WORKFLOW"), workflow_file(environment)
+    same_file = [run for run in runs if file and run.file == file]
     same_name = [run for run in runs if not (name and run.name) or name == run.name]
     named = [run for run in runs if "goldgate" in f"{run.name} {run.path}".lower()]
     return max(same_file or named or same_name, key=lambda run: run.id, default=None)

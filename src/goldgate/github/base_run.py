@@ -1,0 +1,129 @@
+"""The run of the base branch that a check waits for: starting it, and re-running those checks.
+
+A check stores that it waits before it looks for a run, and a run stores its baseline before it
+looks for checks. So whichever of the two comes second sees the other.
+"""
+
+import time
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from goldgate.github import job_log
+from goldgate.github.api import Api
+from goldgate.github.client import GitHubRefusal
+from goldgate.github.payloads import WorkflowRun
+from goldgate.github.rerun import is_running, rerun_check, workflow_file
+from goldgate.records.errors import GoldgateError
+from goldgate.records.report import Report
+from goldgate.sampling.job import Job
+from goldgate.sampling.stored_runs import Results
+from goldgate.suite.settings_file import parse_settings
+
+PATIENCE = 120.0  # seconds for all the checks that are still running
+POLL = 5.0
+
+_WAITS = "waits for the base"
+_TO_THE_SECOND = len("2027-01-01T00:00:00")
+
+
+def with_base_run(api: Api, job: Job, report: Report, branch: str, afterwards: str) -> Report:
+    """The report, saying what was done about a run of `branch` if it waits for one.
+
+    `afterwards` says how this check gets its verdict once that run has ended.
+    """
+    workflow = workflow_file(job.environment)
+    waits = any(problem.code == _WAITS for problem in report.problems)
+    if not (waits and workflow) or report.accepted_by or job.part:
+        return report
+    try:
+        _start_once(api, job, workflow, branch, {case.suite for case in report.cases})
+        advice = f"a run of `{branch}` was started to tell. When it ends, {afterwards}"
+    except GoldgateError as error:
+        advice = (
+            f"a run of `{branch}` would tell, but {_why_not(error, job, workflow, branch)}. "
+            f'To start it by hand, press "Run workflow" under Actions, `{workflow}`, and choose '
+            f"`{branch}`; then re-run this check"
+        )
+    problems = [replace(p, advice=advice) if p.code == _WAITS else p for p in report.problems]
+    return replace(report, problems=problems)
+
+
+def rerun_waiting(api: Api, job: Job, report: Report, since: str, faults: list[str]) -> None:
+    """Re-runs the checks that wait for a baseline which the job's branch has got since that time.
+
+    Without one, a check would only start the same run again.
+    """
+    numbers = _answered(job, {case.suite for case in report.cases}, since)
+    if not numbers or not job.branch:
+        return
+    settings = parse_settings(job.on_disk.read(job.config), job.environment)
+    only_if_red = settings.gate.mode != "advise"  # where a check that waits is green
+    deadline = time.monotonic() + PATIENCE
+    pulls = [pull for pull in api.pulls_into(job.branch) if pull.number in numbers]
+    for pull in pulls:
+        with job_log.verdict_stands(faults):
+            while is_running(api, pull, job.environment) and time.monotonic() < deadline:
+                time.sleep(POLL)
+            done = rerun_check(api, pull, job.environment, only_if_red=only_if_red)
+            job_log.annotate("notice", f"#{pull.number} waited for this run: {done}")
+
+
+def _start_once(api: Api, job: Job, workflow: str, branch: str, suites: Collection[str]) -> None:
+    def is_coming() -> bool:
+        try:
+            runs = api.dispatched_runs(branch)
+        except GitHubRefusal:
+            return False
+        return any(
+            run.file == workflow and run.status != "completed" and not _has_stored(job, run, suites)
+            for run in runs
+        )
+
+    if not is_coming():
+        api.dispatch(workflow, branch, landed=is_coming)
+
+
+def _has_stored(job: Job, run: WorkflowRun, suites: Collection[str]) -> bool:
+    """Whether it may have looked for waiting checks already."""
+    if run.status != "in_progress":
+        return False
+    started = (run.run_started_at or run.created_at)[:_TO_THE_SECOND]
+    with Results(job) as results:
+        return any(
+            stored.git_sha == run.head_sha and stored.ran_at >= started
+            for suite in suites
+            for stored in results.newest_baselines(suite)
+        )
+
+
+def _answered(job: Job, suites: Collection[str], since: str) -> set[int | None]:
+    """The pull requests that wait in a suite whose new baseline has reached the results branch."""
+    from goldgate.store.branch import Branch
+    from goldgate.store.run_file import safe
+
+    with Results(job) as results:
+        stored = {
+            file.suite
+            for file in Branch(job.repo, results.store).listing()
+            if file.is_baseline and file.state != "partial" and file.ran_at >= since
+        }
+        renewed = [suite for suite in suites if safe(suite) in stored]
+        return {run.pull_request for suite in renewed for run in results.waiting(suite)}
+
+
+def _why_not(error: GoldgateError, job: Job, workflow: str, branch: str) -> str:
+    status = error.status if isinstance(error, GitHubRefusal) else None
+    if status == 422 and "workflow_dispatch" in str(error):
+        return (
+            "the workflow has no trigger for it. Add the line `workflow_dispatch:` under `on:` in "
+            f"`.github/workflows/{workflow}` on `{branch}`"
+        )
+    if status == 403 and not job.has_secrets:
+        return "this job's token is read-only, and cannot start one"
+    if status == 403:
+        return (
+            "this job may not start one. Add the line `actions: write` under the job's "
+            f"`permissions:` in `.github/workflows/{workflow}`"
+        )
+    return str(error)
