@@ -4,14 +4,19 @@ Run `python -m benchmarks.evidence`; docs/benchmarks.md quotes its table.
 """
 
 import argparse
+import asyncio
 import random
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
+from goldgate.blame.culprit import find_culprit
 from goldgate.evidence.rule import Evidence, Ruling, recording_asks, weigh
 from goldgate.evidence.statistics import luck
+from goldgate.gate.blaming import FIRST_CASES
 from goldgate.records.tally import Tally
+
+HUNKS = 8
 
 
 class Agent:
@@ -57,7 +62,10 @@ def record(base, base_can_run, trials=3):
 
 
 def goldgate(stored, base, head, trials=3, critical=()):
-    """The product's rule, in rounds as the gate drives it. `base` is None if it cannot run."""
+    """The product's rule, in rounds as the gate drives it. `base` is None if it cannot run.
+
+    The agent has no recordings, so the live base excuses a case only if nothing is stored.
+    """
     cases = {
         case: Evidence(grades, [], [], False, repeats(grades), watched=case in critical)
         for case, grades in stored.items()
@@ -69,7 +77,9 @@ def goldgate(stored, base, head, trials=3, critical=()):
         rounds += 1
         for ask in step:
             case = cases[ask.case]
-            if ask.side == "head":
+            if ask.side == "excuse":
+                case.excuse = "none" if case.stored else "found"
+            elif ask.side == "head":
                 case.head += head.results(ask.case, ask.trials)
                 case.head_repeats = repeats(case.head)
             else:
@@ -81,6 +91,17 @@ def goldgate(stored, base, head, trials=3, critical=()):
     same = {name for name in had if repeats(had[name])}
     later = recording_asks(had, base_can_run=base is not None, repeats=same, trials=trials)
     return Verdict(step.is_red, named, bool(step.unsettled), rounds, sum(later.values()))
+
+
+def search(named, base, head):
+    """The search for a cause, in a change of `HUNKS` hunks of which one does all the harm."""
+    culprit = head.rng.randrange(HUNKS)
+
+    async def passes(case, mix):
+        return (head if culprit in mix else base).ask(case)[0]
+
+    for case in sorted(named)[:FIRST_CASES]:
+        asyncio.run(find_culprit(HUNKS, partial(passes, case)))
 
 
 def naming(cases):
@@ -166,6 +187,7 @@ CHANGES = {
     "a critical case to 0.75": (1, 0.75, 1.0),
     "a critical case unharmed": (1, 0.995, 1.0),
     "three cases to 0.5": (3, 0.5, 1.0),
+    "five cases to 0": (5, 0.0, 1.0),
     "all lose 15%": (0, 0.0, 0.85),
     "all to 0": (0, 0.0, 0.0),
 }
@@ -190,6 +212,8 @@ def pull_request(rule, suite, change, size, rng):
     base = Agent(rates, rng)
     head = Agent({case: new_rate if case in hit else r * factor for case, r in rates.items()}, rng)
     verdict = decide(stored, base if base_can_run else None, head)
+    if rule.startswith("goldgate") and base_can_run:
+        search(verdict.named, base, head)
     return verdict, hit, base.calls + head.calls + verdict.calls_after_merge * (not verdict.blocked)
 
 
@@ -216,7 +240,11 @@ COLUMNS = (
     ("Critical, unharmed: not green", "a critical case unharmed", "not green", ".2%"),
     ("Three to 0.5: blocked", "three cases to 0.5", "blocked", ".1%"),
     ("All lose 15%: blocked", "all lose 15%", "blocked", ".1%"),
+    ("Five to 0: all named", "five cases to 0", "named", ".1%"),
     ("Harmless: passes, with the next baseline", "harmless", "passes", ".2f"),
+    ("One to 0: passes", "one case to 0", "passes", ".1f"),
+    ("One to 0.5: passes", "one case to 0.5", "passes", ".1f"),
+    ("Five to 0: passes", "five cases to 0", "passes", ".1f"),
     ("All lose 15%: passes", "all lose 15%", "passes", ".1f"),
     ("All to 0: passes", "all to 0", "passes", ".1f"),
 )

@@ -60,6 +60,7 @@ class Workplaces:
         self.repo, self.on_disk = repo, on_disk
         self.once = Once()
         self._before_setup: defaultdict[str, list[asyncio.Future[None]]] = defaultdict(list)
+        self._setting_up: set[str] = set()  # revisions
         self._instances: defaultdict[object, str] = defaultdict(_instance_name)
         self.observer = Observer(repo.root, on_disk)
         self._untracked = repo.untracked()  # now, or git's listing would be taken for the agent's
@@ -82,15 +83,18 @@ class Workplaces:
         if setup := agent.setup:
             if first := self._before_setup[tree.id]:
                 await asyncio.wait(first)
+            self._setting_up.add(tree.id)
             await self.once.do(
                 (folder, setup), lambda: _set_up(launcher, setup, scratch, self.environment)
             )
         return launcher
 
-    async def before_setup(self, tree: Tree, work: Awaitable[None]) -> None:
-        """Does the work. Until it has ended, no `setup` of that revision begins."""
+    async def before_setup(self, tree: Tree, work: Awaitable[None]) -> bool:
+        """Does the work, and holds that revision's `setup` back. False if one had begun."""
+        is_first = tree.id not in self._setting_up
         self._before_setup[tree.id].append(task := asyncio.ensure_future(work))
         await task
+        return is_first
 
     @contextlib.asynccontextmanager
     async def turn(self, agent: Agent) -> AsyncIterator[None]:

@@ -16,20 +16,10 @@ LAPSE = "lapse"  # the `Grade.check` of such a failure
 _ANY_MODEL = ""  # beside the tools' names; a new model may refuse what the old one refused
 
 
-def usual_lapses(
-    expectation: Expectation, stored: Sequence[Answer], live: Sequence[Answer] = ()
-) -> frozenset[str]:
-    """Those that at least half of the base's answers have.
-
-    The live base speaks for a model that has been retired since. It does not for a tool, which
-    the change may have broken for both sides.
-    """
-
-    def usual(answers: Sequence[Answer]) -> frozenset[str]:
-        counts = Counter(name for answer in answers for name in _lapses(expectation, answer))
-        return frozenset(name for name, count in counts.items() if 2 * count >= len(answers))
-
-    return usual(stored or live) | (usual(live) & {_ANY_MODEL})
+def usual_lapses(expectation: Expectation, base: Sequence[Answer]) -> frozenset[str]:
+    """Those that at least half of the base's answers have."""
+    counts = Counter(name for answer in base for name in _lapses(expectation, answer))
+    return frozenset(name for name, count in counts.items() if 2 * count >= len(base))
 
 
 def with_lapse(

@@ -29,15 +29,12 @@ def command(
     html: Path | None,
 ) -> None:
     """Run the gate: the work tree against its base."""
-    import dataclasses
-
     from msgspec.structs import replace
 
     from goldgate.gate.acceptance import accepted
     from goldgate.gate.check import check
 
     with options.local_job(config, concurrency) as job:
-        job = dataclasses.replace(job, may_be_accepted=lambda: bool(digest))
         base = options.base_name(job.repo, base)
         tree = job.repo.tree(job.repo.merge_base(base))
         report = check(job, tree, job.on_disk, base_name=base, everything=everything, fresh=fresh)

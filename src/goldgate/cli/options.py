@@ -64,7 +64,13 @@ def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
 
     with Repository(Path.cwd(), environment=environment()) as repo, progress() as show:
         yield Job(
-            repo, repo.work_tree(), environment(), in_repository(repo, config), concurrency, show
+            repo,
+            repo.work_tree(),
+            environment(),
+            in_repository(repo, config),
+            concurrency,
+            show,
+            branch=repo.branch(),
         )
 
 

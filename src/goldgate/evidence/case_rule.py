@@ -1,6 +1,6 @@
 """The evidence rule for one case: name it, clear it, or ask for more trials."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from goldgate.evidence.counts import Need, Trials
@@ -48,7 +48,10 @@ class Standing(NamedTuple):
     outcome: Outcome
     need: Need = Need()
     unsettled: Undecided | None = None
-    excused: bool = False
+
+    @property
+    def is_clear(self) -> bool:
+        return self.outcome != "regressed" and not self.unsettled
 
 
 def examine(case: Trials, suite: SuiteTraits) -> Standing:
@@ -72,6 +75,11 @@ def examine(case: Trials, suite: SuiteTraits) -> Standing:
     return _cleared(case)
 
 
+def without_live_base(case: Trials, suite: SuiteTraits) -> Standing:
+    """How the case would stand against its stored trials alone."""
+    return examine(Trials(replace(case.evidence, base=())), replace(suite, base_can_run=False))
+
+
 def _passing(case: Trials, suite: SuiteTraits) -> Standing:
     if case.base.passed == case.base.trials:
         return Standing("flaky" if case.head.crashes else "passing")
@@ -86,7 +94,7 @@ def _without_base(case: Trials, outcome: Outcome) -> Standing:
     if (case.live.always_crashes or (is_known and not case.live.lost)) and (
         case.head.score.trials or case.head.always_crashes
     ):
-        return Standing("failing", excused=not is_known)
+        return Standing("failing")
     return Standing(outcome, unsettled="base ungraded" if case.live.lost else "no baseline")
 
 
@@ -96,8 +104,7 @@ def _ungraded(case: Trials, suite: SuiteTraits) -> Standing:
     if not case.base.trials:
         return _without_base(case, "errored")
     if not case.base.passed:
-        outcome: Outcome = "failing" if case.head.always_crashes else "errored"
-        return Standing(outcome, excused=not case.stored.trials)
+        return Standing("failing" if case.head.always_crashes else "errored")
     if not case.head.always_crashes:
         return Standing("errored", unsettled="head ungraded")
     if not suite.base_can_run and suite.all_crash:
@@ -106,7 +113,7 @@ def _ungraded(case: Trials, suite: SuiteTraits) -> Standing:
         need = Need(live=min(case.live.score.trials + 1, LOOKS[0].live))
         if not case.live.always_crashes:  # the base answers, if badly, so the crash is head's
             return Standing("errored", need, unsettled="crashes on a weak case")
-        return Standing("drifted", need, excused=True)
+        return Standing("drifted", need)
     if case.base.rate < MOSTLY:
         return Standing("errored", unsettled="crashes on a weak case")
     return Standing("regressed")
@@ -158,7 +165,7 @@ def _cleared(case: Trials) -> Standing:
         return Standing(outcome)
     if not stored.trials:
         # One unlucky trial of the base must not clear a broken case.
-        return Standing(outcome, Need(live=2), excused=True)
+        return Standing(outcome, Need(live=2))
     if stored.rate - head.rate < MOSTLY:
         return Standing(outcome)
     # By the stored trials alone this case would be a suspect, so one live failure is too little.
@@ -166,4 +173,4 @@ def _cleared(case: Trials) -> Standing:
     if live.trials < need.live:
         return Standing(outcome, need, unsettled="base ungraded")
     drifted = stored.rate - max(live.rate, head.rate) > DRIFT
-    return Standing("drifted" if drifted else outcome, excused=True)
+    return Standing("drifted" if drifted else outcome)

@@ -9,6 +9,9 @@ from goldgate.records.tally import Tally
 # crash: the agent's own failure (exception, exit status, HTTP 500, time-out).
 # error: an answer that could not be graded.
 Result = Literal["pass", "fail", "crash", "error"]
+# Whether the live base's failures are known to be its own, and no effect of the change.
+# ruled out: the stored trials are of a later run of the base branch, and so decide alone.
+Excuse = Literal["found", "none", "ruled out"]
 
 
 @dataclass
@@ -23,6 +26,7 @@ class Evidence:
     stored_crashes: bool = False  # the baseline holds nothing but crashes
     watched: bool = False  # it is critical, or regressed earlier in this pull request
     suspect: bool = False  # it failed on a replayed reply, and those trials have been set aside
+    excuse: Excuse | None = None  # until it has been looked for
 
 
 class Need(NamedTuple):

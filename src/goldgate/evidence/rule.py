@@ -4,14 +4,16 @@ from collections.abc import Collection, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from goldgate.evidence.case_rule import LOOKS, WATCHED_TRIALS, Standing, SuiteTraits, examine
-from goldgate.evidence.counts import Evidence, Need, Result, Side, Trials
-from goldgate.evidence.suite_rule import (
-    find_broad_drop,
-    find_collapse,
-    most_collapsed,
-    need_of,
+from goldgate.evidence.case_rule import (
+    LOOKS,
+    WATCHED_TRIALS,
+    Standing,
+    SuiteTraits,
+    examine,
+    without_live_base,
 )
+from goldgate.evidence.counts import Evidence, Need, Result, Side, Trials
+from goldgate.evidence.suite_rule import find_broad_drop, find_collapse, most_collapsed, need_of
 from goldgate.records.outcomes import Outcome
 from goldgate.records.problems import Undecided
 from goldgate.records.tally import Tally
@@ -25,8 +27,6 @@ TRIES, TRIES_WHEN_RETRIES_HELP = 3, 10
 NEARLY_ALL = 0.8
 # More intermittent suspects than this wait for the suite-wide test, which is cheaper for so many.
 CROWD = 4
-# Cases that the live base must pass before its failures excuse head's, and the tries for each.
-CONTROLS, CONTROL_TRIES = 5, 4
 # The least that a baseline records where the base cannot be re-run: only these speak for it.
 RECORDED_WITHOUT_RERUN = 5
 
@@ -37,7 +37,7 @@ Key = TypeVar("Key", bound=Hashable)  # stands for a case
 @dataclass(frozen=True)
 class Ask(Generic[Key]):
     case: Key
-    side: Literal["base", "head"]
+    side: Literal["base", "head", "excuse"]  # the last asks for `Evidence.excuse`
     trials: int  # how many more
 
 
@@ -46,9 +46,8 @@ class Ruling(Generic[Key]):
     outcomes: dict[Key, Outcome]
     broad_drop: bool  # the suite as a whole got worse; blocks even if no case is named
     unsettled: dict[Key, Undecided]  # cases that make the verdict inconclusive, with the cause
-    excused: frozenset[Key]  # fail on head, cleared only by the live base failing too
-    controls_passed: bool  # True when none were needed
-    stopped_early: bool  # it is red, and some cases have fewer trials than a green would need
+    excused: frozenset[Key] = frozenset()  # cleared only by the live base failing too
+    unsure: frozenset[Key] = frozenset()  # look worse, and were not followed as it is red anyway
 
     @property
     def is_red(self) -> bool:
@@ -64,16 +63,17 @@ class Ruling(Generic[Key]):
             or outcome == "regressed"
             or name in self.unsettled
             or name in self.excused
+            or name in self.unsure
         ]
 
 
 def weigh(
-    cases: Mapping[Key, Evidence], *, base_can_run: bool, trials: int = 1, to_the_end: bool = False
+    cases: Mapping[Key, Evidence], *, base_can_run: bool, trials: int = 1
 ) -> list[Ask[Key]] | Ruling[Key]:
     """The next round of trials, or the ruling once no more are needed.
 
     Each step below waits until the one before it has all the trials that it can get. Every case
-    gets `trials` on head, unless the suite is red by then and need not be run `to_the_end`.
+    gets `trials` on head, unless it is named with fewer.
     """
     suite = {name: Trials(evidence) for name, evidence in cases.items()}
     tries = _tries(suite.values())
@@ -89,35 +89,52 @@ def weigh(
 
     traits = _traits(suite.values(), base_can_run, tries, collapse.found)
     standings = {name: examine(case, traits) for name, case in suite.items()}
-    needs = {name: standing.need for name, standing in standings.items()}
     # Named cases need no more trials, and a broad drop is to be news beyond them.
     rest = {name: case for name, case in suite.items() if standings[name].outcome != "regressed"}
-    is_red = collapse.found or len(rest) < len(suite)
-    unpaid = asks_for({name: _first_need(case, trials) for name, case in rest.items()})
-    if unpaid and (to_the_end or not is_red):
-        # A case that has only ever passed, and now only fails, may spare all the others' trials.
-        return asks_for({name: needs[name] for name in suite if _is_stark(suite[name])}) or unpaid
+    if asks := asks_for({name: _first_need(case, trials) for name, case in rest.items()}):
+        return asks
 
+    is_red = collapse.found or len(rest) < len(suite)
     crowd = _crowd(suite, standings)
+    unsure = crowd | _followed_far_enough(suite, standings) if is_red else set()
+    standings |= dict.fromkeys(unsure, Standing("flaky"))
+    needs = {name: standing.need for name, standing in standings.items()}
     if asks := asks_for({name: need for name, need in needs.items() if name not in crowd}):
         return asks
 
     drop = collapse if collapse.found else find_broad_drop(rest.values(), base_can_run, tries)
+    fallen = {name for name, case in rest.items() if case.head.score.rate < case.stored.rate}
     if drop.found:
         standings |= dict.fromkeys(crowd, Standing("flaky"))
+    elif drop.need and is_red:
+        unsure |= fallen
     elif drop.need:
         return asks_for({name: need_of(case, drop.need) for name, case in rest.items()})
     elif asks := asks_for(needs):
         return asks
 
-    excused = {name for name, standing in standings.items() if standing.excused}
-    if drop.excused:
-        excused |= {name for name, case in rest.items() if case.head.score.rate < case.stored.rate}
-    controls = _controls(suite) if excused else {}
-    if asks := asks_for({name: _control_need(case) for name, case in controls.items()}):
+    shared_drop = fallen if drop.is_shared else set()
+    in_doubt = {
+        name: case.evidence.excuse
+        for name, case in rest.items()
+        if name in shared_drop or _leans_on_live_base(case, traits)
+    }
+    if asks := [Ask(name, "excuse", 1) for name, excuse in in_doubt.items() if excuse is None]:
         return asks
-    trusted = not excused or _controls_passed(controls.values())
-    return _ruling(standings, drop.found, frozenset(excused), trusted, bool(unpaid))
+    excused = {name for name, excuse in in_doubt.items() if excuse == "found"}
+    unexcused = {
+        name: _unexcused(suite[name], traits, is_in_drop=name in shared_drop)
+        for name in in_doubt
+        if name not in excused
+    }
+    if asks := asks_for({name: standing.need for name, standing in unexcused.items()}):
+        return asks
+
+    standings |= unexcused
+    outcomes = {name: standing.outcome for name, standing in standings.items()}
+    unsettled = {name: each.unsettled for name, each in standings.items() if each.unsettled}
+    unsure = {name for name in unsure - excused if standings[name].is_clear}
+    return Ruling(outcomes, drop.found, unsettled, frozenset(excused), frozenset(unsure))
 
 
 def recording_asks(
@@ -156,14 +173,12 @@ def _asks(
 
 
 def _first_need(case: Trials, trials: int) -> Need:
+    if not case.head.score.passed:  # if it has something to lose, it is followed as a suspect
+        return Need(head=trials)
     if case.evidence.watched and case.base.passed:
         return Need(head=max(trials, WATCHED_TRIALS))
     # A suspect is not to have two chances of passing by luck.
     return Need(head=2 * trials if case.evidence.suspect else trials)
-
-
-def _is_stark(case: Trials) -> bool:
-    return not case.head.score.passed and case.base.passed == case.base.trials
 
 
 def _tries(cases: Collection[Trials]) -> int:
@@ -197,42 +212,34 @@ def _crowd(suite: Mapping[Key, Trials], standings: Mapping[Key, Standing]) -> se
     return suspects if len(suspects) > CROWD else set()
 
 
-def _controls(suite: Mapping[Key, Trials]) -> dict[Key, Trials]:
-    """Cases that a healthy base should pass, since head does and no stored trial failed."""
-    sound = [
+def _followed_far_enough(
+    suite: Mapping[Key, Trials], standings: Mapping[Key, Standing]
+) -> set[Key]:
+    """The suspects that still pass at times after a second look. Naming one takes many more."""
+    return {
         name
-        for name, case in sorted(suite.items(), key=lambda item: str(item[0]))
-        if case.head.grades[:1] == [True] and case.stored.passed == case.stored.trials
-    ]
-    if vouched := [name for name in sound if suite[name].stored.trials]:
-        # Spread out, because neighbouring ids tend to share whatever the base may be lacking.
-        sound = vouched[:: max(1, len(vouched) // CONTROLS)][:CONTROLS]
-    # Where head passes nothing, only the base's own passes can speak for it.
-    sound = sound or [name for name, case in suite.items() if case.live.score.passed]
-    return {name: suite[name] for name in sound}
+        for name, standing in standings.items()
+        if standing.unsettled == "too few graded"
+        and standing.need.head > LOOKS[1].head
+        and suite[name].head.score.passed
+    }
 
 
-def _control_need(case: Trials) -> Need:
-    live = case.live.score
-    return Need() if live.passed else Need(live=min(live.trials + 1, CONTROL_TRIES))
+def _leans_on_live_base(case: Trials, traits: SuiteTraits) -> bool:
+    """Whether the live base has failed it, and its stored trials alone would not clear it."""
+    has_failed = case.live.crashes or not all(case.live.grades)
+    return bool(has_failed) and not without_live_base(case, traits).is_clear
 
 
-def _controls_passed(controls: Collection[Trials]) -> bool:
-    passed = sum(case.live.score.passed > 0 for case in controls)
-    # With nothing stored, a control that the base fails may be a case that head has fixed.
-    share = 0.75 if any(case.stored.trials for case in controls) else 0.5
-    return passed > 0 and passed >= share * len(controls)
+def _unexcused(case: Trials, traits: SuiteTraits, *, is_in_drop: bool) -> Standing:
+    """The change may have harmed both sides, or both may have drifted since the baseline.
 
-
-def _ruling(
-    standings: Mapping[Key, Standing],
-    broad_drop: bool,
-    excused: frozenset[Key],
-    trusted: bool,
-    stopped_early: bool,
-) -> Ruling[Key]:
-    unsettled = {name: each.unsettled for name, each in standings.items() if each.unsettled}
-    if not trusted:
-        unsettled |= {name: "controls failed" for name in standings if name in excused}
-    outcomes = {name: standing.outcome for name, standing in standings.items()}
-    return Ruling(outcomes, broad_drop, unsettled, excused, trusted, stopped_early)
+    Only stored trials that are newer than the failure can tell which.
+    """
+    alone, is_known = without_live_base(case, traits), case.evidence.excuse == "ruled out"
+    if is_known and not alone.is_clear:
+        return alone
+    outcome: Outcome = "flaky" if case.head.score.passed else "failing"
+    # More trials may yet clear a case that was only unlucky, but not a drop of the whole suite.
+    need = Need() if is_in_drop else alone.need
+    return Standing(outcome, need, unsettled="waits for the base")

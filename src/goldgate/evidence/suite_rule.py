@@ -35,7 +35,7 @@ class Drop(NamedTuple):
 
     found: bool = False
     need: Need | None = None
-    excused: bool = False  # worse than the stored baseline, but no worse than the live base
+    is_shared: bool = False  # worse than the stored baseline, but no worse than the live base
 
 
 def most_collapsed(pairs: Iterable[tuple[Tally, Tally]]) -> bool:
@@ -76,7 +76,7 @@ def find_broad_drop(cases: Collection[Trials], base_can_run: bool, tries: int) -
         below_baseline = True
         if sweep.live and live_chance > LIVE_GIVE_UP:
             break
-    return Drop(excused=below_baseline)
+    return Drop(is_shared=below_baseline)
 
 
 def need_of(case: Trials, sweep: Need) -> Need:

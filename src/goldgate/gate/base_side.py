@@ -1,14 +1,12 @@
 """The base's side of a comparison: its stored baseline, and live trials where it can run."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 
-from goldgate.agents.serving import is_commit
 from goldgate.evidence.rule import is_outage
 from goldgate.gate.plan import SuitePlan
+from goldgate.gate.rows import mostly_pass
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
-from goldgate.records.footprint import Footprint
 from goldgate.records.problems import Problem
 from goldgate.records.trials import Run, Trial
 from goldgate.sampling import servers
@@ -19,42 +17,56 @@ from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
 from goldgate.sampling.stored_runs import Tools
 
-_FEW = 4  # cases that may share a wrong answer without that being a sign of anything
+_BEFORE_SETUP = 2  # trials; one unlucky trial must not clear a broken case
+_NO_BASELINE = (
+    "There was no baseline, so the base was run in this job. A case that fails on both sides may "
+    "have been broken for both by an earlier step."
+)
 
 
 class BaseSide(Reference):
+    live: Sampler
+
     def __init__(
         self, session: Session, suite: SuitePlan, tools: Tools, head_runs: Sequence[Run]
     ) -> None:
         """Live answers are reused only beside `head_runs`, so that they are as fresh as head's."""
         self._session, self._suite, self._tools = session, suite, tools
-        self._surface = surface = suite.base or suite.head
+        self.surface = surface = suite.base or suite.head
         results, agent = session.results, surface.suite.agent
         self.baseline = (
             results.baseline(surface, len(suite.cases), tools) if suite.base else Baseline()
         )
         self.checks = session.runner(surface.tree, agent)
         agent = agent.for_base()
-        self._beside = head_runs[0].id
         ids = {run.id for run in head_runs}
         earlier = [run for run in results.earlier(surface, "base", tools) if run.beside in ids]
         self.runner = session.runner(surface.tree, agent)
-        known = self.baseline.isolation
-        self._live = Sampler(session, self._new_run(), self.runner, earlier, isolation=known)
-        super().__init__(self._live)
+        run = session.new_run(surface, "base", tools)
+        run.beside = head_runs[0].id
+        super().__init__(
+            Sampler(session, run, self.runner, earlier, isolation=self.baseline.isolation)
+        )
         self.can_run = agent.base_can_run
         self.notes: list[str] = []
+        self.asked_first: set[Subject] = set()  # before head's `setup` began
+        self._passed_first: set[Subject] = set()
         self._is_dropped = False
 
     @property
     def commits(self) -> list[str]:
         """The base's own, and those of the same agent whose stored runs serve it."""
-        return sorted({self._surface.tree.sha, *(run.git_sha for run in self.baseline.runs)})
+        return sorted({self.surface.tree.sha, *(run.git_sha for run in self.baseline.runs)})
 
     async def grade_stored(self, subjects: Sequence[Subject]) -> list[Trial]:
         """Returns the trials that had to be graded again."""
         regraded = await self.take(self.baseline, subjects, self._session.grader)
         self.note_lapses(self.stored)
+        if self.baseline.had_other_env:  # what failed with that `.env` may pass with this one
+            self.crashed.clear()
+            self.stored |= {s: [] for s in subjects if not mostly_pass(self.latest(s)[1])}
+        if self._suite.compares and self.can_run and not self.baseline.runs:
+            self.notes.append(_NO_BASELINE)
         nothing_passes = self.baseline.runs and not self.baseline.any_pass
         if nothing_passes and self._suite.compares and self.can_run:
             self._drop_stored("Nothing passes in the stored baseline")
@@ -62,13 +74,70 @@ class BaseSide(Reference):
             self._session.expect_as_in(self.baseline.trials)
         return regraded
 
+    async def ask_first(self, subjects: Sequence[Subject]) -> None:
+        """With nothing stored, the base answers before head's `setup` can reach it.
+
+        What it passes then counts as stored, so that later failures cannot outweigh that.
+        """
+        head, wanted = self._suite.head, dict.fromkeys(subjects, _BEFORE_SETUP)
+        if not (subjects and self.can_run and head.suite.agent.setup):
+            return
+        if head.tree.id == self.surface.tree.id:  # then its `setup` is the base's own
+            self.asked_first = set(subjects)
+            return
+        # Not graded yet, since a custom check is head's and needs its `setup`.
+        answering = self._unless_down(self.live.ask_ahead(wanted))
+        if await self._session.workplaces.before_setup(head.tree, answering) and self.can_run:
+            await self.draw(wanted)
+            self.asked_first = set(subjects)
+            self._passed_first = {s for s in subjects if all(t.passed for t in self.live.trials[s])}
+            self.note_lapses(subjects)
+
+    def trials(self, subject: Subject) -> tuple[list[Trial], list[Trial]]:
+        stored, live = super().trials(subject)
+        if subject in self._passed_first:
+            return live[:_BEFORE_SETUP], live[_BEFORE_SETUP:]
+        return stored, live
+
+    def latest(self, subject: Subject) -> tuple[str, list[Trial]]:
+        """When the baseline last asked the case, and those trials under today's rules."""
+        ran_at, trials = self.baseline.latest(subject.case)
+        today = {trial.answer.id: trial for trial in self.stored.get(subject, ())}
+        if not today and subject not in self.crashed:
+            return "", []
+        usable = (t for t in trials if t.answer.error or t.answer.id in today)
+        return ran_at, [today.get(trial.answer.id, trial) for trial in usable]
+
+    def keep_only(self, subject: Subject, trials: Sequence[Trial]) -> None:
+        """The older stored trials of this case no longer speak."""
+        if not mostly_pass(trials) and any(trial.passed for trial in self.stored[subject]):
+            self.baseline.drifted.add(subject.case.id)
+        self.stored[subject] = graded(trials)
+        if not self.stored[subject]:
+            self.crashed.add(subject)
+
+    async def reproduces(self, subject: Subject, recorded: Trial) -> bool:
+        """Whether the base, given that trial's replies, sends the same requests and passes."""
+        name, stimulus = f"replay {subject.case.id} {recorded.answer.id}", subject.case.stimulus
+        trial = await self.live.probe(
+            name, subject, lambda: self.runner.rehearse(stimulus, recorded.answer)
+        )
+        return trial.passed and trial.answer.replays(recorded.answer)
+
+    @property
+    def fails_most(self) -> bool:
+        """Whether the live base fails most of what it should pass, as in an outage."""
+        sides = [self.trials(s) for s in self.stored if s not in self.crashed]
+        expected = [live for stored, live in sides if not stored or mostly_pass(stored)]
+        return 2 * sum(bool(live) and not mostly_pass(live) for live in expected) > len(expected)
+
     def note_lapses(self, subjects: Iterable[Subject], head: Sampler | None = None) -> None:
         """Grades both sides' trials, and later ones, by what works on the base."""
         grader = self._session.grader
         for subject in subjects:
             stored, live = self.trials(subject)
-            grader.hold_to(subject, stored, graded(live))
-            for trials in (stored, live, head.trials[subject] if head else []):
+            grader.hold_to(subject, stored or graded(live))
+            for trials in (*super().trials(subject), head.trials[subject] if head else []):
                 trials[:] = (grader.with_lapse(subject, trial) for trial in trials)
 
     def recordings(self, case: Case) -> list[Trial]:
@@ -86,17 +155,7 @@ class BaseSide(Reference):
         return found
 
     async def draw(self, wanted: Mapping[Subject, int]) -> None:
-        try:
-            await self._live.draw(wanted)
-        except ServiceDown as error:
-            # The stored baseline may be enough, and the pull request may be the repair.
-            self.can_run = False
-            self.notes.append(f"The base could not be run: {error}")
-
-    def finish(self, *, trusted: bool) -> None:
-        self._live.run.complete = self.can_run
-        if not trusted:
-            self._live.discredit()
+        await self._unless_down(self.live.draw(wanted))
 
     def distrust_stored(self, head: Mapping[Subject, Sequence[Trial]]) -> bool:
         """Drops a baseline that fails most of what head passes: it may be of an outage.
@@ -116,40 +175,25 @@ class BaseSide(Reference):
         return partial
 
     def why_useless(self) -> Problem | None:
-        subjects = [*self.stored, *(each for each in self._live.trials if each not in self.stored)]
+        subjects = [*self.stored, *(each for each in self.live.trials if each not in self.stored)]
         trials = [trial for subject in subjects for trial in self.all_trials(subject)]
         if not trials or any(trial.passed for trial in trials):
             return None
         return Problem("useless base", next((t.answer.error for t in trials if t.answer.error), ""))
 
-    async def doubt(self, excused: Sequence[Subject], on_head: Footprint | None) -> Problem | None:
-        """Why the live base's failures of these subjects may not be its own."""
-        runner, live = self.runner, self._live
-        if live.has_asked and not self._session.job.has_secrets:
-            return Problem("base without secrets")
-        if self._gives_one_answer(excused):
-            return Problem("base gives one answer")
-        if not runner.agent.runs_any_revision:
-            answers = [trial.answer for trial in graded(live.snapshot().trials)]
-            is_own = answers and all(is_commit(a.revision, [runner.tree.sha]) for a in answers)
-            return None if is_own else Problem("base may be other code")
-        return None
-
     def outside_changes(self) -> list[str]:
         if not self.baseline.runs:
             return []
-        model = self._live.model if any(self._live.trials.values()) else None
+        model = self.live.model if any(self.live.trials.values()) else None
         return servers.outside_changes(self.baseline.runs[0], self._tools, model)
 
-    def _new_run(self) -> Run:
-        run = self._session.new_run(self._surface, "base", self._tools)
-        run.beside = self._beside
-        return run
-
-    def _gives_one_answer(self, excused: Sequence[Subject]) -> bool:
-        firsts = (trial.answer for s in excused for trial in self.trials(s)[1][:1])
-        counts = Counter(answer.error or answer.output for answer in firsts if not answer.calls)
-        return max(counts.values(), default=0) > max(_FEW, len(self.stored) / 2)
+    async def _unless_down(self, asking: Awaitable[None]) -> None:
+        try:
+            await asking
+        except ServiceDown as error:
+            # The stored baseline may be enough, and the pull request may be the repair.
+            self.can_run = False
+            self.notes.append(f"The base could not be run: {error}")
 
     def _drop_stored(self, why: str) -> None:
         self.stored, self.crashed, self._is_dropped = {}, set(), True

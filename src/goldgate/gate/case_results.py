@@ -10,16 +10,14 @@ from goldgate.records.outcomes import Outcome
 from goldgate.records.problems import Problem
 from goldgate.sampling.grader import Subject
 
-_NOT_NEEDED = "the check was red already"
-
 
 def case_results(
-    sides: Comparison, ruling: Ruling[Subject] | None, doubt: Problem | None
+    sides: Comparison, ruling: Ruling[Subject] | None
 ) -> tuple[list[CaseResult], dict[str, CaseResult]]:
     """Head's cases, and the base's versions by head's id. With no ruling, the run was cut short."""
 
     def result(case_id: str, subject: Subject) -> CaseResult:
-        return _result(sides, subject, sides.why.get(case_id), ruling, doubt)
+        return _result(sides, subject, sides.why.get(case_id), ruling)
 
     own = [result(*item) for item in sides.subjects.items()]
     held = {case_id: result(case_id, subject) for case_id, subject in sides.held.items()}
@@ -45,16 +43,12 @@ def unless_mostly_crashes(results: list[CaseResult], others: int = 0) -> list[Ca
 
 
 def _result(
-    sides: Comparison,
-    subject: Subject,
-    why: str | None,
-    ruling: Ruling[Subject] | None,
-    doubt: Problem | None,
+    sides: Comparison, subject: Subject, why: str | None, ruling: Ruling[Subject] | None
 ) -> CaseResult:
     case, compares = subject.case, sides.suite.compares
     base, head = sides.base.all_trials(subject), sides.head.trials.get(subject, [])
-    if why is None or (ruling and ruling.stopped_early and not head):
-        return CaseResult(case, _NOT_NEEDED if why else rows.NOT_REACHED, "skipped", base, base)
+    if why is None:
+        return CaseResult(case, rows.NOT_REACHED, "skipped", base, base)
     if not compares and subject in sides.shared:
         # The agent is the same, so either side's answers speak for both.
         base, head = base or head, head or base
@@ -66,7 +60,7 @@ def _result(
         head = base if replayed.unchanged else head
         return CaseResult(case, why, outcome, base, head, unchanged=replayed.unchanged)
     if subject in ruling.outcomes:
-        return _weighed(CaseResult(case, why, "errored", base, head), sides, subject, ruling, doubt)
+        return _weighed(CaseResult(case, why, "errored", base, head), sides, subject, ruling)
     outcome = rows.outcome_or_crash(head)
     if outcome == "errored":
         problem = Problem("ungraded", rows.first_error(head) or "no answer")
@@ -75,24 +69,16 @@ def _result(
 
 
 def _weighed(
-    result: CaseResult,
-    sides: Comparison,
-    subject: Subject,
-    ruling: Ruling[Subject],
-    doubt: Problem | None,
+    result: CaseResult, sides: Comparison, subject: Subject, ruling: Ruling[Subject]
 ) -> CaseResult:
-    outcome, live = (
-        _or_drifted(ruling.outcomes[subject], sides, subject),
-        sides.base.trials(subject)[1],
-    )
-    problem = doubt if subject in ruling.excused else None
+    outcome, live = ruling.outcomes[subject], sides.base.trials(subject)[1]
     if cause := ruling.unsettled.get(subject):
+        cause = sides.excuses.why_waiting if cause == "waits for the base" else cause
         problem = Problem(cause, rows.first_error([*result.head, *live]))
-    if outcome != "drifted":
         return replace(result, outcome=outcome, undecided=problem)
-    # "Drifted" would say that the change is cleared.
-    outcome = "failing" if problem else outcome
-    return replace(result, outcome=outcome, base=live or result.base, undecided=problem)
+    if (outcome := _or_drifted(outcome, sides, subject)) == "drifted":
+        return replace(result, outcome=outcome, base=live or result.base)
+    return replace(result, outcome=outcome, may_be_worse=subject in ruling.unsure)
 
 
 def _or_drifted(outcome: Outcome, sides: Comparison, subject: Subject) -> Outcome:

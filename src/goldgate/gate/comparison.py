@@ -2,11 +2,11 @@
 
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from goldgate.checks.lapses import failed_calls
-from goldgate.evidence.rule import CONTROLS, Ruling
+from goldgate.evidence.rule import Ruling
 from goldgate.gate.base_side import BaseSide
+from goldgate.gate.excuses import Excuses
 from goldgate.gate.plan import SuitePlan
 from goldgate.gate.replaying import Replayed, confirm, propose
 from goldgate.records.answers import Answer
@@ -44,7 +44,8 @@ class Comparison:
     ) -> None:
         self.session, self.suite, self._fresh = session, suite, fresh
         results, surface = session.results, suite.head
-        earlier = [] if fresh else results.earlier(surface, "head", tools)
+        checks = results.earlier(surface, "head", tools)
+        earlier = [] if fresh else checks
         pushes = results.of_pull_request(surface.name) if suite.compares else []
         run = session.new_run(surface, "head", tools)
         self.base = BaseSide(session, suite, base_tools, [*earlier, run])
@@ -62,6 +63,10 @@ class Comparison:
         self.head = Sampler(
             session, run, runner, earlier, vet=vet, recordings=Recordings(*sources), isolation=known
         )
+        # A build that differs from job to job keeps a run from serving even its own commit.
+        checks = [*checks, *(push for push in pushes if push.git_sha == run.git_sha)]
+        waited = next((old for old in checks if old.waiting), None)
+        self.excuses = Excuses(session, self.base, self.head, waited)
 
         # Head's version of each case, and the base's where that differs or is all that is left.
         self.subjects = {case.id: session.grader.subject(case, runner) for case in suite.cases}
@@ -76,7 +81,8 @@ class Comparison:
             if (old := suite.base_cases.get(case.id)) and old.stimulus.key == case.stimulus.key
         }
         again = {old.id for old in earlier}  # a re-run must ask what the first run asked
-        named = {case_id for push in pushes if push.id not in again for case_id in push.regressed}
+        own = (push for push in pushes if push.id not in again and push.branch == run.branch)
+        named = {case_id for push in own for case_id in push.regressed}
         self._watched = {s for s in self._all() if s.case.critical or s.case.id in named}
 
         self._selection = suite.select(lambda: self.base.baseline.tools_called(suite.cases))
@@ -106,6 +112,7 @@ class Comparison:
     async def carry_out(self) -> Ruling[Subject]:
         shared = [subject for subject in self.subjects.values() if subject in self.shared]
         self.head.keep_regrades(await self.base.grade_stored([*shared, *self.held.values()]))
+        self.excuses.take_base_run()
         chosen = self._all(self.why)
         is_compared = {*self.shared, *self.held.values()} if self.suite.compares else set()
         compared = [subject for subject in chosen if subject in is_compared]
@@ -119,29 +126,24 @@ class Comparison:
         await self._begin(compared, alone)
         await self._confirm(compared)
         trials = self._affordable_trials(alone)
-        ruling = await self._rule(trials)
-        if not ruling.stopped_early:
-            await self.head.draw_up_to(dict.fromkeys(alone, trials))
+        ruling = await self._settle(trials)
+        await self.head.draw_up_to(dict.fromkeys(alone, trials))
         return ruling
 
-    async def vouch(self, ruling: Ruling[Subject]) -> tuple[Problem | None, Problem | None]:
-        """Why the base's failures excuse nothing, and why it is of no use at all, if so.
-
-        Answers that cannot be trusted are marked, so that a re-run asks anew.
-        """
-        is_whole, run = not self.session.job.part, self.head.run
-        excused = [s for s in self.weighed if s in ruling.excused and s not in ruling.unsettled]
-        doubt = await self.base.doubt(excused, self.head.surface().footprint) if excused else None
-        useless = self.base.why_useless() if self.suite.compares and is_whole else None
-        is_trusted = ruling.controls_passed and not doubt and not useless
-        self.base.finish(trusted=is_trusted)
+    def conclude(self, ruling: Ruling[Subject]) -> Problem | None:
+        """Notes the ruling in both runs. Returns why the base is of no use at all, if so."""
+        run, is_whole = self.head.run, not self.session.job.part
         outcomes = ruling.outcomes | {s: each.outcome for s, each in self.replayed.items()}
         run.regressed = [s.case.id for s, outcome in outcomes.items() if outcome == "regressed"]
-        run.drifted, run.complete = [subject.case.id for subject in excused], True
-        # Both sides fail, as in an outage. A fresh base must not meet head's stale failures.
-        if is_whole and not is_trusted and not run.regressed:
-            self.head.discredit()
-        return doubt, useless
+        run.drifted = sorted(subject.case.id for subject in ruling.excused)
+        run.unsure = sorted(subject.case.id for subject in ruling.unsure)
+        run.complete, self.base.live.run.complete = True, self.base.can_run
+        waiting = [s.case.id for s, why in ruling.unsettled.items() if why == "waits for the base"]
+        useless = self.base.why_useless() if self.suite.compares and is_whole else None
+        # These failures may be an outage's, so the next check must ask anew.
+        for side in (self.head, self.base.live) if is_whole and (waiting or useless) else ():
+            side.discredit(waiting)
+        return useless
 
     def _less_safe(self) -> list[str]:
         needed = self.base.runner.isolation
@@ -173,16 +175,16 @@ class Comparison:
 
     async def _begin(self, compared: Sequence[Subject], alone: Sequence[Subject]) -> None:
         """One trial of each, which shows what replay can decide and what a trial costs."""
-        known = {*self.replayed, *self.weighed}
-        new = [subject for subject in compared if subject not in known]
-        unstored = [subject for subject in new if not self.base.stored.get(subject)]
-        on_head = self.head.draw_up_to(dict.fromkeys([*new, *alone], 1))
-        on_base = self.base.draw(dict.fromkeys(unstored if self.base.can_run else (), 1))
-        with self.session.ledger.needing(self.head.unpaid([*new, *alone], 1)):
-            await together([on_head, on_base])
-        self.base.note_lapses(unstored, self.head)
-        self.replayed |= await propose(new, self.base, self.head, self._watched)
-        self.weighed += [subject for subject in new if subject not in self.replayed]
+        base = self.base
+        unstored = [subject for subject in compared if not base.stored.get(subject)]
+        with self.session.ledger.needing(self.head.unpaid([*compared, *alone], 1)):
+            await base.ask_first(unstored)
+            unasked = [subject for subject in unstored if not base.all_trials(subject)]
+            on_head = self.head.draw_up_to(dict.fromkeys([*compared, *alone], 1))
+            await together([on_head, base.draw(dict.fromkeys(unasked if base.can_run else (), 1))])
+        base.note_lapses(unstored, self.head)
+        self.replayed = await propose(compared, base, self.head, self._watched)
+        self.weighed = [subject for subject in compared if subject not in self.replayed]
 
     async def _confirm(self, compared: Sequence[Subject]) -> None:
         """Runs a few cases live, and all of them if replay turns out to be no guide."""
@@ -209,17 +211,7 @@ class Comparison:
         )
         return 1
 
-    async def _rule(self, trials: int) -> Ruling[Subject]:
-        ruling = await self._settle(trials)
-        if ruling.stopped_early and not self._may_stop():
-            ruling = await self._settle(trials, to_the_end=True)
-        if not ruling.controls_passed and (controls := self._further_controls()):
-            self.weighed += controls
-            again = await self._settle(trials=1)
-            ruling = replace(again, stopped_early=ruling.stopped_early)
-        return ruling
-
-    async def _settle(self, trials: int, to_the_end: bool = False) -> Ruling[Subject]:
+    async def _settle(self, trials: int) -> Ruling[Subject]:
         while True:
             ruling = await settle(
                 self.weighed,
@@ -227,23 +219,7 @@ class Comparison:
                 self.head,
                 trials=trials,
                 watched=self._watched,
-                to_the_end=to_the_end,
+                excuse_for=self.excuses.look_for,
             )
             if not self.base.distrust_stored({s: self.head.trials[s] for s in self.weighed}):
                 return ruling
-
-    def _may_stop(self) -> bool:
-        return not self.suite.everything and not self.session.job.may_be_accepted()
-
-    def _further_controls(self) -> list[Subject]:
-        """Steady cases that the change does not reach, for the live base to prove itself on."""
-        others = self.shared - set(self.weighed) - self._watched
-        steady = [
-            subject
-            for subject in self.subjects.values()
-            if subject in others
-            and all(trial.passed for trial in self.base.stored.get(subject, ()))
-        ]
-        chosen = [] if self.session.job.part else steady[:CONTROLS]
-        self.why = {s.case.id: "the base needs control cases" for s in chosen} | self.why
-        return chosen

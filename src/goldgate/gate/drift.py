@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from goldgate.evidence.rule import Ruling
+from goldgate.evidence.rule import RECORDED_WITHOUT_RERUN, Ruling
 from goldgate.gate import rows
 from goldgate.gate.record import Recorder, report_of
 from goldgate.gate.suite_result import Remarks, SuiteResult
@@ -82,7 +82,11 @@ async def _compare(
 ) -> Ruling[Subject]:
     sampler, subjects = recorder.sampler, recorder.subjects
     await then.take(baseline, subjects, recorder.session.grader)
-    await sampler.draw(dict.fromkeys(subjects, 1), batch=batch)
+    # A check that waits will be held to this run's trials alone.
+    checks = recorder.session.results.waiting(recorder.surface.name)
+    awaited = {case_id for check in checks for case_id in check.waiting}
+    wanted = {s: RECORDED_WITHOUT_RERUN if s.case.id in awaited else 1 for s in subjects}
+    await sampler.draw(wanted, batch=batch)
     known = [subject for subject in subjects if subject.case.id in baseline.drifted]
     await sampler.draw_up_to(dict.fromkeys(known, RECOVERY_TRIALS))
     still = {s for s in known if rows.plain_outcome(sampler.trials[s]) != "passing"}

@@ -56,13 +56,13 @@ async def _suite(
         return _cut_short(sides, [Problem("shards missing", ", ".join(lost))])
     try:
         ruling = await sides.carry_out()
-        doubt, useless = await sides.vouch(ruling)
+        useless = sides.conclude(ruling)
         crashes = [] if job.part else await crashes_more(sides)
     except (ServiceDown, BudgetSpent) as error:
         unreplayed = await why_not_replayed(sides) if isinstance(error, NoKey) else {}
         return replace(_cut_short(sides, stopped_by(error)), changes=news, unreplayed=unreplayed)
 
-    own, held = case_results(sides, ruling, doubt)
+    own, held = case_results(sides, ruling)
     regressed = [each.case.id for each in own if each.outcome == "regressed"]
     if regressed and not job.part:
         subjects = [sides.subjects[case_id] for case_id in regressed]
@@ -94,14 +94,14 @@ async def _suite(
         changed = {change.path for change in suite.changes}
         problems += stale_build(job.repo.root, sides.head.surface(), changed, suite.base.footprint)
     remarks = Remarks(blockers + crashes, problems, notes, sides.unseen_calls)
-    result = SuiteResult(name, own, remarks, held, news, sides.head.model, ruling.stopped_early)
+    result = SuiteResult(name, own, remarks, held, news, sides.head.model)
     is_told = job.part or any(each.request_change for each in own)
     unreplayed = {} if is_told else await why_not_replayed(sides)
     return replace(result, confirmed=len(sides.confirmed), unreplayed=unreplayed)
 
 
 def _cut_short(sides: Comparison, problems: list[Problem]) -> SuiteResult:
-    own, _ = case_results(sides, None, None)
+    own, _ = case_results(sides, None)
     return SuiteResult(
         sides.suite.head.name, own, Remarks((), problems, sides.notes, sides.unseen_calls)
     )

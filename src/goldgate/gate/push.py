@@ -1,49 +1,51 @@
 """A push to a base branch: record its baseline, from what its pull request has paid for."""
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Collection
 from functools import partial
 
 from msgspec.structs import replace
 
 from goldgate.evidence.case_rule import WATCHED_TRIALS
 from goldgate.gate import rows
-from goldgate.gate.plan import make_plan
+from goldgate.gate.breakage import Accepted, Breakage, baseline_before
 from goldgate.gate.record import Recorder, report_of
 from goldgate.gate.suite_result import SuiteResult
 from goldgate.gate.verdict import concluded
 from goldgate.git.tree import Tree
-from goldgate.records.errors import UsageError
 from goldgate.records.problems import Problem
 from goldgate.records.report import Report
-from goldgate.sampling.baseline import Baseline, graded
+from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.job import Job
 from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.session import Session, open_session
 from goldgate.sampling.shards import share_of
 from goldgate.suite.revision import load
 
-_IDS_NAMED = 5
-
-# Given the pull requests whose checks ran this very agent, it returns those among them, and among
-# the pull requests that the push has merged, whose last verdict was an accepted one.
-Accepted = Callable[[Collection[int]], Collection[int]]
-
 
 def record_push(job: Job, before: Tree | None, accepted: Accepted = lambda _: ()) -> Report:
-    """Failing cases are no reason for red here: they are what the baseline has to know."""
+    """It is red only for cases that have stopped passing since `before`, with no acceptance."""
     revision = load(job.on_disk, job.environment, job.config)
     suites = [suite for suite in revision.cases if revision.active(suite)]
     with open_session(job, revision) as session:
-        results, totals = session.carry_out(partial(_record, session, s, before) for s in suites)
-    report = report_of("run", revision, results, totals)
-    if not totals.published:
-        report = replace(report, problems=[*report.problems, Problem("baseline not stored")])
-    return concluded(report, is_blocked=False)
+        works = (partial(_record, session, suite, before, accepted) for suite in suites)
+        recorded, totals = session.carry_out(works)
+    report = report_of("run", revision, [result for result, _ in recorded], totals)
+    report = replace(
+        report,
+        base=next((commit for _, commit in recorded if commit), None),
+        base_rate=None,
+        head_rate=rows.pass_rate(case.head for case in report.cases),
+        problems=[*report.problems, *[Problem("baseline not stored")] * (not totals.published)],
+    )
+    is_broken = bool(report.having("regressed") or report.blockers)
+    advises = is_broken and revision.settings.gate.mode == "advise"
+    return concluded(replace(report, advises=advises), is_blocked=is_broken)
 
 
-async def _record(session: Session, suite: str, before: Tree | None) -> SuiteResult:
+async def _record(
+    session: Session, suite: str, before: Tree | None, accepted: Accepted
+) -> tuple[SuiteResult, str | None]:
+    """Also gives the commit of the baseline before, if something has broken since."""
     cases, results = session.rules.active(suite), session.results
     size = len(cases)
     if part := session.job.part:
@@ -64,16 +66,19 @@ async def _record(session: Session, suite: str, before: Tree | None) -> SuiteRes
     recorder.begin("baseline", earlier, strict=True, recordings=recordings)
     recorder.sampler.run.drifted = sorted(stored.drifted)
     recorder.sampler.has_news |= not is_whole
-    draw = partial(_draw, recorder, last)
+    then = Baseline() if part else baseline_before(recorder, before)
+    breakage = Breakage(recorder, then, accepted)
+
+    async def draw() -> None:
+        await _draw(recorder, last)
+        await breakage.look_for()
+
     result = await recorder.carry_out(draw, "for the baseline", crashes_fail=True)
     if not recorder.sampler.has_news:
         why = "already in the baseline"
         known = [dataclasses.replace(each, why=why, outcome="skipped") for each in result.cases]
-        return dataclasses.replace(result, cases=known)
-    notes = list(result.remarks.notes)
-    with contextlib.suppress(UsageError):
-        notes += _left_out_by_scopes(session, recorder, before) if before else []
-    return dataclasses.replace(result, remarks=dataclasses.replace(result.remarks, notes=notes))
+        result = dataclasses.replace(result, cases=known)
+    return breakage.shown_in(result), then.runs[0].git_sha if breakage.is_found else None
 
 
 async def _draw(recorder: Recorder, last: Baseline) -> None:
@@ -90,26 +95,3 @@ async def _draw(recorder: Recorder, last: Baseline) -> None:
     # So that the next change has a recording for each trial that it needs.
     critical = (subject for subject in recorder.subjects if subject.case.critical)
     await sampler.draw_up_to(dict.fromkeys(critical, WATCHED_TRIALS))
-
-
-def _left_out_by_scopes(session: Session, recorder: Recorder, before: Tree) -> list[str]:
-    if not recorder.surface.suite.scopes:
-        return []
-    plan = make_plan(session.job, session.results, before, recorder.surface.tree)
-    suite = next(suite for suite in plan.suites if suite.head.name == recorder.surface.name)
-    if suite.base is None or not suite.changes:
-        return []
-    old, planned = session.results.baseline(suite.base, len(suite.cases)), suite.select(dict).why
-    missed = []
-    for subject in recorder.subjects:
-        then, now = graded(old.of(subject.case)), graded(recorder.sampler.trials[subject])
-        fell = then and now and all(t.passed for t in then) and not any(t.passed for t in now)
-        if fell and subject.case.id not in planned:
-            missed.append(f"`{subject.case.id}`")
-    if not missed:
-        return []
-    return [
-        f"{', '.join(missed[:_IDS_NAMED])}{' and others' * (len(missed) > _IDS_NAMED)} passed "
-        "before this push and now always fail, though a plan narrowed by `scopes` left them out; "
-        "widen the `scopes`, or tag them `smoke`."
-    ]

@@ -41,9 +41,10 @@ async def propose(
         if good := [old for new, old in pairs if old.passed and not new.passed]:
             if await head.go_live([subject], as_suspects=True) or now != "failing":
                 return None
-            return (
-                Replayed("regressed", False) if await _passes_on(base, subject, good[0]) else None
-            )
+            # With no key, only the base on the same recording can check on that.
+            can_tell = base.can_run and rows.mostly_pass(base.stored[subject])
+            is_worse = can_tell and await base.reproduces(subject, good[0])
+            return Replayed("regressed", False) if is_worse else None
         lacks_trials = subject in watched and len(pairs) < WATCHED_TRIALS and now != "failing"
         if lacks_trials and await head.draw_if_keyed(subject):
             return None
@@ -91,13 +92,3 @@ async def confirm(
     live = {subject: trial for subject, trial in zip(asked, trials, strict=True) if trial}
     failures = (t.grade for s, t in live.items() if candidates[s].is_steady and not t.passed)
     return live, any(grade and grade.check != MaxSeconds.key for grade in failures)
-
-
-async def _passes_on(base: BaseSide, subject: Subject, recorded: Trial) -> bool:
-    """Whether the base passes on its own recording today. With no key, nothing else can check."""
-    live, stimulus = base.live, subject.case.stimulus
-    if not live or not base.can_run or not rows.mostly_pass(base.stored[subject]):
-        return False
-    name = f"replay {subject.case.id} {recorded.answer.id}"
-    trial = await live.probe(name, subject, lambda: live.runner.rehearse(stimulus, recorded.answer))
-    return trial.passed

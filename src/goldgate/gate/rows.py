@@ -57,6 +57,7 @@ def row_of(suite: str, result: CaseResult) -> CaseReport:
         forbidden=_forbidden(base, head) if failure and outcome != "regressed" else None,
         cause=result.cause,
         request_change=result.request_change,
+        may_be_worse=result.may_be_worse,
     )
     return row if outcome == "passing" or result.unchanged else with_answers(row, result)
 

@@ -21,6 +21,7 @@ class CaseResult:
     unchanged: bool = False  # every replay gave the base's requests and answer
     cause: tuple[Place, ...] | None = None
     request_change: RequestDifference | None = None
+    may_be_worse: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,5 @@ class SuiteResult:
     held: dict[str, CaseResult] = field(default_factory=dict)
     changes: Sequence[Change] = ()  # those that only its running MCP servers could show
     model: str | None = None
-    stopped_early: bool = False
     confirmed: int = 0  # cases that were run live to check on replay
     unreplayed: dict[str, RequestDifference] = field(default_factory=dict)  # by case id

@@ -12,7 +12,7 @@ from goldgate.gate.plan import Plan, SuitePlan, shared_edit_ids
 from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
 from goldgate.gate.traces import traces_of
 from goldgate.records.digest import digest
-from goldgate.records.outcomes import Change, ChangeKind, GoldenEdit
+from goldgate.records.outcomes import Change, ChangeKind, GoldenEdit, Verdict
 from goldgate.records.problems import Problem
 from goldgate.records.report import CaseReport, Report
 from goldgate.sampling.job import Totals
@@ -92,7 +92,6 @@ def with_results(
         unseen_calls=_once(note for each in remarks for note in each.unseen_calls),
         traces=traces_of(results),
         publishes_answers=totals.publishes_answers,
-        stopped_early=any(result.stopped_early for result in results),
         spending=totals.spending,
         saved=totals.saved,
         confirmed=sum(result.confirmed for result in results),
@@ -103,10 +102,8 @@ def with_results(
 
 def concluded(report: Report, is_blocked: bool) -> Report:
     """What was not evaluated is never a pass."""
-    is_open = bool(report.problems or report.stopped_early)
-    return replace(
-        report, verdict="blocked" if is_blocked else "inconclusive" if is_open else "pass"
-    )
+    otherwise: Verdict = "inconclusive" if report.problems else "pass"
+    return replace(report, verdict="blocked" if is_blocked else otherwise)
 
 
 def _once(values: Iterable[T]) -> list[T]:

@@ -54,6 +54,10 @@ class Repository:
         except GitError:
             return None
 
+    def branch(self) -> str | None:
+        """The branch that is checked out, if any is."""
+        return self._git.line("branch", "--show-current") or None
+
     def parents(self, sha: str) -> list[str]:
         # Read from the object, since in a shallow clone git hides a commit's parents.
         return self._headers(sha, "parent")

@@ -22,12 +22,7 @@ Undecided = Literal[
     "mostly crashes",
     "waits for the base",  # the action starts a run of the base branch for this one
     "base run settled nothing",
-    "controls failed",
     "base without secrets",
-    "base gives one answer",
-    "base may be other code",
-    "base lacks a file",
-    "base not clean",
 ]
 # Why a run as a whole could not be.
 Unfinished = Literal[
@@ -53,8 +48,6 @@ Remedy = Literal[
     "mend the base",
     "run the base branch",
     "run with secrets",
-    "return the revision",
-    "provide the file",
     "build it",
 ]
 
@@ -64,9 +57,6 @@ _REMEDIES: dict[Code, Remedy] = {
     "mostly crashes": "mend the agent",
     "waits for the base": "run the base branch",
     "base without secrets": "run with secrets",
-    "base gives one answer": "re-run",
-    "base may be other code": "return the revision",
-    "base lacks a file": "provide the file",
     "no cases": "add a case",
     "nothing evaluated": "re-run",
     "useless base": "mend the base",

@@ -58,6 +58,7 @@ class CaseReport(Struct, frozen=True):
     unchanged: bool = False  # it sent the model the base's requests, and gave the base's answers
     forbidden: str | None = None  # something banned that head was seen to do, and the base never
     request_change: RequestDifference | None = None
+    may_be_worse: bool = False  # it looks so, but was not followed, as the check was red anyway
 
 
 class Trace(Struct, frozen=True):
@@ -107,7 +108,6 @@ class Report(Struct, frozen=True):
     saved: Saved = Saved()
     confirmed: int = 0  # cases that were run live to check on replay
     unreplayed: Sequence[tuple[str, RequestDifference]] = ()  # a case's id, and why it did not
-    stopped_early: bool = False  # it was red already, so some trials were never asked for
     advises: bool = False  # gate.mode = "advise": no verdict fails the job
     unseen_calls: Sequence[str] = ()  # notes on model calls that pass the relay by
     traces: Sequence[Trace] = ()

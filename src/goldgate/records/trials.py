@@ -73,6 +73,10 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     def is_graded(self) -> bool:
         return self.grade is not None and self.grade.status != "error"
 
+    @property
+    def judgements(self) -> tuple[Judgement, ...]:
+        return self.grade.judgements if self.grade else ()
+
 
 class Run(Struct, omit_defaults=True):
     """The trials of one suite at one revision, in one invocation."""

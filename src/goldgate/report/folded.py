@@ -60,7 +60,7 @@ def _has_news(case: CaseReport) -> bool:
 
 def _other_outcomes(report: Report, cases: CaseSections) -> Section:
     groups = {
-        "flaky": report.having("flaky"),
+        "flaky": [case for case in report.having("flaky") if not case.may_be_worse],
         "fixed": report.having("fixed"),
         "new and passing": [case for case in report.having("new") if not fails(case)],
         "already failing": report.having("failing"),

@@ -44,7 +44,7 @@ def as_json(report: Report) -> str:
         "accept_digest": report.accept_digest,
         "accepted_by": report.accepted_by,
         "estimated_calls": report.estimated_calls,
-        "stopped_early": report.stopped_early,
+        "stopped_early": False,
         "mode": "advise" if report.advises else "block",
         "saved": asdict(report.saved),
         "confirmed": report.confirmed,

@@ -14,7 +14,6 @@ from goldgate.report.problem_wording import IDS_NAMED, sentence
 from goldgate.report.sections import Item, Section, filled, of_sentences
 from goldgate.report.wording import count, fails
 
-_STOPPED_EARLY = "The check stopped once it was sure, so other cases may have got worse too."
 _ADVICE = 'This check does not fail, since `gate.mode` is "advise" on the base branch.'
 
 
@@ -53,6 +52,10 @@ class Outline:
         yield cases.table("Newly failing", regressed, reproduce=True)
         yield contrasts
         yield cases.request_changes(regressed)
+        yield cases.table(
+            "May be worse: more trials would tell, and an acceptance covers these too",
+            [case for case in report.cases if case.may_be_worse],
+        )
         if report.kind == "run":
             failing = [case for case in report.cases if case.outcome != "regressed" and fails(case)]
             yield cases.table("Failing", failing, reproduce=True)
@@ -75,7 +78,7 @@ class Outline:
             yield cases.table("New and failing, which does not block", new, reproduce=True)
         banned = [(cases.name(c), inert(c.forbidden)) for c in report.cases if c.forbidden]
         yield Section("Forbidden, and never seen on the base", ("Case", "What was seen"), banned)
-        yield of_sentences("Notes", self._notes(len(regressed)))
+        yield of_sentences("Notes", self._notes())
 
     def _ungraded(self) -> Iterator[Item]:
         """An outage is one item, however many cases it met. What a problem says is left to it."""
@@ -90,10 +93,8 @@ class Outline:
         for reason, names in groups.items():
             yield Item(f"No result for {count(len(names), 'case')}{reason}:", names)
 
-    def _notes(self, regressed: int) -> Iterator[str]:
+    def _notes(self) -> Iterator[str]:
         report = self.report
-        if report.stopped_early and regressed < len(report.cases):
-            yield _STOPPED_EARLY
         if report.advises and report.verdict != "pass":
             yield _ADVICE
         yield from report.notes

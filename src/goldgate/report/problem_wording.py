@@ -29,14 +29,7 @@ _SENTENCES: dict[Code, str] = {
     "a build or an earlier step{aside}",
     "base run settled nothing": _BASE_FAILS + "a run of the base branch did not show why{aside}. "
     "If that branch has moved on, merge it into this one; if it looked like an outage, re-run",
-    "controls failed": _BASE_FAILS + "it may be broken itself, since it also fails cases that it "
-    "should pass{aside}",
     "base without secrets": _BASE_FAILS + "perhaps only because this job has no secrets",
-    "base gives one answer": _BASE_FAILS + "it gives most cases one and the same answer, as in "
-    "an outage",
-    "base may be other code": _BASE_FAILS + "`base_url` may be serving other code",
-    "base lacks a file": _BASE_FAILS + "only for lack of an untracked file (among {detail})",
-    "base not clean": _BASE_FAILS + "{detail}",
     "stopped": "{detail}",
     "no cases": "there is no case to run{aside}",
     "nothing evaluated": "no case could be evaluated",
@@ -64,10 +57,8 @@ _REMEDIES: dict[Remedy, str] = {
     "run the base branch": "a run of the base branch will tell. Run `goldgate run --baseline` on "
     "it, with services that this change has not touched, and check again",
     "run with secrets": "a maintainer can comment `/goldgate run SHA`",
-    "return the revision": "have it return its commit as `revision`",
     "build it": "build it again, best in `setup`; if the changed file is not one of its sources, "
     "list that file in `ignore`",
-    "provide the file": "make that in `setup`, or list it in `share`",
 }
 
 

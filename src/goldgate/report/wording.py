@@ -162,6 +162,9 @@ def _run_verdict(report: Report) -> str:
     if errored := len(report.having("errored")):
         ungraded = f"{count(errored, 'case')} not evaluated"
         score = f"{score}; {ungraded}" if tally and tally.trials > errored else ungraded
+    if regressed := len(report.having("regressed")):
+        fallen = count(regressed, "case newly fails", "cases newly fail")
+        return f"Broken{' (advice only)' * report.advises}: {fallen}, with no acceptance; {score}."
     if report.verdict == "inconclusive":
         return f"Inconclusive: {score}."
     if report.verdict == "blocked":
@@ -188,6 +191,7 @@ def _obstacles(report: Report) -> list[str]:
     found = [
         (masking, "golden edit hides a failure", "golden edits hide failures"),
         (len(report.having("regressed")), "case newly fails", "cases newly fail"),
+        (sum(case.may_be_worse for case in report.cases), "more may be worse", "more may be worse"),
         (edits, f"golden edit{needs}", f"golden edits{needs}"),
     ]
     phrases = [count(*each) for each in found if each[0]]

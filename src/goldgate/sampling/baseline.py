@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 
 from goldgate.evidence.case_rule import WATCHED_TRIALS
@@ -20,11 +21,10 @@ SAMPLES: tuple[Purpose, ...] = ("case", "base version", "experiment")
 class StoredTrials:
     """By stimulus, so that a renamed case or an edited expectation finds its answers."""
 
-    def __init__(self, trials: Iterable[Trial] = (), purposes: Iterable[Purpose] = SAMPLES) -> None:
+    def __init__(self, trials: Iterable[Trial] = ()) -> None:
         self._found: dict[str, dict[tuple[str, str], dict[str, Trial]]] = defaultdict(dict)
-        wanted = set(purposes)
         for trial in trials:
-            if trial.answer.error is None and trial.purpose in wanted:
+            if trial.answer.error is None and trial.purpose in SAMPLES:
                 answers = self._found[trial.stimulus].setdefault((trial.case_id, trial.purpose), {})
                 answers.setdefault(trial.answer.id, trial)
 
@@ -43,6 +43,7 @@ class Baseline:
         self.isolation = strictest(run.isolation for run in self.runs)
         self.drifted: set[str] = set()  # cases that failed in the last scheduled run
         self.trials: list[Trial] = []
+        self.had_other_env = False  # than the `.env` that is here now
         seen: set[str] = set()
         closed: set[str] = set()
         for run in self.runs:
@@ -65,6 +66,23 @@ class Baseline:
     def recordings(self, case: Case) -> list[Trial]:
         """Its answers or, if it always crashed, its crashes."""
         return self.of(case) or list(self._crashed.get(case.stimulus.key, {}).values())
+
+    def latest(self, case: Case) -> tuple[str, list[Trial]]:
+        """The start of the last run that asked the case anew, and the trials that it added."""
+        return self._latest.get(case.stimulus.key, ("", []))
+
+    @cached_property
+    def _latest(self) -> dict[str, tuple[str, list[Trial]]]:
+        found: dict[str, tuple[str, list[Trial]]] = {}
+        seen: set[str] = set()
+        for run in reversed(self.runs):
+            added = defaultdict(list)
+            for trial in run.trials:
+                if trial.purpose in SAMPLES and trial.answer.id not in seen:
+                    added[trial.stimulus].append(trial)
+                    seen.add(trial.answer.id)
+            found |= {stimulus: (run.ran_at, trials) for stimulus, trials in added.items()}
+        return found
 
     def always_crashed(self, case: Case) -> bool:
         return case.stimulus.key in self._crashed and not self.of(case)

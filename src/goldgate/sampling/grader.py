@@ -20,6 +20,7 @@ from goldgate.judge.ladder import Judge
 from goldgate.records.answers import Answer
 from goldgate.records.base_check import Ungradable
 from goldgate.records.cases import Case
+from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Grade, Purpose, Run, Trial
@@ -83,11 +84,17 @@ class Grader:
         )
         return self.with_lapse(subject, trial)
 
-    def hold_to(self, subject: Subject, stored: Sequence[Trial], live: Sequence[Trial]) -> None:
+    async def judged_again(self, subject: Subject, trial: Trial) -> Trial:
+        """The trial with a verdict of its own, in place of one that the judge gave another."""
+        case, answer = subject.case, trial.answer
+        grade = await self._judged(case, answer, fresh=True)
+        own = tuple(replace(each, key=digest(each.key, answer.id)) for each in grade.judgements)
+        return self.with_lapse(subject, replace(trial, grade=replace(grade, judgements=own)))
+
+    def hold_to(self, subject: Subject, base: Sequence[Trial]) -> None:
         """From now on, a trial fails for a lapse that these trials of the base do not have."""
-        if stored or live:
-            answers = ([trial.answer for trial in each] for each in (stored, live))
-            self._usual[subject] = lapses.usual_lapses(subject.case.expectation, *answers)
+        if answers := [trial.answer for trial in base]:
+            self._usual[subject] = lapses.usual_lapses(subject.case.expectation, answers)
 
     def with_lapse(self, subject: Subject, trial: Trial) -> Trial:
         if not trial.grade:
@@ -106,9 +113,9 @@ class Grader:
             return fault
         return None if expectation.criteria else Grade("pass")
 
-    async def _judged(self, case: Case, answer: Answer) -> Grade:
+    async def _judged(self, case: Case, answer: Answer, *, fresh: bool = False) -> Grade:
         try:
-            grade = await self.judge.grade(case.stimulus, case.expectation, answer)
+            grade = await self.judge.grade(case.stimulus, case.expectation, answer, fresh=fresh)
         except ServiceDown as error:
             # Cases that need no judge can still be decided.
             self.judge_down = self.judge_down or str(error)

@@ -29,8 +29,6 @@ class Job:
     shard: Shard | None = None
     is_public: bool = False  # anyone can read the report
     branch: str | None = None  # that is checked out, if any is
-    # Asked before a red run stops early: an acceptance could then pass cases that never ran.
-    may_be_accepted: Callable[[], bool] = lambda: False
 
     @property
     def part(self) -> tuple[int, int] | None:

@@ -52,14 +52,20 @@ class Reuse:
         self._key_on_disk = cache(lambda path: content_key(root / path))
 
     def serves(
-        self, surface: Surface, fingerprint: str, seen: Footprint | None, *, quickly: bool = False
+        self,
+        surface: Surface,
+        fingerprint: str,
+        seen: Footprint | None,
+        *,
+        quickly: bool = False,
+        any_env: bool = False,
     ) -> bool:
         """Whether a stored run's answers are the revision's too. `quickly` may miss that."""
         under = surface.under(seen)
         # Another revision's builds are not here to compare, but its `.env` would be this one.
         is_here = surface.tree.id == self._on_disk.id
         if any(
-            (is_here or is_env_file(path)) and key != self._key_on_disk(path)
+            (not any_env if is_env_file(path) else is_here) and key != self._key_on_disk(path)
             for path, key in under.members.untracked.items()
         ):
             return False

@@ -1,8 +1,8 @@
 """The one loop of the gate: weigh the evidence, draw the trials that it asks for, repeat."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 
-from goldgate.evidence.counts import Evidence, Result
+from goldgate.evidence.counts import Evidence, Excuse, Result
 from goldgate.evidence.rule import Ruling, weigh
 from goldgate.records.trials import Trial
 from goldgate.sampling.baseline import Baseline, graded
@@ -71,12 +71,14 @@ async def settle(
     *,
     trials: int = 1,
     watched: Collection[Subject] = (),
-    to_the_end: bool = False,
+    excuse_for: Callable[[Subject], Awaitable[Excuse]] | None = None,
 ) -> Ruling[Subject]:
-    """`watched` subjects get a full look. The other options are those of `weigh`."""
+    """`watched` subjects get a full look. With no `excuse_for`, the live base is taken on trust."""
+    excuses: dict[Subject, Excuse] = {} if excuse_for else dict.fromkeys(subjects, "found")
     while True:
-        evidence = {s: _evidence(s, base, head, s in watched) for s in subjects}
-        step = weigh(evidence, base_can_run=base.can_run, trials=trials, to_the_end=to_the_end)
+        await together(_judge_again(subject, base, head) for subject in subjects)
+        evidence = {s: _evidence(s, base, head, s in watched, excuses.get(s)) for s in subjects}
+        step = weigh(evidence, base_can_run=base.can_run, trials=trials)
         if isinstance(step, Ruling):
             # A trial that used a replayed reply can make a suspect. Only live ones convict.
             replayed = [
@@ -85,9 +87,12 @@ async def settle(
             if not await head.go_live(replayed, as_suspects=not step.broad_drop):
                 return step
             continue
-        on_head, on_base = (
-            {ask.case: ask.trials for ask in step if ask.side == side} for side in ("head", "base")
+        on_head, on_base, in_doubt = (
+            {ask.case: ask.trials for ask in step if ask.side == side}
+            for side in ("head", "base", "excuse")
         )
+        if excuse_for:
+            excuses |= zip(in_doubt, await together(map(excuse_for, in_doubt)), strict=True)
         await together([head.draw(on_head), base.draw(on_base)])
         base.note_lapses(on_base, head)
 
@@ -108,7 +113,9 @@ def repeats(trials: Sequence[Trial]) -> bool:
     return all(answer.conduct == first for answer in answers[1:])
 
 
-def _evidence(subject: Subject, base: Reference, head: Sampler, watched: bool) -> Evidence:
+def _evidence(
+    subject: Subject, base: Reference, head: Sampler, watched: bool, excuse: Excuse | None
+) -> Evidence:
     (stored, live), own = base.trials(subject), head.trials[subject]
     return Evidence(
         [trial.passed for trial in stored],
@@ -119,4 +126,16 @@ def _evidence(subject: Subject, base: Reference, head: Sampler, watched: bool) -
         stored_crashes=subject in base.crashed,
         watched=watched,
         suspect=subject in head.suspects,
+        excuse=excuse,
     )
+
+
+async def _judge_again(subject: Subject, base: Reference, head: Sampler) -> None:
+    """Equal answers share the judge's verdict. Where that could convict, each gets its own."""
+    verdicts = (each for trial in head.trials[subject] for each in trial.judgements)
+    if any(not each.passed for each in verdicts) and any(
+        t.passed for t in base.all_trials(subject)
+    ):
+        await head.judge_again(subject, "fail")
+        if base.live:
+            await base.live.judge_again(subject, "pass", base.stored.get(subject, ()))

@@ -16,8 +16,8 @@ from goldgate.changes.surface import Surface
 from goldgate.config import variables
 from goldgate.records.answers import Answer
 from goldgate.records.errors import NoKey
-from goldgate.records.trials import Grade, Isolation, Purpose, Run, Trial, strictest
-from goldgate.sampling.baseline import SAMPLES, StoredTrials, least_loaded
+from goldgate.records.trials import Grade, Isolation, Run, Status, Trial, strictest
+from goldgate.sampling.baseline import StoredTrials, least_loaded
 from goldgate.sampling.batch_judging import judge_in_batch
 from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for, log_failure
 from goldgate.sampling.load import Load
@@ -25,10 +25,7 @@ from goldgate.sampling.long_answers import LongAnswers
 from goldgate.sampling.recordings import Recordings
 from goldgate.sampling.session import Session
 from goldgate.sampling.silent_answers import SilentAnswers
-from goldgate.sampling.unseen_calls import (
-    lacks_calls,
-    without_blind,
-)
+from goldgate.sampling.unseen_calls import lacks_calls, without_blind
 from goldgate.together import together
 
 UNASKED = Answer(whole=False, id="")  # holds the place of a trial that has no answer (yet)
@@ -51,12 +48,10 @@ class Sampler:
         *,
         vet: Callable[[Answer], None] = lambda answer: None,
         recordings: Recordings | None = None,
-        purpose: Purpose | None = None,
         isolation: Isolation = "together",
     ) -> None:
         """`vet` sees each fresh answer before it is kept, and may raise to end the run.
 
-        `purpose` is that of all its trials; without it, each has its subject's.
         `isolation` is what the agent is known to need.
         """
         self.run, self.runner, self.earlier = run, runner, earlier
@@ -67,7 +62,7 @@ class Sampler:
         self.suspects: set[Subject] = set()  # they failed, and then their replays were set aside
         self.lacks_key = False  # a trial has needed one
         self.first_to_miss: Subject | None = None  # a request that its recordings do not hold
-        self._session, self._vet, self._purpose = session, vet, purpose
+        self._session, self._vet = session, vet
         earlier = least_loaded(earlier)
         known = strictest([isolation, *(old.isolation for old in earlier)])
         self.load = Load(run, runner, self._graded, known, self.recordings)
@@ -78,7 +73,7 @@ class Sampler:
         # Trials that were set aside come first again, so that a re-run takes the same steps.
         aside = [_put_back(trial) for trial in before if trial.case_id.startswith(_ASIDE)]
         aside = aside if run.role == "head" else []
-        self._stored = StoredTrials([*aside, *before], [purpose] if purpose else SAMPLES)
+        self._stored = StoredTrials([*aside, *before])
         self._probes = {t.case_id: t for t in reversed(before) if t.purpose == "probe"}
         self._extras: list[Trial] = []
         self._long = LongAnswers()
@@ -112,7 +107,7 @@ class Sampler:
             trials += [self._unasked(subject)] * count
         self._session.meter.tick(total=len(slots))
         if batch:
-            await together(self._answer(*slot) for slot in slots)
+            await together(self._fill(*slot) for slot in slots)
             answered = [(s, t) for s, i in slots if (t := self.trials[s][i]).answer is not UNASKED]
             await judge_in_batch(self._session, self.run, answered, self.surface)
         await together(self._trial(*slot) for slot in slots)
@@ -121,6 +116,27 @@ class Sampler:
         seen = await together(self._silent.graded(s, self.trials[s][index]) for s, index in blind)
         for (subject, index), trial in zip(blind, seen, strict=True):
             self.trials[subject][index] = trial
+
+    async def ask_ahead(self, wanted: Mapping[Subject, int]) -> None:
+        """Gets the first answers of each subject, which `draw` will then grade."""
+        await together(self._answer(s, index) for s in wanted for index in range(wanted[s]))
+
+    async def judge_again(
+        self, subject: Subject, status: Status, others: Iterable[Trial] = ()
+    ) -> None:
+        """Of the trials with this status, those whose verdict an earlier one, or another, has."""
+        own, seen = self.trials[subject], {each.key for t in others for each in t.judgements}
+        repeating = []
+        for index, trial in enumerate(own):
+            keys = {each.key for each in trial.judgements}
+            if keys & seen and trial.grade and trial.grade.status == status and trial.answer.whole:
+                repeating.append(index)
+            seen |= keys
+        again = await together(
+            self._session.grader.judged_again(subject, own[n]) for n in repeating
+        )
+        for index, trial in zip(repeating, again, strict=True):
+            own[index], self.has_news = trial, True
 
     async def draw_up_to(self, wanted: Mapping[Subject, int]) -> None:
         await self.draw({s: count - len(self.trials[s]) for s, count in wanted.items()})
@@ -192,13 +208,13 @@ class Sampler:
 
     def keep_regrades(self, trials: Iterable[Trial]) -> None:
         """Stored answers that the judge has graded anew, so that no later job pays for that."""
-        judged = [trial for trial in trials if trial.grade and trial.grade.judgements]
+        judged = [trial for trial in trials if trial.judgements]
         self._extras += (replace(trial, purpose="regrade") for trial in judged)
         self.has_news |= bool(judged)
 
-    def discredit(self) -> None:
-        """These answers say nothing of the revision, so the next run must ask anew."""
-        self.run.suspect = True
+    def discredit(self, waiting: Sequence[str]) -> None:
+        """The next run must ask anew: for the failures of these cases or, with none, for all."""
+        self.run.suspect, self.run.waiting = True, sorted(waiting)
         self.has_news |= any(self.trials.values())
 
     @property
@@ -211,8 +227,6 @@ class Sampler:
 
     def snapshot(self) -> Run:
         trials = [t for own in self.trials.values() for t in own if t.answer is not UNASKED]
-        if self._purpose:
-            trials = [replace(trial, purpose=self._purpose) for trial in trials]
         self.run.trials = trials + self._extras
         self.run.agent_model = self.model
         return self.run
@@ -229,12 +243,12 @@ class Sampler:
 
     def _unasked(self, subject: Subject) -> Trial:
         case = subject.case
-        return Trial(case.id, case.stimulus.key, UNASKED, purpose=self._purpose or subject.purpose)
+        return Trial(case.id, case.stimulus.key, UNASKED, purpose=subject.purpose)
 
     def _usable(self, subject: Subject) -> list[Trial]:
         if subject in self._live:
             return self._live[subject]
-        stored = self._stored.of(subject.case, self._purpose or subject.purpose)
+        stored = self._stored.of(subject.case, subject.purpose)
         return [trial for trial in stored if is_usable_for(subject, trial)]
 
     def _not_looked_into(self) -> dict[Subject, list[Trial]]:
@@ -248,7 +262,7 @@ class Sampler:
     async def _trial(self, subject: Subject, index: int) -> None:
         trials, grader = self.trials[subject], self._session.grader
         if trials[index].answer is UNASKED:
-            await self._answer(subject, index)
+            await self._fill(subject, index)
         trial = trials[index]
         if trial.answer is UNASKED:
             grade = Grade("error", self._why_unasked.get(trial.stimulus) or grader.judge_down or "")
@@ -272,23 +286,24 @@ class Sampler:
         number = index - len(self._usable(subject))
         return subject.case.id, subject.case.stimulus.key, subject in self._live, number
 
-    async def _answer(self, subject: Subject, index: int) -> None:
-        case, stored, slot = subject.case, self._usable(subject), self.trials[subject][index]
+    async def _answer(self, subject: Subject, index: int) -> Trial:
+        stored, slot = self._usable(subject), self._unasked(subject)
         if index < len(stored):
             found = stored[index]
-            trial = replace(slot, answer=found.answer, rules=found.rules, grade=found.grade)
-        else:
-            key = self._fresh_key(subject, index)
-            if key not in self._fresh:
-                recordings, is_live = self.recordings.of(case, index), subject in self._live
-                asking = self._ask_live(subject) if is_live else self._ask(subject, recordings)
-                self._fresh[key] = asyncio.ensure_future(asking)
-            coming = self._fresh[key]
-            answer = self._fresh[key] = coming if isinstance(coming, Answer) else await coming
-            trial = replace(slot, answer=answer)
-        self.trials[subject][index] = trial
+            return replace(slot, answer=found.answer, rules=found.rules, grade=found.grade)
+        key = self._fresh_key(subject, index)
+        if key not in self._fresh:
+            recordings, is_live = self.recordings.of(subject.case, index), subject in self._live
+            asking = self._ask_live(subject) if is_live else self._ask(subject, recordings)
+            self._fresh[key] = asyncio.ensure_future(asking)
+        coming = self._fresh[key]
+        answer = self._fresh[key] = coming if isinstance(coming, Answer) else await coming
+        return replace(slot, answer=answer)
+
+    async def _fill(self, subject: Subject, index: int) -> None:
+        trial = self.trials[subject][index] = await self._answer(subject, index)
         is_paid = not all(call.replayed for call in trial.answer.agent_calls)
-        if is_paid and subject not in self._live and self.recordings.of(case, index):
+        if is_paid and subject not in self._live and self.recordings.of(subject.case, index):
             self.first_to_miss = self.first_to_miss or subject
 
     async def _ask_live(self, subject: Subject) -> Answer:

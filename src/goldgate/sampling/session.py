@@ -105,7 +105,7 @@ class Session:
     def new_run(self, surface: Surface, role: Role, tools: Tools) -> Run:
         number, tree = None if role == "baseline" else self.job.pull_request, surface.tree
         run = Run(surface.name, tree.sha, "", role, number, self.job.part)
-        run.mcp_tools, run.dirty = tools, tree.dirty
+        run.mcp_tools, run.dirty, run.branch = tools, tree.dirty, self.job.branch
         run.suite_size = len(self.rules.active(surface.name))
         stamp(run, surface, None)  # all that can be said of it, should the process be killed
         self._surfaces[run.id] = surface

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import islice, product, takewhile
 from typing import TYPE_CHECKING, Any, Self
+
+from msgspec.structs import replace
 
 from goldgate.changes.membership import is_observed
 from goldgate.changes.surface import Surface
@@ -84,11 +86,16 @@ class Results:
         return united(found) if found else None
 
     def baseline(self, surface: Surface, cases: int, tools: Tools | None = None) -> Baseline:
-        """Outside CI, the branch is asked only if the store has no baseline of its own."""
-        own = Baseline(self.runs(surface, "baseline", tools), cases)
-        if own.runs or self._in_ci:
-            return own
-        return Baseline(self._runs(surface, "baseline", _is_none, tools, True), cases)
+        """Outside CI, the branch is asked only if the store has no baseline of its own.
+
+        One that had another `.env` is better than none, since the change may be why it differs.
+        """
+        for any_env, far in product((False, True), sorted({self._in_ci, True})):
+            found = Baseline(self._runs(surface, "baseline", _is_none, tools, far, any_env), cases)
+            if found.runs:
+                found.had_other_env = any_env
+                break
+        return found
 
     def of_pull_request(self, suite: str) -> list[Run]:
         """This pull request's last runs of head, whichever revision they are of."""
@@ -122,9 +129,14 @@ class Results:
         return next(self._catalogue.runs(own), None)
 
     def earlier(self, surface: Surface, role: Role, tools: Tools | None = None) -> list[Run]:
-        """This pull request's last runs on one side, less those made during an outage."""
+        """This pull request's last runs on one side, less what may be of an outage."""
         recent = islice(self.runs(surface, role, tools), _EARLIER_RUNS * self._shards)
-        return list(takewhile(lambda run: not run.suspect, recent))
+        kept, doubted = [], set[str]()
+        for run in takewhile(lambda run: run.waiting or not run.suspect, recent):
+            doubted |= {trial.stimulus for trial in run.trials if trial.case_id in run.waiting}
+            trials = [t for t in run.trials if t.passed or t.stimulus not in doubted]
+            kept.append(replace(run, trials=trials))
+        return kept
 
     def runs(self, surface: Surface, role: Role, tools: Tools | None = None) -> Iterator[Run]:
         """Those that serve the revision, newest first. Each is fetched when it is reached."""
@@ -146,10 +158,17 @@ class Results:
         return False
 
     def _runs(
-        self, surface: Surface, role: Role, wanted: Wanted, tools: Tools | None, far: bool
+        self,
+        surface: Surface,
+        role: Role,
+        wanted: Wanted,
+        tools: Tools | None,
+        far: bool,
+        any_env: bool = False,
     ) -> Iterator[Run]:
         entries = self._catalogue.entries(surface.name, role, with_branch=far)
-        serving = self._serving(surface, (each for each in entries if wanted(each.pull_request)))
+        chosen = (each for each in entries if wanted(each.pull_request))
+        serving = self._serving(surface, chosen, any_env=any_env)
         # The tools of the repository's own MCP servers are part of the agent.
         own = [name for name, server in surface.suite.mcp.items() if tools and server.command]
         for run in self._catalogue.runs(entry for entry, _ in serving):
@@ -161,11 +180,14 @@ class Results:
         surface: Surface,
         entries: Iterable["Listed"],
         hurry: Callable[[], bool] = lambda: False,
+        any_env: bool = False,
     ) -> Iterator[tuple["Listed", Footprint | None]]:
         """Once it should `hurry`, it ends at the first run that takes any work to judge."""
         patience: float = _FIRST_SEARCH
         for entry, seen in self._catalogue.footprints(entries):
-            if self._reuse.serves(surface, entry.fingerprint, seen, quickly=hurry()):
+            if self._reuse.serves(
+                surface, entry.fingerprint, seen, quickly=hurry(), any_env=any_env
+            ):
                 patience = _NEXT_SEARCH
                 yield entry, seen
             elif hurry() or (patience := patience - 1 / entry.shards) <= 0:

@@ -1,0 +1,97 @@
+"""What a push has broken, as when two pull requests that each passed do harm together."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Collection
+
+from goldgate.changes.surface import Surface
+from goldgate.gate.record import Recorder
+from goldgate.gate.suite_result import SuiteResult
+from goldgate.git.tree import Tree
+from goldgate.records.errors import UsageError
+from goldgate.records.problems import Problem
+from goldgate.records.tally import Tally
+from goldgate.sampling.baseline import Baseline
+from goldgate.sampling.grader import Subject
+from goldgate.sampling.rounds import Reference, settle
+from goldgate.suite.revision import load_base
+
+# Given the pull requests whose checks ran this very agent, it returns those among them, and among
+# the pull requests that the push has merged, whose last verdict was an accepted one.
+Accepted = Callable[[Collection[int]], Collection[int]]
+
+
+def baseline_before(recorder: Recorder, before: Tree | None) -> Baseline:
+    """That of the commit before the push or, if its job left none, the branch's newest.
+
+    It is empty if the push has left the agent as it was.
+    """
+    session, name, size = recorder.session, recorder.surface.name, len(recorder.subjects)
+    found = Baseline()
+    with contextlib.suppress(UsageError):  # the push may be what mends its settings
+        old = load_base(before, session.rules) if before else None
+        if old and name in old.cases:
+            found = session.results.baseline(Surface(old.tree, old.settings, name), size)
+    if not found.runs:
+        branch, commit = session.job.branch, recorder.surface.tree.sha
+        runs = session.results.newest_baselines(name)
+        runs = [run for run in runs if run.branch == branch and run.git_sha != commit]
+        found = Baseline((run for run in runs if run.fingerprint == runs[0].fingerprint), size)
+    own = {run.id for run in recorder.stored.runs}
+    return Baseline() if any(run.id in own for run in found.runs) else found
+
+
+class Breakage:
+    def __init__(self, recorder: Recorder, then: Baseline, accepted: Accepted) -> None:
+        self._recorder, self._baseline, self._accepted = recorder, then, accepted
+        self._then = Reference()
+        self._broken: set[Subject] = set()
+        self._has_dropped = False
+
+    @property
+    def is_found(self) -> bool:
+        return bool(self._broken) or self._has_dropped
+
+    async def look_for(self) -> None:
+        """By the gate's own rule, with the older trials as a base that cannot be run again."""
+        recorder, then, sampler = self._recorder, self._then, self._recorder.sampler
+        await then.take(self._baseline, recorder.subjects, recorder.session.grader)
+        subjects = [subject for subject in recorder.subjects if then.stored[subject]]
+        if not any(map(self._passes_less, subjects)):
+            return
+        known, is_accepted = self._known()
+        ruling = await settle([s for s in subjects if s.case.id not in known], then, sampler)
+        self._broken = {s for s, outcome in ruling.outcomes.items() if outcome == "regressed"}
+        # Such a case always passed, and has now failed many times in a row.
+        self._broken |= {s for s, cause in ruling.unsettled.items() if cause == "thin baseline"}
+        self._has_dropped = ruling.broad_drop and not self._broken and not is_accepted
+
+    def shown_in(self, result: SuiteResult) -> SuiteResult:
+        cases = [
+            dataclasses.replace(each, outcome="regressed", base=self._then.stored[subject])
+            if subject in self._broken
+            else each
+            for subject, each in zip(self._recorder.subjects, result.cases, strict=True)
+        ]
+        drop = Problem.of("broad drop", suite=result.name, before="before this push")
+        remarks = dataclasses.replace(result.remarks, blockers=[drop] * self._has_dropped)
+        return dataclasses.replace(result, cases=cases, remarks=remarks)
+
+    def _passes_less(self, subject: Subject) -> bool:
+        sides = self._then.stored[subject], self._recorder.sampler.trials[subject]
+        before, now = (Tally.of(trial.passed for trial in side) for side in sides)
+        return now.rate < before.rate
+
+    def _known(self) -> tuple[set[str], bool]:
+        """The cases that a check saw drift or that were accepted, and whether any check was."""
+        recorder, results = self._recorder, self._recorder.session.results
+        name, gated = recorder.surface.name, results.gated(recorder.surface, recorder.tools)
+        known = {case_id for run in results.newest_gated(name) + gated for case_id in run.drifted}
+        numbers = self._accepted({run.pull_request for run in gated if run.pull_request})
+        for number in numbers:
+            checks = [run for run in gated if run.pull_request == number]
+            checks += filter(None, [results.last_check(name, number)])
+            if not checks:  # a fork's results are not stored, so nothing says what was accepted
+                return {subject.case.id for subject in recorder.subjects}, True
+            known.update(*({*run.regressed, *run.unsure, *run.waiting} for run in checks))
+        return known, bool(numbers)

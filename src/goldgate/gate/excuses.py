@@ -1,0 +1,104 @@
+"""Who may excuse a case that fails on both sides.
+
+Head and the live base run in one job, so the change can reach the base: through a database, an
+`.env`, a build or a container. No list of such ways is complete. So the base has to reproduce its
+own recording, or else a run of the base branch has to say how the case stands.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from goldgate.agents.observing.untracked import is_env_file
+from goldgate.agents.serving import is_commit
+from goldgate.changes.diff import find_changes
+from goldgate.changes.installation import is_manifest
+from goldgate.evidence.counts import Excuse
+from goldgate.gate.base_side import BaseSide
+from goldgate.gate.rows import mostly_pass
+from goldgate.records.footprint import Footprint, stored_name, united
+from goldgate.records.problems import Undecided
+from goldgate.records.trials import Run, Trial
+from goldgate.sampling.grader import Subject
+from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.session import Session
+
+
+class Excuses:
+    def __init__(self, session: Session, base: BaseSide, head: Sampler, waited: Run | None) -> None:
+        """`waited` is the last check of this revision that waited for a run of the base branch."""
+        self._session, self._base, self._head, self._waited = session, base, head, waited
+        self._answered: set[Subject] = set()
+
+    def take_base_run(self) -> None:
+        """A case that waited is held to the run that it waited for, and to no older one."""
+        if not (waited := self._waited):
+            return
+        for subject in [each for each in self._base.stored if each.case.id in waited.waiting]:
+            ran_at, trials = self._base.latest(subject)
+            if ran_at > waited.ran_at and not any(trial.answer.used_replay for trial in trials):
+                self._base.keep_only(subject, trials)
+                self._answered.add(subject)
+
+    async def look_for(self, subject: Subject) -> Excuse:
+        if (latest := self._base.latest(subject)[1]) and not mostly_pass(latest):
+            return "found"
+        if self._lacks_secrets:
+            return "none"
+        if subject in self._answered:
+            return "ruled out"
+        if self._base.fails_most or self._changes_unopened_file:
+            return "none"
+        stored, live = self._base.trials(subject)
+        if not stored:
+            return "found" if self._stands_for_baseline(subject) else "none"
+        recorded = next((t for t in stored if t.passed and t.answer.is_recorded), None)
+        # A call that the model refused may have had a key or an address of head's.
+        if recorded and all(_heard_the_model(trial) for trial in live if not trial.passed):
+            return "found" if await self._base.reproduces(subject, recorded) else "none"
+        return "none"
+
+    @property
+    def why_waiting(self) -> Undecided:
+        """Only "waits for the base" has the action start a run, so none is started twice."""
+        if self._lacks_secrets:
+            return "base without secrets"
+        if waited := self._waited:
+            runs = self._session.results.newest_baselines(self._base.surface.name)
+            if any(run.ran_at > waited.ran_at for run in runs):
+                return "base run settled nothing"
+        return "waits for the base"
+
+    @property
+    def _lacks_secrets(self) -> bool:
+        has_asked = self._head.has_asked or self._base.live.has_asked
+        return has_asked and not self._session.job.has_secrets
+
+    def _stands_for_baseline(self, subject: Subject) -> bool:
+        """With nothing stored: whether the live base was its own code, whole, and ahead of head."""
+        base, runner = self._base, self._base.runner
+        if self._head.runner.agent.setup and subject not in base.asked_first:
+            return False
+        if not all(map(is_env_file, self._head.surface().members.untracked)):
+            return False
+        return runner.agent.runs_any_revision or all(
+            is_commit(trial.answer.revision, [runner.tree.sha]) for trial in base.trials(subject)[1]
+        )
+
+    @cached_property
+    def _changes_unopened_file(self) -> bool:
+        """Such a file, as the workflow is, acts through something that both sides may be using."""
+        return any(not is_manifest(path) for path in self._unopened_changes())
+
+    def _unopened_changes(self) -> Iterator[str]:
+        base, head = self._base.surface, self._head.surface()
+        seen = united(each.footprint or Footprint() for each in (base, head))
+        assert seen is not None
+        read = {head.settings.path, *base.members.named, *head.members.named}
+        for change in find_changes(base.under(seen), head.under(seen)):
+            if change.path not in read and stored_name(change.path) not in seen.opened:
+                yield change.path
+
+
+def _heard_the_model(trial: Trial) -> bool:
+    calls = trial.answer.agent_calls
+    return bool(calls) and not any(call.error for call in calls)
