@@ -1,5 +1,6 @@
 """Would the suite notice? Each mutant is gated like a pull request, until one case catches it."""
 
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -8,7 +9,6 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from goldgate.changes.surface import Surface
-from goldgate.changes.words import words_in
 from goldgate.experiments.bench import sampler_for, subjects_of
 from goldgate.experiments.mutants import Mutant
 from goldgate.gate.replaying import REPLAYS
@@ -162,5 +162,10 @@ async def _runs_at_all(subjects: Sequence[Subject], damaged: Sampler) -> bool:
 def _affinity(mutant: Mutant, case: Case) -> tuple[bool, int]:
     expected = case.expectation
     about = [case.id, as_text(case.stimulus.question), *expected.phrases, *expected.rubric]
-    shared = set(words_in(mutant.deleted)).intersection(words_in(" ".join(about)))
+    shared = _stems(mutant.deleted) & _stems(" ".join(about))
     return any(name in mutant.deleted for name in expected.required_tools), len(shared)
+
+
+def _stems(text: str) -> set[str]:
+    """Five letters are enough to tell words apart, and to join "refund" with "refunded"."""
+    return {word[:5] for word in re.findall(r"[^\W_]{4,}", text.casefold())}
