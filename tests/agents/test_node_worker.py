@@ -126,7 +126,6 @@ def test_a_function_gets_what_its_parameters_name(project):
             assert not await functions.takes_session("app.mjs:before")
             checked = await functions.call("check", "app.mjs:check", [{"output": "a"}, {"id": "a"}])
             assert checked["value"] is True
-            assert str(project.root / "app.mjs") in (await functions.used("app.mjs:plain"))["files"]
 
     asyncio.run(run())
 

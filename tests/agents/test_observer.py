@@ -52,7 +52,7 @@ def test_what_the_run_made_or_only_wrote_is_no_input(project, observe):
     project.write({"log.out": "old", "out/built": "old"})
     line = "echo x >>log.out; cp a.txt out/built; cp a.txt new.out; cat out/built new.out"
     assert observe(f"{line}; echo x >>unread.txt") == Footprint(
-        ("a.txt",), written=("log.out", "unread.txt")
+        ("a.txt",), written=("log.out", "unread.txt"), made=("new.out",)
     )
 
 

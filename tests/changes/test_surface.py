@@ -21,7 +21,7 @@ def suite(lines, name="a"):
 
 PYTHON = suite('agent = { python = "bot.app:answer" }')
 PROMPT = suite('agent = { prompt = "words.md", model = "claude-sonnet-5" }')
-SEEN = Footprint(("bot/app.py",), imported_from=("", "bot"))
+SEEN = Footprint(("bot/app.py",), imported_from=("", "bot"), code=("bot/app.py",))
 EVERYWHERE = dict.fromkeys(
     [
         *("bot/app.py", "bot/requirements.txt", "uv.lock", "web/package.json", "web/faq.csv"),
@@ -116,11 +116,13 @@ def test_a_named_file_that_becomes_executable_counts(project, surface):
 def test_layout_and_comments_are_no_change_in_code_but_are_in_data(changes):
     files = {"bot/app.py": APP, "a.ts": "x = 1", "a.yaml": "a: 1", "goldgate.toml": PYTHON}
     edits = {"bot/app.py": f"# see a.yaml\n\n{APP}", "a.ts": "x=1; // c", "a.yaml": "a: 1 # c"}
-    seen = Footprint(("a.ts", "bot/app.py"))
-    assert changes(files, edits, seen) == []
-    assert summaries(changes(files, edits, Footprint((*seen.opened, "a.yaml")))) == [
-        "file `a.yaml` changed"
+    code = ("a.ts", "bot/app.py")
+    assert changes(files, edits, Footprint(code, code=code)) == []
+    assert summaries(changes(files, edits, Footprint((*code, "a.yaml"), code=code[1:]))) == [
+        "code in `a.ts` changed",
+        "file `a.yaml` changed",
     ]
+    assert len(changes(files, edits, None)) == 3
 
 
 def test_a_scripts_inline_dependencies_are_no_mere_comment(changes):

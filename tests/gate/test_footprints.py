@@ -123,3 +123,62 @@ def test_a_log_that_stays_empty_is_no_build(toy):
     toy.start({"app.py": APP + "\nopen('agent.log', 'a')"})
     toy.project.write(README)
     assert selected(toy.project.json("plan", "--base", "main")) == []
+
+
+def test_of_several_agents_an_edit_runs_only_the_one_that_reads_it(project):
+    files = {"goldgate.toml": "[gate]\ntrials = 1\n", "common.py": ""}
+    for name in "abc":
+        files["goldgate.toml"] += f'[suites.{name}]\nagent.python = "{name}.app:answer"\n'
+        files[f"{name}/app.py"] = (
+            f"import common\nopen('{name}/prompt.md')\ndef answer(q): return q"
+        )
+        files[f"{name}/prompt.md"] = "Be brief."
+    project.commit(
+        files | {"evals/cases.jsonl": [{"id": "hi", "input": "hi", "must_include": "hi"}]}
+    )
+    project.goldgate("run", "--baseline")
+
+    def suites_after(edit):
+        project.write(files | edit)
+        cases = project.json("plan", "--base", "main")["cases"]
+        return [case["suite"] for case in cases if case["selected"]]
+
+    assert suites_after({"b/prompt.md": "Be kind."}) == ["b"]
+    assert suites_after({"common.py": "X = 1"}) == ["a", "b", "c"]
+    assert suites_after({"common.py": "# a note"}) == []
+
+
+KEEPS_STATE = """
+import sqlite3
+Path("cache").mkdir(exist_ok=True)
+Path("cache/index").write_text("made")
+sqlite3.connect("state.db").executescript("create table if not exists t (x); select * from t")
+"""
+
+
+def test_plan_names_the_untracked_file_that_makes_every_change_count(toy):
+    toy.project.write({".gitignore": "state.db\ncache/", "state.db": "old"})
+    toy.start({"app.py": APP + "\nopen('state.db').read()"})
+    toy.project.write(README)
+    plan = toy.project.json("plan", "--base", "main")
+    assert selected(plan) == TOPICS
+    assert ["Every change counts" in n and "`state.db`" in n for n in plan["notes"]] == [True]
+    toy.project.write({"README.md": None, "prompt.md": "Be kind."})
+    assert toy.project.json("plan", "--base", "main")["notes"] == []
+
+
+def test_plan_says_when_it_is_for_want_of_a_stored_run(toy):
+    toy.start(record=False)
+    toy.project.write(README)
+    assert "no stored run" in toy.project.json("plan", "--base", "main")["notes"][0]
+
+
+@pytest.mark.parametrize("ignored", ["state.db\ncache/", ""])
+def test_what_the_agent_made_is_no_change_until_it_is_committed(toy, ignored):
+    toy.start({"app.py": APP + KEEPS_STATE, ".gitignore": ignored})
+    toy.project.write(README)
+    plan = toy.project.json("plan", "--base", "main")
+    assert (selected(plan), plan["notes"]) == ([], [])
+    toy.project.git("add", "-f", "state.db")
+    toy.project.git("commit", "-m", "state")
+    assert selected(toy.project.json("plan", "--base", "main")) == TOPICS

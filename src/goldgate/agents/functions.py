@@ -85,13 +85,6 @@ class Functions:
             if printed := log.text():
                 logger.debug("%s printed:\n%s", target, printed)
 
-    async def used(self, target: str) -> dict[str, list[Any]] | None:
-        """The `files` that a target's worker has read and the `ports` it called, if it can say."""
-        with contextlib.suppress(Crash, TimeoutError):
-            worker = await self._shared(target)
-            return (await asyncio.wait_for(worker.call({"call": "used"}, Log()), 5)).get("value")
-        return None
-
     async def _ask(self, target: str, request: AgentRequest) -> Answer:
         reply = await self._for_trial("agent", target, request)
         if playing := tape.current.get():

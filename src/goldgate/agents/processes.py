@@ -9,7 +9,9 @@ from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from goldgate.agents.observing.programs import Programs
 from goldgate.agents.printed import Log
 from goldgate.config import variables
 from goldgate.config.settings import Command
@@ -26,8 +28,7 @@ class Crash(Exception):
         self.log = log  # of a program that did not start, and so printed for no trial
 
 
-@dataclass(frozen=True)
-class Owner:
+class Owner(NamedTuple):
     uid: int
     gid: int
 
@@ -91,6 +92,7 @@ class Launcher:
     folder: Path
     environment: dict[str, str]
     owner: Owner | None
+    programs: Programs | None = None  # what they do is observed only in the work tree
 
     def arguments(self, command: Command, **extra: str) -> list[str]:
         # The shell expands a line's `${NAME}` itself, so a value is never read as code.
@@ -124,7 +126,8 @@ class Launcher:
             if error := spawning.exception():
                 raise Crash(f"cannot start {arguments[0]}: {getattr(error, 'strerror', error)}")
             process = spawning.result()
-            yield process, Output(process.stderr if talks else process.stdout)
+            with self.programs.running(process.pid) if self.programs else contextlib.nullcontext():
+                yield process, Output(process.stderr if talks else process.stdout)
         finally:
             await asyncio.wait([spawning])
             if not spawning.exception():

@@ -106,6 +106,7 @@ class Runner:
     async def rehearse(self, stimulus: Stimulus, recording: Answer) -> Answer:
         """A trial that asks no model. Its calls end with the first that the recording lacks."""
         self.relay.learn([recording])
+        await self._first.open()  # it may wait for its turn, which it must not do in the room
         async with self._room(alone=True, fresh=False):
             bill = _Bill(lambda: None, lambda: None, offline=True)
             return await self._trial(

@@ -1,7 +1,7 @@
 """One worker process, with any number of calls in flight. A message is a line of JSON.
 
 goldgate sends `id`, `call`, `target` and `data`. The worker sends what the call prints as `log`,
-and then its reply.
+what it has `used` since it last said so, and then its reply.
 """
 
 import asyncio
@@ -32,6 +32,7 @@ class WorkerProcess:
     async def open(
         self, launcher: Launcher, arguments: list[str]
     ) -> AsyncIterator["WorkerProcess"]:
+        self._programs = launcher.programs
         async with launcher.start(arguments, talks=True) as (self._process, self._output):
             reading = asyncio.create_task(self._read())
             try:
@@ -65,6 +66,10 @@ class WorkerProcess:
             # The interpreter's own start-up may print before the worker has moved stdout.
             with contextlib.suppress(ValueError, KeyError, TypeError, asyncio.InvalidStateError):
                 message = json.loads(line)
+                if "used" in message:
+                    if self._programs:
+                        self._programs.note(message["used"])
+                    continue
                 reply, log = self._waiting[message["id"]]
                 if "log" in message:
                     log.add(message["log"].encode(errors="replace").decode())

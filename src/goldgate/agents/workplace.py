@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,12 +18,15 @@ from goldgate.agents.local_packages import LocalPackages
 from goldgate.agents.observing.copies import python_prefixes
 from goldgate.agents.observing.observer import Observer
 from goldgate.agents.observing.untracked import is_env_file
+from goldgate.agents.observing.witness import Witness
 from goldgate.agents.processes import Crash, Launcher, Owner
+from goldgate.agents.turns import Turns
 from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent, Command
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
+from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
 from goldgate.records.footprint import Footprint
 from goldgate.records.secrets import note_secrets
@@ -32,6 +36,8 @@ T = TypeVar("T")
 SETUP_SECONDS = 1800
 # What a scratch checkout borrows from the work tree, unless `setup` is there to make its own.
 DEPENDENCIES = (".venv", "node_modules")
+
+_agent_at_work: ContextVar[str | None] = ContextVar("agent_at_work", default=None)
 
 
 class Once:
@@ -45,6 +51,9 @@ class Once:
             self._tasks[key] = asyncio.ensure_future(work())
         result: T = await asyncio.shield(self._tasks[key])
         return result
+
+    def has_begun(self, key: object) -> bool:
+        return key in self._tasks
 
     async def cancel(self) -> None:
         for task in self._tasks.values():
@@ -62,30 +71,35 @@ class Workplaces:
         self._before_setup: defaultdict[str, list[asyncio.Future[None]]] = defaultdict(list)
         self._setting_up: set[str] = set()  # revisions
         self._instances: defaultdict[object, str] = defaultdict(_instance_name)
-        self.observer = Observer(repo.root, on_disk)
         self._untracked = repo.untracked()  # now, or git's listing would be taken for the agent's
         self._owner = Owner.of(repo.root)
+        self._witness = Witness(repo.root, on_disk, self._owner)
+        self._turns = Turns(self._witness.credit)
+        self._takers: set[str] = set()  # the agents that have had a turn
+        self._dotenv: bytes | None = None
         with contextlib.suppress(OSError):  # an agent may load this, and then repeat it
-            dotenv = (repo.root / ".env").read_text(encoding="utf-8-sig", errors="replace")
-            note_secrets(variables.in_dotenv(dotenv))
+            self._dotenv = (repo.root / ".env").read_bytes()
+        text = (self._dotenv or b"").decode("utf-8-sig", errors="replace")
+        note_secrets(pairs := list(variables.in_dotenv(text)))
+        self._dotenv_variables = dict(pairs)
 
     async def prepare(self, tree: Tree, agent: Agent) -> Launcher:
-        """Checks the revision out and runs `setup`, each only once."""
-        scratch = tree.id != self.on_disk.id
-        folder = self.repo.root
-        if scratch:
-            folder = await self.once.do(tree.id, lambda: asyncio.to_thread(self._checkout, tree))
-            self._share(folder, (".env", *agent.share))
-        own = self._borrow_packages(tree, folder, agent) if scratch and not agent.setup else []
+        """Checks the revision out and runs `setup`, each only once.
+
+        In the work tree it waits for the agent's turn, so hold nothing that another agent needs.
+        """
+        if tree.id == self.on_disk.id:
+            return await self._prepare_work_tree(agent)
+        folder = await self.once.do(tree.id, lambda: asyncio.to_thread(self._checkout, tree))
+        self._share(folder, agent.share)
+        own = [] if agent.setup else self._borrow_packages(tree, folder, agent)
         launcher = Launcher(folder, self._environment(folder, agent, own), self._owner)
-        if not scratch:
-            self.observer.begin(launcher.environment, agent.interpreter)
         if setup := agent.setup:
-            if first := self._before_setup[tree.id]:
+            while first := self._ahead_of_setup(tree, folder, setup):
                 await asyncio.wait(first)
             self._setting_up.add(tree.id)
             await self.once.do(
-                (folder, setup), lambda: _set_up(launcher, setup, scratch, self.environment)
+                (folder, setup), lambda: _set_up(launcher, setup, True, self.environment)
             )
         return launcher
 
@@ -98,22 +112,54 @@ class Workplaces:
 
     @contextlib.asynccontextmanager
     async def turn(self, agent: Agent) -> AsyncIterator[None]:
-        """Inside, the files that are opened in the work tree are this agent's."""
-        yield
+        """For a suite's work. What its programs use in the work tree is credited to this agent.
+
+        The wait for the turn comes only when the first of them is about to start.
+        """
+        token = _agent_at_work.set(key := digest(agent))
+        self._turns.enter(key)
+        try:
+            if key in self._takers:
+                await self._turns.take(key)
+            yield
+        finally:
+            self._turns.leave(key)
+            _agent_at_work.reset(token)
+
+    @contextlib.asynccontextmanager
+    async def standing_aside(self) -> AsyncIterator[None]:
+        """For a long wait in which a suite asks its agent nothing. Others have their turns."""
+        if (key := _agent_at_work.get()) is None:
+            yield
+            return
+        self._turns.leave(key)
+        try:
+            yield
+        finally:
+            self._turns.enter(key)
+        if key in self._takers:
+            await self._turns.take(key)
 
     def watch(self, launcher: Launcher, tree: Tree, agent: Agent) -> Callable[[], set[str]]:
         """A function that gives the files opened in the launcher's folder since its last call."""
         if launcher.folder == self.repo.root:
-            return self.observer.from_now_on()
+            return self._witness.files.from_now_on()
         observer = Observer(launcher.folder, tree)
         observer.begin(launcher.environment, agent.interpreter)
-        for path in filter(is_env_file, (".env", *agent.share)):
+        for path in filter(is_env_file, agent.share):
             observer.watch_link(path)
         return observer.from_now_on()
 
     def footprint(self, tree: Tree, agent: Agent) -> Footprint | None:
-        """What the revision's programs have used so far. Only the work tree has one."""
-        return self.observer.footprint() if tree.id == self.on_disk.id else None
+        """What the agent has used so far. Only the work tree has one.
+
+        An agent that took no turn may have run during anyone's, so it gets all that was used.
+        """
+        if tree.id != self.on_disk.id:
+            return None
+        key = digest(agent)
+        parties = (None, key, ("setup", agent.setup)) if key in self._takers else None
+        return self._witness.footprint(agent, parties, self._dotenv_variables)
 
     def interpreter(self, launcher: Launcher, agent: Agent) -> str:
         """The project's Python, which is the first on the launcher's PATH unless it is set."""
@@ -123,8 +169,55 @@ class Workplaces:
         found = shutil.which("python3", path=launcher.environment["PATH"])
         return agent.interpreter or found or sys.executable
 
+    async def _prepare_work_tree(self, agent: Agent) -> Launcher:
+        root, setup = self.repo.root, agent.setup
+        environment = self._environment(root, agent, [])
+        key = _agent_at_work.get() if agent.is_observed or setup else None
+        while True:
+            # Without the turn, since the work that goes first may need one too.
+            while first := self._ahead_of_setup(self.on_disk, root, setup):
+                await asyncio.wait(first)
+            if key is None:
+                break
+            await self._turns.take(key)
+            if not self._ahead_of_setup(self.on_disk, root, setup):
+                self._takers.add(key)
+                break
+            self._turns.give_up(key)
+        programs = self._witness.begin(key, environment, agent.interpreter)
+        launcher = Launcher(root, environment, self._owner, programs)
+        if setup:
+            await self.once.do((root, setup), lambda: self._set_up_work_tree(launcher, setup, key))
+        return launcher
+
+    async def _set_up_work_tree(self, launcher: Launcher, setup: Command, key: str | None) -> None:
+        """It runs in one agent's turn, and counts for each agent that has this `setup`."""
+        # It fetches packages, perhaps from a private mirror, which is no service of the agent's.
+        launcher = replace(launcher, programs=None)
+        if key is None:
+            return await _set_up(launcher, setup, False, self.environment)
+        self._witness.credit(("setup", setup))
+        self._turns.enter(key)  # it goes on even if the suite that needed it is called off
+        try:
+            await _set_up(launcher, setup, False, self.environment)
+        finally:
+            self._witness.credit(key)
+            self._turns.leave(key)
+
+    def _ahead_of_setup(
+        self, tree: Tree, folder: Path, setup: Command | None
+    ) -> list[asyncio.Future[None]]:
+        """The work that must end before this `setup` begins."""
+        if not setup or self.once.has_begun((folder, setup)):
+            return []
+        return [task for task in self._before_setup[tree.id] if not task.done()]
+
     def _checkout(self, tree: Tree) -> Path:
         folder = self.repo.checkout(tree)
+        # Through a link, one side's reading and writing would be the other's too.
+        if self._dotenv is not None and not os.path.lexists(dotenv := folder / ".env"):
+            dotenv.touch(mode=0o600)
+            dotenv.write_bytes(self._dotenv)
         if self._owner:
             self.repo.scratch.chmod(0o711)
             self._owner.take(folder.parent)

@@ -1,6 +1,6 @@
 """What changed in one suite's agent between two revisions, and what to call it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from goldgate.changes.detectors import paths
 from goldgate.changes.detectors.reading import Reading
@@ -17,6 +17,13 @@ _MOST_BYTES_FOR_A_HINT = 60_000  # parsed for a pull request that may touch noth
 def find_changes(base: Surface, head: Surface) -> list[Change]:
     """Empty exactly when nothing that counts, on either side, differs."""
     return [*_in_settings(base, head), *_in_files(base, head)]
+
+
+def why_unread_files_count(base: Surface, head: Surface, changes: Iterable[Change]) -> str | None:
+    """A sentence, if a changed file counts though the base's agent is not known to use it."""
+    sides = (head.under(base.footprint), base)
+    reasons = (side.members.why_unread_counts(each.path) for each in changes for side in sides)
+    return next(filter(None, reasons), None)
 
 
 def changed_prompts(base: Tree, head: Tree, candidates: Collection[str]) -> list[Change]:

@@ -14,16 +14,11 @@ from goldgate.changes.installation import manifests_of, workflow_files
 from goldgate.changes.path_patterns import matcher
 from goldgate.changes.presence import Presence
 from goldgate.changes.tree_index import TreeIndex
-from goldgate.config.settings import SETTINGS_FILE, Agent, Settings, Suite
-from goldgate.git.tree import FILE, SUBMODULE, SYMLINK
+from goldgate.config.settings import SETTINGS_FILE, Settings, Suite
+from goldgate.git.tree import FILE, SUBMODULE, SYMLINK, above
 from goldgate.records.footprint import Footprint, stored_name
 
 _CONTAINER_TOOL = re.compile(r"\b(docker|podman|nerdctl)\b")
-
-
-def is_observed(agent: Agent) -> bool:
-    """Whether programs that run in the checkout take part in its answers."""
-    return (agent.runs_any_revision and not agent.is_driven) or bool(agent.before or agent.after)
 
 
 def rule_files(settings: Settings) -> set[str]:
@@ -45,22 +40,23 @@ class Membership:
         identity: dict[str, object],
     ) -> None:
         self._index, self._files, self._identity = index, index.tree.files, identity
-        self._agent = agent = suites[0].agent
+        self._agent = suites[0].agent
         self._own_files = rule_files(settings)
         self._ignores = [matcher(suite.ignore) for suite in suites]
         self._patterns = [pattern for each in suites for pattern in (*each.watch, *each.scopes)]
         self._matches = [matcher([*suite.watch, *suite.scopes]) for suite in suites]
-        self._is_unbounded = not agent.runs_any_revision and not all(s.watch for s in suites)
+        self._is_watched = all(suite.watch for suite in suites)
         self._seen = footprint or Footprint()
         self.untracked = {p: key for p, key in self._seen.untracked.items() if not self.ignores(p)}
         # What was not observed, or was made who knows how, may depend on any file.
-        self._holds_all = footprint is None or not all(map(is_env_file, self.untracked))
+        self._builds = sorted(path for path in self.untracked if not is_env_file(path))
+        self._holds_all = footprint is None or bool(self._builds)
 
     def holds(self, path: str) -> bool:
         """Whether the content of one of the tree's files counts."""
         if path in self.named:
             return True
-        if path in self._own_files and path not in self._opened:
+        if (path in self._own_files or self._is_left_behind(path)) and path not in self._opened:
             return False
         counts = (
             self._holds_all
@@ -74,7 +70,7 @@ class Membership:
         """Whether it counts that a file or folder is there, whatever it holds."""
         if not self._presence or not self._presence.matters(entry) or entry in self._own_files:
             return False
-        if entry in self._seen.written:  # a log that git does not ignore
+        if entry in self._seen.written or self._is_left_behind(entry):  # git does not ignore it
             return False
         return not self.ignores(entry if entry in self._files else f"{entry}/")
 
@@ -85,6 +81,30 @@ class Membership:
     def is_known(self, path: str) -> bool:
         """Whether the agent is known to use the file, which is more than that it might."""
         return path in self.named or path in self._opened or self._watches(path)
+
+    def is_code(self, path: str) -> bool:
+        """Whether the agent was seen to load the file as code, and in no other way."""
+        return stored_name(path) in self._code
+
+    def why_unread_counts(self, path: str) -> str | None:
+        """A sentence, if the file counts only because something cannot be seen."""
+        if path not in self._files or not self.holds(path):
+            return None
+        if self.is_known(path) or path in self._standing:
+            return None
+        if self._builds:
+            return (
+                f"Every change counts, since the agent reads {_some(self._builds)}, which git "
+                "does not hold as it is. Make that in `setup`, or `ignore` it."
+            )
+        if self._holds_all:
+            return "Every change counts, since no stored run of the base shows what the agent uses."
+        if self._out_of_sight:
+            return f"Every change but docs and tests counts, since {self._out_of_sight}"
+        return (
+            "Code counts whether or not it is used, since the agent runs from an installed copy. "
+            "Install it as editable."
+        )
 
     def ignores(self, path: str) -> bool:
         return all(ignores(path) for ignores in self._ignores)
@@ -105,16 +125,20 @@ class Membership:
         return {path for path in self._files if stored_name(path) in opened}
 
     @cached_property
+    def _code(self) -> frozenset[str]:
+        return frozenset(self._seen.code)
+
+    @cached_property
     def _standing(self) -> set[str]:
         """The files that were opened, and those that shape the agent without being opened."""
         index, found = self._index, self._opened | workflow_files(self._index)
         found |= self._through_links({*filter(self._watches, index.links)})
-        if self._agent.is_driven and not is_observed(self._agent):
+        if self._agent.is_driven and not self._agent.is_observed:
             return found
         watched = filter(self._watches, self._files) if self._patterns else ()
         found |= manifests_of(index, [*self._opened, *watched])
         found |= sources_of_committed(index, self._opened)
-        if is_observed(self._agent):
+        if self._agent.is_observed:
             found.update(index.links)  # following a link is not seen
         if self.untracked:  # such as `.env.example`, from which `.env` may be copied
             found.update(filter(is_env_file, self._files))
@@ -123,27 +147,44 @@ class Membership:
     @cached_property
     def _unseen(self) -> tuple[str, ...]:
         """How the paths begin of files that may be in use where nothing can be seen."""
-        if self._is_unbounded or self._runs_elsewhere():
+        if self._out_of_sight:
             return ("",)
         return tuple(f"{folder}/".lstrip("/") for folder in self._seen.installed)
 
     @cached_property
     def _presence(self) -> Presence | None:
-        if self._holds_all or not is_observed(self._agent):
+        if self._holds_all or not self._agent.is_observed:
             return None
         settings = json.dumps(self._identity, ensure_ascii=False, default=str)
         return Presence(self._index, self._opened, self._seen, settings)
 
-    def _runs_elsewhere(self) -> bool:
-        """In a container, say, or from a program that was installed before."""
+    @cached_property
+    def _out_of_sight(self) -> str | None:
+        """Why any file may be in use where that cannot be seen, and what to do about it."""
         agent, tree = self._agent, self._index.tree
+        if not self._is_watched and not agent.runs_any_revision:
+            return "goldgate does not start the agent. List its files in `watch`."
+        if not self._is_watched and self._seen.services:
+            return (
+                f"the agent uses a local service at {_some(self._seen.services)} that goldgate "
+                "did not start. List the files behind that in `watch`."
+            )
         if not agent.runs_any_revision or agent.is_driven:
-            return False
+            return None
+        scripts = [tree.text(path) for path in self._opened if paths.is_script(path)]
+        if any(map(_CONTAINER_TOOL.search, [*scripts, str(agent.program)])):
+            return "the agent runs in a container."
         programs = [p for p in self._opened if paths.is_program(p) or self._files[p].mode != FILE]
-        scripts = [p for p in self._opened if paths.is_script(p)]
-        texts = [tree.text(path) for path in scripts]
-        texts.append(str(agent.program))
-        return not (programs or self._seen.installed) or any(map(_CONTAINER_TOOL.search, texts))
+        if not programs and not self._seen.installed:
+            return "the agent opens no program in the repository."
+        return None
+
+    def _is_left_behind(self, entry: str) -> bool:
+        """Whether the agent made this file or folder, and nobody has committed it."""
+        made = self._seen.made
+        if not made or not any(stored_name(each) in made for each in (entry, *above(entry))):
+            return False
+        return self._index.entries_at(entry) <= self._index.tree.uncommitted
 
     def _is_plainly_apart(self, path: str) -> bool:
         return paths.is_doc_or_test(f"{path}/" if self._files[path].mode == SUBMODULE else path)
@@ -167,3 +208,7 @@ class Membership:
             return self._index.entries_at(self._index.target(path)) if is_link else set()
 
         return closure(start, beyond)
+
+
+def _some(names: Sequence[str]) -> str:
+    return f"`{names[0]}`" + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from goldgate.changes.detectors import paths
 from goldgate.changes.detectors.marks import Certainty, Kind
 from goldgate.changes.detectors.reading import Reading
-from goldgate.changes.membership import Membership, is_observed
+from goldgate.changes.membership import Membership
 from goldgate.changes.tree_index import index_of
 from goldgate.config.settings import Settings, Suite
 from goldgate.git.tree import SYMLINK, Tree
@@ -49,7 +49,7 @@ class Surface:
     ) -> None:
         self.tree, self.settings, self.name = tree, settings, suite
         self.suite = settings.suites[suite]
-        self.footprint = footprint if is_observed(self.suite.agent) else Footprint()
+        self.footprint = footprint if self.suite.agent.is_observed else Footprint()
         self._bound_by, self._index = bound_by, index_of(tree)
         self._others: dict[str, Surface] = {}
 
@@ -137,10 +137,11 @@ class Surface:
         return sorted((stored_name(p), files[p].mode if p in files else "") for p in noticed)
 
     def _has_layout(self, path: str) -> bool:
-        """Code, and the tools file, are parsed. Any other file may reach a model as it is."""
+        """Loaded code and the tools file are parsed. Any other file may reach a model as it is."""
         if not self._index.is_plain(path) or self._is_named(path, "prompt"):
             return False
-        return paths.is_parsed_code(path) or self._is_named(path, "tools")
+        is_code = self.members.is_code(path) and paths.is_parsed_code(path)
+        return is_code or self._is_named(path, "tools")
 
     def _is_named(self, path: str, setting: str) -> bool:
         named = self.suite.agent.named_files.get(setting)

@@ -79,6 +79,11 @@ class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return True
 
     @property
+    def is_observed(self) -> bool:
+        """Whether programs that run in the checkout take part in its answers."""
+        return (self.runs_any_revision and not self.is_driven) or bool(self.before or self.after)
+
+    @property
     def base_can_run(self) -> bool:
         return True
 

@@ -29,7 +29,7 @@ def watch_drift(job: Job, *, batch: bool) -> Report:
     # Drift is judged over the whole suite, so the job that merges does all of it.
     suites = [suite for suite in revision.cases if revision.active(suite) and not job.part]
     with open_session(job, revision) as session:
-        watched, totals = session.carry_out(partial(_watch, session, s, batch) for s in suites)
+        watched, totals = session.carry_out_suites(suites, partial(_watch, session, batch=batch))
     report = report_of("drift", revision, [result for result, _ in watched], totals)
     report = replace(report, base=next((commit for _, commit in watched if commit), None))
     return concluded(report, is_blocked=bool(report.having("drifted") or report.blockers))

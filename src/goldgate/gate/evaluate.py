@@ -32,7 +32,8 @@ def evaluate(
     size += _CRITICAL_WEIGHT * sum(case.critical for suite in plan.suites for case in suite.cases)
     session = Session(job, plan.rules, results, size)
     works: list[Callable[[], Awaitable[SuiteResult | Remarks]]] = [
-        partial(_suite, session, suite, plan.left_out, fresh) for suite in plan.suites
+        session.in_turn(each.head.suite.agent, partial(_suite, session, each, plan.left_out, fresh))
+        for each in plan.suites
     ]
     if plan.judge_changed and not job.part:
         works.append(partial(_calibrate, session, plan))

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from goldgate.changes.detectors.paths import is_doc_or_test
-from goldgate.changes.diff import changed_prompts, find_changes
-from goldgate.changes.membership import is_observed
+from goldgate.changes.diff import changed_prompts, find_changes, why_unread_files_count
 from goldgate.changes.selection import Called, Selection, check_scopes, select
 from goldgate.changes.surface import Surface
 from goldgate.edits.golden import golden_edits
@@ -48,9 +47,14 @@ class SuitePlan:
         servers = self.head.suite.mcp
         return self.base.suite.mcp != servers or (
             any(server.command for server in servers.values())
-            and not is_observed(self.head.suite.agent)
+            and not self.head.suite.agent.is_observed
             and not all(map(is_doc_or_test, self.base.tree.changed_paths(self.head.tree)))
         )
+
+    @property
+    def why_all_counts(self) -> str | None:
+        """A sentence, if the suite runs for a file that its agent is not known to use."""
+        return why_unread_files_count(self.base, self.head, self.changes) if self.base else None
 
     def select(self, called: Callable[[], Called]) -> Selection:
         """`called` reads the baseline, and is used only where a tool changed."""

@@ -27,8 +27,8 @@ def record_push(job: Job, before: Tree | None, accepted: Accepted = lambda _: ()
     revision = load(job.on_disk, job.environment, job.config)
     suites = [suite for suite in revision.cases if revision.active(suite)]
     with open_session(job, revision) as session:
-        works = (partial(_record, session, suite, before, accepted) for suite in suites)
-        recorded, totals = session.carry_out(works)
+        work = partial(_record, session, before=before, accepted=accepted)
+        recorded, totals = session.carry_out_suites(suites, work)
     report = report_of("run", revision, [result for result, _ in recorded], totals)
     report = replace(
         report,

@@ -2,13 +2,11 @@
 
 import dataclasses
 from collections.abc import Collection
-from functools import partial
 
 from msgspec.structs import replace
 
 from goldgate.changes.detectors.paths import is_doc_or_test
 from goldgate.changes.diff import find_changes
-from goldgate.changes.membership import is_observed
 from goldgate.changes.surface import Surface
 from goldgate.config import fields
 from goldgate.gate.record import Recorder, report_of
@@ -67,7 +65,7 @@ def run(
         return dataclasses.replace(result, remarks=remarks)
 
     with open_session(job, revision, trials) as session:
-        results, totals = session.carry_out(partial(work, suite) for suite in chosen)
+        results, totals = session.carry_out_suites(chosen, work)
     return _decided(report_of("run", revision, results, totals), threshold)
 
 
@@ -107,7 +105,7 @@ def _edits_the_commit(job: Job, surface: Surface) -> bool:
     edited = (path for path in commit.changed_paths(surface.tree) if path in commit.files)
     if any(path not in own and not is_doc_or_test(path) for path in edited):
         return True
-    return not is_observed(surface.suite.agent) and not _is_committed(job, surface)
+    return not surface.suite.agent.is_observed and not _is_committed(job, surface)
 
 
 def _is_committed(job: Job, surface: Surface) -> bool:

@@ -66,6 +66,12 @@ def opening(plan: Plan, kind: Literal["plan", "check"], found: Iterable[Change] 
         notes=[
             *(f"The base's `{path}` does not load as a whole." for path in base.unreadable),
             *(
+                f"`{suite.head.name}`: {why}"
+                for suite in plan.suites
+                if (kind == "plan" or (suite.base and suite.base.footprint))
+                and (why := suite.why_all_counts)
+            ),
+            *(
                 f"Not covered: the {change.summary}, which no suite's agent reads."
                 for change in plan.unread_prompts
             ),

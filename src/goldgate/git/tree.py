@@ -57,6 +57,14 @@ class Tree:
             folder for near in {parent(p) for p in self.files} for folder in (near, *above(near))
         }
 
+    @cached_property
+    def uncommitted(self) -> set[str]:
+        """The files that its commit lacks."""
+        if not self.dirty:
+            return set()
+        options = ("-r", "-z", "--no-renames", "--name-only", "--diff-filter=A")
+        return set(self._git.names("diff-tree", *options, self.sha, self.id))
+
     def differing_on_disk(self, paths: Collection[str]) -> list[str]:
         """Those of these files that the work tree holds with other content. Each must be there."""
         there = [path for path in paths if self.files[path].is_plain]

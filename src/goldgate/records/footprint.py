@@ -12,13 +12,16 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     listed: tuple[str, ...] = ()  # folders
     imported_from: tuple[str, ...] = ()  # folders that Python listed in search of modules
     written: tuple[str, ...] = ()  # files that were never read, such as a log
-    installed: tuple[str, ...] = ()  # folders whose code ran unseen: from a copy, or in a server
+    installed: tuple[str, ...] = ()  # folders whose code ran unseen: from a copy
     # Files that were read and that neither git nor the run made, with a digest of each.
     untracked: dict[str, str] = field(default_factory=dict)
     # The keys of the stimuli that were answered. Of any other, the footprint says nothing.
     stimuli: tuple[str, ...] = ()
     # A digest of the exact bytes of all that counts. While it holds, no file needs parsing.
     exact: str = ""
+    code: tuple[str, ...] = ()  # the opened files that were only ever loaded as code
+    services: tuple[str, ...] = ()  # the local ones that it used, and goldgate did not start
+    made: tuple[str, ...] = ()  # files and folders that the run created and left behind
 
 
 def united(footprints: Iterable[Footprint | None]) -> Footprint | None:
@@ -31,6 +34,7 @@ def united(footprints: Iterable[Footprint | None]) -> Footprint | None:
     def all_of(name: str) -> tuple[str, ...]:
         return tuple(sorted({item for each in known for item in getattr(each, name)}))
 
+    texts = {path for each in known for path in set(each.opened).difference(each.code)}
     return Footprint(
         all_of("opened"),
         all_of("listed"),
@@ -39,6 +43,9 @@ def united(footprints: Iterable[Footprint | None]) -> Footprint | None:
         all_of("installed"),
         {path: key for each in known for path, key in each.untracked.items()},
         all_of("stimuli"),
+        code=tuple(path for path in all_of("code") if path not in texts),
+        services=all_of("services"),
+        made=all_of("made"),
     )
 
 

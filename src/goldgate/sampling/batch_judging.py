@@ -27,4 +27,5 @@ async def judge_in_batch(
 
     if items:
         session.meter.tick(label="waiting for the judge's batch")
-        await grader.judge.prefetch(items, list(run.batches), submitted)
+        async with session.workplaces.standing_aside():
+            await grader.judge.prefetch(items, list(run.batches), submitted)

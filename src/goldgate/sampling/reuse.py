@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldgate.agents.observing.untracked import content_key, is_env_file
-from goldgate.changes.membership import is_observed
 from goldgate.changes.surface import Surface
 from goldgate.git.tree import Tree
 from goldgate.records.footprint import Footprint, united
@@ -39,7 +38,7 @@ def _seen_through(run: Run) -> set[str]:
 
 
 def stamp(run: Run, surface: Surface, footprint: Footprint | None) -> None:
-    seen = footprint if is_observed(surface.suite.agent) else Footprint()
+    seen = footprint if surface.suite.agent.is_observed else Footprint()
     under = surface.under(seen)
     run.fingerprint, run.footprint = under.fingerprint, seen and replace(seen, exact=under.exact)
 

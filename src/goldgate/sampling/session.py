@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from goldgate.agents.commons import Commons
@@ -85,6 +86,22 @@ class Session:
             self._published,
             self.rules.settings.store.publish_answers,
         )
+
+    def carry_out_suites(
+        self, suites: Iterable[str], work: Callable[[str], Awaitable[T]]
+    ) -> tuple[list[T], Totals]:
+        """`carry_out`, with the work for each of these suites in its agent's turn."""
+        settings = self.rules.settings.suites
+        return self.carry_out(self.in_turn(settings[s].agent, partial(work, s)) for s in suites)
+
+    def in_turn(self, agent: Agent, work: Callable[[], Awaitable[T]]) -> Callable[[], Awaitable[T]]:
+        """A suite's work, so that what it uses in the work tree is credited to its agent alone."""
+
+        async def taking_turns() -> T:
+            async with self.workplaces.turn(agent):
+                return await work()
+
+        return taking_turns
 
     def judge_of(self, revision: Revision) -> Judge:
         return Judge(revision.settings.judge, revision.tree, self.models, self.results.store)

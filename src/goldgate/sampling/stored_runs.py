@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
-from goldgate.changes.membership import is_observed
 from goldgate.changes.surface import Surface
 from goldgate.records.errors import ServiceDown
 from goldgate.records.footprint import Footprint, united
@@ -69,7 +68,7 @@ class Results:
 
         No run is loaded. The likeliest and cheapest places come first.
         """
-        if not is_observed(surface.suite.agent):
+        if not surface.suite.agent.is_observed:
             return Footprint(stimuli=tuple(stimuli))
         found: list[Footprint] = []
         unseen = set(stimuli)

@@ -33,7 +33,10 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
         records="trials footprint",
         name="agent_model mcp_tools",
     ),
-    Footprint: _rules(kept="opened listed imported_from written installed untracked stimuli exact"),
+    Footprint: _rules(
+        kept="""opened listed imported_from written installed untracked stimuli exact code services
+            made"""
+    ),
     Trial: _rules(kept="case_id stimulus rules purpose", records="answer grade"),
     Grade: _rules(kept="status graded_by check turn", records="judgements", reason="reason"),
     Judgement: _rules(kept="key model passed confident", name="criterion", reason="reason"),

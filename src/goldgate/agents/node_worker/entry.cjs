@@ -10,6 +10,7 @@ const { CALLS } = require("./arguments.cjs");
 const { carry } = require("./carry.cjs");
 const results = require("./results.cjs");
 const userCode = require("./user_code.cjs");
+const uses = require("./uses.cjs");
 
 const LIMIT = Number(process.argv.pop());
 const PIECE = 100_000; // characters of a log or an error in one message
@@ -30,6 +31,12 @@ function send(id, message) {
   let data = Buffer.from(JSON.stringify({ id, ...message }, results.plain) + "\n");
   if (data.length > LIMIT) return send(id, { too_long: true });
   while (data.length) data = data.subarray(fs.writeSync(3, data));
+}
+
+function sendReply(id, reply) {
+  const used = uses.take();
+  if (used) send(id, { used });
+  send(id, reply);
 }
 
 function print(text) {
@@ -57,7 +64,6 @@ process.on("uncaughtException", (error) => {
 });
 
 async function answer({ call, target, data }) {
-  if (call === "used") return { value: await userCode.used() };
   let found;
   try {
     found = await userCode.load(target);
@@ -94,9 +100,9 @@ async function replyTo(request) {
       failedTools.set(request.id, []);
       answer(request).then(resolve, reject);
     });
-    send(request.id, { ...reply, failed_tools: failedTools.get(request.id) });
+    sendReply(request.id, { ...reply, failed_tools: failedTools.get(request.id) });
   } catch (error) {
-    send(request.id, failure(error));
+    sendReply(request.id, failure(error));
   } finally {
     inFlight.delete(request.id);
     failedTools.delete(request.id);

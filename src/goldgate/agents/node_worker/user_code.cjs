@@ -1,29 +1,24 @@
-// Loading what a target names, and noting what that code uses.
+// Loading what a target names.
 const fs = require("node:fs");
 const Module = require("node:module");
-const net = require("node:net");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
-const { MessageChannel, receiveMessageOnPort } = require("node:worker_threads");
 const { asFunction, isAgentObject } = require("./agent_objects.cjs");
 const { candidates, isModule } = require("./project.cjs");
 const { compile, NEEDS_COMPILING } = require("./typescript.cjs");
+const { importsPort } = require("./uses.cjs");
 
 // What stops `require`, and not `import`.
 const NEEDS_IMPORT =
   /ERR_(REQUIRE_(ESM|ASYNC_MODULE)|PACKAGE_PATH_NOT_EXPORTED|MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|UNKNOWN_FILE_EXTENSION)|import\.meta|await is (only valid|not defined)|[Tt]op-level await/;
 
 const loaded = new Map();
-const ports = new Set();
-const readFiles = new Set();
-const imported = new MessageChannel();
-const importedFiles = [];
 let asModules; // the same for every target, so that all of them share the project's modules
 
 if (!Module.register) throw new Error(`goldgate needs Node 20.6 or later, not ${process.version}`);
 Module.register(pathToFileURL(path.join(__dirname, "import_hooks.mjs")), {
-  data: imported.port2,
-  transferList: [imported.port2],
+  data: importsPort,
+  transferList: [importsPort],
 });
 
 for (const extension of [".ts", ".tsx", ".mts", ".cts", ".jsx"]) {
@@ -36,29 +31,10 @@ for (const extension of [".ts", ".tsx", ".mts", ".cts", ".jsx"]) {
   });
 }
 
-// The kernel tells of files in the checkout only, and an index may lie outside it.
-for (const owner of [fs, fs.promises]) {
-  for (const name of ["readFile", "readFileSync", "createReadStream"].filter((key) => owner[key])) {
-    const read = owner[name];
-    owner[name] = function (file, ...rest) {
-      if (typeof file === "string") readFiles.add(path.resolve(file));
-      return read.call(this, file, ...rest);
-    };
-  }
-}
-Module.syncBuiltinESMExports();
-
 const resolveFilename = Module._resolveFilename;
 Module._resolveFilename = (specifier, parent, ...rest) => {
   const [own] = parent?.filename ? candidates(specifier, parent.filename) : [];
   return resolveFilename(own ?? specifier, parent, ...rest);
-};
-
-const connect = net.Socket.prototype.connect;
-net.Socket.prototype.connect = function (...given) {
-  const [first] = given.flat();
-  ports.add(Number(first?.port ?? first));
-  return connect.apply(this, given);
 };
 
 async function exportsOf(file) {
@@ -97,12 +73,4 @@ async function functionAt(target) {
 exports.load = (target) => {
   if (!loaded.has(target)) loaded.set(target, functionAt(target));
   return loaded.get(target);
-};
-
-exports.used = () => {
-  for (let each; (each = receiveMessageOnPort(imported.port1));) importedFiles.push(each.message);
-  return {
-    files: [...Object.keys(require.cache), ...importedFiles, ...readFiles],
-    ports: [...ports].filter(Boolean),
-  };
 };

@@ -1,1 +1,1 @@
-"""Seeing which files of the checkout an agent depends on."""
+"""Seeing which files of the checkout, and which local services, an agent depends on."""

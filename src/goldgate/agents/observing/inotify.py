@@ -8,8 +8,8 @@ import select
 import struct
 import sys
 import threading
-from collections.abc import Iterator
 from itertools import takewhile
+from typing import NamedTuple
 
 _ACCESS, _MODIFY, _OPEN, _MOVED_FROM, _MOVED_TO, _CREATE = 0x1, 0x2, 0x20, 0x40, 0x80, 0x100
 _OVERFLOW, _IS_FOLDER = 0x4000, 0x4000_0000
@@ -24,6 +24,20 @@ class Use(enum.IntFlag):
     WRITTEN = 4
     READ_FIRST = 8  # before anything was written, so what it held before mattered
     LISTED = 16
+    MADE = 32  # created, or moved into place, before any other use
+
+
+class Usage(NamedTuple):
+    use: Use = Use(0)
+    openings: int = 0
+
+    def followed_by(self, later: "Usage") -> "Usage":
+        first = Use.MADE | (Use.READ_FIRST if self.use & Use.WRITTEN else 0)
+        use = self.use | later.use & ~first if self.use else later.use
+        return Usage(use, self.openings + later.openings)
+
+
+Usages = dict[tuple[str, str], Usage]  # by a folder's label and an entry's name, "" for itself
 
 
 class Inotify:
@@ -37,6 +51,7 @@ class Inotify:
         self._stop = os.eventfd(0, os.EFD_CLOEXEC)
         self._labels: dict[int, str] = {}
         self._uses: dict[tuple[int, bytes], int] = {}
+        self._openings: dict[tuple[int, bytes], int] = {}  # how many each has had
         self._opens: dict[tuple[int, bytes], int] = {}  # the number of each one's last opening
         self._count = 0
         self._overflowed = False
@@ -50,16 +65,20 @@ class Inotify:
         with self._lock:
             self._labels[_checked(watch)] = label
 
-    def uses(self) -> list[tuple[str, str, Use]]:
-        """So far: each folder's label, an entry's name ("" for the folder itself), and its use."""
+    def take(self) -> Usages:
+        """What has happened since the last call."""
         self._read()
         with self._lock:
             if self._overflowed:
                 raise OSError("files were used faster than the kernel could report")
-            return [
-                (self._labels[watch], os.fsdecode(name.rstrip(b"\0")), Use(use))
-                for (watch, name), use in self._uses.items()
-            ]
+            uses, openings = self._uses, self._openings
+            self._uses, self._openings = {}, {}
+        return {
+            (self._labels[watch], os.fsdecode(name.rstrip(b"\0"))): Usage(
+                Use(use), openings.get((watch, name), 0)
+            )
+            for (watch, name), use in uses.items()
+        }
 
     def opened_since(self, count: int) -> tuple[list[tuple[str, str]], int]:
         """The label and name of each file opened after so many openings, and their count now."""
@@ -68,20 +87,6 @@ class Inotify:
             later = takewhile(lambda key: self._opens[key] > count, reversed(self._opens))
             found = [(self._labels[at], os.fsdecode(name.rstrip(b"\0"))) for at, name in later]
             return found, self._count
-
-    def forget(self) -> None:
-        self._read()
-        self._uses.clear()
-
-    @contextlib.contextmanager
-    def ignoring(self) -> Iterator[None]:
-        self._read()
-        with self._lock:
-            before = dict(self._uses)
-        yield
-        self._read()
-        with self._lock:
-            self._uses = before
 
     def close(self) -> None:
         """Does not wait, since the kernel takes its time over it."""
@@ -106,7 +111,8 @@ class Inotify:
                     break
 
     def _sum_up(self, data: bytes) -> None:
-        opened, read, written, read_first, listed = map(int, Use)  # plain numbers are far quicker
+        # Plain numbers are far quicker.
+        opened, read, written, read_first, listed, made = map(int, Use)
         uses, end = self._uses, 0
         while end < len(data):
             watch, mask, _, length = _EVENT.unpack_from(data, end)
@@ -115,11 +121,14 @@ class Inotify:
             use = uses.get(key, 0)
             if mask & _OVERFLOW:
                 self._overflowed = True
+            elif mask & (_CREATE | _MOVED_TO) and not use:
+                uses[key] = made | written
             elif mask & _IS_FOLDER:
                 if mask & _ACCESS and not length:
                     uses[key] = listed
             elif mask & _OPEN:
                 uses[key] = use | opened
+                self._openings[key] = self._openings.get(key, 0) + 1
                 self._count += 1
                 self._opens.pop(key, None)  # so that it moves to the end
                 self._opens[key] = self._count

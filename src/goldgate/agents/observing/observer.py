@@ -1,7 +1,7 @@
-"""The footprint of everything that runs in the work tree.
+"""The files that are used in a checkout.
 
-The kernel does not say which process opened a file. So all suites share one footprint, and so
-does an editor that happens to be at work: that can start a needless run, and never hides one.
+The kernel does not say which process opened a file, so each use is credited to the party whose turn
+it is. An editor that happens to be at work can start a needless run, and never hides one.
 """
 
 import contextlib
@@ -9,13 +9,13 @@ import logging
 import os
 import posixpath
 import weakref
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
 from goldgate.agents.observing.copies import installed_from
-from goldgate.agents.observing.inotify import Inotify, Use
-from goldgate.agents.observing.listeners import ports_served_from
+from goldgate.agents.observing.inotify import Inotify, Usage, Usages, Use
 from goldgate.agents.observing.untracked import content_key
 from goldgate.git.process import GitError
 from goldgate.git.tree import SUBMODULE, Tree, above, parent
@@ -41,36 +41,50 @@ class Observer:
         self._inotify: Inotify | None = None
         self._folders: list[str] = []
         self._failed = False
-        self._served: set[str] = set()  # the root, if a server was running from it already
         self._caches: set[str] = set()
-        self._pythons: list[tuple[Mapping[str, str], str | None]] = []
-        self._last: tuple[object, Footprint] | None = None
+        self._pythons: list[tuple[object, Mapping[str, str], str | None]] = []
+        self._turns: list[tuple[object, Usages]] = [(None, {})]  # each with its party
+        self._last: dict[object, tuple[Usages, Footprint]] = {}  # by parties
 
-    def begin(self, environment: Mapping[str, str], interpreter: str | None = None) -> None:
+    @property
+    def is_watching(self) -> bool:
+        return self._inotify is not None and not self._failed
+
+    def begin(
+        self, environment: Mapping[str, str], interpreter: str | None = None, party: object = None
+    ) -> None:
         """Call it before a program starts with this environment."""
-        if (environment, interpreter) not in self._pythons:
-            self._pythons.append((environment, interpreter))
+        if (party, environment, interpreter) not in self._pythons:
+            self._pythons.append((party, environment, interpreter))
         try:
             if not self._inotify and not self._failed:
                 self._watch_folders()
-                self._served = {""} if ports_served_from(self._root) else set()
             if self._inotify and (cache := environment.get("PYTHONPYCACHEPREFIX")):
                 self._watch_bytecode(self._inotify, cache)
         except OSError as error:
             self._fail(error)
 
-    def footprint(self) -> Footprint | None:
-        """All that was seen so far. None if anything may have been missed."""
-        if self._failed or not self._inotify:
-            return None if self._failed else Footprint()
-        try:
-            uses = self._inotify.uses()
-        except OSError as error:
-            self._fail(error)
+    def credit(self, party: object) -> None:
+        """What is used from now on is that party's."""
+        _add(self._turns[-1][1], self._take())
+        if party != self._turns[-1][0]:
+            self._turns.append((party, {}))
+
+    def footprint(self, parties: Collection[object] | None = None) -> Footprint | None:
+        """What these parties, or all, have used so far. None if anything may have been missed."""
+        uses, key = self._uses_of(parties), parties and frozenset(parties)
+        if self._inotify and not self._failed and self._last.get(key, [None])[0] != uses:
+            self._last[key] = (uses, self._footprint_of(uses, self.installed(parties)))
+        if self._failed:
             return None
-        if not self._last or self._last[0] != uses:
-            self._last = (uses, self._footprint_of(uses))
-        return self._last[1]
+        return self._last[key][1] if self._inotify else Footprint()
+
+    def openings(self, parties: Collection[object] | None) -> Counter[str]:
+        """How often they have opened each file."""
+        found = Counter[str]()
+        for (folder, name), usage in self._uses_of(parties).items():
+            found[_source(folder, name)] += usage.openings
+        return found
 
     def from_now_on(self) -> Callable[[], set[str]]:
         """A function that gives the files seen to be opened since it was last called.
@@ -89,9 +103,14 @@ class Observer:
         opened()
         return opened
 
-    def installed(self) -> set[str]:
+    def installed(self, parties: Collection[object] | None = None) -> set[str]:
         """The folders whose code was installed as a copy, and so runs without being opened."""
-        return set[str]().union(*(installed_from(self._root, *each) for each in self._pythons))
+        return {
+            folder
+            for party, environment, interpreter in self._pythons
+            if not parties or party in parties
+            for folder in installed_from(self._root, environment, interpreter)
+        }
 
     def watch_link(self, path: str) -> None:
         """A file that is opened through a link is otherwise reported where it really is."""
@@ -99,9 +118,35 @@ class Observer:
             if self._inotify:
                 self._inotify.watch(f"{self._root}/{path}", path)
 
-    def looking_away(self) -> contextlib.AbstractContextManager[None]:
-        """For goldgate's own use of the work tree, while no agent is at work."""
-        return self._inotify.ignoring() if self._inotify else contextlib.nullcontext()
+    @contextlib.contextmanager
+    def reading(self, paths: Collection[str]) -> Iterator[None]:
+        """Inside, goldgate opens each of these files once itself, which is no party's use."""
+        _add(self._turns[-1][1], self._take())
+        try:
+            yield
+        finally:
+            meanwhile = self._take()
+            for path in paths:
+                place = posixpath.split(path)
+                usage = meanwhile.pop(place, Usage())
+                if usage.openings > 1 or usage.use & Use.WRITTEN:  # an agent used it too
+                    meanwhile[place] = usage._replace(openings=usage.openings - 1)
+            _add(self._turns[-1][1], meanwhile)
+
+    def _take(self) -> Usages:
+        try:
+            return self._inotify.take() if self._inotify and not self._failed else {}
+        except OSError as error:
+            self._fail(error)
+            return {}
+
+    def _uses_of(self, parties: Collection[object] | None) -> Usages:
+        _add(self._turns[-1][1], self._take())
+        uses: Usages = {}
+        for party, own in self._turns:
+            if not parties or party in parties:
+                _add(uses, own)
+        return uses
 
     def _fail(self, error: OSError) -> None:
         log.debug("the agent's files are not observed, so every change will count: %s", error)
@@ -113,9 +158,8 @@ class Observer:
         inotify.watch(str(self._root), "")
         self._folders = self._walk()
         # The walk has listed the root. Some file systems accept a watch and report nothing.
-        if not any(use & Use.LISTED for _, _, use in inotify.uses()):
+        if not any(use & Use.LISTED for use, _ in inotify.take().values()):
             raise OSError("this file system does not report the use of files")
-        inotify.forget()
         for folder in self._folders:
             with contextlib.suppress(FileNotFoundError):
                 inotify.watch(f"{self._root}/{folder}", folder)
@@ -150,39 +194,45 @@ class Observer:
                     mirror = f"{self._root / cache}{self._root}/{folder}"
                     inotify.watch(mirror, posixpath.join(folder, _BYTECODE))
 
-    def _footprint_of(self, uses: list[tuple[str, str, Use]]) -> Footprint:
+    def _footprint_of(self, uses: Usages, installed: set[str]) -> Footprint:
         by_path: dict[str, Use] = {}
-        for folder, name, use in uses:
+        for (folder, name), (use, _) in uses.items():
             if posixpath.basename(folder) == _BYTECODE:
                 if not (name.endswith(".pyc") and use & Use.OPENED):
                     continue
                 use = Use.OPENED
-            if name and name not in _READ_BY_GIT and name not in _OWN:
+            if name and name not in (*_READ_BY_GIT, *_OWN, _BYTECODE):
                 path = _source(folder, name)
                 by_path[path] = by_path.get(path, Use(0)) | use
         # A log is written and not read, and a build is written before it is read.
         read = {p for p, use in by_path.items() if use & Use.READ or not use & Use.WRITTEN}
         unwritten = {path for path in read if not by_path[path] & Use.WRITTEN}
         inputs = unwritten | {path for path in read if by_path[path] & Use.READ_FIRST}
-        listed = {folder for folder, _, use in uses if use & Use.LISTED}
+        listed = {folder for (folder, _), (use, _) in uses.items() if use & Use.LISTED}
         listed -= {folder for folder in listed if folder.endswith(_BYTECODE)}
         imported_from = listed & self._python_folders(read)
-        files, written = self._tree.files, by_path.keys() - read
+        files = self._tree.files
+        made = {path for path, use in by_path.items() if use & Use.MADE}
+        written = by_path.keys() - read - made
         modules = {module for path in read | listed if (module := self._submodule_of(path))}
         foreign = {path for path in inputs - files.keys() if not self._submodule_of(path)}
         # An earlier step of the job may have rewritten a tracked file, from who knows what.
         try:
-            foreign.update(self._tree.differing_on_disk(unwritten & files.keys()))
+            with self.reading(tracked := unwritten & files.keys()):
+                foreign.update(self._tree.differing_on_disk(tracked))
         except GitError:  # one of them is gone
             foreign.update(unwritten)
-        keys = {path: content_key(self._root / path) for path in sorted(foreign)}
+        with self.reading(foreign):
+            keys = {path: content_key(self._root / path) for path in sorted(foreign)}
+        left = {path for path in made if os.path.lexists(self._root / path)}
         return Footprint(
             opened=_storable((read & files.keys()) | modules | self._hard_links),
             listed=_storable(listed - imported_from),
             imported_from=_storable(imported_from),
             written=_storable(written if len(written) <= _MOST_WRITTEN else set()),
-            installed=_storable(self._served | self.installed()),
+            installed=_storable(installed),
             untracked={stored_name(path): key for path, key in keys.items() if key},
+            made=_storable(left if len(left) <= _MOST_WRITTEN else set()),
         )
 
     def _python_folders(self, read: set[str]) -> set[str]:
@@ -215,6 +265,11 @@ class Observer:
 
     def _submodule_of(self, path: str) -> str | None:
         return next((each for each in self._submodules if f"{path}/".startswith(f"{each}/")), None)
+
+
+def _add(uses: Usages, later: Usages) -> None:
+    for place, usage in later.items():
+        uses[place] = uses.get(place, Usage()).followed_by(usage)
 
 
 def _source(folder: str, name: str) -> str:

@@ -18,7 +18,8 @@ from typing import Any
 from . import arguments, prints, results
 from .carry import carry, install_carrying
 from .main_thread import MainThread
-from .user_code import UserCode, is_own
+from .user_code import UserCode
+from .uses import Uses, is_own
 
 _LONGEST_ERROR = 100_000  # goldgate masks a message, and only then cuts it to size
 _PLUMBING = (str(Path(__file__).parent), *concurrent.__path__, "<frozen ")  # left out of tracebacks
@@ -31,7 +32,7 @@ class Worker:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self.limit, self.writing = limit, threading.RLock()
-        self.main, self.code = MainThread(), UserCode()
+        self.main, self.code, self.uses = MainThread(), UserCode(), Uses()
         prints.redirect(lambda number, text: self.send(number, {"log": text}))
 
     def dispatch(self) -> None:
@@ -39,8 +40,6 @@ class Worker:
         for request in map(json.loads, self.requests):
             if request["call"] == "cancel":
                 self.main.cancel(request["id"])
-            elif request["call"] == "used":
-                self.send(request["id"], {"value": self.code.used()})
             else:
                 threads.submit(contextvars.Context().run, self.reply_to, request)
         os.killpg(0, signal.SIGKILL)  # goldgate is gone; leave nothing running
@@ -52,6 +51,9 @@ class Worker:
             reply = self.answer(request)
         except BaseException as error:
             reply = failure(error, None if self.code.has(request["target"]) else request["target"])
+        with self.writing:  # or another call could reply before what it used has been sent
+            if used := self.uses.take():
+                self.send(request["id"], {"used": used})
         self.send(request["id"], reply)
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,8 @@
-"""Importing what a target names, and noting what that code uses."""
+"""Importing what a target names."""
 
 from __future__ import annotations
 
 import importlib
-import os
 import re
 import sys
 import threading
@@ -12,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from . import frameworks, methods
+from .uses import is_own
 
-_STANDARD_LIBRARY = str(Path(os.__file__).parent) + os.sep
 _RELATIVE_IMPORT = re.compile(rb"^\s*from +\.", re.MULTILINE)
 
 
@@ -22,9 +21,6 @@ class UserCode:
         self._loading = threading.Lock()
         self._loaded: dict[str, Any] = {}
         self._failed: dict[str, tuple[BaseException, Any]] = {}
-        self._opened: set[str] = set()
-        self._ports: set[int] = set()
-        sys.addaudithook(self._note_use)
         _cache_bytecode_of_packages()
 
     def has(self, target: str) -> bool:
@@ -35,14 +31,6 @@ class UserCode:
             with self._loading:
                 self._import(target)
         return self._loaded[target]
-
-    def used(self) -> dict[str, list[Any]]:
-        modules = [getattr(module, "__file__", "") for module in [*sys.modules.values()]]
-        files = {*self._opened, *(name for name in modules if isinstance(name, str))}
-        return {
-            "files": [os.path.realpath(name) for name in files if name],
-            "ports": [*self._ports],
-        }
 
     def _import(self, target: str) -> None:
         if target in self._failed:
@@ -61,13 +49,6 @@ class UserCode:
             self._failed[target] = error, error.__traceback__
             raise
 
-    def _note_use(self, event: str, arguments: tuple[Any, ...]) -> None:
-        is_read = event == "open" and not arguments[2] & os.O_WRONLY
-        if (is_read or event == "sqlite3.connect") and not isinstance(arguments[0], int):
-            self._opened.add(os.fsdecode(arguments[0]))
-        elif event == "socket.connect" and isinstance(arguments[1], tuple):
-            self._ports.add(arguments[1][1])
-
 
 def _module_in(name: str) -> str:
     """The name under which the file's own project imports it. Puts its top folder on the path."""
@@ -78,7 +59,7 @@ def _module_in(name: str) -> str:
         top = top.parent
     if top == file.parent and file.is_file():
         namesake = getattr(sys.modules.get(file.stem), "__file__", str(file)) != str(file)
-        if namesake or _RELATIVE_IMPORT.search(file.read_bytes()):  # a package with no __init__.py
+        if namesake or _imports_relatively(file):  # a package with no __init__.py
             top = root / "src" if root / "src" in top.parents else root
     sys.path.insert(0, str(top))
     sys.path.append(str(file.parent))  # a script imports its neighbours by their bare names
@@ -86,10 +67,9 @@ def _module_in(name: str) -> str:
     return ".".join(part for part in parts if part != "__init__")
 
 
-def is_own(path: str) -> bool:
-    """Whether a file is the project's, and not Python's or an installed package's."""
-    installed = "site-packages" in path or "dist-packages" in path
-    return path.startswith(os.sep) and not installed and not path.startswith(_STANDARD_LIBRARY)
+def _imports_relatively(file: Path) -> bool:
+    with open(file, "rb") as source:  # noqa: PTH123 - so that `Uses` sees who opens it
+        return _RELATIVE_IMPORT.search(source.read()) is not None
 
 
 def _cache_bytecode_of_packages() -> None:

@@ -1,0 +1,83 @@
+// How the worker's process opens the project's code, and what it connects to.
+const fs = require("node:fs");
+const Module = require("node:module");
+const net = require("node:net");
+const path = require("node:path");
+const { fileURLToPath } = require("node:url");
+const { MessageChannel, receiveMessageOnPort } = require("node:worker_threads");
+
+const CODE = /\.(py|[cm]?[jt]s|[jt]sx)$/;
+// Node's own loaders and source maps, and the worker's compiler.
+const LOADERS = ["node:internal/modules/", "node:internal/source_map/", __dirname];
+
+const imports = new MessageChannel(); // import_hooks.mjs posts each file that it loads
+const told = new Set();
+let news = [];
+
+exports.importsPort = imports.port2;
+
+// Since the last call: each opening as `code`, and any new `text` and `connected`.
+exports.take = () => {
+  for (let each; (each = receiveMessageOnPort(imports.port1));) {
+    if (isOwnCode(each.message)) news.push(["code", each.message]);
+  }
+  if (!news.length) return undefined;
+  const used = { code: [], text: [], connected: [] };
+  for (const [kind, what] of news) used[kind].push(what);
+  news = [];
+  return used;
+};
+
+function noteOnce(kind, what) {
+  const key = `${kind} ${what}`;
+  if (!told.has(key)) news.push([kind, what]);
+  told.add(key);
+}
+
+function isOwnCode(file) {
+  return CODE.test(file) && !file.includes("/node_modules/");
+}
+
+// The file of the function that called `callee`.
+function callerOf(callee) {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  const holder = {};
+  Object.assign(Error, { prepareStackTrace: (_, frames) => frames, stackTraceLimit: 1 });
+  try {
+    Error.captureStackTrace(holder, callee);
+    return holder.stack[0]?.getFileName?.() ?? "";
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+}
+
+function noteRead(given, reader) {
+  const name = given instanceof URL && given.protocol === "file:" ? fileURLToPath(given) : given;
+  if (typeof name !== "string" || !isOwnCode(name)) return;
+  const [file, caller] = [path.resolve(name), callerOf(reader)];
+  if (LOADERS.some((start) => caller.startsWith(start))) news.push(["code", file]);
+  else noteOnce("text", file);
+}
+
+for (const owner of [fs, fs.promises]) {
+  for (const name of ["readFile", "readFileSync", "createReadStream"].filter((key) => owner[key])) {
+    const read = owner[name];
+    owner[name] = function reader(file, ...rest) {
+      noteRead(file, reader);
+      return read.call(this, file, ...rest);
+    };
+  }
+}
+Module.syncBuiltinESMExports();
+
+const connect = net.Socket.prototype.connect;
+net.Socket.prototype.connect = function (...given) {
+  const [first] = given.flat();
+  const file = typeof first === "string" ? first : first?.path;
+  this.once("connect", () => {
+    if (this.remotePort) noteOnce("connected", [this.remoteAddress, this.remotePort]);
+    else if (file?.startsWith("\0")) noteOnce("connected", [file.replaceAll("\0", "@"), 0]);
+    else if (file) noteOnce("connected", [path.resolve(file), 0]);
+  });
+  return connect.apply(this, given);
+};

@@ -1,0 +1,100 @@
+"""Which addresses are local services, and whether an agent's settings and files name one."""
+
+import contextlib
+import ipaddress
+import posixpath
+import re
+import socket
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from urllib.parse import unquote, urlsplit
+
+from goldgate.agents.observing.sockets import Address, plain_host
+from goldgate.relay.routes import APIS
+
+_PRIVATE = [
+    ipaddress.ip_network(each)
+    for each in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
+]
+_DNS = 53
+# The system's own, through which names and users are looked up.
+_SYSTEM_SOCKET = re.compile(
+    r"(/var)?/(run|lib)/(systemd|nscd|dbus|sss|avahi-daemon|user/\d+/bus)\b"
+)
+_MODELS = {name for api in APIS for name in (api.variable, *api.aliases)}
+_WAYS_OUT = re.compile(
+    r"(HTTPS?|ALL)_PROXY|GOPROXY|(PIP|UV)_(\w+_)?INDEX(_URL)?|NPM_CONFIG_REGISTRY"
+    r"|GITHUB_(API|SERVER)_URL",
+    re.IGNORECASE,
+)
+# What shows a client that needs no port to be written.
+_USUAL_PORTS = {
+    80: r"http://(localhost|[\d.]+|[\w-]+)(?![\w.:-])",
+    3306: "mysql|mariadb",
+    5432: "postgres|psycopg|psql|PGHOST",
+    6379: "redis",
+    27017: "mongo",
+}
+_POSTGRES_SOCKET = re.compile(r"(.*)/\.s\.PGSQL\.\d+")
+_POSTGRES_FOLDERS = ("/var/run/postgresql", "/run/postgresql", "/tmp")
+
+
+def is_local(address: Address) -> bool:
+    """Whether it is on this machine or a private network, and is not there to look up names."""
+    if not address.port:
+        return not _SYSTEM_SOCKET.match(address.host)
+    return address.port != _DNS and _is_near(address.host)
+
+
+def resolved(host: str, port: int) -> Iterator[Address]:
+    with contextlib.suppress(OSError, ValueError):
+        for *_, found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+            address = plain_host(str(found[0]))
+            yield Address("127.0.0.1" if address in ("0.0.0.0", "::") else address, port)
+
+
+def ways_out(variables: Mapping[str, str], relayed: Iterable[str]) -> set[Address]:
+    """The models, proxies and package indexes in these variables, by the names of their hosts."""
+    models, found = _MODELS.union(relayed), set()
+    for name, value in variables.items():
+        if name in models or _WAYS_OUT.fullmatch(name):
+            with contextlib.suppress(ValueError):
+                url = urlsplit(value if "://" in value else f"http://{value}")
+                usual = 443 if url.scheme == "https" else 80
+                found.add(Address(url.hostname or "", url.port or usual))
+    return found
+
+
+def is_among(service: Address, named: Iterable[Address]) -> bool:
+    return any(service in resolved(*each) for each in named if each.port == service.port != 0)
+
+
+def is_named(service: Address, text: str, variables: Mapping[str, str]) -> bool:
+    """Whether an agent with this text in its settings and files has the service's address."""
+    if service.port:
+        given = "\n".join([text, *(f"{name}={value}" for name, value in variables.items())])
+        written = rf"(:|port\W{{1,6}}|-p ?|(localhost|\.\d+)\W{{1,4}}){service.port}\b"
+        patterns = filter(None, (written, _USUAL_PORTS.get(service.port)))
+        return any(re.search(pattern, given, re.IGNORECASE) for pattern in patterns)
+    # A login session has many sockets in its variables, so only those that the agent reads count.
+    lowered = text.lower()
+    is_client = re.search(_USUAL_PORTS[5432], text, re.IGNORECASE) is not None
+    read = (
+        v for k, v in variables.items() if k.lower() in lowered or (is_client and k == "PGHOST")
+    )
+    given = "\n".join([text, *map(unquote, read)])
+    if postgres := _POSTGRES_SOCKET.fullmatch(service.host):
+        if re.search(rf"(host\W{{1,4}}|-h ?|^|@){re.escape(postgres[1])}(?![\w/.-])", given, re.M):
+            return True
+        has_a_host = "PGHOST" in variables or re.search(r"postgres\S*://[^/]|host ?=", given)
+        return is_client and postgres[1] in _POSTGRES_FOLDERS and not has_a_host
+    name = posixpath.basename(service.host)
+    return (
+        name in given if name.endswith(".sock") else "/" in service.host and service.host in given
+    )
+
+
+@cache
+def _is_near(host: str) -> bool:
+    address = ipaddress.ip_address(host)
+    return address.is_loopback or any(address in network for network in _PRIVATE)

@@ -1,0 +1,110 @@
+"""Each agent's footprint in the work tree: the files of its turns, and the services it used."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from goldgate.agents.observing.connections import Connections
+from goldgate.agents.observing.observer import Observer
+from goldgate.agents.observing.programs import Programs
+from goldgate.agents.observing.services import is_among, is_named, ways_out
+from goldgate.agents.observing.sockets import Address
+from goldgate.config.settings import Agent
+from goldgate.git.tree import Tree
+from goldgate.records.footprint import Footprint, stored_name
+
+_MOST_FILES_SEARCHED = 2000
+_LARGEST_SEARCHED = 200_000  # a larger file is data or a lock file, which may hold any number
+
+
+@dataclass
+class _Account:
+    programs: Programs
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+class Witness:
+    """What happens is credited to a party, which is an agent, a `setup`, or None for everyone."""
+
+    def __init__(self, root: Path, tree: Tree, owner: tuple[int, int] | None) -> None:
+        self.files = Observer(root, tree)
+        self._root, self._tree, self._owner = root, tree, owner
+        self._connections: Connections | None = None
+        self._party: object = None
+        self._accounts: dict[object, _Account] = {}
+        self._unclaimed: defaultdict[object, set[Address]] = defaultdict(set)
+
+    def credit(self, party: object) -> None:
+        """From now on."""
+        self.files.credit(party)
+        if self._connections:
+            self._unclaimed[self._party] |= self._connections.take_unclaimed()
+        self._party = party
+
+    def begin(
+        self, party: object, variables: Mapping[str, str], interpreter: str | None
+    ) -> Programs:
+        """Call it before any of the party's programs starts."""
+        self.files.begin(variables, interpreter, party)
+        if not self._connections and self.files.is_watching:
+            self._connections = Connections(self._owner)
+        if party not in self._accounts:
+            self._accounts[party] = _Account(Programs(self._root, self._connections))
+        self._accounts[party].variables |= variables
+        return self._accounts[party].programs
+
+    def footprint(
+        self, agent: Agent, parties: Collection[object] | None, dotenv: Mapping[str, str]
+    ) -> Footprint | None:
+        """Of these parties, or of all. `dotenv` has the variables in `.env`."""
+        self.credit(self._party)
+        accounts = [a for party, a in self._accounts.items() if not parties or party in parties]
+        if (seen := self.files.footprint(parties)) is None:
+            return None
+        loads = sum((each.programs.loads for each in accounts), Counter[str]())
+        texts = set[str]().union(*(each.programs.texts for each in accounts))
+        # An opening that no worker accounts for was another program's, which may have read text.
+        openings = self.files.openings(parties)
+        code = {path for path in loads if openings[path] <= loads[path] and path not in texts}
+        return replace(
+            seen,
+            code=tuple(sorted({*map(stored_name, code)}.intersection(seen.opened))),
+            services=self._services(agent, parties, accounts, seen, dotenv),
+        )
+
+    def _services(
+        self,
+        agent: Agent,
+        parties: Collection[object] | None,
+        accounts: list[_Account],
+        seen: Footprint,
+        dotenv: Mapping[str, str],
+    ) -> tuple[str, ...]:
+        if not self._connections or not accounts:
+            return ()
+        given = {name: value for each in accounts for name, value in each.variables.items()}
+        relayed = () if isinstance(agent.relay, bool) else agent.relay
+        exempt = ways_out(given, relayed) | ways_out(dotenv, relayed)
+        certain = set[Address]().union(*(each.programs.services for each in accounts))
+        # Any process may be behind these, so they count only if the agent names them.
+        possible = self._connections.unix_services().union(
+            *(found for party, found in self._unclaimed.items() if not parties or party in parties)
+        )
+        if possible := {each for each in possible - certain if not is_among(each, exempt)}:
+            text = self._text_of(agent, seen)
+            variables = {**dotenv, **given} if ".env" in {*seen.untracked, *seen.made} else given
+            certain |= {each for each in possible if is_named(each, text, variables)}
+        return tuple(sorted(stored_name(str(s)) for s in certain if not is_among(s, exempt)))
+
+    def _text_of(self, agent: Agent, seen: Footprint) -> str:
+        """The agent's settings and the files that it opened, as git has them."""
+        commands = filter(None, (agent.program, agent.setup))
+        lines = [each if isinstance(each, str) else " ".join(each) for each in commands]
+        tracked = self._tree.files
+        files = [path for path in seen.opened if path in tracked and tracked[path].is_plain]
+        blobs = map(self._tree.blob, files[:_MOST_FILES_SEARCHED])
+        texts = [blob.decode(errors="replace") for blob in blobs if len(blob) <= _LARGEST_SEARCHED]
+        return "\n".join([*lines, *agent.env, *texts])

@@ -1,0 +1,102 @@
+"""How the worker's process opens the project's code, and what it connects to."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import socket
+import sys
+from collections import deque
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+_STANDARD_LIBRARY = str(Path(os.__file__).parent) + os.sep
+_CODE = (".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+# These open a file for whoever calls them.
+_HELPERS = ("tokenize", "linecache", "importlib._bootstrap_external")
+# These import a file, or quote a line of it in a traceback, a warning or a stack.
+_READ_AS_CODE = (
+    f"{__package__}.user_code",
+    *("traceback", "warnings", "_py_warnings", "inspect", "threading", "asyncio.base_tasks"),
+)
+# These ask for a function's source only to find the names that it uses.
+_PARSERS = ("langchain_core.runnables.utils", "langgraph.pregel")
+
+
+class Uses:
+    def __init__(self) -> None:
+        self._news: deque[tuple[str, Any]] = deque()  # which needs no lock
+        self._told: set[tuple[str, Any]] = set()
+        sys.addaudithook(self._on_event)
+        self._watch_getsource()
+
+    def take(self) -> dict[str, list[Any]] | None:
+        """Since the last call: each opening as `code`, and any new `text` and `connected`."""
+        if not self._news:
+            return None
+        used: dict[str, list[Any]] = {"code": [], "text": [], "connected": []}
+        while self._news:
+            kind, what = self._news.popleft()
+            used[kind].append(what)
+        return used
+
+    def _note_once(self, kind: str, what: object) -> None:
+        if (kind, what) not in self._told:
+            self._told.add((kind, what))
+            self._news.append((kind, what))
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        # An exception here would be raised in the user's code.
+        try:
+            if event == "open" and not isinstance(arguments[0], int):
+                self._on_open(os.fsdecode(arguments[0]), sys._getframe().f_back)
+            elif event == "socket.connect" and arguments[0].type == socket.SOCK_STREAM:
+                self._on_connect(arguments[1])
+        except (OSError, TypeError, ValueError):
+            pass
+
+    def _on_open(self, path: str, frame: FrameType | None) -> None:
+        if not path.endswith(_CODE) or not is_own(path := str(Path(path).absolute())):
+            return
+        while frame and _module_of(frame) in _HELPERS:
+            frame = frame.f_back
+        if frame and _module_of(frame) in _READ_AS_CODE:
+            self._news.append(("code", path))
+        else:
+            self._note_once("text", path)
+
+    def _on_connect(self, address: Any) -> None:
+        if isinstance(address, tuple):
+            self._note_once("connected", (os.fsdecode(address[0]), int(address[1])))
+        elif (path := os.fsdecode(address)).startswith("\0"):
+            self._note_once("connected", (path.replace("\0", "@"), 0))  # as the kernel writes it
+        else:
+            self._note_once("connected", (str(Path(path).absolute()), 0))
+
+    def _watch_getsource(self) -> None:
+        """It gives comments too, and opens no file that a traceback has already read."""
+        plain = inspect.getsourcelines
+
+        @functools.wraps(plain)
+        def getsourcelines(object: Any) -> Any:
+            lines = plain(object)
+            caller = sys._getframe(1)
+            while _module_of(caller) == "inspect" and caller.f_back:
+                caller = caller.f_back
+            if not _module_of(caller).startswith(_PARSERS):
+                self._note_once("text", inspect.getfile(inspect.unwrap(object)))
+            return lines
+
+        inspect.getsourcelines = getsourcelines
+
+
+def is_own(path: str) -> bool:
+    """Whether a file is the project's, and not Python's or an installed package's."""
+    installed = "site-packages" in path or "dist-packages" in path
+    return path.startswith(os.sep) and not installed and not path.startswith(_STANDARD_LIBRARY)
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
