@@ -52,6 +52,13 @@ class Toy:
         self.project.write(files or {})
         return self.project.json("check", "--base", "main", *options)
 
+    def run_base(self):
+        """Commits the change, and records the base's baseline again."""
+        self.project.commit()
+        self.project.git("checkout", "-q", "main")
+        self.project.goldgate("run", "--baseline")
+        self.project.git("checkout", "-q", "change")
+
     def calls(self):
         """The questions asked since the last look."""
         log = self.world / "calls"

@@ -67,14 +67,6 @@ def test_one_tools_usual_lapse_does_not_excuse_anothers():
     assert "`ship`" in graded(tools("pay!", "ship!"), [tools("pay!", "ship")]).reason
 
 
-def test_the_live_base_excuses_a_retired_model_and_a_tool_only_if_nothing_is_stored():
-    def status(answer, stored):
-        return with_lapse(PASS, EXPECTED, answer, usual_lapses(EXPECTED, stored, [answer])).status
-
-    assert status(models("large!", "small"), [models("large")]) == "pass"
-    assert (status(tools("pay!"), [tools("pay")]), status(tools("pay!"), [])) == ("fail", "pass")
-
-
 def test_a_new_model_may_refuse_what_the_old_one_refused():
     assert graded(models("new!"), [models("old!")]) == PASS
 

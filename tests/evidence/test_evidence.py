@@ -13,12 +13,15 @@ from goldgate.evidence.rule import Ask, Evidence, Ruling, is_outage, recording_a
 RESULTS = {"P": "pass", "F": "fail", "C": "crash", "E": "error"}
 HEALTHY = ("PPP", "P", "P")
 BROKEN = ("PPP", "P", "F")
+WAITS = "waits for the base"
 
 
 class Gate:
     """Runs the rule to its end. Each case is (stored trials, base's script, head's script)."""
 
-    def __init__(self, cases, *, healthy=9, base_can_run=True, same_words=True):
+    def __init__(
+        self, cases, *, healthy=9, base_can_run=True, same_words=True, excuse="found", trials=1
+    ):
         cases = {f"ok-{number}": HEALTHY for number in range(healthy)} | cases
         self.calls, self.rounds = Counter(), 0
         self.evidence = {
@@ -30,16 +33,19 @@ class Gate:
                 base = [*("pass" if passed else "fail" for passed in case.stored), *case.base]
                 case.base_repeats = same_words and len(base) > 1 and len(set(base)) == 1
                 case.head_repeats = same_words and len(case.head) > 1 and len(set(case.head)) == 1
-            step = weigh(self.evidence, base_can_run=base_can_run)
+            step = weigh(self.evidence, base_can_run=base_can_run, trials=trials)
             if isinstance(step, Ruling):
                 break
             self.rounds += 1
             assert step and self.rounds < 200
             for ask in step:
                 assert ask.trials > 0 and (base_can_run or ask.side == "head")
-                trials = getattr(self.evidence[ask.case], ask.side)
+                if ask.side == "excuse":
+                    self.evidence[ask.case].excuse = excuse
+                    continue
+                had = getattr(self.evidence[ask.case], ask.side)
                 script = cycle(cases[ask.case][1 if ask.side == "base" else 2])
-                trials += map(RESULTS.get, islice(script, len(trials), len(trials) + ask.trials))
+                had += map(RESULTS.get, islice(script, len(had), len(had) + ask.trials))
                 self.calls[ask.case] += ask.trials
         self.ruling, self.outcomes = step, step.outcomes
         self.named = {name for name, outcome in step.outcomes.items() if outcome == "regressed"}
@@ -58,8 +64,8 @@ def test_a_suspect_gets_twice_the_trials():
 
 def test_the_accused_are_the_cases_whose_failures_count_or_had_to_be_excused():
     outcomes = {"a": "regressed", "b": "flaky", "c": "drifted", "d": "flaky", "e": "failing"}
-    ruling = Ruling(outcomes, False, {"b": "thin baseline"}, frozenset("c"), True, False)
-    assert ruling.accused == ["a", "b", "c"]
+    ruling = Ruling(outcomes, False, {"b": "thin baseline"}, frozenset("c"), frozenset("d"))
+    assert ruling.accused == ["a", "b", "c", "d"]
     assert replace(ruling, broad_drop=True).accused == list(outcomes)
 
 
@@ -123,30 +129,68 @@ def test_a_shallow_drop_blocks_though_no_case_is_named(base_can_run):
     assert gate.ruling.broad_drop and not gate.named and not gate.ruling.unsettled
 
 
-def test_a_shallow_drop_that_the_live_base_shares_is_excused():
+@pytest.mark.parametrize("excuse", ["found", "none", "ruled out"])
+def test_a_shallow_drop_that_the_live_base_shares_needs_an_excuse(excuse):
     scripts = ["P" * late + "F" + "P" * (6 - late) for late in range(7)] * 8
-    gate = Gate({f"case-{n}": ("PPPPP", script, script) for n, script in enumerate(scripts)})
-    assert gate.green and gate.ruling.excused
+    cases = {f"case-{n}": ("PPPPP", script, script) for n, script in enumerate(scripts)}
+    gate = Gate(cases, excuse=excuse)
+    assert gate.green == bool(gate.ruling.excused) == (excuse == "found")
+    assert not gate.ruling.is_red
 
 
-def test_drift_is_excused_once_the_live_base_passes_controls():
-    gate = Gate({"a": ("PPP", "F", "F")})
-    assert gate.green and gate.outcomes["a"] == "drifted" and gate.ruling.excused == {"a"}
-    assert sum(case.base == ["pass"] for case in gate.evidence.values()) == 5
+@pytest.mark.parametrize("failure", ["F", "C"])
+@pytest.mark.parametrize(
+    ("excuse", "outcome", "unsettled"),
+    [("found", "drifted", None), ("none", "failing", WAITS), ("ruled out", "regressed", None)],
+)
+def test_a_case_that_fails_on_both_sides_needs_an_excuse(failure, excuse, outcome, unsettled):
+    gate = Gate({"a": ("PPP", failure, failure)}, excuse=excuse)
+    assert (gate.outcomes["a"], gate.ruling.unsettled.get("a")) == (outcome, unsettled)
+    assert gate.ruling.excused == ({"a"} if excuse == "found" else set())
+    assert gate.calls.total() == gate.calls["a"] + 9 <= 14 + 3 + 9
+
+
+def test_a_case_that_was_only_unlucky_on_both_sides_needs_none():
+    gate = Gate({"a": ("PPP", "FFFP", "FFFFPP")}, excuse="none", same_words=False)
+    assert gate.green and not gate.ruling.excused
+
+
+def test_a_partial_fall_on_both_sides_needs_one_too():
+    gate = Gate({"a": ("P" * 15, "FFP", "FFP")}, excuse="none")
+    assert gate.ruling.unsettled == {"a": WAITS}
+
+
+def test_a_base_that_fails_too_does_not_hold_up_a_case_that_head_passes():
+    assert Gate({"a": ("PPP", "F", "P"), "b": ("", "F", "P")}, excuse="none").green
+
+
+def test_every_case_gets_its_trials_and_every_break_is_named():
+    late = {"late": ("PPP", "P", "P" + "F" * 40)}
+    gate = Gate(many(5, BROKEN) | late, trials=3)
+    assert gate.named == {*many(5, BROKEN), "late"} and not gate.ruling.unsure
+    assert {gate.calls[f"ok-{number}"] for number in range(9)} == {3}
+
+
+def test_once_red_a_case_that_fails_at_times_gets_two_looks_and_is_listed():
+    gate = Gate({"a": BROKEN, "b": ("PPP", "P", "FP")}, trials=3)
+    assert (gate.named, gate.ruling.unsure, gate.calls["b"]) == ({"a"}, {"b"}, 8 + 6)
+    assert not gate.ruling.unsettled
+
+
+def test_once_red_a_shallow_drop_is_listed_and_not_swept():
+    scripts = ["P" * late + "F" + "P" * (6 - late) for late in range(7)] * 8
+    cases = {f"case-{n}": ("PPPPP", "P", script) for n, script in enumerate(scripts)}
+    gate = Gate(cases | {"a": BROKEN}, trials=3)
+    assert (gate.named, len(gate.ruling.unsure)) == ({"a"}, 24)
+    assert {gate.calls[name] for name in cases} == {3}
 
 
 def test_a_long_stored_record_does_not_outvote_a_live_base_that_mostly_fails_too():
     assert Gate({"a": ("P" * 15, "PFFF", "FFFFP")}).green
 
 
-@pytest.mark.parametrize("stored", ["", "PPP"])
-def test_a_base_that_fails_everything_excuses_nothing(stored):
-    gate = Gate({"a": (stored, "F", "F")} | many(9, (stored, "F", "P")), healthy=0)
-    assert not gate.ruling.controls_passed and list(gate.ruling.unsettled) == ["a"]
-
-
 def test_an_outage_on_both_sides_is_neither_blamed_nor_excused():
-    gate = Gate(many(60, ("PPP", "F", "F")), healthy=0)
+    gate = Gate(many(60, ("PPP", "F", "F")), healthy=0, excuse="none")
     assert not gate.named and not gate.ruling.broad_drop and len(gate.ruling.unsettled) == 60
 
 
@@ -234,13 +278,15 @@ groups = st.tuples(st.integers(1, 12), st.tuples(st.text("PF", max_size=6), scri
 
 
 @settings(max_examples=150, deadline=None)
-@given(st.lists(groups, max_size=4), st.booleans(), st.booleans())
-@example([(9, HEALTHY), (1, ("P", "C", "C"))], True, False)
-def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, same_words):
+@given(
+    st.lists(groups, max_size=4), st.booleans(), st.booleans(), st.sampled_from(["found", "none"])
+)
+@example([(9, HEALTHY), (1, ("P", "C", "C"))], True, False, "found")
+def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, same_words, excuse):
     cases = {}
     for number, (count, case) in enumerate(groups):
         cases |= many(count, case, prefix=str(number))
-    gate = Gate(cases, healthy=0, base_can_run=base_can_run, same_words=same_words)
+    gate = Gate(cases, healthy=0, base_can_run=base_can_run, same_words=same_words, excuse=excuse)
     reordered = dict(reversed(gate.evidence.items()))
     assert weigh(reordered, base_can_run=base_can_run) == gate.ruling
     for name, case in gate.evidence.items():
@@ -248,9 +294,9 @@ def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, s
         if base_can_run and name in gate.named:
             assert "pass" in case.base
         if (any(case.stored) or "pass" in case.base) and not {"pass", "fail"} & set(case.head):
-            # Only a sound base that never answers the case either can excuse it.
+            # Only a base that never answers the case either can excuse it.
             shared = "crash" in case.base and not {"pass", "fail"} & set(case.base)
-            excused = shared and name in gate.ruling.excused and gate.ruling.controls_passed
+            excused = shared and name in gate.ruling.excused and excuse == "found"
             assert name in gate.named or name in gate.ruling.unsettled or excused
 
 

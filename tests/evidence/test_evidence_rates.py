@@ -28,6 +28,14 @@ def test_partial_damage_is_mostly_blocked(change, least):
     assert measure("goldgate", "steady", change, 60, count=40, seed=0)["blocked"] >= least
 
 
+def test_five_breaks_are_all_named_for_less_than_twice_a_harmless_check():
+    harmless, broken = (
+        measure("goldgate", "steady", change, 60, count=20, seed=0)
+        for change in ("harmless", "five cases to 0")
+    )
+    assert broken["named"] == 1 and broken["passes"] <= 2 * harmless["passes"]
+
+
 @pytest.fixture
 def airline(shared_data):
     """Each case's chance of passing when one of its four real answers is replayed at random."""

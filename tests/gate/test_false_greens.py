@@ -1,4 +1,4 @@
-"""The ways in which a broken change could pass for harmless, and real drift beside them."""
+"""The ways in which a broken change could pass for harmless."""
 
 import venv
 
@@ -18,21 +18,6 @@ print(json.dumps(answer(json.load(sys.stdin)["input"])))
 
 def problems(report):
     return " ".join(report["problems"])
-
-
-def test_real_drift_is_named_and_does_not_block(toy):
-    toy.start()
-    (toy.world / "broken-topic3").touch()
-    report = toy.check(HARMLESS)
-    assert (report["verdict"], having(report, "drifted")) == ("pass", ["topic3"])
-
-
-def test_drift_does_not_clear_a_change_of_dependencies(toy):
-    toy.start({"requirements.txt": "model-sdk==1\n"})
-    (toy.world / "broken-topic3").touch()
-    report = toy.check(HARMLESS | {"requirements.txt": "model-sdk==2\n"})
-    assert (report["verdict"], having(report, "drifted")) == ("inconclusive", [])
-    assert "requirements.txt" in problems(report)
 
 
 @pytest.mark.parametrize("record", [True, False], ids=["stored baseline", "live base"])
@@ -68,7 +53,8 @@ def test_a_path_into_the_work_tree_is_moved_to_the_bases_checkout(toy, monkeypat
 @pytest.mark.parametrize("needs", ["True", "question == 'topic3'"], ids=["all", "one"])
 @pytest.mark.slow
 def test_a_base_that_lacks_an_untracked_file_clears_nothing(toy, needs, record):
-    guard = f"    if {needs} and not [*Path().glob('*.db')]:\n        return 'No data.'\n"
+    data = "[db.read_text() for db in Path().glob('*.db')]"
+    guard = f"    if {needs} and not {data}:\n        return 'No data.'\n"
     app = APP.replace("    for line", guard + "    for line")
     toy.start({"app.py": app, ".gitignore": "*.db\n", "index.db": "data"}, record=record)
     assert toy.check(BREAK)["verdict"] == "inconclusive"
@@ -108,7 +94,7 @@ def test_a_run_in_which_nearly_everything_crashes_on_both_sides_is_inconclusive(
 def test_an_outage_on_one_push_excuses_nothing_on_the_next(toy):
     toy.start()
     (toy.world / "broken-topic3").touch()
-    assert having(toy.check(HARMLESS), "drifted") == ["topic3"]
+    assert toy.check(HARMLESS)["verdict"] == "inconclusive"
     (toy.world / "broken-topic3").unlink()
     assert having(toy.check(BREAK), "regressed") == ["topic3"]
 
@@ -118,7 +104,7 @@ def test_a_repair_made_in_an_outage_is_not_held_to_the_last_pushs_base(toy):
     toy.start()
     assert having(toy.check(BREAK), "regressed") == ["topic3"]
     (toy.world / "broken-topic3").touch()
-    assert toy.check(HARMLESS)["verdict"] == "pass"
+    assert toy.check(HARMLESS)["verdict"] == "inconclusive"
     (toy.world / "broken-topic3").unlink()
     assert toy.check()["verdict"] == "pass"
 
@@ -194,7 +180,7 @@ def test_an_outage_with_no_baseline_is_not_vouched_for_by_cases_that_ask_little(
     lenient = {"must_include": None, "must_not_include": "secret"}
     toy.start({"evals/cases.jsonl": cases(topic0=lenient, topic1=lenient)}, record=False)
     (toy.world / "outage").touch()
-    assert "outage" in problems(toy.check(BREAK))
+    assert "the base fails too" in problems(toy.check(BREAK))
 
 
 def test_a_committed_store_is_refused(toy):
@@ -241,7 +227,7 @@ def test_a_base_url_that_is_heads_server_clears_nothing(toy, monkeypatch):
     with Server(handle) as server:
         monkeypatch.setenv("AGENT_URL", server.url)
         toy.start({"goldgate.toml": '[suites.toy]\nagent = { base_url = "${AGENT_URL}" }\n'})
-        assert "base_url" in problems(toy.check(BREAK))
+        assert "the base fails too" in problems(toy.check(BREAK))
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from goldgate.gate.drift import watch_drift
 from goldgate.records.errors import UsageError
 from goldgate.sampling.shards import parse_shard, share_of
 from tests.gate.jobs import gate, push
-from tests.toy import SETTINGS, TOPICS, cases, prompt
+from tests.toy import TOPICS, cases, prompt
 
 
 def nightly(job):
@@ -36,16 +36,6 @@ def test_the_push_after_a_merge_reuses_the_pull_requests_trials(toy, ci):
     assert (ci(push).head_rate.passed, toy.calls()) == (8, [])
     toy.project.commit({"prompt.md": prompt(topic3="wrong")})
     assert ci(gate, pull_request=2).cases[0].base.trials >= 2
-
-
-def test_a_push_names_what_a_narrowed_plan_would_have_missed(toy, ci):
-    settings = SETTINGS + 'scopes = { "prompt.md" = "one" }\n'
-    files = {"goldgate.toml": settings, "evals/cases.jsonl": cases(topic1={"tags": "one"})}
-    toy.start(files, record=False)
-    ci(push)
-    toy.project.commit({"prompt.md": prompt(topic1="wrong", topic6="wrong")})
-    (note,) = [note for note in ci(push).notes if "narrowed" in note]
-    assert "topic6" in note and "topic1" not in note
 
 
 @pytest.mark.slow

@@ -66,10 +66,15 @@ def test_a_model_that_never_answered_the_base_either_is_only_reported(shop, reco
     assert noted(report, f"{calls} of {calls} calls to `claude-sonet-5-6` failed")
 
 
-def test_a_model_that_was_retired_since_the_baseline_does_not_hold_a_refactor_up(shop):
+@pytest.mark.slow
+def test_a_model_that_was_retired_holds_a_refactor_up_only_until_the_base_has_run(shop):
     shop.start(LARGE, 3)
     shop.model.instead = lacking("claude-sonnet-5-6")
-    report = shop.check(LARGE)
+    assert shop.check(LARGE)["verdict"] == "inconclusive"
+    shop.project.git("stash", "-q")
+    shop.project.goldgate("run", "--baseline")
+    shop.project.git("stash", "pop", "-q")
+    report = shop.check()
     assert report["verdict"] == "pass" and noted(report, "calls to `claude-sonnet-5-6` failed")
 
 

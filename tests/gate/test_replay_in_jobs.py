@@ -30,14 +30,18 @@ def test_a_push_of_a_refactor_replays_the_last_baseline_and_its_crashes(shop, ci
     assert (ci(push).head_rate.passed, shop.model.asked()) == (5, {})
 
 
-@pytest.mark.parametrize(("shouts_now", "outcome"), [(False, "passing"), (True, "failing")])
-def test_a_case_begins_to_fail_in_the_baseline_only_by_live_trials(shop, ci, shouts_now, outcome):
+@pytest.mark.parametrize(
+    ("shouts_now", "outcome", "calls"), [(False, "passing", 3), (True, "regressed", 8)]
+)
+def test_a_case_begins_to_fail_in_the_baseline_only_by_live_trials(
+    shop, ci, shouts_now, outcome, calls
+):
     shop.model.shouts = lambda call: call.order == 0
     first_push(shop, ci)
     shop.model.shouts = lambda call: shouts_now
     commit(shop, STRICT)
-    assert (outcomes(ci(push))["0"], shop.model.asked()) == (outcome, {0: 3})
-    assert (ci(push).relevant, shop.model.asked()) == (False, {})
+    assert (outcomes(ci(push))["0"], shop.model.asked()) == (outcome, {0: calls})
+    assert (ci(push).relevant, shop.model.asked()) == (shouts_now, {})
 
 
 def test_a_case_that_failed_before_the_push_is_not_asked_again(shop, ci):

@@ -1,4 +1,4 @@
-"""How many trials a case gets, when a red run stops, and what may then be accepted."""
+"""How many trials a case gets, what a red run lists, and what an acceptance covers."""
 
 import json
 
@@ -40,22 +40,39 @@ def test_trials_that_the_budget_cannot_bear_are_dropped_and_named(toy):
 
 
 @pytest.mark.slow
-def test_a_red_run_stops_and_an_acceptance_makes_it_run_to_the_end(toy):
+def test_a_red_run_lists_all_that_got_worse_and_one_acceptance_covers_it(toy):
     toy.start({"app.py": APP + SLIPS})
-    red = toy.check(slips("topic5 2 1", topic3="wrong"))
-    assert (having(red, "regressed"), red["stopped_early"]) == (["topic3"], True)
-    assert toy.calls().count("topic5") == 1
+    red = toy.check(slips("topic5 2 2", topic3="wrong", topic6="wrong"))
+    assert (having(red, "regressed"), red["stopped_early"]) == (["topic3", "topic6"], False)
+    assert [case["id"] for case in red["cases"] if case["may_be_worse"]] == ["topic5"]
+    asked = toy.calls()
+    assert min(map(asked.count, TOPICS)) == 3 and asked.count("topic5") == 8 + 6
+    assert "May be worse" in toy.project.goldgate("check", "--base", "main").stdout
 
-    toy.project.write({"app.py": APP + SLIPS})
-    whole = toy.check({}, "--accept", red["accept_digest"])
-    assert (whole["verdict"], having(whole, "regressed")) == ("blocked", ["topic3", "topic5"])
-    assert toy.check({}, "--accept", whole["accept_digest"])["verdict"] == "pass"
+    accepted = toy.check({}, "--accept", red["accept_digest"])
+    assert (accepted["verdict"], toy.calls()) == ("pass", [])
+
+
+@pytest.mark.slow
+def test_an_acceptance_does_not_cover_a_case_that_may_have_got_worse_since(toy):
+    toy.start({"app.py": APP + SLIPS})
+    digest = toy.check(slips("none 1 1", topic3="wrong"))["accept_digest"]
+    report = toy.check(slips("topic5 2 2", topic3="wrong"), "--accept", digest)
+    assert (report["verdict"], having(report, "regressed")) == ("blocked", ["topic3"])
 
 
 def test_only_a_critical_case_is_looked_at_long_enough_to_see_a_rare_failure(toy):
     toy.start({"app.py": APP + SLIPS, "evals/cases.jsonl": cases(topic1={"critical": True})})
     assert toy.check(slips("topic2 4 4"))["verdict"] == "pass"
     assert having(toy.check(slips("topic1 4 4")), "regressed") == ["topic1"]
+
+
+def test_a_case_that_regressed_on_another_branch_gets_the_usual_trials(toy):
+    toy.start({"app.py": APP + SLIPS})
+    assert having(toy.check(slips("topic1 1 1")), "regressed") == ["topic1"]
+    toy.project.git("checkout", "-q", "-b", "other")
+    toy.calls()
+    assert (toy.check(HARMLESS)["verdict"], toy.calls().count("topic1") <= 3) == ("pass", True)
 
 
 def test_a_case_that_regressed_on_one_push_gets_a_full_look_on_the_next(toy):

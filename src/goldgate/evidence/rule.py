@@ -127,7 +127,7 @@ def weigh(
         for name in in_doubt
         if name not in excused
     }
-    if asks := asks_for({name: standing.need for name, standing in unexcused.items()}):
+    if asks := asks_for({name: Need(each.need.head) for name, each in unexcused.items()}):
         return asks
 
     standings |= unexcused

@@ -110,9 +110,11 @@ class BaseSide(Reference):
 
     def keep_only(self, subject: Subject, trials: Sequence[Trial]) -> None:
         """The older stored trials of this case no longer speak."""
-        if not mostly_pass(trials) and any(trial.passed for trial in self.stored[subject]):
-            self.baseline.drifted.add(subject.case.id)
+        has_passed = any(trial.passed for trial in self.stored[subject])
         self.stored[subject] = graded(trials)
+        self.note_lapses([subject])
+        if has_passed and not mostly_pass(self.stored[subject]):
+            self.baseline.drifted.add(subject.case.id)
         if not self.stored[subject]:
             self.crashed.add(subject)
 
