@@ -114,6 +114,21 @@ def test_a_re_run_neither_repeats_a_fall_nor_reopens_its_issue(shop, github):
     assert "refund" not in github.issues[1]["body"]
 
 
+def test_two_pushes_that_share_a_baseline_tell_a_fall_once(shop, github):
+    first = shop.push(BREAK)
+    shop.push({"prompts/tone.md": "Calm.\n"})
+    assert shop.record(before=first).result == RED
+    assert (
+        shop.job(
+            "push", {"ref": "refs/heads/main", "after": first, "before": shop.tip("main~2")}, first
+        ).result
+        == RED
+    )
+    [issue] = github.issues
+    assert issue["body"].count("`refund`") == 1
+    assert f"- {shop.tip()}\n- {first}\n" in issue["body"]
+
+
 def test_the_job_of_an_older_commit_does_not_close_it(shop, github):
     old = shop.tip()
     shop.land(BREAK)

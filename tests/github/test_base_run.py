@@ -157,6 +157,15 @@ def test_a_check_that_is_still_running_is_waited_for(drifted, github, monkeypatc
     assert github.reruns == [ending]
 
 
+def test_a_pull_request_that_was_closed_meanwhile_is_left_alone(drifted, github):
+    event = drifted.pull(HARMLESS)
+    assert drifted.gate(event).result == WAITS
+    add_check(github, event)
+    github.pulls[1]["state"] = "closed"
+    drifted.dispatched()
+    assert github.reruns == []
+
+
 def test_a_run_whose_baseline_is_not_stored_re_runs_nothing(drifted, github):
     event = drifted.pull(HARMLESS)
     drifted.gate(event)
@@ -173,7 +182,7 @@ def test_a_run_whose_baseline_is_not_stored_re_runs_nothing(drifted, github):
 def test_a_run_that_settles_nothing_is_not_started_again(drifted, github, mishap):
     event = drifted.pull(HARMLESS)
     drifted.gate(event)
-    [started], check = github.runs, add_check(github, event)
+    started, check = github.runs[0], add_check(github, event)
     if mishap == "outage":
         (down := drifted.folder / "down").write_text("Out of order.")
         drifted.dispatched(env={"OUTSIDE": str(down)})

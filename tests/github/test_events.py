@@ -83,7 +83,8 @@ def test_without_secrets_a_case_that_fails_on_both_sides_is_not_excused(hosted, 
     (hosted.folder / "outside").write_text(BREAK[PROMPT])
     event = hosted.pull(HARMLESS, fork=True)
     assert hosted.gate(event).result == (3, "inconclusive")
-    assert hosted.say(f"/goldgate run {event['pull_request']['head']['sha']}").status == 0
+    assert hosted.say(f"/goldgate run {event['pull_request']['head']['sha']}").status == 3
+    hosted.dispatched()
     assert hosted.gate(event).result == (0, "pass")
 
 

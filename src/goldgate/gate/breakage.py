@@ -17,17 +17,17 @@ from goldgate.sampling.rounds import Reference, settle
 from goldgate.suite.revision import load_base
 
 # Given the pull requests whose checks ran this very agent, it returns those among them, and among
-# the pull requests that the push has merged, whose last verdict was an accepted one.
-Accepted = Callable[[Collection[int]], Collection[int]]
+# the pull requests merged since the given commit, whose last verdict was an accepted one.
+Accepted = Callable[[Collection[int], str | None], Collection[int]]
 
 
-def baseline_before(recorder: Recorder, before: Tree | None) -> Baseline:
+def baseline_before(recorder: Recorder, before: Tree | None) -> tuple[Baseline, str | None]:
     """That of the commit before the push or, if its job left none, the branch's newest.
 
-    It is empty if the push has left the agent as it was.
+    It is empty if the push has left the agent as it was. Also gives the commit that it stands for.
     """
     session, name, size = recorder.session, recorder.surface.name, len(recorder.subjects)
-    found = Baseline()
+    found, since = Baseline(), before.sha if before else None
     with contextlib.suppress(UsageError):  # the push may be what mends its settings
         old = load_base(before, session.rules) if before else None
         if old and name in old.cases:
@@ -37,14 +37,17 @@ def baseline_before(recorder: Recorder, before: Tree | None) -> Baseline:
         runs = session.results.newest_baselines(name)
         runs = [run for run in runs if run.branch == branch and run.git_sha != commit]
         found = Baseline((run for run in runs if run.fingerprint == runs[0].fingerprint), size)
+        since = found.runs[0].git_sha if found.runs else since
     own = {run.id for run in recorder.stored.runs}
-    return Baseline() if any(run.id in own for run in found.runs) else found
+    return (Baseline() if any(run.id in own for run in found.runs) else found), since
 
 
 class Breakage:
-    def __init__(self, recorder: Recorder, then: Baseline, accepted: Accepted) -> None:
+    def __init__(
+        self, recorder: Recorder, then: Baseline, since: str | None, accepted: Accepted
+    ) -> None:
         self._recorder, self._baseline, self._accepted = recorder, then, accepted
-        self._then = Reference()
+        self._since, self._then = since, Reference()
         self._broken: set[Subject] = set()
         self._has_dropped = False
 
@@ -87,7 +90,9 @@ class Breakage:
         recorder, results = self._recorder, self._recorder.session.results
         name, gated = recorder.surface.name, results.gated(recorder.surface, recorder.tools)
         known = {case_id for run in results.newest_gated(name) + gated for case_id in run.drifted}
-        numbers = self._accepted({run.pull_request for run in gated if run.pull_request})
+        numbers = self._accepted(
+            {run.pull_request for run in gated if run.pull_request}, self._since
+        )
         for number in numbers:
             checks = [run for run in gated if run.pull_request == number]
             checks += filter(None, [results.last_check(name, number)])

@@ -22,7 +22,7 @@ from goldgate.sampling.shards import share_of
 from goldgate.suite.revision import load
 
 
-def record_push(job: Job, before: Tree | None, accepted: Accepted = lambda _: ()) -> Report:
+def record_push(job: Job, before: Tree | None, accepted: Accepted = lambda *_: ()) -> Report:
     """It is red only for cases that have stopped passing since `before`, with no acceptance."""
     revision = load(job.on_disk, job.environment, job.config)
     suites = [suite for suite in revision.cases if revision.active(suite)]
@@ -66,8 +66,8 @@ async def _record(
     recorder.begin("baseline", earlier, strict=True, recordings=recordings)
     recorder.sampler.run.drifted = sorted(stored.drifted)
     recorder.sampler.has_news |= not is_whole
-    then = Baseline() if part else baseline_before(recorder, before)
-    breakage = Breakage(recorder, then, accepted)
+    then, since = (Baseline(), None) if part else baseline_before(recorder, before)
+    breakage = Breakage(recorder, then, since, accepted)
 
     async def draw() -> None:
         await _draw(recorder, last)

@@ -92,7 +92,7 @@ class Activities:
         pull = self.api.open_pull_from(push.branch)
         if _LONG_LIVED.fullmatch(push.branch) or (not pull and self._is_a_base(push.branch)):
             recorded = self._record(push)
-            if not pull or recorded.having("regressed"):
+            if not pull or recorded.verdict == "blocked":
                 return recorded
         target = pull.base.ref if pull else push.default_branch
         base = repo.tree(repo.fetch_merge_base(f"refs/heads/{target}", head.sha))
@@ -101,7 +101,7 @@ class Activities:
     def _is_a_base(self, branch: str) -> bool:
         """Unreviewed work is not: it may share the trunk's fingerprint, and spoil its baseline."""
         is_protected = self.job.environment.get("GITHUB_REF_PROTECTED") == "true"
-        return is_protected or any(not pull.from_fork for pull in self.api.pulls_into(branch))
+        return is_protected or self.api.has_pull_into(branch)
 
     def _record(self, push: Push) -> Report:
         from goldgate.gate.push import record_push
@@ -113,7 +113,7 @@ class Activities:
             before = None
         merges = Merges(self.api, job, self._faults)
         own_counts = may_accept_own(job, before or job.on_disk, job.on_disk)
-        accepted = partial(merges.accepted, since=push.before, may_accept_own=own_counts)
+        accepted = partial(merges.accepted, may_accept_own=own_counts)
         return self._with_alarm(job, merges, record_push(job, before, accepted))
 
     def _watch_drift(self, watch: WatchDrift) -> Report:

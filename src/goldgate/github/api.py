@@ -55,10 +55,9 @@ class Api:
         pulls = self._pages("pulls", list[Pull], "list pull requests", _COMMENTS, head=head)
         return next((p for p in pulls if p.head.ref == branch and not p.from_fork), None)
 
-    def pulls_into(self, branch: str) -> list[Pull]:
-        """The open ones."""
+    def has_pull_into(self, branch: str) -> bool:
         pulls = self._pages("pulls", list[Pull], "list pull requests", _COMMENTS, base=branch)
-        return [pull for pull in pulls if pull.base.ref == branch]
+        return any(pull.base.ref == branch and not pull.from_fork for pull in pulls)
 
     def merged_pulls(self, sha: str) -> list[int]:
         """The pull requests whose merge, squash or rebase brought the commit."""

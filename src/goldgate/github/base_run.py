@@ -55,14 +55,16 @@ def rerun_waiting(api: Api, job: Job, report: Report, since: str, faults: list[s
     Without one, a check would only start the same run again.
     """
     numbers = _answered(job, {case.suite for case in report.cases}, since)
-    if not numbers or not job.branch:
+    if not numbers:
         return
     settings = parse_settings(job.on_disk.read(job.config), job.environment)
     only_if_red = settings.gate.mode != "advise"  # where a check that waits is green
     deadline = time.monotonic() + PATIENCE
-    pulls = [pull for pull in api.pulls_into(job.branch) if pull.number in numbers]
-    for pull in pulls:
+    for number in sorted(numbers):
         with job_log.verdict_stands(faults):
+            pull = api.pull(number)
+            if pull.state != "open" or pull.base.ref != job.branch:
+                continue
             while is_running(api, pull, job.environment) and time.monotonic() < deadline:
                 time.sleep(POLL)
             done = rerun_check(api, pull, job.environment, only_if_red=only_if_red)
@@ -97,7 +99,7 @@ def _has_stored(job: Job, run: WorkflowRun, suites: Collection[str]) -> bool:
         )
 
 
-def _answered(job: Job, suites: Collection[str], since: str) -> set[int | None]:
+def _answered(job: Job, suites: Collection[str], since: str) -> set[int]:
     """The pull requests that wait in a suite whose new baseline has reached the results branch."""
     from goldgate.store.branch import Branch
     from goldgate.store.run_file import safe
@@ -109,7 +111,8 @@ def _answered(job: Job, suites: Collection[str], since: str) -> set[int | None]:
             if file.is_baseline and file.state != "partial" and file.ran_at >= since
         }
         renewed = [suite for suite in suites if safe(suite) in stored]
-        return {run.pull_request for suite in renewed for run in results.waiting(suite)}
+        checks = [run for suite in renewed for run in results.waiting(suite)]
+    return {run.pull_request for run in checks if run.pull_request}
 
 
 def _why_not(error: GoldgateError, job: Job, workflow: str, branch: str) -> str:

@@ -34,9 +34,12 @@ class Fall(Struct, frozen=True):
 
 
 def unreported(report: Report, known: Sequence[Fall]) -> list[CaseReport]:
-    """The regressed cases, less those already told for this commit or against this baseline."""
-    same = (f for f in known if f.head == report.head or (f.base and f.base == report.base))
-    told = {key for fall in same for key in fall.fails}
+    """The regressed cases, less those already told for this commit.
+
+    Pushes in quick succession share a baseline, so a later one finds the same cases again.
+    """
+    told = {key for fall in known if fall.head == report.head for key in fall.fails}
+    told |= failing([fall for fall in known if fall.base == report.base])
     return [case for case in report.having("regressed") if _key(case) not in told]
 
 
@@ -59,7 +62,7 @@ def failing(falls: Sequence[Fall]) -> set[str]:
 
 
 def read(body: str | None) -> list[Fall]:
-    """None, if someone has removed or damaged the state."""
+    """Empty, if someone has removed or damaged the state."""
     found = _STATE.search(body or "")
     try:
         return msgspec.json.decode(found[1], type=list[Fall]) if found else []
