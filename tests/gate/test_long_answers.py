@@ -10,7 +10,7 @@ def answer(question):
 
 
 def test_the_end_of_a_long_answer_counts_and_few_are_held_whole(project, monkeypatch):
-    monkeypatch.setattr("goldgate.sampling.long_answers.ROOM", 200_000)
+    monkeypatch.setattr("goldgate.records.long_answers.ROOM", 200_000)
     cases = [{"id": name, "input": name, "must_include": "yes"} for name in "ab"]
     settings = '[suites.shop]\nagent = { python = "app:answer" }\n'
     project.commit(

@@ -2,20 +2,19 @@
 
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 
+from goldgate.changes.mcp_tools import outside_changes
 from goldgate.evidence.rule import is_outage
 from goldgate.gate.plan import SuitePlan
 from goldgate.gate.rows import mostly_pass
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
 from goldgate.records.problems import Problem
-from goldgate.records.trials import Run, Trial
-from goldgate.sampling import servers
+from goldgate.records.trials import Run, Tools, Trial
 from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.rounds import Reference
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
-from goldgate.sampling.stored_runs import Tools
 
 _BEFORE_SETUP = 2  # trials; one unlucky trial must not clear a broken case
 _NO_BASELINE = (
@@ -187,7 +186,7 @@ class BaseSide(Reference):
         if not self.baseline.runs:
             return []
         model = self.live.model if any(self.live.trials.values()) else None
-        return servers.outside_changes(self.baseline.runs[0], self._tools, model)
+        return outside_changes(self.baseline.runs[0], self._tools, model)
 
     async def _unless_down(self, asking: Awaitable[None]) -> None:
         try:

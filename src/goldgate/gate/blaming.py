@@ -33,8 +33,14 @@ async def causes(
     if len(search.lines) > 1 and sides.base.can_run:
         with contextlib.suppress(TimeoutError, BudgetSpent):
             async with asyncio.timeout(SEARCH_SECONDS):
-                await search.explain_all(regressed)
+                await search.explain_all([s for s in regressed if _base_passes(sides, s)])
     return search.found
+
+
+def _base_passes(sides: Comparison, subject: Subject) -> bool:
+    """If the change has reached the base too, every mix would fail."""
+    live = sides.base.trials(subject)[1]
+    return not live or any(trial.passed for trial in live)
 
 
 class _Experiment:

@@ -89,14 +89,14 @@ class Breakage:
         """The cases that a check saw drift or that were accepted, and whether any check was."""
         recorder, results = self._recorder, self._recorder.session.results
         name, gated = recorder.surface.name, results.gated(recorder.surface, recorder.tools)
-        known = {case_id for run in results.newest_gated(name) + gated for case_id in run.drifted}
-        numbers = self._accepted(
-            {run.pull_request for run in gated if run.pull_request}, self._since
-        )
+        newer = [r for r in results.newest_gated(name) if r.ran_at > self._baseline.runs[0].ran_at]
+        known = {case_id for run in (*gated, *newer) for case_id in run.drifted}
+        numbers = self._accepted({r.pull_request for r in gated if r.pull_request}, self._since)
         for number in numbers:
-            checks = [run for run in gated if run.pull_request == number]
-            checks += filter(None, [results.last_check(name, number)])
-            if not checks:  # a fork's results are not stored, so nothing says what was accepted
+            own = {s: results.of_pull_request(s, number) for s in recorder.session.rules.cases}
+            if not any(own.values()):  # as of a fork, so nothing says what was accepted
                 return {subject.case.id for subject in recorder.subjects}, True
-            known.update(*({*run.regressed, *run.unsure, *run.waiting} for run in checks))
+            last = [run for run in own[name] if not run.shard][:1]
+            for run in (*last, *(run for run in gated if run.pull_request == number)):
+                known.update(run.regressed, run.unsure, run.waiting)
         return known, bool(numbers)

@@ -13,14 +13,13 @@ from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
 from goldgate.records.problems import Problem
 from goldgate.records.tally import Tally
-from goldgate.records.trials import Trial, strictest
+from goldgate.records.trials import Tools, Trial, strictest
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.rounds import settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
 from goldgate.sampling.shards import share_of
-from goldgate.sampling.stored_runs import Tools
 from goldgate.sampling.vetting import vetter
 from goldgate.together import together
 
@@ -46,7 +45,8 @@ class Comparison:
         results, surface = session.results, suite.head
         checks = results.earlier(surface, "head", tools)
         earlier = [] if fresh else checks
-        pushes = results.of_pull_request(surface.name) if suite.compares else []
+        number = session.job.pull_request
+        pushes = results.of_pull_request(surface.name, number) if suite.compares else []
         run = session.new_run(surface, "head", tools)
         self.base = BaseSide(session, suite, base_tools, [*earlier, run])
         run.against = self.base.commits

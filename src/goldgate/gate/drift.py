@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from goldgate.changes.mcp_tools import outside_changes
 from goldgate.evidence.rule import RECORDED_WITHOUT_RERUN, Ruling
 from goldgate.gate import rows
 from goldgate.gate.record import Recorder, report_of
@@ -12,7 +13,6 @@ from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.gate.verdict import concluded
 from goldgate.records.problems import Problem
 from goldgate.records.report import Report
-from goldgate.sampling import servers
 from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.job import Job
@@ -72,7 +72,7 @@ async def _watch(session: Session, suite: str, batch: bool) -> tuple[SuiteResult
         for subject in ruling.unsettled
         if ruling.outcomes[subject] != "errored"
     ]
-    notes += servers.outside_changes(baseline.runs[-1], recorder.tools, result.model)
+    notes += outside_changes(baseline.runs[-1], recorder.tools, result.model)
     result = dataclasses.replace(result, cases=cases)
     return _remarked(result, blockers, notes), baseline.runs[0].git_sha
 
@@ -84,7 +84,8 @@ async def _compare(
     await then.take(baseline, subjects, recorder.session.grader)
     # A check that waits will be held to this run's trials alone.
     checks = recorder.session.results.waiting(recorder.surface.name)
-    awaited = {case_id for check in checks for case_id in check.waiting}
+    unanswered = (check for check in checks if check.ran_at > baseline.runs[0].ran_at)
+    awaited = {case_id for check in unanswered for case_id in check.waiting}
     wanted = {s: RECORDED_WITHOUT_RERUN if s.case.id in awaited else 1 for s in subjects}
     await sampler.draw(wanted, batch=batch)
     known = [subject for subject in subjects if subject.case.id in baseline.drifted]

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from goldgate.changes.mcp_tools import tool_changes
 from goldgate.gate.blaming import causes
 from goldgate.gate.case_results import case_results
 from goldgate.gate.comparison import Comparison
@@ -15,11 +16,11 @@ from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.judge.ladder import self_judging_note
 from goldgate.records.errors import BudgetSpent, NoKey, ServiceDown
 from goldgate.records.problems import Problem, stopped_by
-from goldgate.sampling import servers
+from goldgate.records.trials import Tools
 from goldgate.sampling.job import Job, Totals
 from goldgate.sampling.session import Session
 from goldgate.sampling.shards import missing_parts
-from goldgate.sampling.stored_runs import Results, Tools
+from goldgate.sampling.stored_runs import Results
 
 _CRITICAL_WEIGHT = 4  # a full look takes about as many calls as the budget allows for four cases
 
@@ -110,12 +111,12 @@ def _cut_short(sides: Comparison, problems: list[Problem]) -> SuiteResult:
 
 async def _with_servers(session: Session, suite: SuitePlan) -> tuple[SuitePlan, Tools, Tools]:
     """The plan with the changes that its MCP servers show, and head's tools and the base's."""
-    tools = await servers.tools_of(session, suite.head) if suite.may_differ else {}
+    tools = await session.tools_of(suite.head) if suite.may_differ else {}
     if suite.base is None or not suite.may_differ:
         return suite, tools, {}
-    base_tools = await servers.tools_of(session, suite.base)
+    base_tools = await session.tools_of(suite.base)
     known = {change.name for change in suite.changes if change.kind == "tool"}
-    listed = servers.tool_changes(base_tools, tools, suite.head.settings.path)
+    listed = tool_changes(base_tools, tools, suite.head.settings.path)
     changes = [*suite.changes, *(change for change in listed if change.name not in known)]
     return replace(suite, changes=changes), tools, base_tools
 

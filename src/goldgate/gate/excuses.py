@@ -5,7 +5,6 @@ Head and the live base run in one job, so the change can reach the base: through
 own recording, or else a run of the base branch has to say how the case stands.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from goldgate.agents.observing.untracked import is_env_file
@@ -87,16 +86,11 @@ class Excuses:
     @cached_property
     def _changes_unopened_file(self) -> bool:
         """Such a file, as the workflow is, acts through something that both sides may be using."""
-        return any(not is_manifest(path) for path in self._unopened_changes())
-
-    def _unopened_changes(self) -> Iterator[str]:
         base, head = self._base.surface, self._head.surface()
-        seen = united(each.footprint or Footprint() for each in (base, head))
-        assert seen is not None
-        read = {head.settings.path, *base.members.named, *head.members.named}
-        for change in find_changes(base.under(seen), head.under(seen)):
-            if change.path not in read and stored_name(change.path) not in seen.opened:
-                yield change.path
+        seen = united(each.footprint or Footprint() for each in (base, head)) or Footprint()
+        read = {head.settings.path, *base.members.named, *head.members.named, *seen.opened}
+        changed = {change.path for change in find_changes(base.under(seen), head.under(seen))}
+        return any(stored_name(path) not in read and not is_manifest(path) for path in changed)
 
 
 def _heard_the_model(trial: Trial) -> bool:

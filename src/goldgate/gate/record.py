@@ -19,15 +19,13 @@ from goldgate.records.cases import Case
 from goldgate.records.errors import BudgetSpent, ServiceDown
 from goldgate.records.problems import Problem, stopped_by
 from goldgate.records.report import Report
-from goldgate.records.trials import Role, Run
-from goldgate.sampling import servers
+from goldgate.records.trials import Role, Run, Tools
 from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.job import Totals
 from goldgate.sampling.recordings import Recordings
 from goldgate.sampling.rounds import repeats, results_of
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
-from goldgate.sampling.stored_runs import Tools
 from goldgate.sampling.vetting import vetter
 from goldgate.suite.revision import Revision
 
@@ -70,7 +68,7 @@ class Recorder:
     @classmethod
     async def open(cls, session: Session, suite: str, cases: Sequence[Case]) -> "Recorder":
         surface = surface_of(session.rules, suite)
-        return cls(session, surface, cases, await servers.tools_of(session, surface))
+        return cls(session, surface, cases, await session.tools_of(surface))
 
     @cached_property
     def stored(self) -> Baseline:

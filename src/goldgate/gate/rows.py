@@ -11,13 +11,13 @@ from goldgate.gate.suite_result import CaseResult
 from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Case, as_text
+from goldgate.records.long_answers import abridged
 from goldgate.records.outcomes import Outcome, Place
 from goldgate.records.problems import Problem
 from goldgate.records.report import CaseReport, Growth
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Trial
 from goldgate.sampling.baseline import graded
-from goldgate.sampling.long_answers import abridged
 from goldgate.store.tallies import case_status
 
 NOT_REACHED = "no change reaches it"
@@ -58,6 +58,7 @@ def row_of(suite: str, result: CaseResult) -> CaseReport:
         cause=result.cause,
         request_change=result.request_change,
         may_be_worse=result.may_be_worse,
+        undecided=result.undecided is not None and outcome != "errored",
     )
     return row if outcome == "passing" or result.unchanged else with_answers(row, result)
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from goldgate.gate.rows import shown_trials
 from goldgate.gate.suite_result import SuiteResult
 from goldgate.records.cases import as_text
+from goldgate.records.long_answers import abridged
 from goldgate.records.outcomes import Outcome
 from goldgate.records.report import Trace
 from goldgate.records.trials import Trial
-from goldgate.sampling.long_answers import abridged
 
 MOST_CASES, MOST_CHARACTERS = 500, 4_000_000
 _ORDER: tuple[Outcome, ...] = (

@@ -59,6 +59,7 @@ class CaseReport(Struct, frozen=True):
     forbidden: str | None = None  # something banned that head was seen to do, and the base never
     request_change: RequestDifference | None = None
     may_be_worse: bool = False  # it looks so, but was not followed, as the check was red anyway
+    undecided: bool = False  # it has results, but one of the report's problems leaves it open
 
 
 class Trace(Struct, frozen=True):

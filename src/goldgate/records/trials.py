@@ -22,6 +22,7 @@ Purpose = Literal["case", "base version", "regrade", "probe", "experiment"]
 # alone: one at a time, and each in its own process.
 Isolation = Literal["together", "one at a time", "own process", "alone"]
 ISOLATIONS: tuple[Isolation, ...] = get_args(Isolation)
+Tools = dict[str, list[dict[str, Any]]]  # by MCP server
 
 
 def strictest(isolations: Iterable[Isolation]) -> Isolation:
@@ -93,7 +94,7 @@ class Run(Struct, omit_defaults=True):
     complete: bool = False  # a run that was cut short is never a baseline
     suspect: bool = False  # it looks like an outage, so its answers are not used
     drifted: list[str] = field(default_factory=list)  # cases that a scheduled run saw stop passing
-    mcp_tools: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by server
+    mcp_tools: Tools = field(default_factory=dict)
     batches: list[str] = field(default_factory=list)  # judge batches that it has paid for
     trials: list[Trial] = field(default_factory=list)  # in the order of asking, for each case
     footprint: Footprint | None = None  # None: not observed, so it depends on every file

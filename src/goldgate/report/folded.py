@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 
 from goldgate.records.answers import Usage
-from goldgate.records.outcomes import Place, Spend
+from goldgate.records.outcomes import Outcome, Place, Spend
 from goldgate.records.report import CaseReport, Report
 from goldgate.report import wording
 from goldgate.report.case_sections import CaseSections
@@ -59,11 +59,14 @@ def _has_news(case: CaseReport) -> bool:
 
 
 def _other_outcomes(report: Report, cases: CaseSections) -> Section:
+    def untold(outcome: Outcome) -> list[CaseReport]:
+        return [c for c in report.having(outcome) if not (c.may_be_worse or c.undecided)]
+
     groups = {
-        "flaky": [case for case in report.having("flaky") if not case.may_be_worse],
+        "flaky": untold("flaky"),
         "fixed": report.having("fixed"),
         "new and passing": [case for case in report.having("new") if not fails(case)],
-        "already failing": report.having("failing"),
+        "already failing": untold("failing"),
     }
     if report.kind == "run":  # its failures are findings, and it has no "before"
         groups = {"flaky": [case for case in groups["flaky"] if not fails(case)]}

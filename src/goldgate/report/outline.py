@@ -66,6 +66,7 @@ class Outline:
         )
         problems = [Item(sentence(problem)) for problem in report.problems]
         yield Section("Not evaluated", items=[*problems, *self._ungraded()])
+        yield cases.table("Not decided", [case for case in report.cases if case.undecided])
         yield cases.unreplayed()
         if report.kind == "drift":
             yield cases.table("Drifted", report.having("drifted"), reproduce=True)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 
+from goldgate.checks.unseen_calls import without_blind
 from goldgate.evidence.case_rule import WATCHED_TRIALS
 from goldgate.evidence.rule import is_outage
 from goldgate.records.cases import Case
 from goldgate.records.trials import Purpose, Run, Trial, strictest
-from goldgate.sampling.unseen_calls import without_blind
 
 POOLED_RUNS = 5  # whole passes over the suite; a run of a few cases counts for its share
 POOLED_TRIALS = 15

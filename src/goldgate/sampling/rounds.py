@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 
+from goldgate.checks.unseen_calls import lacks_calls, shows_calls
 from goldgate.evidence.counts import Evidence, Excuse, Result
 from goldgate.evidence.rule import Ruling, weigh
 from goldgate.records.trials import Trial
@@ -9,7 +10,6 @@ from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Grader, Subject, is_graded_for, is_usable_for
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.silent_answers import as_no_calls
-from goldgate.sampling.unseen_calls import lacks_calls, shows_calls
 from goldgate.together import together
 
 
@@ -136,6 +136,6 @@ async def _judge_again(subject: Subject, base: Reference, head: Sampler) -> None
     if any(not each.passed for each in verdicts) and any(
         t.passed for t in base.all_trials(subject)
     ):
-        await head.judge_again(subject, "fail")
+        await head.judge_again(subject, "fail", ())
         if base.live:
             await base.live.judge_again(subject, "pass", base.stored.get(subject, ()))

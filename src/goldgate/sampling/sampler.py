@@ -13,19 +13,20 @@ from msgspec.structs import replace
 from goldgate.agents.runner import Runner
 from goldgate.agents.simulated_user import UserFailed
 from goldgate.changes.surface import Surface
+from goldgate.checks.unseen_calls import lacks_calls, without_blind
 from goldgate.config import variables
+from goldgate.judge.repeats import repeated_verdicts
 from goldgate.records.answers import Answer
 from goldgate.records.errors import NoKey
+from goldgate.records.long_answers import LongAnswers
 from goldgate.records.trials import Grade, Isolation, Run, Status, Trial, strictest
 from goldgate.sampling.baseline import StoredTrials, least_loaded
 from goldgate.sampling.batch_judging import judge_in_batch
 from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for, log_failure
 from goldgate.sampling.load import Load
-from goldgate.sampling.long_answers import LongAnswers
 from goldgate.sampling.recordings import Recordings
 from goldgate.sampling.session import Session
 from goldgate.sampling.silent_answers import SilentAnswers
-from goldgate.sampling.unseen_calls import lacks_calls, without_blind
 from goldgate.together import together
 
 UNASKED = Answer(whole=False, id="")  # holds the place of a trial that has no answer (yet)
@@ -121,21 +122,12 @@ class Sampler:
         """Gets the first answers of each subject, which `draw` will then grade."""
         await together(self._answer(s, index) for s in wanted for index in range(wanted[s]))
 
-    async def judge_again(
-        self, subject: Subject, status: Status, others: Iterable[Trial] = ()
-    ) -> None:
-        """Of the trials with this status, those whose verdict an earlier one, or another, has."""
-        own, seen = self.trials[subject], {each.key for t in others for each in t.judgements}
-        repeating = []
-        for index, trial in enumerate(own):
-            keys = {each.key for each in trial.judgements}
-            if keys & seen and trial.grade and trial.grade.status == status and trial.answer.whole:
-                repeating.append(index)
-            seen |= keys
-        again = await together(
-            self._session.grader.judged_again(subject, own[n]) for n in repeating
-        )
-        for index, trial in zip(repeating, again, strict=True):
+    async def judge_again(self, subject: Subject, status: Status, seen: Sequence[Trial]) -> None:
+        """Those of its trials with this status that only repeat a verdict get one of their own."""
+        own, grader = self.trials[subject], self._session.grader
+        indexes = repeated_verdicts(own, status, seen)
+        again = await together(grader.judged_again(subject, own[index]) for index in indexes)
+        for index, trial in zip(indexes, again, strict=True):
             own[index], self.has_news = trial, True
 
     async def draw_up_to(self, wanted: Mapping[Subject, int]) -> None:

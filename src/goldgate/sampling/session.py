@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from goldgate.agents.commons import Commons
+from goldgate.agents.mcp import list_tools
 from goldgate.agents.runner import Runner
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces
@@ -24,11 +25,12 @@ from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown
 from goldgate.records.problems import Problem, stopped_by
 from goldgate.records.report import Saved
-from goldgate.records.trials import Role, Run, Trial
+from goldgate.records.secrets import Redactor
+from goldgate.records.trials import Role, Run, Tools, Trial
 from goldgate.sampling.grader import Grader
 from goldgate.sampling.job import Job, Progress, Totals
 from goldgate.sampling.reuse import footprint_of, stamp
-from goldgate.sampling.stored_runs import Results, Tools
+from goldgate.sampling.stored_runs import Results
 from goldgate.suite.revision import Revision
 from goldgate.together import together
 
@@ -118,6 +120,14 @@ class Session:
         runner = Runner(tree, agent, self._commons)
         self._runners.append(runner)
         return runner
+
+    async def tools_of(self, surface: Surface) -> Tools:
+        """What its MCP servers list, masked as a stored run's are, so that the two can be equal."""
+        if not (servers := surface.suite.mcp):
+            return {}
+        launcher = await self.workplaces.prepare(surface.tree, surface.suite.agent)
+        tools = {name: await list_tools(name, server, launcher) for name, server in servers.items()}
+        return Redactor().record(tools)
 
     def new_run(self, surface: Surface, role: Role, tools: Tools) -> Run:
         number, tree = None if role == "baseline" else self.job.pull_request, surface.tree

@@ -5,10 +5,10 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from goldgate.checks.unseen_calls import lacks_calls, omits_calls, shows_calls
 from goldgate.records.answers import Answer
 from goldgate.records.trials import Run, Trial
 from goldgate.sampling.grader import Grader, Subject
-from goldgate.sampling.unseen_calls import lacks_calls, omits_calls, shows_calls
 
 
 class SilentAnswers:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, product, takewhile
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
 from goldgate.changes.surface import Surface
 from goldgate.records.errors import ServiceDown
 from goldgate.records.footprint import Footprint, united
-from goldgate.records.trials import Role, Run
+from goldgate.records.trials import Role, Run, Tools
 from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.job import Job
 from goldgate.sampling.reuse import Reuse
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from goldgate.store.database import Store
     from goldgate.store.run_file import Listed
 
-Tools = dict[str, list[dict[str, Any]]]  # by MCP server
 Wanted = Callable[[int | None], bool]  # of a run's pull request
 
 _EARLIER_RUNS = 8  # each holds all the trials that it used, so the last few are enough
@@ -96,9 +95,9 @@ class Results:
                 break
         return found
 
-    def of_pull_request(self, suite: str) -> list[Run]:
-        """This pull request's last runs of head, whichever revision they are of."""
-        return self._newest(suite, "head", lambda number: number == self._job.pull_request)
+    def of_pull_request(self, suite: str, number: int | None) -> list[Run]:
+        """Its last runs of head, whichever revision they are of."""
+        return self._newest(suite, "head", lambda own: own == number)
 
     def newest_baselines(self, suite: str) -> list[Run]:
         """Whichever revision they are of."""
@@ -119,13 +118,10 @@ class Results:
 
     def waiting(self, suite: str) -> list[Run]:
         """Each pull request's last run of head, if that waits for a run of the base branch."""
-        last = [each for each in self._last_checks(suite) if each.state == "suspect"]
-        return [run for run in self._catalogue.runs(last[:_MOST_WAITING]) if run.waiting]
-
-    def last_check(self, suite: str, pull_request: int) -> Run | None:
-        """A pull request's last run of head, whichever revision it is of."""
-        own = (each for each in self._last_checks(suite) if each.pull_request == pull_request)
-        return next(self._catalogue.runs(own), None)
+        entries = self._catalogue.entries(suite, "head", with_branch=self._in_ci)
+        last = {each.pull_request: each for each in reversed(entries) if each.shards == 1}
+        suspects = sorted((each for each in last.values() if each.state == "suspect"), reverse=True)
+        return [run for run in self._catalogue.runs(suspects[:_MOST_WAITING]) if run.waiting]
 
     def earlier(self, surface: Surface, role: Role, tools: Tools | None = None) -> list[Run]:
         """This pull request's last runs on one side, less what may be of an outage."""
@@ -196,14 +192,6 @@ class Results:
         entries = self._catalogue.entries(suite, role, with_branch=self._in_ci)
         chosen = [each for each in entries if wanted(each.pull_request)]
         return list(self._catalogue.runs(chosen[: _NEWEST_RUNS * self._shards]))
-
-    def _last_checks(self, suite: str) -> list["Listed"]:
-        """One for each pull request, newest first. A shard's run is no check."""
-        last: dict[int | None, Listed] = {}
-        for entry in self._catalogue.entries(suite, "head", with_branch=self._in_ci):
-            if entry.shards == 1:
-                last.setdefault(entry.pull_request, entry)
-        return list(last.values())
 
     @cached_property
     def _catalogue(self) -> "Catalogue":

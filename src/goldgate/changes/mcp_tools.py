@@ -1,23 +1,9 @@
-"""A suite's MCP servers: listing their tools, and saying how two listings differ."""
+"""How two listings of a suite's MCP servers differ."""
 
 from collections.abc import Iterator
 
-from goldgate.agents.mcp import list_tools
-from goldgate.changes.surface import Surface
 from goldgate.records.outcomes import Change
-from goldgate.records.secrets import Redactor
-from goldgate.records.trials import Run
-from goldgate.sampling.session import Session
-from goldgate.sampling.stored_runs import Tools
-
-
-async def tools_of(session: Session, surface: Surface) -> Tools:
-    if not surface.suite.mcp:
-        return {}
-    launcher = await session.workplaces.prepare(surface.tree, surface.suite.agent)
-    servers = surface.suite.mcp.items()
-    tools = {name: await list_tools(name, server, launcher) for name, server in servers}
-    return Redactor().record(tools)  # as they are stored, or they would never equal a stored run's
+from goldgate.records.trials import Run, Tools
 
 
 def tool_changes(before: Tools, after: Tools, path: str) -> Iterator[Change]:
