@@ -19,7 +19,7 @@ def broken(report):
 
 
 def accepting(*numbers):
-    return lambda job: record_push(job, job.repo.tree("HEAD~"), lambda gated: numbers)
+    return lambda job: record_push(job, job.repo.tree("HEAD~"), lambda *_: numbers)
 
 
 @pytest.fixture
@@ -67,6 +67,19 @@ def test_an_acceptance_covers_no_other_case(main, ci):
 def test_an_accepted_pull_request_that_stored_nothing_covers_all(main, ci):
     main.commit(BREAK)
     assert broken(ci(accepting(1))) == ("pass", [])
+
+
+def test_an_acceptance_in_one_suite_covers_nothing_in_another(toy, ci):
+    other = '[suites.other]\ncases = "other.jsonl"\nagent = { python = "other:answer" }\n'
+    says = "def answer(question):\n    return '%s'\n"
+    files = {"other.jsonl": cases()[:1], "other.py": says % "right"}
+    toy.start(files | {"goldgate.toml": SETTINGS + other}, record=False)
+    ci(push)
+    toy.project.commit({"other.py": says % "wrong"})
+    assert broken(ci(gate, pull_request=1)) == ("blocked", ["topic0"])
+    toy.project.git("reset", "-q", "--soft", "HEAD~")
+    toy.project.commit(BREAK)
+    assert broken(ci(accepting(1))) == ("blocked", ["topic3"])
 
 
 def test_a_tightened_case_has_not_broken(main, ci):

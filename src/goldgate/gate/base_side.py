@@ -176,8 +176,7 @@ class BaseSide(Reference):
         return partial
 
     def why_useless(self) -> Problem | None:
-        subjects = [*self.stored, *(each for each in self.live.trials if each not in self.stored)]
-        trials = [trial for subject in subjects for trial in self.all_trials(subject)]
+        trials = [trial for subject in self.stored for trial in self.all_trials(subject)]
         if not trials or any(trial.passed for trial in trials):
             return None
         return Problem("useless base", next((t.answer.error for t in trials if t.answer.error), ""))
@@ -197,5 +196,6 @@ class BaseSide(Reference):
             self.notes.append(f"The base could not be run: {error}")
 
     def _drop_stored(self, why: str) -> None:
-        self.stored, self.crashed, self._is_dropped = {}, set(), True
+        self.stored = {subject: [] for subject in self.stored}
+        self.crashed, self._is_dropped = set(), True
         self.notes.append(f"{why}, as after an outage, so it was not used.")

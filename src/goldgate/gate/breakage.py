@@ -10,7 +10,6 @@ from goldgate.gate.suite_result import SuiteResult
 from goldgate.git.tree import Tree
 from goldgate.records.errors import UsageError
 from goldgate.records.problems import Problem
-from goldgate.records.tally import Tally
 from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.rounds import Reference, settle
@@ -60,7 +59,7 @@ class Breakage:
         recorder, then, sampler = self._recorder, self._then, self._recorder.sampler
         await then.take(self._baseline, recorder.subjects, recorder.session.grader)
         subjects = [subject for subject in recorder.subjects if then.stored[subject]]
-        if not any(map(self._passes_less, subjects)):
+        if all(trial.passed for subject in subjects for trial in sampler.trials[subject]):
             return
         known, is_accepted = self._known()
         ruling = await settle([s for s in subjects if s.case.id not in known], then, sampler)
@@ -79,11 +78,6 @@ class Breakage:
         drop = Problem.of("broad drop", suite=result.name, before="before this push")
         remarks = dataclasses.replace(result.remarks, blockers=[drop] * self._has_dropped)
         return dataclasses.replace(result, cases=cases, remarks=remarks)
-
-    def _passes_less(self, subject: Subject) -> bool:
-        sides = self._then.stored[subject], self._recorder.sampler.trials[subject]
-        before, now = (Tally.of(trial.passed for trial in side) for side in sides)
-        return now.rate < before.rate
 
     def _known(self) -> tuple[set[str], bool]:
         """The cases that a check saw drift or that were accepted, and whether any check was."""
