@@ -51,6 +51,11 @@ class Throttle:
         self._failing_since = self._failed_at = self._patience = 0.0
         self._down: ServiceDown | None = None
 
+    @property
+    def limit(self) -> int:
+        """How many are sent at once."""
+        return int(self._limit)
+
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
         """Raises Unavailable if this request keeps failing, ServiceDown if they all do."""
         faults = tries = 0
@@ -144,7 +149,7 @@ class Throttle:
         self._admit()
 
     def _admit(self) -> None:
-        while self._waiting and self.in_flight < int(self._limit):
+        while self._waiting and self.in_flight < self.limit:
             turn = self._waiting.popleft()
             if not turn.cancelled():
                 self.in_flight += 1

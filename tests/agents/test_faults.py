@@ -179,6 +179,45 @@ def after(session):
     assert "exit status 9" in row(report, "c0")["reason"]
 
 
+SERVER = """\
+import json, os
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        question = json.loads(self.rfile.read(int(self.headers["content-length"])))["input"]
+        if question == "c1" and not os.path.exists(%r):
+            open(%r, "w").close()
+            print("out of memory", flush=True)
+            os._exit(7)
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"fine")
+    def log_message(self, *_): pass
+ThreadingHTTPServer.request_queue_size = 64
+ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+DEATH = "the server ended with exit status 7: out of memory"
+
+
+@pytest.mark.slow
+def test_a_server_that_dies_once_is_started_again_and_the_report_says_how_it_ended(
+    project, tmp_path
+):
+    died = str(tmp_path / "died")
+    start(project, 'start = "python -S server.py"', 6, {"server.py": SERVER % (died, died)})
+    report = project.json("run")
+    assert (report["verdict"], len(having(report, "passing"))) == ("pass", 6)
+    assert f"The agent's process died, and was started again: {DEATH}" in report["notes"]
+
+
+@pytest.mark.slow
+def test_a_server_that_one_case_always_kills_fails_that_case_alone(project):
+    start(project, 'start = "python -S server.py"', 4, {"server.py": SERVER % ("", os.devnull)})
+    report = project.json("run")
+    assert having(report, "passing") == ["c0", "c2", "c3"]
+    assert DEATH in row(report, "c1")["reason"]
+
+
 @pytest.mark.parametrize("kind", AGENTS)
 def test_a_hang_ends_at_the_time_limit(project, kind):
     hangs = APP.replace('"c1"', '"c0"') % "time.sleep(600)"

@@ -36,8 +36,8 @@ def test_a_hunk_that_needs_another_to_run_is_blamed_alone():
     assert search(8, lambda mix: None if 2 in mix and 7 not in mix else 2 not in mix) == (2,)
 
 
-def test_two_hunks_that_cannot_run_apart_are_blamed_together():
-    assert search(4, lambda mix: None if (1 in mix) != (2 in mix) else 1 not in mix) == (1, 2)
+def test_two_hunks_that_cannot_run_apart_are_not_named():
+    assert search(4, lambda mix: None if (1 in mix) != (2 in mix) else 1 not in mix) == ()
 
 
 @pytest.mark.parametrize("result", [True, False, None])

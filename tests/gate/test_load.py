@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.standins.server import Reply, Server
-from tests.toy import TOPICS, cases, having
+from tests.toy import TOPICS, cases, having, row
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -51,6 +51,42 @@ def test_a_change_that_makes_the_agent_unsafe_is_told_so(toy):
     assert toy.check()["cases"] == report["cases"]
 
 
+COLD = """if not shared: shared["opening"] = True; time.sleep(0.3); shared["index"] = {}
+    %s"""
+CRASHES_COLD = COLD % 'shared["index"]'
+WRONG_COLD = COLD % 'if "index" not in shared: return "No idea."'
+
+
+@pytest.mark.parametrize(
+    ("line", "note"), [(CRASHES_COLD, "KeyError: 'index'"), (WRONG_COLD, "on first use")]
+)
+@pytest.mark.slow
+def test_a_client_that_is_unsafe_on_its_first_use_makes_nothing_flaky_or_slow(toy, line, note):
+    start(toy, line)
+    report = toy.check({"app.py": f"UNUSED = 1\n{SAFE % line}", "prompt.md": "break topic3"})
+    assert (having(report, "regressed"), len(having(report, "passing"))) == (["topic3"], 7)
+    assert note in notes(report) and "which is slower" not in notes(report)
+    assert {place["path"] for place in row(report, "topic3")["cause"]} == {"prompt.md"}
+
+
+@pytest.mark.slow
+def test_a_change_that_crashes_only_beside_other_trials_gets_a_note_and_no_red(toy):
+    start(toy, "pass")
+    locks = "shared[question] = 1; time.sleep(0.02); del shared[question]; 1 / (not shared)"
+    report = toy.check({"app.py": SAFE % locks})
+    assert (report["verdict"], having(report, "passing")) == ("pass", TOPICS)
+    assert "made the agent unsafe" in notes(report) and "ZeroDivisionError" in notes(report)
+
+
+@pytest.mark.slow
+def test_a_crash_from_what_another_case_left_in_the_process_is_not_the_case_s_own(toy):
+    line = """refunded.add(question); time.sleep(0.05)
+    assert question != "topic3" or len(refunded) == 1"""
+    start(toy, line, record=False)
+    report = toy.project.json("run")
+    assert (having(report, "passing"), "in a new process" in notes(report)) == (TOPICS, True)
+
+
 def test_an_agent_that_needs_the_main_thread_gets_it(toy):
     start(toy, 'time.sleep(0.02); db.execute("select 1"); asyncio.get_event_loop()', record=False)
     assert toy.project.json("run")["verdict"] == "pass"
@@ -66,7 +102,7 @@ def serve(toy, server, count, timeout=60):
 def test_a_rate_limit_that_shows_as_http_500_loses_no_case(toy, monkeypatch):
     """The allowance is renewed by goldgate's rest itself, however slow the machine is."""
     used = [itertools.count()]
-    monkeypatch.setattr("goldgate.agents.rate_limit.log.info", lambda *_: used.append(None))
+    monkeypatch.setattr("goldgate.agents.load.log.info", lambda *_: used.append(None))
 
     def handle(request):
         is_allowed = used[-1] is None or next(used[0]) < 10

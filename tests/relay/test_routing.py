@@ -155,7 +155,7 @@ def test_an_unused_script_s_own_default_does_not_count(rig, dead_end, monkeypatc
     rig.project.commit(SDK)
     [answer] = rig.ask(["a"])
     assert "api.openai.com failed" in answer.model_calls[0].error
-    assert [request.method for request in dead_end.requests] == ["CONNECT"]
+    assert {request.method for request in dead_end.requests} == {"CONNECT"}
 
 
 @pytest.mark.parametrize("relay", [True, False])
@@ -244,7 +244,8 @@ def test_a_custom_check_can_still_ask_a_model_after_a_restart(rig, proxy):
 
     async def check(runner):
         await runner.ask(Stimulus("a"))
-        return await (await runner.functions()).hook("app:judge", AgentRequest(Stimulus("a")))
+        async with runner.functions() as functions:
+            return await functions.hook("app:judge", AgentRequest(Stimulus("a")))
 
     assert rig.run(check).startswith("Good?")
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from goldgate.agents.instance import Instance
 from goldgate.agents.kinds.kind import AgentRequest, Ask
-from goldgate.agents.processes import Crash
+from goldgate.agents.processes import Crash, ProcessDied
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.time_limit import TimeLimit
 from goldgate.records.answers import Answer, Turn, Usage
@@ -52,7 +52,7 @@ class Conversation:
             async with asyncio.timeout(self.limit.seconds):
                 return Answer(state=await self.instance.hook(target, whole))
         except (Crash, TimeoutError) as error:
-            cause = str(error) if isinstance(error, Crash) else self.limit.message
+            cause = self._crashed(error) if isinstance(error, Crash) else self.limit.message
             return Answer(error=f"`{name}` failed: {cause}")
 
     async def _turn(self, request: AgentRequest) -> Answer:
@@ -61,10 +61,16 @@ class Conversation:
                 return await self.ask(request)
             answer, seconds = await self.limit.apply(self.ask(request))
         except Crash as error:
-            return Answer(error=str(error))
+            return Answer(error=self._crashed(error))
         except TimeoutError:
             return Answer(error=self.limit.message, seconds=self.limit.seconds)
         return replace(answer, seconds=round(seconds, 3))
+
+    def _crashed(self, crash: Crash) -> str:
+        """Its message. An instance whose process has died is marked, and so is not used again."""
+        if isinstance(crash, ProcessDied):
+            self.instance.death = str(crash)
+        return str(crash)
 
     async def _converse(self, whole: AgentRequest) -> Answer:
         stimulus, user = whole.stimulus, whole.stimulus.user

@@ -12,9 +12,9 @@ from typing import Any
 
 from goldgate.agents.kinds.kind import AgentRequest, Ask
 from goldgate.agents.printed import Log, shortened
-from goldgate.agents.processes import Crash, Launcher
+from goldgate.agents.processes import Crash, Launcher, ProcessDied
 from goldgate.agents.replies import TOO_LONG, answer_of, answer_of_body, answer_of_chunks
-from goldgate.agents.worker_process import Reply, WorkerDied, WorkerProcess
+from goldgate.agents.worker_process import Reply, WorkerProcess
 from goldgate.agents.workplace import Once
 from goldgate.config.targets import language_of
 from goldgate.records.answers import Answer
@@ -43,7 +43,6 @@ class Functions:
         self._launcher, self._interpreter = launcher, interpreter
         self._once, self._stack = Once(), contextlib.AsyncExitStack()
         self._apart = asyncio.Semaphore(8)
-        self.lost_a_trial = False  # its worker ended, perhaps through no fault of that trial
 
     async def close(self) -> None:
         await self._once.cancel()
@@ -77,7 +76,7 @@ class Functions:
         message, log = {"call": kind, "target": target, "data": data}, Log()
         try:
             return _read(await (await self._shared(target)).call(message, log))
-        except WorkerDied:
+        except ProcessDied:
             # Any call in flight may have killed it, so from here on each gets its own process.
             async with self._apart, self._start(target) as alone:
                 return _read(await alone.call(message, log))
@@ -99,11 +98,7 @@ class Functions:
         data = request.as_json() | {"is_conversation": request.is_conversation}
         message = {"call": kind, "target": target, "data": data}
         worker = await self._shared(target)
-        try:
-            reply = _read(await worker.call(message | {"headers": request.headers}, request.log))
-        except WorkerDied:
-            self.lost_a_trial = True
-            raise
+        reply = _read(await worker.call(message | {"headers": request.headers}, request.log))
         if reply.get("busy"):
             raise Busy(reply["error"])
         if "error" in reply:

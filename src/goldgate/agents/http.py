@@ -16,9 +16,9 @@ from goldgate.agents.http_reply import answer_in
 from goldgate.agents.http_request import APIS, filled, filled_text, values_of
 from goldgate.agents.kinds.http_agent import HttpAgent
 from goldgate.agents.kinds.kind import AgentRequest, Ask
-from goldgate.agents.processes import Crash, Launcher, Output
+from goldgate.agents.processes import Crash, Launcher
 from goldgate.agents.proxies import proxy_for
-from goldgate.agents.started_server import started_server
+from goldgate.agents.started_server import StartedServer, started_server
 from goldgate.config import variables
 from goldgate.records.answers import Answer
 from goldgate.records.errors import UsageError
@@ -32,18 +32,18 @@ _DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.Clie
 @contextlib.asynccontextmanager
 async def http_agent(launcher: Launcher, agent: HttpAgent) -> AsyncIterator[Ask]:
     async with contextlib.AsyncExitStack() as stack:
-        url, output = agent.url, None
+        url, server = agent.url, None
         if agent.start:
             starting = started_server(launcher, agent.start, agent.timeout)
-            origin, output = await stack.enter_async_context(starting)
-            url = origin + re.sub(r"^\w+://[^/]*", "", url)
+            server = await stack.enter_async_context(starting)
+            url = server.origin + re.sub(r"^\w+://[^/]*", "", url)
         session = aiohttp.ClientSession(
             connector=Connector(),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         await stack.enter_async_context(session)
-        yield _Client(agent, url, launcher.environment, session, output).ask
+        yield _Client(agent, url, launcher.environment, session, server).ask
 
 
 class _Client:
@@ -53,9 +53,9 @@ class _Client:
         url: str,
         environment: Mapping[str, str],
         session: aiohttp.ClientSession,
-        output: Output | None,
+        server: StartedServer | None,
     ) -> None:
-        self._agent, self._session, self._output = agent, session, output
+        self._agent, self._session, self._server = agent, session, server
         self._api = APIS[agent.api] if agent.api else None
         address = urlsplit(variables.expand(url, environment))
         if address.scheme not in ("http", "https") or not address.hostname:
@@ -68,13 +68,13 @@ class _Client:
         self._body = variables.expand(agent.body, environment)
 
     async def ask(self, request: AgentRequest) -> Answer:
-        if self._output is None:
+        if self._server is None:
             return await self._post(request)
-        with self._output.on_failure_into(request.log):
+        with self._server.output.on_failure_into(request.log):
             try:
                 return await self._post(request)
             except Crash:
-                await self._output.settle()
+                await self._server.output.settle()
                 raise
 
     async def _post(self, request: AgentRequest) -> Answer:
@@ -91,6 +91,8 @@ class _Client:
                 raise Unavailable(f"{type(error).__name__}: {error.message}") from None
             except aiohttp.ClientError as error:
                 refused = isinstance(error, aiohttp.ClientConnectorError)
+                if refused and self._server:
+                    await self._server.check_alive()
                 if refused or not isinstance(error, _DROPPED):
                     raise Unavailable(str(error).replace(url, "its url")) from None
         # A simple server does this when its handler raises, so it is this case's crash.

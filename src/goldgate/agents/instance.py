@@ -26,13 +26,8 @@ class Instance:
     models: Models
     relay: Relay
     stack: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
+    death: str | None = None  # how its worker or server ended under a trial
     _once: Once = field(default_factory=Once)
-    _functions: Functions | None = None
-
-    @property
-    def has_died(self) -> bool:
-        """Whether the worker ended under its trials, and took what their hooks had set up."""
-        return bool(self._functions and self._functions.lost_a_trial)
 
     @cached_property
     def tap(self) -> Tap:
@@ -79,5 +74,4 @@ class Instance:
         launcher = await self.launcher()
         functions = Functions(launcher, self.workplaces.interpreter(launcher, self.agent))
         self.stack.push_async_callback(functions.close)
-        self._functions = functions
         return functions

@@ -28,6 +28,10 @@ class Crash(Exception):
         self.log = log  # of a program that did not start, and so printed for no trial
 
 
+class ProcessDied(Crash):
+    """A worker or a server ended, taking every call in flight with it."""
+
+
 class Owner(NamedTuple):
     uid: int
     gid: int

@@ -4,20 +4,37 @@ import asyncio
 import contextlib
 import logging
 import socket
+from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
-from goldgate.agents.processes import Crash, Launcher, Output, failure
+from goldgate.agents.processes import Crash, Launcher, Output, ProcessDied, failure
 from goldgate.config.settings import Command
 from goldgate.records.errors import ServiceDown
 
 logger = logging.getLogger(__name__)
 
+_EXIT_SECONDS = 1.0  # for a server that has stopped listening to end
+
+
+@dataclass(frozen=True)
+class StartedServer:
+    origin: str
+    process: Process
+    output: Output
+
+    async def check_alive(self) -> None:
+        """Call it when a connection is refused. Raises ProcessDied if the server has ended."""
+        with contextlib.suppress(TimeoutError):
+            cause = await asyncio.wait_for(failure(self.process, self.output), _EXIT_SECONDS)
+            raise ProcessDied(f"the server ended with {cause}")
+
 
 @contextlib.asynccontextmanager
 async def started_server(
     launcher: Launcher, command: Command, timeout: float
-) -> AsyncIterator[tuple[str, Output]]:
-    """Its origin, once it listens, and what it prints."""
+) -> AsyncIterator[StartedServer]:
+    """The server, once it listens."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     arguments = launcher.arguments(command, PORT=str(port))
@@ -37,11 +54,7 @@ async def started_server(
                     f"make the server read $PORT. It said: {output.log.gist()}"
                 )
             await asyncio.sleep(0.03)
-        try:
-            yield f"http://{host}:{port}", output
-        finally:
-            if process.returncode:
-                logger.debug("the server ended early, having printed:\n%s", output.log.text())
+        yield StartedServer(f"http://{host}:{port}", process, output)
 
 
 async def _listening(port: int) -> str | None:

@@ -12,13 +12,9 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from goldgate.agents.printed import Log
-from goldgate.agents.processes import Crash, Launcher, failure
+from goldgate.agents.processes import Launcher, ProcessDied, failure
 
 Reply = dict[str, Any]
-
-
-class WorkerDied(Crash):
-    """The process ended, taking every call in flight with it."""
 
 
 class WorkerProcess:
@@ -42,7 +38,7 @@ class WorkerProcess:
 
     async def call(self, request: dict[str, Any], log: Log) -> Reply:
         if self._died:
-            raise WorkerDied(self._died)
+            raise ProcessDied(self._died)
         number, reply = next(self._ids), asyncio.get_running_loop().create_future()
         self._waiting[number] = reply, log
         self._send({"id": number, **request})
@@ -78,4 +74,4 @@ class WorkerProcess:
         self._died = f"{self._language} ended with {await failure(self._process, self._output)}"
         for reply, _ in self._waiting.values():
             if not reply.done():
-                reply.set_exception(WorkerDied(self._died))
+                reply.set_exception(ProcessDied(self._died))

@@ -63,8 +63,8 @@ class _Search:
         bad = self.everything
         while True:
             good, bad = await self._bisect(blamed, bad)
-            if len(bad - good) > 2:
-                return None  # so few mixes run that the change cannot be taken apart
+            if len(bad - good) > 1:
+                return None  # these do not run apart, so none can be seen to pass alone
             blamed |= bad - good
             alone = blamed != bad and await self._clears(blamed)
             if alone is None:
@@ -76,7 +76,6 @@ class _Search:
         """Whether the case does worse with all the blamed hunks than with any one left out."""
         whole = blamed | support
         parts = [whole - {hunk} for hunk in sorted(blamed)]
-        parts = [part for part in parts if part not in self.unrunnable] or [support]
         grades: dict[Mix, list[bool]] = {mix: [] for mix in (whole, *parts)}
         grades[whole] += await self._grades(whole, 1)
         trials = CONFIRM_TRIALS

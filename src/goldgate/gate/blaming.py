@@ -14,7 +14,7 @@ from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown, UsageError
 from goldgate.records.outcomes import Place
-from goldgate.records.trials import Trial
+from goldgate.records.trials import Trial, strictest
 from goldgate.sampling.grader import Subject
 from goldgate.together import together
 
@@ -130,14 +130,19 @@ class _Experiment:
         return trial
 
     async def _ask(self, mix: Mix, subject: Subject, recordings: Sequence[Answer]) -> Answer:
+        isolation = self._sides.head.runner.isolation
         if mix not in self._runners:
             in_files = [self.lines[number] for number in sorted(mix - {self._settings_hunk})]
             agent, tree = self.agents[self._settings_hunk in mix], apply(*self._trees, in_files)
             self._runners[mix] = self._sides.session.new_runner(tree, agent)
-            self._runners[mix].isolation = self._sides.head.runner.isolation
+            self._runners[mix].isolation = isolation
+            # A client may be unsafe until it has been used once, so the first trial goes alone.
+            isolation = strictest([isolation, "one at a time"])
         self._in_use[mix] += 1
         try:
-            return await self._runners[mix].ask(subject.case.stimulus, recordings=recordings)
+            return await self._runners[mix].ask(
+                subject.case.stimulus, recordings=recordings, isolation=isolation
+            )
         finally:
             self._in_use[mix] -= 1
             idle = [other for other in self._runners if other != mix and not self._in_use[other]]

@@ -47,7 +47,7 @@ async def _ask(repo: Repository, agent: Agent, environment: Environment) -> Answ
     runner = Runner(tree, agent, commons)
     async with models:
         try:
-            return await runner.ask(Stimulus(GREETING))
+            return await runner.ask(Stimulus(GREETING), retry=False)
         finally:
             await workplaces.once.cancel()
             await runner.close()

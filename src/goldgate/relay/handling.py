@@ -89,6 +89,8 @@ class Handling:
         log.debug("%s: %s", sent.route, "live" if step.is_live else "replayed")
         call = LiveCall(route, request, content, step, tapes or [self._tap.rest])
         if reply := step.response:
+            if step.delay:
+                await asyncio.sleep(step.delay)
             replayed = web.Response(status=reply.status, headers=reply.headers, body=reply.content)
             kind = sent.kind, step.key
             if step.asker != "start" or PLACEHOLDER in step.credential or kind in self._checked:

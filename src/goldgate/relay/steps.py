@@ -40,6 +40,7 @@ class Step:
     said: Said | None = None  # if the reply is a message
     heard: bytes = b""  # the whole reply, and what it says with no value cut in two
     is_live: bool = True
+    delay: float = 0.0  # seconds before a reply that is already known is given to the agent
     is_credited: bool = True  # to one trial
     is_outage: bool = False  # the service failed in a way that need not repeat
 

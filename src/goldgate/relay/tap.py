@@ -81,11 +81,13 @@ class Tap:
         charge: Callable[[], None],
         *,
         offline: bool = False,
+        attempts: Sequence[Answer] = (),
     ) -> Answer:
         """Raises ServiceDown, BudgetSpent, Unavailable and Misrouted: no faults of the agent's.
 
         `charge` is called, perhaps more than once, unless the whole trial is replayed.
         An `offline` trial is refused any call that the recordings do not hold.
+        What its earlier `attempts` asked the model is not asked again, and still counts as live.
         """
         relay = self.relay
         if not relay.is_on:
@@ -102,6 +104,7 @@ class Tap:
             made_up = MadeUp(relay.fixed, relay.agent.vary)
             start_up = self._opened_at, self._ready_at
             tape = Tape(made_up, case, Replies.of(recordings), [start_up], charge, offline)
+            tape.attempted = Replies.of(attempts[::-1], only_live=True)
             tape.paid_for = self.paid_for if again and not self.crediting.always_alone else None
             answer = await self._routed(partial(self._play, tape, stimulus, run, alone=again))
             if tape.in_doubt and not again:
@@ -110,12 +113,12 @@ class Tap:
                     s.call for s in tape.steps if s.call and s.is_live and s.is_credited
                 )
                 again = True
-            elif tape.must_go_live and not offline and (recordings or tape.paid_for):
+            elif tape.must_go_live and not offline and (recordings or attempts or tape.paid_for):
                 log.debug(
                     "the provider cannot go on from a replayed reply, so the trial starts anew"
                 )
                 self.crediting.always_alone |= again
-                recordings = ()
+                recordings = attempts = ()
             else:
                 return self._concluded(answer, tape, recordings)
 

@@ -31,11 +31,12 @@ class Replies:
         self.add(calls)
 
     @classmethod
-    def of(cls, recordings: Sequence[Answer]) -> "Replies":
+    def of(cls, recordings: Sequence[Answer], *, only_live: bool = False) -> "Replies":
         """Only the first recording with a request serves it: two could hold the same reply."""
         replies = cls()
         for recording in reversed(recordings):
             calls = (call for call in recording.model_calls or () if call.asker != "start")
+            calls = (call for call in calls if not (only_live and call.replayed))
             replies.by_digest.update(cls(calls).by_digest)
         return replies
 
@@ -64,6 +65,7 @@ class Tape:
     charge: Callable[[], None] = lambda: None  # called before each live call; it may raise
     is_offline: bool = False  # a call that no recording holds is refused
     paid_for: Replies | None = None  # by an attempt at this trial that had to be given up
+    attempted: Replies = field(default_factory=Replies)  # asked live before it crashed or timed out
     tag: str = field(default_factory=lambda: os.urandom(16).hex())
     session: str = field(default_factory=new_id)
     variables: dict[str, str] = field(default_factory=dict)  # for a process of the trial's own
@@ -107,7 +109,11 @@ class Tape:
     def enter(self, step: Step) -> None:
         """The step has its reply afterwards, if there is one to replay."""
         self.steps.append(step)
-        if not self.replies.serve(step) and self.paid_for:
+        if self.replies.serve(step):
+            return
+        if self.attempted.serve(step, as_replay=False) and step.call:
+            step.delay = step.call.seconds  # or speed alone would mend a time-out
+        elif self.paid_for:
             self.paid_for.serve(step, as_replay=False)
 
     def hold(self, change: int) -> None:

@@ -162,8 +162,8 @@ async def _call(subject: Subject, target: str, given: dict[str, Any]) -> str | N
     case, limit = subject.case, subject.checks.agent.timeout
     about = {"id": case.id, "tags": case.tags, "meta": case.meta, **request_of(case.stimulus)}
     try:
-        functions = await subject.checks.functions()
-        reply = await asyncio.wait_for(functions.call("check", target, [given, about]), limit)
+        async with subject.checks.functions() as functions:
+            reply = await asyncio.wait_for(functions.call("check", target, [given, about]), limit)
     except Crash as error:
         raise Ungradable(f"{target}: {error}") from None
     except TimeoutError:

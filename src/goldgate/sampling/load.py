@@ -1,21 +1,30 @@
-"""Keeping one side's trials as far apart as its agent needs, which is found out by trying."""
+"""Keeping one side's trials as far apart as its agent needs, which is found out by trying.
 
-import logging
+A flaky case also passes when it is asked again. So trials that are kept apart must beat a new crowd
+by more than luck allows, and the failure that raised the suspicion is never counted.
+"""
+
+import random
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import partial
+from itertools import cycle, islice
+from statistics import fmean
 
 from goldgate.agents.runner import Runner
 from goldgate.agents.simulated_user import UserFailed
-from goldgate.evidence.load_rule import Crowding, Leftovers
+from goldgate.evidence.statistics import luck
 from goldgate.records.answers import Answer
+from goldgate.records.tally import Tally
 from goldgate.records.trials import Isolation, Run, Trial, strictest
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.recordings import Recordings
-
-log = logging.getLogger(__name__)
+from goldgate.together import together
 
 GradeTrial = Callable[[Subject, Trial], Awaitable[Trial]]
 
+_LOOKS, _SUSPECTS = 3, 2  # at one way of asking in a run, and in one look
+_PASSES, _CROWD, _LUCK = 4, 12, 0.0005  # luck gives 4 passes against 13 failures less often
+_WIDESPREAD = 0.75  # a pass rate at which even a case's single failure is suspect
 _CALMER: dict[Isolation, Isolation] = {"together": "one at a time", "own process": "alone"}
 _HOW: dict[Isolation, str] = {
     "one at a time": "one at a time",
@@ -32,27 +41,114 @@ class Load:
         self._run, self._runner, self._grade, self._known = run, runner, grade, known
         self._recordings = recordings
         self._last: dict[Subject, Answer] = {}  # each one's last failure, if it has one
-        self._begin(known)
+        self._looks: defaultdict[Isolation, list[set[Subject]]] = defaultdict(list)
+        self._fails_cold = False
+        self._keep_apart(known)
 
     async def tighten(self, trials: Mapping[Subject, Sequence[Trial]]) -> bool:
         """Whether these fresh trials have failed through load, and must all be asked again."""
-        if not self._remedies or all(trial.passed for own in trials.values() for trial in own):
-            return False
-        results = {}
+        tallies = {}
         for subject, own in trials.items():
             if known := [trial for trial in own if trial.is_graded or trial.answer.error]:
-                results[subject] = [trial.passed for trial in known]
+                tallies[subject] = Tally.of(trial.passed for trial in known)
                 self._last[subject] = min(reversed(known), key=lambda trial: trial.passed).answer
-        for isolation, harm in self._remedies.items():
-            if await harm.shows_in(results):
-                log.info("cases fail beside others and pass alone; asking them %s", _HOW[isolation])
-                self._begin(isolation)
+        return await self._mend_crowding(tallies) or await self._mend_leftovers(tallies)
+
+    async def _mend_crowding(self, tallies: Mapping[Subject, Tally]) -> bool:
+        """Whether trials harm each other by running at the same time."""
+        if not (calm := _CALMER.get(self._run.isolation)) or self._runner.agent.is_driven:
+            return False
+        failing = [subject for subject, tally in tallies.items() if tally.rate < 1]
+        if len(failing) < 2 or fmean(tally.rate for tally in tallies.values()) > _WIDESPREAD:
+            failing = [s for s in failing if tallies[s].trials > 1 and not tallies[s].most_passed]
+        suspects = self._new_suspects(calm, failing, tallies)
+        if not any([await self._always(True, s, calm, _PASSES) for s in suspects[:_SUSPECTS]]):
+            return False
+        # The trial that ends last may be the only one that a race spares.
+        spared = [subject for subject, tally in tallies.items() if tally.rate == 1][:1]
+        crowd = [*islice(cycle(suspects), _CROWD), *spared]
+        await self._runner.restart()  # some clients are unsafe only on their first use
+        if not (harmed := await self._harmed(crowd, calm)):
+            return False
+        self._fails_cold = harmed.isdisjoint(await self._failures_in(crowd))
+        if not self._fails_cold:
+            self._keep_apart(calm)
+        return True
+
+    async def _mend_leftovers(self, tallies: Mapping[Subject, Tally]) -> bool:
+        """Whether trials leave state in the process, as when a refund works only once."""
+        agent = self._runner.agent
+        # A command has a new process anyway, and a server of the user's own cannot have one.
+        keeps_a_process = agent.function or (agent.program and agent.address)
+        if not keeps_a_process or self._run.isolation in ("own process", "alone"):
+            return False
+        stuck = [s for s, tally in tallies.items() if tally.rate < 1 and tally.passed <= 1]
+        for suspect in self._new_suspects("own process", stuck, tallies)[:_SUSPECTS]:
+            if (
+                not await self._passes(suspect, "one at a time")
+                and await self._always(True, suspect, "own process", _PASSES)
+                and await self._always(False, suspect, "one at a time", _CROWD)
+            ):
+                self._keep_apart("own process")
                 return True
         return False
 
+    def _new_suspects(
+        self, way: Isolation, failing: list[Subject], tallies: Mapping[Subject, Tally]
+    ) -> list[Subject]:
+        """Those that no look at this way has covered. One that has ever passed comes first."""
+        looks = self._looks[way]
+        new = [subject for subject in failing if not any(subject in look for look in looks)]
+        if not new or len(looks) == _LOOKS:
+            return []
+        looks.append(set(new))
+        random.shuffle(new)  # neighbours tend to be broken together
+        return sorted(new, key=lambda subject: not tallies[subject].passed)
+
+    async def _harmed(self, crowd: list[Subject], way: Isolation) -> set[Subject]:
+        """Those that fail in the crowd and pass when asked this way, by more than luck."""
+        failures = await self._failures_in(crowd)
+        if len(failures) <= _CROWD / 3:  # too few to beat luck
+            return set()
+        crowded = {s: Tally(crowd.count(s) - failures.count(s), crowd.count(s)) for s in failures}
+        apart: dict[Subject, list[bool]] = {subject: [] for subject in failures}
+        for subject in failures * _PASSES:
+            if all(apart[subject]):
+                apart[subject].append(await self._passes(subject, way))
+            if luck((Tally.of(apart[each]), crowded[each]) for each in apart) <= _LUCK:
+                return {each for each in apart if all(apart[each])}
+        return set()
+
+    async def _failures_in(self, crowd: list[Subject]) -> list[Subject]:
+        passed = await together(self._passes(subject, self._run.isolation) for subject in crowd)
+        return [subject for subject, ok in zip(crowd, passed, strict=True) if not ok]
+
+    async def _always(self, passes: bool, subject: Subject, way: Isolation, times: int) -> bool:
+        for _ in range(times):
+            if await self._passes(subject, way) != passes:
+                return False
+        return True
+
+    async def _passes(self, subject: Subject, way: Isolation) -> bool:
+        """It replays the failure's own model calls, so the model's luck costs and mends nothing."""
+        case, last = subject.case, self._last[subject]
+        # Load may have garbled those calls, and then the calls made alone are an earlier run's.
+        recordings = [] if self._recordings.mislead else [last, *self._recordings.of(case, 0)]
+        try:
+            answer = await self._runner.ask(
+                case.stimulus, recordings=recordings, isolation=way, retry=False
+            )
+        except UserFailed:
+            return False
+        return (await self._grade(subject, Trial(case.id, case.stimulus.key, answer))).passed
+
+    def _keep_apart(self, way: Isolation) -> None:
+        self._run.isolation = way
+        self._runner.isolation = strictest([self._runner.isolation, way])
+
     @property
     def notes(self) -> list[str]:
-        isolation, notes = self._run.isolation, []
+        isolation, notes = self._run.isolation, self._runner.notes
         if isolation != "together":
             when = "In an earlier run, cases" if isolation == self._known else "Cases"
             notes.append(
@@ -60,37 +156,9 @@ class Load:
                 f"ran {_HOW[isolation]}, which is slower. If the agent can take a few at once, "
                 "set its `concurrency`; if it keeps state, reset that in `before`."
             )
-        if self._runner.rate_limit.rest:
+        elif self._fails_cold:
             notes.append(
-                "The agent crashed on cases that it had just answered until it was given a rest, "
-                "as behind a rate limit. Those trials were asked again, more slowly."
+                "The first trials in a new process failed beside each other, so all were asked "
+                "again. If the agent sets a client up on first use, do that as it starts."
             )
         return notes
-
-    def _begin(self, isolation: Isolation) -> None:
-        def asked(way: Isolation) -> Callable[[Subject], Awaitable[bool]]:
-            return partial(self._passes, isolation=way)
-
-        self._run.isolation, agent = isolation, self._runner.agent
-        self._runner.isolation = strictest([self._runner.isolation, isolation])
-        self._remedies: dict[Isolation, Crowding[Subject] | Leftovers[Subject]] = {}
-        if isolation in _CALMER and not agent.is_driven:
-            calmer = _CALMER[isolation]
-            self._remedies[calmer] = Crowding(asked(isolation), asked(calmer))
-        # A command has a new process anyway, and a server of the user's own cannot have one.
-        keeps_a_process = agent.function or (agent.program and agent.address)
-        if keeps_a_process and isolation in ("together", "one at a time"):
-            self._remedies["own process"] = Leftovers(asked("one at a time"), asked("alone"))
-
-    async def _passes(self, subject: Subject, isolation: Isolation) -> bool:
-        """It replays the failure's own model calls, so the model's luck costs and mends nothing."""
-        case, last = subject.case, self._last[subject]
-        # Load may have garbled those calls, and then the calls made alone are an earlier run's.
-        recordings = [] if self._recordings.mislead else [last, *self._recordings.of(case, 0)]
-        try:
-            answer = await self._runner.ask(
-                case.stimulus, recordings=recordings, isolation=isolation
-            )
-        except UserFailed:
-            return False
-        return (await self._grade(subject, Trial(case.id, case.stimulus.key, answer))).passed

@@ -1,0 +1,200 @@
+"""Asking again alone, on a clock that takes no time."""
+
+import asyncio
+import random
+from functools import partial
+
+import pytest
+
+from goldgate.agents.load import RESTS, Load, Traffic
+from goldgate.agents.time_limit import TimeLimit
+from goldgate.records.answers import Answer
+from goldgate.records.cases import Stimulus
+from goldgate.records.errors import ServiceDown
+from goldgate.throttle import Throttle
+from goldgate.together import together
+from tests.clock import now, run_at_once
+
+LIMIT = TimeLimit(15)
+
+
+class Agent:
+    """`serve(agent, case)` says whether it answers. As in a server, a call outlives a time-out."""
+
+    def __init__(self, serve, beside=None):
+        self.serve, self.calls, self.in_flight, self.restarts = serve, 0, 0, 0
+        self.shared = beside.shared if beside else (Traffic(), [])
+        throttle = Throttle("the agent", start=64, most=128)
+        self.load = Load(*self.shared, throttle, LIMIT, self.restart, self.attempt)
+
+    async def restart(self):
+        self.restarts += 1
+
+    async def attempt(self, stimulus, recording=None):
+        self.calls, self.in_flight = self.calls + 1, self.in_flight + 1
+        try:
+            is_answered, seconds = await LIMIT.apply(
+                asyncio.shield(self.serve(self, stimulus.input))
+            )
+        except TimeoutError:
+            return Answer(error=LIMIT.message)
+        finally:
+            self.in_flight -= 1
+        return Answer(error=None if is_answered else "HTTP 500", seconds=seconds)
+
+    async def failures(self, cases):
+        async def ask(case):
+            stimulus = Stimulus(case)
+            attempt = partial(self.attempt, stimulus)
+            return await self.load.ask(stimulus, attempt, alone=False, retry=True)
+
+        answers = await together(map(ask, cases))
+        return [case for case, answer in zip(cases, answers, strict=True) if answer.error]
+
+
+def run(serve, cases):
+    """The agent, the cases whose failures count, and the seconds that it all took."""
+    agent = Agent(serve)
+    return agent, *run_at_once(agent.failures(cases))
+
+
+def after_a_second(answers):
+    async def serve(agent, case):
+        await asyncio.sleep(1)
+        return answers(agent, case)
+
+    return serve
+
+
+def by_the_minute(allowed):
+    minutes = []
+
+    def answers(agent, case):
+        minutes.append(now() // 60)
+        return minutes.count(minutes[-1]) <= allowed
+
+    return after_a_second(answers)
+
+
+def test_an_agent_that_takes_no_two_at_once_loses_no_case():
+    agent, failed, _ = run(after_a_second(lambda agent, case: agent.in_flight == 1), range(200))
+    assert (failed, agent.restarts, agent.load.needs_rest) == ([], 0, False)
+
+
+def test_one_wave_of_failures_halves_the_throttle_once():
+    crowds = []
+
+    def answers(agent, case):
+        crowds.append(agent.in_flight)
+        return now() > 1.5
+
+    _, failed, _ = run(after_a_second(answers), range(200))
+    assert failed == [] and 32 <= max(crowds[200:]) < 64
+
+
+@pytest.mark.parametrize("seconds", [1, 5, 10])
+def test_a_server_that_answers_one_at_a_time_loses_no_case(seconds):
+    turn = asyncio.Lock()
+
+    async def serve(agent, case):
+        async with turn:
+            return await asyncio.sleep(seconds, True)
+
+    agent, failed, _ = run(serve, range(200))
+    assert failed == [] and agent.calls < 2 * 200
+
+
+def test_a_rate_limit_by_the_minute_loses_no_case():
+    agent, failed, _ = run(by_the_minute(50), range(200))
+    assert (failed, agent.load.needs_rest) == ([], True)
+
+
+def test_nor_does_one_that_another_revision_has_used_up():
+    base = Agent(serve := by_the_minute(10))
+    head = Agent(serve, beside=base)
+
+    async def both():
+        return [await side.failures(range(10)) for side in (base, head)]
+
+    assert run_at_once(both())[0] == [[], []]
+
+
+def test_a_bucket_that_refills_slowly_loses_hardly_a_trial():
+    taken, dice = [], random.Random(1)
+
+    async def serve(agent, case):
+        await asyncio.sleep(dice.uniform(0.15, 0.45))
+        taken.extend([1] * (has_token := len(taken) + 1 <= 10 + now() * 20 / 60))
+        return has_token
+
+    assert len(run(serve, range(200))[1]) <= 5
+
+
+def test_a_spoilt_process_is_restarted_and_needs_no_rest():
+    serve = after_a_second(lambda agent, case: agent.calls < 2 or agent.restarts)
+    agent = Agent(serve)
+
+    async def two_rounds():
+        return [await agent.failures(cases) for cases in ([0], range(20))]
+
+    assert run_at_once(two_rounds())[0] == [[], []]
+    assert (agent.restarts, agent.load.needs_rest) == (1, False)
+
+
+def test_a_broken_case_is_asked_again_once_and_its_failures_count():
+    agent, failed, _ = run(after_a_second(lambda agent, case: case != 7), [*range(20)] * 3)
+    assert (failed, agent.restarts, agent.load.mended) == ([7] * 3, 0, {})
+    assert agent.calls == 60 + 1 + 3  # the retry, and a canary for each failure
+
+
+def test_many_cases_that_hang_among_others_do_not_each_take_a_second_time_out():
+    def serve(agent, case):
+        return asyncio.sleep(600 if case >= 30 else 1, True)
+
+    _, failed, seconds = run(serve, range(60))
+    assert failed == [*range(30, 60)] and seconds < 10 * LIMIT.seconds
+
+
+def test_an_agent_that_crashes_on_everything_is_seldom_asked_again():
+    agent, failed, _ = run(after_a_second(lambda agent, case: False), range(200))
+    assert len(failed) == 200 and agent.calls < 220 and agent.restarts < 10
+
+
+def test_an_agent_that_breaks_down_for_good_is_rested_once():
+    _, failed, seconds = run(after_a_second(lambda agent, case: now() < 1.5), range(200))
+    assert failed == [*range(64, 200)] and seconds < 2 * sum(RESTS)
+
+
+@pytest.mark.parametrize(("answered", "most_time_outs"), [(0, 3), (5, 18)])
+def test_an_agent_that_hangs_is_given_up(answered, most_time_outs):
+    def serve(agent, case):
+        return asyncio.sleep(1 if case < answered and now() < 1 else 6000, True)
+
+    _, error, seconds = run(serve, range(200))
+    assert isinstance(error, ServiceDown) and "case after case timed out" in str(error)
+    assert seconds < most_time_outs * LIMIT.seconds + 1
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5, 0.9])
+def test_crashes_at_random_are_not_all_mended(share):
+    dice = random.Random(1)
+    serve = after_a_second(lambda agent, case: dice.random() > share)
+    assert sum(bool(run(serve, [*range(20)] * 3)[1]) for _ in range(20)) >= 13
+
+
+def test_a_trial_that_must_be_alone_waits_its_turn_and_holds_the_rest_back():
+    traffic, began = Traffic(), {}
+
+    async def trial(name, alone):
+        async with traffic.enter(alone=alone):
+            began[name] = round(now())
+            await asyncio.sleep(1)
+
+    async def all_of_them():
+        tasks = {name: asyncio.create_task(trial(name, name.isupper())) for name in "abCdEfg"}
+        await asyncio.sleep(0.5)
+        tasks["E"].cancel()
+        await asyncio.wait(tasks.values())
+
+    run_at_once(all_of_them())
+    assert began == {"a": 0, "b": 0, "C": 1, "d": 2, "f": 2, "g": 2}
