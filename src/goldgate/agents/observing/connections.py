@@ -1,6 +1,6 @@
 """Watching for connections to local services that goldgate did not start.
 
-While a program runs, the kernel's table of TCP sockets is read many times a second. A connection
+While a program runs, the kernel's table of TCP sockets is read soon after any connection opens. One
 that is still open shows which process made it. One that came and went between two looks does not.
 """
 
@@ -16,8 +16,8 @@ from goldgate.agents.observing import sockets
 from goldgate.agents.observing.services import is_local
 from goldgate.agents.observing.sockets import Address
 
-_SHORTEST_PAUSE = 0.02
-_PAUSE_FOR_WORK = 25  # so that looking takes at most a twenty-fifth of one core
+_SHORTEST_PAUSE = 0.01
+_PAUSE_FOR_WORK = 15  # times as long as a look took, since the table is slow to read
 
 T = TypeVar("T")
 Tell = Callable[[Address], None]
@@ -78,15 +78,16 @@ class Connections:
         return Path(address.host).is_socket()  # as one that is mounted into a container
 
     def _keep_looking(self) -> None:
-        pause = _SHORTEST_PAUSE
+        pause, opened = _SHORTEST_PAUSE, None
         while True:
             time.sleep(pause)
             with self._lock:
                 if not self._sessions:
                     self._is_looking = False
                     return
-                began = time.thread_time()
-                self._look()
+                began, before = time.thread_time(), opened
+                if (opened := sockets.tcp_openings()) is None or opened != before:
+                    self._look()
             pause = max(_SHORTEST_PAUSE, _PAUSE_FOR_WORK * (time.thread_time() - began))
 
     def _look(self) -> None:

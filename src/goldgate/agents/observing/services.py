@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from urllib.parse import unquote, urlsplit
 
-from goldgate.agents.observing.sockets import Address, plain_host
+from goldgate.agents.observing.sockets import Address, is_this_machine, plain_host
 from goldgate.relay.routes import APIS
 
 _PRIVATE = [
@@ -55,14 +55,17 @@ def resolved(host: str, port: int) -> Iterator[Address]:
 
 def ways_out(variables: Mapping[str, str], relayed: Iterable[str]) -> set[Address]:
     """The models, proxies and package indexes in these variables, by the names of their hosts."""
-    models, found = _MODELS.union(relayed), set()
-    for name, value in variables.items():
-        if name in models or _WAYS_OUT.fullmatch(name):
-            with contextlib.suppress(ValueError):
-                url = urlsplit(value if "://" in value else f"http://{value}")
-                usual = 443 if url.scheme == "https" else 80
-                found.add(Address(url.hostname or "", url.port or usual))
-    return found
+    models = _MODELS.union(relayed)
+    values = (v for name, v in variables.items() if name in models or _WAYS_OUT.fullmatch(name))
+    return set(_addresses_in(value if "://" in value else f"http://{value}" for value in values))
+
+
+def on_other_hosts(text: str, variables: Mapping[str, str]) -> set[Address]:
+    """The containers and other private hosts at the URLs in the variables that the text reads."""
+    urls = (value for value in _read_in(text, variables) if value.startswith("http://"))
+    near = (each for each in _addresses_in(urls) if re.fullmatch(r"[\d.]+|[^.]+", each.host))
+    found = (address for each in near for address in resolved(*each))
+    return {each for each in found if is_local(each) and not is_this_machine(each.host)}
 
 
 def is_among(service: Address, named: Iterable[Address]) -> bool:
@@ -77,21 +80,38 @@ def is_named(service: Address, text: str, variables: Mapping[str, str]) -> bool:
         patterns = filter(None, (written, _USUAL_PORTS.get(service.port)))
         return any(re.search(pattern, given, re.IGNORECASE) for pattern in patterns)
     # A login session has many sockets in its variables, so only those that the agent reads count.
-    lowered = text.lower()
-    is_client = re.search(_USUAL_PORTS[5432], text, re.IGNORECASE) is not None
-    read = (
-        v for k, v in variables.items() if k.lower() in lowered or (is_client and k == "PGHOST")
-    )
-    given = "\n".join([text, *map(unquote, read)])
+    given = "\n".join([text, *map(unquote, _read_in(text, variables))])
     if postgres := _POSTGRES_SOCKET.fullmatch(service.host):
-        if re.search(rf"(host\W{{1,4}}|-h ?|^|@){re.escape(postgres[1])}(?![\w/.-])", given, re.M):
-            return True
-        has_a_host = "PGHOST" in variables or re.search(r"postgres\S*://[^/]|host ?=", given)
-        return is_client and postgres[1] in _POSTGRES_FOLDERS and not has_a_host
-    name = posixpath.basename(service.host)
-    return (
-        name in given if name.endswith(".sock") else "/" in service.host and service.host in given
-    )
+        return _names_postgres(postgres[1], given, variables.get("PGHOST"))
+    if service.host.endswith(".sock"):
+        return posixpath.basename(service.host) in given
+    return "/" in service.host and service.host in given
+
+
+def _names_postgres(folder: str, text: str, host: str | None) -> bool:
+    """Its clients are given the socket's folder as their host, or else try the usual folders."""
+    if re.search(rf"(host\W{{1,4}}|-h ?|@){re.escape(folder)}(?![\w/.-])", text):
+        return True
+    if not re.search(_USUAL_PORTS[5432], text, re.IGNORECASE):
+        return False
+    if host:
+        return host.rstrip("/") == folder
+    return folder in _POSTGRES_FOLDERS and not re.search(r"postgres\S*://[^/]|host ?=", text)
+
+
+def _read_in(text: str, variables: Mapping[str, str]) -> list[str]:
+    """The values of the variables that it mentions. A settings class does so in lower case."""
+    words = set(re.findall(r"\w+", text.lower()))
+    return [value for name, value in variables.items() if name.lower() in words]
+
+
+def _addresses_in(urls: Iterable[str]) -> Iterator[Address]:
+    for url in urls:
+        with contextlib.suppress(ValueError):
+            parts = urlsplit(url)
+            yield Address(
+                parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+            )
 
 
 @cache

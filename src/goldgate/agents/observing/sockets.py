@@ -54,6 +54,13 @@ def tcp_table() -> TcpTable:
     return TcpTable(listeners, links)
 
 
+def tcp_openings() -> int | None:
+    """How many connections this machine has begun, if the kernel counts them. It is quick."""
+    rows = [line.split() for line in _table("snmp") if line.startswith("Tcp:")]
+    counts = dict(zip(*rows, strict=False)) if len(rows) == 2 else {}
+    return int(counts.get("ActiveOpens", 0)) or None
+
+
 def unix_listeners() -> dict[int, str]:
     """The path, by inode."""
     rows = (line.split(maxsplit=7) for line in _table("unix"))

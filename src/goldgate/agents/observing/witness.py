@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from goldgate.agents.observing.connections import Connections
 from goldgate.agents.observing.observer import Observer
 from goldgate.agents.observing.programs import Programs
-from goldgate.agents.observing.services import is_among, is_named, ways_out
+from goldgate.agents.observing.services import is_among, is_named, on_other_hosts, ways_out
 from goldgate.agents.observing.sockets import Address
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
@@ -93,10 +93,12 @@ class Witness:
         possible = self._connections.unix_services().union(
             *(found for party, found in self._unclaimed.items() if not parties or party in parties)
         )
-        if possible := {each for each in possible - certain if not is_among(each, exempt)}:
+        if possible - certain or agent.program:
             text = self._text_of(agent, seen)
             variables = {**dotenv, **given} if ".env" in {*seen.untracked, *seen.made} else given
             certain |= {each for each in possible if is_named(each, text, variables)}
+            # No worker speaks for a program, and a server that closes first leaves no trace here.
+            certain |= on_other_hosts(text, variables) if agent.program else set()
         return tuple(sorted(stored_name(str(s)) for s in certain if not is_among(s, exempt)))
 
     def _text_of(self, agent: Agent, seen: Footprint) -> str:
