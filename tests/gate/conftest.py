@@ -7,7 +7,7 @@ import pytest
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
 from goldgate.sampling.job import Job
-from goldgate.sampling.shards import parse_shard
+from goldgate.suite.shards import parse_shard
 from tests.gate.shop import Model, Shop
 
 

@@ -84,6 +84,19 @@ def test_crashing_at_times_is_blocked_however_often_the_job_is_run(toy):
     assert asked == []
 
 
+@pytest.mark.slow
+def test_crashes_that_a_second_attempt_always_mends_are_blocked_too(toy):
+    toy.start({"goldgate.toml": SETTINGS.replace(" }", ", concurrency = 1 }")})
+    every_fourth = """
+import itertools
+plain, numbers = answer, itertools.count(1)
+def answer(question):
+    return plain(question) if next(numbers) % 4 else 1 / 0
+"""
+    (blocker,) = toy.check({"app.py": APP + every_fourth})["blockers"]
+    assert "crashes on 12 of 48 calls, and the base on 0" in blocker
+
+
 def test_crashing_as_often_as_the_base_is_not_blocked(toy):
     toy.start({"app.py": APP + CRASHES})
     assert toy.check({"prompt.md": prompt() + "Be brief.\n"})["blockers"] == []

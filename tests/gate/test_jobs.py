@@ -4,7 +4,7 @@ import pytest
 
 from goldgate.gate.drift import watch_drift
 from goldgate.records.errors import UsageError
-from goldgate.sampling.shards import parse_shard, share_of
+from goldgate.suite.shards import parse_shard, share_of
 from tests.gate.jobs import gate, push
 from tests.toy import TOPICS, cases, prompt
 

@@ -1,13 +1,16 @@
 """Whether a server that goldgate did not start is serving the commit under test."""
 
 import ipaddress
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 from urllib.parse import urlsplit
 
 from goldgate.agents.proxies import is_loopback
 from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent
+from goldgate.records.answers import Answer
+from goldgate.records.errors import ServiceDown
 from goldgate.records.secrets import Redactor
 
 _SHORTEST_SHA = 7
@@ -17,6 +20,19 @@ _DOCKER_BRIDGES = ipaddress.ip_network("172.16.0.0/12")
 def is_commit(revision: str | None, commits: Collection[str]) -> bool:
     given = (revision or "").lower()
     return len(given) >= _SHORTEST_SHA and any(sha.startswith(given) for sha in commits)
+
+
+def vetter(
+    agent: Agent, commits: list[str], on_disk: bool, environment: Environment
+) -> Callable[[Answer], None]:
+    """A function that raises ServiceDown for an answer that may be of none of these commits."""
+    why_not = cache(lambda given: why_not_serving(agent, given, commits, on_disk, environment))
+
+    def vet(answer: Answer) -> None:
+        if why := why_not(answer.revision):
+            raise ServiceDown(why)
+
+    return vet
 
 
 def why_not_serving(

@@ -61,7 +61,7 @@ def command(
 
 def _notes(store: "Store", today: "Revision", suite: str) -> list[str]:
     from goldgate.changes.surface import Surface
-    from goldgate.gate.health import health_notes
+    from goldgate.suite.health import health_notes
 
     cases, key = today.active(suite), None
     if any(case.expectation.criteria for case in cases):

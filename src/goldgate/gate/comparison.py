@@ -19,8 +19,7 @@ from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.rounds import settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
-from goldgate.sampling.shards import share_of
-from goldgate.sampling.vetting import vetter
+from goldgate.suite.shards import share_of
 from goldgate.together import together
 
 _PUSHES_REPLAYED = 2  # of this pull request, beside the baseline
@@ -54,7 +53,7 @@ class Comparison:
         runner = session.runner(surface.tree, surface.suite.agent)
         if not fresh:
             runner.relay.learn(trial.answer for trial in self.base.baseline.trials)
-        vet = vetter(session.job, surface)
+        vet = session.vetter(surface)
         # New code gets a new chance to take its trials together. That takes a key, since trials
         # that disturb each other make calls that no recording holds.
         self._is_new_code = any(change.kind in ("code", "config") for change in suite.changes)

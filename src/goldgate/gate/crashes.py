@@ -1,6 +1,7 @@
 """A change that makes the agent crash at times. Retries would hide it from the evidence rule."""
 
 import random
+from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, islice
 
@@ -8,7 +9,7 @@ from goldgate.evidence.statistics import luck
 from goldgate.gate.comparison import Comparison
 from goldgate.records.problems import Problem
 from goldgate.records.tally import Tally
-from goldgate.records.trials import Trial
+from goldgate.records.trials import Trial, strictest
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.sampler import Sampler
 from goldgate.together import together
@@ -17,6 +18,7 @@ from goldgate.together import together
 LEAST_CRASHES, LEAST_SHARE = 4, 0.1
 # Further calls to each side, at one time so that an outage hits both; and the luck that blocks.
 CALLS, BAR = 48, 0.001
+CALLS_ALONE = 12  # enough to see one call in five crash, nine times in ten
 
 
 async def crashes_more(sides: Comparison) -> list[Problem]:
@@ -27,11 +29,9 @@ async def crashes_more(sides: Comparison) -> list[Problem]:
     if not answered or base is None or not sides.base.can_run:
         return []
     trials = [trial for subject in answered for trial in own[subject]]
-    alone = sum(trial.answer.error is not None for trial in trials)
-    mended = sum(trial.answer.id in head.runner.load.mended for trial in trials)
-    # An agent that never crashes alone is only unsafe under load, which gets a note.
-    is_suspect = alone and alone + mended >= max(LEAST_CRASHES, LEAST_SHARE * len(trials))
-    if not is_suspect and not head.has_probe(_name(0)):
+    crashed = sum(bool(t.answer.error or t.answer.id in head.runner.load.mended) for t in trials)
+    is_often = crashed >= max(LEAST_CRASHES, LEAST_SHARE * len(trials))
+    if not head.has_probe(_name(0)) and not (is_often and await _crashes_alone(head, answered)):
         return []
 
     async def ask(side: Sampler, number: int, subject: Subject) -> Trial:
@@ -51,6 +51,18 @@ async def crashes_more(sides: Comparison) -> list[Problem]:
         return []
     counts = {"head": str(len(after)), "base": str(len(before)), "calls": str(CALLS)}
     return [Problem.of("crashes more", after[0], **counts)]
+
+
+async def _crashes_alone(head: Sampler, subjects: Sequence[Subject]) -> bool:
+    """An agent that never does is only unsafe under load, which gets a note. This replays."""
+    if any(trial.answer.error for subject in subjects for trial in head.trials[subject]):
+        return True
+    alone = strictest([head.run.isolation, "one at a time"])
+    for subject in islice(cycle(subjects), CALLS_ALONE):
+        own, stimulus = [head.trials[subject][0].answer], subject.case.stimulus
+        if (await head.runner.ask(stimulus, recordings=own, isolation=alone, retry=False)).error:
+            return True
+    return False
 
 
 def _name(number: int) -> str:

@@ -19,8 +19,8 @@ from goldgate.records.problems import Problem, stopped_by
 from goldgate.records.trials import Tools
 from goldgate.sampling.job import Job, Totals
 from goldgate.sampling.session import Session
-from goldgate.sampling.shards import missing_parts
 from goldgate.sampling.stored_runs import Results
+from goldgate.suite.shards import missing_parts
 
 _CRITICAL_WEIGHT = 4  # a full look takes about as many calls as the budget allows for four cases
 

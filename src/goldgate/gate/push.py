@@ -18,8 +18,8 @@ from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.job import Job
 from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.session import Session, open_session
-from goldgate.sampling.shards import share_of
 from goldgate.suite.revision import load
+from goldgate.suite.shards import share_of
 
 
 def record_push(job: Job, before: Tree | None, accepted: Accepted = lambda *_: ()) -> Report:

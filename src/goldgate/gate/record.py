@@ -10,7 +10,6 @@ from goldgate.checks.lapses import failed_calls
 from goldgate.evidence.rule import recording_asks
 from goldgate.gate import rows
 from goldgate.gate.case_results import unless_mostly_crashes
-from goldgate.gate.health import health_notes
 from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
 from goldgate.gate.verdict import with_results
 from goldgate.judge.ladder import self_judging_note
@@ -26,7 +25,7 @@ from goldgate.sampling.recordings import Recordings
 from goldgate.sampling.rounds import repeats, results_of
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
-from goldgate.sampling.vetting import vetter
+from goldgate.suite.health import health_notes
 from goldgate.suite.revision import Revision
 
 
@@ -94,7 +93,7 @@ class Recorder:
             run.dirty = run.dirty and self._has_uncommitted_cases()
         paid = (batch for old in earlier if not old.complete for batch in old.batches)
         run.batches = list(dict.fromkeys(paid))
-        refuse = vetter(self.session.job, self.surface)
+        refuse = self.session.vetter(self.surface)
 
         def vet(answer: Answer) -> None:
             try:

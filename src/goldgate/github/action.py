@@ -40,8 +40,8 @@ from goldgate.records.report import Report
 from goldgate.records.secrets import Redactor
 from goldgate.report.links import Links
 from goldgate.sampling.job import Job, Progress
-from goldgate.sampling.shards import parse_shard
 from goldgate.store.strangers import Strangers
+from goldgate.suite.shards import parse_shard
 
 
 class Action:

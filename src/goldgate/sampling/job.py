@@ -10,7 +10,7 @@ from goldgate.git.tree import Tree
 from goldgate.records.outcomes import Spend
 from goldgate.records.problems import Problem
 from goldgate.records.report import Saved
-from goldgate.sampling.shards import Shard
+from goldgate.suite.shards import Shard
 
 Progress = Callable[[str, int, int], None]  # label, done, total
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 from goldgate.agents.commons import Commons
 from goldgate.agents.mcp import list_tools
 from goldgate.agents.runner import Runner
+from goldgate.agents.serving import vetter
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces
 from goldgate.changes.surface import Surface
@@ -128,6 +129,13 @@ class Session:
         launcher = await self.workplaces.prepare(surface.tree, surface.suite.agent)
         tools = {name: await list_tools(name, server, launcher) for name, server in servers.items()}
         return Redactor().record(tools)
+
+    def vetter(self, surface: Surface) -> Callable[[Answer], None]:
+        """A function that raises ServiceDown for an answer that may be of another revision."""
+        job, tree = self.job, surface.tree
+        # A preview deployment is of the pull request's head, which is the test merge's parent 2.
+        commits = [tree.sha, *(job.repo.parents(tree.sha)[1:2] if job.pull_request else [])]
+        return vetter(surface.suite.agent, commits, tree.id == job.on_disk.id, job.environment)
 
     def new_run(self, surface: Surface, role: Role, tools: Tools) -> Run:
         number, tree = None if role == "baseline" else self.job.pull_request, surface.tree

@@ -1,9 +1,9 @@
 import pytest
 
-from goldgate.gate.health import health_notes
 from goldgate.records.cases import Case, Expectation, Stimulus
 from goldgate.store.database import Store
 from goldgate.suite.case_record import read_shared
+from goldgate.suite.health import health_notes
 from tests.store.runs import Origin, run
 
 EXPECTS = read_shared({"must_call": "credit", "must_not_call": "close"})
