@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.agreement import world
+from benchmarks.agreement import programs
 from benchmarks.agreement.model.server import StrictModel
 
 
@@ -16,10 +16,10 @@ class Baseline:
 
 
 def record_baseline(goldgate, sample, folder, days_ago):
-    world.commit(folder, sample.files(), "main")
+    programs.commit(folder, sample.files(), "main")
     clock = ["faketime", "--exclude-monotonic", "-f", f"-{days_ago}d"] if days_ago else []
     with StrictModel() as model:
-        done = world.run([*clock, goldgate, "run", "--baseline"], folder, world.environment(model))
+        done = programs.run([*clock, goldgate, "run", "--baseline"], folder, programs.environment(model))
     if done.returncode:
         raise RuntimeError(f"no baseline for {sample.name}:\n{done.stdout}{done.stderr}")
     return Baseline(folder, model.held)
@@ -31,10 +31,10 @@ def check(goldgate, baseline, change, folder, has_key):
     It runs in a new copy of the baseline's repository, and leaves its output beside that.
     """
     shutil.copytree(baseline.folder, folder, symlinks=True)
-    world.commit(folder, change.files, "change")
+    programs.commit(folder, change.files, "change")
     command = [goldgate, "check", "--base", "main", "--format", "json"]
     with StrictModel(change.has_moved, baseline.held) as model:
-        done = world.run(command, folder, world.environment(model, has_key))
+        done = programs.run(command, folder, programs.environment(model, has_key))
     folder.with_suffix(".json").write_text(done.stdout)
     folder.with_suffix(".log").write_text(done.stderr)
     calls = sum(not call.is_refused for call in model.calls)

@@ -19,6 +19,7 @@ VERSIONS = {
     "@ai-sdk/openai": ("3.0.120", "3.0.128", "3.0.137", "3.0.141"),
 }
 NODE = ("ai", "@ai-sdk/anthropic", "@ai-sdk/openai")
+UNPINNED = ("pydantic-ai-slim[openai]", "psycopg[binary]", "python-dotenv")
 RELEASES = range(4)
 
 
@@ -29,7 +30,7 @@ def install():
         pins = {name: versions[release] for name, versions in VERSIONS.items()}
         python = [f"{name}=={pins[name]}" for name in pins if name not in NODE]
         node = [f"{name}@{pins[name]}" for name in NODE]
-        packages = " ".join([*python, "pydantic-ai-slim[openai]"])
+        packages = " ".join([*python, *UNPINNED])
         installed(folder / ".venv", _program, partial(python_packages, packages=packages))
         installed(folder, _program, partial(node_packages, [*node, "zod@4"]))
         for name, version in pins.items():

@@ -7,7 +7,7 @@ import tempfile
 from datetime import date
 from pathlib import Path
 
-from benchmarks.agreement import libraries, world
+from benchmarks.agreement import libraries, programs
 from benchmarks.agreement.model.server import StrictModel
 from benchmarks.agreement.truth.grading import grade
 
@@ -69,8 +69,8 @@ def _run(sample, files, has_moved):
     cases = [json.loads(line) for line in files["evals/cases.jsonl"].splitlines()]
     questions = [case["input"] for case in cases] * TRIALS
     with tempfile.TemporaryDirectory() as folder, StrictModel(has_moved) as model:
-        world.write(Path(folder), files)
-        outcomes = _drive(sample, folder, world.environment(model), questions)
+        programs.write(Path(folder), files)
+        outcomes = _drive(sample, folder, programs.environment(model), questions)
     failures = {
         case["id"]: reasons
         for index, case in enumerate(cases)
@@ -80,10 +80,10 @@ def _run(sample, files, has_moved):
 
 
 def _drive(sample, folder, env, questions):
-    done = world.run(["sh", "setup.sh"], folder, env)
+    done = programs.run(["sh", "setup.sh"], folder, env)
     if done.returncode == 0:
         node, python = ["node", HERE / "drive.mjs"], [".venv/bin/python", HERE / "drive.py"]
-        done = world.run(node if sample.is_node else python, folder, env, json.dumps(questions))
+        done = programs.run(node if sample.is_node else python, folder, env, json.dumps(questions))
     if done.returncode:
         return [{"error": f"does not start: {done.stderr[-180:]}"}] * len(questions)
     return json.loads(done.stdout.splitlines()[-1])
