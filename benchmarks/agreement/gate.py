@@ -19,7 +19,9 @@ def record_baseline(goldgate, sample, folder, days_ago):
     programs.commit(folder, sample.files(), "main")
     clock = ["faketime", "--exclude-monotonic", "-f", f"-{days_ago}d"] if days_ago else []
     with StrictModel() as model:
-        done = programs.run([*clock, goldgate, "run", "--baseline"], folder, programs.environment(model))
+        done = programs.run(
+            [*clock, goldgate, "run", "--baseline"], folder, programs.environment(model)
+        )
     if done.returncode:
         raise RuntimeError(f"no baseline for {sample.name}:\n{done.stdout}{done.stderr}")
     return Baseline(folder, model.held)

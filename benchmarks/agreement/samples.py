@@ -9,6 +9,12 @@ from benchmarks.agreement.libraries import NODE, VERSIONS
 FOLDER = Path(__file__).parent / "agents"
 
 
+def read_files(folder):
+    """Returns the text of each file under a folder, by its path there."""
+    paths = sorted(p for p in folder.rglob("*") if p.is_file() and p.suffix != ".pyc")
+    return {str(path.relative_to(folder)): path.read_text() for path in paths}
+
+
 @dataclass(frozen=True)
 class Sample:
     name: str
@@ -22,13 +28,10 @@ class Sample:
 
     def files(self):
         """Returns the text of each file on the base, by its path."""
-        root = FOLDER / self.name
-        paths = sorted(p for p in root.rglob("*") if p.is_file() and p.suffix != ".pyc")
-        files = {str(path.relative_to(root)): path.read_text() for path in paths}
         target = 'node = "app.mjs:answer"' if self.is_node else 'python = "app:answer"'
         agent = f'agent = {{ {target}, setup = "sh setup.sh" }}'
         return {
-            **files,
+            **read_files(FOLDER / self.name),
             **self.manifest(self.pins(release=0)),
             "setup.sh": self._setup(),
             "goldgate.toml": f"[suites.{self.name}]\n{agent}\n",

@@ -4,7 +4,7 @@ import re
 
 from benchmarks.agreement.changes import syntax
 from benchmarks.agreement.changes.draw import CODE
-from benchmarks.agreement.world import NOWHERE
+from benchmarks.agreement.programs import NOWHERE
 
 PRODUCTION_LINES = (
     f"HTTP_PROXY={NOWHERE}",

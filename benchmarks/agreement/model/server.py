@@ -25,10 +25,14 @@ class Call:
 
 
 class StrictModel(Server):
-    """`held` is what the provider has stored of earlier replies. `calls` lists each request."""
+    """`held` is what the provider has stored of earlier replies. `calls` lists each request.
 
-    def __init__(self, has_moved=False, held=()):
+    It is weak on each question that holds one of the words in `weak_on`.
+    """
+
+    def __init__(self, has_moved=False, held=(), weak_on=()):
         super().__init__()
+        self.weak_on = weak_on
         self.has_moved, self.held, self.calls = has_moved, dict(held), []
         self._http.handle_error = _show_error
 
@@ -64,7 +68,7 @@ class StrictModel(Server):
             question,
             read_tools(body),
             call.results,
-            is_weak=rules.is_weak(headers, body),
+            is_weak=rules.is_weak(headers, body) or any(word in question for word in self.weak_on),
             has_moved=self.has_moved,
         )
         self.closing.wait(_latency(question))

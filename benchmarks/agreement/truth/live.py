@@ -66,17 +66,22 @@ def _digest(files, has_moved):
 
 
 def _run(sample, files, has_moved):
-    cases = [json.loads(line) for line in files["evals/cases.jsonl"].splitlines()]
-    questions = [case["input"] for case in cases] * TRIALS
     with tempfile.TemporaryDirectory() as folder, StrictModel(has_moved) as model:
         programs.write(Path(folder), files)
-        outcomes = _drive(sample, folder, programs.environment(model), questions)
-    failures = {
+        failures = find_failures(sample, Path(folder), programs.environment(model), model)
+    return {"failures": failures, "calls": len(model.calls)}
+
+
+def find_failures(sample, folder, env, model):
+    """Returns why each trial failed, by case, when the agent in the folder is set up and asked."""
+    lines = (folder / "evals/cases.jsonl").read_text().splitlines()
+    cases = [json.loads(line) for line in lines]
+    outcomes = _drive(sample, folder, env, [case["input"] for case in cases] * TRIALS)
+    return {
         case["id"]: reasons
         for index, case in enumerate(cases)
         if (reasons := grade(case, outcomes[index :: len(cases)], model.calls))
     }
-    return {"failures": failures, "calls": len(model.calls)}
 
 
 def _drive(sample, folder, env, questions):
