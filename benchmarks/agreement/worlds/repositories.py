@@ -1,5 +1,6 @@
 """The base branch of each world: a sample agent, made to use something outside its own files."""
 
+import json
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from goldgate.github.workflow import workflow
 
 FILES = Path(__file__).parent / "files"
 EARLIER_STEP = "ci/prepare.sh"
+# These cases try replay itself, with a time limit and a reply's header, and share nothing.
+LEFT_OUT = ("reviews", "complaint")
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,9 @@ def _world(name, agent, *layers, step="", setup="", services=lambda _: nullconte
     files = SAMPLES[agent].files()
     for edits in layers:
         files = edited(files, edits)
-    # Cases with a time limit fail on a busy machine, and have nothing to do with what is shared.
-    cases = files["evals/cases.jsonl"].splitlines(keepends=True)
-    files["evals/cases.jsonl"] = "".join(line for line in cases if "max_seconds" not in line)
+    lines = files["evals/cases.jsonl"].splitlines(keepends=True)
+    kept = [line for line in lines if json.loads(line)["id"] not in LEFT_OUT]
+    files["evals/cases.jsonl"] = "".join(kept)
     files["setup.sh"] += f"{setup}\n"
     files[".gitignore"] += ".env\nbuild\n"
     files[EARLIER_STEP] = f"set -e\n{step}\n"
