@@ -11,6 +11,7 @@ import pytest
 from tests.real.gitea import Gitea
 from tests.real.image import Image
 from tests.real.packages import NO_TELEMETRY, installed, node_packages, python_packages
+from tests.real.postgres import find_postgres, postgres
 
 CACHE = Path(os.environ.get("GOLDGATE_TEST_CACHE", "/var/cache/goldgate-tests"))
 
@@ -40,6 +41,12 @@ def image(program, tmp_path_factory):
 def gitea(program):
     with Gitea(program("gitea")) as server:
         yield server
+
+
+@pytest.fixture
+def new_postgres():
+    """Gives a context manager that starts a server, and yields its address."""
+    return postgres if find_postgres() else pytest.skip("Postgres is not installed; see .ci/run")
 
 
 @pytest.fixture
