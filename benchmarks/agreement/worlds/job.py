@@ -24,7 +24,7 @@ def job(world, checkout, drift):
         tempfile.TemporaryDirectory() as temporary,
     ):
         env = programs.environment(model) | variables
-        env |= {"RUNNER_TEMP": temporary, "GATEWAY": f"{model.url}/v1"}
+        env |= {"SCRATCH": temporary, "GATEWAY": f"{model.url}/v1"}
         command = ["sh", EARLIER_STEP]
         step = subprocess.Popen(
             command, cwd=checkout, env=env, stdout=subprocess.DEVNULL, start_new_session=True

@@ -92,8 +92,8 @@ _ON_A_SERVICE = (
     },
 )
 # It runs from an archive outside the checkout, as it would from an image.
-_START_BACKEND = """python3 -m zipapp backend --output "$RUNNER_TEMP/backend.pyz"
-cd "$RUNNER_TEMP"
+_START_BACKEND = """python3 -m zipapp backend --output "$SCRATCH/backend.pyz"
+cd "$SCRATCH"
 (python3 backend.pyz 2>backend.log &) | head -1"""
 
 
@@ -117,8 +117,8 @@ const products = lines.slice(1).map((line) => line.split(","));""",
 
 _SHARED = {"goldgate.toml": ('"sh setup.sh"', '"sh setup.sh", share = ["build"]')}
 _WATCHED = {"goldgate.toml": ("agent =", 'watch = ["build.mjs", "parsing.mjs", "data/"]\nagent =')}
-_ON_A_CACHE = _on_a_build('process.env.RUNNER_TEMP + "/cache"')
-_BUILD_CACHE = 'node build.mjs "$RUNNER_TEMP/cache"'
+_ON_A_CACHE = _on_a_build('process.env.SCRATCH + "/cache"')
+_BUILD_CACHE = 'node build.mjs "$SCRATCH/cache"'
 _PAST_THE_RELAY = {"app.py": ("    api_key=", '    base_url=os.environ["GATEWAY"],\n    api_key=')}
 
 WORLDS = {
