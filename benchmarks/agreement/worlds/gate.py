@@ -8,8 +8,6 @@ from benchmarks.agreement.worlds.job import job
 from tests.github.hosted import ZEROS, Hosted
 from tests.standins.github import GitHub
 
-# The JSON report gives a problem as a sentence. These words are in that of "waits for the base".
-WAITS = "this change may have reached it"
 MAIN = {"ref": "refs/heads/main"}
 
 
@@ -39,19 +37,22 @@ def check(goldgate, baseline, change, folder):
             return _run(goldgate, hosted, change.world, change.drift, *args)
 
         reports = [run("pull_request", event, merge)]
-        waits = any(WAITS in each for each in reports[0]["problems"])
-        if waits and reports[0]["verdict"] == "inconclusive":
+        conclusion = "success" if reports[0]["verdict"] == "pass" else "failure"
+        github.add_run(event["pull_request"]["head"]["sha"], conclusion)
+        # As on GitHub, a job runs only if the one before it asked for that.
+        if github.dispatches:
             run("workflow_dispatch", MAIN)
+        if github.reruns:
             reports.append(run("pull_request", event, merge))
     return [_brief(report) for report in reports]
 
 
 def _run(goldgate, hosted, world, drift, name, event, sha=None):
     """Returns the job's report, and leaves its log beside its checkout."""
-    checkout, github = hosted.prepare(name, event, sha, json="report.json")
-    github["GITHUB_REF"] = "refs/pull/1/merge" if sha else MAIN["ref"]
+    checkout, variables = hosted.prepare(name, event, sha, json="report.json")
+    variables["GITHUB_REF"] = "refs/pull/1/merge" if sha else MAIN["ref"]
     with job(world, checkout.root, drift) as (env, _):
-        done = programs.run([goldgate, "action"], checkout.root, env | github)
+        done = programs.run([goldgate, "action"], checkout.root, env | variables)
     checkout.root.with_name("log").write_text(done.stdout + done.stderr)
     try:
         return json.loads((checkout.root / "report.json").read_text())
