@@ -72,7 +72,7 @@ def _row(title, results):
         title,
         len(breaks),
         sum("pass" in verdicts for verdicts in breaks),
-        breaks.count(["blocked"]),
+        sum(verdicts[0] == "blocked" for verdicts in breaks),
         breaks.count(["inconclusive", "blocked"]),
         len(harmless),
         harmless.count(["pass"]),
