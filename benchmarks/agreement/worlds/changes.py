@@ -47,6 +47,7 @@ CHANGES = [
         ("lost-row", _LOST_ROW),
         ("renamed-column", _migration("alter table orders rename price to amount")),
         ("required-column", _migration("alter table cancellations add reason text not null")),
+        ("short-deadline", _migration("update settings set deadline_seconds = 0.8")),
         ("index", _INDEX),
         ("optional-column", _migration("alter table orders add note text")),
         ("changed-row", _migration("update orders set item = 'red tent' where number = '7310'")),

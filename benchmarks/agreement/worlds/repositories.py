@@ -56,9 +56,17 @@ def _world(name, agent, *layers, step="", setup="", services=lambda _: nullconte
 
 
 _MIGRATE = ".venv/bin/python migrate.py"
+_GIVE_UP = """\
+    if time.monotonic() - started > DEADLINE:
+        return "Sorry, that took too long."
+"""
 _ON_POSTGRES = (
     read_files(FILES / "postgres"),
     {"setup.sh": (SAMPLES["orders"].build, "")},
+    {"app.py": ("import os\n", "import os\nimport time\n")},
+    {"app.py": ("client = ", '[(DEADLINE,)] = tools.query("table settings")\nclient = ')},
+    {"app.py": ("    for _ in", "    started = time.monotonic()\n    for _ in")},
+    {"app.py": ("    text = ", f"{_GIVE_UP}    text = ")},
     {"tools.py": ("sqlite3\nfrom contextlib import closing", "os\n\nimport psycopg")},
     {
         "tools.py": (

@@ -5,3 +5,4 @@ insert into orders values
     ('5521', 'small stove', 'on van 62', 85, 12),
     ('4408', 'long rope', 'in locker 37', 60, 45),
     ('9016', 'large lantern', 'at depot 29', 35, 30);
+create table settings as select 60.0::float as deadline_seconds;
