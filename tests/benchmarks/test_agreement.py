@@ -22,8 +22,6 @@ WORLD_SLICE = {
     "postgres-setup/lost-row": "break",
     "dotenv/cheap-route": "break",
     "backend/one-price": "break",
-    "backend/rename": "harmless",
-    "build/one-price": "break",
     "plain/model/upgrade-and-prompt": "harmless",
     "supplier/service/prompt": "harmless",
 }
