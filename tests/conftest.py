@@ -23,6 +23,7 @@ def isolated(monkeypatch):
     for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "LANGFUSE_BASE_URL", "GITHUB_API_URL"):
         monkeypatch.setenv(name, NOWHERE)
     monkeypatch.setattr("goldgate.records.secrets._noted", frozenset())
+    monkeypatch.setattr("goldgate.records.secrets._passwords", frozenset())
     monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", NOWHERE)
     for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY"):
         monkeypatch.delenv(name, raising=False)

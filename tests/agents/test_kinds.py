@@ -63,15 +63,17 @@ def test_a_setting_without_a_rule_needs_acceptance():
     ]
 
 
-@pytest.mark.parametrize("written", ["{}", "${{URL}}"])
-def test_a_query_is_part_of_the_agent_but_for_its_credentials(written):
-    def identity(query):
-        url = f"https://example.com/?{query}"
-        return HttpAgent(url=written.format(url)).identity(Environment({"URL": url}))
+@pytest.mark.parametrize("is_written", [True, False])
+def test_a_query_is_part_of_the_agent_but_for_its_keys_and_signatures(is_written):
+    def identity(query, key="Zq8vXk2mTr5wLp9d"):
+        url = f"https://example.com/?{query}&api_key="
+        agent = HttpAgent(url=url + "${TOKEN}" if is_written else "${URL}")
+        return agent.identity(Environment({"URL": url + key, "TOKEN": key}))
 
-    first = identity("variant=a&api_key=one&sig=one")
-    assert identity("sig=two&variant=a&api_key=two") == first
-    assert identity("variant=b&api_key=one&sig=one") != first
+    first = identity("variant=a&secret=x&sig=one")
+    assert identity("sig=two&variant=a&secret=x", key="d9pLw5rTm2kXv8qZ") == first
+    assert identity("variant=b&secret=x&sig=one") != first
+    assert identity("variant=a&secret=y&sig=one") != first
 
 
 def test_planning_a_check_imports_nothing_that_runs_an_agent():

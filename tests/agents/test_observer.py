@@ -67,12 +67,15 @@ def test_so_is_a_tracked_file_that_an_earlier_step_rewrote(project, observe):
     assert list(observe("cat a.txt data/b.txt").untracked) == ["a.txt"]
 
 
-def test_credentials_take_no_part_in_the_key_of_an_env_file(tmp_path):
+def test_an_env_file_changes_with_any_value_but_an_issued_key(tmp_path):
     def key(text):
         (tmp_path / ".env").write_text(text)
         return content_key(tmp_path / ".env")
 
-    assert key("API_KEY=a\nTOP_K=5") == key("API_KEY=b\nTOP_K=5 # c") != key("API_KEY=a\nTOP_K=1")
+    first, second = "API_KEY=Zq8vXk2mTr5wLp9d\n", "API_KEY=d9pLw5rTm2kXv8qZ\n"
+    assert key(f"{first}TOP_K=5") == key(f"{second}TOP_K=5 # c") != key(f"{first}TOP_K=1")
+    for name in ("PROMPT_KEY", "STOP_TOKEN", "DB_PASSWORD"):
+        assert key(f"{name}=terse") != key(f"{name}=kind")
 
 
 @pytest.mark.parametrize("apart", [False, True])

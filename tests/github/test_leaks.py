@@ -152,3 +152,17 @@ def test_nothing_that_a_job_writes_holds_a_secret_or_a_strangers_data(tmp_path, 
         assert "[redacted]" in output.replace("\\", "")
         assert not planted.found_in(output, password)
         assert not [each for each in (*personal, "private result", "sesame") if each in output]
+
+
+@pytest.mark.slow
+def test_a_common_password_changes_no_verdict_id_or_sentence(hosted, github):
+    env = {"DB_PASSWORD": "blocked", "CACHE": "redis://:pw123@db", "PGPASSWORD": "refund"}
+    hosted.record(env=env)
+    says = 'cat >/dev/null; echo "A refund is free at nine, but blocked by $CACHE, so pw123."'
+    done = hosted.gate(hosted.pull({"agent.sh": says}), env=env, json="out.json", html="out.html")
+
+    assert (done.result, done.outputs["regressed"]) == ((1, "blocked"), "refund")
+    data, page = ((done.workspace.root / name).read_text() for name in ("out.json", "out.html"))
+    assert json.loads(data)["verdict"] == "blocked"
+    assert "A refund is free at nine, but [redacted] by" in data
+    assert "pw123" not in "".join([done.log, done.summary, data, page, *github.bodies()])

@@ -2,13 +2,20 @@
 
 import base64
 import json
+import re
 from urllib.parse import quote
 
 import pytest
 
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.personal import personal_data
-from goldgate.records.secrets import MASK, Redactor, note_secrets, spare_commit_ids
+from goldgate.records.secrets import (
+    MASK,
+    Redactor,
+    note_secrets,
+    spare_commit_ids,
+    spare_public_words,
+)
 
 SECRET = "Zq8vXk2mTr5wLp9d"
 PEM = f"-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkq{SECRET}\n-----END PRIVATE KEY-----\n"
@@ -35,6 +42,9 @@ def b64(text):
         ("HEADERS", f"Authorization=Basic {b64('shop:swordfish')}", "swordfish"),
         ("Authorization", "Bearer abc123def", "abc123def"),
         ("SENDGRID", SECRET, SECRET),
+        ("PRIMARY_KEY", SECRET, SECRET),
+        ("STRIPE_KEY", "hunter2hunter", "hunter2hunter"),
+        ("SECRET_KEY", "open_sesame", "open_sesame"),
         ("GEMINI_API_KEY", "gemini-abc-123", "gemini-abc-123"),
         ("ACCOUNT", b64('{"password": "swordfish"}'), "swordfish"),
         ("VENDOR", "9f86d081884c7d659a2feaa0c55ad015", "9f86d081884c7d659a2feaa0c55ad015"),
@@ -117,6 +127,9 @@ def test_ordinary_text_model_ids_and_commit_ids_stay():
         "DEPLOYED": "9d2e41c07b5a4f3e8c6d1a2b3c4d5e6f70819a0b",
         "SHORT": "9d2e41c07b5a",
         "SORT_KEY": "created_at",
+        "PRIMARY_KEY": "customer_id",
+        "PARTITION_KEY": "tenant#2024",
+        "CACHE_KEY": "user-profile:v2",
         "TOKEN_FILE": "secrets/token.txt",
         "GITHUB_REPOSITORY": "acme/ShopBot3Agent",
         "MODEL_SUPPORT": "profile/a1b2c3x4y5z6",
@@ -139,6 +152,40 @@ def test_ordinary_text_model_ids_and_commit_ids_stay():
         f' {{"signature": "{SECRET * 2}", "prompt_cache_key": "{SECRET * 2}", "secret": "no"}}'
     )
     assert Redactor().text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "password"),
+    [
+        ("DB_PASSWORD", "pw123", "pw123"),
+        ("PGPASSWORD", "pass", "pass"),
+        ("MYSQL_PWD", "42", "42"),
+        ("POSTGRES_PASSWORD", "postgres", "postgres"),
+        ("DATABASE", "postgres://app:pw1@db/shop", "pw1"),
+        ("DATABASE", "mysql://root:root@db/shop", "root"),
+        ("SQL", "Server=db;Pwd=x9;User=sa", "x9"),
+        ("SQL", "host=db password=p.w port=1", "p.w"),
+    ],
+)
+def test_a_short_password_is_masked_as_a_whole_word_in_what_an_agent_said(name, value, password):
+    note_secrets([(name, value)])
+    said = "{0}, app:{0}@db and \\n{0}, but not {1}s or a{1}"
+    assert Redactor().data(said.format(password, password)) == said.format(MASK, password)
+    ours = {"verdict": password, "id": f"{password}-first"}
+    assert Redactor().record(ours) is ours
+
+
+def test_a_setting_about_passwords_is_no_password():
+    about = {"ALLOW_EMPTY_PASSWORD": "1", "PASSWORD_MIN_LENGTH": "8", "NEEDS_PASSWORD": "yes"}
+    note_secrets([*about.items(), ("PWD", "/app"), ("DB_PASSWORD", "")])
+    assert Redactor().data("yes, 1 of 8 in /app") == "yes, 1 of 8 in /app"
+
+
+def test_a_plain_word_that_the_repository_holds_is_no_secret():
+    passwords = ("test", "warehouse", "late", "pw123")
+    note_secrets(("DB_PASSWORD", each) for each in passwords)
+    spare_public_words(lambda word: re.search(word, "warehouse/test_latest.py pw123"))
+    assert Redactor().data(passwords) == ("test", "warehouse", MASK, MASK)
 
 
 def test_a_secret_argument_is_masked_where_it_is_quoted_too_but_a_schema_is_not():

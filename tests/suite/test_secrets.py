@@ -13,9 +13,26 @@ def test_an_agents_identity_follows_its_model_but_not_its_address_or_key(monkeyp
             monkeypatch.setenv(name, value)
         return agent.identity(Environment.read())
 
-    first = identity(ADDRESS="http://one", KEY="first", MODEL="small")
-    assert identity(ADDRESS="http://two", KEY="second") == first
+    first = identity(ADDRESS="http://one", KEY="Zq8vXk2mTr5wLp9d", MODEL="small")
+    assert identity(ADDRESS="http://two", KEY="d9pLw5rTm2kXv8qZ") == first
     assert identity(MODEL="large") != first
+
+
+def test_a_name_like_a_secrets_hides_no_change():
+    def identity(written, given):
+        agent = HttpAgent(headers={"X-Prompt-Key": written}, env={"STOP_TOKEN": "${STOP_TOKEN}"})
+        return agent.identity(Environment({"STOP_TOKEN": given}))
+
+    assert identity("terse", "END") != identity("kind", "END") != identity("kind", "STOP")
+
+
+def test_a_fingerprint_cannot_single_out_a_password():
+    def identity(password):
+        return HttpAgent(env={"DB_PASSWORD": "${DB}"}).identity(Environment({"DB": password}))
+
+    own = identity("pw123")
+    assert "pw123" not in str(own)
+    assert any(identity(f"guess{number}") == own for number in range(20_000))
 
 
 def test_a_name_that_only_ends_like_a_port_counts():

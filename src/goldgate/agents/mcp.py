@@ -12,6 +12,7 @@ from goldgate.config import variables
 from goldgate.config.extras import install_command
 from goldgate.config.settings import McpServer
 from goldgate.records.errors import ServiceDown, UsageError
+from goldgate.records.quoting import Quoting
 
 # As the SDK's own client waits. `npx` or `uvx` may first have to install the server.
 _CONNECT_SECONDS, _SECONDS = 30, 300
@@ -28,7 +29,8 @@ async def list_tools(name: str, server: McpServer, launcher: Launcher) -> list[d
             tools = await _pages(mcp, server, launcher, printed)
         except Exception as error:
             cause = _cause(error, printed)
-            raise ServiceDown(f"the MCP server `{name}` did not list its tools ({cause})") from None
+            failed = f"the MCP server `{name}` did not list its tools"
+            raise ServiceDown(Quoting(failed, f" ({cause})")) from None
     tools.sort(key=lambda tool: tool.name)
     return [tool.model_dump(by_alias=True, exclude_none=True, mode="json") for tool in tools]
 

@@ -20,6 +20,7 @@ from goldgate.git.tree import Tree
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest
+from goldgate.records.quoting import Quoting
 from goldgate.records.trials import Isolation
 from goldgate.relay.relaying import Relay
 from goldgate.relay.tap import Misrouted
@@ -77,7 +78,7 @@ class Runner:
     @property
     def notes(self) -> list[str]:
         """On failures that the trials do not show."""
-        notes = []
+        notes: list[str] = []
         if errors := list(self.load.mended.values()):
             trials = "1 trial" if len(errors) == 1 else f"{len(errors)} trials"
             cause = (
@@ -87,11 +88,15 @@ class Runner:
                 "several calls at once, or made it keep state."
             )
             notes.append(
-                f"{trials} failed at first, and got an answer when asked again alone; only that "
-                f"answer counts. {cause} The commonest error: {statistics.mode(errors)}"
+                Quoting(
+                    f"{trials} failed at first, and got an answer when asked again alone; only "
+                    f"that answer counts. {cause}",
+                    f" The commonest error: {statistics.mode(errors)}",
+                )
             )
         if self._death:
-            notes.append(f"The agent's process died, and was started again: {self._death}")
+            died = "The agent's process died, and was started again"
+            notes.append(Quoting(died, f": {self._death}", instead="."))
         return notes
 
     @contextlib.asynccontextmanager

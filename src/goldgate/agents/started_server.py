@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from goldgate.agents.processes import Crash, Launcher, Output, ProcessDied, failure
 from goldgate.config.settings import Command
 from goldgate.records.errors import ServiceDown
+from goldgate.records.quoting import Quoting
 
 logger = logging.getLogger(__name__)
 
@@ -50,8 +51,11 @@ async def started_server(
             if asyncio.get_running_loop().time() > deadline:
                 logger.debug("`start` printed:\n%s", output.log.text())
                 raise ServiceDown(
-                    f"`start` did not listen on $PORT within {patience:g} s; "
-                    f"make the server read $PORT. It said: {output.log.gist()}"
+                    Quoting(
+                        f"`start` did not listen on $PORT within {patience:g} s; "
+                        "make the server read $PORT.",
+                        f" It said: {output.log.gist()}",
+                    )
                 )
             await asyncio.sleep(0.03)
         yield StartedServer(f"http://{host}:{port}", process, output)

@@ -29,7 +29,8 @@ from goldgate.git.tree import Tree
 from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
 from goldgate.records.footprint import Footprint
-from goldgate.records.secrets import note_secrets
+from goldgate.records.quoting import Quoting
+from goldgate.records.secrets import note_secrets, spare_public_words
 
 T = TypeVar("T")
 
@@ -81,6 +82,7 @@ class Workplaces:
             self._dotenv = (repo.root / ".env").read_bytes()
         text = (self._dotenv or b"").decode("utf-8-sig", errors="replace")
         note_secrets(pairs := list(variables.in_dotenv(text)))
+        spare_public_words(on_disk.shows)
         self._dotenv_variables = dict(pairs)
 
     async def prepare(self, tree: Tree, agent: Agent) -> Launcher:
@@ -293,7 +295,9 @@ async def _set_up(launcher: Launcher, setup: Command, scratch: bool, outside: En
             await launcher.run(setup)
     except (Crash, TimeoutError) as error:
         cause = str(error) or f"not finished after {SETUP_SECONDS} s"
-        raise ServiceDown(f"`setup` failed ({cause}); mend it, or re-run") from None
+        raise ServiceDown(
+            Quoting("`setup` failed", f" ({cause})", "; mend it, or re-run")
+        ) from None
 
 
 def _instance_name() -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from goldgate.records.outcomes import Change
+from goldgate.records.quoting import Quoting
 from goldgate.records.trials import Run, Tools
 
 
@@ -26,8 +27,10 @@ def outside_changes(stored: Run, tools: Tools, model: str | None) -> list[str]:
     """Sentences on what is no longer as it was in a stored run of the same fingerprint."""
     both = stored.mcp_tools.keys() & tools.keys()
     before, after = ({name: side[name] for name in both} for side in (stored.mcp_tools, tools))
-    found = [f"MCP {change.summary}" for change in tool_changes(before, after, "")]
+    drift = "Drift outside the repository: "
+    found = [f"{drift}MCP {change.summary}." for change in tool_changes(before, after, "")]
     earlier = {stored.agent_model, *(trial.answer.model for trial in stored.trials)}
     if model and stored.agent_model and model not in earlier:  # an agent may use several
-        found.append(f"the model that answers is `{model}`, and was `{stored.agent_model}`")
-    return [f"Drift outside the repository: {what}." for what in found]
+        names = f"`{model}`, and was `{stored.agent_model}`"
+        found.append(Quoting(f"{drift}the model that answers is ", names, ".", instead="another"))
+    return found

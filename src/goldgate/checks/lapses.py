@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.cases import Expectation
+from goldgate.records.quoting import Quoting
 from goldgate.records.trials import Grade
 
 LAPSE = "lapse"  # the `Grade.check` of such a failure
@@ -38,8 +39,11 @@ def with_lapse(
 def failed_calls(answers: Sequence[Answer]) -> list[str]:
     """A sentence for each model of which a call failed."""
     return [
-        f"{len(errors):,} of {len(calls):,} calls to `{model or 'the provider'}` failed "
-        f"({Counter(errors).most_common(1)[0][0]})."
+        Quoting(
+            f"{len(errors):,} of {len(calls):,} calls to ",
+            f"`{model or 'the provider'}` failed ({Counter(errors).most_common(1)[0][0]}).",
+            instead="a model failed.",
+        )
         for model, calls in _by_model(answers).items()
         if (errors := [call.error for call in calls if call.error])
     ]

@@ -54,7 +54,7 @@ class Goldgate(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except GoldgateError as error:
-            _fail(ctx, str(error), error.exit_status)
+            _fail(ctx, error.message, error.exit_status)
         except KeyboardInterrupt:
             _fail(ctx, "interrupted; the answers so far are kept", GoldgateError.exit_status)
         except Exception:

@@ -54,10 +54,11 @@ class _Lines(logging.Handler):
         self._published = published
 
     def emit(self, record: logging.LogRecord) -> None:
-        from goldgate.records.secrets import Redactor
+        from goldgate.records.secrets import Redactor, without_passwords
         from goldgate.report.plain import inert
         from goldgate.store.strangers import Strangers
 
+        record.args = without_passwords(record.args)
         text = Redactor().text(self.format(record))  # before splitting: a key may span lines
         text = Strangers().hidden(text) if self._published else text
         level = record.levelname.lower()

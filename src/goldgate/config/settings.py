@@ -6,7 +6,6 @@ from msgspec import Meta, Struct, field, to_builtins
 
 from goldgate.config import variables
 from goldgate.config.environment import Environment
-from goldgate.records.secrets import is_secret_name
 
 SETTINGS_FILE = "goldgate.toml"
 
@@ -100,10 +99,9 @@ class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return False
 
     def identity(self, environment: Environment) -> dict[str, object]:
-        """The settings that shape answers: expanded, less addresses and credentials."""
-        # A name such as PROMPT_KEY may be no secret, so what is written for it still counts.
+        """The settings that shape answers: expanded, less addresses and issued keys."""
         return {
-            name: value if is_secret_name(name) else variables.expand_public(value, environment)
+            name: variables.expand_public(value, environment, name)
             for name, value in self.shaping(environment).items()
         }
 

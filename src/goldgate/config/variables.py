@@ -6,11 +6,17 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from goldgate.config.environment import Environment
+from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
-from goldgate.records.secrets import is_secret_name
+from goldgate.records.quoting import Quoting
+from goldgate.records.secret_values import holds_a_key, is_secret_by_name, passwords_in
+from goldgate.records.secrets import shaped_like_secrets
 
 # Names one copy of the agent. It has a value only where that copy's programs are started.
 INSTANCE = "GOLDGATE_INSTANCE"
+
+# Of a secret's digest: enough to see that it changed, and too few to single out one guess at it.
+_TELLING_DIGITS = 3
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _INPUTS = "GITHUB[-_]TOKEN|ANTHROPIC[-_]API[-_]KEY|AGENT[-_]URL|CONFIG|CONCURRENCY|SHARD|JUNIT|JSON"
@@ -45,19 +51,35 @@ def expand(value: Any, environment: Mapping[str, str]) -> Any:
             return environment.get(INSTANCE, match[0])
         # GitHub passes a secret that a job may not read as an empty string.
         if not environment.get(match[1]):
-            raise ServiceDown(f"the settings use ${{{match[1]}}}, which is not set; set it")
+            raise ServiceDown(Quoting(f"the settings use {match[0]}, which is not set; set it"))
         return environment[match[1]]
 
     return _substitute(value, look_up)
 
 
-def expand_public(value: Any, environment: Environment) -> Any:
-    """Like `expand`, but credentials, addresses and unset names stay as written."""
+def comparable(value: str, *names: str) -> str | None:
+    """What stands for a variable's value in a key that is published. It goes by these `names`.
+
+    That is the value or, for a secret, a few digits that change with it. It is None for an address
+    or an issued key, since neither a new preview nor a rotated key makes another agent.
+    """
+    if "://" in value:
+        return None
+    if not any(is_secret_by_name(name, value) or passwords_in(name, value) for name in names):
+        return value
+    if holds_a_key(value) or shaped_like_secrets(value) == [(0, len(value))]:
+        return None
+    return f"[secret {digest(value)[:_TELLING_DIGITS]}]"
+
+
+def expand_public(value: Any, environment: Environment, setting: str = "") -> Any:
+    """Like `expand`, with what is `comparable`. Any other name stays as it is written."""
 
     def look_up(match: re.Match[str]) -> str:
-        found = environment.get(match[1], "")
-        private = is_secret_name(match[1]) or "://" in found or _is_port(match[1], found)
-        return found if found and not private and match[1] != INSTANCE else match[0]
+        name, found = match[1], environment.get(match[1], "")
+        if not found or name == INSTANCE or _is_port(name, found):
+            return match[0]
+        return comparable(found, name, setting) or match[0]
 
     return _substitute(value, look_up)
 

@@ -9,6 +9,7 @@ from goldgate.gate.rows import mostly_pass
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
 from goldgate.records.problems import Problem
+from goldgate.records.secrets import without_passwords
 from goldgate.records.trials import Run, Tools, Trial
 from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Subject
@@ -179,7 +180,8 @@ class BaseSide(Reference):
         trials = [trial for subject in self.stored for trial in self.all_trials(subject)]
         if not trials or any(trial.passed for trial in trials):
             return None
-        return Problem("useless base", next((t.answer.error for t in trials if t.answer.error), ""))
+        error = next((t.answer.error for t in trials if t.answer.error), "")
+        return Problem("useless base", without_passwords(error))
 
     def outside_changes(self) -> list[str]:
         if not self.baseline.runs:
@@ -193,7 +195,7 @@ class BaseSide(Reference):
         except ServiceDown as error:
             # The stored baseline may be enough, and the pull request may be the repair.
             self.can_run = False
-            self.notes.append(f"The base could not be run: {error}")
+            self.notes.append(error.message.after("The base could not be run: "))
 
     def _drop_stored(self, why: str) -> None:
         self.stored = {subject: [] for subject in self.stored}

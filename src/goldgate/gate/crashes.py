@@ -8,6 +8,7 @@ from itertools import cycle, islice
 from goldgate.evidence.statistics import luck
 from goldgate.gate.comparison import Comparison
 from goldgate.records.problems import Problem
+from goldgate.records.secrets import without_passwords
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Trial, strictest
 from goldgate.sampling.grader import Subject
@@ -50,7 +51,7 @@ async def crashes_more(sides: Comparison) -> list[Problem]:
     if luck([(Tally(CALLS - len(before), CALLS), Tally(CALLS - len(after), CALLS))]) > BAR:
         return []
     counts = {"head": str(len(after)), "base": str(len(before)), "calls": str(CALLS)}
-    return [Problem.of("crashes more", after[0], **counts)]
+    return [Problem.of("crashes more", without_passwords(after[0]), **counts)]
 
 
 async def _crashes_alone(head: Sampler, subjects: Sequence[Subject]) -> bool:

@@ -16,6 +16,7 @@ from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.judge.ladder import self_judging_note
 from goldgate.records.errors import BudgetSpent, NoKey, ServiceDown
 from goldgate.records.problems import Problem, stopped_by
+from goldgate.records.quoting import Quoting
 from goldgate.records.trials import Tools
 from goldgate.sampling.job import Job, Totals
 from goldgate.sampling.session import Session
@@ -52,10 +53,12 @@ async def _suite(
     suite, tools, base_tools = await _with_servers(session, planned)
     news = suite.changes[len(planned.changes) :]
     if suite.changes and not suite.base_cases and not suite.cases:
-        return SuiteResult(name, [], Remarks(problems=[Problem("no cases", f"in `{name}`")]))
+        return SuiteResult(
+            name, [], Remarks(problems=[Problem("no cases", Quoting(f"in `{name}`"))])
+        )
     sides = Comparison(session, suite, tools, base_tools, fresh)
     if job.shard and not job.part and (lost := missing_parts(sides.head.earlier, job.shard.count)):
-        return _cut_short(sides, [Problem("shards missing", ", ".join(lost))])
+        return _cut_short(sides, [Problem("shards missing", Quoting(", ".join(lost)))])
     try:
         ruling = await sides.carry_out()
         useless = sides.conclude(ruling)
@@ -140,4 +143,4 @@ async def _calibrate(session: Session, plan: Plan) -> Remarks:
         return Remarks(problems=stopped_by(result.summary))
     if result.passed:
         return Remarks(notes=[result.summary])
-    return Remarks(blockers=[Problem("judge disagrees", result.summary)])
+    return Remarks(blockers=[Problem("judge disagrees", Quoting(result.summary))])

@@ -103,7 +103,7 @@ class Recorder:
                     raise
                 if run.role == "baseline":
                     run.role = "local"
-                    self._notes.append(f"This run is no baseline: {error}")
+                    self._notes.append(error.message.after("This run is no baseline: "))
 
         self.sampler = Sampler(
             self.session,

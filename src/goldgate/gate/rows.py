@@ -14,9 +14,11 @@ from goldgate.records.cases import Case, as_text
 from goldgate.records.long_answers import abridged
 from goldgate.records.outcomes import Outcome, Place
 from goldgate.records.problems import Problem
+from goldgate.records.quoting import WITHHELD, Quoting
 from goldgate.records.report import CaseReport, Growth
+from goldgate.records.secrets import without_passwords
 from goldgate.records.tally import Tally
-from goldgate.records.trials import Trial
+from goldgate.records.trials import Grade, Trial
 from goldgate.sampling.baseline import graded
 from goldgate.store.tallies import case_status
 
@@ -50,7 +52,7 @@ def row_of(suite: str, result: CaseResult) -> CaseReport:
     row = replace(
         row,
         seconds=sum(trial.answer.seconds for trial in head),
-        reason=(failure and failure.reason) or None,
+        reason=_reason(failure, shown.answer) if shown and failure and failure.reason else None,
         turn=failure.turn if failure else None,
         growth=_growth(base, head) if is_compared else (),
         unchanged=result.unchanged,
@@ -115,7 +117,8 @@ def mostly_pass(trials: Sequence[Trial]) -> bool:
 
 
 def first_error(trials: Iterable[Trial]) -> str:
-    return next((t.grade.reason for t in trials if t.grade and not t.is_graded), "")
+    errors = (t.grade.reason for t in trials if t.grade and not t.is_graded)
+    return without_passwords(next(errors, ""))
 
 
 def pass_rate(tallies: Iterable[Tally | None]) -> Tally | None:
@@ -149,17 +152,30 @@ def _telling(trials: Sequence[Trial]) -> Trial | None:
     return next(iter(graded(others) or others or trials), None)
 
 
+def _reason(failure: Grade, answer: Answer) -> Quoting:
+    """Unquoted, it says only which check failed."""
+    if failure.status == "error":
+        which = "crashed or timed out" if answer.error else WITHHELD
+    elif failure.check:
+        which = f"fails `{failure.check}`"
+    else:
+        which = "fails the judge" if failure.judgements else WITHHELD
+    return Quoting("", failure.reason, instead=which)
+
+
 def _to_show(answer: Answer) -> Answer:
     """A report is published, so it gets no tool result, request or log."""
     calls = answer.tool_calls and tuple(ToolCall(call.name, call.args) for call in answer.calls)
     said = Answer(answer.output, calls, error=answer.error, whole=answer.whole, id=answer.id)
-    return abridged(replace(said, turns=answer.turns, state=answer.state))
+    return abridged(without_passwords(replace(said, turns=answer.turns, state=answer.state)))
 
 
 def _forbidden(base: Sequence[Trial], head: Sequence[Trial]) -> str | None:
     def bans_broken(trials: Sequence[Trial]) -> list[str]:
-        grades = (trial.grade for trial in graded(trials))
-        return [g.reason for g in grades if g and (g.check or "").startswith(_BANS)]
+        pairs = ((trial.grade, trial.answer) for trial in graded(trials))
+        return [
+            _reason(g, answer) for g, answer in pairs if g and (g.check or "").startswith(_BANS)
+        ]
 
     before = bans_broken(base)
     return next((each for each in bans_broken(head) if base and each not in before), None)

@@ -11,6 +11,7 @@ from goldgate.records.cases import as_text
 from goldgate.records.long_answers import abridged
 from goldgate.records.outcomes import Outcome
 from goldgate.records.report import Trace
+from goldgate.records.secrets import without_passwords
 from goldgate.records.trials import Trial
 
 MOST_CASES, MOST_CHARACTERS = 500, 4_000_000
@@ -42,4 +43,8 @@ def traces_of(results: Sequence[SuiteResult]) -> list[Trace]:
 
 
 def _bare(trial: Trial) -> Trial:
-    return replace(trial, answer=abridged(replace(trial.answer, model_calls=None, log="")))
+    answer = without_passwords(replace(trial.answer, model_calls=None, log=""))
+    if grade := trial.grade:
+        reason, judgements = without_passwords((grade.reason, grade.judgements))
+        grade = replace(grade, reason=reason, judgements=judgements)
+    return replace(trial, answer=abridged(answer), grade=grade)

@@ -14,6 +14,7 @@ from goldgate.gate.traces import traces_of
 from goldgate.records.digest import digest
 from goldgate.records.outcomes import Change, ChangeKind, GoldenEdit, Verdict
 from goldgate.records.problems import Problem
+from goldgate.records.quoting import Quoting
 from goldgate.records.report import CaseReport, Report
 from goldgate.sampling.job import Totals
 
@@ -97,7 +98,6 @@ def with_results(
         notes=_once([*report.notes, *(note for r in remarks for note in r.notes), *totals.notes]),
         unseen_calls=_once(note for each in remarks for note in each.unseen_calls),
         traces=traces_of(results),
-        publishes_answers=totals.publishes_answers,
         spending=totals.spending,
         saved=totals.saved,
         confirmed=sum(result.confirmed for result in results),
@@ -137,8 +137,8 @@ def _rows_and_edits(
         if (index := _edit_of(old, suite, edits)) is None:
             own[case_id] = replace(fallen, id=case_id, place=(row or fallen).place)
             continue
-        fall = f"`{fallen.id}` falls from {fallen.base} to {fallen.head}: {fallen.reason}"
-        details = (*edits[index].details, f"as the base has it, {fall}")
+        fall = f"as the base has it, `{fallen.id}` falls from {fallen.base} to {fallen.head}"
+        details = (*edits[index].details, Quoting(fall, f": {fallen.reason}"))
         edits[index] = replace(edits[index], masks_failure=True, details=details)
         if row:
             own[case_id] = rows.with_answers(row, old)

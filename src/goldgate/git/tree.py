@@ -125,6 +125,10 @@ class Tree:
         """`grep`, for a text as it is written."""
         return self.grep(re.sub(r"[][.^$*+?(){}|\\]", r"\\\g<0>", text), *pathspecs)
 
+    def shows(self, pattern: str) -> bool:
+        """Whether a path or a text file matches an extended regular expression."""
+        return any(re.search(pattern, path) for path in self.files) or bool(self.grep(pattern))
+
     def matches(self, pattern: str) -> list[str]:
         """Every match of an extended regular expression in the text files."""
         self._git.gather(None, self.id)

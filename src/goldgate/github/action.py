@@ -31,16 +31,14 @@ from goldgate.github.issues import keep_drift_issue
 from goldgate.github.job_log import verdict_stands
 from goldgate.github.job_outputs import write_results, write_skip
 from goldgate.github.payloads import Comment, Pull
-from goldgate.github.publishing import links_of, publishable
+from goldgate.github.publishing import Publisher, links_of, without_message
 from goldgate.github.rerun import rerun_check
 from goldgate.github.sticky import Sticky
 from goldgate.records.errors import GoldgateError, UsageError
-from goldgate.records.problems import stopped_by
+from goldgate.records.quoting import Quoting
 from goldgate.records.report import Report
-from goldgate.records.secrets import Redactor
 from goldgate.report.links import Links
 from goldgate.sampling.job import Job, Progress
-from goldgate.store.strangers import Strangers
 from goldgate.suite.shards import parse_shard
 
 
@@ -51,12 +49,17 @@ class Action:
         self._environment = self._inputs.environment
         self._api = Api(environment, self._inputs.github_token)
         self._sticky = Sticky(self._api, self._inputs.config)
+        self._publisher = Publisher()
         self._is_public = True
         self._is_part = self._inputs.shard[:1].isdigit()  # of a matrix, which one job merges
         self._activity: Activity | None = None
         self._early_comments: Future[list[Comment]] | None = None
 
     def run(self) -> int:
+        with self._publisher:
+            return self._run()
+
+    def _run(self) -> int:
         try:
             self._activity = wanted = self._decide()
             if isinstance(wanted, Skip):
@@ -65,12 +68,15 @@ class Action:
             report = self._evaluate(wanted)
             status = 0 if self._is_part else report.exit_status
         except GoldgateError as error:
-            report, status = self._not_evaluated(str(error)), error.exit_status
+            report, status = self._not_evaluated(error), error.exit_status
         except KeyboardInterrupt:  # a cancelled job has seconds left, so GitHub is not asked
-            self._write(self._not_evaluated("The job was cancelled; re-run it."))
+            self._write(self._not_evaluated(GoldgateError("The job was cancelled; re-run it.")))
             raise
         except Exception as error:
-            self._finish(self._not_evaluated(f"A bug in goldgate, shown in the log: {error!r}"))
+            bug = Quoting("A bug in goldgate, shown in the log", f": {error!r}")
+            self._finish(self._not_evaluated(GoldgateError(bug)))
+            if self._publisher.withholds:
+                raise without_message(error) from None
             raise
         self._finish(report)
         return status
@@ -108,8 +114,8 @@ class Action:
 
     def _evaluate(self, wanted: Evaluate) -> Report:
         with self._job() as job:
-            report = Activities(job, self._api).evaluate(wanted)
-            return publishable(report, job, with_traces=bool(self._inputs.html))
+            report = Activities(job, self._api, self._publisher).evaluate(wanted)
+            return self._publisher.report(report, job, with_traces=bool(self._inputs.html))
 
     @contextmanager
     def _job(self) -> Iterator[Job]:
@@ -169,7 +175,7 @@ class Action:
         number = wanted.pull.number if isinstance(wanted, Gate | RunWithSecrets) else None
         return links_of(report, self._inputs, number)
 
-    def _not_evaluated(self, why: str) -> Report:
+    def _not_evaluated(self, error: GoldgateError) -> Report:
         wanted = self._activity
         head = wanted.pull.head.sha if isinstance(wanted, Gate | RunWithSecrets) else ""
         head = head or self._environment.get("GITHUB_SHA", "")
@@ -177,5 +183,6 @@ class Action:
             "check",
             head,
             verdict="inconclusive",
-            problems=stopped_by(Strangers().hidden(Redactor().text(why))),
+            problems=self._publisher.problems(error),
+            withholds_answers=self._publisher.withholds,
         )

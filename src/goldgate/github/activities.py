@@ -17,6 +17,7 @@ from goldgate.github.event import Evaluate, Gate, GateQueue, Push, RunWithSecret
 from goldgate.github.job_log import verdict_stands
 from goldgate.github.merges import Merges
 from goldgate.github.payloads import MergeGroup, Pull
+from goldgate.github.publishing import Publisher
 from goldgate.records.errors import GoldgateError, ServiceDown, UsageError
 from goldgate.records.problems import Problem
 from goldgate.records.report import Report
@@ -40,6 +41,7 @@ _BY_HAND = "re-run this job"
 class Activities:
     job: Job
     api: Api
+    publisher: Publisher
     _faults: list[str] = field(default_factory=list)  # of GitHub, which change no verdict
 
     def evaluate(self, activity: Evaluate) -> Report:
@@ -111,6 +113,7 @@ class Activities:
             before = revisions.fetch_tree(job.repo, push.before) if push.before else None
         except ServiceDown:  # a force push leaves it unreachable
             before = None
+        self.publisher.heed(job, filter(None, (before, job.on_disk)))
         merges = Merges(self.api, job, self._faults)
         own_counts = may_accept_own(job, before or job.on_disk, job.on_disk)
         accepted = partial(merges.accepted, may_accept_own=own_counts)
@@ -123,6 +126,7 @@ class Activities:
             watch.branch and (_LONG_LIVED.fullmatch(watch.branch) or self._is_a_base(watch.branch))
         )
         job, started = replace(self.job, branch=watch.branch, publish=is_base), now()
+        self.publisher.heed(job, [job.on_disk])
         report = watch_drift(job, batch=watch.batch)
         if not is_base or job.part:
             return report
@@ -133,7 +137,7 @@ class Activities:
     def _with_alarm(self, job: Job, merges: Merges, report: Report) -> Report:
         if not job.part:
             with verdict_stands(self._faults):
-                return with_alarm(self.api, job, merges, report)
+                return with_alarm(self.api, job, merges, self.publisher, report)
         return report
 
     def _check(
@@ -149,6 +153,7 @@ class Activities:
         publish = has_secrets and number is not None
         job = replace(self.job, pull_request=number, publish=publish, has_secrets=has_secrets)
         branch = target.removeprefix("refs/heads/")
+        self.publisher.heed(job, [base, head])
         report = check(job, base, head, base_name=branch)
         if number is not None and report.accept_digest:
             try:

@@ -7,7 +7,7 @@ from goldgate.github.api import Api
 from goldgate.github.client import GitHubRefusal
 from goldgate.github.issues import KeptIssue
 from goldgate.github.merges import Merges
-from goldgate.github.publishing import publishable
+from goldgate.github.publishing import Publisher
 from goldgate.records.report import Report
 from goldgate.records.trials import days_ago
 from goldgate.report.wording import count
@@ -16,7 +16,7 @@ from goldgate.sampling.job import Job
 _RERUN_DAYS = 31  # after which GitHub no longer re-runs a job
 
 
-def with_alarm(api: Api, job: Job, merges: Merges, report: Report) -> Report:
+def with_alarm(api: Api, job: Job, merges: Merges, publisher: Publisher, report: Report) -> Report:
     """Brings the issue of the job's branch up to date. Returns the report, saying if it is open."""
     branch, has_fallen = job.branch or "", bool(report.having("regressed"))
     issue = KeptIssue(api, job.config, f"cases have broken on {branch}", "broken", branch)
@@ -29,7 +29,7 @@ def with_alarm(api: Api, job: Job, merges: Merges, report: Report) -> Report:
     if not (found or has_fallen):
         return report
 
-    public = publishable(report, job, with_traces=False)
+    public = publisher.report(report, job, with_traces=False)
     before = [fall for each in found for fall in falls.read(each.body)]
     # The job of an older commit, as on a re-run, may be from before the cases broke.
     now = [falls.after(fall, public) for fall in before] if found and _is_tip(job) else before

@@ -1,32 +1,93 @@
-"""What of a report may leave the job, and where its links lead."""
+"""What may leave the job, and where a report's links lead."""
+
+import logging
+import traceback
+import warnings
+from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import cache
 
 from msgspec.structs import replace
 
+from goldgate.git.tree import Tree
 from goldgate.github.inputs import Inputs
+from goldgate.github.withholding import withheld
+from goldgate.records.errors import GoldgateError, UsageError
+from goldgate.records.problems import Problem, stopped_by
 from goldgate.records.report import Report
 from goldgate.records.secrets import Redactor
 from goldgate.report.links import Links
 from goldgate.sampling.job import Job
 from goldgate.store.masker import Masker
 from goldgate.store.strangers import Strangers
+from goldgate.suite.settings_file import parse_settings
+
+_LONGEST_SOUGHT = 1000  # characters of a text that is looked for in the repository
 
 
-def publishable(report: Report, job: Job, *, with_traces: bool) -> Report:
-    if not report.relevant:  # no agent has spoken
-        return report
-    strangers = Strangers.to(job.repo, filter(None, (report.base, report.head)))
-    traces = report.traces if with_traces else ()
-    if job.is_public or not report.publishes_answers:
-        mask = Masker(strangers, answers=report.publishes_answers).trial
-        traces = [
-            replace(each, base=each.base and mask(each.base), head=each.head and mask(each.head))
-            for each in traces
-        ]
-    # Secrets go first: the end of a URL's password, with its host, looks like an address.
-    hidden = strangers.hidden(Redactor().record(replace(report, traces=traces)))
-    # A digest that happens to be all digits is no card number.
-    digest, withholds = report.accept_digest, not report.publishes_answers
-    return replace(hidden, accept_digest=digest, withholds_answers=withholds)
+class Publisher(ExitStack):
+    """Passes on what a job may publish. While it is open and `withholds`, nothing is logged."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.withholds = False
+        self._trees: list[Tree] = []
+
+    def heed(self, job: Job, trees: Iterable[Tree]) -> None:
+        """Call it before an agent runs. One revision's `publish_answers = false` is enough."""
+        self._trees = list(trees)
+        if self.withholds or all(_publishes_answers(job, tree) for tree in self._trees):
+            return
+        self.withholds = True
+        # The SDKs' loggers and warnings quote requests and replies too.
+        logging.disable()
+        self.callback(logging.disable, logging.NOTSET)
+        self.enter_context(warnings.catch_warnings(action="ignore"))
+
+    def report(self, report: Report, job: Job, *, with_traces: bool) -> Report:
+        """The report less secrets and strangers' data and, if it `withholds`, less answers."""
+        if self.withholds:
+            report = withheld(report, cache(self._is_public))
+        if not report.relevant:  # no agent has spoken
+            return report
+        strangers = Strangers.to(job.repo, filter(None, (report.base, report.head)))
+        traces = report.traces if with_traces else ()
+        if job.is_public:
+            mask = Masker(strangers).trial
+            traces = [
+                replace(t, base=t.base and mask(t.base), head=t.head and mask(t.head))
+                for t in traces
+            ]
+        # Secrets go first: the end of a URL's password, with its host, looks like an address.
+        hidden = strangers.hidden(Redactor().record(replace(report, traces=traces)))
+        # A digest that happens to be all digits is no card number.
+        return replace(hidden, accept_digest=report.accept_digest)
+
+    def problems(self, error: GoldgateError) -> list[Problem]:
+        """Those of a job that this error has ended."""
+        why = error.message.unquoted if self.withholds else error.message
+        return stopped_by(UsageError(Strangers().hidden(Redactor().text(why))))
+
+    def _is_public(self, text: str) -> bool:
+        line = text.strip("…").strip()
+        can_be_sought = 0 < len(line) <= _LONGEST_SOUGHT and line.replace("\t", " ").isprintable()
+        return can_be_sought and any(tree.holding(line) for tree in self._trees)
+
+
+def without_message(bug: Exception) -> GoldgateError:
+    """An error that gives a bug's type and traceback. Its message may quote an answer."""
+    frames = "".join(traceback.format_tb(bug.__traceback__))
+    return GoldgateError(f"a bug in goldgate:\n{frames}{type(bug).__name__}")
+
+
+def _publishes_answers(job: Job, tree: Tree) -> bool:
+    settings = tree.read(job.config)
+    if b"publish_answers" not in (settings or b""):
+        return True
+    try:
+        return parse_settings(settings, job.environment).store.publish_answers
+    except GoldgateError:
+        return False
 
 
 def links_of(report: Report, inputs: Inputs, pull_request: int | None) -> Links:

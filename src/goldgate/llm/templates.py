@@ -6,6 +6,7 @@ from typing import Any
 
 from goldgate.records.cases import as_text
 from goldgate.records.errors import UsageError
+from goldgate.records.quoting import Quoting
 
 
 class PromptTemplate:
@@ -33,4 +34,5 @@ class PromptTemplate:
         try:
             return self._template.render(values)
         except Exception as error:  # a template can raise anything
-            raise UsageError(f"{self._path}: the prompt does not render: {error}") from None
+            message = Quoting(f"{self._path}: the prompt does not render", f": {error}")
+            raise UsageError(message) from None

@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from goldgate.records.errors import NoKey
+from goldgate.records.errors import GoldgateError, NoKey, ServiceDown
 from goldgate.records.outcomes import Place
+from goldgate.records.quoting import Quoting
 
 # The change is to blame for these.
 Blocker = Literal["broad drop", "crashes more", "under floor", "under threshold", "judge disagrees"]
@@ -84,14 +85,17 @@ class Problem(Struct, frozen=True):
         return _REMEDIES.get(self.code)
 
 
-def stopped_by(error: BaseException | str) -> list[Problem]:
-    """One problem for each line of an error's message."""
+def stopped_by(error: GoldgateError | str) -> list[Problem]:
+    """One problem for each line of an error's message, or one for all of a message that quotes."""
+    message = (ServiceDown(error) if isinstance(error, str) else error).message
     if isinstance(error, NoKey):
-        return [Problem("no key", str(error))]
-    lines = [(line, _PLACED.fullmatch(line)) for line in str(error).split("\n")]
+        return [Problem("no key", message)]
+    if message != message.unquoted:  # a place in it would be a part of the quote
+        return [Problem("stopped", message)]
+    placed = [(line, _PLACED.fullmatch(line)) for line in message.split("\n")]
     return [
-        Problem("stopped", at[3], place=Place(at[1], int(at[2])))
+        Problem("stopped", Quoting(at[3]), place=Place(at[1], int(at[2])))
         if at
-        else Problem("stopped", line)
-        for line, at in lines
+        else Problem("stopped", Quoting(line))
+        for line, at in placed
     ]

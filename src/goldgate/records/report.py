@@ -100,7 +100,7 @@ class Report(Struct, frozen=True):
     edits_block: bool = True  # False under golden_edits = "warn"
     blockers: Sequence[Problem] = ()  # causes of red besides regressed cases and golden edits
     problems: Sequence[Problem] = ()  # what was not evaluated
-    notes: Sequence[str] = ()  # sentences, which never change the verdict
+    notes: Sequence[str] = ()  # they change no verdict; one that quotes an agent is a `Quoting`
     accept_digest: str | None = None  # set when something stands, or stood, in the way
     accepted_by: str | None = None  # then the verdict is "pass" and the rest stays as it was
     estimated_calls: int | None = None
@@ -112,8 +112,7 @@ class Report(Struct, frozen=True):
     advises: bool = False  # gate.mode = "advise": no verdict fails the job
     unseen_calls: Sequence[str] = ()  # notes on model calls that pass the relay by
     traces: Sequence[Trace] = ()
-    publishes_answers: bool = True  # the setting `store.publish_answers`
-    withholds_answers: bool = False  # the traces have lost their text to that setting
+    withholds_answers: bool = False  # it has lost them to `publish_answers = false`
     still_broken: int = 0  # cases that an earlier push broke, and that have not passed since
 
     def having(self, outcome: Outcome) -> list[CaseReport]:

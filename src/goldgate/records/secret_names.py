@@ -9,6 +9,7 @@ class Secret(Enum):
     """When the value under a name is one."""
 
     ALWAYS = auto()
+    UNLESS_A_NAME = auto()
     IF_UNLIKE_A_WORD = auto()
     IF_RANDOM = auto()
     NEVER = auto()
@@ -20,9 +21,8 @@ _SECRET_NAME = re.compile(
     r"|(?<![A-Z])(AUTH|PAT|PASS|DSN|SALT|JWT|BEARER|PIN)$|[A-Z0-9][_-]?(PWD)$|_PW$|MNEMONIC$",
     re.IGNORECASE,
 )
-_ONLY_NAMED_SO = re.compile(
-    r"GIT_CONFIG_KEY|OLDPWD|(.*_)?(SORT|CACHE|PARTITION|ROUTING_RULE|PROJECT)_KEY$", re.IGNORECASE
-)
+_ONLY_NAMED_SO = re.compile(r"GIT_CONFIG_KEY|OLDPWD", re.IGNORECASE)
+_PASSWORD = re.compile(r"PASS(WORD|WD|PHRASE|CODE)|(PWD|_PW|(?<![A-Z])(PASS|PIN))$", re.IGNORECASE)
 _PERHAPS_SECRET = re.compile(
     r"(PASS|PSW|PSK|HMAC|PEPPER|HOOK|ACCESS_CODE)(?![A-Z])|(^|_)(PWD_|PAT_|AUTH_HEADER)"
     r"|SIGNATURE$",
@@ -30,7 +30,8 @@ _PERHAPS_SECRET = re.compile(
 )
 _DESCRIBES = re.compile(
     r"_(FILE|PATH|DIR|NAME|TYPE|PREFIX|LIMIT|TTL|VERSION|REGION|DOMAIN|HOST|ENV|MODEL?|ENCODING"
-    r"|ALGORITHM|PROVIDER|POLICY|ENABLED)$|(TOKEN|RESET|VAULT|AUTHORIZATION)_(UR[LI]|ENDPOINT)$",
+    r"|ALGORITHM|PROVIDER|POLICY|ENABLED|LENGTH)$"
+    r"|(TOKEN|RESET|VAULT|AUTHORIZATION)_(UR[LI]|ENDPOINT)$",
     re.IGNORECASE,
 )
 # Its value is an id that reports must show, however random it looks.
@@ -61,9 +62,18 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _ONLY_NAMED_SO.match(name)
 
 
+def names_a_password(name: str) -> bool:
+    return bool(_PASSWORD.search(name)) and of_variable(name) is Secret.ALWAYS
+
+
 def of_variable(name: str) -> Secret:
     if is_secret_name(name):
-        return Secret.IF_RANDOM if _DESCRIBES.search(name) else Secret.ALWAYS
+        if _DESCRIBES.search(name):
+            return Secret.IF_RANDOM
+        # Tables and caches have keys too, so that word alone leaves it to the value.
+        is_only_a_key = not is_secret_name(re.sub(r"(?i)KEYS?", "", name))
+        is_sure = not is_only_a_key or of_field(name.rstrip("sS")) is Secret.ALWAYS
+        return Secret.ALWAYS if is_sure else Secret.UNLESS_A_NAME
     if _NAMES_A_THING.search(name):
         return Secret.NEVER
     is_hinted = _PERHAPS_SECRET.search(name) and not _DESCRIBES.search(name)

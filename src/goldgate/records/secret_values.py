@@ -11,6 +11,7 @@ from goldgate.records.secret_names import (
     Secret,
     is_secret_name,
     names_a_hash,
+    names_a_password,
     of_field,
     of_variable,
 )
@@ -21,7 +22,9 @@ _PLACEHOLDER = re.compile(
     r"[<\[{$].*[>\]}]|[*x.…]+|your[ _-].*|string|null|none|true|false|yes|no|goldgate-has-no-key",
     re.IGNORECASE,
 )
-# What CI gives a throwaway service. Masking one would take the word out of every answer.
+_SWITCHED = re.compile(r"[01]|on|off", re.IGNORECASE)  # as ALLOW_EMPTY_PASSWORD may be
+_NAME = re.compile(r"[A-Za-z]+([_.:#-]+([A-Za-z]+|v?\d{1,4}))*")  # customer_id, profile:v2
+# What CI gives a throwaway service. These are long enough, but stand in ordinary text.
 _STOCK_WORD = re.compile(
     r"password|postgres(ql)?|rabbitmq|placeholder|changeme|development|production|required"
     r"|optional|disabled|anything",
@@ -71,15 +74,42 @@ def secrets_in(name: str, value: str) -> set[str]:
     found = set(_parts(value))
     if decoded := _decoded(value):  # credentials in JSON are often kept in base64
         found |= set(_parts(decoded))
-    when = of_variable(name)
-    is_hinted = when is Secret.IF_UNLIKE_A_WORD and is_unlike_a_word(value) and not _is_path(value)
-    if (when is Secret.ALWAYS or is_hinted) and not _is_model_id(name, value):
+    if is_secret_by_name(name, value):
         found |= {value, *filter(is_unlike_a_word, _list_items(value)), *_random_words(value)}
-    elif when is not Secret.NEVER and not _is_path(value):
+    elif of_variable(name) is not Secret.NEVER and not _is_path(value):
         if names_a_hash(name) or "sha256:" in value:
             value = WHOLE_HASH.sub(" ", value)
         found |= {word for word in _random_words(value) if not _SHORT_COMMIT_ID.fullmatch(word)}
     return set(filter(is_maskable, found))
+
+
+def is_secret_by_name(name: str, value: str) -> bool:
+    """Whether a variable's name makes the whole of this value a secret."""
+    if _is_model_id(name, value):
+        return False
+    match of_variable(name):
+        case Secret.UNLESS_A_NAME:
+            return looks_random(value) or not _NAME.fullmatch(value)
+        case Secret.IF_UNLIKE_A_WORD:
+            return is_unlike_a_word(value) and not _is_path(value)
+        case when:
+            return when is Secret.ALWAYS
+
+
+def passwords_in(name: str, value: str) -> set[str]:
+    """A variable's passwords of any length: its value, or those of its URLs and pairs."""
+    pairs = [(name, value), *((key, _unquoted(text)) for key, text in _PAIR.findall(value))]
+    found = {text for key, text in pairs if _is_password(key, text)}
+    found |= {password for _, password in _URL_START.findall(value)} | {*_BARE_LOGIN.findall(value)}
+    spelt = {each for text in found if text for each in (text, unquote(text))}
+    return {
+        each for each in spelt if not (_PLACEHOLDER.fullmatch(each) or _SWITCHED.fullmatch(each))
+    }
+
+
+def holds_a_key(value: str) -> bool:
+    """Whether part of it is as random as the keys that services issue."""
+    return any(_random_words(value))
 
 
 def is_maskable(secret: str) -> bool:
@@ -110,6 +140,11 @@ def pieces(secret: str) -> Iterator[str]:
         whole = data[skipped : len(data) - (len(data) - skipped) % 3]
         if len(whole) >= 6:
             yield from (base64.b64encode(whole).decode(), base64.urlsafe_b64encode(whole).decode())
+
+
+def _is_password(name: str, value: str) -> bool:
+    """`Pwd` is one in a connection string, and a folder in the environment."""
+    return not value.startswith("/") if name.lower() == "pwd" else names_a_password(name)
 
 
 def _is_random(run: str) -> bool:
@@ -144,7 +179,7 @@ def _parts(value: str) -> Iterator[str]:
     """Passwords in URLs, secret fields of JSON and connection strings, and headers' credentials."""
     for user, password in _URL_START.findall(value):
         secret = password or (user if is_unlike_a_word(user) else "")
-        # `postgres://postgres:postgres@db` would take a common word out of every answer.
+        # A password that is also the user's name, as in `shop:shop@db`, stands in ordinary text.
         if secret != user or not password:
             yield from (secret, unquote(secret))
     yield from _BARE_LOGIN.findall(value)

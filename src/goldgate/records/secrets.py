@@ -20,16 +20,23 @@ T = TypeVar("T")
 
 MASK = "[redacted]"
 _WORD = re.compile(r"[A-Za-z0-9]*=*")
+_PLAIN_WORDS = re.compile(r"[A-Za-z_-]{1,24}")
+# A word may follow an escape such as \n or %3A.
+_WHOLE = r"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=%[0-9A-F]{{2}}))(?:{})(?![^\W_])"
 _SHORTEST_TEXT = 6  # that can hold a secret
 
 _noted: frozenset[str] = frozenset()
+_passwords: frozenset[str] = frozenset()  # those that are too short or common to be among them
 _commit_ids: set[str] = set()
 
 
 def note_secrets(variables: Iterable[tuple[str, str]]) -> None:
     """From now on, mask whatever in these is a secret, by its name or by its value."""
-    global _noted
-    _noted = _noted.union(*(secret_values.secrets_in(name, value) for name, value in variables))
+    global _noted, _passwords
+    for name, value in variables:
+        _noted |= secret_values.secrets_in(name, value)
+        _passwords |= secret_values.passwords_in(name, value.strip())
+    _passwords -= _noted
     _noted -= _commit_ids
 
 
@@ -37,6 +44,29 @@ def spare_commit_ids(is_commit: Callable[[str], object]) -> None:
     """A key of 40 hex digits looks like a commit's id, and only the repository can tell."""
     _commit_ids.update(filter(is_commit, filter(secret_values.WHOLE_HASH.fullmatch, _noted)))
     note_secrets(())
+
+
+def spare_public_words(is_public: Callable[[str], object]) -> None:
+    """A plain word that the repository holds, such as `postgres`, is no secret from its readers.
+
+    `is_public` is given an extended regular expression for the whole word.
+    """
+    global _noted, _passwords
+    words = filter(_PLAIN_WORDS.fullmatch, _noted | _passwords)
+    public = {word for word in words if is_public(f"(^|[^a-zA-Z0-9]){word}($|[^a-zA-Z0-9])")}
+    _noted, _passwords = _noted - public, _passwords - public
+
+
+def without_passwords(said: T) -> T:
+    """A text, a record or plain data, with each short password masked where it is a whole word.
+
+    Only for what an agent said: `pass` or `12` would garble verdicts, ids and sentences.
+    """
+    if not _passwords:
+        return said
+    words = _whole_words(_passwords)
+    result: T = map_strings(said, lambda text, _key: words.sub(MASK, text))
+    return result
 
 
 class Redactor:
@@ -69,9 +99,9 @@ class Redactor:
         return result
 
     def data(self, value: T) -> T:
-        """Like `record`, for a part of the record that this redactor was made `of`."""
+        """What an agent said in the record that this was made `of`, less short passwords too."""
         result: T = map_strings(value, self._field)
-        return result
+        return without_passwords(result)
 
     def _field(self, text: str, name: str) -> str:
         return MASK if name and secret_values.is_secret_field(name, text) else self.text(text)
@@ -106,6 +136,12 @@ def _finder(secrets: frozenset[str], shapes: bool) -> Callable[[str], list[Span]
         return spans
 
     return find
+
+
+@lru_cache(maxsize=1)
+def _whole_words(words: frozenset[str]) -> re.Pattern[str]:
+    longest_first = sorted(words, key=len, reverse=True)
+    return re.compile(_WHOLE.format("|".join(map(re.escape, longest_first))))
 
 
 def _folded(text: str) -> bytes:

@@ -10,7 +10,7 @@ from goldgate.dialects.requests import ModelRequest, read_request
 from goldgate.dialects.said import Said
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.report import RequestDifference
-from goldgate.records.secrets import Redactor
+from goldgate.records.secrets import Redactor, without_passwords
 from goldgate.relay.steps import HEADERS
 
 _MOST_LINES, _WIDTH, _LEAD = 4, 160, 40
@@ -42,7 +42,8 @@ def first_difference(base: Answer, head: Answer) -> RequestDifference | None:
     if not parts:
         return RequestDifference(number, "address, attachments or order of tools")
     (part, before, after), *others = parts
-    return RequestDifference(number, part, *_changed(before, after), tuple(o[0] for o in others))
+    lines = _changed(without_passwords(before), without_passwords(after))
+    return RequestDifference(number, part, *lines, tuple(other[0] for other in others))
 
 
 def _differing(base: ModelCall, head: ModelCall) -> list[tuple[str, str, str]]:
@@ -71,7 +72,8 @@ def _parts(asked: ModelRequest) -> Iterator[tuple[str, str]]:
             yield f"tool `{name}`: {label}", _text(tool[key])
     names = {call.id: call.tool.name for said in asked.messages for call in said.calls}
     for number, said in enumerate(asked.messages, 1):
-        yield f"message {number} ({said.role})", _spoken(said)
+        role = said.role if said.role in ("user", "assistant", "tool") else f"`{said.role}`"
+        yield f"message {number} ({role})", _spoken(said)
         for place, result in enumerate(said.results, 1):
             name = result.name or names.get(result.id, "")
             where = f"message {number}" + f", result {place}" * (len(said.results) > 1)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from goldgate.records.secrets import is_secret_name
 from goldgate.relay.ports import Port
 from goldgate.relay.surroundings import COMMAND, Surroundings
 
@@ -142,7 +141,7 @@ def _placeholders(
     around: Surroundings, relayed: Collection[str], recorded: Collection[str]
 ) -> dict[str, str]:
     """No other key is made up, since an agent may choose its provider by the keys that it finds."""
-    names = set(filter(is_secret_name, recorded))
+    names = set(recorded)
     if not names and not any(around.has(key) for api in APIS for key in api.keys):
         # GitHub passes a secret that a job may not read as an empty string.
         names = {api.keys[0] for api in APIS if api.keys[0] in around.environment}
@@ -154,8 +153,7 @@ def _placeholders(
 
 def _is_used(name: str, api: ModelApi, around: Surroundings, recorded: Collection[str]) -> bool:
     """If its key comes from somewhere that cannot be seen, so may its address."""
-    secrets = (value for key, value in around.values.items() if is_secret_name(key))
-    if around.has(name) or any(re.match(api.key_shape, value) for value in secrets):
+    if around.has(name) or any(re.match(api.key_shape, value) for value in around.values.values()):
         return True
     known = {key for each in APIS for key in each.keys}
     is_withheld = any(not around.has(key) for key in {*recorded} - known)

@@ -12,7 +12,6 @@ from posixpath import join
 from goldgate.config import variables
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.git.tree import Tree
-from goldgate.records.secrets import is_secret_name
 
 Tables = Mapping[str, Mapping[str, str]]  # the variables of `.env` files, by path
 
@@ -48,8 +47,7 @@ class Surroundings:
 
     def names_of(self, credential: str) -> list[str]:
         """The variables that hold it."""
-        found = (name for name, value in self.values.items() if value.strip() == credential)
-        return sorted(filter(is_secret_name, found))
+        return sorted(name for name, value in self.values.items() if value.strip() == credential)
 
 
 class Survey:

@@ -65,7 +65,7 @@ def costs(spending: Sequence[Spend]) -> dict[str, object]:
 
 def dumps(data: object, indent: int | None = None) -> str:
     """JSON that is safe in a job log: in ASCII, only `##[` could still be taken for a command."""
-    return json.dumps(data, default=to_builtins, indent=indent).replace("##[", "##\\u005b")
+    return json.dumps(data, default=_builtins, indent=indent).replace("##[", "##\\u005b")
 
 
 def readable(data: object, indent: int | None = None) -> str:
@@ -76,6 +76,16 @@ def readable(data: object, indent: int | None = None) -> str:
         return character if character.isprintable() and not character.isascii() else escape[0]
 
     return re.sub(r"\\u(\w{4})|\\.", unescape, dumps(data, indent))
+
+
+def _builtins(record: object) -> object:
+    return to_builtins(record, enc_hook=_plain_text)
+
+
+def _plain_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{type(value).__name__} has no form in JSON")
+    return str(value)
 
 
 def _case(case: CaseReport) -> dict[str, object]:

@@ -98,4 +98,6 @@ class Outline:
         report = self.report
         if report.advises and report.verdict != "pass":
             yield _ADVICE
+        if report.withholds_answers:
+            yield wording.WITHHELD_NOTE
         yield from report.notes

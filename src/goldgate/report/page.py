@@ -35,8 +35,7 @@ def as_html(report: Report, links: Links = NO_LINKS) -> str:
     rows = {(case.suite, case.id): case for case in report.cases}
     shown = {(trace.suite, trace.id) for trace in traces}
     others = [case for key, case in rows.items() if case.selected and key not in shown]
-    # Their details quote the agent.
-    problems = [*report.blockers, *report.problems] if not report.withholds_answers else []
+    problems = [*report.blockers, *report.problems]
     environment = Environment(
         loader=PackageLoader("goldgate.report"),
         autoescape=True,

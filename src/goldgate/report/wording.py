@@ -74,6 +74,12 @@ def reach(report: Report) -> str | None:
     return f"The change reaches {count(reached, 'case')}{rest}.{live} Replay {saved}."
 
 
+WITHHELD_NOTE = (
+    "What the agent and its model said is left out, since `publish_answers = false`. "
+    "To see it, run `goldgate check` or `goldgate run --case ID` on your own machine."
+)
+
+
 def request_change(change: RequestDifference) -> str:
     also = f" (and {', '.join(change.others[:3])})" if change.others else ""
     return f"Model call {change.call}, {change.part}{also}"

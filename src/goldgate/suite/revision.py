@@ -12,7 +12,7 @@ from goldgate.config.toml_lines import line_of
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case, Expectation
 from goldgate.records.errors import UsageError
-from goldgate.records.secrets import note_secrets
+from goldgate.records.secrets import note_secrets, spare_public_words
 from goldgate.suite.canned_results import unread
 from goldgate.suite.cases_file import CaseReader, files_matching
 from goldgate.suite.settings_file import parse_settings
@@ -59,6 +59,7 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
             "tools would run; give it a `tool_results` parameter, or remove them"
             for case in unread(tree, settings, suite, revision.cases[name])
         ]
+    spare_public_words(tree.shows)
     if problems:
         raise UsageError("\n".join(problems))
     return revision

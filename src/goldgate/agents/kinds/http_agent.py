@@ -15,12 +15,11 @@ from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.settings import Command
 from goldgate.records.errors import ServiceDown
-from goldgate.records.secrets import is_secret_name
 
 if TYPE_CHECKING:
     from goldgate.agents.instance import Instance
 
-# What signed links and protected previews put in a query, beside the usual names of secrets.
+# What signed links and protected previews put in a query: a part of the address.
 _SIGNED = re.compile(r"sig|signature|code|expires|x-(amz|goog|vercel)-.*", re.IGNORECASE)
 
 
@@ -67,7 +66,7 @@ class HttpAgent(Kind, frozen=True, kw_only=True):
         given = super().shaping(environment)
         for name in ("url", "base_url", "serves_head", "headers"):
             given.pop(name, None)
-        given |= {f"headers.{k}": v for k, v in self.headers.items() if not is_secret_name(k)}
+        given |= {f"headers.{k}": v for k, v in self.headers.items()}
         # Another route or query on the same server is another agent, wherever that server is.
         if "://" in self.url and (route := urlsplit(self.url).path.strip("/")):
             given["route"] = route
@@ -80,8 +79,10 @@ class HttpAgent(Kind, frozen=True, kw_only=True):
                 url = variables.expand(url, {**environment, **self.env, "PORT": "0"})
         query: dict[str, list[str]] = {}
         for key, value in parse_qsl(url.partition("?")[2], keep_blank_values=True):
-            if not is_secret_name(key) and not _SIGNED.fullmatch(key):
-                query.setdefault(key, []).append(value)
+            is_written = "?" in self.url  # and so in the repository, for anyone to read
+            counted = value if is_written else variables.comparable(value, key)
+            if counted is not None and not _SIGNED.fullmatch(key):
+                query.setdefault(key, []).append(counted)
         return query
 
     def checked(self) -> Self:

@@ -4,8 +4,8 @@ import hashlib
 import re
 from pathlib import Path
 
+from goldgate.config.variables import comparable
 from goldgate.records.digest import digest
-from goldgate.records.secrets import is_secret_name
 
 _LARGEST_HASHED = 64 * 2**20
 
@@ -32,14 +32,9 @@ def content_key(file: Path) -> str | None:
 
 
 def _settings_key(file: Path) -> str:
-    """The key is published, so credentials and addresses, which may hold them, take no part."""
+    """The key is published, so it is made of what is `comparable`."""
     from dotenv import dotenv_values
 
     with file.open(encoding="utf-8-sig", errors="replace") as text:
         values = dotenv_values(stream=text, interpolate=False)
-    return digest(
-        {
-            name: None if is_secret_name(name) or "://" in (value or "") else value
-            for name, value in values.items()
-        }
-    )
+    return digest({name: value and comparable(value, name) for name, value in values.items()})

@@ -22,7 +22,6 @@ _STRING = re.compile(
 _VALUES = ("block", "heredoc", "double", "single", "indented", "bare")
 _FRONT_MATTER = re.compile(r"---\r?\n.*?^---\r?$", re.DOTALL | re.MULTILINE)
 _ENV_COMMENT = re.compile(r"""^\s*#.*|^([^"'#]*[^"'#\s])\s+#.*""")
-_ADDRESS_OR_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|URL|URI|DSN)\w{0,3}(?<!TOKENS) *=")
 
 
 def search(text: str) -> Node:
@@ -43,11 +42,8 @@ def parse_prompt(text: str) -> Node:
 
 
 def parse_env(text: str) -> Node:
-    """Comments, addresses and credentials in an env file say nothing of how an agent behaves."""
-    blanked = "\n".join(
-        "" if _ADDRESS_OR_SECRET.search(line) else _ENV_COMMENT.sub(r"\1", line)
-        for line in text.splitlines()
-    )
+    """Comments in an env file say nothing of how an agent behaves."""
+    blanked = "\n".join(_ENV_COMMENT.sub(r"\1", line) for line in text.splitlines())
     return _file([node for node in search(blanked).children if node.token.strip()])
 
 
