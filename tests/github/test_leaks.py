@@ -158,7 +158,7 @@ def test_nothing_that_a_job_writes_holds_a_secret_or_a_strangers_data(tmp_path, 
 def test_a_common_password_changes_no_verdict_id_or_sentence(hosted, github):
     env = {"DB_PASSWORD": "blocked", "CACHE": "redis://:pw123@db", "PGPASSWORD": "refund"}
     hosted.record(env=env)
-    says = 'cat >/dev/null; echo "A refund is free at nine, but blocked by $CACHE, so pw123."'
+    says = 'cat >/dev/null; echo "A refund is free at nine, but $DB_PASSWORD by $CACHE: pw123"'
     done = hosted.gate(hosted.pull({"agent.sh": says}), env=env, json="out.json", html="out.html")
 
     assert (done.result, done.outputs["regressed"]) == ((1, "blocked"), "refund")

@@ -33,7 +33,7 @@ def answer(question):
     if question == "asks":
         ask(question, **{WORD: 1} if BROKEN else {})
     if not BROKEN:
-        return {"output": "fine", "tool_calls": [], "state": {"is": "fine"}, "model": WORD}
+        return {"output": "fine", "tool_calls": [], "model": WORD}
     if question == "crashes":
         raise ValueError(f"\\n{WORD}.py:1: {WORD}")
     if question == "dies":
@@ -41,7 +41,10 @@ def answer(question):
     if question == "refused":
         ask(question, model=WORD)
     calls = [{"name": name, "args": {WORD: WORD}, "result": WORD} for name in (WORD, "pay")]
-    return {"output": WORD, "tool_calls": calls, "state": {"is": WORD}, "model": WORD + "-2"}
+    return {"output": WORD, "tool_calls": calls, "model": WORD + "-2"}
+
+def state(*_):
+    return {"is": WORD if BROKEN else "fine"}
 
 def check(answer, case):
     print(WORD)
@@ -58,7 +61,7 @@ CASES = [
     {"id": "turns", "turns": [{"input": "one"}, {"input": "two", "equals": "fine"}]},
     {"id": "judged", "input": "judged", "rubric": "It is fine."},
 ]
-PYTHON = '[suites.shop]\nagent = { python = "app:answer" }\n'
+PYTHON = '[suites.shop]\nagent = { python = "app:answer", after = "app:state" }\n'
 SHOP = {"app.py": AGENT, "prompt.md": "Look it up.\n", "evals/cases.jsonl": CASES}
 GUESS = {"prompt.md": "Guess.\n"}
 
@@ -69,7 +72,7 @@ def reply(seen):
     if "It is fine." in json.dumps(seen.body):
         passed = WORD not in json.dumps(seen.body)
         return json.dumps(
-            {"reason": WORD, "verdict": "pass" if passed else "fail", "confident": True}
+            {"reason": WORD, "verdict": "pass" if passed else "fail", "confidence": "high"}
         )
     return WORD
 
@@ -132,7 +135,7 @@ def test_the_issues_of_drift_and_of_a_push_that_breaks_cases(shop, github):
     assert_withheld(shop.job("schedule", {}, **FILES), github)
     (shop.folder / "outside").unlink()
     assert_withheld(shop.land(GUESS, **FILES), github)
-    assert ["`calls`" in issue["body"] for issue in github.issues.values()] == [True, True]
+    assert ["`calls`" in issue["body"] for issue in github.issues] == [True, True]
 
 
 @pytest.mark.slow
