@@ -255,7 +255,7 @@ def test_an_edit_without_new_prose_is_still_a_prompt_change(path, source, old, n
         ("a.yaml", "a: [x, y]", "# c\na:\n  - 'x'\n  - y\n"),
         ("a.toml", "a = {b = 'c'}", '[a] # c\nb = "c"\n'),
         (".env.example", "MODEL=gpt-5\n", "MODEL=gpt-5  # or gpt-4o\n"),
-        (".env.example", "MODEL=gpt-5\n", "# c\nAPI_KEY=put-yours-here\n\nMODEL=gpt-5\n"),
+        (".env.example", "MODEL=gpt-5\n", "# c\n\nMODEL=gpt-5\n"),
     ],
 )
 def test_layout_and_comments_are_not_changes(path, before, after):

@@ -119,7 +119,7 @@ def test_a_blocked_pull_request(shop, github, withholds):
         return
     assert_withheld(done, github)
     [comment] = github.bodies()
-    for told in ("fails `must_not_call`", "fails the judge", "`prompt.md` line 1", "+ Guess."):
+    for told in ("fails `must_not_call`", "fails `rubric`", "`prompt.md` line 1", "+ Guess."):
         assert told in comment
     assert "`edited` falls from" in comment
     assert comment.count("on your own machine") == 1

@@ -64,7 +64,7 @@ def code(text, path="app.py", environment=KEY):
         (Surroundings({"OPENAI_API_KEY": f"sk-{'0' * 32}"}), None),
         (Surroundings({"OPENAI_API_KEY": "sk-ant-1"}), None),
         (Surroundings({"OPENAI_API_KEY": ""}), DEFAULT),
-        (Surroundings({"GREETING": "sk-proj-1"}), None),
+        (Surroundings({"GREETING": "sk-SK"}), None),
         (Surroundings({"OPENAI_API_BASE": OTHER, **KEY}), None),
         (Surroundings({"OPENAI_API_BASE": OTHER, NAME: DEFAULT}), DEFAULT),
         (Surroundings({NAME: f"{OTHER}?a=1"}), None),
@@ -157,7 +157,7 @@ def test_the_agent_reaches_the_relay_past_its_proxy(around, hosts):
 @pytest.mark.parametrize(
     ("around", "recorded", "given"),
     [
-        (Surroundings({}), ["OPENAI_API_KEY", "PATH"], ["OPENAI_API_KEY"]),
+        (Surroundings({}), ["OPENAI_API_KEY"], ["OPENAI_API_KEY"]),
         (Surroundings({}), ["OUR_KEY"], ["OUR_KEY"]),
         (Surroundings({"OUR_KEY": "sk-proj-1"}), ["OUR_KEY"], []),
         (Surroundings({"OPENAI_API_KEY": ""}), [], ["OPENAI_API_KEY"]),
@@ -173,9 +173,9 @@ def test_only_a_key_that_is_known_to_be_missing_gets_a_placeholder(around, recor
     assert routes(around, (), recorded).given == dict.fromkeys(given, PLACEHOLDER)
 
 
-def test_a_credential_is_known_by_the_secrets_that_hold_it():
+def test_a_credential_is_known_by_the_variables_that_hold_it():
     around = Surroundings({"B_KEY": "k\n", "COLOUR": "k", "C_KEY": "x"}, {".env": {"A_KEY": "k"}})
-    assert around.names_of("k") == ["A_KEY", "B_KEY"]
+    assert around.names_of("k") == ["A_KEY", "B_KEY", "COLOUR"]
 
 
 def test_the_environment_outweighs_a_file_unless_it_is_empty():

@@ -3,6 +3,7 @@ from typing import get_args
 
 import pytest
 
+from goldgate.records.errors import UsageError
 from goldgate.records.outcomes import Place
 from goldgate.records.problems import Code, Problem, Remedy, stopped_by
 from goldgate.report import problem_wording
@@ -23,6 +24,6 @@ def test_every_remedy_has_words():
 
 
 def test_an_error_in_a_file_keeps_its_place():
-    (problem,) = stopped_by("evals/cases.jsonl:7: not valid JSON")
+    (problem,) = stopped_by(UsageError("evals/cases.jsonl:7: not valid JSON"))
     assert problem.place == Place("evals/cases.jsonl", 7)
     assert sentence(problem) == "evals/cases.jsonl:7: not valid JSON"

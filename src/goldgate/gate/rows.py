@@ -156,10 +156,8 @@ def _reason(failure: Grade, answer: Answer) -> Quoting:
     """Unquoted, it says only which check failed."""
     if failure.status == "error":
         which = "crashed or timed out" if answer.error else WITHHELD
-    elif failure.check:
-        which = f"fails `{failure.check}`"
     else:
-        which = "fails the judge" if failure.judgements else WITHHELD
+        which = f"fails `{failure.check}`" if failure.check else WITHHELD
     return Quoting("", failure.reason, instead=which)
 
 

@@ -35,7 +35,7 @@ APIS = (
         "OPENAI_BASE_URL",
         "https://api.openai.com/v1",
         ("OPENAI_API_KEY",),
-        r"sk-(?!ant-|or-|[0-9a-f]{32}$)",
+        r"sk-(?!ant-|or-|[0-9a-f]{32}$|[A-Z]{2}$)",  # sk-SK is a locale
         ("OPENAI_API_BASE",),
         r"AZURE_OPENAI|Azure(Chat)?OpenAI|workload_?[iI]dentity|data_?[rR]esidency",
     ),
