@@ -4,10 +4,11 @@ from functools import partial
 
 import pytest
 
+from goldgate.gate.drift import watch_drift
 from goldgate.gate.push import record_push
 from tests.gate.jobs import gate, push
 from tests.gate.shop import STRICT
-from tests.toy import SETTINGS, cases, prompt
+from tests.toy import APP, SETTINGS, TOPICS, cases, prompt
 
 pytestmark = pytest.mark.slow
 
@@ -110,3 +111,28 @@ def test_in_advise_mode_the_job_passes(main, ci):
     main.commit(BREAK | {"goldgate.toml": SETTINGS + '[gate]\nmode = "advise"\n'})
     report = ci(push)
     assert (broken(report), report.exit_status) == (("blocked", ["topic3"]), 0)
+
+
+def test_the_night_after_a_push_that_had_no_job_finds_the_break_once(main, ci):
+    main.commit(BREAK)
+    nightly = partial(watch_drift, batch=False)
+    assert [broken(ci(nightly)) for _ in range(2)] == [("blocked", ["topic3"]), ("pass", [])]
+
+
+def test_a_push_after_which_every_case_crashes_is_a_break_and_its_repair_passes(main, ci):
+    main.commit({"app.py": APP.replace("    world =", "    1 / 0\n    world =")})
+    assert broken(ci(push)) == ("blocked", TOPICS)
+    main.commit({"app.py": APP + "MENDED = 1\n"})
+    assert ci(gate, pull_request=1).verdict == "pass"
+
+
+def test_a_check_that_waits_is_excused_by_a_base_branch_that_has_moved_on(toy, main, ci):
+    base = main.git("rev-parse", "HEAD")
+    (toy.world / "broken-topic3").touch()
+    head = main.commit({"prompt.md": prompt() + "Be brief.\n"})
+    assert ci(gate, pull_request=1).verdict == "inconclusive"
+    main.git("reset", "-q", "--hard", base)
+    main.commit({"app.py": APP + "MOVED = 1\n"})
+    ci(push)
+    main.git("reset", "-q", "--hard", head)
+    assert ci(gate, pull_request=1).verdict == "pass"

@@ -1,9 +1,13 @@
 """A case that fails on both sides is excused by the base's recording, or by the base branch."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
 from tests.gate.shop import STRICT, noted, orders, settings
 from tests.standins.sampling_model import refusal
+from tests.standins.server import Reply, Server
 from tests.toy import SETTINGS, TOPICS, cases, having, prompt
 
 pytestmark = pytest.mark.slow
@@ -200,3 +204,83 @@ def test_with_nothing_stored_a_changed_workflow_is_still_no_excuse(toy, monkeypa
     toy.start({"app.py": LOOKS_UP % "os.environ['REPLY']", WORKFLOW: steps % "right"}, record=False)
     monkeypatch.setenv("REPLY", "wrong")
     assert waits(toy.check({WORKFLOW: steps % "wrong"}))
+
+
+def test_with_nothing_stored_nor_is_a_dependency_that_both_sides_ran_on(toy):
+    toy.start({"requirements.txt": "sdk==1\n"}, record=False)
+    (toy.world / "broken-topic3").touch()
+    assert waits(toy.check({"requirements.txt": "sdk==2\n"}))
+
+
+def test_with_nothing_stored_the_bases_setup_does_not_hide_an_edited_migration(toy, monkeypatch):
+    def handle(request):
+        applied.setdefault("row", request.query.get("row"))
+        return Reply(applied["row"])
+
+    applied, get = {}, "urllib.request.urlopen(os.environ['DATABASE'] + %r).read().decode()"
+    migration = "import os, urllib.request\n" + get
+    files = {"app.py": "import urllib.request\n" + LOOKS_UP % (get % "/")}
+    files |= {"goldgate.toml": SETTINGS.replace(" }", ', setup = "python3 migrate.py" }')}
+    with Server(handle) as database:
+        monkeypatch.setenv("DATABASE", database.url)
+        toy.start(files | {"migrate.py": migration % "/?row=right"}, record=False)
+        assert waits(toy.check({"migrate.py": migration % "/?row=wrong"}), "`setup` ran first")
+        toy.run_base()
+        applied.clear()
+        assert having(toy.check(), "regressed") == ["topic3"]
+
+
+DEADLINE = """\
+import time
+began, said = time.time(), ask(question)
+is_late = time.time() - began > float(open(os.environ["LIMIT"]).read())
+return "Late." if order == %d and is_late else said
+"""
+
+
+def test_a_deadline_that_both_sides_miss_is_no_drift(shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("LIMIT", str(limit := tmp_path / "limit"))
+    limit.write_text("60")
+    shop.model.latency = 0.4
+    shop.start(DEADLINE % 0, 4)
+    limit.write_text("0.3")
+    assert waits(shop.check(DEADLINE % 0, KINDER))
+
+
+@pytest.mark.parametrize("late", [1, 6])
+def test_a_deadline_is_seen_in_a_case_that_is_not_run_live(shop, late, tmp_path, monkeypatch):
+    monkeypatch.setenv("LIMIT", str(limit := tmp_path / "limit"))
+    limit.write_text("0.3")
+    shop.model.latency = 0.4
+    shop.start(DEADLINE % -1, 10)
+    assert having(shop.check(DEADLINE % late), "regressed") == [str(late)]
+
+
+def test_a_gateway_that_the_repository_sets_up_is_no_model_that_drifts(shop):
+    named = {"compose.yaml": f"gateway: {shop.model.url}\n", "routes.json": "large"}
+    shop.start(STRICT, 12, named)
+    drifts(shop)
+    for change in ({"routes.json": "small"}, {"routes.json": "large"} | KINDER):
+        shop.project.write(change)
+        assert waits(shop.check())
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "open(os.environ['WORLD'] + '/index').read()",
+        "next(sqlite3.connect(os.environ['WORLD'] + '/db').execute('select * from t'))[0]",
+    ],
+    ids=["a file", "SQLite"],
+)
+def test_what_an_earlier_step_built_outside_the_checkout_hides_no_change(toy, source):
+    def build(word):
+        (toy.world / "index").write_text(word)
+        with contextlib.closing(sqlite3.connect(toy.world / "db")) as db:
+            db.executescript(f"drop table if exists t; create table t as select '{word}'")
+
+    toy.project.commit({"kb.txt": "right"})
+    build("right")
+    toy.start({"app.py": "import sqlite3\n" + LOOKS_UP % source})
+    build("wrong")
+    assert waits(toy.check({"kb.txt": "wrong"}))

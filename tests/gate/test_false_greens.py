@@ -60,14 +60,10 @@ def test_a_base_that_lacks_an_untracked_file_clears_nothing(toy, needs, record):
     assert toy.check(BREAK)["verdict"] == "inconclusive"
 
 
-def test_unrelated_untracked_files_and_settings_raise_no_doubt(toy):
-    files = {".gitignore": "logs/", "logs/today": "", "pyproject.toml": "[project]\n"}
-    toy.start(files | {"prompt.md": prompt(topic0="see the logs")}, record=False)
-    edits = {
-        "prompt.md": prompt(topic0="read the logs"),
-        "pyproject.toml": "[project]\n[tool.ruff]",
-    }
-    assert toy.check(edits)["verdict"] == "pass"
+def test_with_no_baseline_a_case_that_fails_anyway_holds_nothing_up(toy):
+    files = {".gitignore": "logs/", "logs/today": "", "prompt.md": prompt(topic0="see the logs")}
+    toy.start(files, record=False)
+    assert toy.check({"prompt.md": prompt(topic0="read the logs")})["verdict"] == "pass"
     toy.calls()
     assert (toy.check()["verdict"], toy.calls()) == ("pass", [])
 

@@ -46,7 +46,7 @@ def test_a_red_run_lists_all_that_got_worse_and_one_acceptance_covers_it(toy):
     assert (having(red, "regressed"), red["stopped_early"]) == (["topic3", "topic6"], False)
     assert [case["id"] for case in red["cases"] if case["may_be_worse"]] == ["topic5"]
     asked = toy.calls()
-    assert min(map(asked.count, TOPICS)) == 3 and asked.count("topic5") == 8 + 6
+    assert min(map(asked.count, TOPICS)) == 3 and row(red, "topic5")["head"]["trials"] == 8
     assert "May be worse" in toy.project.goldgate("check", "--base", "main").stdout
 
     accepted = toy.check({}, "--accept", red["accept_digest"])
@@ -54,11 +54,29 @@ def test_a_red_run_lists_all_that_got_worse_and_one_acceptance_covers_it(toy):
 
 
 @pytest.mark.slow
-def test_an_acceptance_does_not_cover_a_case_that_may_have_got_worse_since(toy):
+def test_an_acceptance_does_not_cover_a_case_that_has_got_worse_since(toy):
     toy.start({"app.py": APP + SLIPS})
     digest = toy.check(slips("none 1 1", topic3="wrong"))["accept_digest"]
     report = toy.check(slips("topic5 2 2", topic3="wrong"), "--accept", digest)
-    assert (report["verdict"], having(report, "regressed")) == ("blocked", ["topic3"])
+    assert (report["verdict"], having(report, "regressed")) == ("blocked", ["topic3", "topic5"])
+
+
+@pytest.mark.slow
+def test_but_it_covers_any_of_the_cases_that_it_listed(toy):
+    toy.start({"app.py": APP + SLIPS})
+    digest = toy.check(slips("topic5 2 2", topic3="wrong", topic6="wrong"))["accept_digest"]
+    for change in (slips("topic5 2 2", topic3="wrong"), slips("none 1 1", topic6="wrong")):
+        assert toy.check(change, "--accept", digest)["verdict"] == "pass"
+
+
+@pytest.mark.slow
+def test_also_once_a_case_that_waited_has_been_cleared(toy):
+    toy.start()
+    (toy.world / "broken-topic5").touch()
+    digest = toy.check(BREAK)["accept_digest"]
+    toy.run_base()
+    report = toy.check({}, "--accept", digest)
+    assert (report["verdict"], having(report, "drifted")) == ("pass", ["topic5"])
 
 
 def test_only_a_critical_case_is_looked_at_long_enough_to_see_a_rare_failure(toy):

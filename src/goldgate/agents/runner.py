@@ -41,6 +41,7 @@ class _Order:
     charge: Callable[[], None] = lambda: None
     when_due: Callable[[], None] = lambda: None
     offline: bool = False  # no model may be asked
+    timed: bool = False  # a replayed reply takes as long as it took the model
     attempts: list[Answer] = field(default_factory=list)
 
 
@@ -113,16 +114,18 @@ class Runner:
         isolation: Isolation | None = None,
         *,
         retry: bool = True,
+        timed: bool = False,
     ) -> Answer:
         """A crash or time-out is an answer with an error. Raises ServiceDown and BudgetSpent.
 
         `when_due` is called as the trial leaves the queue, and may raise to call it off.
-        A model call that one of the `recordings` holds is replayed from it.
+        A model call that one of the `recordings` holds is replayed from it, at once unless `timed`.
         With `retry`, a trial that crashes or times out is asked again alone.
         """
         self.relay.learn(recordings)
         charge = cache(self._ledger.count_agent_call)
-        order = _Order(stimulus, recordings, isolation or self.isolation, charge, cache(when_due))
+        isolation = isolation or self.isolation
+        order = _Order(stimulus, recordings, isolation, charge, cache(when_due), timed=timed)
         needs_quiet = await self._once.do("hooks", self._hooks_need_quiet)
         try:
             return await self.load.ask(
@@ -135,13 +138,17 @@ class Runner:
             self._ledger.record("agent", None, None)
             return Answer(error=str(error))
 
-    async def rehearse(self, stimulus: Stimulus, recording: Answer) -> Answer:
+    async def rehearse(
+        self, stimulus: Stimulus, recording: Answer, *, timed: bool = False
+    ) -> Answer:
         """A trial that asks no model. Its calls end with the first that the recording lacks."""
         self.relay.learn([recording])
         async with self._instance() as instance:
             await instance.open()  # it may wait for its turn, and must not hold the traffic up
         async with self._traffic.enter(alone=True):
-            return await self._attempt(_Order(stimulus, [recording], self.isolation, offline=True))
+            return await self._attempt(
+                _Order(stimulus, [recording], self.isolation, offline=True, timed=timed)
+            )
 
     async def restart(self) -> None:
         """Ends the agent's processes once nothing runs in them. The next trial starts new ones."""
@@ -195,6 +202,7 @@ class Runner:
                 partial(talk.carry_out, order.stimulus),
                 order.charge,
                 offline=order.offline,
+                timed=order.timed,
                 attempts=order.attempts,
             )
             if not answer.agent_calls and not self.agent.is_driven:

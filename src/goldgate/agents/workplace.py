@@ -163,6 +163,11 @@ class Workplaces:
         parties = (None, key, ("setup", agent.setup)) if key in self._takers else None
         return self._witness.footprint(agent, parties, self._dotenv_variables)
 
+    def opened_by_setup(self, agent: Agent) -> tuple[str, ...]:
+        """The tracked files that its `setup` has opened in the work tree."""
+        seen = self._witness.files.footprint([("setup", agent.setup)])
+        return seen.opened if seen else ()
+
     def interpreter(self, launcher: Launcher, agent: Agent) -> str:
         """The project's Python, which is the first on the launcher's PATH unless it is set."""
         if agent.interpreter and "/" in agent.interpreter:

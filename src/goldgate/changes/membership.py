@@ -166,8 +166,8 @@ class Membership:
             return "goldgate does not start the agent. List its files in `watch`."
         if not self._is_watched and self._seen.services:
             return (
-                f"the agent uses a local service at {_some(self._seen.services)} that goldgate "
-                "did not start. List the files behind that in `watch`."
+                f"the agent uses {_some(self._seen.services)}, a local service or a file that "
+                "goldgate did not start or make. List the files behind that in `watch`."
             )
         if not agent.runs_any_revision or agent.is_driven:
             return None

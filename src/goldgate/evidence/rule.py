@@ -68,12 +68,17 @@ class Ruling(Generic[Key]):
 
 
 def weigh(
-    cases: Mapping[Key, Evidence], *, base_can_run: bool, trials: int = 1
+    cases: Mapping[Key, Evidence],
+    *,
+    base_can_run: bool,
+    trials: int = 1,
+    named: Collection[Key] = (),
 ) -> list[Ask[Key]] | Ruling[Key]:
     """The next round of trials, or the ruling once no more are needed.
 
     Each step below waits until the one before it has all the trials that it can get. Every case
-    gets `trials` on head, unless it is named with fewer.
+    gets `trials` on head, unless it regresses with fewer. Once one has, little more is spent on
+    the others, unless it was `named` before: that may have been accepted.
     """
     suite = {name: Trials(evidence) for name, evidence in cases.items()}
     tries = _tries(suite.values())
@@ -94,7 +99,7 @@ def weigh(
     if asks := asks_for({name: _first_need(case, trials) for name, case in rest.items()}):
         return asks
 
-    is_red = collapse.found or len(rest) < len(suite)
+    is_red = collapse.found or any(name not in rest and name not in named for name in suite)
     crowd = _crowd(suite, standings)
     unsure = crowd | _followed_far_enough(suite, standings) if is_red else set()
     standings |= dict.fromkeys(unsure, Standing("flaky"))

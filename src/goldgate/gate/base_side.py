@@ -9,7 +9,6 @@ from goldgate.gate.rows import mostly_pass
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
 from goldgate.records.problems import Problem
-from goldgate.records.secrets import without_passwords
 from goldgate.records.trials import Run, Tools, Trial
 from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Subject
@@ -80,7 +79,7 @@ class BaseSide(Reference):
         What it passes then counts as stored, so that later failures cannot outweigh that.
         """
         head, wanted = self._suite.head, dict.fromkeys(subjects, _BEFORE_SETUP)
-        if not (subjects and self.can_run and head.suite.agent.setup):
+        if any(self.stored.values()) or not (subjects and self.can_run and head.suite.agent.setup):
             return
         if head.tree.id == self.surface.tree.id:  # then its `setup` is the base's own
             self.asked_first = set(subjects)
@@ -118,11 +117,14 @@ class BaseSide(Reference):
         if not self.stored[subject]:
             self.crashed.add(subject)
 
-    async def reproduces(self, subject: Subject, recorded: Trial) -> bool:
+    async def reproduces(self, subject: Subject, recorded: Trial, *, timed: bool = False) -> bool:
         """Whether the base, given that trial's replies, sends the same requests and passes."""
-        name, stimulus = f"replay {subject.case.id} {recorded.answer.id}", subject.case.stimulus
+        name, stimulus = (
+            f"replay {subject.case.id} {recorded.answer.id} {timed}",
+            subject.case.stimulus,
+        )
         trial = await self.live.probe(
-            name, subject, lambda: self.runner.rehearse(stimulus, recorded.answer)
+            name, subject, lambda: self.runner.rehearse(stimulus, recorded.answer, timed=timed)
         )
         return trial.passed and trial.answer.replays(recorded.answer)
 
@@ -180,8 +182,7 @@ class BaseSide(Reference):
         trials = [trial for subject in self.stored for trial in self.all_trials(subject)]
         if not trials or any(trial.passed for trial in trials):
             return None
-        error = next((t.answer.error for t in trials if t.answer.error), "")
-        return Problem("useless base", without_passwords(error))
+        return Problem("useless base", next((t.answer.error for t in trials if t.answer.error), ""))
 
     def outside_changes(self) -> list[str]:
         if not self.baseline.runs:

@@ -20,12 +20,19 @@ from goldgate.suite.revision import load_base
 Accepted = Callable[[Collection[int], str | None], Collection[int]]
 
 
+_MAY_BE_DRIFT = (
+    "The commit before was not run again. If these commits cannot have done this, the model or a "
+    "service has drifted since its baseline."
+)
+
+
 def baseline_before(recorder: Recorder, before: Tree | None) -> tuple[Baseline, str | None]:
     """That of the commit before the push or, if its job left none, the branch's newest.
 
     It is empty if the push has left the agent as it was. Also gives the commit that it stands for.
     """
     session, name, size = recorder.session, recorder.surface.name, len(recorder.subjects)
+    own = {run.id for run in recorder.stored.runs}
     found, since = Baseline(), before.sha if before else None
     with contextlib.suppress(UsageError):  # the push may be what mends its settings
         old = load_base(before, session.rules) if before else None
@@ -34,10 +41,10 @@ def baseline_before(recorder: Recorder, before: Tree | None) -> tuple[Baseline, 
     if not found.runs:
         branch, commit = session.job.branch, recorder.surface.tree.sha
         runs = session.results.newest_baselines(name)
-        runs = [run for run in runs if run.branch == branch and run.git_sha != commit]
+        again = {run.id for run in runs if run.id in own and run.git_sha == commit}  # a re-run
+        runs = [run for run in runs if run.branch == branch and run.id not in again]
         found = Baseline((run for run in runs if run.fingerprint == runs[0].fingerprint), size)
         since = found.runs[0].git_sha if found.runs else since
-    own = {run.id for run in recorder.stored.runs}
     return (Baseline() if any(run.id in own for run in found.runs) else found), since
 
 
@@ -64,8 +71,9 @@ class Breakage:
         known, is_accepted = self._known()
         ruling = await settle([s for s in subjects if s.case.id not in known], then, sampler)
         self._broken = {s for s, outcome in ruling.outcomes.items() if outcome == "regressed"}
-        # Such a case always passed, and has now failed many times in a row.
-        self._broken |= {s for s, cause in ruling.unsettled.items() if cause == "thin baseline"}
+        # Such a case passed, and has now failed or crashed many times in a row.
+        causes = ("thin baseline", "mostly crashes")
+        self._broken |= {s for s, cause in ruling.unsettled.items() if cause in causes}
         self._has_dropped = ruling.broad_drop and not self._broken and not is_accepted
 
     def shown_in(self, result: SuiteResult) -> SuiteResult:
@@ -76,7 +84,10 @@ class Breakage:
             for subject, each in zip(self._recorder.subjects, result.cases, strict=True)
         ]
         drop = Problem.of("broad drop", suite=result.name, before="before this push")
-        remarks = dataclasses.replace(result.remarks, blockers=[drop] * self._has_dropped)
+        notes = [*[_MAY_BE_DRIFT] * self.is_found, *result.remarks.notes]
+        remarks = dataclasses.replace(
+            result.remarks, blockers=[drop] * self._has_dropped, notes=notes
+        )
         return dataclasses.replace(result, cases=cases, remarks=remarks)
 
     def _known(self) -> tuple[set[str], bool]:
@@ -92,5 +103,5 @@ class Breakage:
                 return {subject.case.id for subject in recorder.subjects}, True
             last = [run for run in own[name] if not run.shard][:1]
             for run in (*last, *(run for run in gated if run.pull_request == number)):
-                known.update(run.regressed, run.unsure, run.waiting)
+                known.update(run.regressed, run.unsure)
         return known, bool(numbers)

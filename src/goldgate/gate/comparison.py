@@ -11,7 +11,7 @@ from goldgate.gate.plan import SuitePlan
 from goldgate.gate.replaying import Replayed, confirm, propose
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
-from goldgate.records.problems import Problem
+from goldgate.records.problems import Code, Problem
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Tools, Trial, strictest
 from goldgate.sampling.grader import Subject
@@ -49,7 +49,8 @@ class Comparison:
         run = session.new_run(surface, "head", tools)
         self.base = BaseSide(session, suite, base_tools, [*earlier, run])
         run.against = self.base.commits
-        sources = [] if fresh else [self.base.recordings, *from_runs(pushes[:_PUSHES_REPLAYED])]
+        sources = [self.base.recordings, *from_runs(pushes[:_PUSHES_REPLAYED])]
+        sources = [] if fresh or suite.may_change_the_model else sources
         runner = session.runner(surface.tree, surface.suite.agent)
         if not fresh:
             runner.relay.learn(trial.answer for trial in self.base.baseline.trials)
@@ -82,7 +83,10 @@ class Comparison:
         again = {old.id for old in earlier}  # a re-run must ask what the first run asked
         own = (push for push in pushes if push.id not in again and push.branch == run.branch)
         named = {case_id for push in own for case_id in push.regressed}
-        self._watched = {s for s in self._all() if s.case.critical or s.case.id in named}
+        self._named = {subject for subject in self._all() if subject.case.id in named}
+        self._watched = self._named.union(s for s in self._all() if s.case.critical)
+        # What each earlier check of this pull request listed, which may have been accepted.
+        self.listed_before = [{*old.regressed, *old.unsure} for old in (*checks, *pushes)]
 
         self._selection = suite.select(lambda: self.base.baseline.tools_called(suite.cases))
         self.why = self._own_share(
@@ -130,19 +134,28 @@ class Comparison:
         return ruling
 
     def conclude(self, ruling: Ruling[Subject]) -> Problem | None:
-        """Notes the ruling in both runs. Returns why the base is of no use at all, if so."""
-        run, is_whole = self.head.run, not self.session.job.part
+        """Notes the ruling in both runs. Returns why the comparison says nothing, if so."""
+        run = self.head.run
         outcomes = ruling.outcomes | {s: each.outcome for s, each in self.replayed.items()}
         run.regressed = [s.case.id for s, outcome in outcomes.items() if outcome == "regressed"]
         run.drifted = sorted(subject.case.id for subject in ruling.excused)
-        run.unsure = sorted(subject.case.id for subject in ruling.unsure)
+        undecided = (s for s in ruling.unsettled if outcomes[s] != "errored")
+        run.unsure = sorted(subject.case.id for subject in (*ruling.unsure, *undecided))
         run.complete, self.base.live.run.complete = True, self.base.can_run
+        if self.session.job.part or not self.suite.compares:
+            return None
         waiting = [s.case.id for s, why in ruling.unsettled.items() if why == "waits for the base"]
-        useless = self.base.why_useless() if self.suite.compares and is_whole else None
-        # These failures may be an outage's, so the next check must ask anew.
-        for side in (self.head, self.base.live) if is_whole and (waiting or useless) else ():
+        # Where head passes every case, nothing can have got worse.
+        is_sound = all(trial.passed for own in self.head.trials.values() for trial in own)
+        problem = None if is_sound else self.base.why_useless()
+        if self.excuses.base_reached_head:
+            waiting, why = [subject.case.id for subject in outcomes], self.excuses.why_waiting
+            code: Code = "base set up first" if why == "waits for the base" else why
+            problem = Problem(code, cases=tuple(waiting))
+        # These answers may be an outage's, so the next check must ask anew.
+        for side in (self.head, self.base.live) if waiting or problem else ():
             side.discredit(waiting)
-        return useless
+        return problem
 
     def _less_safe(self) -> list[str]:
         needed = self.base.runner.isolation
@@ -192,6 +205,7 @@ class Comparison:
             self.confirmed, head.recordings.mislead = await confirm(compared, self.base, head)
         doubted = [subject for subject, trial in self.confirmed.items() if not trial.passed]
         await head.go_live(doubted, as_suspects=True)
+        doubted += head.suspects.intersection(self.replayed).difference(doubted)
         if head.recordings.mislead or len(head.suspects) >= _MANY_SUSPECTS:
             await head.go_live(doubted := list(compared))
         self.weighed += [subject for subject in doubted if self.replayed.pop(subject, None)]
@@ -218,6 +232,7 @@ class Comparison:
                 self.head,
                 trials=trials,
                 watched=self._watched,
+                named=self._named,
                 excuse_for=self.excuses.look_for,
             )
             if not self.base.distrust_stored({s: self.head.trials[s] for s in self.weighed}):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from goldgate.changes.mcp_tools import outside_changes
 from goldgate.evidence.rule import RECORDED_WITHOUT_RERUN, Ruling
 from goldgate.gate import rows
+from goldgate.gate.breakage import Accepted, Breakage, baseline_before
 from goldgate.gate.record import Recorder, report_of
 from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.gate.verdict import concluded
@@ -24,27 +25,29 @@ RECOVERY_TRIALS = 3  # passes in a row that end a case's drift
 _WHY = "scheduled"
 
 
-def watch_drift(job: Job, *, batch: bool) -> Report:
+def watch_drift(job: Job, *, batch: bool, accepted: Accepted = lambda *_: ()) -> Report:
     revision = load(job.on_disk, job.environment, job.config)
     # Drift is judged over the whole suite, so the job that merges does all of it.
     suites = [suite for suite in revision.cases if revision.active(suite) and not job.part]
     with open_session(job, revision) as session:
-        watched, totals = session.carry_out_suites(suites, partial(_watch, session, batch=batch))
+        watched, totals = session.carry_out_suites(
+            suites, partial(_watch, session, batch=batch, accepted=accepted)
+        )
     report = report_of("drift", revision, [result for result, _ in watched], totals)
     report = replace(report, base=next((commit for _, commit in watched if commit), None))
-    return concluded(report, is_blocked=bool(report.having("drifted") or report.blockers))
+    fallen = report.having("drifted") or report.having("regressed")
+    return concluded(report, is_blocked=bool(fallen or report.blockers))
 
 
-async def _watch(session: Session, suite: str, batch: bool) -> tuple[SuiteResult, str | None]:
+async def _watch(
+    session: Session, suite: str, batch: bool, accepted: Accepted
+) -> tuple[SuiteResult, str | None]:
     """Also gives the commit of the baseline."""
     recorder = await Recorder.open(session, suite, session.rules.active(suite))
     baseline = recorder.stored
     recorder.begin("baseline", recorder.unfinished("baseline") if batch else (), strict=True)
     if not baseline.runs:
-        draw = partial(recorder.draw_for_baseline, batch=batch)
-        result = await recorder.carry_out(draw, _WHY, crashes_fail=True)
-        note = f"`{suite}` had no baseline to compare with, so one was recorded."
-        return _remarked(result, [], [note]), None
+        return await _record_first(recorder, batch, accepted)
 
     then, rulings = Reference(), list[Ruling[Subject]]()
 
@@ -75,6 +78,24 @@ async def _watch(session: Session, suite: str, batch: bool) -> tuple[SuiteResult
     notes += outside_changes(baseline.runs[-1], recorder.tools, result.model)
     result = dataclasses.replace(result, cases=cases)
     return _remarked(result, blockers, notes), baseline.runs[0].git_sha
+
+
+async def _record_first(
+    recorder: Recorder, batch: bool, accepted: Accepted
+) -> tuple[SuiteResult, str | None]:
+    """No job ran for the push of this agent, so it is compared as that job would have."""
+    then, since = baseline_before(recorder, None)
+    breakage = Breakage(recorder, then, since, accepted)
+
+    async def draw() -> None:
+        await recorder.draw_for_baseline(batch=batch)
+        await breakage.look_for()
+
+    result = breakage.shown_in(await recorder.carry_out(draw, _WHY, crashes_fail=True))
+    note = f"`{result.name}` had no baseline to compare with, so one was recorded."
+    return _remarked(
+        result, list(result.remarks.blockers), [note]
+    ), since if breakage.is_found else None
 
 
 async def _compare(

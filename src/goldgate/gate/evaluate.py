@@ -61,7 +61,7 @@ async def _suite(
         return _cut_short(sides, [Problem("shards missing", Quoting(", ".join(lost)))])
     try:
         ruling = await sides.carry_out()
-        useless = sides.conclude(ruling)
+        void = sides.conclude(ruling)
         crashes = [] if job.part else await crashes_more(sides)
     except (ServiceDown, BudgetSpent) as error:
         unreplayed = await why_not_replayed(sides) if isinstance(error, NoKey) else {}
@@ -94,7 +94,7 @@ async def _suite(
     judged = any(case.expectation.criteria for case in suite.cases)
     if judged and (note := self_judging_note(session.rules.settings.judge, sides.head.model)):
         notes.append(note)
-    problems = [useless] if useless and not is_explained else []
+    problems = [void] if void and (void.cases or not is_explained) else []
     if suite.base and suite.changes:
         changed = {change.path for change in suite.changes}
         problems += stale_build(job.repo.root, sides.head.surface(), changed, suite.base.footprint)
@@ -102,6 +102,7 @@ async def _suite(
     result = SuiteResult(name, own, remarks, held, news, sides.head.model)
     is_told = job.part or any(each.request_change for each in own)
     unreplayed = {} if is_told else await why_not_replayed(sides)
+    result = replace(result, listed_before=sides.listed_before)
     return replace(result, confirmed=len(sides.confirmed), unreplayed=unreplayed)
 
 

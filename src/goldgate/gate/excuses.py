@@ -39,22 +39,41 @@ class Excuses:
                 self._answered.add(subject)
 
     async def look_for(self, subject: Subject) -> Excuse:
-        if (latest := self._base.latest(subject)[1]) and not mostly_pass(latest):
+        base = self._base
+        latest = base.latest(subject)[1]
+        if (latest and not mostly_pass(latest)) or self._fails_further_on(subject):
             return "found"
         if self._lacks_secrets:
             return "none"
         if subject in self._answered:
             return "ruled out"
-        if self._base.fails_most or self._changes_unopened_file:
+        # A file that nothing opens, as the workflow, acts through what both sides may be using.
+        if base.fails_most or not all(map(is_manifest, self._unopened)):
             return "none"
-        stored, live = self._base.trials(subject)
+        stored, live = base.trials(subject)
         if not stored:
             return "found" if self._stands_for_baseline(subject) else "none"
         recorded = next((t for t in stored if t.passed and t.answer.is_recorded), None)
         # A call that the model refused may have had a key or an address of head's.
-        if recorded and all(_heard_the_model(trial) for trial in live if not trial.passed):
-            return "found" if await self._base.reproduces(subject, recorded) else "none"
-        return "none"
+        if not recorded or not all(_heard_the_model(trial) for trial in live if not trial.passed):
+            return "none"
+        is_whole = not self._seen.has_gateway and await base.reproduces(
+            subject, recorded, timed=True
+        )
+        return "found" if is_whole else "none"
+
+    @property
+    def base_reached_head(self) -> bool:
+        """Whether the base's `setup`, by going first, may have left head's with nothing to do.
+
+        A migration that the change edits is then never applied to the service that they share.
+        """
+        base, head = self._base.surface.tree, self._head.runner
+        if not self._base.asked_first or not self._seen.services:
+            return False
+        in_setup = self._session.workplaces.opened_by_setup(head.agent)
+        edited = (path for path in self._changed if path in base.files and not is_manifest(path))
+        return any(path in self._unopened or stored_name(path) in in_setup for path in edited)
 
     @property
     def why_waiting(self) -> Undecided:
@@ -77,20 +96,41 @@ class Excuses:
         base, runner = self._base, self._base.runner
         if self._head.runner.agent.setup and subject not in base.asked_first:
             return False
+        if self._unopened and not runner.agent.setup:  # it has run on head's dependencies
+            return False
         if not all(map(is_env_file, self._head.surface().members.untracked)):
             return False
         return runner.agent.runs_any_revision or all(
             is_commit(trial.answer.revision, [runner.tree.sha]) for trial in base.trials(subject)[1]
         )
 
+    def _fails_further_on(self, subject: Subject) -> bool:
+        """Whether the base branch has moved on since the wait began, and fails the case there."""
+        if not self._waited or not (own := self._base.baseline.runs):
+            return False
+        for run in self._session.results.newest_baselines(own[0].suite):
+            if run.branch == own[0].branch and run.ran_at > self._waited.ran_at and not run.suspect:
+                key = subject.case.stimulus.key, subject.rules
+                trials = [trial for trial in run.trials if (trial.stimulus, trial.rules) == key]
+                return bool(trials) and not mostly_pass(trials)
+        return False
+
     @cached_property
-    def _changes_unopened_file(self) -> bool:
-        """Such a file, as the workflow is, acts through something that both sides may be using."""
+    def _seen(self) -> Footprint:
+        sides = self._base.surface, self._head.surface()
+        return united(side.footprint or Footprint() for side in sides) or Footprint()
+
+    @cached_property
+    def _changed(self) -> set[str]:
+        sides = (side.under(self._seen) for side in (self._base.surface, self._head.surface()))
+        return {change.path for change in find_changes(*sides)}
+
+    @cached_property
+    def _unopened(self) -> set[str]:
+        """The changed files that count, though neither side reads them."""
         base, head = self._base.surface, self._head.surface()
-        seen = united(each.footprint or Footprint() for each in (base, head)) or Footprint()
-        read = {head.settings.path, *base.members.named, *head.members.named, *seen.opened}
-        changed = {change.path for change in find_changes(base.under(seen), head.under(seen))}
-        return any(stored_name(path) not in read and not is_manifest(path) for path in changed)
+        read = {head.settings.path, *base.members.named, *head.members.named, *self._seen.opened}
+        return {path for path in self._changed if stored_name(path) not in read}
 
 
 def _heard_the_model(trial: Trial) -> bool:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from goldgate.changes.detectors.paths import is_doc_or_test
 from goldgate.changes.diff import changed_prompts, find_changes, why_unread_files_count
+from goldgate.changes.installation import is_manifest
 from goldgate.changes.selection import Called, Selection, check_scopes, select
 from goldgate.changes.surface import Surface
 from goldgate.edits.golden import golden_edits
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case
-from goldgate.records.footprint import Footprint
+from goldgate.records.footprint import Footprint, stored_name
 from goldgate.records.outcomes import Change, GoldenEdit
 from goldgate.sampling.job import Job
 from goldgate.sampling.stored_runs import Results
@@ -50,6 +51,13 @@ class SuitePlan:
             and not self.head.suite.agent.is_observed
             and not all(map(is_doc_or_test, self.base.tree.changed_paths(self.head.tree)))
         )
+
+    @property
+    def may_change_the_model(self) -> bool:
+        """Whether the model is a local gateway, and a file that nobody opens has changed."""
+        seen = self.base.footprint if self.base else None
+        paths = (stored_name(c.path) for c in self.changes if not is_manifest(c.path))
+        return bool(seen and seen.has_gateway and not set(seen.opened).issuperset(paths))
 
     @property
     def why_all_counts(self) -> str | None:

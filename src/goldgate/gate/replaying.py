@@ -1,6 +1,8 @@
 """Replay proposes, and the live model confirms."""
 
+import contextlib
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from goldgate.checks.expense import MaxSeconds
@@ -8,6 +10,7 @@ from goldgate.evidence.case_rule import WATCHED_TRIALS
 from goldgate.evidence.confirming import Candidate, sample
 from goldgate.gate import rows
 from goldgate.gate.base_side import BaseSide
+from goldgate.records.errors import NoKey
 from goldgate.records.outcomes import Outcome
 from goldgate.records.trials import Trial
 from goldgate.sampling.grader import Subject
@@ -15,6 +18,7 @@ from goldgate.sampling.recordings import is_unchanged
 from goldgate.sampling.sampler import Sampler
 from goldgate.together import together
 
+_TIMED, _SLOW_SECONDS = 8, 0.25  # the slowest cases, if a deadline could be so short
 REPLAYS = 3  # recordings of a case: another may take a path that the first does not
 
 
@@ -88,7 +92,20 @@ async def confirm(
     )
     unsure = (subject for subject, each in candidates.items() if each.is_unsure)
     asked = list(dict.fromkeys([*chosen, *timed, *unsure]))
-    trials = await together(map(head.live_trial, asked))
+    slow = (s for s, each in candidates.items() if each.seconds(sum) > _SLOW_SECONDS)
+    paced = sorted((s for s in slow if s not in asked), key=lambda s: -candidates[s].seconds(sum))
+    checks = [*map(head.live_trial, asked), *(_suspect_if_late(head, s) for s in paced[:_TIMED])]
+    trials = (await together(checks))[: len(asked)]
     live = {subject: trial for subject, trial in zip(asked, trials, strict=True) if trial}
     failures = (t.grade for s, t in live.items() if candidates[s].is_steady and not t.passed)
     return live, any(grade and grade.check != MaxSeconds.key for grade in failures)
+
+
+async def _suspect_if_late(head: Sampler, subject: Subject) -> None:
+    """Replays a trial that passed, at its recorded pace. A deadline shows in no quick replay."""
+    stimulus, own = subject.case.stimulus, [t.answer for t in head.trials[subject] if t.passed]
+    slowest = max(own, key=lambda answer: sum(call.seconds for call in answer.agent_calls))
+    ask = partial(head.runner.ask, stimulus, recordings=[slowest], timed=True)
+    with contextlib.suppress(NoKey):
+        if not (await head.probe(f"timed {subject.case.id} {subject.rules}", subject, ask)).passed:
+            await head.go_live([subject], as_suspects=True)

@@ -1,6 +1,6 @@
 """What asking the agents came to: the value that passes from `evaluate` to `verdict`."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from goldgate.records.cases import Case
@@ -43,5 +43,6 @@ class SuiteResult:
     held: dict[str, CaseResult] = field(default_factory=dict)
     changes: Sequence[Change] = ()  # those that only its running MCP servers could show
     model: str | None = None
+    listed_before: Sequence[Set[str]] = ()  # the cases in the way at each earlier check
     confirmed: int = 0  # cases that were run live to check on replay
     unreplayed: dict[str, RequestDifference] = field(default_factory=dict)  # by case id

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from goldgate.evidence.statistics import luck
 from goldgate.gate import rows
-from goldgate.gate.acceptance import digest_of
+from goldgate.gate.acceptance import with_digests
 from goldgate.gate.plan import Plan, SuitePlan, shared_edit_ids
 from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
 from goldgate.gate.traces import traces_of
@@ -47,7 +47,7 @@ def verdict(
     report = concluded(report, is_blocked)
     paths = sorted({change.path for change in report.changes})
     content = digest([plan.head.tree.files.get(path) for path in paths])
-    return replace(report, accept_digest=digest_of(report, content))
+    return with_digests(report, content, {each.name: each.listed_before for each in results})
 
 
 def opening(plan: Plan, kind: Literal["plan", "check"], found: Iterable[Change] = ()) -> Report:

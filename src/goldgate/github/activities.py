@@ -127,12 +127,17 @@ class Activities:
         )
         job, started = replace(self.job, branch=watch.branch, publish=is_base), now()
         self.publisher.heed(job, [job.on_disk])
-        report = watch_drift(job, batch=watch.batch)
+        merges, own_counts = (
+            Merges(self.api, job, self._faults),
+            may_accept_own(job, job.on_disk, job.on_disk),
+        )
+        accepted = partial(merges.accepted, may_accept_own=own_counts)
+        report = watch_drift(job, batch=watch.batch, accepted=accepted)
         if not is_base or job.part:
             return report
         with verdict_stands(self._faults):
             rerun_waiting(self.api, job, report, started, self._faults)
-        return self._with_alarm(job, Merges(self.api, job, self._faults), report)
+        return self._with_alarm(job, merges, report)
 
     def _with_alarm(self, job: Job, merges: Merges, report: Report) -> Report:
         if not job.part:

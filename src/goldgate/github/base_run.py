@@ -23,7 +23,7 @@ from goldgate.suite.settings_file import parse_settings
 PATIENCE = 120.0  # seconds for all the checks that are still running
 POLL = 5.0
 
-_WAITS = "waits for the base"
+_WAITS = "run the base branch"
 _TO_THE_SECOND = len("2027-01-01T00:00:00")
 
 
@@ -33,7 +33,7 @@ def with_base_run(api: Api, job: Job, report: Report, branch: str, afterwards: s
     `afterwards` says how this check gets its verdict once that run has ended.
     """
     workflow = workflow_file(job.environment)
-    waits = any(problem.code == _WAITS for problem in report.problems)
+    waits = any(problem.remedy == _WAITS for problem in report.problems)
     if not (waits and workflow) or report.accepted_by or job.part:
         return report
     try:
@@ -45,7 +45,7 @@ def with_base_run(api: Api, job: Job, report: Report, branch: str, afterwards: s
             f'To start it by hand, press "Run workflow" under Actions, `{workflow}`, and choose '
             f"`{branch}`; then re-run this check"
         )
-    problems = [replace(p, advice=advice) if p.code == _WAITS else p for p in report.problems]
+    problems = [replace(p, advice=advice) if p.remedy == _WAITS else p for p in report.problems]
     return replace(report, problems=problems)
 
 

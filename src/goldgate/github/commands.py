@@ -41,17 +41,19 @@ def acceptances(api: Api, thread: Sequence[Comment]) -> list[tuple[str, User]]:
 
 def with_acceptance(api: Api, report: Report, number: int, may_accept_own: bool) -> Report:
     """The report as a pass, if someone who has write permission now has accepted its digest."""
-    digest = report.accept_digest or ""
-    accepting = [each for each in api.comments(number) if ("accept", digest) in commands(each)]
+    thread = api.comments(number)
+    accepting = [c for c in thread if any(report.is_covered_by(given) for _, given in commands(c))]
     notes = []
-    for user in dict.fromkeys(user for _, user in acceptances(api, accepting)):
+    for digest, user in dict.fromkeys(acceptances(api, accepting)):
+        if not report.is_covered_by(digest):
+            continue
         if may_accept_own or user.login != (api.pull(number).user or user).login:
             return accepted(report, digest, user.login)
         notes.append(
             "The author's own acceptance does not count here (`gate.accept_own`); "
             "someone else with write permission must give it."
         )
-    return replace(report, notes=[*report.notes, *notes])
+    return replace(report, notes=[*report.notes, *notes[:1]])
 
 
 def obey(api: Api, order: Obey) -> RunWithSecrets | PassOn | Skip:

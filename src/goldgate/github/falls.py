@@ -100,6 +100,7 @@ def _lines(falls: Sequence[Fall], report: Report, branch: str) -> Iterator[str]:
         yield (
             f"**{count(broken, 'case is', 'cases are')} broken on {code(branch)},** and no "
             "acceptance covered that. Pull requests are now compared with the broken baseline. "
+            "If the commits below cannot have done it, the model or a service has drifted. "
             "This issue closes when the cases pass again; close it yourself if this is intended."
         )
     else:

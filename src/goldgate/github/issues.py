@@ -44,4 +44,4 @@ def keep_drift_issue(api: Api, config: str, report: Report, links: Links) -> Non
         return
     issue = KeptIssue(api, config, "the agent has drifted from its baseline")
     text = markdown.comment(report, limit=issue.marker.room, links=links)
-    issue.keep(issue.open_ones(), text, is_open=report.verdict == "blocked")
+    issue.keep(issue.open_ones(), text, is_open=bool(report.having("drifted") or report.blockers))

@@ -20,8 +20,10 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     # A digest of the exact bytes of all that counts. While it holds, no file needs parsing.
     exact: str = ""
     code: tuple[str, ...] = ()  # the opened files that were only ever loaded as code
-    services: tuple[str, ...] = ()  # the local ones that it used, and goldgate did not start
+    # The local ones that goldgate did not start, and files that an earlier step left elsewhere.
+    services: tuple[str, ...] = ()
     made: tuple[str, ...] = ()  # files and folders that the run created and left behind
+    has_gateway: bool = False  # one of the `services` is its model
 
 
 def united(footprints: Iterable[Footprint | None]) -> Footprint | None:
@@ -46,6 +48,7 @@ def united(footprints: Iterable[Footprint | None]) -> Footprint | None:
         code=tuple(path for path in all_of("code") if path not in texts),
         services=all_of("services"),
         made=all_of("made"),
+        has_gateway=any(each.has_gateway for each in known),
     )
 
 

@@ -21,7 +21,8 @@ Undecided = Literal[
     "too few graded",
     "crashes on a weak case",
     "mostly crashes",
-    "waits for the base",  # the action starts a run of the base branch for this one
+    "waits for the base",
+    "base set up first",
     "base run settled nothing",
     "base without secrets",
 ]
@@ -56,7 +57,8 @@ _REMEDIES: dict[Code, Remedy] = {
     "no baseline": "record a baseline",
     "thin baseline": "record more",
     "mostly crashes": "mend the agent",
-    "waits for the base": "run the base branch",
+    "waits for the base": "run the base branch",  # which the action does by itself
+    "base set up first": "run the base branch",
     "base without secrets": "run with secrets",
     "no cases": "add a case",
     "nothing evaluated": "re-run",

@@ -102,6 +102,7 @@ class Report(Struct, frozen=True):
     problems: Sequence[Problem] = ()  # what was not evaluated
     notes: Sequence[str] = ()  # they change no verdict; one that quotes an agent is a `Quoting`
     accept_digest: str | None = None  # set when something stands, or stood, in the way
+    wider_digests: Sequence[str] = ()  # that stand for all of that, and more
     accepted_by: str | None = None  # then the verdict is "pass" and the rest stays as it was
     estimated_calls: int | None = None
     spending: Sequence[Spend] = ()
@@ -117,6 +118,9 @@ class Report(Struct, frozen=True):
 
     def having(self, outcome: Outcome) -> list[CaseReport]:
         return [case for case in self.cases if case.outcome == outcome]
+
+    def is_covered_by(self, digest: str) -> bool:
+        return digest == self.accept_digest or digest in self.wider_digests
 
     @property
     def exit_status(self) -> int:

@@ -81,12 +81,14 @@ class Tap:
         charge: Callable[[], None],
         *,
         offline: bool = False,
+        timed: bool = False,
         attempts: Sequence[Answer] = (),
     ) -> Answer:
         """Raises ServiceDown, BudgetSpent, Unavailable and Misrouted: no faults of the agent's.
 
         `charge` is called, perhaps more than once, unless the whole trial is replayed.
         An `offline` trial is refused any call that the recordings do not hold.
+        In a `timed` one, a replayed reply takes as long as it took the model.
         What its earlier `attempts` asked the model is not asked again, and still counts as live.
         """
         relay = self.relay
@@ -104,6 +106,7 @@ class Tap:
             made_up = MadeUp(relay.fixed, relay.agent.vary)
             start_up = self._opened_at, self._ready_at
             tape = Tape(made_up, case, Replies.of(recordings), [start_up], charge, offline)
+            tape.is_timed = timed
             tape.attempted = Replies.of(attempts[::-1], only_live=True)
             tape.paid_for = self.paid_for if again and not self.crediting.always_alone else None
             answer = await self._routed(partial(self._play, tape, stimulus, run, alone=again))

@@ -64,6 +64,7 @@ class Tape:
     start_up: Sequence[Period] = ()  # when the agent may have read the clock before this trial
     charge: Callable[[], None] = lambda: None  # called before each live call; it may raise
     is_offline: bool = False  # a call that no recording holds is refused
+    is_timed: bool = False  # a replayed reply takes as long as it took the model
     paid_for: Replies | None = None  # by an attempt at this trial that had to be given up
     attempted: Replies = field(default_factory=Replies)  # asked live before it crashed or timed out
     tag: str = field(default_factory=lambda: os.urandom(16).hex())
@@ -110,9 +111,11 @@ class Tape:
         """The step has its reply afterwards, if there is one to replay."""
         self.steps.append(step)
         if self.replies.serve(step):
-            return
-        if self.attempted.serve(step, as_replay=False) and step.call:
-            step.delay = step.call.seconds  # or speed alone would mend a time-out
+            is_timed = self.is_timed
+        else:  # speed alone must not mend a time-out
+            is_timed = self.attempted.serve(step, as_replay=False)
+        if step.call:
+            step.delay = step.call.seconds * is_timed
         elif self.paid_for:
             self.paid_for.serve(step, as_replay=False)
 

@@ -27,6 +27,8 @@ _SENTENCES: dict[Code, str] = {
     "mostly crashes": "the agent crashes on nearly every case{aside}",
     "waits for the base": _BASE_FAILS + "this change may have reached it, as through a database, "
     "a build or an earlier step{aside}",
+    "base set up first": "with no baseline, the base's `setup` ran first, so this change's may "
+    "have left a shared service as it was, as with an edited migration",
     "base run settled nothing": _BASE_FAILS + "a run of the base branch did not show why{aside}. "
     "If that branch has moved on, merge it into this one; if it looked like an outage, re-run",
     "base without secrets": _BASE_FAILS + "perhaps only because this job has no secrets",

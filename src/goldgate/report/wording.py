@@ -105,7 +105,7 @@ def verdict(report: Report) -> str:
         calls = report.estimated_calls
         estimate = f", about {count(calls, 'agent call')}" if calls else ""
         return f"Plan: {selected:,} of {count(len(report.cases), 'case')} to run{estimate}."
-    if report.kind == "run":
+    if report.kind == "run" or (report.kind == "drift" and report.having("regressed")):
         return _run_verdict(report)
     obstacles = "; ".join(_obstacles(report))
     if report.accepted_by:

@@ -71,14 +71,18 @@ async def settle(
     *,
     trials: int = 1,
     watched: Collection[Subject] = (),
+    named: Collection[Subject] = (),
     excuse_for: Callable[[Subject], Awaitable[Excuse]] | None = None,
 ) -> Ruling[Subject]:
-    """`watched` subjects get a full look. With no `excuse_for`, the live base is taken on trust."""
+    """`watched` subjects get a full look, and `named` ones have regressed on an earlier push.
+
+    With no `excuse_for`, the live base is taken on trust.
+    """
     excuses: dict[Subject, Excuse] = {} if excuse_for else dict.fromkeys(subjects, "found")
     while True:
         await together(_judge_again(subject, base, head) for subject in subjects)
         evidence = {s: _evidence(s, base, head, s in watched, excuses.get(s)) for s in subjects}
-        step = weigh(evidence, base_can_run=base.can_run, trials=trials)
+        step = weigh(evidence, base_can_run=base.can_run, trials=trials, named=named)
         if isinstance(step, Ruling):
             # A trial that used a replayed reply can make a suspect. Only live ones convict.
             replayed = [

@@ -129,7 +129,10 @@ class Results:
         kept, doubted = [], set[str]()
         for run in takewhile(lambda run: run.waiting or not run.suspect, recent):
             doubted |= {trial.stimulus for trial in run.trials if trial.case_id in run.waiting}
-            trials = [t for t in run.trials if t.passed or t.stimulus not in doubted]
+            # What the base passed before head's `setup` cannot be had again.
+            trials = [
+                t for t in run.trials if t.stimulus not in doubted or (t.passed and role == "base")
+            ]
             kept.append(replace(run, trials=trials))
         return kept
 

@@ -35,7 +35,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     ),
     Footprint: _rules(
         kept="""opened listed imported_from written installed untracked stimuli exact code services
-            made"""
+            made has_gateway"""
     ),
     Trial: _rules(kept="case_id stimulus rules purpose", records="answer grade"),
     Grade: _rules(kept="status graded_by check turn", records="judgements", reason="reason"),

@@ -1,4 +1,4 @@
-// How the worker's process opens the project's code, and what it connects to.
+// How the worker's process opens the project's code, and what else it reads or connects to.
 const fs = require("node:fs");
 const Module = require("node:module");
 const net = require("node:net");
@@ -6,6 +6,7 @@ const path = require("node:path");
 const { fileURLToPath } = require("node:url");
 const { MessageChannel, receiveMessageOnPort } = require("node:worker_threads");
 
+const CHECKOUT = process.cwd() + path.sep;
 const CODE = /\.(py|[cm]?[jt]s|[jt]sx)$/;
 // Node's own loaders and source maps, and the worker's compiler.
 const LOADERS = ["node:internal/modules/", "node:internal/source_map/", __dirname];
@@ -16,13 +17,14 @@ let news = [];
 
 exports.importsPort = imports.port2;
 
-// Since the last call: each opening as `code`, and any new `text` and `connected`.
+// Since the last call: each opening as `code`, and what else is new, by its kind.
 exports.take = () => {
   for (let each; (each = receiveMessageOnPort(imports.port1));) {
     if (isOwnCode(each.message)) news.push(["code", each.message]);
+    noteOutside(each.message);
   }
   if (!news.length) return undefined;
-  const used = { code: [], text: [], connected: [] };
+  const used = { code: [], text: [], connected: [], outside: [] };
   for (const [kind, what] of news) used[kind].push(what);
   news = [];
   return used;
@@ -32,6 +34,17 @@ function noteOnce(kind, what) {
   const key = `${kind} ${what}`;
   if (!told.has(key)) news.push([kind, what]);
   told.add(key);
+}
+
+// A file outside the checkout, with when it last changed before this process used it.
+function noteOutside(file) {
+  if (file.startsWith(CHECKOUT) || file.includes("/node_modules/") || told.has(file)) return;
+  told.add(file);
+  try {
+    news.push(["outside", [file, fs.statSync(file).ctimeMs / 1000]]);
+  } catch {
+    // The read itself will say what is wrong with it.
+  }
 }
 
 function isOwnCode(file) {
@@ -53,7 +66,9 @@ function callerOf(callee) {
 
 function noteRead(given, reader) {
   const name = given instanceof URL && given.protocol === "file:" ? fileURLToPath(given) : given;
-  if (typeof name !== "string" || !isOwnCode(name)) return;
+  if (typeof name !== "string") return;
+  noteOutside(path.resolve(name));
+  if (!isOwnCode(name)) return;
   const [file, caller] = [path.resolve(name), callerOf(reader)];
   if (LOADERS.some((start) => caller.startsWith(start))) news.push(["code", file]);
   else noteOnce("text", file);

@@ -20,6 +20,7 @@ class Programs:
         self.loads = Counter[str]()  # how often a worker opened each file as code
         self.texts: set[str] = set()  # the code that a worker read as text
         self.services: set[Address] = set()
+        self.outside: dict[str, float] = {}  # files beyond the checkout, and when each had changed
 
     def running(self, session: int) -> AbstractContextManager[None]:
         if not self._connections:
@@ -30,6 +31,7 @@ class Programs:
         """What a worker has reported: `code` and `text` are paths, `connected` hosts and ports."""
         self.loads.update(self._relative(used["code"]))
         self.texts.update(self._relative(used["text"]))
+        self.outside = dict(used["outside"]) | self.outside
         if not self._connections:
             return
         for host, port in used["connected"]:

@@ -60,6 +60,14 @@ def ways_out(variables: Mapping[str, str], relayed: Iterable[str]) -> set[Addres
     return set(_addresses_in(value if "://" in value else f"http://{value}" for value in values))
 
 
+def local_models(variables: Mapping[str, str], relayed: Iterable[str]) -> set[Address]:
+    """The models in these variables that are on this machine or in another container."""
+    names = _MODELS.union(relayed)
+    found = _addresses_in(value for name, value in variables.items() if name in names)
+    near = (each for each in found if re.fullmatch(r"[\d.]+|[^.]+", each.host))
+    return {each for each in near if any(map(is_local, resolved(*each)))}
+
+
 def on_other_hosts(text: str, variables: Mapping[str, str]) -> set[Address]:
     """The containers and other private hosts at the URLs in the variables that the text reads."""
     urls = (value for value in _read_in(text, variables) if value.startswith("http://"))

@@ -1,8 +1,10 @@
 """Each agent's footprint in the work tree: the files of its turns, and the services it used."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,12 +12,20 @@ from msgspec.structs import replace
 from goldgate.agents.observing.connections import Connections
 from goldgate.agents.observing.observer import Observer
 from goldgate.agents.observing.programs import Programs
-from goldgate.agents.observing.services import is_among, is_named, on_other_hosts, ways_out
+from goldgate.agents.observing.services import (
+    is_among,
+    is_named,
+    local_models,
+    on_other_hosts,
+    ways_out,
+)
 from goldgate.agents.observing.sockets import Address
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.records.footprint import Footprint, stored_name
 
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")  # a container makes these as it starts
+_MOST_NAMED = 5
 _MOST_FILES_SEARCHED = 2000
 _LARGEST_SEARCHED = 200_000  # a larger file is data or a lock file, which may hold any number
 
@@ -33,6 +43,9 @@ class Witness:
         self.files = Observer(root, tree)
         self._root, self._tree, self._owner = root, tree, owner
         self._connections: Connections | None = None
+        head = root / ".git/HEAD" if (root / ".git").is_dir() else root / ".git"
+        self._earlier_steps = head.stat().st_mtime, time.time()  # from the checkout until now
+        self._names = cache(lambda text: bool(tree.holding(text)))
         self._party: object = None
         self._accounts: dict[object, _Account] = {}
         self._unclaimed: defaultdict[object, set[Address]] = defaultdict(set)
@@ -69,11 +82,28 @@ class Witness:
         # An opening that no worker accounts for was another program's, which may have read text.
         openings = self.files.openings(parties)
         code = {path for path in loads if openings[path] <= loads[path] and path not in texts}
+        gateways, built = self._gateways(agent, accounts, dotenv), self._built_earlier(accounts)
         return replace(
             seen,
             code=tuple(sorted({*map(stored_name, code)}.intersection(seen.opened))),
-            services=self._services(agent, parties, accounts, seen, dotenv),
+            services=(*gateways, *self._services(agent, parties, accounts, seen, dotenv), *built),
+            has_gateway=bool(gateways),
         )
+
+    def _built_earlier(self, accounts: list[_Account]) -> list[str]:
+        """The files beyond the checkout that were read, and that an earlier step had written."""
+        since, until = self._earlier_steps
+        read = (item for each in accounts for item in each.programs.outside.items())
+        built = {path for path, at in read if since <= at < until and not path.startswith(_SYSTEM)}
+        return sorted(map(stored_name, built))[:_MOST_NAMED]
+
+    def _gateways(
+        self, agent: Agent, accounts: list[_Account], dotenv: Mapping[str, str]
+    ) -> list[str]:
+        """The local addresses of models that the repository names, and so may also set up."""
+        given = {name: value for each in accounts for name, value in each.variables.items()}
+        relayed = () if isinstance(agent.relay, bool) else agent.relay
+        return sorted(filter(self._names, map(str, local_models({**dotenv, **given}, relayed))))
 
     def _services(
         self,

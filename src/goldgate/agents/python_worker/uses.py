@@ -1,4 +1,4 @@
-"""How the worker's process opens the project's code, and what it connects to."""
+"""How the worker's process opens the project's code, and what else it reads or connects to."""
 
 from __future__ import annotations
 
@@ -29,14 +29,15 @@ class Uses:
     def __init__(self) -> None:
         self._news: deque[tuple[str, Any]] = deque()  # which needs no lock
         self._told: set[tuple[str, Any]] = set()
+        self._checkout = str(Path.cwd()) + os.sep
         sys.addaudithook(self._on_event)
         self._watch_getsource()
 
     def take(self) -> dict[str, list[Any]] | None:
-        """Since the last call: each opening as `code`, and any new `text` and `connected`."""
+        """Since the last call: each opening as `code`, and what else is new, by its kind."""
         if not self._news:
             return None
-        used: dict[str, list[Any]] = {"code": [], "text": [], "connected": []}
+        used: dict[str, list[Any]] = {"code": [], "text": [], "connected": [], "outside": []}
         while self._news:
             kind, what = self._news.popleft()
             used[kind].append(what)
@@ -52,6 +53,10 @@ class Uses:
         try:
             if event == "open" and not isinstance(arguments[0], int):
                 self._on_open(os.fsdecode(arguments[0]), sys._getframe().f_back)
+                if not arguments[2] & os.O_WRONLY:
+                    self._on_read(arguments[0])
+            elif event == "sqlite3.connect":
+                self._on_read(os.fsdecode(arguments[0]).replace("file:", "").split("?")[0])
             elif event == "socket.connect" and arguments[0].type == socket.SOCK_STREAM:
                 self._on_connect(arguments[1])
         except (OSError, TypeError, ValueError):
@@ -66,6 +71,18 @@ class Uses:
             self._news.append(("code", path))
         else:
             self._note_once("text", path)
+
+    def _on_read(self, given: Any) -> None:
+        """A file outside the checkout, with when it last changed before this process used it."""
+        path = os.path.abspath(os.fsdecode(given))  # noqa: PTH100 (it also resolves "..")
+        if (
+            is_own(path)
+            and not path.startswith(self._checkout)
+            and ("outside", path) not in self._told
+        ):
+            self._told.add(("outside", path))
+            if Path(path).is_file():
+                self._news.append(("outside", (path, Path(path).stat().st_ctime)))
 
     def _on_connect(self, address: Any) -> None:
         if isinstance(address, tuple):
