@@ -104,7 +104,7 @@ def test_every_change_counts_and_the_service_is_named(
         monkeypatch.setenv("BACKEND", backend.url)
     plan = plan_after(project, agent, files)
     assert runs(plan) == ["s"]
-    assert [f"local service at `127.0.0.1:{backend.port}`" in n for n in plan["notes"]] == [True]
+    assert [f"`127.0.0.1:{backend.port}`, a local service" in n for n in plan["notes"]] == [True]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_docs_do_not_count_and_watch_says_what_does(project, backend, more, edit
 def test_the_comment_names_it_too(project, backend):
     plan_after(project, PYTHON, {"app.py": FETCH.format(COMPUTED)})
     comment = project.goldgate("check", "--base", "main", "--format", "markdown").stdout
-    assert f"local service at `127.0.0.1:{backend.port}`" in comment
+    assert f"`127.0.0.1:{backend.port}`, a local service" in comment
 
 
 @needs_curl

@@ -34,6 +34,12 @@ _DESCRIBES = re.compile(
     r"|(TOKEN|RESET|VAULT|AUTHORIZATION)_(UR[LI]|ENDPOINT)$",
     re.IGNORECASE,
 )
+# Tables and caches have keys too. Any other key is taken for one that opens something.
+_OPENS_NOTHING = re.compile(
+    r"(^|_)(PRIMARY|FOREIGN|UNIQUE|SORT|PARTITION|RANGE|SHARD|ROUTING|LOOKUP|INDEX|GROUP|JOIN|CACHE"
+    r"|OBJECT|INPUT|OUTPUT|MEMORY|PROMPT|MODEL|PROJECT)_KEYS?$",
+    re.IGNORECASE,
+)
 # Its value is an id that reports must show, however random it looks.
 _NAMES_A_THING = re.compile(
     r"(^|_)(MODEL(?!.*UR[LI])|(ID|NAME|SHA|COMMIT|REF|BRANCH|VERSION|REVISION|HOST(NAME)?"
@@ -70,10 +76,7 @@ def of_variable(name: str) -> Secret:
     if is_secret_name(name):
         if _DESCRIBES.search(name):
             return Secret.IF_RANDOM
-        # Tables and caches have keys too, so that word alone leaves it to the value.
-        is_only_a_key = not is_secret_name(re.sub(r"(?i)KEYS?", "", name))
-        is_sure = not is_only_a_key or of_field(name.rstrip("sS")) is Secret.ALWAYS
-        return Secret.ALWAYS if is_sure else Secret.UNLESS_A_NAME
+        return Secret.UNLESS_A_NAME if _OPENS_NOTHING.search(name) else Secret.ALWAYS
     if _NAMES_A_THING.search(name):
         return Secret.NEVER
     is_hinted = _PERHAPS_SECRET.search(name) and not _DESCRIBES.search(name)

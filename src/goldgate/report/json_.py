@@ -65,7 +65,7 @@ def costs(spending: Sequence[Spend]) -> dict[str, object]:
 
 def dumps(data: object, indent: int | None = None) -> str:
     """JSON that is safe in a job log: in ASCII, only `##[` could still be taken for a command."""
-    return json.dumps(data, default=_builtins, indent=indent).replace("##[", "##\\u005b")
+    return json.dumps(data, default=as_builtins, indent=indent).replace("##[", "##\\u005b")
 
 
 def readable(data: object, indent: int | None = None) -> str:
@@ -78,7 +78,7 @@ def readable(data: object, indent: int | None = None) -> str:
     return re.sub(r"\\u(\w{4})|\\.", unescape, dumps(data, indent))
 
 
-def _builtins(record: object) -> object:
+def as_builtins(record: object) -> object:
     return to_builtins(record, enc_hook=_plain_text)
 
 

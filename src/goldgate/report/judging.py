@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from msgspec import to_builtins
-
 from goldgate.judge import images
 from goldgate.judge.exhibits import call_line
 from goldgate.judge.quality.audit import Audit
@@ -16,7 +14,7 @@ from goldgate.records.cases import as_text
 from goldgate.records.outcomes import Spend, Verdict
 from goldgate.records.secrets import Redactor
 from goldgate.records.tally import Tally
-from goldgate.report.json_ import SCHEMA, costs, dumps
+from goldgate.report.json_ import SCHEMA, as_builtins, costs, dumps
 from goldgate.report.plain import clip, plain
 from goldgate.report.wording import count, dollars
 
@@ -26,7 +24,7 @@ _LONGEST = 400  # characters of a reason or an answer in a list
 def as_json(verdict: Verdict, result: Mapping[str, object], spending: Sequence[Spend]) -> str:
     fields = {name: _spelt_out(v) if isinstance(v, Tally) else v for name, v in result.items()}
     data = {"schema": SCHEMA, "verdict": verdict, **fields, **costs(spending)}
-    return dumps(Redactor().record(to_builtins(data)))
+    return dumps(Redactor().record(as_builtins(data)))
 
 
 def as_lines(lines: Iterable[str], spending: Sequence[Spend]) -> str:

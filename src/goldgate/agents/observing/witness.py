@@ -17,6 +17,7 @@ from goldgate.agents.observing.services import (
     is_named,
     local_models,
     on_other_hosts,
+    resolved,
     ways_out,
 )
 from goldgate.agents.observing.sockets import Address
@@ -45,7 +46,7 @@ class Witness:
         self._connections: Connections | None = None
         head = root / ".git/HEAD" if (root / ".git").is_dir() else root / ".git"
         self._earlier_steps = head.stat().st_mtime, time.time()  # from the checkout until now
-        self._names = cache(lambda text: bool(tree.holding(text)))
+        self._names = cache(lambda address: bool(tree.grep(f"{address}([^0-9]|$)")))
         self._party: object = None
         self._accounts: dict[object, _Account] = {}
         self._unclaimed: defaultdict[object, set[Address]] = defaultdict(set)
@@ -103,7 +104,9 @@ class Witness:
         """The local addresses of models that the repository names, and so may also set up."""
         given = {name: value for each in accounts for name, value in each.variables.items()}
         relayed = () if isinstance(agent.relay, bool) else agent.relay
-        return sorted(filter(self._names, map(str, local_models({**dotenv, **given}, relayed))))
+        named = (each for each in local_models({**dotenv, **given}, relayed) if self._names(each))
+        is_up = self._connections.is_service if self._connections else bool
+        return sorted(str(each) for each in named if any(map(is_up, resolved(*each))))
 
     def _services(
         self,
