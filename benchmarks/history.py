@@ -25,9 +25,9 @@ from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Usage, new_id
 from goldgate.records.trials import Grade, Judgement, Run, Trial
 from goldgate.sampling.baseline import POOLED_RUNS
-from goldgate.store.branch import Branch
 from goldgate.store.catalogue import Catalogue
 from goldgate.store.database import Store
+from goldgate.store.remote import RemoteStore
 from goldgate.suite.cases_file import CaseReader
 
 WORDS = "order parcel credit refund invoice late days your the we have sent is on its way".split()  # noqa: SIM905
@@ -89,7 +89,7 @@ def cases_of(size):
 
 
 def build(folder, nights, size):
-    """A clone whose store holds every night's run, as does its origin's results branch."""
+    """A clone whose store holds every night's run, as does its origin's results remote."""
     clone = folder / "clone"
     (clone / "evals").mkdir(parents=True)
     git(folder, "init", "--bare", "origin.git")
@@ -100,21 +100,21 @@ def build(folder, nights, size):
     git(clone, "add", ".")
     git(clone, "commit", "-m", "Add cases")
     with Repository(clone) as repo, Store(clone) as store:
-        branch = Branch(repo, store)
+        remote = RemoteStore(repo, store)
         for start in range(0, nights, 30):
             runs = [nightly(n, nights, cases) for n in range(start, min(nights, start + 30))]
             for run in runs:
                 store.save(run)
-            branch.publish(runs, answers=True)
+            remote.publish(runs, answers=True)
     git(folder / "origin.git", "repack", "-adq", "--window=0")  # as a forge would hold it
     return clone
 
 
 def look_up(clone):
     with Repository(clone) as repo, Store(clone) as store:
-        branch = Branch(repo, store)
-        catalogue = Catalogue(store, lambda: branch)
-        runs = catalogue.runs(catalogue.entries("default", "baseline", with_branch=True))
+        remote = RemoteStore(repo, store)
+        catalogue = Catalogue(store, lambda: remote)
+        runs = catalogue.runs(catalogue.entries("default", "baseline", with_remote=True))
         assert len(list(islice(runs, POOLED_RUNS))) == POOLED_RUNS
 
 

@@ -33,7 +33,7 @@ jobs:
     if: github.event_name != 'issue_comment' || (github.event.issue.pull_request && contains(github.event.comment.body, '/goldgate'))
     runs-on: ubuntu-latest
     permissions:
-      contents: write  # store results on the goldgate-results branch
+      contents: write  # store results under refs/goldgate/
       pull-requests: write  # comment
       actions: write  # re-run a check, and start a run of its base branch
       issues: write  # report drift, and a push that breaks cases

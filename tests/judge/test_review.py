@@ -10,8 +10,8 @@ import termios
 from contextlib import closing
 
 from goldgate.git.repository import Repository
-from goldgate.store.branch import Branch
 from goldgate.store.database import Store
+from goldgate.store.remote import RemoteStore
 from tests.judge.judging import case, label, store_run
 from tests.project import Project
 
@@ -78,7 +78,7 @@ def test_runs_from_ci_are_fetched(project, anthropic, tmp_path):
     project.git("remote", "add", "origin", tmp_path / "origin")
     project.git("push", "-q", "origin", "main")
     with Repository(project.root) as repo, Store(project.root) as store:
-        Branch(repo, store).publish([run], answers=True)
+        RemoteStore(repo, store).publish([run], answers=True)
     project.git("clone", "-q", tmp_path / "origin", tmp_path / "laptop")
     assert len(shown(Project(tmp_path / "laptop").goldgate("review", input="fff"))) == 3
 

@@ -12,5 +12,5 @@ def store(tmp_path):
 
 @pytest.fixture
 def origin(tmp_path, monkeypatch):
-    monkeypatch.setattr("goldgate.git.remote_branch.RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("goldgate.git.remote_refs.RETRY_SECONDS", 0.01)
     return Origin(tmp_path)

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ToolCall, Usage
 from goldgate.records.trials import Grade, Judgement, Run, Trial
-from goldgate.store.branch import BRANCH, Branch
 from goldgate.store.database import Store
+from goldgate.store.remote import RemoteStore
+from goldgate.store.results_ref import RESULTS
 from tests.project import Project
 
 GRADES = {"+": Grade("pass"), "-": Grade("fail", "missing: credit"), "!": Grade("error", "down")}
@@ -90,7 +91,7 @@ class Origin:
     def job(self, token=None):
         root = self.clone().root
         with Repository(root, token) as repo, Store(root) as store:
-            yield Branch(repo, store), store, repo
+            yield RemoteStore(repo, store), store, repo
 
     def publish(self, *runs, answers=True):
         with self.job() as (branch, _, _):
@@ -100,14 +101,14 @@ class Origin:
         return subprocess.check_output(["git", "--git-dir", self.path, *args], text=True).strip()
 
     def files(self):
-        return self.git("ls-tree", "-r", "--name-only", BRANCH, "runs").splitlines()
+        return self.git("ls-tree", "-r", "--name-only", RESULTS, "runs").splitlines()
 
     def tamper(self, files):
         """Commits to the branch as a person would."""
         project = self.clone()
-        project.git("pull", "-q", str(self.path), BRANCH)
+        project.git("pull", "-q", str(self.path), RESULTS)
         project.commit(files)
-        project.git("push", "-q", str(self.path), f"HEAD:{BRANCH}")
+        project.git("push", "-q", str(self.path), f"HEAD:{RESULTS}")
 
     def hook(self, script):
         hook = self.path / "hooks/pre-receive"

@@ -113,7 +113,7 @@ class Load:
 
     def _noted(self, stimulus: Stimulus, answer: Answer) -> Answer:
         if answer.error is None:
-            recording = Answer(model_calls=answer.model_calls)
+            recording = Answer(model_calls=answer.model_calls, id=answer.id)
             self._canaries.pop(stimulus.key, None)
             self._canaries[stimulus.key] = partial(self._replay, stimulus, recording)
             self._broken.discard(stimulus.key)

@@ -50,6 +50,7 @@ class Runner:
         self.tree, self.agent, self.workplaces = tree, agent, commons.workplaces
         models, root = commons.models, self.workplaces.repo.root
         self.relay = Relay(agent, tree, root, self.workplaces.environment, models.ledger)
+        self.relay.table, self.relay.seals_with_key = commons.recordings, commons.seals_with_key
         self.isolation: Isolation = "together"  # of a trial that is asked for with none
         self._death: str | None = None  # how a process of the agent's last ended under a trial
         self._new_instance = partial(Instance, agent, tree, self.workplaces, models, self.relay)

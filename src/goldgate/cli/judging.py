@@ -19,7 +19,7 @@ from goldgate.records.outcomes import EXIT_STATUS, Verdict
 from goldgate.report import judging
 from goldgate.sampling.job import Job
 from goldgate.sampling.session import Session, open_session
-from goldgate.store.branch import Branch
+from goldgate.store.remote import RemoteStore
 from goldgate.store.run_file import Listed, safe
 from goldgate.suite import revision
 from goldgate.suite.appending import SuiteOnDisk
@@ -73,12 +73,12 @@ def recent_samples(session: Session, cases: Mapping[str, list[Case]]) -> list[Sa
         by_suite = ([file for file in whole if file.suite == safe(name)] for name in cases)
         return [file for own in by_suite for file in of_last_week(own)]
 
-    branch = Branch(session.job.repo, session.results.store)
+    remote = RemoteStore(session.job.repo, session.results.store)
     try:
-        branch.pull_chosen(recent)
+        remote.pull_chosen(recent)
     except ServiceDown as error:
         past.warn(f"Only local runs are used: {error}")
-    for warning in branch.warnings:
+    for warning in remote.warnings:
         past.warn(warning)
     return stored_samples(session.results.store, cases)
 

@@ -61,6 +61,7 @@ def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
     from goldgate.cli.output import progress
     from goldgate.git.repository import Repository
     from goldgate.sampling.job import Job
+    from goldgate.store.expiry import owner_of
 
     with Repository(Path.cwd(), environment=environment()) as repo, progress() as show:
         yield Job(
@@ -71,6 +72,7 @@ def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
             concurrency,
             show,
             branch=repo.branch(),
+            in_use=lambda: [owner_of(None, branch) for branch in repo.branches()],
         )
 
 

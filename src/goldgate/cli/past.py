@@ -13,8 +13,8 @@ from goldgate.records.errors import UsageError
 if TYPE_CHECKING:
     from goldgate.git.repository import Repository
     from goldgate.history.archive import Archive
-    from goldgate.store.branch import Branch
     from goldgate.store.database import Store
+    from goldgate.store.remote import RemoteStore
     from goldgate.suite.revision import Revision
 
 pr_option = click.option(
@@ -35,12 +35,12 @@ def repository() -> "Repository":
 
 
 @contextmanager
-def results() -> Iterator[tuple["Repository", "Store", "Branch"]]:
-    from goldgate.store.branch import Branch
+def results() -> Iterator[tuple["Repository", "Store", "RemoteStore"]]:
     from goldgate.store.database import Store
+    from goldgate.store.remote import RemoteStore
 
     with repository() as repo, Store(repo.root) as store:
-        yield repo, store, Branch(repo, store)
+        yield repo, store, RemoteStore(repo, store)
 
 
 @contextmanager

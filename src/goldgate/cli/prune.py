@@ -21,31 +21,41 @@ if TYPE_CHECKING:
     metavar="DAYS",
     help="Runs younger than this stay.",
 )
-@click.option("--branch", "remote", is_flag=True, help="Prune origin's results branch too.")
+@click.option(
+    "--remote", "--branch", "on_remote", is_flag=True, help="Prune the runs on origin too."
+)
+@click.option(
+    "--plain-replies",
+    is_flag=True,
+    help="Remove from origin's runs the model replies that 0.2.0 stored unencrypted.",
+)
 @click.option("-y", "--yes", is_flag=True, help="Remove them. Without this, they are only listed.")
-def command(older_than: int, remote: bool, yes: bool) -> None:
+def command(older_than: int, on_remote: bool, plain_replies: bool, yes: bool) -> None:
     """List old runs, or with --yes remove them. Each suite's newest baseline stays."""
     from goldgate.records.trials import days_ago
     from goldgate.report.wording import count
     from goldgate.store import prune
-    from goldgate.store.branch import BRANCH
 
-    before = days_ago(older_than)
-    with past.results() as (_, store, branch):
-        here = prune.prunable(store.listing(), before)
-        there = prune.prunable(branch.files(), before) if remote else []
-        for warning in branch.warnings:
-            past.warn(warning)
-        if not here and not there:
-            click.echo(f"No run older than {count(older_than, 'day')} can be removed.")
-            return
+    before, verb = days_ago(older_than), "Removed" if yes else "Would remove"
+    with past.results() as (_, store, remote):
+        if plain_replies:  # it removes no run
+            here, there = [], []
+            runs = count(remote.remove_plain_replies(dry_run=not yes), "run")
+            click.echo(f"{verb} the unencrypted replies from {runs} on origin.")
+        else:
+            here = prune.prunable(store.listing(), before)
+            there = prune.prunable(remote.files(), before) if on_remote else []
         if yes and there:
-            branch.remove(there)
+            remote.remove(there)
         if yes and here:
             prune.remove(store, here)
-    verb = "Removed" if yes else "Would remove"
+        for warning in remote.warnings:
+            past.warn(warning)
+    if not (here or there or plain_replies):
+        click.echo(f"No run older than {count(older_than, 'day')} can be removed.")
+        return
     _describe(f"{verb} from {store.folder.name}/results.db:", here)
-    _describe(f"{verb} from the branch {BRANCH}:", there)
+    _describe(f"{verb} from origin:", there)
     if not yes:
         click.echo("Nothing was removed. To go ahead, run again with --yes.")
 

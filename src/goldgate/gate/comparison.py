@@ -45,7 +45,11 @@ class Comparison:
         checks = results.earlier(surface, "head", tools)
         earlier = [] if fresh else checks
         number = session.job.pull_request
-        pushes = results.of_pull_request(surface.name, number) if suite.compares else []
+        pushes = (
+            results.of_pull_request(surface.name, number, recordings=not fresh)
+            if suite.compares
+            else []
+        )
         run = session.new_run(surface, "head", tools)
         self.base = BaseSide(session, suite, base_tools, [*earlier, run])
         run.against = self.base.commits

@@ -14,7 +14,7 @@ from goldgate.gate.verdict import concluded
 from goldgate.git.tree import Tree
 from goldgate.records.problems import Problem
 from goldgate.records.report import Report
-from goldgate.sampling.baseline import Baseline
+from goldgate.sampling.baseline import Baseline, StoredTrials
 from goldgate.sampling.job import Job
 from goldgate.sampling.recordings import Recordings, from_runs
 from goldgate.sampling.session import Session, open_session
@@ -59,9 +59,10 @@ async def _record(
     recordings, last = Recordings(), Baseline()
     if not is_whole and (stored.any_pass or not stored.runs):
         earlier += results.gated(recorder.surface, recorder.tools)
-        last = Baseline(results.newest_baselines(suite), size)
         # Where the base branch has moved on since the pull request ran, most still replays.
-        pushes = from_runs(results.newest_gated(suite))
+        is_paid = all(map(StoredTrials(t for run in earlier for t in run.trials).of, cases))
+        last = Baseline(results.newest_baselines(suite, recordings=not is_paid), size)
+        pushes = [] if is_paid else from_runs(results.newest_gated(suite, recordings=True))
         recordings = Recordings(*([last.recordings] if last.any_pass else []), *pushes)
     recorder.begin("baseline", earlier, strict=True, recordings=recordings)
     recorder.sampler.run.drifted = sorted(stored.drifted)

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import subprocess
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -45,7 +46,7 @@ class Git:
         first = int((environment or Environment()).get("GIT_CONFIG_COUNT") or 0)
         for number, (key, value) in enumerate(config, first):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        self._git = git.Git(folder)
+        self._git, self._reading = git.Git(folder), threading.Lock()
         self._git.update_environment(
             GIT_CONFIG_COUNT=str(first + len(config)),
             GIT_TERMINAL_PROMPT="0",
@@ -91,9 +92,10 @@ class Git:
         return os.fsdecode(self.run(*args, allow=allow, env=env)).split("\0")[:-1]
 
     def read(self, object_id: str) -> bytes:
-        """An object's bytes, through one long-lived process. Not thread-safe."""
+        """An object's bytes, through one long-lived process."""
         try:
-            return self._git.get_object_data(object_id)[3]
+            with self._reading:
+                return self._git.get_object_data(object_id)[3]
         except ValueError:
             raise GitError(f"git has no object {object_id}") from None
 

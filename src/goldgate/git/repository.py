@@ -58,6 +58,9 @@ class Repository:
         """The branch that is checked out, if any is."""
         return self._git.line("branch", "--show-current") or None
 
+    def branches(self) -> list[str]:
+        return self._git.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split()
+
     def parents(self, sha: str) -> list[str]:
         # Read from the object, since in a shallow clone git hides a commit's parents.
         return self._headers(sha, "parent")

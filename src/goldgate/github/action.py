@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,8 +37,10 @@ from goldgate.github.sticky import Sticky
 from goldgate.records.errors import GoldgateError, UsageError
 from goldgate.records.quoting import Quoting
 from goldgate.records.report import Report
+from goldgate.records.trials import days_ago
 from goldgate.report.links import Links
 from goldgate.sampling.job import Job, Progress
+from goldgate.store.expiry import owner_of
 from goldgate.suite.shards import parse_shard
 
 
@@ -138,7 +140,16 @@ class Action:
                 publish=True,
                 shard=parse_shard(inputs.shard) if inputs.shard else None,
                 is_public=self._is_public,
+                in_use=self._in_use,
             )
+
+    def _in_use(self) -> list[str]:
+        """A pull request that has just been merged is, until its push has taken its recordings."""
+        branches, pulls = [read_event(self._environment).payload.repository.default_branch], []
+        with suppress(GoldgateError):  # recordings are only a cache
+            pulls = self._api.active_pulls(closed_since=days_ago(1 / 24))
+        branches += (pull.base.ref for pull in pulls)
+        return [*(owner_of(None, b) for b in branches), *(owner_of(pull.number) for pull in pulls)]
 
     def _finish(self, report: Report) -> None:
         faults: list[str] = []

@@ -59,6 +59,13 @@ class Api:
         pulls = self._pages("pulls", list[Pull], "list pull requests", _COMMENTS, base=branch)
         return any(pull.base.ref == branch and not pull.from_fork for pull in pulls)
 
+    def active_pulls(self, closed_since: str) -> list[Pull]:
+        """The open ones, and the last few that were closed since that time."""
+        doing, newest = "list pull requests", {"sort": "updated", "direction": "desc"}
+        closed, _ = self._get("pulls", list[Pull], doing, _COMMENTS, state="closed", **newest)
+        recent = [pull for pull in closed if (pull.closed_at or "") >= closed_since]
+        return [*self._pages("pulls", list[Pull], doing, _COMMENTS), *recent]
+
     def merged_pulls(self, sha: str) -> list[int]:
         """The pull requests whose merge, squash or rebase brought the commit."""
         doing = "name a commit's pull request"

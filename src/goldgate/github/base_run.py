@@ -100,14 +100,14 @@ def _has_stored(job: Job, run: WorkflowRun, suites: Collection[str]) -> bool:
 
 
 def _answered(job: Job, suites: Collection[str], since: str) -> set[int]:
-    """The pull requests that wait in a suite whose new baseline has reached the results branch."""
-    from goldgate.store.branch import Branch
+    """The pull requests that wait in a suite whose new baseline has reached the remote."""
+    from goldgate.store.remote import RemoteStore
     from goldgate.store.run_file import safe
 
     with Results(job) as results:
         stored = {
             file.suite
-            for file in Branch(job.repo, results.store).listing()
+            for file in RemoteStore(job.repo, results.store).listing()
             if file.is_baseline and file.state != "partial" and file.ran_at >= since
         }
         renewed = [suite for suite in suites if safe(suite) in stored]

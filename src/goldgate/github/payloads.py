@@ -36,6 +36,7 @@ class Pull(Struct, frozen=True):
     state: str = "open"
     user: User | None = None
     merge_commit_sha: str | None = None
+    closed_at: str | None = None
 
     @property
     def from_fork(self) -> bool:

@@ -1,4 +1,4 @@
-"""The store, filled from the results branch only as far back as a question needs."""
+"""The store, filled from the remote only as far back as a question needs."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,8 +13,8 @@ from goldgate.history.queries import Past
 from goldgate.history.suite_state import counted
 from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Role
-from goldgate.store.branch import Branch
 from goldgate.store.database import Store
+from goldgate.store.remote import RemoteStore
 from goldgate.store.run_file import Listed, safe
 from goldgate.suite.revision import Revision
 
@@ -22,25 +22,25 @@ _FIRST_LOOK = 10  # baseline runs; each further look is twice as deep
 
 
 class Archive:
-    """Where the branch cannot be reached, it carries on with what is here and warns."""
+    """Where the remote cannot be reached, it carries on with what is here and warns."""
 
     def __init__(
         self, repo: Repository, store: Store, suite: str | None, today: Revision | None
     ) -> None:
         self.store, self.suite, self.today = store, suite, today
-        self._repo, self._branch = repo, Branch(repo, store)
+        self._repo, self._remote = repo, RemoteStore(repo, store)
         self._offline: list[str] = []
 
     @property
     def warnings(self) -> list[str]:
-        return self._offline + self._branch.warnings
+        return self._offline + self._remote.warnings
 
     def suites(self) -> list[str]:
         return [name for name in queries.suites(self.store) if self.suite in (None, name)]
 
     def other_suites(self) -> list[str]:
         """The names to suggest when the one asked for has no runs."""
-        listed = set() if self._offline else {file.suite for file in self._branch.listing()}
+        listed = set() if self._offline else {file.suite for file in self._remote.listing()}
         return sorted(listed.union(queries.suites(self.store)) - {self.suite})
 
     def past(self, suite: str, since: str = "") -> Past:
@@ -98,8 +98,8 @@ class Archive:
 
     def _pull(self, choose: Callable[[list[Listed]], list[Listed]]) -> list[Listed]:
         try:
-            self._branch.pull_chosen(choose)
-            return choose(self._branch.listing())
+            self._remote.pull_chosen(choose)
+            return choose(self._remote.listing())
         except ServiceDown as error:
             self._offline = [f"Showing only the runs that are stored here: {error}"]
             return []

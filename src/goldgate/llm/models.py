@@ -38,6 +38,10 @@ class Models:
         for model in models:
             preloading.start_loading(names.split(model)[0].module)
 
+    def key_for(self, model: str) -> str:
+        """The key that its service is given. Empty if there is none, as with a cloud's login."""
+        return self.environment.get(names.split(model)[0].key) or ""
+
     async def send(self, model: str, request: Request, limit: float, stage: Stage) -> Reply:
         """`Endpoint.send`, to whichever provider the model's name says."""
         return await (await self.endpoint(model)).send(request, limit, stage)

@@ -56,14 +56,16 @@ class ModelCall(Struct, frozen=True, omit_defaults=True):
     """One call to a model, whether or not it was answered."""
 
     digest: str  # of the request, with a blank for each made-up value
-    sealed: str | None = None  # the reply, which only that request opens; None if it never ended
+    # The reply, which only that request opens. None if it never ended, or is no longer kept.
+    # Empty while it lies in the store.
+    sealed: str | None = None
     model: str | None = None
     usage: Usage | None = None
     seconds: float = 0.0  # that the model took, also where the call was replayed
     asker: Asker = "agent"
     # None: the model was asked. timeless: a date may not mean what it did in the recording.
     replayed: Literal["exact", "timeless"] | None = None
-    request: Any = None  # the body with those blanks, which is never published
+    request: Any = None  # the body with those blanks, in a trial that asks no model; never stored
     cost_usd: float | None = None
     key: str = ""  # the names of the variables that held its credential
     endpoint: str = ""  # a digest of where it went, and of which key it carried

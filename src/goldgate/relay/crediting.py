@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import re
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
 
 from goldgate.dialects.loose import string
@@ -28,11 +28,22 @@ _REMEMBERED = 256  # trials that have ended, whose calls may still arrive
 class _Trial:
     tape: Tape
     inputs: set[str]  # as JSON writes them
+    ids_at_end: tuple[str, ...] = ()
+
+    @property
+    def ids(self) -> Iterator[str]:
+        """Of the replies that it was given, and of their tool calls."""
+        yield from self.ids_at_end
+        for said in (step.said for step in self.tape.steps if step.said):
+            yield from (said.id or "", *(call.id for call in said.calls))
 
     def has_id_in(self, sent: Sent) -> bool:
-        replies = (step.said for step in self.tape.steps if step.said)
-        ids = (id_ for said in replies for id_ in (said.id or "", *(c.id for c in said.calls)))
-        return any(len(id_) >= _SHORTEST_ID and id_ in sent.canonical for id_ in ids)
+        return any(len(id_) >= _SHORTEST_ID and id_ in sent.canonical for id_ in self.ids)
+
+    def ended(self) -> "_Trial":
+        """All that a late call can be told by, and none of its replies."""
+        tape = Tape(self.tape.made_up, tag=self.tape.tag, abandoned=self.tape.abandoned)
+        return _Trial(tape, self.inputs, tuple(self.ids))
 
     def inputs_in(self, text: str) -> list[str]:
         """Those that stand in it as whole words, so that "order 1" is not found in "order 12"."""
@@ -75,7 +86,7 @@ class Crediting:
             yield
         finally:
             if self._open.pop(tape.tag, None):
-                self._ended.append(trial)
+                self._ended.append(trial.ended())
                 self._studied |= self._alone is trial and bool(tape.steps)
                 self._alone = None
             else:

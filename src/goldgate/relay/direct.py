@@ -20,9 +20,12 @@ async def send(models: Models, model: str, request: Request, limit: float, asker
     if (playing := tape.current.get()) is None:
         return await models.send(model, request, limit, stage)
     body = {"model": model, **copy.deepcopy(request)}  # the caller goes on to add to it
-    playing.enter(step := playing.step(Sent(f"POST {asker}", {}, body), asker))
-    if step.response:
-        return Reply.read(step.response.content)
+    step = playing.step(Sent(f"POST {asker}", {}, body), asker)
+    step.credential = models.key_for(model)
+    playing.enter(step)
+    if recorded := step.response:
+        step.release()
+        return Reply.read(recorded.content)
     try:
         if playing.is_offline:
             raise Rejected(NOT_RECORDED, 400)
@@ -35,4 +38,5 @@ async def send(models: Models, model: str, request: Request, limit: float, asker
     step.began, step.chunks = time.monotonic() - reply.seconds, [reply.body.encode()]
     step.response = Response(200, {"content-type": "application/json"}, b"")
     step.finish(whole=True, priced_as=model)
+    step.release()
     return reply

@@ -87,22 +87,28 @@ class Handling:
         tapes = [tape] if tape else [each for each in crediting.tapes if each.in_doubt]
         step = self._step(sent, request, tape, tapes)
         log.debug("%s: %s", sent.route, "live" if step.is_live else "replayed")
-        call = LiveCall(route, request, content, step, tapes or [self._tap.rest])
+        try:
+            return await self._reply(
+                LiveCall(route, request, content, step, tapes or [self._tap.rest])
+            )
+        finally:
+            if not step.is_credited and tapes and step.is_live and step.call:
+                self._tap.paid_for.add([step.call])
+            step.release()
+
+    async def _reply(self, call: LiveCall) -> web.StreamResponse:
+        step = call.step
         if reply := step.response:
             if step.delay:
                 await asyncio.sleep(step.delay)
             replayed = web.Response(status=reply.status, headers=reply.headers, body=reply.content)
-            kind = sent.kind, step.key
+            kind = step.sent.kind, step.key
             if step.asker != "start" or PLACEHOLDER in step.credential or kind in self._checked:
                 return replayed
             # No live trial makes a start-up call again, so one of each kind is checked here.
             self._checked.add(kind)
             call.step, call.instead = replace(step, call=None, response=None), replayed
-        try:
-            return await self._live(call)
-        finally:
-            if not step.is_credited and tapes and step.call:
-                self._tap.paid_for.add([step.call])
+        return await self._live(call)
 
     def _step(
         self, sent: Sent, request: web.BaseRequest, tape: Tape | None, tapes: list[Tape]

@@ -30,7 +30,7 @@ def with_observed(answer: Answer, tape: Tape) -> Answer:
     if answer.tool_calls is not None and not answer.calls_deduced:
         return replace(answer, tool_calls=_merged(answer.tool_calls, seen, is_whole=True))
     # With no tools on offer, calls may yet be parsed out of text, or made by the agent's own code.
-    shows_calls = seen or any(step.sent.asked.tools for step in own)
+    shows_calls = seen or any(step.offers_tools for step in own)
     if not shows_calls or tape.blind or any(map(_is_unreadable, own)):
         return answer
     if not answer.turns:
@@ -47,14 +47,14 @@ def with_observed(answer: Answer, tape: Tape) -> Answer:
 def _is_unreadable(step: Step) -> bool:
     """Whether a model was offered tools, and answered in a dialect that goldgate does not know."""
     is_answered = step.call and not step.call.error and "token" not in step.sent.route.lower()
-    return bool(is_answered and not step.said and step.sent.asked.tools)
+    return bool(is_answered and not step.said and step.offers_tools)
 
 
 def _tool_calls(tape: Tape, end: int | None = None) -> tuple[ToolCall, ...]:
     messages: list[Said] = []
     for step in tape.steps[:end]:
         if step.asker == "agent":
-            results = [each for said in step.sent.asked.latest for each in said.results]
+            results = step.results
             failed = [r._replace(failed=True) if r.id in tape.failed_tools else r for r in results]
             messages.append(Said(results=failed))
             messages += [step.said] if step.said else []

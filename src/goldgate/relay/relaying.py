@@ -14,12 +14,13 @@ from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.llm.ledger import Ledger
-from goldgate.records.answers import Answer
+from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.errors import ServiceDown
 from goldgate.relay.made_up import Fixed
 from goldgate.relay.routes import APIS, Routes, find_routes, pattern
 from goldgate.relay.surroundings import Surroundings, Survey
 from goldgate.relay.tape import Replies
+from goldgate.store.recording_table import RecordingTable
 
 if TYPE_CHECKING:
     from goldgate.relay.live import Pacing
@@ -41,6 +42,8 @@ class Relay:
         self.fixed = Fixed(tree, lambda: self.around.values.values())
         # An agent may make these calls as it starts, or in whichever trial first needs them.
         self.shared = Replies(reusable=True)
+        self.table: RecordingTable | None = None  # where replies wait, if not in memory
+        self.seals_with_key = False  # every reply, and not only one that reads the account
         self.keys: set[str] = set()  # the names of those that recorded calls were made with
         self.calls_a_model = False  # in some recording
         self.has_told_start = False  # one answer holds the calls that the agent made as it started
@@ -52,11 +55,16 @@ class Relay:
 
     def learn(self, recordings: Iterable[Answer]) -> None:
         """Call it before the agent starts, which may need a placeholder or a replay to do so."""
-        for call in (call for each in recordings for call in each.model_calls or ()):
-            self.keys.update(call.key.split())
-            self.calls_a_model |= call.asker == "agent"
-            is_embedding = call.usage and not call.usage.output_tokens
-            self.shared.add([call] if is_embedding or call.asker == "start" else [])
+        for recording in recordings:
+            calls = recording.model_calls or ()
+            self.keys.update(name for call in calls for name in call.key.split())
+            self.calls_a_model |= any(call.asker == "agent" for call in calls)
+            if any(_is_shared(c) and c.digest not in self.shared.by_digest for c in calls):
+                self.shared.add(filter(_is_shared, self.restored(recording).model_calls or ()))
+
+    def restored(self, recording: Answer) -> Answer:
+        """The answer with its replies."""
+        return self.table.restore(recording) if self.table else recording
 
     def notes(self, answers: Sequence[Answer]) -> list[str]:
         """On calls that pass the relay by."""
@@ -149,6 +157,11 @@ class Relay:
         self.routes = find_routes(self.around, further, self.keys)
         for name, why in self.routes.left_alone.items():
             log.debug("the relay leaves %s alone: %s", name, why)
+
+
+def _is_shared(call: ModelCall) -> bool:
+    is_embedding = bool(call.usage and not call.usage.output_tokens)
+    return call.is_recorded and (is_embedding or call.asker == "start")
 
 
 def _expanded(value: str, environment: dict[str, str]) -> str:

@@ -16,8 +16,9 @@ from goldgate.records.answers import Asker, ModelCall
 from goldgate.records.digest import digest
 from goldgate.records.limits import ANSWER_BYTES
 from goldgate.relay.made_up import blank_out, fill_in, in_json
+from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.sent import Sent
-from goldgate.store.sealing import Response, seal, unseal
+from goldgate.store.sealing import Response, is_keyed, seal, unseal
 
 HEADERS = "(headers)"  # where a record keeps them, beside the fields of its request
 GAVE_UP = "the agent did not wait for the reply"
@@ -43,6 +44,19 @@ class Step:
     delay: float = 0.0  # seconds before a reply that is already known is given to the agent
     is_credited: bool = True  # to one trial
     is_outage: bool = False  # the service failed in a way that need not repeat
+    keeps_request: bool = False  # in its record, to show how it differs from another
+    seals_with_key: bool = False  # even if it does not read the account
+
+    def __post_init__(self) -> None:
+        asked = self.sent.asked
+        self.results = [each for said in asked.latest for each in said.results]  # of tools
+        self.offers_tools = bool(asked.tools)
+
+    def release(self) -> None:
+        """Once it has ended, it lets go of its request, which repeats the whole conversation."""
+        if self.call:
+            self.sent = self.blanked = Sent(self.sent.route, {}, {"model": self.sent.model})
+            self.response = self.response and replace(self.response, content=b"")
 
     @property
     def made_something(self) -> bool:
@@ -59,13 +73,16 @@ class Step:
             return False  # day and month have changed places
         if recorded.replayed and self.dates != recorded.dates:
             recorded = replace(recorded, replayed="timeless")
-        if not (response := unseal(recorded, self._secret)):
+        if not (
+            response := unseal(recorded, self._request(is_keyed(recorded.sealed)), self.credential)
+        ):
             return False
         try:
             self._read(response.with_text(fill_in(response.text, self.values)))
         except KeyError:
             return False
-        own, sealed = self.record(), recorded.sealed or seal(response, self._secret)
+        is_weaker = not recorded.sealed or (self._account_key and not is_keyed(recorded.sealed))
+        own, sealed = self.record(), self._seal(response) if is_weaker else recorded.sealed
         self.call = replace(recorded, sealed=sealed, reply=None, request=own.request)
         self.call, self.is_live = replace(self.call, endpoint=own.endpoint, kind=own.kind), False
         return True
@@ -108,12 +125,13 @@ class Step:
         """What is known without the reply. Headers may be secret, so only digests of them are."""
         request, place = self.blanked, re.sub(r"[\w-]{16,}", "", self.sent.route)
         outside = {HEADERS: {name: digest(value) for name, value in request.headers.items()}}
+        body = request.body | outside if isinstance(request.body, dict) else request.body
         return ModelCall(
             request.digest,
             model=self.sent.model,
             seconds=round(time.monotonic() - self.began, 3),
             asker=self.asker,
-            request=request.body | outside if isinstance(request.body, dict) else request.body,
+            request=body if self.keeps_request else None,
             key=self.key,
             endpoint=digest(place, self.key),
             kind=request.kind,
@@ -130,10 +148,18 @@ class Step:
         return said
 
     @property
-    def _secret(self) -> str:
+    def _account_key(self) -> str:
+        """The one that goes into the seal, if any does. A placeholder is no secret."""
+        is_wanted = self.seals_with_key or self.blanked.reads_the_account
+        return self.credential if is_wanted and PLACEHOLDER not in self.credential else ""
+
+    def _request(self, has_key: bool) -> str:
         """Where no key shows whose account it is, as in a token exchange, the request does."""
-        account = self.credential or self.sent.canonical
-        return self.blanked.canonical + account * self.blanked.reads_the_account
+        shows_account = self.blanked.reads_the_account and not has_key
+        return self.blanked.canonical + self.sent.canonical * shows_account
+
+    def _seal(self, response: Response) -> str:
+        return seal(response, self._request(bool(self._account_key)), self._account_key)
 
     def _sealed(self, response: Response) -> str | None:
         if len(response.content) > ANSWER_BYTES:
@@ -142,7 +168,7 @@ class Step:
         made_up = (each for each in self.values.items() if each[1] not in self.blanked.canonical)
         repeated = {label: value for label, value in made_up if self.has_heard(value)}
         text = blank_out(response.text, repeated, is_stream=_is_stream(response))
-        return seal(response.with_text(text), self._secret)
+        return self._seal(response.with_text(text))
 
 
 def _is_stream(response: Response) -> bool:

@@ -44,6 +44,7 @@ class Tap:
         self.relay, self.crediting = relay, Crediting()
         self.paid_for = Replies()  # in attempts that have to be made again
         self.rest = Tape(MadeUp(relay.fixed, relay.agent.vary))  # for the calls of no trial
+        self.rest.seals_with_key = relay.seals_with_key
         self._opened_at, self._ready_at = time.time(), 0.0
         self._routes: Routes | None = None  # as the agent's processes were given them
         self._ports: dict[str, Port] = {}
@@ -101,12 +102,14 @@ class Tap:
             self.crediting.untagged |= relay.calls_a_model and bool(relay.agent.address)
         if not any(each.is_recorded for each in recordings) and not offline:
             charge()
+        recordings, attempts = (list(map(relay.restored, each)) for each in (recordings, attempts))
         case, again = msgspec.json.encode(stimulus).decode(), False
         while True:
             made_up = MadeUp(relay.fixed, relay.agent.vary)
             start_up = self._opened_at, self._ready_at
             tape = Tape(made_up, case, Replies.of(recordings), [start_up], charge, offline)
             tape.is_timed = timed
+            tape.seals_with_key = relay.seals_with_key
             tape.attempted = Replies.of(attempts[::-1], only_live=True)
             tape.paid_for = self.paid_for if again and not self.crediting.always_alone else None
             answer = await self._routed(partial(self._play, tape, stimulus, run, alone=again))
@@ -123,7 +126,8 @@ class Tap:
                 self.crediting.always_alone |= again
                 recordings = attempts = ()
             else:
-                return self._concluded(answer, tape, recordings)
+                answer = self._concluded(answer, tape, recordings)
+                return relay.table.put(answer) if relay.table and not offline else answer
 
     async def _routed(self, play: Callable[[], Awaitable[T]]) -> T:
         """A command shows what it runs only in a trial, so the others may wait for the first."""

@@ -65,6 +65,7 @@ class Tape:
     charge: Callable[[], None] = lambda: None  # called before each live call; it may raise
     is_offline: bool = False  # a call that no recording holds is refused
     is_timed: bool = False  # a replayed reply takes as long as it took the model
+    seals_with_key: bool = False  # every reply, and not only one that reads the account
     paid_for: Replies | None = None  # by an attempt at this trial that had to be given up
     attempted: Replies = field(default_factory=Replies)  # asked live before it crashed or timed out
     tag: str = field(default_factory=lambda: os.urandom(16).hex())
@@ -105,7 +106,9 @@ class Tape:
             [sent.headers, sent.body], periods, was_given
         )
         blanked = Sent(sent.route, *request) if values else sent
-        return Step(sent, blanked, self.made_up.note(blanked, values), asker, dates)
+        step = Step(sent, blanked, self.made_up.note(blanked, values), asker, dates)
+        step.keeps_request, step.seals_with_key = self.is_offline, self.seals_with_key
+        return step
 
     def enter(self, step: Step) -> None:
         """The step has its reply afterwards, if there is one to replay."""

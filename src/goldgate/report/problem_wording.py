@@ -44,7 +44,7 @@ _SENTENCES: dict[Code, str] = {
     "`{source}` changed",
     "shards missing": "no results from shard {detail}",
     "shard not stored": "this shard's results were not stored, so they cannot be merged",
-    "baseline not stored": "the baseline did not reach the results branch",
+    "baseline not stored": "the baseline did not reach origin",
 }
 _REMEDIES: dict[Remedy, str] = {
     "re-run": "re-run the job",

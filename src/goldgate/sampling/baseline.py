@@ -60,6 +60,12 @@ class Baseline:
                 self._crashed[trial.stimulus][trial.answer.id] = trial
         self.any_pass = any(trial.passed for trial in self.trials)
 
+    @property
+    def lacks_recordings(self) -> bool:
+        """Whether its agent called a model, and none of that can be replayed."""
+        calling = [trial.answer for trial in self.trials if trial.answer.agent_calls]
+        return bool(calling) and not any(answer.is_recorded for answer in calling)
+
     def of(self, case: Case) -> list[Trial]:
         return self._answered.of(case)[: WATCHED_TRIALS if case.critical else POOLED_TRIALS]
 

@@ -23,7 +23,7 @@ async def judge_in_batch(
         # Saved at once, since the wait may outlast this process.
         run.batches.append(batch_id)
         seal()
-        session.save([run])
+        session.saver.save([run])
 
     if items:
         session.meter.tick(label="waiting for the judge's batch")

@@ -1,6 +1,6 @@
 """What one invocation works with, and what it comes to apart from its results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from goldgate.config.environment import Environment
@@ -24,11 +24,13 @@ class Job:
     concurrency: int | None = None
     progress: Progress | None = None
     pull_request: int | None = None  # a gate's runs are stored for, and reused by, only this one
-    publish: bool = False  # push new runs to the results branch
+    publish: bool = False  # push new runs to the remote
     has_secrets: bool = True  # False for a fork or Dependabot
     shard: Shard | None = None
     is_public: bool = False  # anyone can read the report
     branch: str | None = None  # that is checked out, if any is
+    # The pull requests and branches whose recordings are still needed, as `owner_of` names them.
+    in_use: Callable[[], Collection[str]] = tuple
 
     @property
     def part(self) -> tuple[int, int] | None:
@@ -43,5 +45,5 @@ class Totals:
     spending: Sequence[Spend] = ()
     saved: Saved = Saved()  # noqa: RUF009 (it is frozen)
     seconds: float = 0.0
-    published: bool = True  # False if runs were meant for the results branch and did not reach it
+    published: bool = True  # False if runs were meant for the remote and did not reach it
     publishes_answers: bool = True  # the setting of the revision that sets the rules

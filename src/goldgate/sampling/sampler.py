@@ -269,7 +269,12 @@ class Sampler:
 
     def _lighten(self, subject: Subject, index: int) -> None:
         trial = self.trials[subject][index]
-        if trial.is_graded and (held := self._long.to_hold(trial.answer)) is not trial.answer:
+        held = self._long.to_store(trial.answer) if trial.is_graded else trial.answer
+        if held is not trial.answer:
+            self._session.results.store.shorten(held)
+        if trial.passed:
+            held = self._long.to_hold(held)
+        if held is not trial.answer:
             self.trials[subject][index] = replace(trial, answer=held)
             # Another version of the case needs a whole answer, and so must ask for its own.
             self._fresh.pop(self._fresh_key(subject, index), None)

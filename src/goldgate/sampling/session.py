@@ -32,10 +32,13 @@ from goldgate.sampling.grader import Grader
 from goldgate.sampling.job import Job, Progress, Totals
 from goldgate.sampling.reuse import footprint_of, stamp
 from goldgate.sampling.stored_runs import Results
+from goldgate.store.saving import Saver
 from goldgate.suite.revision import Revision
 from goldgate.together import together
 
 T = TypeVar("T")
+
+PUBLISH_SECONDS = 20.0
 
 
 @dataclass
@@ -59,10 +62,18 @@ class Session:
         self.models = Models(self.ledger, job.environment, job.concurrency)
         self.workplaces = Workplaces(job.repo, job.on_disk, job.environment)
         user = UserModel(self.models, rules.settings.judge)
-        self._commons = Commons(self.workplaces, self.models, user, job.concurrency)
+        answers = rules.settings.store.publish_answers
+        self.saver = Saver(results.store, results.remote if job.publish else None, answers)
+        self._commons = Commons(
+            self.workplaces,
+            self.models,
+            user,
+            job.concurrency,
+            results.store.recordings,
+            not answers,
+        )
         self.grader = Grader(lambda: self.judge_of(rules))
         self.meter = Meter(job.progress)
-        self._published = True
         self._saved = Saved()
         self._surfaces: dict[str, Surface] = {}  # by run
         self._runners: list[Runner] = []
@@ -79,15 +90,21 @@ class Session:
             # Filled, not returned: as it ends, `asyncio.run` takes the repr of what it returns.
             asyncio.run(self._carry_out(works, values, problems))
         finally:
-            self.save([run for news in self._kept if (run := news())])
+            runs = self._news()
+            try:
+                self.saver.save(runs)
+            except KeyboardInterrupt:  # a cancelled job still has some seconds
+                self.saver.save(runs)
+                raise
+        self.saver.tidy(self.job.in_use)
         return values, Totals(
             [*(stopped_by(down) if (down := self.grader.judge_down) else ()), *problems],
-            self.results.notes,
+            [*self.results.notes, *self.saver.notes],
             self.ledger.spending(),
             self._saved,
             time.monotonic() - started,
-            self._published,
-            self.rules.settings.store.publish_answers,
+            self.saver.is_published,
+            self.saver.answers,
         )
 
     def carry_out_suites(
@@ -154,12 +171,8 @@ class Session:
         return surface.under(seen)
 
     def keep(self, news: Callable[[], Run | None]) -> None:
-        """`news` is called at the end, and the run that it gives is stored."""
+        """`news` is called now and then, and at the end, and the run that it gives is stored."""
         self._kept.append(news)
-
-    def save(self, runs: Sequence[Run]) -> None:
-        answers = self.rules.settings.store.publish_answers
-        self._published = self.results.save(runs, publish_answers=answers)
 
     def expect_as_in(self, trials: Sequence[Trial]) -> None:
         """What stored trials cost lets the budget admit many at once from the start."""
@@ -172,6 +185,15 @@ class Session:
             cost = sum(call.cost_usd or 0.0 for call in calls)
             self._saved = Saved(self._saved.calls + len(calls), self._saved.cost_usd + cost)
 
+    def _news(self) -> list[Run]:
+        return [run for news in self._kept if (run := news())]
+
+    async def _keep_publishing(self) -> None:
+        """So that a job which is killed loses little of what it has paid for."""
+        while self.job.publish:
+            await asyncio.sleep(PUBLISH_SECONDS)
+            await asyncio.to_thread(self.saver.checkpoint(self._news()))
+
     async def _carry_out(
         self, works: Iterable[Callable[[], Awaitable[T]]], values: list[T], problems: list[Problem]
     ) -> None:
@@ -183,9 +205,11 @@ class Session:
                 return []
 
         async with self.models:
+            publishing = asyncio.create_task(self._keep_publishing())
             try:
                 values += [value for own in await together(map(attempt, works)) for value in own]
             finally:
+                publishing.cancel()
                 await self.workplaces.once.cancel()
                 await asyncio.gather(*(runner.close() for runner in self._runners))
 

@@ -1,6 +1,6 @@
-"""A job's stored runs: the local store, filled from the results branch and published to it."""
+"""A job's stored runs: the local store, filled from the remote when it is needed."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import islice, product, takewhile
 from typing import TYPE_CHECKING, Self
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Self
 from msgspec.structs import replace
 
 from goldgate.changes.surface import Surface
-from goldgate.records.errors import ServiceDown
 from goldgate.records.footprint import Footprint, united
 from goldgate.records.trials import Role, Run, Tools
 from goldgate.sampling.baseline import Baseline
@@ -16,9 +15,9 @@ from goldgate.sampling.job import Job
 from goldgate.sampling.reuse import Reuse
 
 if TYPE_CHECKING:
-    from goldgate.store.branch import Branch
     from goldgate.store.catalogue import Catalogue
     from goldgate.store.database import Store
+    from goldgate.store.remote import RemoteStore
     from goldgate.store.run_file import Listed
 
 Wanted = Callable[[int | None], bool]  # of a run's pull request
@@ -31,11 +30,10 @@ _FIRST_SEARCH, _NEXT_SEARCH = 100, 10
 
 
 class Results:
-    """A context manager. It opens nothing until it is used. Faults of the branch become notes."""
+    """A context manager. It opens nothing until it is used. Faults of the remote become notes."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._notes: list[str] = []
         self._reuse = Reuse(job.repo.root, job.on_disk)
         self._shards = job.shard.count if job.shard else 1
         self._in_ci = bool(job.publish or job.pull_request)
@@ -52,8 +50,7 @@ class Results:
         fault = self._catalogue.fault if "_catalogue" in vars(self) else None
         return [
             *([f"Stored results could not be read or written: {fault}"] if fault else ()),
-            *self._notes,
-            *(self._branch.warnings if "_branch" in vars(self) else ()),
+            *(self.remote.warnings if "remote" in vars(self) else ()),
         ]
 
     @cached_property
@@ -73,8 +70,8 @@ class Results:
         unseen = set(stimuli)
         roles: tuple[Role, ...] = ("baseline", "head")
         for role, far in ((r, far) for far in sorted({self._in_ci, True}) for r in roles):
-            entries = self._catalogue.entries(surface.name, role, with_branch=far)
-            sound = [each for each in entries if each.state != "suspect"]
+            entries = self._catalogue.entries(surface.name, role, with_remote=far)
+            sound = [each for each in entries if each.state == "complete"]
             for _, seen in self._serving(surface, sound, hurry=lambda: bool(found) and not unseen):
                 if seen:
                     found.append(seen)
@@ -84,28 +81,30 @@ class Results:
         return united(found) if found else None
 
     def baseline(self, surface: Surface, cases: int, tools: Tools | None = None) -> Baseline:
-        """Outside CI, the branch is asked only if the store has no baseline of its own.
+        """Outside CI, the remote is asked only if the store has no baseline of its own.
 
         One that had another `.env` is better than none, since the change may be why it differs.
         """
         for any_env, far in product((False, True), sorted({self._in_ci, True})):
             found = Baseline(self._runs(surface, "baseline", _is_none, tools, far, any_env), cases)
-            if found.runs:
-                found.had_other_env = any_env
+            found.had_other_env = any_env and bool(found.runs)
+            if found.runs and (far or not found.lacks_recordings):
                 break
         return found
 
-    def of_pull_request(self, suite: str, number: int | None) -> list[Run]:
+    def of_pull_request(
+        self, suite: str, number: int | None, *, recordings: bool = False
+    ) -> list[Run]:
         """Its last runs of head, whichever revision they are of."""
-        return self._newest(suite, "head", lambda own: own == number)
+        return self._newest(suite, "head", lambda own: own == number, recordings)
 
-    def newest_baselines(self, suite: str) -> list[Run]:
+    def newest_baselines(self, suite: str, *, recordings: bool = False) -> list[Run]:
         """Whichever revision they are of."""
-        return self._newest(suite, "baseline", _is_none)
+        return self._newest(suite, "baseline", _is_none, recordings)
 
-    def newest_gated(self, suite: str) -> list[Run]:
+    def newest_gated(self, suite: str, *, recordings: bool = False) -> list[Run]:
         """The last runs of head of any pull request, whichever revision they are of."""
-        return self._newest(suite, "head", lambda number: number is not None)
+        return self._newest(suite, "head", lambda number: number is not None, recordings)
 
     def gated(self, surface: Surface, tools: Tools | None = None) -> list[Run]:
         """Whole runs of this very revision by any pull request, which has paid for them."""
@@ -117,11 +116,15 @@ class Results:
         ]
 
     def waiting(self, suite: str) -> list[Run]:
-        """Each pull request's last run of head, if that waits for a run of the base branch."""
-        entries = self._catalogue.entries(suite, "head", with_branch=self._in_ci)
+        """Each pull request's last run of head, if that waits for a run of the base remote."""
+        entries = self._catalogue.entries(suite, "head", with_remote=self._in_ci)
         last = {each.pull_request: each for each in reversed(entries) if each.shards == 1}
         suspects = sorted((each for each in last.values() if each.state == "suspect"), reverse=True)
-        return [run for run in self._catalogue.runs(suspects[:_MOST_WAITING]) if run.waiting]
+        return [
+            run
+            for run in self._catalogue.runs(suspects[:_MOST_WAITING], recordings=False)
+            if run.waiting
+        ]
 
     def earlier(self, surface: Surface, role: Role, tools: Tools | None = None) -> list[Run]:
         """This pull request's last runs on one side, less what may be of an outage."""
@@ -141,20 +144,6 @@ class Results:
         own = None if role == "baseline" else self._job.pull_request
         return self._runs(surface, role, lambda number: number == own, tools, self._in_ci)
 
-    def save(self, runs: Sequence[Run], *, publish_answers: bool) -> bool:
-        """False if the runs were meant for the branch and did not reach it."""
-        for run in runs:
-            self.store.save(run)
-        if not runs or not self._job.publish:
-            return True
-        if not self._catalogue.fault:
-            try:
-                self._branch.publish(runs, answers=publish_answers)
-                return True
-            except ServiceDown as error:
-                self._notes.append(f"The results were not stored: {error}")
-        return False
-
     def _runs(
         self,
         surface: Surface,
@@ -164,12 +153,12 @@ class Results:
         far: bool,
         any_env: bool = False,
     ) -> Iterator[Run]:
-        entries = self._catalogue.entries(surface.name, role, with_branch=far)
+        entries = self._catalogue.entries(surface.name, role, with_remote=far)
         chosen = (each for each in entries if wanted(each.pull_request))
         serving = self._serving(surface, chosen, any_env=any_env)
         # The tools of the repository's own MCP servers are part of the agent.
         own = [name for name, server in surface.suite.mcp.items() if tools and server.command]
-        for run in self._catalogue.runs(entry for entry, _ in serving):
+        for run in self._catalogue.runs((entry for entry, _ in serving), recordings=True):
             if all(run.mcp_tools.get(name) == (tools or {}).get(name) for name in own):
                 yield run
 
@@ -191,22 +180,24 @@ class Results:
             elif hurry() or (patience := patience - 1 / entry.shards) <= 0:
                 return
 
-    def _newest(self, suite: str, role: Role, wanted: Wanted) -> list[Run]:
-        entries = self._catalogue.entries(suite, role, with_branch=self._in_ci)
+    def _newest(self, suite: str, role: Role, wanted: Wanted, recordings: bool) -> list[Run]:
+        entries = self._catalogue.entries(suite, role, with_remote=self._in_ci)
         chosen = [each for each in entries if wanted(each.pull_request)]
-        return list(self._catalogue.runs(chosen[: _NEWEST_RUNS * self._shards]))
+        return list(
+            self._catalogue.runs(chosen[: _NEWEST_RUNS * self._shards], recordings=recordings)
+        )
 
     @cached_property
     def _catalogue(self) -> "Catalogue":
         from goldgate.store.catalogue import Catalogue
 
-        return Catalogue(self.store, lambda: self._branch)
+        return Catalogue(self.store, lambda: self.remote)
 
     @cached_property
-    def _branch(self) -> "Branch":
-        from goldgate.store.branch import Branch
+    def remote(self) -> "RemoteStore":
+        from goldgate.store.remote import RemoteStore
 
-        return Branch(self._job.repo, self.store)
+        return RemoteStore(self._job.repo, self.store)
 
 
 def _is_none(number: int | None) -> bool:

@@ -1,1 +1,1 @@
-"""Where results are kept: SQLite here, and a branch that shares them."""
+"""Where results are kept: SQLite here, and refs on the remote that share them."""

@@ -3,7 +3,7 @@
 from goldgate.store.database import Store
 from goldgate.store.run_file import safe
 
-# Baselines that are here, and those known only by their names on the results branch.
+# Baselines that are here, and those known only by their names on the remote.
 _RECORDED = """
     SELECT ran_at, passed, cases FROM runs
     WHERE suite = ?1 AND role = 'baseline' AND complete AND NOT suspect AND cases

@@ -1,4 +1,4 @@
-"""A suite's runs, here and on the branch, known by name and footprint until one is needed."""
+"""A suite's runs, here and on the remote, known by name and footprint until one is needed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
@@ -12,7 +12,7 @@ from goldgate.store.database import Store
 from goldgate.store.run_file import Listed, safe
 
 if TYPE_CHECKING:
-    from goldgate.store.branch import Branch
+    from goldgate.store.remote import RemoteStore
 
 T = TypeVar("T")
 
@@ -20,24 +20,23 @@ _FOOTPRINTS_AT_ONCE, _RUNS_AT_ONCE = 25, 5  # in one request, for each shard
 
 
 class Catalogue:
-    """Once the branch has failed, it goes on with what is here, and `fault` says why."""
+    """Once the remote has failed, it goes on with what is here, and `fault` says why."""
 
-    def __init__(self, store: Store, branch: Callable[[], "Branch"]) -> None:
-        self._store, self._branch = store, branch
+    def __init__(self, store: Store, remote: Callable[[], "RemoteStore"]) -> None:
+        self._store, self._remote = store, remote
         self._readers: dict[str, Callable[[Listed], Footprint | None]] = {}  # by path
         self.fault: ServiceDown | None = None
 
-    def entries(self, suite: str, role: Role, *, with_branch: bool) -> list[Listed]:
+    def entries(self, suite: str, role: Role, *, with_remote: bool) -> list[Listed]:
         """Newest first, each run in its fullest copy. That of a run here has its id for a path."""
         found = {each.run_id: each for each in self._store.listing(suite, role)}
-        published = self._from_branch(lambda branch: branch.listing()) if with_branch else None
+        published = self._from_remote(lambda remote: remote.listing()) if with_remote else None
         for file in published or ():
-            here = found.get(file.run_id)
-            is_fuller = not here or (
-                here.state == "partial" and self._store.not_pulled([file.path])
-            )
-            if (file.suite, file.role) == (safe(suite), role) and is_fuller:
-                found[file.run_id] = file
+            if (file.suite, file.role) == (safe(suite), role):
+                here = found.get(file.run_id)
+                is_no_worse = not here or here.state == "partial" or file.state != "partial"
+                if not here or (is_no_worse and self._remote().has_more(file)):
+                    found[file.run_id] = file
         return sorted(found.values(), reverse=True)
 
     def footprints(self, entries: Iterable[Listed]) -> Iterator[tuple[Listed, Footprint | None]]:
@@ -49,24 +48,24 @@ class Catalogue:
                 elif read := self._readers.get(each.path):
                     yield each, read(each)
 
-    def runs(self, entries: Iterable[Listed]) -> Iterator[Run]:
+    def runs(self, entries: Iterable[Listed], *, recordings: bool) -> Iterator[Run]:
         for some in _batches(entries, _RUNS_AT_ONCE):
-            self._pull(some)
+            self._pull(some, recordings)
             yield from filter(None, map(self._store.run, some))
 
     def _download(self, entries: Sequence[Listed]) -> None:
         files = [each for each in entries if each.is_published and each.path not in self._readers]
-        if files and (read := self._from_branch(lambda branch: branch.footprints(files))):
+        if files and (read := self._from_remote(lambda remote: remote.footprints(files))):
             self._readers |= dict.fromkeys((file.path for file in files), cache(read))
 
-    def _pull(self, entries: Sequence[Listed]) -> None:
+    def _pull(self, entries: Sequence[Listed], recordings: bool) -> None:
         if files := [each for each in entries if each.is_published]:
-            self._from_branch(lambda branch: branch.pull(files))
+            self._from_remote(lambda remote: remote.pull(files, recordings=recordings))
 
-    def _from_branch(self, ask: Callable[["Branch"], T]) -> T | None:
+    def _from_remote(self, ask: Callable[["RemoteStore"], T]) -> T | None:
         if not self.fault:
             try:
-                return ask(self._branch())
+                return ask(self._remote())
             except ServiceDown as error:
                 self.fault = error
         return None

@@ -107,7 +107,7 @@ class Connection:
     def _damaged(self, error: Exception) -> UsageError:
         return UsageError(
             f"{self.path} is damaged ({error}) and was left as it is. Move {FOLDER} aside "
-            "to start afresh; published runs come back from the results branch"
+            "to start afresh; published runs come back from the remote"
         )
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
+from goldgate.records.answers import Answer
 from goldgate.records.errors import UsageError
 from goldgate.records.footprint import Footprint
 from goldgate.records.tally import Tally
@@ -17,6 +18,7 @@ from goldgate.store.connection import Connection, marks
 from goldgate.store.format_1 import upgraded
 from goldgate.store.masker import Masker
 from goldgate.store.privacy import WITHHELD
+from goldgate.store.recording_table import RecordingTable, with_calls, without_recording
 from goldgate.store.run_file import Listed
 from goldgate.store.tallies import case_tallies, pass_rate
 
@@ -27,6 +29,9 @@ _ADD_ANSWER = """
     SET output = excluded.output, tool_calls = excluded.tool_calls, error = excluded.error,
         whole = excluded.whole, calls_known = excluded.calls_known, details = excluded.details
     WHERE excluded.whole > whole"""
+_HAS_ANSWER = "SELECT 1 FROM answers WHERE id = ? AND whole >= ?"
+_ADD_UNFINISHED = """
+    INSERT INTO unfinished SELECT number, ? FROM runs WHERE number = ? AND NOT complete"""
 _decode_trial = msgspec.json.Decoder(Trial).decode
 
 
@@ -37,7 +42,9 @@ class Store:
         self.connection = Connection(root)
         self.folder = self.connection.path.parent
         self._mask = Masker()
+        self.recordings = RecordingTable(self.connection)
         self._begun: dict[str, int] = {}
+        self._kept: set[str] = set()  # answers
 
     def __enter__(self) -> Self:
         return self
@@ -47,31 +54,47 @@ class Store:
 
     def save(self, run: Run) -> None:
         """Replaces what was kept of the run while it was incomplete. A complete one stays."""
-        masked = self._mask.run(run)
         with self.connection.transaction() as db:
-            _write(db, masked)
+            for answer in (trial.answer for trial in run.trials):
+                is_there = (
+                    answer.id in self._kept
+                    or db.execute(_HAS_ANSWER, (answer.id, answer.whole)).fetchone()
+                )
+                if not is_there:
+                    self._add(db, self._mask.answer(answer))
+            _write(db, self._mask.outline(run))
 
     def keep(self, run: Run, trial: Trial) -> None:
         """One more trial of a run in progress. It outlives the process once this returns."""
-        if run.id not in self._begun:
-            with self.connection.transaction() as db:
-                header = msgspec.structs.replace(self._mask.header(run), complete=False)
+        answer = self._mask.answer(trial.answer)
+        with self.connection.transaction() as db:
+            if run.id not in self._begun:
+                header = replace(self._mask.header(run), complete=False)
                 _write_header(db, header, Tally(0, 0), "NOTHING")
                 self._begun[run.id] = self._number(run.id)
-        self.connection.rows(
-            "INSERT INTO unfinished SELECT number, ? FROM runs WHERE number = ? AND NOT complete",
-            table_rows.as_json(self._mask.trial(trial)),
-            self._begun[run.id],
-        )
+            self._add(db, answer)
+            row = table_rows.as_json(self._mask.grade(trial))
+            db.execute(_ADD_UNFINISHED, (row, self._begun[run.id]))
+        self._kept.add(answer.id)
+
+    def shorten(self, answer: Answer) -> None:
+        """Puts it in the place of the longer answer that was kept under its id."""
+        with self.connection.transaction() as db:
+            db.execute("DELETE FROM answers WHERE id = ?", (answer.id,))
+            self._add(db, self._mask.answer(answer))
 
     def listing(self, suite: str | None = None, role: Role | None = None) -> list[Listed]:
-        """The runs, described as the branch lists its own, but that a path is a run's id."""
+        """The runs, described as the remote lists its own, but that a path is a run's id."""
         sql = """
             SELECT replace(replace(replace(rtrim(ran_at, 'Z'), '-', ''), ':', ''), '.', ''), id,
                 suite, pull_request, role, fingerprint, id, coalesce(shard, 1), coalesce(shards, 1),
                 iif(complete, iif(suspect, 'suspect', 'complete'), 'partial'), passed, cases
             FROM runs WHERE suite = coalesce(?, suite) AND role = coalesce(?, role)"""
         return [Listed(*row) for row in self.connection.rows(sql, suite, role)]
+
+    def branches(self) -> dict[str, str | None]:
+        """By the id of each run, the branch that it was made on."""
+        return dict(self.connection.rows("SELECT id, json_extract(details, '$.branch') FROM runs"))
 
     def footprint(self, run_id: str) -> Footprint | None:
         sql = "SELECT json_extract(details, '$.footprint') FROM runs WHERE id = ?"
@@ -111,11 +134,20 @@ class Store:
     def calibrated(self, judge_key: str) -> bool:
         return bool(self.connection.rows("SELECT 1 FROM calibrations WHERE judge = ?", judge_key))
 
-    def save_pulled(self, path: str, run: Run) -> None:
-        """A run from that file of the results branch. Whoever published it redacted it."""
+    def add_pulled(self, answers: Iterable[Answer]) -> None:
+        """Whoever published them has masked them."""
         with self.connection.transaction() as db:
+            for answer in answers:
+                self._add(db, answer)
+
+    def save_pulled(self, run: Run, *sources: str) -> None:
+        """A run from these files or refs of the remote."""
+        with self.connection.transaction() as db:
+            for trial in run.trials:
+                self._add(db, trial.answer)
             _write(db, run)
-            self.note_published(path, run.id)
+            for source in sources:
+                self.note_published(source, run.id)
 
     def note_published(self, path: str, run_id: str) -> None:
         sql = "INSERT OR IGNORE INTO pulled SELECT ?, id FROM runs WHERE id = ?"
@@ -126,10 +158,14 @@ class Store:
         return [path for path in paths if not self.connection.rows(sql, path)]
 
     def note_listed(self, files: Iterable[Listed]) -> None:
-        """Baseline runs that the branch holds, whether or not they are pulled."""
+        """Baseline runs that the remote holds, whether or not they are pulled."""
         known = ((each.suite, each.ran_at, each.run_id, each.passed, each.cases) for each in files)
         with self.connection.transaction() as db:
             db.executemany("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)", known)
+
+    def _add(self, db: sqlite3.Connection, answer: Answer) -> None:
+        self.recordings.put(answer)
+        db.execute(_ADD_ANSWER, table_rows.answer_row(without_recording(answer)))
 
     def _number(self, run_id: str) -> int:
         if found := self.connection.rows("SELECT number FROM runs WHERE id = ?", run_id):
@@ -151,12 +187,19 @@ def _read(db: sqlite3.Connection, number: int) -> Run | None:
     ).fetchone()
     if header is None:  # pruned meanwhile
         return None
-    kept = db.execute("SELECT trial FROM unfinished WHERE run = ? ORDER BY rowid", key)
-    trials = [upgraded(_decode_trial(trial)) for (trial,) in kept]
+    kept = db.execute("SELECT trial FROM unfinished WHERE run = ? ORDER BY rowid", key).fetchall()
+    trials = [_with_answer(db, upgraded(_decode_trial(trial))) for (trial,) in kept]
     graded = f"""SELECT {table_rows.TRIAL_COLUMNS} FROM trials JOIN answers ON answer = id
         WHERE run = ? ORDER BY position"""
     trials += map(table_rows.read_trial, db.execute(graded, key))
+    trials = [replace(trial, answer=with_calls(db, trial.answer)) for trial in trials]
     return table_rows.read_run(header, trials)
+
+
+def _with_answer(db: sqlite3.Connection, trial: Trial) -> Trial:
+    """An unfinished run's trial has only its answer's id, but in formats 1 and 2 it has it all."""
+    row = db.execute("SELECT * FROM answers WHERE id = ?", (trial.answer.id,)).fetchone()
+    return replace(trial, answer=table_rows.read_answer(row)) if row else trial
 
 
 def _write_header(db: sqlite3.Connection, run: Run, rate: Tally, otherwise: str) -> bool:
@@ -166,6 +209,7 @@ def _write_header(db: sqlite3.Connection, run: Run, rate: Tally, otherwise: str)
 
 
 def _write(db: sqlite3.Connection, run: Run) -> None:
+    """Its answers must be there already."""
     tallies = case_tallies(run.trials) if run.complete else []
     fresh = ", ".join(f"excluded.{name.strip()}" for name in table_rows.RUN_COLUMNS.split(","))
     update = f"UPDATE SET ({table_rows.RUN_COLUMNS}) = ({fresh}) WHERE NOT complete"
@@ -179,7 +223,6 @@ def _write(db: sqlite3.Connection, run: Run) -> None:
         kept = ((number, table_rows.as_json(trial)) for trial in run.trials)
         db.executemany("INSERT INTO unfinished VALUES (?, ?)", kept)
         return
-    db.executemany(_ADD_ANSWER, (table_rows.answer_row(trial.answer) for trial in run.trials))
     db.executemany(
         "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (

@@ -1,4 +1,4 @@
-"""Applying the privacy rules to a run, for the local store or for the results branch."""
+"""Applying the privacy rules to a run, for the local store or for the remote."""
 
 from functools import cache
 from typing import Any, TypeVar
@@ -8,16 +8,13 @@ from msgspec import NODEFAULT, UNSET, Struct
 from msgspec.structs import replace
 
 from goldgate.records.answers import Answer
-from goldgate.records.limits import MIB
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Judgement, Run, Trial
 from goldgate.store.privacy import RULES, WITHHELD, Rule
+from goldgate.store.sealing import is_keyed
 from goldgate.store.strangers import Strangers
 
 S = TypeVar("S", bound=Struct)
-
-# Each request repeats the prompt and the tools. Those that are left out are rebuilt by replay.
-REQUEST_BYTES = 8 * MIB
 
 _EMPTY = (None, UNSET, "", ())
 
@@ -30,28 +27,31 @@ class Masker:
         self.text = Redactor().text
 
     def run(self, run: Run) -> Run:
-        trials = run.trials if self._strangers else _with_few_requests(run.trials)
-        return replace(self.header(run), trials=list(map(self._trial, trials)))
+        return replace(self.header(run), trials=list(map(self.trial, run.trials)))
+
+    def outline(self, run: Run) -> Run:
+        """The run with only the ids of its answers."""
+        return replace(self.header(run), trials=list(map(self.grade, run.trials)))
 
     def header(self, run: Run) -> Run:
         """The run without its trials."""
         return self._record(replace(run, trials=[]), Redactor())
 
     def trial(self, trial: Trial) -> Trial:
-        """One that is stored alone, which is only to spare asking again: it needs no requests."""
-        return self._trial(_without_requests(trial))
+        return replace(self.grade(trial), answer=self.answer(trial.answer))
+
+    def grade(self, trial: Trial) -> Trial:
+        """The trial with only the id of its answer."""
+        bare = replace(trial, answer=Answer(whole=False, id=trial.answer.id))
+        says_why = trial.grade and (trial.grade.reason or trial.grade.judgements)
+        return self._record(bare, _redactor_of(trial.answer)) if says_why else bare
+
+    def answer(self, given: Answer) -> Answer:
+        masked = self._record(given, _redactor_of(given))
+        return given if masked is given and self._answers else self._with_losses(masked, given)
 
     def judgement(self, judgement: Judgement) -> Judgement:
         return self._record(judgement, Redactor())
-
-    def _trial(self, trial: Trial) -> Trial:
-        given = trial.answer
-        tables = [call.args for call in given.calls if call.args]
-        redactor = Redactor.of([tables, given.state]) if tables or given.state else Redactor()
-        masked = self._record(trial, redactor)
-        if masked.answer is given and self._answers:
-            return masked
-        return replace(masked, answer=self._with_losses(masked.answer, given))
 
     def _with_losses(self, masked: Answer, given: Answer) -> Answer:
         """Says what a check can no longer rely on."""
@@ -89,7 +89,7 @@ class Masker:
                 return self._strangers.hidden(masked) if self._strangers else masked
             case Rule.REASON:
                 return WITHHELD
-            case Rule.SEALED if self._answers:
+            case Rule.SEALED if self._answers or is_keyed(value):
                 return value
         return NODEFAULT
 
@@ -112,19 +112,6 @@ def _fields(kind: type[Struct]) -> dict[str, msgspec.structs.FieldInfo]:
     return {field.name: field for field in msgspec.structs.fields(kind)}
 
 
-def _with_few_requests(trials: list[Trial]) -> list[Trial]:
-    """Trials that did not pass are the first to keep theirs."""
-    room, kept = REQUEST_BYTES, list(trials)
-    for index in sorted(range(len(trials)), key=lambda index: trials[index].passed):
-        if calls := trials[index].answer.model_calls:
-            room -= len(msgspec.json.encode([call.request for call in calls])) if room >= 0 else 0
-            if room < 0:
-                kept[index] = _without_requests(trials[index])
-    return kept
-
-
-def _without_requests(trial: Trial) -> Trial:
-    if not (calls := trial.answer.model_calls):
-        return trial
-    bare = tuple(replace(call, request=None) for call in calls)
-    return replace(trial, answer=replace(trial.answer, model_calls=bare))
+def _redactor_of(answer: Answer) -> Redactor:
+    tables = [call.args for call in answer.calls if call.args]
+    return Redactor.of([tables, answer.state]) if tables or answer.state else Redactor()

@@ -17,8 +17,9 @@ class Rule(Enum):
     NAME = auto()  # less secrets
     WORDS = auto()  # less secrets; published less personal data, or withheld
     REASON = auto()  # like WORDS, but that there was one is always published
-    SEALED = auto()  # encrypted, so as it is, unless answers are withheld
+    SEALED = auto()  # encrypted, so as it is; with answers withheld, only if a key is in the seal
     PRIVATE = auto()  # less secrets, and never published
+    DROPPED = auto()  # never stored
 
 
 def _rules(**names: str) -> dict[str, Rule]:
@@ -56,7 +57,8 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
         name="model content_type",
         reason="error",
         sealed="sealed",
-        private="request reply",
+        private="reply",
+        dropped="request",
     ),
     Usage: _rules(kept="input_tokens output_tokens cache_read_tokens cache_write_tokens"),
 }

@@ -1,10 +1,11 @@
-"""Removing old runs, here or on the results branch."""
+"""Removing old runs, here or on the remote."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 
 from goldgate.store.database import Store
+from goldgate.store.recording_table import ANSWERS_OF_RUNS
 from goldgate.store.run_file import Listed
 
 _BY_RUN = ("trials", "tallies", "unfinished", "reviews")
@@ -50,6 +51,8 @@ def remove(store: Store, runs: Sequence[Listed]) -> None:
             db.executemany(sql, ids)
         db.executemany("DELETE FROM runs WHERE id = ?", ids)
         db.execute("DELETE FROM pulled WHERE run_id NOT IN (SELECT id FROM runs)")
-        db.execute("DELETE FROM answers WHERE id NOT IN (SELECT answer FROM trials)")
+        in_use = ANSWERS_OF_RUNS.format("SELECT number FROM runs")
+        db.execute(f"DELETE FROM answers WHERE id NOT IN ({in_use})")
+        db.execute("DELETE FROM recordings WHERE answer NOT IN (SELECT id FROM answers)")
         db.executemany("DELETE FROM judgements WHERE key = ?", judged - set(db.execute(_JUDGED)))
     store.connection.rows("VACUUM")

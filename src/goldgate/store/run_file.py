@@ -1,4 +1,4 @@
-"""One run as a file on the results branch. Its path says enough to choose it without reading it."""
+"""One run as a file on the remote. Its path says enough to choose it without reading it."""
 
 import re
 from typing import Literal, NamedTuple, cast
@@ -6,12 +6,14 @@ from typing import Literal, NamedTuple, cast
 import msgspec
 
 from goldgate.records.digest import digest
+from goldgate.records.limits import MIB
 from goldgate.records.trials import Run
 from goldgate.store.connection import newer_format
 from goldgate.store.format_1 import upgraded
 from goldgate.store.tallies import case_tallies, pass_rate
 
-FORMAT = 2
+FORMAT = 3
+LARGEST = 95 * MIB  # GitHub refuses a file over 100 MiB
 
 State = Literal["complete", "suspect", "partial"]
 
@@ -55,7 +57,7 @@ class Listed(NamedTuple):
 
     @property
     def is_published(self) -> bool:
-        """Whether this is a file of the branch. A run in the store has its id for a path."""
+        """Whether this is a file of the remote. A run in the store has its id for a path."""
         return self.path.startswith("runs/")
 
     @property
@@ -116,7 +118,7 @@ def decode(data: bytes, path: str) -> Run:
     """Raises Damaged, or UsageError for a newer format."""
     try:
         if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
-            raise newer_format(f"{path} on the results branch", version, FORMAT)
+            raise newer_format(f"{path} on origin", version, FORMAT)
         run = msgspec.json.decode(data, type=_File).run
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(error) from None

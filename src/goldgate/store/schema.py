@@ -121,5 +121,10 @@ UPDATE trials SET purpose = iif(case_id GLOB 'probe *' OR case_id GLOB 'with fil
     'base version') WHERE base_version
 """
 
+# A cache. `calls` are an answer's model calls less their replies, and `replies` the same with them.
+THIRD = """
+CREATE TABLE recordings (answer TEXT PRIMARY KEY, calls TEXT NOT NULL, replies TEXT NOT NULL)
+"""
+
 # The format version, kept in `PRAGMA user_version`, is the number of these that have been applied.
-MIGRATIONS = (FIRST, SECOND)
+MIGRATIONS = (FIRST, SECOND, THIRD)

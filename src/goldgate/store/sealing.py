@@ -1,6 +1,7 @@
 """A recorded reply is encrypted with a key that only its own request gives.
 
-So it needs no masking: whoever can open it could have asked the model the same.
+So it needs no masking: whoever can open it could have asked the model the same. Where that takes
+an account, the account's key goes into the seal too.
 """
 
 import base64
@@ -12,6 +13,7 @@ import msgspec
 from goldgate.records.answers import ModelCall
 
 _NONCE_BYTES = 12
+_KEYED = "key:"  # starts a reply that takes the account's key to open
 
 
 class Response(msgspec.Struct, frozen=True):
@@ -28,16 +30,20 @@ class Response(msgspec.Struct, frozen=True):
         return Response(self.status, self.headers, text.encode(errors="surrogateescape"))
 
 
-def seal(response: Response, secret: str) -> str:
+def is_keyed(sealed: str | None) -> bool:
+    return (sealed or "").startswith(_KEYED)
+
+
+def seal(response: Response, request: str, account_key: str = "") -> str:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     nonce, packed = os.urandom(_NONCE_BYTES), zlib.compress(msgspec.msgpack.encode(response))
-    sealed = AESGCM(_key(secret)).encrypt(nonce, packed, None)
-    return base64.b64encode(nonce + sealed).decode()
+    sealed = AESGCM(_key(request + account_key)).encrypt(nonce, packed, None)
+    return _KEYED * bool(account_key) + base64.b64encode(nonce + sealed).decode()
 
 
-def unseal(call: ModelCall, secret: str) -> Response | None:
-    """None if the call's reply is damaged, or was sealed with another secret."""
+def unseal(call: ModelCall, request: str, account_key: str = "") -> Response | None:
+    """None if the call's reply is damaged, or was sealed with another request or key."""
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
@@ -47,7 +53,8 @@ def unseal(call: ModelCall, secret: str) -> Response | None:
                 base64.b64decode(call.reply or "") if call.binary else (call.reply or "").encode()
             )
             return Response(200, {"content-type": call.content_type}, content) if content else None
-        data = base64.b64decode(call.sealed)
+        data = base64.b64decode(call.sealed.removeprefix(_KEYED))
+        secret = request + account_key * is_keyed(call.sealed)
         nonce, sealed = data[:_NONCE_BYTES], data[_NONCE_BYTES:]
         packed = AESGCM(_key(secret)).decrypt(nonce, sealed, None)
         return msgspec.msgpack.decode(zlib.decompress(packed), type=Response)

@@ -10,6 +10,7 @@ class Provider(NamedTuple):
     extra: str | None = None  # of goldgate's, without which the module cannot be imported
     price_list: str | None = None  # a provider of genai-prices; None where the model's name tells
     has_batches: bool = False  # its client is a `BatchClient`
+    key: str = ""  # the variable that holds its key, if one does
 
     @property
     def module(self) -> str:
@@ -25,6 +26,7 @@ PROVIDERS = {
         "the Anthropic API",
         _HERE + "anthropic_client:direct",
         "`ANTHROPIC_API_KEY`",
+        key="ANTHROPIC_API_KEY",
         has_batches=True,
     ),
     "bedrock": Provider(
@@ -45,12 +47,14 @@ PROVIDERS = {
         "the OpenAI-compatible API",
         _HERE + "openai_client:OpenAIClient",
         "`OPENAI_API_KEY`",
+        key="OPENAI_API_KEY",
         extra="openai",
     ),
     "gemini": Provider(
         "the Gemini API",
         _HERE + "gemini_client:GeminiClient",
         "`GEMINI_API_KEY`",
+        key="GEMINI_API_KEY",
         price_list="google",
     ),
 }

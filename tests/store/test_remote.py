@@ -10,9 +10,10 @@ from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.footprint import Footprint
 from goldgate.records.secrets import note_secrets
 from goldgate.store import run_file
-from goldgate.store.branch import BRANCH, Branch
 from goldgate.store.catalogue import Catalogue
 from goldgate.store.database import Store
+from goldgate.store.remote import RemoteStore
+from goldgate.store.results_ref import RESULTS
 from tests.standins.git_http import GitHttp
 from tests.standins.server import HANG, RESET, Reply
 from tests.store.runs import full_run, pull_all, run, runs_in, trial
@@ -38,7 +39,7 @@ def pushing(request):
 def test_a_published_run_reaches_another_job_whole(origin):
     origin.publish(full_run())
     assert pulled(origin, "head", 7) == [full_run()]
-    assert "goldgate history" in origin.git("show", f"{BRANCH}:README.md")
+    assert "goldgate history" in origin.git("show", f"{RESULTS}:README.md")
 
 
 def test_each_publication_is_one_commit_and_publishing_again_is_none(origin):
@@ -46,13 +47,13 @@ def test_each_publication_is_one_commit_and_publishing_again_is_none(origin):
     origin.publish(*runs)
     origin.publish(*runs)
     origin.publish(run())
-    assert (origin.git("rev-list", "--count", BRANCH), len(origin.files())) == ("2", 3)
+    assert (origin.git("rev-list", "--count", RESULTS), len(origin.files())) == ("2", 3)
 
 
 def test_without_a_branch_or_an_origin_nothing_happens(origin, project):
     assert pulled(origin) == []
     with Repository(project.root) as repo, Store(project.root) as store:
-        branch = Branch(repo, store)
+        branch = RemoteStore(repo, store)
         branch.publish([run()], answers=True)
         pull_all(branch)
         assert (store.latest_runs(None, 1), branch.warnings) == ([], [])
@@ -63,7 +64,7 @@ def test_runs_are_downloaded_a_few_at_a_time_as_they_are_reached(origin):
     origin.publish(*baselines, run(role="head", pull_request=2), run(suite="other"))
     with origin.job() as (branch, store, repo):
         catalogue = Catalogue(store, lambda: branch)
-        runs = catalogue.runs(catalogue.entries("default", "baseline", with_branch=True))
+        runs = catalogue.runs(catalogue.entries("default", "baseline", with_remote=True))
         assert (next(runs), downloaded(repo)) == (baselines[0], 5)
         assert (list(runs), downloaded(repo)) == (baselines[1:], 8)
 
@@ -75,11 +76,11 @@ def test_a_footprint_is_read_without_its_run_and_is_pruned_with_it(origin):
     origin.tamper({run_file.footprint_path(run_file.path_of(runs[2])): "{"})
     with origin.job() as (branch, store, repo):
         catalogue = Catalogue(store, lambda: branch)
-        entries = catalogue.entries("default", "baseline", with_branch=True)
+        entries = catalogue.entries("default", "baseline", with_remote=True)
         assert [each for _, each in catalogue.footprints(entries)] == [seen, None, None]
         assert (downloaded(repo), len(branch.warnings), store.listing()) == (2, 1, [])
         branch.remove(entries)
-    assert not origin.git("ls-tree", BRANCH, "runs", "footprints")
+    assert not origin.git("ls-tree", RESULTS, "runs", "footprints")
 
 
 def test_publishing_downloads_no_old_run_and_leaves_the_clone_alone(origin):
@@ -130,13 +131,13 @@ def test_any_name_of_a_suite_is_safe_and_its_own(origin):
     with origin.job() as (branch, store, _):
         for count, name in enumerate(names, 1):
             catalogue = Catalogue(store, lambda: branch)
-            list(catalogue.runs(catalogue.entries(name, "baseline", with_branch=True)))
+            list(catalogue.runs(catalogue.entries(name, "baseline", with_remote=True)))
             assert len(store.latest_runs(None, 99)) == count
 
 
 def test_withholding_keeps_every_quotation_off_the_branch(origin):
     origin.publish(full_run(), answers=False)
-    text = origin.git("show", f"{BRANCH}:{origin.files()[0]}")
+    text = origin.git("show", f"{RESULTS}:{origin.files()[0]}")
     for private in ("Zwölf", "7310", "twelve", "judge: fine", "missing", "timed out", "late"):
         assert private not in text
     trials = pulled(origin, "head", 7)[0].trials
@@ -148,11 +149,11 @@ def test_withholding_keeps_every_quotation_off_the_branch(origin):
 def test_secrets_stay_off_the_branch(origin):
     note_secrets([("SHOP_TOKEN", "hunter2hunter2")])
     origin.publish(run(trials=[trial("a", output="It is hunter2hunter2.")]))
-    assert "It is [redacted]." in origin.git("show", f"{BRANCH}:{origin.files()[0]}")
+    assert "It is [redacted]." in origin.git("show", f"{RESULTS}:{origin.files()[0]}")
 
 
 def test_a_run_too_large_for_the_forge_still_shares_its_grades(origin, monkeypatch):
-    monkeypatch.setattr("goldgate.store.branch.LARGEST_FILE", 2000)
+    monkeypatch.setattr("goldgate.store.run_file.LARGEST", 2000)
     with origin.job() as (branch, _, _):
         branch.publish([run(trials=[trial("a", output="x" * 2000)])], answers=True)
         assert "only its grades" in branch.warnings[0]
@@ -192,7 +193,7 @@ def test_a_newer_format_is_refused_by_name(origin):
 
 @pytest.mark.slow
 def test_twenty_publishers_that_race_to_create_the_branch_lose_no_run(origin, monkeypatch):
-    monkeypatch.setattr("goldgate.git.remote_branch.RETRY_SECONDS", 0.25)
+    monkeypatch.setattr("goldgate.git.remote_refs.RETRY_SECONDS", 0.25)
     origin.git("config", "receive.denyNonFastForwards", "true")
     fork = multiprocessing.get_context("fork")
     start, runs = fork.Barrier(20), [run() for _ in range(20)]
@@ -234,7 +235,7 @@ def test_a_read_only_token_is_tried_once(origin):
 
 def test_a_lock_that_nobody_wins_ends_soon(origin):
     origin.hook("echo try >> tries")
-    (origin.path / f"refs/heads/{BRANCH}.lock").touch()
+    (origin.path / f"refs/heads/{RESULTS}.lock").touch()
     with pytest.raises(ServiceDown, match="lock"):
         origin.publish(run())
     assert (origin.path / "tries").read_text() == "try\n" * 3
@@ -247,11 +248,11 @@ def test_a_lock_that_nobody_wins_ends_soon(origin):
 )
 def test_a_dead_remote_is_never_taken_for_a_missing_branch(origin, monkeypatch, fault):
     if fault is HANG:
-        monkeypatch.setattr("goldgate.git.remote_branch.ANSWER_SECONDS", 0.5)
+        monkeypatch.setattr("goldgate.git.remote_refs.ANSWER_SECONDS", 0.5)
     with GitHttp(origin.path, lambda request: fault) as server:
         origin.url = server.url
         with origin.job() as (branch, _, _):
-            with pytest.raises(ServiceDown, match=f"cannot read `{BRANCH}` on origin"):
+            with pytest.raises(ServiceDown, match=f"cannot read `{RESULTS}` on origin"):
                 pull_all(branch)
             asked = len(server.requests)
             with pytest.raises(ServiceDown):
@@ -285,17 +286,17 @@ def test_a_sha256_repository_works(origin, tmp_path, monkeypatch):
     origin = type(origin)(folder)
     origin.publish(run())
     origin.publish(run())
-    assert (len(pulled(origin)), len(origin.git("rev-parse", BRANCH))) == (2, 64)
+    assert (len(pulled(origin)), len(origin.git("rev-parse", RESULTS))) == (2, 64)
 
 
 def test_a_stored_run_starts_no_deployment_and_no_other_ci(origin):
     clone = origin.clone()
     clone.commit({"apps/web/next.config.ts": "", "runs/vercel.json": "", "api/main.py": ""})
     with Repository(clone.root) as repo, Store(clone.root) as store:
-        Branch(repo, store).publish([run()], answers=True)
-    assert origin.git("log", "--format=%s", BRANCH).startswith("[skip ci] ")
+        RemoteStore(repo, store).publish([run()], answers=True)
+    assert origin.git("log", "--format=%s", RESULTS).startswith("[skip ci] ")
     for path in ("vercel.json", "apps/web/vercel.json"):
-        assert '"deploymentEnabled": false' in origin.git("show", f"{BRANCH}:{path}")
+        assert '"deploymentEnabled": false' in origin.git("show", f"{RESULTS}:{path}")
     assert len(origin.files()) == 1
 
 

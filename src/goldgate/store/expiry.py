@@ -1,0 +1,48 @@
+"""Which runs' recordings nothing is likely to replay any more."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+
+from goldgate.store.run_file import Listed, safe
+
+# Whole passes over a suite whose recordings stay: as many as a baseline pools, and as many pushes
+# of a pull request as its next one replays.
+BASELINE_PASSES, OTHER_PASSES = 5, 2
+# The pull requests, and the branches, that keep one pass although they are not known to be in use.
+LINGERING = 3
+
+
+def owner_of(pull_request: int | None, branch: str | None = None) -> str:
+    """Whom a run's recordings are kept for, as a name that is safe in a ref."""
+    return f"pr-{pull_request}" if pull_request else safe(branch or "detached")
+
+
+def expired(owners: Mapping[Listed, str], in_use: Callable[[], Collection[str]]) -> list[Listed]:
+    """`in_use` gives the open pull requests and their base branches, as `owner_of` names them."""
+    groups: dict[tuple[str, str, str], list[Listed]] = defaultdict(list)
+    for run in sorted(owners, reverse=True):
+        groups[owners[run], run.suite, run.role].append(run)
+    if len({owner for owner, _, _ in groups}) <= LINGERING and not any(
+        _beyond(1, runs) for runs in groups.values()
+    ):
+        return []
+    live, lingering = set(in_use()), defaultdict[bool, list[str]](list)
+    found = []
+    for (owner, _, role), runs in groups.items():
+        if owner in live:
+            found += _beyond(BASELINE_PASSES if role == "baseline" else OTHER_PASSES, runs)
+            continue
+        newer = lingering[role == "baseline"]
+        newer += [] if owner in newer else [owner]
+        found += _beyond(1, runs) if newer.index(owner) < LINGERING else runs
+    return found
+
+
+def _beyond(passes: int, newest_first: list[Listed]) -> list[Listed]:
+    """The runs after so many whole passes. A shard, or a run of a few cases, is part of one."""
+    left = passes * max(1, *(run.cases for run in newest_first if run.state != "partial"), 1)
+    for index, run in enumerate(newest_first):
+        if left <= 0:
+            return newest_first[index:]
+        left -= max(1, run.cases) if run.state == "complete" else 0
+    return []

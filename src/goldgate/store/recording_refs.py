@@ -1,0 +1,116 @@
+"""A run's recordings on the remote: a ref of its own, which holds the run too until it has ended.
+
+Nobody else writes that ref, so a push to it never races, and deleting it frees its space.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from goldgate.git.remote_refs import Files, RemoteRefs
+from goldgate.records.answers import Answer
+from goldgate.records.limits import MIB
+from goldgate.records.trials import Run
+from goldgate.store import run_file
+from goldgate.store.database import Store
+from goldgate.store.expiry import owner_of
+from goldgate.store.masker import Masker
+from goldgate.store.run_file import Damaged
+
+PREFIX = "refs/goldgate/recordings/"
+RUN, FOOTPRINT, _ANSWERS = "run.json", "footprint.json", "answers/"
+_PART = 8 * MIB  # of answers in one file, which is all that is in memory at once
+
+
+def ref_of(run: Run) -> str:
+    """It says all that the name of the run's file does, and whose the recordings are."""
+    name = run_file.path_of(run).removeprefix("runs/").removesuffix(".json")
+    return f"{PREFIX}{owner_of(run.pull_request, run.branch)}/{name}"
+
+
+def parse_ref(ref: str) -> tuple[str, str]:
+    """The owner, and the path of the run's file."""
+    owner, _, name = ref.removeprefix(PREFIX).partition("/")
+    return owner, f"runs/{name}.json"
+
+
+def pull(ref: str, files: Files, read: Callable[[str], bytes], store: Store) -> None:
+    """Fills the store from a ref whose files have been downloaded. Raises Damaged."""
+    path = parse_ref(ref)[1]
+    if RUN not in files:
+        raise Damaged(f"it has no {RUN}")
+    run = run_file.decode(read(files[RUN]), path)
+    for blob in (blob for name, blob in files.items() if name.startswith(_ANSWERS)):
+        try:
+            store.add_pulled(msgspec.json.decode(read(blob), type=list[Answer]))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise Damaged(error) from None
+    store.save_pulled(run, ref, path)
+
+
+@dataclass
+class _Upload:
+    parents: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    answers: set[str] = field(default_factory=set)  # the ids of those in `files`
+    pushed_as: str | None = None
+
+
+class Outbox:
+    """Sends each run's new answers, as often as it is asked to. Raises GitError."""
+
+    def __init__(self, refs: RemoteRefs, store: Store) -> None:
+        self._refs, self._store = refs, store
+        self._uploads: dict[str, _Upload] = {}  # by run
+        self.replaced: set[str] = set()  # the refs that runs had earlier
+        self.has_left_out = False  # an answer that is too large for the server
+
+    @property
+    def pushed(self) -> list[str]:
+        return [each.pushed_as for each in self._uploads.values() if each.pushed_as]
+
+    def send(self, runs: Sequence[Run], mask: Masker) -> None:
+        """In one push. A run that has ended needs no ref, unless it has recordings."""
+        commits: dict[str, str | None] = {}
+        names = {}
+        for run in runs:
+            upload = self._uploads.setdefault(run.id, _Upload())
+            is_needed = not run.complete or any(t.answer.model_calls for t in run.trials)
+            names[run.id] = ref = ref_of(run) if is_needed or upload.pushed_as else None
+            if ref and ref != upload.pushed_as:
+                commits[ref] = self._commit(run, upload, mask)
+                commits |= {upload.pushed_as: None} if upload.pushed_as else {}
+        if commits:
+            self._refs.push(commits)
+            self.replaced.update(ref for ref, commit in commits.items() if not commit)
+        for run_id, ref in names.items():
+            self._uploads[run_id].pushed_as = ref
+            if ref:
+                self._store.note_published(ref, run_id)
+
+    def _commit(self, run: Run, upload: _Upload, mask: Masker) -> str:
+        new = {t.answer.id: t.answer for t in run.trials if t.answer.id not in upload.answers}
+        whole = (mask.answer(self._store.recordings.restore(answer)) for answer in new.values())
+        for part in self._parts(whole):
+            blob = self._refs.write(part)
+            upload.files[f"{_ANSWERS}{blob}.json"] = blob
+        upload.answers.update(new)
+        upload.files[RUN] = self._refs.write(run_file.encode(mask.outline(run)))
+        if run.footprint:
+            upload.files[FOOTPRINT] = self._refs.write(msgspec.json.encode(run.footprint))
+        upload.parents = [self._refs.commit("Record answers", upload.files, upload.parents)]
+        return upload.parents[0]
+
+    def _parts(self, answers: Iterable[Answer]) -> Iterator[bytes]:
+        part, size = list[bytes](), 0
+        for data in map(msgspec.json.encode, answers):
+            if len(data) > run_file.LARGEST - _PART:
+                self.has_left_out = True
+                continue
+            part.append(data)
+            if (size := size + len(data)) >= _PART:
+                yield b"[%s]" % b",".join(part)
+                part, size = [], 0
+        if part:
+            yield b"[%s]" % b",".join(part)

@@ -1,0 +1,282 @@
+"""The runs that jobs share, under `refs/goldgate/` on origin, which a clone does not fetch."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+
+import msgspec
+from msgspec.structs import replace
+
+from goldgate.git.process import GitError
+from goldgate.git.remote_refs import Files, PushRefused, RemoteRefs
+from goldgate.git.repository import Repository
+from goldgate.records.errors import ServiceDown
+from goldgate.records.footprint import Footprint
+from goldgate.records.trials import Run
+from goldgate.store import recording_refs, run_file
+from goldgate.store.database import Store
+from goldgate.store.expiry import expired
+from goldgate.store.masker import Masker
+from goldgate.store.recording_refs import Outbox
+from goldgate.store.recording_table import without_recording
+from goldgate.store.results_ref import OLD_BRANCH, ResultsRef
+from goldgate.store.run_file import Listed, footprint_path
+from goldgate.store.strangers import Strangers
+
+REFS = "refs/goldgate/"
+_CARRIED_OVER = (
+    f"The runs on the branch `goldgate-results` are now under `{REFS}`, which a clone does not "
+    "fetch. The branch can now be deleted: `git push origin --delete goldgate-results`."
+)
+
+
+class RemoteStore:
+    """Does nothing without an origin. Methods raise ServiceDown, and at once after the first."""
+
+    def __init__(self, repo: Repository, store: Store) -> None:
+        self._repo, self._store, self._origin = repo, store, repo.origin()
+        self._listing: list[Listed] | None = None
+        # As they were last listed: the blobs of the results, and each run's ref of recordings.
+        self._blobs: Files = {}
+        self._recordings: dict[str, str] = {}  # by the path of its file
+        self._damaged: set[str] = set()
+        self._down: ServiceDown | None = None
+        self._strangers: dict[frozenset[str], Strangers] = {}
+        self.warnings: list[str] = []
+
+    def listing(self) -> list[Listed]:
+        """The fullest copy of each run, newest first. Only the first call uses the network."""
+        if self._listing is None:
+            files = sorted(self.files(), key=lambda file: file.fullness)
+            self._listing = sorted({file.run_id: file for file in files}.values(), reverse=True)
+            # Health notes look further back than a baseline does, and names are enough for them.
+            self._store.note_listed(
+                file for file in self._listing if file.is_baseline and file.state == "complete"
+            )
+        return self._listing
+
+    def files(self) -> list[Listed]:
+        """Every run, with the copies that a fuller one has overtaken."""
+        if not self._origin:
+            return []
+        with self._reaching("read"):
+            self._blobs = self._results.files()
+            refs = [ref for ref in self._refs.tips() if ref.startswith(recording_refs.PREFIX)]
+        sound = (ref for ref in refs if ref not in self._damaged)
+        self._recordings = {recording_refs.parse_ref(ref)[1]: ref for ref in sound}
+        paths = {path for path in self._blobs if path.startswith("runs/")} - self._damaged
+        parsed = {path: run_file.parse_path(path) for path in paths.union(self._recordings)}
+        for path in sorted(path for path in paths if not parsed[path]):
+            self._skip(path, "not the name of a run in this version's format")
+        return [file for file in parsed.values() if file]
+
+    def has_more(self, file: Listed) -> bool:
+        """Whether the store lacks this copy of the run, or its recordings."""
+        return bool(self._store.not_pulled([self._source(file, recordings=True)]))
+
+    def footprints(self, files: Sequence[Listed]) -> Callable[[Listed], Footprint | None]:
+        """Downloads them in one request. A run that has none, or a damaged one, gives None."""
+        with self._reaching("read"):
+            blobs = {file.path: blob for file in files if (blob := self._footprint_blob(file))}
+            self._refs.download(blobs.values())
+
+        def footprint(file: Listed) -> Footprint | None:
+            try:
+                if blob := blobs.get(file.path):
+                    return msgspec.json.decode(self._refs.read(blob), type=Footprint)
+            except (msgspec.DecodeError, UnicodeDecodeError, GitError) as error:
+                self._skip(footprint_path(file.path), str(error))
+            return None
+
+        return footprint
+
+    def pull(self, files: Sequence[Listed], *, recordings: bool = False) -> None:
+        """Where a file proves damaged, another copy of its run is taken."""
+        ids = {file.run_id for file in files}
+        self.pull_chosen(lambda all_: [f for f in all_ if f.run_id in ids], recordings=recordings)
+
+    def pull_chosen(
+        self, choose: Callable[[list[Listed]], list[Listed]], *, recordings: bool = False
+    ) -> None:
+        """Fills the store with what `choose` picks, asking again if a file proves damaged."""
+        while wanted := self._store.not_pulled(
+            self._source(file, recordings=recordings) for file in choose(self.listing())
+        ):
+            with self._reaching("read"):
+                self._pull(wanted)
+
+    def publish(self, runs: Sequence[Run], *, answers: bool) -> None:
+        """Their recordings, and the results of those that have ended."""
+        if not self._origin:
+            return
+        with self._reaching("write"):
+            try:
+                self._outbox.send(runs, self._masker(runs, answers))
+            finally:
+                if ended := [run for run in runs if run.complete]:
+                    self._add_results(ended, answers)
+        if self._outbox.has_left_out:
+            self._warn("An answer is too large for origin, so it cannot be replayed elsewhere.")
+
+    def checkpoint(self, runs: Sequence[Run], *, answers: bool) -> None:
+        """Publishes runs in progress. Another thread may call it, and it raises nothing."""
+        if self._origin and not self._down:
+            with contextlib.suppress(GitError):  # the next one sends this too
+                self._outbox.send(runs, self._masker(runs, answers))
+
+    def tidy(self, in_use: Callable[[], Collection[str]]) -> None:
+        """Carries the old branch's runs over, and deletes the recordings that have expired."""
+        if not self._origin:
+            return
+        self._add_results([], answers=True)
+        refs = {*self._refs.tips(), *self._outbox.pushed} - self._outbox.replaced
+        names = {
+            ref: recording_refs.parse_ref(ref)
+            for ref in refs
+            if ref.startswith(recording_refs.PREFIX)
+        }
+        runs = {ref: run for ref, (_, path) in names.items() if (run := run_file.parse_path(path))}
+        old = set(expired({run: names[ref][0] for ref, run in runs.items()}, in_use))
+        with contextlib.suppress(GitError):  # another job may be deleting them too
+            self._delete([ref for ref, run in runs.items() if run in old])
+
+    def remove(self, files: Sequence[Listed]) -> None:
+        """With their recordings, and so that the server can free their space."""
+        gone = {path for file in files for path in (file.path, footprint_path(file.path))}
+        refs = [ref for path, ref in self._recordings.items() if path in gone]
+        self._rewrite(lambda there: {p: blob for p, blob in there.items() if p not in gone})
+        with self._reaching("write"):
+            self._delete(refs)
+
+    def remove_plain_replies(self, *, dry_run: bool) -> int:
+        """Returns how many runs of format 2 held them. It has to download every run."""
+        paths = [file.path for file in self.files() if file.path in self._blobs]
+        cleaned = {}
+        with self._reaching("read"):
+            if paths:
+                self._refs.download([self._blobs[path] for path in paths])
+            for path in paths:
+                with contextlib.suppress(run_file.Damaged):
+                    run = run_file.decode(self._refs.read(blob := self._blobs[path]), path)
+                    if any(call.reply for t in run.trials for call in t.answer.model_calls or ()):
+                        cleaned[blob] = self._refs.write(run_file.encode(_lasting(run)))
+        if cleaned and not dry_run:
+            self._rewrite(lambda there: {p: cleaned.get(blob, blob) for p, blob in there.items()})
+        return len(cleaned)
+
+    @cached_property
+    def _refs(self) -> RemoteRefs:
+        return self._connect([REFS, OLD_BRANCH])
+
+    @cached_property
+    def _results(self) -> ResultsRef:
+        return ResultsRef(self._refs)
+
+    @cached_property
+    def _outbox(self) -> Outbox:
+        """It has a scratch repository of its own, since it works beside the reading."""
+        return Outbox(self._connect([]), self._store)
+
+    def _connect(self, prefixes: Sequence[str]) -> RemoteRefs:
+        assert self._origin
+        return RemoteRefs(self._origin, prefixes, self._repo.scratch, self._repo.object_format)
+
+    def _source(self, file: Listed, *, recordings: bool) -> str:
+        """The run's ref of recordings, if they are wanted or it has no file; else its file."""
+        has_file = file.path in self._blobs and file.path not in self._damaged
+        return (
+            self._recordings.get(file.path, file.path) if recordings or not has_file else file.path
+        )
+
+    def _footprint_blob(self, file: Listed) -> str | None:
+        if file.path in self._blobs or not (ref := self._recordings.get(file.path)):
+            return self._blobs.get(footprint_path(file.path))
+        return self._refs.files(ref).get(recording_refs.FOOTPRINT)
+
+    def _pull(self, sources: Sequence[str]) -> None:
+        refs = {each: self._refs.files(each) for each in sources if each not in self._blobs}
+        blobs = [self._blobs[each] for each in sources if each not in refs]
+        self._refs.download([*blobs, *(blob for own in refs.values() for blob in own.values())])
+        for source in sources:
+            try:
+                if source in refs:
+                    recording_refs.pull(source, refs[source], self._refs.read, self._store)
+                else:
+                    run = run_file.decode(self._refs.read(self._blobs[source]), source)
+                    self._store.save_pulled(run, source)
+            except run_file.Damaged as error:
+                self._skip(source, str(error))
+
+    def _add_results(self, runs: Sequence[Run], answers: bool) -> None:
+        with self._reaching("write"):
+            new, paths = {}, list(map(run_file.path_of, runs))
+            for path, run in zip(paths, runs, strict=True):
+                new[path] = self._refs.write(
+                    self._content(_lasting(run), self._masker(runs, answers))
+                )
+                if run.footprint:
+                    new[footprint_path(path)] = self._refs.write(msgspec.json.encode(run.footprint))
+            is_carrying, self._listing = self._results.has_runs_to_carry, None
+            self._results.add(f"Record {len(runs)} run{'s' * (len(runs) != 1)}", new)
+        self.warnings += [_CARRIED_OVER] * is_carrying
+        for path, run in zip(paths, runs, strict=True):
+            self._store.note_published(path, run.id)
+
+    def _content(self, run: Run, mask: Masker) -> bytes:
+        if len(data := run_file.encode(mask.run(run))) <= run_file.LARGEST:
+            return data
+        self._warn(f"A run of `{run.suite}` is too large for origin; only its grades are kept.")
+        return run_file.encode(self._masker([run], answers=False).run(run))
+
+    def _masker(self, runs: Sequence[Run], answers: bool) -> Masker:
+        if (commits := frozenset(run.git_sha for run in runs)) not in self._strangers:
+            self._strangers[commits] = Strangers.to(self._repo, commits)
+        return Masker(self._strangers[commits], answers=answers)
+
+    def _rewrite(self, edit: Callable[[Files], Files]) -> None:
+        with self._reaching("write"):
+            self._listing = None
+            self._results.rewrite("Prune", edit)
+            if OLD_BRANCH in self._refs.tips():
+                self._warn(f"{_CARRIED_OVER} Until then it holds what was removed.")
+
+    def _delete(self, refs: Sequence[str]) -> None:
+        if refs:
+            self._listing = None
+            self._refs.push(dict.fromkeys(refs))
+
+    def _skip(self, source: str, why: str) -> None:
+        if source not in self._damaged:
+            self._damaged.add(source)
+            self._listing = None
+            self._warn(f"Skipped the damaged file `{source}` on origin: {why}.")
+
+    def _warn(self, sentence: str) -> None:
+        self.warnings += [sentence] * (sentence not in self.warnings)
+
+    @contextlib.contextmanager
+    def _reaching(self, verb: str) -> Iterator[None]:
+        if self._down:
+            raise self._down
+        try:
+            yield
+        except PushRefused as error:
+            raise ServiceDown(
+                f"origin refused the push to `{REFS}`; the job needs `contents: write`, and no "
+                f"ruleset may cover those refs ({_brief(error)})"
+            ) from None
+        except GitError as error:
+            self._down = ServiceDown(
+                f"cannot {verb} `{REFS}` on origin; check that the remote is up and that the "
+                f"job has `contents: {verb}` ({_brief(error)})"
+            )
+            raise self._down from None
+
+
+def _lasting(run: Run) -> Run:
+    return replace(run, trials=[replace(t, answer=without_recording(t.answer)) for t in run.trials])
+
+
+def _brief(error: GitError) -> str:
+    lines = (line.strip() for line in str(error).splitlines() if not line.startswith("hint:"))
+    return " ".join(lines)
