@@ -43,6 +43,7 @@ _DENIED = re.compile(
     r"error: 40[13]|denied|Authentication failed|could not read (Username|Password)|not granted",
     re.IGNORECASE,
 )
+_HAS_REASON = re.compile("fatal:|error:|gave no answer")
 _TRANSIENT = re.compile(r"(error:|HTTP) (429|5\d\d)|reset by peer|Empty reply|early EOF")
 # GitHub rejects a push with this when its own check for changed workflows ran out of time.
 _CHECK_TIMED_OUT = "Unable to determine if workflow can be created"
@@ -73,12 +74,7 @@ class RemoteRefs:
     def tips(self) -> dict[str, str]:
         """Commit ids by ref, as first seen. One request gets them with their trees, and no blob."""
         if self._tips is None:
-            specs = [f"+{prefix}*:{prefix}*" for prefix in self._prefixes]
-            self._fetch("--depth=1", "--prune", "results", *specs)
-            rows = self._git.line("for-each-ref", "--format=%(refname) %(objectname)").splitlines()
-            if not rows and self._is_web_page():
-                raise GitError("the remote answered with a web page, not as a git server")
-            self._tips = dict(row.split(" ") for row in rows)
+            self._tips = self._list()
         return self._tips
 
     def files(self, ref: str) -> Files:
@@ -154,6 +150,21 @@ class RemoteRefs:
             if unmoved == 3:
                 break
         raise GitError(said)
+
+    def _list(self) -> dict[str, str]:
+        patterns = [f"{prefix}*" for prefix in self._prefixes]
+        asked = ("--depth=1", "--prune", "results", *(f"+{each}:{each}" for each in patterns))
+        try:
+            self._fetch(*asked)
+        except GitError as error:
+            # Where no ref matches, a shallow fetch fails, and gives no reason.
+            if _HAS_REASON.search(str(error)):
+                raise
+            if self._is_web_page():
+                raise GitError("the remote answered with a web page, not as a git server") from None
+            return {}
+        rows = self._git.line("for-each-ref", "--format=%(refname) %(objectname)").splitlines()
+        return dict(row.split(" ") for row in rows)
 
     def _is_web_page(self) -> bool:
         """Git reads a proxy's page as an empty repository, and objects only if asked by id."""
