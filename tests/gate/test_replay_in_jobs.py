@@ -140,3 +140,18 @@ def test_three_suspects_in_any_shards_send_every_case_live(shop, ci):
 def test_the_cause_is_found_after_the_live_model_contradicted_the_shards(shop, ci):
     in_two_shards(shop, ci, lambda call: False, lambda call: True, "head")
     assert merged(ci).cases[0].cause
+
+
+@pytest.mark.parametrize("agent", ['python = "app:answer"', 'prompt = "prompt.md"'])
+def test_with_answers_withheld_only_a_job_with_the_key_replays(shop, ci, agent):
+    model = '\nagent.model = "claude-haiku-5-5"' * agent.startswith("prompt")
+    suite = f"[suites.shop]\nwatch = ['app.py']\nagent.{agent}{model}\n"
+    settings = suite + "[store]\npublish_answers = false\n"
+    shop.start(cases=6, more={"goldgate.toml": settings}, record=False)
+    assert ci(push).verdict == "pass"
+    commit(shop, TOLERANT)
+    shop.take_the_key_away()
+    assert ci(gate, pull_request=1).verdict == "inconclusive"
+    shop.give_the_key_back()
+    report = ci(gate, pull_request=2)
+    assert (report.verdict, report.saved.calls) == ("pass", 18)

@@ -57,12 +57,12 @@ class Hosted:
         return self.author.git("--git-dir", str(self.remote), "rev-parse", ref)
 
     def stored(self):
-        """The files on the results branch."""
+        """The files of the stored results."""
         git = ("--git-dir", str(self.remote))
-        if not self.author.git(*git, "branch", "--list", "goldgate-results"):
+        if not self.author.git(*git, "for-each-ref", "refs/goldgate/results"):
             return set()
         return set(
-            self.author.git(*git, "ls-tree", "-r", "--name-only", "goldgate-results").split()
+            self.author.git(*git, "ls-tree", "-r", "--name-only", "refs/goldgate/results").split()
         )
 
     def push(self, files, branch="main", start=None):

@@ -115,6 +115,8 @@ def test_no_field_of_a_run_takes_a_secret_to_the_store_or_the_branch(tmp_path, s
         store.keep(msgspec.structs.replace(run, id="cut-short"), run.trials[0])
         store.save(run)
         [stored] = store.latest_runs(None, 1)
+        answer = store.recordings.restore(stored.trials[0].answer)
+        stored.trials[0] = msgspec.structs.replace(stored.trials[0], answer=answer)
         written = b"".join(path.read_bytes() for path in store.folder.iterdir())
     published = Masker(Strangers()).run(run)
     assert not planted.found_in((written + run_file.encode(published)).decode(errors="replace"))
@@ -146,7 +148,9 @@ def test_nothing_that_a_job_writes_holds_a_secret_or_a_strangers_data(tmp_path, 
     assert done.result == (1, "blocked")
     assert "Traceback" in done.log
     assert "help@shop.io" in github.bodies()[0]
-    branch = hosted.author.git("--git-dir", str(hosted.remote), "log", "-p", "goldgate-results")
+    branch = hosted.author.git(
+        "--git-dir", str(hosted.remote), "log", "-p", "--glob=refs/goldgate/*"
+    )
     files = [(done.workspace.root / name).read_text() for name in ("out.json", "out.xml")]
     for output in (done.log, done.summary, *github.bodies(), branch, *files):
         assert "[redacted]" in output.replace("\\", "")

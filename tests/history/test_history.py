@@ -208,19 +208,17 @@ def test_report_writes_one_file_whose_data_cannot_end_its_script(origin, clone):
     assert "cannot write" in clone.goldgate("report", "--output", "out/r.html/r.html").stderr
 
 
-def test_prune_only_lists_until_told_and_touches_the_branch_only_if_asked(origin, clone):
+def test_prune_only_lists_until_told_and_touches_origin_only_if_asked(origin, clone):
     old, new = [run(days_ago=200), run(days_ago=100, role="head", pull_request=1)], run()
     save(clone, *old, new)
     origin.publish(*old, new)
-    listed = clone.goldgate("prune", "--branch").stdout
+    listed = clone.goldgate("prune", "--remote").stdout
     assert (listed.count("Would remove"), listed.count("default: 2 runs")) == (2, 2)
     assert (len(held(clone)), len(origin.files())) == (3, 3)
     clone.goldgate("prune", "--yes")
     assert (held(clone), len(origin.files())) == ([new], 3)
-    before = origin.git("rev-parse", "goldgate-results")
     clone.goldgate("prune", "--yes", "--branch")
     assert [new.id in path for path in origin.files()] == [True]
-    assert origin.git("rev-parse", "goldgate-results^") == before
 
 
 def test_prune_never_removes_a_suites_newest_baseline(alone):

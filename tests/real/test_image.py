@@ -70,7 +70,7 @@ def test_the_image_gates_a_pull_request_on_gitea(tmp_path, gitea, image):
     push = {"ref": "refs/heads/main", "before": ZEROS, "after": main}
     recorded = shop.job("record", "push", push, main)
     assert recorded.result == (0, "pass"), recorded.log
-    assert gitea.ask("maintainer", "GET", f"{REPO}/branches/goldgate-results")
+    assert gitea.ask("maintainer", "GET", f"{REPO}/git/refs/goldgate/results")
 
     head = shop.push(BREAK, "change")
     gitea.ask("maintainer", "POST", f"{REPO}/pulls", base="main", head="change", title="Reword")

@@ -17,7 +17,7 @@ BODY = {"model": "m", "system": "Be brief.", "messages": [{"role": "user", "cont
 
 def call(headers=None, route="POST /", **more):
     sent = Sent(route, headers or {}, {"tools": [TOOL], **BODY, **more})
-    return Step(sent, sent, {}).record()
+    return Step(sent, sent, {}, keeps_request=True).record()
 
 
 def differs(base, head):

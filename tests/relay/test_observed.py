@@ -1,5 +1,7 @@
 """Which tool calls and failures an answer gets from the relay."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from goldgate.dialects.said import Call, Said
@@ -101,8 +103,9 @@ def test_tool_calls_are_unknown_only_where_a_reply_could_not_be_read():
     unread = step(said=None)
     assert observed(Answer(), step(), unread).tool_calls is None
     assert observed(Answer(), step(), blind=True).tool_calls is None
-    embedding = step(said=None)
-    embedding.sent = Sent("POST /embeddings", {}, {"input": "a"})
+    embedding = dataclasses.replace(
+        step(said=None), sent=Sent("POST /embeddings", {}, {"input": "a"})
+    )
     for harmless in (
         embedding,
         step(said=None, route="POST /count_tokens"),
@@ -114,8 +117,9 @@ def test_tool_calls_are_unknown_only_where_a_reply_could_not_be_read():
 
 
 def test_a_call_is_seen_though_its_tools_were_offered_in_a_stored_prompt():
-    bare = step(ToolCall("f"))
-    bare.sent = Sent("POST /", {}, {"prompt": {"id": "p"}})
+    bare = dataclasses.replace(
+        step(ToolCall("f")), sent=Sent("POST /", {}, {"prompt": {"id": "p"}})
+    )
     assert observed(Answer(), bare).calls == (ToolCall("f"),)
 
 
@@ -131,6 +135,6 @@ def test_a_tool_that_the_agent_saw_fail_has_failed_whatever_its_result_says():
     asked, told = step(), step()
     asked.said.calls = [Call(name, ToolCall(name)) for name in "ab"]
     results = [{"role": "tool", "tool_call_id": name, "content": "fine"} for name in "ab"]
-    told.sent = Sent("POST /", {}, {"messages": results})
+    told = dataclasses.replace(told, sent=Sent("POST /", {}, {"messages": results}))
     seen = observed(Answer(), asked, told, failed_tools={"b"})
     assert [call.failed for call in seen.calls] == [False, True]

@@ -9,9 +9,12 @@ from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.errors import NoKey
+from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step
+from goldgate.store.masker import Masker
 from goldgate.store.sealing import Response
+from goldgate.store.strangers import Strangers
 from tests.relay.rig import replayed
 from tests.relay.stage import Client, asking
 from tests.standins.server import Reply
@@ -20,8 +23,8 @@ REPLY = Response(200, {"request-id": "req_1"}, b"\xff Ann's balance is 12. " * 1
 HELLO = Sent("POST host/v1/chat", {}, asking("Hello"))
 
 
-def sealed(request=HELLO):
-    step = Step(request, request, {}, credential="our-key")
+def sealed(request=HELLO, key="our-key", **options):
+    step = Step(request, request, {}, credential=key, **options)
     step.response, step.chunks = REPLY, [REPLY.content]
     step.finish(whole=True)
     return step.call
@@ -30,6 +33,25 @@ def sealed(request=HELLO):
 def opened(call, request, key):
     step = Step(request, request, {}, credential=key)
     return step.response if step.serve(call) else None
+
+
+def test_where_answers_are_withheld_every_reply_needs_the_key():
+    call = sealed(seals_with_key=True)
+    assert [opened(call, HELLO, key) for key in ("our-key", "theirs", "")] == [REPLY, None, None]
+    assert opened(replace(call, sealed=call.sealed.removeprefix("key:")), HELLO, "") is None
+
+
+def test_and_an_older_reply_is_sealed_anew_as_it_is_replayed():
+    step = Step(HELLO, HELLO, {}, credential="our-key", seals_with_key=True)
+    assert step.serve(sealed())
+    assert [opened(step.call, HELLO, key) for key in ("our-key", "")] == [REPLY, None]
+
+
+@pytest.mark.parametrize("key", ["", PLACEHOLDER])
+def test_and_one_that_has_no_real_key_in_its_seal_is_not_published(key):
+    calls = (sealed(key=key, seals_with_key=True), sealed(seals_with_key=True))
+    published = Masker(Strangers(), answers=False).answer(Answer(model_calls=calls))
+    assert [call.sealed for call in published.model_calls] == [None, calls[1].sealed]
 
 
 def test_a_reply_is_opened_by_its_request_with_any_key_or_none():

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from goldgate.git.repository import Repository
-from goldgate.records.answers import Answer, ToolCall, Usage
+from goldgate.records.answers import Answer, ModelCall, ToolCall, Usage
 from goldgate.records.trials import Grade, Judgement, Run, Trial
 from goldgate.store.database import Store
 from goldgate.store.remote import RemoteStore
@@ -47,6 +47,17 @@ def run(marks=None, *, held=(), days_ago=0.0, **fields):
     usual = {"suite": "default", "git_sha": "a" * 40, "fingerprint": "f1", "role": "baseline"}
     usual |= {"ran_at": ran_at, "agent_model": "model-1", "complete": True, "trials": trials}
     return Run(**usual | fields)
+
+
+def recorded_trial(case_id, sealed="c2VhbGVk"):
+    """One whose agent made two model calls."""
+    calls = tuple(ModelCall(f"digest{n}", sealed, "model-1", Usage(9, 8)) for n in range(2))
+    plain = trial(case_id)
+    return replace(plain, answer=replace(plain.answer, model_calls=calls))
+
+
+def recorded_run(**fields):
+    return run(**{"trials": [recorded_trial("a")], "branch": "main"} | fields)
 
 
 def reviewed(store, run_id):
@@ -98,7 +109,9 @@ class Origin:
             branch.publish(runs, answers=answers)
 
     def git(self, *args):
-        return subprocess.check_output(["git", "--git-dir", self.path, *args], text=True).strip()
+        return subprocess.check_output(
+            ["git", "--git-dir", self.path, *args], text=True, errors="replace"
+        ).strip()
 
     def files(self):
         return self.git("ls-tree", "-r", "--name-only", RESULTS, "runs").splitlines()

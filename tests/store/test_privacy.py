@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn
 from goldgate.records.secrets import MASK, note_secrets
-from goldgate.records.trials import Grade, Run, Trial
+from goldgate.records.trials import Run, Trial
 from goldgate.store.masker import Masker
 from goldgate.store.privacy import RULES, WITHHELD, Rule
 from goldgate.store.strangers import Strangers
@@ -65,8 +65,8 @@ def test_a_field_without_a_rule_is_dropped(monkeypatch):
     assert (masked.output, masked.note) == ("said", "")
 
 
-def test_the_store_keeps_all_the_branch_no_private_field_and_withholding_no_word():
-    assert through(Masker(), ANSWER) == ANSWER
+def test_the_store_keeps_all_but_requests_the_remote_no_private_field_and_withholding_no_word():
+    assert words_in(through(Masker(), ANSWER)) == (WORDS | PRIVATE) - {"sent"}
     published = through(Masker(Strangers()), ANSWER)
     assert (words_in(published), published.whole, published.lacks_results) == (WORDS, True, True)
     withheld = through(Masker(Strangers(), answers=False), ANSWER)
@@ -117,10 +117,3 @@ def test_personal_data_is_published_only_if_the_repository_has_it(project):
         assert through(masker, Answer(known)).whole
         masked = through(masker, Answer(f"{known} p@shop.example, 4111 1111 1111 1111"))
     assert (masked.output, masked.whole) == (f"{known} {MASK}, {MASK}", False)
-
-
-def test_only_so_many_requests_are_stored_and_those_of_failures_first(monkeypatch):
-    monkeypatch.setattr("goldgate.store.masker.REQUEST_BYTES", 50)
-    trials = [Trial("a", "s", ANSWER, "r", Grade(each)) for each in ("pass", "pass", "fail")]
-    stored = Masker().run(run(trials=trials)).trials
-    assert [bool(each.answer.model_calls[0].request) for each in stored] == [True, False, True]

@@ -16,7 +16,7 @@ from goldgate.store.remote import RemoteStore
 from goldgate.store.results_ref import RESULTS
 from tests.standins.git_http import GitHttp
 from tests.standins.server import HANG, RESET, Reply
-from tests.store.runs import full_run, pull_all, run, runs_in, trial
+from tests.store.runs import full_run, pull_all, recorded_run, run, runs_in, trial
 
 
 def pulled(origin, role="baseline", pull_request=None, suite="default"):
@@ -26,10 +26,12 @@ def pulled(origin, role="baseline", pull_request=None, suite="default"):
 
 
 def downloaded(repo):
-    """The blobs in the job's scratch repository."""
-    (folder,) = repo.scratch.glob("tmp*")
-    listing = ["git", "--git-dir", folder, "cat-file", "--batch-all-objects", "--batch-check"]
-    return subprocess.run(listing, capture_output=True, text=True).stdout.count(" blob ")
+    """The blobs in the job's scratch repositories."""
+    listing = ["cat-file", "--batch-all-objects", "--batch-check"]
+    return sum(
+        subprocess.check_output(["git", "--git-dir", folder, *listing], text=True).count(" blob ")
+        for folder in repo.scratch.glob("tmp*")
+    )
 
 
 def pushing(request):
@@ -64,7 +66,9 @@ def test_runs_are_downloaded_a_few_at_a_time_as_they_are_reached(origin):
     origin.publish(*baselines, run(role="head", pull_request=2), run(suite="other"))
     with origin.job() as (branch, store, repo):
         catalogue = Catalogue(store, lambda: branch)
-        runs = catalogue.runs(catalogue.entries("default", "baseline", with_remote=True))
+        runs = catalogue.runs(
+            catalogue.entries("default", "baseline", with_remote=True), recordings=False
+        )
         assert (next(runs), downloaded(repo)) == (baselines[0], 5)
         assert (list(runs), downloaded(repo)) == (baselines[1:], 8)
 
@@ -131,7 +135,11 @@ def test_any_name_of_a_suite_is_safe_and_its_own(origin):
     with origin.job() as (branch, store, _):
         for count, name in enumerate(names, 1):
             catalogue = Catalogue(store, lambda: branch)
-            list(catalogue.runs(catalogue.entries(name, "baseline", with_remote=True)))
+            list(
+                catalogue.runs(
+                    catalogue.entries(name, "baseline", with_remote=True), recordings=False
+                )
+            )
             assert len(store.latest_runs(None, 99)) == count
 
 
@@ -186,8 +194,8 @@ def test_a_stray_file_among_the_runs_is_named(origin):
 
 def test_a_newer_format_is_refused_by_name(origin):
     origin.publish(run())
-    origin.tamper({origin.files()[0]: '{"format": 3, "run": "anything"}'})
-    with pytest.raises(UsageError, match=r"\.json on the results branch has format version 3"):
+    origin.tamper({origin.files()[0]: '{"format": 4, "run": "anything"}'})
+    with pytest.raises(UsageError, match=r"\.json on origin has format version 4"):
         pulled(origin)
 
 
@@ -235,7 +243,8 @@ def test_a_read_only_token_is_tried_once(origin):
 
 def test_a_lock_that_nobody_wins_ends_soon(origin):
     origin.hook("echo try >> tries")
-    (origin.path / f"refs/heads/{RESULTS}.lock").touch()
+    (origin.path / "refs/goldgate").mkdir()
+    (origin.path / f"{RESULTS}.lock").touch()
     with pytest.raises(ServiceDown, match="lock"):
         origin.publish(run())
     assert (origin.path / "tries").read_text() == "try\n" * 3
@@ -252,7 +261,7 @@ def test_a_dead_remote_is_never_taken_for_a_missing_branch(origin, monkeypatch, 
     with GitHttp(origin.path, lambda request: fault) as server:
         origin.url = server.url
         with origin.job() as (branch, _, _):
-            with pytest.raises(ServiceDown, match=f"cannot read `{RESULTS}` on origin"):
+            with pytest.raises(ServiceDown, match="cannot read `refs/goldgate/` on origin"):
                 pull_all(branch)
             asked = len(server.requests)
             with pytest.raises(ServiceDown):
@@ -289,15 +298,35 @@ def test_a_sha256_repository_works(origin, tmp_path, monkeypatch):
     assert (len(pulled(origin)), len(origin.git("rev-parse", RESULTS))) == (2, 64)
 
 
-def test_a_stored_run_starts_no_deployment_and_no_other_ci(origin):
-    clone = origin.clone()
-    clone.commit({"apps/web/next.config.ts": "", "runs/vercel.json": "", "api/main.py": ""})
-    with Repository(clone.root) as repo, Store(clone.root) as store:
-        RemoteStore(repo, store).publish([run()], answers=True)
-    assert origin.git("log", "--format=%s", RESULTS).startswith("[skip ci] ")
-    for path in ("vercel.json", "apps/web/vercel.json"):
-        assert '"deploymentEnabled": false' in origin.git("show", f"{RESULTS}:{path}")
-    assert len(origin.files()) == 1
+def test_a_plain_clone_gets_none_of_it(origin, tmp_path):
+    origin.publish(recorded_run())
+    subprocess.run(["git", "clone", "-q", f"file://{origin.path}", tmp_path / "clone"], check=True)
+    assert not [path for path in (tmp_path / "clone/.git/objects").rglob("*") if path.is_file()]
+
+
+def test_pruning_frees_the_space_of_runs_and_recordings_and_downloads_nothing(origin):
+    runs = [recorded_run(days_ago=day) for day in range(3)]
+    for each in runs:
+        origin.publish(each)
+    for gone in reversed(runs[1:]):
+        with origin.job() as (remote, _, repo):
+            remote.remove([file for file in remote.files() if file.run_id == gone.id])
+            assert downloaded(repo) == 0
+    origin.git("gc", "-q", "--prune=now")
+    everything = origin.git("cat-file", "--batch-all-objects", "--batch", "--unordered")
+    assert [each.trials[0].answer.id in everything for each in runs] == [True, False, False]
+    origin.git("fsck", "--strict")
+
+
+def test_a_run_that_is_pushed_while_prune_works_is_not_lost_and_brings_nothing_back(origin):
+    old, new, late = run(days_ago=9), run(days_ago=1), run()
+    origin.publish(old)
+    with origin.job() as (pruning, _, _), origin.job() as (writing, _, _):
+        doomed, _ = pruning.files(), writing.files()
+        origin.publish(new)
+        pruning.remove(doomed)
+        writing.publish([late], answers=True)
+    assert pulled(origin) == [late, new]
 
 
 def test_a_push_whose_check_timed_out_at_github_is_tried_again(origin):

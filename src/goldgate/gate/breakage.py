@@ -101,7 +101,7 @@ class Breakage:
             own = {s: results.of_pull_request(s, number) for s in recorder.session.rules.cases}
             if not any(own.values()):  # as of a fork, so nothing says what was accepted
                 return {subject.case.id for subject in recorder.subjects}, True
-            last = [run for run in own[name] if not run.shard][:1]
+            last = [run for run in own[name] if run.complete and not run.shard][:1]
             for run in (*last, *(run for run in gated if run.pull_request == number)):
                 known.update(run.regressed, run.unsure)
         return known, bool(numbers)

@@ -160,10 +160,9 @@ class RemoteRefs:
             # Where no ref matches, a shallow fetch fails, and gives no reason.
             if _HAS_REASON.search(str(error)):
                 raise
-            if self._is_web_page():
-                raise GitError("the remote answered with a web page, not as a git server") from None
-            return {}
         rows = self._git.line("for-each-ref", "--format=%(refname) %(objectname)").splitlines()
+        if not rows and self._is_web_page():
+            raise GitError("the remote answered with a web page, not as a git server")
         return dict(row.split(" ") for row in rows)
 
     def _is_web_page(self) -> bool:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from goldgate.store.remote import RemoteStore
     from goldgate.store.run_file import Listed
 
-Wanted = Callable[[int | None], bool]  # of a run's pull request
+Wanted = Callable[["Listed"], bool]
 
 _EARLIER_RUNS = 8  # each holds all the trials that it used, so the last few are enough
 _NEWEST_RUNS = 3
@@ -86,7 +86,7 @@ class Results:
         One that had another `.env` is better than none, since the change may be why it differs.
         """
         for any_env, far in product((False, True), sorted({self._in_ci, True})):
-            found = Baseline(self._runs(surface, "baseline", _is_none, tools, far, any_env), cases)
+            found = Baseline(self._runs(surface, "baseline", _any, tools, far, any_env), cases)
             found.had_other_env = any_env and bool(found.runs)
             if found.runs and (far or not found.lacks_recordings):
                 break
@@ -96,19 +96,21 @@ class Results:
         self, suite: str, number: int | None, *, recordings: bool = False
     ) -> list[Run]:
         """Its last runs of head, whichever revision they are of."""
-        return self._newest(suite, "head", lambda own: own == number, recordings)
+        return self._newest(suite, "head", lambda run: run.pull_request == number, recordings)
 
     def newest_baselines(self, suite: str, *, recordings: bool = False) -> list[Run]:
-        """Whichever revision they are of."""
-        return self._newest(suite, "baseline", _is_none, recordings)
+        """Those that have ended, whichever revision they are of."""
+        return self._newest(suite, "baseline", lambda run: run.state != "partial", recordings)
 
     def newest_gated(self, suite: str, *, recordings: bool = False) -> list[Run]:
-        """The last runs of head of any pull request, whichever revision they are of."""
-        return self._newest(suite, "head", lambda number: number is not None, recordings)
+        """The last whole runs of head of any pull request, whichever revision they are of."""
+        return self._newest(
+            suite, "head", lambda run: bool(run.pull_request) and run.state != "partial", recordings
+        )
 
     def gated(self, surface: Surface, tools: Tools | None = None) -> list[Run]:
         """Whole runs of this very revision by any pull request, which has paid for them."""
-        runs = self._runs(surface, "head", lambda _: True, None, self._in_ci)
+        runs = self._runs(surface, "head", _any, None, self._in_ci)
         return [
             run
             for run in islice(runs, _NEWEST_RUNS * self._shards)
@@ -142,7 +144,7 @@ class Results:
     def runs(self, surface: Surface, role: Role, tools: Tools | None = None) -> Iterator[Run]:
         """Those that serve the revision, newest first. Each is fetched when it is reached."""
         own = None if role == "baseline" else self._job.pull_request
-        return self._runs(surface, role, lambda number: number == own, tools, self._in_ci)
+        return self._runs(surface, role, lambda run: run.pull_request == own, tools, self._in_ci)
 
     def _runs(
         self,
@@ -154,7 +156,7 @@ class Results:
         any_env: bool = False,
     ) -> Iterator[Run]:
         entries = self._catalogue.entries(surface.name, role, with_remote=far)
-        chosen = (each for each in entries if wanted(each.pull_request))
+        chosen = (each for each in entries if wanted(each))
         serving = self._serving(surface, chosen, any_env=any_env)
         # The tools of the repository's own MCP servers are part of the agent.
         own = [name for name, server in surface.suite.mcp.items() if tools and server.command]
@@ -182,7 +184,7 @@ class Results:
 
     def _newest(self, suite: str, role: Role, wanted: Wanted, recordings: bool) -> list[Run]:
         entries = self._catalogue.entries(suite, role, with_remote=self._in_ci)
-        chosen = [each for each in entries if wanted(each.pull_request)]
+        chosen = [each for each in entries if wanted(each)]
         return list(
             self._catalogue.runs(chosen[: _NEWEST_RUNS * self._shards], recordings=recordings)
         )
@@ -200,5 +202,5 @@ class Results:
         return RemoteStore(self._job.repo, self.store)
 
 
-def _is_none(number: int | None) -> bool:
-    return number is None
+def _any(_: "Listed") -> bool:
+    return True

@@ -40,7 +40,8 @@ def expired(owners: Mapping[Listed, str], in_use: Callable[[], Collection[str]])
 
 def _beyond(passes: int, newest_first: list[Listed]) -> list[Listed]:
     """The runs after so many whole passes. A shard, or a run of a few cases, is part of one."""
-    left = passes * max(1, *(run.cases for run in newest_first if run.state != "partial"), 1)
+    sizes = [run.cases * run.shards for run in newest_first if run.state != "partial"]
+    left = passes * max([1, *sizes])
     for index, run in enumerate(newest_first):
         if left <= 0:
             return newest_first[index:]
