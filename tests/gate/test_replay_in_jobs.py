@@ -3,7 +3,7 @@
 import pytest
 
 from tests.gate.jobs import gate, push
-from tests.gate.shop import STRICT, TOLERANT, app, orders
+from tests.gate.shop import STRICT, TOLERANT, app, orders, settings
 
 pytestmark = pytest.mark.slow
 
@@ -146,8 +146,8 @@ def test_the_cause_is_found_after_the_live_model_contradicted_the_shards(shop, c
 def test_with_answers_withheld_only_a_job_with_the_key_replays(shop, ci, agent):
     model = '\nagent.model = "claude-haiku-5-5"' * agent.startswith("prompt")
     suite = f"[suites.shop]\nwatch = ['app.py']\nagent.{agent}{model}\n"
-    settings = suite + "[store]\npublish_answers = false\n"
-    shop.start(cases=6, more={"goldgate.toml": settings}, record=False)
+    withheld = suite + "[store]\npublish_answers = false\n"
+    shop.start(cases=6, more={"goldgate.toml": withheld}, record=False)
     assert ci(push).verdict == "pass"
     commit(shop, TOLERANT)
     shop.take_the_key_away()
@@ -155,3 +155,13 @@ def test_with_answers_withheld_only_a_job_with_the_key_replays(shop, ci, agent):
     shop.give_the_key_back()
     report = ci(gate, pull_request=2)
     assert (report.verdict, report.saved.calls) == ("pass", 18)
+
+
+def test_a_pull_request_that_turns_answers_off_publishes_none_of_its_own(shop, ci, tmp_path):
+    first_push(shop, ci)
+    shop.model.instead = lambda call: "It has shipped to Larkspur Lane."
+    withheld = {"goldgate.toml": settings("[store]\npublish_answers = false"), "prompt.md": "Kind."}
+    shop.project.commit(withheld)
+    ci(gate, pull_request=1)
+    stored = shop.project.git("--git-dir", str(tmp_path / "remote.git"), "log", "-p", "--all")
+    assert "pr-1/head" in stored and "Larkspur" not in stored

@@ -89,12 +89,11 @@ def test_an_endpoint_is_an_address_less_its_ids_and_the_key_that_it_was_sent(sta
     assert [endpoints.index(each) for each in endpoints] == [0, 1, 2, 2, 4]
 
 
-def test_a_replayed_call_has_this_trial_s_endpoint_and_only_a_rehearsal_s_has_its_request(stage):
+def test_a_replayed_call_has_this_trial_s_request_and_endpoint(stage):
     [call] = (base := stage.play(Client.chat)).model_calls
-    assert call.kind and call.endpoint and call.request is None
-    released = replace(base, model_calls=(replace(call, endpoint="", kind=""),))
-    assert stage.play(Client.chat, released).model_calls == (replace(call, replayed="exact"),)
-    assert stage.play(Client.chat, base, offline=True).model_calls[0].request["model"] == "gpt-4o"
+    assert call.kind and call.endpoint and call.request["model"] == "gpt-4o"
+    published = replace(base, model_calls=(replace(call, request=None, endpoint="", kind=""),))
+    assert stage.play(Client.chat, published).model_calls == (replace(call, replayed="exact"),)
 
 
 @pytest.mark.parametrize("status", [400, 404])
@@ -510,8 +509,7 @@ def test_a_tool_call_whose_arguments_were_streamed_gives_its_ids_to_the_next_req
 
     given = str(uuid.uuid4())
     model.behave = lambda seen: [("f", {"id": given})] if seen.said == ["Hi"] else "Done."
-    rehearsed = stage.play(act, stage.play(act), offline=True)
-    assert rehearsed.model_calls[1].request["messages"][0]["content"] == given
+    assert stage.play(act).model_calls[1].request["messages"][0]["content"] == given
 
 
 def test_each_trial_of_a_process_has_its_own_values_and_the_same_gist(stage, model):

@@ -69,7 +69,6 @@ def test_a_rehearsal_asks_no_model_and_ends_at_the_first_request_that_differs(
     rig.commit(SHOP % "late")
     [base] = rig.ask(["Order 7?"])
     monkeypatch.delenv("OPENAI_API_KEY")
-    base = rig.run(lambda runner: runner.rehearse(Stimulus("Order 7?"), base), budget=(0.0, 0))
     rig.commit(SHOP % "lost")
     head = rig.run(lambda runner: runner.rehearse(Stimulus("Order 7?"), base), budget=(0.0, 0))
     assert (replayed(head), head.model_calls[1].error) == (["exact", None], NOT_RECORDED)

@@ -65,8 +65,8 @@ def test_a_field_without_a_rule_is_dropped(monkeypatch):
     assert (masked.output, masked.note) == ("said", "")
 
 
-def test_the_store_keeps_all_but_requests_the_remote_no_private_field_and_withholding_no_word():
-    assert words_in(through(Masker(), ANSWER)) == (WORDS | PRIVATE) - {"sent"}
+def test_the_store_keeps_all_the_remote_no_private_field_and_withholding_no_word():
+    assert through(Masker(), ANSWER) == ANSWER
     published = through(Masker(Strangers()), ANSWER)
     assert (words_in(published), published.whole, published.lacks_results) == (WORDS, True, True)
     withheld = through(Masker(Strangers(), answers=False), ANSWER)

@@ -3,10 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from goldgate.records.answers import ModelCall
+from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.footprint import Footprint
 from goldgate.store import recording_refs, run_file
 from goldgate.store.catalogue import Catalogue
+from goldgate.store.database import Store
 from goldgate.store.expiry import expired, owner_of
 from goldgate.store.results_ref import RESULTS
 from goldgate.store.saving import Saver
@@ -158,3 +159,13 @@ def test_and_the_local_store_but_not_an_answer_that_a_newer_run_uses(store):
     saver.save(runs)
     saver.tidy(lambda: ["main"])
     assert [any(replies(store, each)) for each in runs_in(store)] == [True] * 5 + [False, True]
+
+
+def test_only_so_many_requests_are_kept_and_none_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("goldgate.store.recording_table.REQUEST_BYTES", 50)
+    call = ModelCall("digest", "c2VhbGVk", request={"system": "Be brief, and be kind to all."})
+    with Store(tmp_path) as store:
+        light = [store.recordings.put(Answer(model_calls=(call,))) for _ in range(3)]
+        whole = map(store.recordings.restore, light)
+        assert [bool(each.model_calls[0].request) for each in whole] == [True, True, False]
+    assert not any(each.model_calls[0].request for each in light)

@@ -32,7 +32,8 @@ def evaluate(
     """An untouched suite goes through it too: its cases carry their base results into the rates."""
     size = sum(max(len(suite.cases), len(suite.base_cases)) for suite in plan.suites)
     size += _CRITICAL_WEIGHT * sum(case.critical for suite in plan.suites for case in suite.cases)
-    session = Session(job, plan.rules, results, size)
+    withholds = not plan.head.settings.store.publish_answers
+    session = Session(job, plan.rules, results, size, withholds=withholds)
     works: list[Callable[[], Awaitable[SuiteResult | Remarks]]] = [
         session.in_turn(each.head.suite.agent, partial(_suite, session, each, plan.left_out, fresh))
         for each in plan.suites

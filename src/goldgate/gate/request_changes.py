@@ -25,7 +25,7 @@ async def request_changes(
     """By case id, less the cases whose model calls were not seen or did not change.
 
     Head replays an answer of the base's, so the two part only where the change is. Requests are
-    never stored, so the base has to replay it too: those replays are returned by its id.
+    never published, so the base may have to replay it too: those replays are returned by its id.
     """
     found, rebuilt, base = {}, dict[str, Answer](), sides.base
     base.runner.relay.learn(trial.answer for trial in base.baseline.trials)
@@ -36,8 +36,10 @@ async def request_changes(
             continue
         with contextlib.suppress(ServiceDown, BudgetSpent):  # the verdict does not hang on it
             new = await sides.head.runner.rehearse(stimulus, old)
-            rebuilt[old.id] = await base.runner.rehearse(stimulus, old)
-            difference = first_difference(rebuilt[old.id], new)
+            old = base.runner.relay.restored(old)
+            if any(call.request is None for call in old.agent_calls):
+                rebuilt[old.id] = await base.runner.rehearse(stimulus, old)
+            difference = first_difference(rebuilt.get(old.id, old), new)
             is_stopped = any(not call.replayed for call in new.agent_calls) or new.error
             known = {call.digest for call in old.agent_calls}.issuperset(
                 c.digest for c in new.agent_calls

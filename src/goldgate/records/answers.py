@@ -65,7 +65,7 @@ class ModelCall(Struct, frozen=True, omit_defaults=True):
     asker: Asker = "agent"
     # None: the model was asked. timeless: a date may not mean what it did in the recording.
     replayed: Literal["exact", "timeless"] | None = None
-    request: Any = None  # the body with those blanks, in a trial that asks no model; never stored
+    request: Any = None  # the body with those blanks, if there was room for it; never published
     cost_usd: float | None = None
     key: str = ""  # the names of the variables that held its credential
     endpoint: str = ""  # a digest of where it went, and of which key it carried

@@ -18,6 +18,7 @@ from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step
 
 _SKEW = 2.0  # seconds
+_REQUESTS_KEPT = 200_000  # characters; each repeats the conversation, and replay can rebuild it
 
 current: ContextVar["Tape | None"] = ContextVar("tape", default=None)
 
@@ -81,6 +82,7 @@ class Tape:
     blind: bool = False  # something passed through that could not be read
     abandoned: bool = False  # it was given up while the agent was still at work
     _began: float = field(default_factory=time.time)
+    _request_room: int = _REQUESTS_KEPT
     _waiting: int = 0
     _waiting_since: float = 0.0
     _waited: float = 0.0
@@ -107,7 +109,9 @@ class Tape:
         )
         blanked = Sent(sent.route, *request) if values else sent
         step = Step(sent, blanked, self.made_up.note(blanked, values), asker, dates)
-        step.keeps_request, step.seals_with_key = self.is_offline, self.seals_with_key
+        self._request_room -= len(blanked.canonical)
+        step.keeps_request = self.is_offline or self._request_room >= 0
+        step.seals_with_key = self.seals_with_key
         return step
 
     def enter(self, step: Step) -> None:

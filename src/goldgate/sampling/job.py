@@ -46,4 +46,3 @@ class Totals:
     saved: Saved = Saved()  # noqa: RUF009 (it is frozen)
     seconds: float = 0.0
     published: bool = True  # False if runs were meant for the remote and did not reach it
-    publishes_answers: bool = True  # the setting of the revision that sets the rules

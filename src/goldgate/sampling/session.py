@@ -54,15 +54,20 @@ class Meter:
 
 
 class Session:
-    def __init__(self, job: Job, rules: Revision, results: Results, cases: int) -> None:
-        """`rules` is the revision whose judge, budget and store settings apply."""
+    def __init__(
+        self, job: Job, rules: Revision, results: Results, cases: int, *, withholds: bool = False
+    ) -> None:
+        """`rules` is the revision whose judge, budget and store settings apply.
+
+        With `withholds`, no answer is published even if those settings allow it.
+        """
         self.job, self.rules, self.results = job, rules, results
         gate = rules.settings.gate
         self.ledger = Ledger(gate.max_cost_usd, gate.call_budget(cases))
         self.models = Models(self.ledger, job.environment, job.concurrency)
         self.workplaces = Workplaces(job.repo, job.on_disk, job.environment)
         user = UserModel(self.models, rules.settings.judge)
-        answers = rules.settings.store.publish_answers
+        answers = rules.settings.store.publish_answers and not withholds
         self.saver = Saver(results.store, results.remote if job.publish else None, answers)
         self._commons = Commons(
             self.workplaces,
@@ -104,7 +109,6 @@ class Session:
             self._saved,
             time.monotonic() - started,
             self.saver.is_published,
-            self.saver.answers,
         )
 
     def carry_out_suites(

@@ -19,7 +19,6 @@ class Rule(Enum):
     REASON = auto()  # like WORDS, but that there was one is always published
     SEALED = auto()  # encrypted, so as it is; with answers withheld, only if a key is in the seal
     PRIVATE = auto()  # less secrets, and never published
-    DROPPED = auto()  # never stored
 
 
 def _rules(**names: str) -> dict[str, Rule]:
@@ -57,8 +56,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
         name="model content_type",
         reason="error",
         sealed="sealed",
-        private="reply",
-        dropped="request",
+        private="request reply",
     ),
     Usage: _rules(kept="input_tokens output_tokens cache_read_tokens cache_write_tokens"),
 }

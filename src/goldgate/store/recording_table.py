@@ -7,10 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ModelCall
+from goldgate.records.limits import MIB
 from goldgate.store.connection import Connection
 from goldgate.store.masker import Masker
 from goldgate.store.table_rows import as_json
 
+REQUEST_BYTES = 8 * MIB  # that one command keeps, to show how a later request differs
 # Of the runs whose numbers the query in braces gives.
 ANSWERS_OF_RUNS = """
     SELECT answer FROM trials WHERE run IN ({0})
@@ -21,13 +23,17 @@ _decode = msgspec.json.Decoder(tuple[ModelCall, ...]).decode
 
 class RecordingTable:
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self._connection, self._request_room = connection, REQUEST_BYTES
 
     def put(self, answer: Answer) -> Answer:
         """The answer less its replies, which `restore` brings back."""
         calls = answer.model_calls or ()
         if not any(call.digest for call in calls) or any(call.sealed == "" for call in calls):
             return answer
+        if self._request_room > 0:
+            self._request_room -= len(msgspec.json.encode([call.request for call in calls]))
+        else:
+            calls = tuple(replace(call, request=None) for call in calls)
         masked = Masker().answer(Answer(model_calls=calls, id=answer.id)).model_calls or ()
         sql = "INSERT OR IGNORE INTO recordings VALUES (?, ?, ?)"
         self._connection.rows(sql, answer.id, as_json(_less_replies(masked)), as_json(masked))
@@ -76,4 +82,8 @@ def without_recording(answer: Answer) -> Answer:
 
 
 def _less_replies(calls: tuple[ModelCall, ...]) -> tuple[ModelCall, ...]:
-    return tuple(replace(c, sealed="", reply=None) if c.is_recorded else c for c in calls)
+    """And less their requests."""
+    return tuple(
+        replace(call, sealed="" if call.is_recorded else None, reply=None, request=None)
+        for call in calls
+    )
