@@ -180,9 +180,9 @@ class GitHub(Server):
         return Reply({"permission": permission, "role_name": role, "user": user})
 
     def _list_pulls(self, request):
-        end = "head" if "head" in request.query else "base"
-        branch = request.query[end].rpartition(":")[2]
-        pulls = [p for p in self.pulls.values() if (p[end]["ref"], p["state"]) == (branch, "open")]
+        pulls = [p for p in self.pulls.values() if p["state"] == request.query.get("state", "open")]
+        for end in request.query.keys() & {"head", "base"}:
+            pulls = [p for p in pulls if p[end]["ref"] == request.query[end].rpartition(":")[2]]
         return self._page(request, pulls)
 
     def _commits_pulls(self, request, sha):
