@@ -182,10 +182,10 @@ class Hosted:
         return finished(workspace, env, done.exit_code, done.output)
 
 
-def launch(workspace, env, meanwhile=lambda process: None):
+def launch(workspace, env, meanwhile=lambda process: None, program=("-m", "goldgate")):
     """A prepared job in a process of its own."""
     with subprocess.Popen(
-        [sys.executable, "-I", "-m", "goldgate", "action"],
+        [sys.executable, "-I", *program, "action"],
         cwd=workspace.root,
         env=os.environ | env,
         stdout=subprocess.PIPE,
