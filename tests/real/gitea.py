@@ -53,6 +53,7 @@ class Gitea:
         self._how = {"user": account.pw_uid, "group": account.pw_gid, "cwd": folder, "env": env}
         self._admin("migrate")
         self.tokens = {name: self._add_user(name) for name in ("gate", "maintainer")}
+        self.tokens["reader"] = self._token("gate", "read:repository,read:issue,read:user")
         self._server = subprocess.Popen(
             [*self._command, "web"], stdout=subprocess.DEVNULL, **self._how
         )
@@ -84,9 +85,11 @@ class Gitea:
             "admin", "user", "create", f"--username={name}", f"--email={name}@example.com",
             "--random-password", "--must-change-password=false", "--admin",
         )  # fmt: skip
-        return self._admin(
-            "admin", "user", "generate-access-token", f"--username={name}", "--scopes=all", "--raw"
-        ).split()[-1]
+        return self._token(name, "all")
+
+    def _token(self, user, scopes):
+        options = (f"--username={user}", f"--token-name={scopes}", f"--scopes={scopes}", "--raw")
+        return self._admin("admin", "user", "generate-access-token", *options).split()[-1]
 
     def _admin(self, *args):
         return subprocess.check_output([*self._command, *args], text=True, **self._how)
