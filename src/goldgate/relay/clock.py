@@ -37,9 +37,13 @@ class Reading(NamedTuple):
     signs: tuple[str, ...] = ()
 
 
-def readings(text: str, periods: Sequence[Period]) -> Iterator[Reading]:
+def parts_of(text: str) -> list[re.Match[str]]:
+    """All that looks like a date or a time."""
+    return list(_PARTS.finditer(text))
+
+
+def readings(parts: list[re.Match[str]], periods: Sequence[Period]) -> Iterator[Reading]:
     """The times that fall within the periods, and the dates within a day of them."""
-    parts = _parts(text)
     for index, part in enumerate(parts):
         if part["time"] and _zone(part, periods) is None:  # as most are
             continue
@@ -51,11 +55,6 @@ def readings(text: str, periods: Sequence[Period]) -> Iterator[Reading]:
         if form := _form(part, near, periods):
             timed = (each for each in near if each["second"] and _zone(each, periods) is not None)
             yield Reading(*part.span(), form[0], not part["epoch"] and not any(timed), form[1:])
-
-
-@lru_cache(maxsize=256)  # every request repeats the prompt and the conversation so far
-def _parts(text: str) -> list[re.Match[str]]:
-    return list(_PARTS.finditer(text))
 
 
 def _form(

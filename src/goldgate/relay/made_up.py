@@ -62,6 +62,8 @@ class MadeUp:
     def __init__(self, fixed: Fixed, vary: Sequence[str]) -> None:
         self._fixed, self._vary = fixed, [re.compile(pattern) for pattern in vary]
         self._values: dict[str, str] = {}  # by label; the provider may still hold their requests
+        # Every request repeats the prompt and the conversation so far.
+        self._scanned = lru_cache(maxsize=256)(lambda text: (_ids(text), clock.parts_of(text)))
 
     def with_blanks(
         self, request: Any, periods: Sequence[Period], was_given: Callable[[str], bool]
@@ -112,8 +114,9 @@ class MadeUp:
     def _candidates(self, text: str, periods: Sequence[Period]) -> Iterator[Reading]:
         if _ATTACHMENT.fullmatch(text):
             return
-        yield from _ids(text)
-        yield from clock.readings(text, periods)
+        ids, parts = self._scanned(text)
+        yield from ids
+        yield from clock.readings(parts, periods)
         for match in (match for pattern in self._vary for match in pattern.finditer(text)):
             start, end = match.span(match.lastindex or 0)
             yield from [Reading(start, end, _VARIED, True)] * (start < end)
@@ -151,7 +154,6 @@ def fill_in(reply: str, values: Mapping[str, str]) -> str:
     return _BLANK.sub(lambda blank: in_json(values[blank[1]]), reply)
 
 
-@lru_cache(maxsize=256)
 def _ids(text: str) -> list[Reading]:
     spans = []
     for word in re.finditer(_LONG_WORD, text):

@@ -83,6 +83,7 @@ class Tape:
     abandoned: bool = False  # it was given up while the agent was still at work
     _began: float = field(default_factory=time.time)
     _request_room: int = _REQUESTS_KEPT
+    _given: set[str] = field(default_factory=set)
     _waiting: int = 0
     _waiting_since: float = 0.0
     _waited: float = 0.0
@@ -100,8 +101,7 @@ class Tape:
         """The call, not yet entered. It may be one of the `others`' and not this tape's."""
 
         def was_given(value: str) -> bool:
-            tapes = (self, *others)
-            return any(value in t.case or any(s.has_heard(value) for s in t.steps) for t in tapes)
+            return any(tape._was_given(value) for tape in (self, *others))
 
         periods = [(self._began - _SKEW, time.time() + _SKEW), *self.start_up]
         request, values, dates = self.made_up.with_blanks(
@@ -113,6 +113,14 @@ class Tape:
         step.keeps_request = self.is_offline or self._request_room >= 0
         step.seals_with_key = self.seals_with_key
         return step
+
+    def _was_given(self, value: str) -> bool:
+        """By the case or by a reply. Every later request of a conversation asks that again."""
+        if value not in self._given and (
+            value in self.case or any(step.has_heard(value) for step in self.steps)
+        ):
+            self._given.add(value)
+        return value in self._given
 
     def enter(self, step: Step) -> None:
         """The step has its reply afterwards, if there is one to replay."""
