@@ -111,6 +111,9 @@ class MadeUp:
         text = msgspec.json.encode(said).decode() if self._values else ""
         return text and digest(blank_out(text, self._values, is_stream=False))
 
+    def forget_texts(self) -> None:
+        self._scanned.cache_clear()
+
     def _candidates(self, text: str, periods: Sequence[Period]) -> Iterator[Reading]:
         if _ATTACHMENT.fullmatch(text):
             return

@@ -127,6 +127,7 @@ class Tap:
                 recordings = attempts = ()
             else:
                 answer = self._concluded(answer, tape, recordings)
+                tape.release()
                 return relay.table.put(answer) if relay.table and not offline else answer
 
     async def _routed(self, play: Callable[[], Awaitable[T]]) -> T:

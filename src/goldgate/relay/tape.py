@@ -134,6 +134,12 @@ class Tape:
         elif self.paid_for:
             self.paid_for.serve(step, as_replay=False)
 
+    def release(self) -> None:
+        """Once its trial has an answer. Timers and late calls keep a tape alive for long after."""
+        self.steps, self.replies, self.attempted = [], Replies(), Replies()
+        self._given.clear()
+        self.made_up.forget_texts()
+
     def hold(self, change: int) -> None:
         """One call more, or one fewer, is being held back by goldgate."""
         self._waited, self._waiting_since = self.waited(), time.monotonic()
