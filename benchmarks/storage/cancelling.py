@@ -13,19 +13,15 @@ from goldgate.store.remote import RemoteStore
 def measure(cases=200):
     print(f"| {cases} cases | Answers | On origin | Seconds to end |\n|---|--:|--:|--:|")
     # Just before it publishes, a job has the most that is still to be sent.
-    for name, ending, seconds in (
-        ("Cancelled just before it first publishes", signal.SIGINT, PUBLISH_SECONDS),
-        ("Cancelled just before it publishes again", signal.SIGINT, 2 * PUBLISH_SECONDS),
-        ("Killed at that time", signal.SIGKILL, 2 * PUBLISH_SECONDS),
-    ):
+    for name, ending in [("Cancelled", signal.SIGINT)] * 3 + [("Killed", signal.SIGKILL)]:
         with team_with(Agent(pause=1.0), cases) as team:
-            job, waited = _ended(team, ending, seconds)
+            job, waited = ended(team, ending, 2 * PUBLISH_SECONDS)
             with Store(job.workspace.root) as store:
                 answers = _answers_in(store)
-            print(f"| {name} | {answers} | {_published(team)} | {waited:.2f} |", flush=True)
+            print(f"| {name} | {answers} | {published(team)} | {waited:.2f} |", flush=True)
 
 
-def _ended(team, ending, seconds):
+def ended(team, ending, seconds):
     """The job, and how long it went on after the signal."""
     sent = []
 
@@ -38,7 +34,7 @@ def _ended(team, ending, seconds):
     return job, job.ended - sent[0]
 
 
-def _published(team):
+def published(team):
     root = team.checkout(team.tip()).root
     with Repository(root) as repo, Store(root) as store:
         remote = RemoteStore(repo, store)

@@ -14,4 +14,6 @@ def measure(cases=300):
 
 
 def _row(name, job):
-    print(f"| {name} | {passed(job).calls:,} | {job.seconds:.0f} | {job.megabytes:.0f} |", flush=True)
+    print(
+        f"| {name} | {passed(job).calls:,} | {job.seconds:.0f} | {job.megabytes:.0f} |", flush=True
+    )

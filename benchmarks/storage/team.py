@@ -52,7 +52,14 @@ def answer(question):
         messages += [dict(role="assistant", content=said), dict(role="user", content=[result])]
     return said[0]["text"][:{answer}]
 """
-SETTINGS = '[gate]\nmax_cost_usd = 1e6\n\n[suites.shop]\nagent.python = "app:answer"\n'
+# The model answers at once, so on a busy machine a trial's time is spent in the relay's queue.
+SETTINGS = """\
+[gate]
+max_cost_usd = 1e6
+
+[suites.shop]
+agent = { python = "app:answer", timeout = 900 }
+"""
 
 
 @dataclass(frozen=True)

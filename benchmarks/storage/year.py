@@ -5,6 +5,7 @@ replies, are then saved as a job saves its own, and the server collects its garb
 """
 
 import base64
+import gzip
 import os
 import random
 import shutil
@@ -49,8 +50,9 @@ def measure(cases=20, days=30, answer=Agent.answer):
             sizes.append([size * scale / 1e6 for size in _collect_garbage(team)])
             if day == 0 or (day + 1) % 5 == 0:
                 _row(day + 1, *sizes[-1])
-        results, recordings = sizes[-1]
-        _row(f"{YEAR}, extrapolated", results * YEAR / days, recordings)
+        (results, recordings), half = sizes[-1], days // 2
+        daily = (results - sizes[-1 - half][0]) / half  # once the recordings have levelled off
+        _row(f"{YEAR}, extrapolated", results + daily * (YEAR - days), recordings)
         print(f"\nA plain clone has grown by {_plain_clone(team) - clone_before} bytes.\n")
 
         _real_day(team, agent, number=2)
@@ -191,7 +193,9 @@ class _Counting(GitHttp):
 
     def handle(self, request):
         reply = super().handle(request)
-        is_by_id = b"packfile" in reply.body[:100] and b"shallow-info" not in reply.body[:100]
+        is_zipped = request.headers.get("content-encoding") == "gzip"
+        asked = gzip.decompress(request.body) if is_zipped else request.body
+        is_by_id = b"command=fetch" in asked and b"deepen" not in asked
         self.blobs += len(reply.body) * is_by_id
         self.listing += len(reply.body) * (not is_by_id)
         return reply
