@@ -132,9 +132,11 @@ def passed(job):
 def team_with(agent, cases):
     """Nothing of the user's environment is passed on, and every service is on loopback."""
     command = [sys.executable, "-m", "benchmarks.storage.model"]
+    # The model would complain of each connection that a cancelled job drops.
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with (
         tempfile.TemporaryDirectory(prefix="goldgate-storage-") as folder,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as model,
+        subprocess.Popen(command, **pipes) as model,
         GitHub() as github,
     ):
         url = model.stdout.readline().decode().strip()
