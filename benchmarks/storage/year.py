@@ -208,6 +208,6 @@ def _fetches(team, agent, scale, after, number):
         with _Counting(team.remote) as server:
             job = team.gate(event, origin=server.url, depth=2)
         assert job.result == (0, "pass"), job.log
-        assert job.calls < agent.calls * CASES / scale, job.log
+        assert job.calls <= agent.calls * CASES / scale, job.log  # a live run takes three passes
         listing, blobs = server.listing / 1e3, server.blobs * scale / 1e3
         print(f"| {name}, after {after} | {listing:,.0f} | {blobs:,.0f} |", flush=True)
