@@ -13,7 +13,7 @@ from goldgate.store import run_file
 from goldgate.store.catalogue import Catalogue
 from goldgate.store.database import Store
 from goldgate.store.remote import RemoteStore
-from goldgate.store.results_ref import RESULTS
+from goldgate.store.results_ref import OLD_BRANCH, RESULTS
 from tests.standins.git_http import GitHttp
 from tests.standins.server import HANG, RESET, Reply
 from tests.store.runs import full_run, pull_all, recorded_run, run, runs_in, trial
@@ -316,6 +316,19 @@ def test_pruning_frees_the_space_of_runs_and_recordings_and_downloads_nothing(or
     everything = origin.git("cat-file", "--batch-all-objects", "--batch", "--unordered")
     assert [each.trials[0].answer.id in everything for each in runs] == [True, False, False]
     origin.git("fsck", "--strict")
+
+
+def test_a_pruned_run_does_not_come_back_when_an_old_job_writes_to_the_old_branch(origin):
+    old, late = run(days_ago=9), run()
+    origin.publish(old)
+    origin.git("update-ref", OLD_BRANCH, RESULTS)
+    with origin.job() as (remote, _, _):
+        remote.remove(remote.files())
+    clone = origin.clone()
+    clone.git("pull", "-q", origin.url, OLD_BRANCH)
+    clone.commit({run_file.path_of(late): run_file.encode(late)})
+    clone.git("push", "-q", origin.url, f"HEAD:{OLD_BRANCH}")
+    assert pulled(origin) == [late]
 
 
 def test_a_run_that_is_pushed_while_prune_works_is_not_lost_and_brings_nothing_back(origin):

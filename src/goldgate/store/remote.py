@@ -144,8 +144,8 @@ class RemoteStore:
         """With their recordings, and so that the server can free their space."""
         gone = {path for file in files for path in (file.path, footprint_path(file.path))}
         refs = [ref for path, ref in self._recordings.items() if path in gone]
-        self._rewrite(lambda there: {p: blob for p, blob in there.items() if p not in gone})
-        with self._reaching("write"):
+        with self._rewriting():
+            self._results.remove(gone)
             self._delete(refs)
 
     def remove_plain_replies(self, *, dry_run: bool) -> int:
@@ -161,7 +161,10 @@ class RemoteStore:
                     if any(call.reply for t in run.trials for call in t.answer.model_calls or ()):
                         cleaned[blob] = self._refs.write(run_file.encode(_lasting(run)))
         if cleaned and not dry_run:
-            self._rewrite(lambda there: {p: cleaned.get(blob, blob) for p, blob in there.items()})
+            with self._rewriting():
+                self._results.rewrite(
+                    "Prune", lambda files: {p: cleaned.get(b, b) for p, b in files.items()}
+                )
         return len(cleaned)
 
     @cached_property
@@ -233,10 +236,11 @@ class RemoteStore:
             self._strangers[commits] = Strangers.to(self._repo, commits)
         return Masker(self._strangers[commits], answers=answers)
 
-    def _rewrite(self, edit: Callable[[Files], Files]) -> None:
+    @contextlib.contextmanager
+    def _rewriting(self) -> Iterator[None]:
         with self._reaching("write"):
             self._listing = None
-            self._results.rewrite("Prune", edit)
+            yield
             if OLD_BRANCH in self._refs.tips():
                 self._warn(f"{_CARRIED_OVER} Until then it holds what was removed.")
 

@@ -1,6 +1,7 @@
 """The ref that holds every finished run, one file each, and the branch that used to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from posixpath import basename
 
 from goldgate.git.remote_refs import Files, RemoteRefs
 
@@ -8,6 +9,7 @@ RESULTS = "refs/goldgate/results"
 OLD_BRANCH = "refs/heads/goldgate-results"  # of formats 1 and 2; it is read, and never written
 
 _CARRIED = "carried/"  # and the commit of the old branch whose runs are here
+_PRUNED = "pruned/"  # and the name of the newest file that was pruned; no older one is carried
 _README = b"""# goldgate results
 
 goldgate writes this ref: one JSON file for each run of a suite of cases, under `runs/SUITE/`, and
@@ -33,12 +35,19 @@ class ResultsRef:
     def files(self) -> Files:
         """With the runs that are still to be carried over from the old branch."""
         old = self._refs.files(OLD_BRANCH) if self.has_runs_to_carry else {}
-        runs = {p: blob for p, blob in old.items() if p.startswith(("runs/", "footprints/"))}
-        return {**runs, **self._refs.files(RESULTS)}
+        own = self._refs.files(RESULTS)
+        pruned = max((basename(path) for path in own if path.startswith(_PRUNED)), default="")
+        runs = (path for path in old if path.startswith(("runs/", "footprints/")))
+        return {**{path: old[path] for path in runs if basename(path) > pruned}, **own}
 
     def add(self, message: str, new: Files) -> None:
         """A file that is there already is left alone."""
         self._change(message, lambda files: {**new, **files}, keeps_history=True)
+
+    def remove(self, paths: Collection[str]) -> None:
+        """For good, though the old branch still has them. A file's name begins with its time."""
+        mark = {_PRUNED + max(map(basename, paths)): self._refs.write(b"")}
+        self.rewrite("Prune", lambda files: {p: files[p] for p in files if p not in paths} | mark)
 
     def rewrite(self, message: str, edit: Callable[[Files], Files]) -> None:
         """Drops the ref's history too, so that the server can free what `edit` leaves out."""
