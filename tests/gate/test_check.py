@@ -81,7 +81,7 @@ def test_crashing_at_times_is_blocked_however_often_the_job_is_run(toy):
         (blocker,) = toy.check({"app.py": APP + CRASHES})["blockers"]
         assert "crashes on 24 of 48 calls, and the base on 0" in blocker
         asked = toy.calls()
-    assert asked == []
+    assert len(asked) <= 3  # a trial that crashed is asked again, and none of the 96 calls is
 
 
 @pytest.mark.slow
@@ -95,6 +95,21 @@ def answer(question):
 """
     (blocker,) = toy.check({"app.py": APP + every_fourth})["blockers"]
     assert "crashes on 12 of 48 calls, and the base on 0" in blocker
+
+
+@pytest.mark.slow
+def test_a_crash_that_its_own_side_effect_hides_is_not_green(toy):
+    toy.start()
+    once = """
+plain = answer
+def answer(question):
+    if not (ticket := Path(os.environ["WORLD"], question)).exists():
+        ticket.touch()
+        raise KeyError("new ticket")
+    return plain(question)
+"""
+    report = toy.check({"app.py": APP + once})
+    assert (report["verdict"], "new ticket" in report["problems"][0]) == ("inconclusive", True)
 
 
 def test_crashing_as_often_as_the_base_is_not_blocked(toy):

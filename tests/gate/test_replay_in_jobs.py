@@ -165,3 +165,32 @@ def test_a_pull_request_that_turns_answers_off_publishes_none_of_its_own(shop, c
     ci(gate, pull_request=1)
     stored = shop.project.git("--git-dir", str(tmp_path / "remote.git"), "log", "-p", "--all")
     assert "pr-1/head" in stored and "Larkspur" not in stored
+
+
+def test_crashes_that_retries_mend_block_though_every_case_replays_in_a_shard(shop, ci):
+    first_push(shop, ci, cases=8)
+    counted = "answer.calls = getattr(answer, 'calls', 0) + 1\nassert answer.calls % 3\n"
+    commit(shop, counted + TOLERANT)
+    reports = [ci(gate, pull_request=1, shard=each) for each in ("1/2", "2/2", "merge/2")]
+    assert [blocker.code for blocker in reports[-1].blockers] == ["crashes more"]
+
+
+def test_a_baseline_is_not_made_of_answers_whose_recordings_have_expired(shop, ci, tmp_path):
+    first_push(shop, ci)
+    shop.project.commit({"prompt.md": "Be kind."})
+    ci(gate, pull_request=1)
+    origin = ("--git-dir", str(tmp_path / "remote.git"))
+    for ref in shop.project.git(*origin, "for-each-ref", "--format=%(refname)").split():
+        if "recordings/pr-1" in ref:
+            shop.project.git(*origin, "update-ref", "-d", ref)
+    ci(push)
+    commit(shop, TOLERANT, "next")
+    shop.take_the_key_away()
+    assert ci(gate, pull_request=2).verdict == "pass"
+
+
+def test_the_name_of_a_file_that_the_agent_made_is_not_published(shop, ci, tmp_path):
+    first_push(shop, ci, "open('Lark' + 'spur.txt', 'w').close()\n" + TOLERANT)
+    origin = ("--git-dir", str(tmp_path / "remote.git"))
+    stored = shop.project.git(*origin, "log", "-p", "--glob=refs/goldgate/*")
+    assert '"made"' in stored and "Larkspur" not in stored

@@ -92,8 +92,7 @@ def test_the_image_gates_a_pull_request_on_gitea(tmp_path, gitea, image):
     offer = re.search(r"/goldgate accept \w+", comment["body"])[0]
     gitea.ask("maintainer", "POST", f"{REPO}/issues/1/comments", body=offer)
     accepted = shop.gate("accepted", head)
-    # The red run stopped early, so the two cases that passed get their other two trials now.
-    assert (*accepted.result, accepted.calls) == (0, "pass", 4), accepted.log
+    assert (*accepted.result, accepted.calls) == (0, "pass", 0), accepted.log
 
     fixed = shop.gate("fixed", shop.push(HARMLESS, "change"))
     assert fixed.result == (0, "pass"), fixed.log

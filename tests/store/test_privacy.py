@@ -117,3 +117,8 @@ def test_personal_data_is_published_only_if_the_repository_has_it(project):
         assert through(masker, Answer(known)).whole
         masked = through(masker, Answer(f"{known} p@shop.example, 4111 1111 1111 1111"))
     assert (masked.output, masked.whole) == (f"{known} {MASK}, {MASK}", False)
+
+
+def test_a_short_password_in_a_call_is_masked_where_the_answer_repeats_it():
+    answer = Answer("Used zx81q for zx81qa.", (ToolCall("login", {"password": "zx81q"}),))
+    assert through(Masker(Strangers()), answer).output == f"Used {MASK} for zx81qa."

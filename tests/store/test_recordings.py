@@ -5,10 +5,12 @@ from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.footprint import Footprint
+from goldgate.records.trials import now
 from goldgate.store import recording_refs, run_file
 from goldgate.store.catalogue import Catalogue
 from goldgate.store.database import Store
 from goldgate.store.expiry import expired, owner_of
+from goldgate.store.prune import prunable
 from goldgate.store.results_ref import RESULTS
 from goldgate.store.saving import Saver
 from tests.store.runs import pull_all, recorded_run, recorded_trial, run, runs_in
@@ -169,3 +171,12 @@ def test_only_so_many_requests_are_kept_and_none_in_memory(tmp_path, monkeypatch
         whole = map(store.recordings.restore, light)
         assert [bool(each.model_calls[0].request) for each in whole] == [True, True, False]
     assert not any(each.model_calls[0].request for each in light)
+
+
+def test_pruning_leaves_each_branch_its_newest_baseline(origin):
+    old, main = recorded_run(days_ago=9), recorded_run(days_ago=8)
+    origin.publish(old, main, recorded_run(days_ago=7, branch="release/1.0"))
+    with origin.job() as (remote, _, _):
+        assert [each.run_id for each in prunable(remote.files(), now(), remote.owners())] == [
+            old.id
+        ]

@@ -10,6 +10,8 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
+from msgspec.structs import replace
+
 from goldgate.agents.time_limit import TimeLimit
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
@@ -62,7 +64,7 @@ class Load:
         replay: Callable[[Stimulus, Answer], Awaitable[Answer]],
     ) -> None:
         """It joins the other `revisions` of its agent. `replay` runs a trial on a recording."""
-        self.mended: dict[str, str] = {}  # the first attempt's error, by the id of the good answer
+        self.mended: list[str] = []  # the errors of first attempts whose trials got an answer
         self.needs_rest = False  # a rest has mended a trial, as it does behind a rate limit
         self._traffic, self._revisions = traffic, revisions
         self._throttle, self._limit = throttle, limit
@@ -97,7 +99,8 @@ class Load:
             async with self._traffic.enter(alone=True):
                 answer = await self._ask_again(stimulus.key, noted_attempt, first)
             if answer.error is None:
-                self.mended[answer.id], self._in_vain = first.error, 0
+                self.mended.append(first.error)
+                answer, self._in_vain = replace(answer, first_error=first.error), 0
                 self._slow_down(wave, first)
             return answer
 

@@ -81,7 +81,7 @@ class Runner:
     def notes(self) -> list[str]:
         """On failures that the trials do not show."""
         notes: list[str] = []
-        if errors := list(self.load.mended.values()):
+        if errors := self.load.mended:
             trials = "1 trial" if len(errors) == 1 else f"{len(errors)} trials"
             cause = (
                 "The agent needed a rest, as behind a rate limit."

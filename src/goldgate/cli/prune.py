@@ -43,8 +43,8 @@ def command(older_than: int, on_remote: bool, plain_replies: bool, yes: bool) ->
             runs = count(remote.remove_plain_replies(dry_run=not yes), "run")
             click.echo(f"{verb} the unencrypted replies from {runs} on origin.")
         else:
-            here = prune.prunable(store.listing(), before)
-            there = prune.prunable(remote.files(), before) if on_remote else []
+            here = prune.prunable(store.listing(), before, {})
+            there = prune.prunable(remote.files(), before, remote.owners()) if on_remote else []
         if yes and there:
             remote.remove(there)
         if yes and here:

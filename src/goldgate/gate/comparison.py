@@ -165,7 +165,7 @@ class Comparison:
         needed = self.base.runner.isolation
         if not self._is_new_code or strictest([needed, self.head.run.isolation]) == needed:
             return []
-        before = Tally.of(t.passed for s in self.weighed for t in self.base.all_trials(s))
+        before = Tally.of(t.passed for s in self.shared for t in self.base.all_trials(s))
         return [_LESS_SAFE] if before.rate >= _SOUND else []
 
     def _all(self, ids: Iterable[str] | None = None) -> list[Subject]:

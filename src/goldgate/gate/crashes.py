@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, islice
 
+from goldgate.evidence.rule import NEARLY_ALL
 from goldgate.evidence.statistics import luck
 from goldgate.gate.comparison import Comparison
+from goldgate.gate.suite_result import Remarks
 from goldgate.records.problems import Problem
 from goldgate.records.secrets import without_passwords
 from goldgate.records.tally import Tally
@@ -19,21 +21,27 @@ from goldgate.together import together
 LEAST_CRASHES, LEAST_SHARE = 4, 0.1
 # Further calls to each side, at one time so that an outage hits both; and the luck that blocks.
 CALLS, BAR = 48, 0.001
-CALLS_ALONE = 12  # enough to see one call in five crash, nine times in ten
+CALLS_AGAIN = 12  # enough to see one call in five crash, nine times in ten
 
 
-async def crashes_more(sides: Comparison) -> list[Problem]:
-    """The calls are stored, crashes and all, so a re-run comes to the same."""
-    head, base = sides.head, sides.base.live
-    own = {s: head.trials[s] for s in sides.weighed}
+async def look_into_crashes(sides: Comparison) -> Remarks:
+    """The calls that this takes are stored, crashes and all, so a re-run comes to the same."""
+    head = sides.head
+    own = {s: head.trials[s] for s in (*sides.weighed, *sides.replayed)}
     answered = [s for s, trials in own.items() if any(not t.answer.error for t in trials)]
-    if not answered or base is None or not sides.base.can_run:
-        return []
-    trials = [trial for subject in answered for trial in own[subject]]
-    crashed = sum(bool(t.answer.error or t.answer.id in head.runner.load.mended) for t in trials)
-    is_often = crashed >= max(LEAST_CRASHES, LEAST_SHARE * len(trials))
-    if not head.has_probe(_name(0)) and not (is_often and await _crashes_alone(head, answered)):
-        return []
+    answers = [trial.answer for subject in answered for trial in own[subject]]
+    crashed = sum(bool(answer.error or answer.first_error) for answer in answers)
+    is_often = crashed >= max(LEAST_CRASHES, LEAST_SHARE * len(answers))
+    if not sides.base.can_run or not (is_often or head.has_probe(_name(0))):
+        return Remarks()
+    if head.has_probe(_name(0)) or any(a.error for a in answers) or await _again(head, answered):
+        return Remarks(blockers=await _crashes_more(sides, answered))
+    # An agent that crashes only beside other trials is unsafe under load, which gets a note.
+    return Remarks(problems=await _crashes_only_once(sides, answered))
+
+
+async def _crashes_more(sides: Comparison, answered: Sequence[Subject]) -> list[Problem]:
+    head, base = sides.head, sides.base.live
 
     async def ask(side: Sampler, number: int, subject: Subject) -> Trial:
         ask_once = partial(side.runner.ask, subject.case.stimulus, retry=False)
@@ -54,16 +62,36 @@ async def crashes_more(sides: Comparison) -> list[Problem]:
     return [Problem.of("crashes more", without_passwords(after[0]), **counts)]
 
 
-async def _crashes_alone(head: Sampler, subjects: Sequence[Subject]) -> bool:
-    """An agent that never does is only unsafe under load, which gets a note. This replays."""
-    if any(trial.answer.error for subject in subjects for trial in head.trials[subject]):
-        return True
-    alone = strictest([head.run.isolation, "one at a time"])
-    for subject in islice(cycle(subjects), CALLS_ALONE):
+async def _crashes_only_once(sides: Comparison, answered: Sequence[Subject]) -> list[Problem]:
+    """Where nearly every case crashed at first, and load does not bring that back.
+
+    The first attempt may have left something, such as a row, that took the retry another way.
+    """
+    head = sides.head
+    errors = [e for s in answered for e in {t.answer.first_error for t in head.trials[s]} if e]
+    is_new = not any(trial.answer.first_error for trial in sides.base.baseline.trials)
+    if not is_new or head.runner.load.needs_rest or len(errors) < NEARLY_ALL * len(answered):
+        return []
+    await head.runner.restart()
+    if await _again(head, answered, alone=False):
+        return []
+    head.discredit([])  # it may have been an outage, so a re-run asks anew
+    return [Problem("crashes at first", without_passwords(errors[0]))]
+
+
+async def _again(head: Sampler, subjects: Sequence[Subject], *, alone: bool = True) -> bool:
+    """Whether any of a few more trials crashes. They replay head's own."""
+    way = strictest([head.run.isolation, "one at a time" if alone else "together"])
+
+    async def crashes(number: int, subject: Subject) -> bool:
         own, stimulus = [head.trials[subject][0].answer], subject.case.stimulus
-        if (await head.runner.ask(stimulus, recordings=own, isolation=alone, retry=False)).error:
-            return True
-    return False
+        ask = partial(
+            head.runner.ask, stimulus, recordings=own, isolation=way, retry=False, timed=not alone
+        )
+        return bool((await head.probe(f"again {alone} {number}", subject, ask)).answer.error)
+
+    turns = enumerate(islice(cycle(subjects), CALLS_AGAIN))
+    return any(await together(crashes(*turn) for turn in turns))
 
 
 def _name(number: int) -> str:

@@ -8,7 +8,7 @@ from goldgate.changes.mcp_tools import tool_changes
 from goldgate.gate.blaming import causes
 from goldgate.gate.case_results import case_results
 from goldgate.gate.comparison import Comparison
-from goldgate.gate.crashes import crashes_more
+from goldgate.gate.crashes import look_into_crashes
 from goldgate.gate.plan import Plan, SuitePlan
 from goldgate.gate.request_changes import request_changes, why_not_replayed, with_tool_results
 from goldgate.gate.staleness import stale_build
@@ -63,7 +63,7 @@ async def _suite(
     try:
         ruling = await sides.carry_out()
         void = sides.conclude(ruling)
-        crashes = [] if job.part else await crashes_more(sides)
+        crashes = Remarks() if job.part else await look_into_crashes(sides)
     except (ServiceDown, BudgetSpent) as error:
         unreplayed = await why_not_replayed(sides) if isinstance(error, NoKey) else {}
         return replace(_cut_short(sides, stopped_by(error)), changes=news, unreplayed=unreplayed)
@@ -99,7 +99,9 @@ async def _suite(
     if suite.base and suite.changes:
         changed = {change.path for change in suite.changes}
         problems += stale_build(job.repo.root, sides.head.surface(), changed, suite.base.footprint)
-    remarks = Remarks(blockers + crashes, problems, notes, sides.unseen_calls)
+    remarks = Remarks(
+        [*blockers, *crashes.blockers], [*problems, *crashes.problems], notes, sides.unseen_calls
+    )
     result = SuiteResult(name, own, remarks, held, news, sides.head.model)
     is_told = job.part or any(each.request_change for each in own)
     unreplayed = {} if is_told else await why_not_replayed(sides)

@@ -58,7 +58,12 @@ async def _record(
     is_whole = all(run.complete for run in earlier) and all(map(stored.of, cases))
     recordings, last = Recordings(), Baseline()
     if not is_whole and (stored.any_pass or not stored.runs):
-        earlier += results.gated(recorder.surface, recorder.tools)
+        gated = results.gated(recorder.surface, recorder.tools)
+        # Answers whose recordings have expired would leave later changes nothing to replay.
+        is_kept = session.saver.answers
+        earlier += (
+            run for run in gated if not (is_kept and Baseline([run], size).lacks_recordings)
+        )
         # Where the base branch has moved on since the pull request ran, most still replays.
         is_paid = all(map(StoredTrials(t for run in earlier for t in run.trials).of, cases))
         last = Baseline(results.newest_baselines(suite, recordings=not is_paid), size)

@@ -37,7 +37,7 @@ _SETTINGS = [
 _LOCAL_SERVER = "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true"
 _LOST_RACE = re.compile(
     r"\[rejected\]|cannot lock ref|failed to (update ref|lock)|incorrect old value"
-    r"|reference already exists"
+    r"|reference already exists|shallow update not allowed"  # the last: its parent was pruned
 )
 _DENIED = re.compile(
     r"error: 40[13]|denied|Authentication failed|could not read (Username|Password)|not granted",

@@ -110,6 +110,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     lacks_args: bool = False  # the agent listed calls by their names alone
     calls_deduced: bool = False  # from its messages, to which the relay adds; not stated by it
     gist: str = ""  # a digest of its `conduct` less the trial's made-up values, if it had any
+    first_error: str | None = None  # of an attempt that crashed, before this one was made alone
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:

@@ -11,7 +11,7 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     opened: tuple[str, ...] = ()  # tracked files
     listed: tuple[str, ...] = ()  # folders
     imported_from: tuple[str, ...] = ()  # folders that Python listed in search of modules
-    written: tuple[str, ...] = ()  # files that were never read, such as a log
+    written: tuple[str, ...] = ()  # digests of the paths never read, such as a log's; once paths
     installed: tuple[str, ...] = ()  # folders whose code ran unseen: from a copy
     # Files that were read and that neither git nor the run made, with a digest of each.
     untracked: dict[str, str] = field(default_factory=dict)
@@ -22,7 +22,7 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     code: tuple[str, ...] = ()  # the opened files that were only ever loaded as code
     # The local ones that goldgate did not start, and files that an earlier step left elsewhere.
     services: tuple[str, ...] = ()
-    made: tuple[str, ...] = ()  # files and folders that the run created and left behind
+    made: tuple[str, ...] = ()  # digests of the paths that the run created and left behind
     has_gateway: bool = False  # one of the `services` is its model
 
 

@@ -32,6 +32,7 @@ Unfinished = Literal[
     "no cases",
     "nothing evaluated",
     "useless base",
+    "crashes at first",
     "stale build",
     "no key",
     "no secrets",

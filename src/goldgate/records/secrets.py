@@ -23,6 +23,7 @@ _WORD = re.compile(r"[A-Za-z0-9]*=*")
 _PLAIN_WORDS = re.compile(r"[A-Za-z_-]{1,24}")
 # A word may follow an escape such as \n or %3A.
 _WHOLE = r"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=%[0-9A-F]{{2}}))(?:{})(?![^\W_])"
+_SHORT_CODE = re.compile(r"(?=.*\d)\S{4,}")
 _SHORTEST_TEXT = 6  # that can hold a secret
 
 _noted: frozenset[str] = frozenset()
@@ -76,7 +77,10 @@ class Redactor:
     """
 
     def __init__(self, also: Iterable[str] = ()) -> None:
-        self._also = frozenset(filter(secret_values.is_maskable, also))
+        given = frozenset(also)
+        self._also = frozenset(filter(secret_values.is_maskable, given))
+        # Too short to be masked wherever they stand, but with a digit no ordinary word.
+        self._short = frozenset(filter(_SHORT_CODE.fullmatch, given - self._also))
 
     @classmethod
     def of(cls, record: object) -> "Redactor":
@@ -85,6 +89,8 @@ class Redactor:
         return cls(text for name, text in fields if secret_values.is_secret_field(name, text))
 
     def text(self, text: str) -> str:
+        if self._short:
+            text = _whole_words(self._short).sub(MASK, text)
         if len(text) < _SHORTEST_TEXT:
             return text
         spans = _finder(_noted, shapes=True)(text)

@@ -37,6 +37,8 @@ _SENTENCES: dict[Code, str] = {
     "nothing evaluated": "no case could be evaluated",
     "useless base": "nothing passes on the base{aside}, so there is no telling whether this "
     "change breaks anything",
+    "crashes at first": "nearly every case crashed at its first attempt and never again{aside}. "
+    "If that attempt leaves state behind, mend the crash; if a service was starting, re-run",
     "no key": "{detail}",
     "no secrets": "This job has no secrets, so it cannot ask a model anything new. "
     "To evaluate with them, a maintainer reads the code and comments `/goldgate run {sha}`.",

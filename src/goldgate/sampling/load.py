@@ -130,13 +130,16 @@ class Load:
         return True
 
     async def _passes(self, subject: Subject, way: Isolation) -> bool:
-        """It replays the failure's own model calls, so the model's luck costs and mends nothing."""
+        """It replays the failure's own model calls, so the model's luck costs and mends nothing.
+
+        They take their time, since a lock may be held for as long.
+        """
         case, last = subject.case, self._last[subject]
         # Load may have garbled those calls, and then the calls made alone are an earlier run's.
         recordings = [] if self._recordings.mislead else [last, *self._recordings.of(case, 0)]
         try:
             answer = await self._runner.ask(
-                case.stimulus, recordings=recordings, isolation=way, retry=False
+                case.stimulus, recordings=recordings, isolation=way, retry=False, timed=True
             )
         except UserFailed:
             return False

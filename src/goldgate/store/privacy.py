@@ -45,7 +45,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
         records="tool_calls usage turns model_calls",
         name="model revision",
         words="output data state",
-        reason="error",
+        reason="error first_error",
         private="log",
     ),
     Turn: _rules(kept="calls", words="input output"),

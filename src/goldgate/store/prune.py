@@ -1,7 +1,7 @@
 """Removing old runs, here or on the remote."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from goldgate.store.database import Store
@@ -12,12 +12,16 @@ _BY_RUN = ("trials", "tallies", "unfinished", "reviews")
 _JUDGED = "SELECT DISTINCT json_extract(value, '$.key') FROM trials, json_each(trials.judgements)"
 
 
-def prunable(runs: Sequence[Listed], before: str) -> list[Listed]:
-    """The runs that began before that time, less each suite's newest baseline."""
+def prunable(runs: Sequence[Listed], before: str, owners: Mapping[str, str]) -> list[Listed]:
+    """The runs that began before that time, less each suite's newest baseline.
+
+    That of each branch stays too, where `owners` names it by the run's path.
+    """
     baselines = defaultdict(list)
     for run in sorted(runs, reverse=True):
         if run.is_baseline and run.state == "complete" and run.cases:
-            baselines[run.suite].append(run)
+            for owner in {None, owners.get(run.path)}:
+                baselines[run.suite, owner].append(run)
     kept = {run.path for own in baselines.values() for run in _newest_baseline(own)}
     return [run for run in runs if run.ran_at < before and run.path not in kept]
 

@@ -70,6 +70,10 @@ class RemoteStore:
             self._skip(path, "not the name of a run in this version's format")
         return [file for file in parsed.values() if file]
 
+    def owners(self) -> dict[str, str]:
+        """By path, the branch or pull request of each listed run that still has recordings."""
+        return {path: recording_refs.parse_ref(ref)[0] for path, ref in self._recordings.items()}
+
     def has_more(self, file: Listed) -> bool:
         """Whether the store lacks this copy of the run, or its recordings."""
         return bool(self._store.not_pulled([self._source(file, recordings=True)]))

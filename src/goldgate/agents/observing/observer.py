@@ -19,6 +19,7 @@ from goldgate.agents.observing.inotify import Inotify, Usage, Usages, Use
 from goldgate.agents.observing.untracked import content_key
 from goldgate.git.process import GitError
 from goldgate.git.tree import SUBMODULE, Tree, above, parent
+from goldgate.records.digest import digest
 from goldgate.records.footprint import Footprint, stored_name
 
 log = logging.getLogger(__name__)
@@ -229,10 +230,10 @@ class Observer:
             opened=_storable((read & files.keys()) | modules | self._hard_links),
             listed=_storable(listed - imported_from),
             imported_from=_storable(imported_from),
-            written=_storable(written if len(written) <= _MOST_WRITTEN else set()),
+            written=_hashed(written if len(written) <= _MOST_WRITTEN else set()),
             installed=_storable(installed),
             untracked={stored_name(path): key for path, key in keys.items() if key},
-            made=_storable(left if len(left) <= _MOST_WRITTEN else set()),
+            made=_hashed(left if len(left) <= _MOST_WRITTEN else set()),
         )
 
     def _python_folders(self, read: set[str]) -> set[str]:
@@ -265,6 +266,11 @@ class Observer:
 
     def _submodule_of(self, path: str) -> str | None:
         return next((each for each in self._submodules if f"{path}/".startswith(f"{each}/")), None)
+
+
+def _hashed(paths: set[str]) -> tuple[str, ...]:
+    """The agent may have named these after a customer, and a footprint is published."""
+    return tuple(sorted(digest(stored_name(path)) for path in paths))
 
 
 def _add(uses: Usages, later: Usages) -> None:
