@@ -143,7 +143,7 @@ def test_a_spoilt_process_is_restarted_and_needs_no_rest():
 
 def test_a_broken_case_is_asked_again_once_and_its_failures_count():
     agent, failed, _ = run(after_a_second(lambda agent, case: case != 7), [*range(20)] * 3)
-    assert (failed, agent.restarts, agent.load.mended) == ([7] * 3, 0, {})
+    assert (failed, agent.restarts, agent.load.mended) == ([7] * 3, 0, [])
     assert agent.calls == 60 + 1 + 3  # the retry, and a canary for each failure
 
 

@@ -11,7 +11,7 @@ import pytest
 from goldgate.agents.observing.observer import Observer
 from goldgate.agents.observing.untracked import content_key
 from goldgate.git.repository import Repository
-from goldgate.records.footprint import Footprint
+from goldgate.records.footprint import Footprint, hashed_name
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux is observed")
 
@@ -51,9 +51,10 @@ def test_goldgates_own_use_of_git_is_not_the_agents(observe):
 def test_what_the_run_made_or_only_wrote_is_no_input(project, observe):
     project.write({"log.out": "old", "out/built": "old"})
     line = "echo x >>log.out; cp a.txt out/built; cp a.txt new.out; cat out/built new.out"
-    assert observe(f"{line}; echo x >>unread.txt") == Footprint(
-        ("a.txt",), written=("log.out", "unread.txt"), made=("new.out",)
-    )
+    seen = observe(f"{line}; echo x >>unread.txt")
+    written = tuple(sorted(map(hashed_name, ["log.out", "unread.txt"])))
+    assert seen == Footprint(("a.txt",), written=written, made=(hashed_name("new.out"),))
+    assert seen.has_made("new.out") and seen.only_wrote("log.out") and ".out" not in repr(seen)
 
 
 @pytest.mark.parametrize("line", ["cat out/built", "cat out/built; echo x >out/built"])

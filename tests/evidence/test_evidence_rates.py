@@ -11,7 +11,7 @@ from benchmarks.evidence import Agent, goldgate, measure, record
 @pytest.mark.parametrize("suite", ["steady", "rough", "steady, no re-run"])
 @pytest.mark.slow
 def test_harmless_changes_pass_and_a_broken_case_is_named(suite):
-    assert measure("goldgate", suite, "harmless", 60, count=100, seed=0)["not green"] <= 0.02
+    assert measure("goldgate", suite, "harmless", 60, count=400, seed=0)["not green"] <= 0.02
     assert measure("goldgate", suite, "one case to 0", 60, count=40, seed=0)["named"] >= 0.97
 
 

@@ -79,11 +79,11 @@ def test_mutate_names_the_rule_that_no_case_covers_and_no_other(project):
 
 @pytest.mark.slow
 def test_mutate_estimates_first_obeys_the_budget_and_resumes(toy):
-    toy.start({"goldgate.toml": SETTINGS + "[gate]\nmax_agent_calls = 60\n"})
+    toy.start({"goldgate.toml": SETTINGS + "[gate]\nmax_agent_calls = 70\n"})
     estimate = toy.project.goldgate("mutate", "--dry-run")
     assert ("9 deletions, 8 cases" in estimate.stderr, toy.calls()) == (True, [])
     stopped = toy.project.goldgate("mutate")
-    assert (stopped.exit_code, len(toy.calls()), "Not tested" in stopped.stdout) == (3, 60, True)
+    assert (stopped.exit_code, len(toy.calls()), "Not tested" in stopped.stdout) == (3, 70, True)
     finished = toy.project.goldgate("mutate")
     assert (finished.exit_code, "caught 8 of 9" in finished.stdout) == (1, True)
 

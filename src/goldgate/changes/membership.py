@@ -16,7 +16,6 @@ from goldgate.changes.presence import Presence
 from goldgate.changes.tree_index import TreeIndex
 from goldgate.config.settings import SETTINGS_FILE, Settings, Suite
 from goldgate.git.tree import FILE, SUBMODULE, SYMLINK, above
-from goldgate.records.digest import digest
 from goldgate.records.footprint import Footprint, stored_name
 
 _CONTAINER_TOOL = re.compile(r"\b(docker|podman|nerdctl)\b")
@@ -71,8 +70,7 @@ class Membership:
         """Whether it counts that a file or folder is there, whatever it holds."""
         if not self._presence or not self._presence.matters(entry) or entry in self._own_files:
             return False
-        is_log = not {entry, digest(stored_name(entry))}.isdisjoint(self._seen.written)
-        if is_log or self._is_left_behind(entry):  # git does not ignore it
+        if self._seen.only_wrote(entry) or self._is_left_behind(entry):  # git does not ignore it
             return False
         return not self.ignores(entry if entry in self._files else f"{entry}/")
 
@@ -183,10 +181,7 @@ class Membership:
 
     def _is_left_behind(self, entry: str) -> bool:
         """Whether the agent made this file or folder, and nobody has committed it."""
-        made = self._seen.made
-        if not made or not any(
-            digest(stored_name(each)) in made for each in (entry, *above(entry))
-        ):
+        if not self._seen.made or not any(map(self._seen.has_made, (entry, *above(entry)))):
             return False
         return self._index.entries_at(entry) <= self._index.tree.uncommitted
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
+from goldgate.records.digest import digest
+
 
 class Footprint(Struct, frozen=True, omit_defaults=True):
     """Paths are from the repository's root, which is itself the folder ""."""
@@ -11,7 +13,7 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     opened: tuple[str, ...] = ()  # tracked files
     listed: tuple[str, ...] = ()  # folders
     imported_from: tuple[str, ...] = ()  # folders that Python listed in search of modules
-    written: tuple[str, ...] = ()  # digests of the paths never read, such as a log's; once paths
+    written: tuple[str, ...] = ()  # digests of the paths never read, such as a log's
     installed: tuple[str, ...] = ()  # folders whose code ran unseen: from a copy
     # Files that were read and that neither git nor the run made, with a digest of each.
     untracked: dict[str, str] = field(default_factory=dict)
@@ -24,6 +26,12 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     services: tuple[str, ...] = ()
     made: tuple[str, ...] = ()  # digests of the paths that the run created and left behind
     has_gateway: bool = False  # one of the `services` is its model
+
+    def has_made(self, path: str) -> bool:
+        return hashed_name(path) in self.made
+
+    def only_wrote(self, path: str) -> bool:
+        return hashed_name(path) in self.written or path in self.written  # as format 2 has it
 
 
 def united(footprints: Iterable[Footprint | None]) -> Footprint | None:
@@ -55,3 +63,8 @@ def united(footprints: Iterable[Footprint | None]) -> Footprint | None:
 def stored_name(path: str) -> str:
     """A path as a footprint holds it. One that is not UTF-8 could not be written as JSON."""
     return path if path.isascii() else path.encode(errors="backslashreplace").decode()
+
+
+def hashed_name(path: str) -> str:
+    """A digest of a path. The agent may name a file after a customer, and this is published."""
+    return digest(stored_name(path))

@@ -19,8 +19,7 @@ from goldgate.agents.observing.inotify import Inotify, Usage, Usages, Use
 from goldgate.agents.observing.untracked import content_key
 from goldgate.git.process import GitError
 from goldgate.git.tree import SUBMODULE, Tree, above, parent
-from goldgate.records.digest import digest
-from goldgate.records.footprint import Footprint, stored_name
+from goldgate.records.footprint import Footprint, hashed_name, stored_name
 
 log = logging.getLogger(__name__)
 
@@ -269,8 +268,7 @@ class Observer:
 
 
 def _hashed(paths: set[str]) -> tuple[str, ...]:
-    """The agent may have named these after a customer, and a footprint is published."""
-    return tuple(sorted(digest(stored_name(path)) for path in paths))
+    return tuple(sorted(map(hashed_name, paths)))
 
 
 def _add(uses: Usages, later: Usages) -> None:

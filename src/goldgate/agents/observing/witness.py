@@ -128,7 +128,8 @@ class Witness:
         )
         if possible - certain or agent.program:
             text = self._text_of(agent, seen)
-            variables = {**dotenv, **given} if ".env" in {*seen.untracked, *seen.made} else given
+            has_dotenv = ".env" in seen.untracked or seen.has_made(".env")
+            variables = {**dotenv, **given} if has_dotenv else given
             certain |= {each for each in possible if is_named(each, text, variables)}
             # No worker speaks for a program, and a server that closes first leaves no trace here.
             certain |= on_other_hosts(text, variables) if agent.program else set()
