@@ -97,13 +97,14 @@ def answer(question):
     assert "crashes on 12 of 48 calls, and the base on 0" in blocker
 
 
+@pytest.mark.parametrize("name", ["question", "f'{question} {os.getpid()}'"])
 @pytest.mark.slow
-def test_a_crash_that_its_own_side_effect_hides_is_not_green(toy):
+def test_a_crash_that_its_own_side_effect_hides_is_not_green(toy, name):
     toy.start()
-    once = """
+    once = f"""
 plain = answer
 def answer(question):
-    if not (ticket := Path(os.environ["WORLD"], question)).exists():
+    if not (ticket := Path(os.environ["WORLD"], {name})).exists():
         ticket.touch()
         raise KeyError("new ticket")
     return plain(question)

@@ -12,8 +12,9 @@ from tests.toy import TOPICS, cases, having, row
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
 SAFE = """\
-import asyncio, sqlite3, time
+import asyncio, itertools, sqlite3, time
 PROMPT, shared, refunded = open("prompt.md").read(), {}, set()
+count = itertools.count()
 db = sqlite3.connect(":memory:")
 def answer(question):
     %s
@@ -49,6 +50,19 @@ def test_a_change_that_makes_the_agent_unsafe_is_told_so(toy):
     report = toy.check({"app.py": SAFE % RACES})
     assert (report["verdict"], "made the agent unsafe" in notes(report)) == ("pass", True)
     assert toy.check()["cases"] == report["cases"]
+
+
+# One trial in four fails if another overlaps it.
+SOME = """shared[(me := object())] = 0; number = next(count); time.sleep(0.05)
+    beside = len(shared) > 1; del shared[me]
+    if beside and number % 4 == 1: return "Later.\""""
+
+
+@pytest.mark.slow
+def test_load_that_spoils_only_a_quarter_of_a_crowd_is_found(toy):
+    start(toy, SOME, record=False)
+    report = toy.project.json("run", "--baseline")
+    assert (having(report, "passing"), "one at a time" in notes(report)) == (TOPICS, True)
 
 
 COLD = """if not shared: shared["opening"] = True; time.sleep(0.3); shared["index"] = {}

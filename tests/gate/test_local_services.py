@@ -120,6 +120,15 @@ def test_docs_do_not_count_and_watch_says_what_does(project, backend, more, edit
     assert (runs(plan), plan["notes"]) == (expected, [])
 
 
+@needs_curl
+def test_a_service_counts_that_is_named_in_a_dotenv_which_the_agent_makes_anew(project, backend):
+    project.write({".env": f"BACKEND={backend.url}\n"})
+    script = 'rm .env; echo "BACKEND=http://127.0.0.1:$((HALF + REST))" >.env\n'
+    script += '. ./.env; curl -s "$BACKEND" >/dev/null; echo hello'
+    files = {"ask.sh": script, ".gitignore": ".env*"}
+    assert runs(plan_after(project, 'command = "sh ask.sh"', files)) == ["s"]
+
+
 def test_the_comment_names_it_too(project, backend):
     plan_after(project, PYTHON, {"app.py": FETCH.format(COMPUTED)})
     comment = project.goldgate("check", "--base", "main", "--format", "markdown").stdout

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, islice
+from typing import Literal
 
 from goldgate.evidence.rule import NEARLY_ALL
 from goldgate.evidence.statistics import luck
@@ -34,7 +35,8 @@ async def look_into_crashes(sides: Comparison) -> Remarks:
     is_often = crashed >= max(LEAST_CRASHES, LEAST_SHARE * len(answers))
     if not sides.base.can_run or not (is_often or head.has_probe(_name(0))):
         return Remarks()
-    if head.has_probe(_name(0)) or any(a.error for a in answers) or await _again(head, answered):
+    has_crashed = head.has_probe(_name(0)) or any(answer.error for answer in answers)
+    if has_crashed or await _again(head, answered, "alone"):
         return Remarks(blockers=await _crashes_more(sides, answered))
     # An agent that crashes only beside other trials is unsafe under load, which gets a note.
     return Remarks(problems=await _crashes_only_once(sides, answered))
@@ -63,7 +65,7 @@ async def _crashes_more(sides: Comparison, answered: Sequence[Subject]) -> list[
 
 
 async def _crashes_only_once(sides: Comparison, answered: Sequence[Subject]) -> list[Problem]:
-    """Where nearly every case crashed at first, and load does not bring that back.
+    """A problem if nearly every case crashed at first, unless a crowd is seen to be the cause.
 
     The first attempt may have left something, such as a row, that took the retry another way.
     """
@@ -72,23 +74,27 @@ async def _crashes_only_once(sides: Comparison, answered: Sequence[Subject]) -> 
     is_new = not any(trial.answer.first_error for trial in sides.base.baseline.trials)
     if not is_new or head.runner.load.needs_rest or len(errors) < NEARLY_ALL * len(answered):
         return []
-    await head.runner.restart()
-    if await _again(head, answered, alone=False):
+    if not await _again(head, answered, "new alone") and await _again(head, answered, "new crowd"):
         return []
     head.discredit([])  # it may have been an outage, so a re-run asks anew
     return [Problem("crashes at first", without_passwords(errors[0]))]
 
 
-async def _again(head: Sampler, subjects: Sequence[Subject], *, alone: bool = True) -> bool:
+async def _again(
+    head: Sampler, subjects: Sequence[Subject], how: Literal["alone", "new alone", "new crowd"]
+) -> bool:
     """Whether any of a few more trials crashes. They replay head's own."""
+    alone = how != "new crowd"
     way = strictest([head.run.isolation, "one at a time" if alone else "together"])
+    if how != "alone":
+        await head.runner.restart()
 
     async def crashes(number: int, subject: Subject) -> bool:
         own, stimulus = [head.trials[subject][0].answer], subject.case.stimulus
         ask = partial(
             head.runner.ask, stimulus, recordings=own, isolation=way, retry=False, timed=not alone
         )
-        return bool((await head.probe(f"again {alone} {number}", subject, ask)).answer.error)
+        return bool((await head.probe(f"{how} {number}", subject, ask)).answer.error)
 
     turns = enumerate(islice(cycle(subjects), CALLS_AGAIN))
     return any(await together(crashes(*turn) for turn in turns))

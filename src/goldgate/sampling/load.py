@@ -24,6 +24,7 @@ GradeTrial = Callable[[Subject, Trial], Awaitable[Trial]]
 
 _LOOKS, _SUSPECTS = 3, 2  # at one way of asking in a run, and in one look
 _PASSES, _CROWD, _LUCK = 4, 12, 0.0005  # luck gives 4 passes against 13 failures less often
+_CROWDS = 3  # in one look, since load may spoil only some of a crowd
 _WIDESPREAD = 0.75  # a pass rate at which even a case's single failure is suspect
 _CALMER: dict[Isolation, Isolation] = {"together": "one at a time", "own process": "alone"}
 _HOW: dict[Isolation, str] = {
@@ -68,9 +69,10 @@ class Load:
         spared = [subject for subject, tally in tallies.items() if tally.rate == 1][:1]
         crowd = [*islice(cycle(suspects), _CROWD), *spared]
         await self._runner.restart()  # some clients are unsafe only on their first use
-        if not (harmed := await self._harmed(crowd, calm)):
+        if not await self._harms(crowd, calm):
             return False
-        self._fails_cold = harmed.isdisjoint(await self._failures_in(crowd))
+        still = dict.fromkeys(await self._failures_in(crowd))
+        self._fails_cold = not any([await self._passes(subject, calm) for subject in still])
         if not self._fails_cold:
             self._keep_apart(calm)
         return True
@@ -105,19 +107,29 @@ class Load:
         random.shuffle(new)  # neighbours tend to be broken together
         return sorted(new, key=lambda subject: not tallies[subject].passed)
 
-    async def _harmed(self, crowd: list[Subject], way: Isolation) -> set[Subject]:
-        """Those that fail in the crowd and pass when asked this way, by more than luck."""
-        failures = await self._failures_in(crowd)
-        if len(failures) <= _CROWD / 3:  # too few to beat luck
-            return set()
-        crowded = {s: Tally(crowd.count(s) - failures.count(s), crowd.count(s)) for s in failures}
-        apart: dict[Subject, list[bool]] = {subject: [] for subject in failures}
-        for subject in failures * _PASSES:
-            if all(apart[subject]):
-                apart[subject].append(await self._passes(subject, way))
-            if luck((Tally.of(apart[each]), crowded[each]) for each in apart) <= _LUCK:
-                return {each for each in apart if all(apart[each])}
-        return set()
+    async def _harms(self, crowd: list[Subject], way: Isolation) -> bool:
+        """Whether those that fail in the crowd pass when asked this way, by more than luck."""
+        asked: list[Subject] = []
+        failures: list[Subject] = []
+        apart: defaultdict[Subject, list[bool]] = defaultdict(list)
+        for _ in range(_CROWDS):
+            new = await self._failures_in(crowd)
+            asked, failures = asked + crowd, failures + new
+            if not new:
+                break
+            if len(failures) <= _CROWD / 3:  # too few to beat luck
+                continue
+            crowded = {
+                s: Tally(asked.count(s) - failures.count(s), asked.count(s)) for s in failures
+            }
+            for subject in failures * _PASSES:
+                if all(apart[subject]):
+                    apart[subject].append(await self._passes(subject, way))
+                if luck((Tally.of(apart[each]), crowded[each]) for each in crowded) <= _LUCK:
+                    return True
+            if not all(map(all, apart.values())):  # they fail alone too
+                break
+        return False
 
     async def _failures_in(self, crowd: list[Subject]) -> list[Subject]:
         passed = await together(self._passes(subject, self._run.isolation) for subject in crowd)
