@@ -211,6 +211,16 @@ def test_a_server_that_dies_once_is_started_again_and_the_report_says_how_it_end
 
 
 @pytest.mark.slow
+def test_a_server_that_dies_after_its_headers_has_given_no_empty_answer(project, tmp_path):
+    died = str(tmp_path / "died")
+    server = SERVER.replace(
+        "os._exit(7)", "self.send_response(200); self.end_headers(); os._exit(7)"
+    )
+    start(project, 'start = "python -S server.py"', 6, {"server.py": server % (died, died)})
+    assert len(having(project.json("run"), "passing")) == 6
+
+
+@pytest.mark.slow
 def test_a_server_that_one_case_always_kills_fails_that_case_alone(project):
     start(project, 'start = "python -S server.py"', 4, {"server.py": SERVER % ("", os.devnull)})
     report = project.json("run")

@@ -116,7 +116,11 @@ class _Client:
                     jar = jar or aiohttp.CookieJar(unsafe=True, treat_as_secure_origin=url)
                     jar.update_cookies(each.cookies, each.url)
                     request.memory["cookies"] = jar
-            return await answer_in(response, self._agent.reply, request.log)
+            answer = await answer_in(response, self._agent.reply, request.log)
+        # A reply of no stated length ends with its connection, also when the server dies.
+        if self._server and response.content_length is None and not response.content.total_bytes:
+            await self._server.check_alive()
+        return answer
 
 
 def _one_line(text: str) -> str:

@@ -25,7 +25,7 @@ class StartedServer:
     output: Output
 
     async def check_alive(self) -> None:
-        """Call it when a connection is refused. Raises ProcessDied if the server has ended."""
+        """Raises ProcessDied if the server has ended. It waits a second for one that has not."""
         with contextlib.suppress(TimeoutError):
             cause = await asyncio.wait_for(failure(self.process, self.output), _EXIT_SECONDS)
             raise ProcessDied(f"the server ended with {cause}")

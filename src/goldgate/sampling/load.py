@@ -115,7 +115,7 @@ class Load:
         for _ in range(_CROWDS):
             new = await self._failures_in(crowd)
             asked, failures = asked + crowd, failures + new
-            if not new:
+            if len(new) < _CROWD / 4:  # as a flaky case fails anyway
                 break
             if len(failures) <= _CROWD / 3:  # too few to beat luck
                 continue
