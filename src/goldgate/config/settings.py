@@ -78,6 +78,11 @@ class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return True
 
     @property
+    def relayed_variables(self) -> tuple[str, ...]:
+        """The further variables that `relay` names."""
+        return () if isinstance(self.relay, bool) else tuple(self.relay)
+
+    @property
     def is_observed(self) -> bool:
         """Whether programs that run in the checkout take part in its answers."""
         return (self.runs_any_revision and not self.is_driven) or bool(self.before or self.after)

@@ -33,9 +33,10 @@ async def look_into_crashes(sides: Comparison) -> Remarks:
     answers = [trial.answer for subject in answered for trial in own[subject]]
     crashed = sum(bool(answer.error or answer.first_error) for answer in answers)
     is_often = crashed >= max(LEAST_CRASHES, LEAST_SHARE * len(answers))
-    if not sides.base.can_run or not (is_often or head.has_probe(_name(0))):
+    was_counted = head.has_probe(_name(0))
+    if not sides.base.can_run or not (is_often or was_counted):
         return Remarks()
-    has_crashed = head.has_probe(_name(0)) or any(answer.error for answer in answers)
+    has_crashed = was_counted or any(answer.error for answer in answers)
     if has_crashed or await _again(head, answered, "alone"):
         return Remarks(blockers=await _crashes_more(sides, answered))
     # An agent that crashes only beside other trials is unsafe under load, which gets a note.

@@ -85,7 +85,7 @@ class WorkflowRun(Struct, frozen=True):
 
     @property
     def file(self) -> str:
-        return self.path.partition("@")[0].rpartition("/")[2]
+        return workflow_in(self.path)
 
 
 class WorkflowRuns(Struct, frozen=True):
@@ -105,3 +105,8 @@ class Payload(Struct, frozen=True):
     before: str = ""
     after: str = ""
     deleted: bool = False
+
+
+def workflow_in(reference: str) -> str:
+    """The file's name in a reference such as `.github/workflows/gate.yml@main`."""
+    return reference.partition("@")[0].rpartition("/")[2]

@@ -2,7 +2,7 @@
 
 from goldgate.config.environment import Environment
 from goldgate.github.api import Api
-from goldgate.github.payloads import Pull, WorkflowRun
+from goldgate.github.payloads import Pull, WorkflowRun, workflow_in
 
 
 def rerun_check(api: Api, pull: Pull, environment: Environment, *, only_if_red: bool) -> str:
@@ -32,7 +32,7 @@ def is_running(api: Api, pull: Pull, environment: Environment) -> bool:
 
 def workflow_file(environment: Environment) -> str:
     """The name of this job's workflow file; empty if the runner does not tell."""
-    return environment.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
+    return workflow_in(environment.get("GITHUB_WORKFLOW_REF", ""))
 
 
 def last_check(api: Api, pull: Pull, environment: Environment) -> WorkflowRun | None:

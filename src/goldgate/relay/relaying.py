@@ -153,7 +153,7 @@ class Relay:
 
     def _route(self, survey: Survey) -> None:
         self.around = survey.surroundings(_KEYS)
-        further = () if isinstance(self.agent.relay, bool) else self.agent.relay
+        further = self.agent.relayed_variables
         self.routes = find_routes(self.around, further, self.keys)
         for name, why in self.routes.left_alone.items():
             log.debug("the relay leaves %s alone: %s", name, why)

@@ -118,7 +118,7 @@ class Results:
         ]
 
     def waiting(self, suite: str) -> list[Run]:
-        """Each pull request's last run of head, if that waits for a run of the base remote."""
+        """Each pull request's last run of head, if that waits for a run of the base branch."""
         entries = self._catalogue.entries(suite, "head", with_remote=self._in_ci)
         last = {each.pull_request: each for each in reversed(entries) if each.shards == 1}
         suspects = sorted((each for each in last.values() if each.state == "suspect"), reverse=True)

@@ -63,16 +63,14 @@ def ways_out(variables: Mapping[str, str], relayed: Iterable[str]) -> set[Addres
 def local_models(variables: Mapping[str, str], relayed: Iterable[str]) -> set[Address]:
     """The models in these variables that are on this machine or in another container."""
     names = _MODELS.union(relayed)
-    found = _addresses_in(value for name, value in variables.items() if name in names)
-    near = (each for each in found if re.fullmatch(r"[\d.]+|[^.]+", each.host))
+    near = _without_domain(value for name, value in variables.items() if name in names)
     return {each for each in near if any(map(is_local, resolved(*each)))}
 
 
 def on_other_hosts(text: str, variables: Mapping[str, str]) -> set[Address]:
     """The containers and other private hosts at the URLs in the variables that the text reads."""
     urls = (value for value in _read_in(text, variables) if value.startswith("http://"))
-    near = (each for each in _addresses_in(urls) if re.fullmatch(r"[\d.]+|[^.]+", each.host))
-    found = (address for each in near for address in resolved(*each))
+    found = (address for each in _without_domain(urls) for address in resolved(*each))
     return {each for each in found if is_local(each) and not is_this_machine(each.host)}
 
 
@@ -111,6 +109,11 @@ def _read_in(text: str, variables: Mapping[str, str]) -> list[str]:
     """The values of the variables that it mentions. A settings class does so in lower case."""
     words = set(re.findall(r"\w+", text.lower()))
     return [value for name, value in variables.items() if name.lower() in words]
+
+
+def _without_domain(urls: Iterable[str]) -> Iterator[Address]:
+    """The addresses in these URLs whose host is an IP address or a single name."""
+    return (each for each in _addresses_in(urls) if re.fullmatch(r"[\d.]+|[^.]+", each.host))
 
 
 def _addresses_in(urls: Iterable[str]) -> Iterator[Address]:

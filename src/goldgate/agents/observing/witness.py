@@ -102,8 +102,7 @@ class Witness:
         self, agent: Agent, accounts: list[_Account], dotenv: Mapping[str, str]
     ) -> list[str]:
         """The local addresses of models that the repository names, and so may also set up."""
-        given = {name: value for each in accounts for name, value in each.variables.items()}
-        relayed = () if isinstance(agent.relay, bool) else agent.relay
+        given, relayed = _variables_of(accounts), agent.relayed_variables
         named = (each for each in local_models({**dotenv, **given}, relayed) if self._names(each))
         is_up = self._connections.is_service if self._connections else bool
         return sorted(str(each) for each in named if any(map(is_up, resolved(*each))))
@@ -118,8 +117,7 @@ class Witness:
     ) -> tuple[str, ...]:
         if not self._connections or not accounts:
             return ()
-        given = {name: value for each in accounts for name, value in each.variables.items()}
-        relayed = () if isinstance(agent.relay, bool) else agent.relay
+        given, relayed = _variables_of(accounts), agent.relayed_variables
         exempt = ways_out(given, relayed) | ways_out(dotenv, relayed)
         certain = set[Address]().union(*(each.programs.services for each in accounts))
         # Any process may be behind these, so they count only if the agent names them.
@@ -144,3 +142,7 @@ class Witness:
         blobs = map(self._tree.blob, files[:_MOST_FILES_SEARCHED])
         texts = [blob.decode(errors="replace") for blob in blobs if len(blob) <= _LARGEST_SEARCHED]
         return "\n".join([*lines, *agent.env, *texts])
+
+
+def _variables_of(accounts: list[_Account]) -> dict[str, str]:
+    return {name: value for each in accounts for name, value in each.variables.items()}
