@@ -12,8 +12,8 @@ from functools import partial
 
 from goldgate.blame.culprit import find_culprit
 from goldgate.config.settings import DEFAULT_DROP
-from goldgate.evidence.counts import Need
-from goldgate.evidence.rule import Evidence, Ruling, recording_asks, weigh
+from goldgate.evidence.counts import Evidence, Need
+from goldgate.evidence.rule import Ruling, recording_asks, weigh
 from goldgate.evidence.score_rule import Limit, Values, weigh_scores
 from goldgate.evidence.statistics import luck
 from goldgate.gate.blaming import FIRST_CASES

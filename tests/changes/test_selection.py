@@ -3,7 +3,7 @@ import pytest
 from goldgate.changes.selection import check_scopes, select
 from goldgate.records.errors import UsageError
 from goldgate.records.outcomes import Change
-from goldgate.suite.cases_file import read_case
+from goldgate.suite.case_record import read_case
 
 
 def case(id_, question, *tags, **checks):

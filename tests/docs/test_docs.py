@@ -16,7 +16,7 @@ from goldgate.cli.main import cli
 from goldgate.config import settings
 from goldgate.config.environment import Environment
 from goldgate.records.base_check import Check
-from goldgate.suite.cases_file import read_case
+from goldgate.suite.case_record import read_case
 from goldgate.suite.settings_file import parse_settings
 from tests.docs import commands
 

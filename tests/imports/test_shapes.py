@@ -11,7 +11,7 @@ from goldgate.imports.scrub import Scrubber
 from goldgate.imports.shapes import Shapes
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
-from goldgate.suite.cases_file import read_case
+from goldgate.suite.case_record import read_case
 from tests.project import jsonl
 
 ASKED, SAID, ARGS = "Where is order 7310?", "It left today.", {"order_id": "7310"}

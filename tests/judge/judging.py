@@ -11,7 +11,7 @@ from goldgate.records.answers import Answer
 from goldgate.records.cases import Expectation, Stimulus
 from goldgate.records.trials import Run, Trial
 from goldgate.store.database import Store
-from goldgate.suite.cases_file import read_case
+from goldgate.suite.case_record import read_case
 from goldgate.together import each
 
 CHEAP, STRICT = JudgeSettings().cheap, JudgeSettings().strict
