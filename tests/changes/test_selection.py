@@ -2,7 +2,7 @@ import pytest
 
 from goldgate.changes.selection import check_scopes, select
 from goldgate.records.errors import UsageError
-from goldgate.records.outcomes import Change
+from goldgate.records.report import Change
 from goldgate.suite.case_record import read_case
 
 

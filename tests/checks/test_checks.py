@@ -5,7 +5,7 @@ import pytest
 from goldgate.agents.replies import answer_of
 from goldgate.checks.grading import fault_in
 from goldgate.records.answers import Answer, ToolCall
-from goldgate.records.base_check import Ungradable
+from goldgate.records.cases import Ungradable
 from goldgate.suite.case_record import read_case
 from tests.suite.parsing import parse_cases
 

@@ -9,8 +9,7 @@ from goldgate.checks.custom import failure_in
 from goldgate.checks.scores import not_retrieved, number_in
 from goldgate.edits.case_edits import case_edits
 from goldgate.records.answers import Answer, ToolCall
-from goldgate.records.base_check import Ungradable
-from goldgate.records.cases import Score
+from goldgate.records.cases import Score, Ungradable
 from goldgate.suite.case_record import read_case, read_shared
 from tests.checks.test_grading import expectation, result
 from tests.suite.parsing import parse_cases

@@ -15,7 +15,7 @@ from goldgate.agents.replies import answer_of
 from goldgate.cli.main import cli
 from goldgate.config import settings
 from goldgate.config.environment import Environment
-from goldgate.records.base_check import Check
+from goldgate.records.cases import Check
 from goldgate.suite.case_record import read_case
 from goldgate.suite.settings_file import parse_settings
 from tests.docs import commands

@@ -4,7 +4,7 @@ import pytest
 
 from goldgate.blame.hunks import apply, hunks_of
 from goldgate.git.repository import Repository
-from goldgate.records.outcomes import Place
+from goldgate.records.report import Place
 from tests.toy import TOPICS, prompt, row
 
 

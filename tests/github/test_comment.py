@@ -7,8 +7,7 @@ import pytest
 from goldgate.github.client import GitHubRefusal
 from goldgate.github.sticky import Sticky
 from goldgate.records.errors import ServiceDown
-from goldgate.records.outcomes import Place
-from goldgate.records.report import CaseReport, Report
+from goldgate.records.report import CaseReport, Place, Report
 from goldgate.records.tally import Tally
 from tests.github.hosted import BREAK, HARMLESS
 from tests.standins.github import BOT, refusal

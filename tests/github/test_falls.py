@@ -5,9 +5,7 @@ import pytest
 
 from goldgate.github import falls
 from goldgate.github.merges import Commit
-from goldgate.records.outcomes import Place
-from goldgate.records.problems import Problem
-from goldgate.records.report import CaseReport, Report
+from goldgate.records.report import CaseReport, Place, Problem, Report
 from goldgate.records.tally import Tally
 
 ROOM = 65_000

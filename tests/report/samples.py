@@ -3,8 +3,7 @@
 from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ToolCall, Usage
-from goldgate.records.outcomes import Change, GoldenEdit, Place, Spend
-from goldgate.records.report import CaseReport, Report
+from goldgate.records.report import CaseReport, Change, GoldenEdit, Place, Report, Spend
 from goldgate.records.tally import Tally
 
 BASE, HEAD = "9d2e41c" + "0" * 33, "5b7a0f3" + "1" * 33

@@ -5,8 +5,7 @@ import subprocess
 import pytest
 
 from goldgate.records.answers import Answer, Usage
-from goldgate.records.outcomes import GoldenEdit, Place, Spend
-from goldgate.records.problems import stopped_by
+from goldgate.records.report import GoldenEdit, Place, Spend, stopped_by
 from goldgate.records.tally import Tally
 from goldgate.report.links import Links
 from goldgate.report.markdown import comment, summary

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from goldgate.cli import output
-from goldgate.records.problems import stopped_by
+from goldgate.records.report import stopped_by
 from goldgate.report.json_ import as_json
 from goldgate.report.junit import as_junit
 from goldgate.report.terminal import show

@@ -3,7 +3,7 @@
 import pytest
 
 from goldgate.records.answers import Answer, ToolCall, Turn
-from goldgate.records.outcomes import Place
+from goldgate.records.report import Place
 from goldgate.report.links import Links
 from goldgate.report.markdown import comment
 from goldgate.report.parting import marked

@@ -4,8 +4,7 @@ from typing import get_args
 import pytest
 
 from goldgate.records.errors import UsageError
-from goldgate.records.outcomes import Place
-from goldgate.records.problems import Code, Problem, Remedy, stopped_by
+from goldgate.records.report import Code, Place, Problem, Remedy, stopped_by
 from goldgate.report import problem_wording
 from goldgate.report.problem_wording import sentence
 

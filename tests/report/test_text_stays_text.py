@@ -11,8 +11,7 @@ import pytest
 from cmarkgfm.cmark import Options
 
 from goldgate.records.answers import Answer, ToolCall, Usage
-from goldgate.records.outcomes import Change, GoldenEdit, Place, Spend
-from goldgate.records.problems import Problem
+from goldgate.records.report import Change, GoldenEdit, Place, Problem, Spend
 from goldgate.records.secrets import note_secrets
 from goldgate.report.json_ import as_json
 from goldgate.report.junit import as_junit

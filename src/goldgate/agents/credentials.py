@@ -11,7 +11,7 @@ from yarl import URL
 from goldgate.agents.kinds.kind import AgentRequest
 from goldgate.agents.processes import Crash
 from goldgate.records.cases import as_text
-from goldgate.records.secret_values import is_unlike_a_word, secrets_in
+from goldgate.records.secret_detection import is_unlike_a_word, secrets_in
 from goldgate.records.secrets import note_issued
 from goldgate.relay import tape
 

@@ -16,8 +16,7 @@ from goldgate.dialects.loose import parse
 from goldgate.dialects.said import error_in
 from goldgate.llm.faults import is_too_large
 from goldgate.records.answers import Answer
-from goldgate.records.errors import ServiceDown
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import Quoting, ServiceDown
 from goldgate.throttle import Busy, Unavailable
 
 _WEB_PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)

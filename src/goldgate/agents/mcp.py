@@ -11,8 +11,7 @@ from goldgate.agents.proxies import is_loopback
 from goldgate.config import variables
 from goldgate.config.extras import install_command
 from goldgate.config.settings import McpServer
-from goldgate.records.errors import ServiceDown, UsageError
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import Quoting, ServiceDown, UsageError
 
 # As the SDK's own client waits. `npx` or `uvx` may first have to install the server.
 _CONNECT_SECONDS, _SECONDS = 30, 300

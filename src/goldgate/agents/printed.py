@@ -2,7 +2,7 @@
 
 import re
 
-from goldgate.records.secret_values import looks_random
+from goldgate.records.secret_detection import looks_random
 from goldgate.records.secrets import Redactor
 
 _SHOWN = 4000  # characters at each end

@@ -20,7 +20,7 @@ from goldgate.git.tree import Tree
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import Quoting
 from goldgate.records.trials import Isolation
 from goldgate.relay.relaying import Relay
 from goldgate.relay.tap import Misrouted

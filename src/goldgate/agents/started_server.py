@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 from goldgate.agents.processes import Crash, Launcher, Output, ProcessDied, failure
 from goldgate.config.settings import Command
-from goldgate.records.errors import ServiceDown
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import Quoting, ServiceDown
 
 logger = logging.getLogger(__name__)
 

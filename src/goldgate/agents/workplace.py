@@ -29,9 +29,8 @@ from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
 from goldgate.llm.models import Models
 from goldgate.records.digest import digest
-from goldgate.records.errors import ServiceDown
+from goldgate.records.errors import Quoting, ServiceDown
 from goldgate.records.footprint import Footprint
-from goldgate.records.quoting import Quoting
 from goldgate.records.secrets import note_secrets, spare_public_words
 from goldgate.relay.relaying import Relay
 from goldgate.relay.routes import PLACEHOLDER

@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from goldgate.git.tree import Entry, Tree
-from goldgate.records.outcomes import Place
+from goldgate.records.report import Place
 
 _MOST_LINES = 5000  # beyond this, matching lines is slow and the file is one hunk
 _MOST_PAIRS = 400  # of an old and a new line to compare; a larger hunk is paired in order

@@ -9,7 +9,7 @@ from goldgate.changes.installation import is_manifest
 from goldgate.changes.surface import Surface
 from goldgate.changes.tree_index import TreeIndex, index_of
 from goldgate.git.tree import Tree, above
-from goldgate.records.outcomes import Change, ChangeKind
+from goldgate.records.report import Change, ChangeKind
 
 _MOST_BYTES_FOR_A_HINT = 60_000  # parsed for a pull request that may touch nothing of the agent
 

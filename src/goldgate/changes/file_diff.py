@@ -8,7 +8,7 @@ from goldgate.changes.detectors import paths
 from goldgate.changes.detectors.marks import Certainty, Detection, Kind
 from goldgate.changes.detectors.reading import Reading, Token
 from goldgate.git.tree import SUBMODULE, SYMLINK
-from goldgate.records.outcomes import Change, ChangeKind
+from goldgate.records.report import Change, ChangeKind
 
 _Groups = dict[tuple[str, str], list[Detection]]
 

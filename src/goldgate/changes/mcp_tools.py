@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from goldgate.records.outcomes import Change
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import Quoting
+from goldgate.records.report import Change
 from goldgate.records.trials import Run, Tools
 
 

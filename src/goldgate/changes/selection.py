@@ -9,7 +9,7 @@ from goldgate.checks.expected_calls import is_tool
 from goldgate.config import fields
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
-from goldgate.records.outcomes import Change
+from goldgate.records.report import Change
 
 SMOKE = "smoke"
 

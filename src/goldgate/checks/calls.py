@@ -11,7 +11,7 @@ from goldgate.checks.expected_calls import ExpectedCall, distinct, how_often, is
 from goldgate.checks.matching import MISSING, matches, mismatches, pairs_off
 from goldgate.checks.quoting import edits_to_data, quoted, shown
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check, Ungradable
+from goldgate.records.cases import Check, Ungradable
 
 _NAME = {"type": "string"}
 

@@ -9,7 +9,7 @@ from goldgate.checks.quoting import quoted
 from goldgate.checks.text import plain
 from goldgate.config import fields
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check
+from goldgate.records.cases import Check
 
 _CITATION = re.compile(
     r"https?://\w|\[\^?\d{1,3}[\],]|【|§|\w\.(pdf|md|docx?|html?|txt)\b"

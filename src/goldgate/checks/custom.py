@@ -10,8 +10,7 @@ from goldgate.config import fields
 from goldgate.config.targets import is_target
 from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer, ToolCall
-from goldgate.records.base_check import Check, Ungradable
-from goldgate.records.cases import as_text
+from goldgate.records.cases import Check, Ungradable, as_text
 
 
 class Custom(Check, frozen=True):

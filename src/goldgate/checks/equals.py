@@ -7,8 +7,7 @@ from goldgate.checks.matching import is_same
 from goldgate.checks.quoting import quoted, shown
 from goldgate.checks.text import plain
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check, JsonSchema
-from goldgate.records.cases import as_text
+from goldgate.records.cases import Check, JsonSchema, as_text
 
 
 class Equals(Check, frozen=True):

@@ -11,8 +11,7 @@ from goldgate.checks.matching import matches, narrows, read_wanted
 from goldgate.checks.quoting import quoted
 from goldgate.config import fields
 from goldgate.records.answers import ToolCall
-from goldgate.records.base_check import Ungradable
-from goldgate.records.cases import as_text
+from goldgate.records.cases import Ungradable, as_text
 from goldgate.records.digest import digest
 
 _IN_NO_NAME = re.compile(r"""[*|(\[\]{}"`“”]|^'""")

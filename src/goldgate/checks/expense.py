@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from goldgate.config import fields
 from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check, JsonSchema, Ungradable
+from goldgate.records.cases import Check, JsonSchema, Ungradable
 
 
 class _Limit(Check, frozen=True):

@@ -1,6 +1,6 @@
 """Pieces of JSON Schema for the values that cases give their checks."""
 
-from goldgate.records.base_check import JsonSchema
+from goldgate.records.cases import JsonSchema
 
 TEXT: JsonSchema = {"$ref": "#/$defs/text"}  # as it is, or from a file
 COUNT: JsonSchema = {"type": "integer", "minimum": 0}

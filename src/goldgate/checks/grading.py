@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from goldgate.checks.phrases import replies
 from goldgate.checks.text import plain
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check, Ungradable
-from goldgate.records.cases import Case, Expectation
+from goldgate.records.cases import Case, Check, Expectation, Ungradable
 from goldgate.records.digest import digest
 from goldgate.records.trials import Grade, Status
 

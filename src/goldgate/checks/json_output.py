@@ -13,8 +13,7 @@ from goldgate.checks.searching import search
 from goldgate.config import fields
 from goldgate.config.jsonl import parse_object, refuse_constant
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check, JsonSchema, Ungradable
-from goldgate.records.cases import as_text
+from goldgate.records.cases import Check, JsonSchema, Ungradable, as_text
 
 _FENCE = re.compile(r"(```|~~~)(?:json\w?)?(.*)\1", re.DOTALL | re.IGNORECASE)
 _decode = json.JSONDecoder(parse_constant=refuse_constant).decode

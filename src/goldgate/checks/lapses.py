@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.cases import Expectation
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import Quoting
 from goldgate.records.trials import Grade
 
 LAPSE = "lapse"  # the `Grade.check` of such a failure

@@ -8,7 +8,7 @@ from goldgate.checks.quoting import quoted
 from goldgate.checks.searching import read_pattern, search_as_read, search_for_ban
 from goldgate.config import fields
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check
+from goldgate.records.cases import Check
 
 
 class _OnOnePattern(Check, frozen=True):

@@ -8,7 +8,7 @@ from goldgate.checks import forms, text
 from goldgate.checks.quoting import quoted
 from goldgate.config import fields
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check
+from goldgate.records.cases import Check
 
 _PHRASES = forms.one_or_more(
     forms.either(forms.TEXT, forms.record("text", text=forms.TEXT, case_sensitive=forms.FLAG))

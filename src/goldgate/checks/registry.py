@@ -10,7 +10,7 @@ from goldgate.checks.patterns import MustMatch, MustNotMatch
 from goldgate.checks.phrases import MustInclude, MustIncludeAny, MustNotInclude
 from goldgate.checks.state import EndState
 from goldgate.checks.trajectory import CallOrder, MaxToolCalls
-from goldgate.records.base_check import Check
+from goldgate.records.cases import Check
 
 CHECKS: list[type[Check]] = [
     MustCall,

@@ -11,8 +11,7 @@ from goldgate.checks.expected_calls import require_results, result_matches
 from goldgate.checks.quoting import shown
 from goldgate.config import fields
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import JsonSchema, Ungradable
-from goldgate.records.cases import Score
+from goldgate.records.cases import JsonSchema, Score, Ungradable
 from goldgate.records.report import MEASURES
 
 _NAME = r"\w[\w-]*"

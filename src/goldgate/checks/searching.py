@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from goldgate.checks.text import DASHES, QUOTES, SPACES, plain, without_markup
 from goldgate.records import limits
-from goldgate.records.base_check import Ungradable
+from goldgate.records.cases import Ungradable
 
 _LOOKS_AROUND = re.compile(r"[$^]|\\[AbBZzGmM]|\(\?<?[=!]|\(\*")
 _NAMES_A_CHARACTER = re.compile(r"\\[uUxNpP]|-~")

@@ -7,7 +7,7 @@ from goldgate.checks import forms
 from goldgate.checks.matching import MISSING, mismatches, narrows, read_wanted
 from goldgate.checks.quoting import edits_to_data, quoted, shown
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check, Ungradable
+from goldgate.records.cases import Check, Ungradable
 
 
 class EndState(Check, frozen=True):

@@ -9,7 +9,7 @@ from goldgate.checks.expected_calls import ExpectedCall, is_tool, tool_names
 from goldgate.checks.quoting import quoted
 from goldgate.config import fields
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Check
+from goldgate.records.cases import Check
 
 CALLS_A_TURN = 12  # the default limit, which catches an agent that loops
 

@@ -15,7 +15,7 @@ from goldgate.judge.quality.labels import Label, parse_labels
 from goldgate.judge.quality.samples import Sample, of_last_week, stored_samples
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
-from goldgate.records.outcomes import EXIT_STATUS, Verdict
+from goldgate.records.report import EXIT_STATUS, Verdict
 from goldgate.report import judging
 from goldgate.sampling.job import Job
 from goldgate.sampling.session import Session, open_session

@@ -7,9 +7,8 @@ from typing import Any
 
 from goldgate.config.environment import Environment
 from goldgate.records.digest import digest
-from goldgate.records.errors import ServiceDown
-from goldgate.records.quoting import Quoting
-from goldgate.records.secret_values import holds_a_key, is_secret_by_name, passwords_in
+from goldgate.records.errors import Quoting, ServiceDown
+from goldgate.records.secret_detection import holds_a_key, is_secret_by_name, passwords_in
 from goldgate.records.secrets import shaped_like_secrets
 
 # Names one copy of the agent. It has a value only where that copy's programs are started.

@@ -14,7 +14,7 @@ from goldgate.edits import expectations
 from goldgate.edits.differences import Difference, details, gravest, reworded, switched
 from goldgate.records.cases import Case, Stimulus
 from goldgate.records.digest import digest
-from goldgate.records.outcomes import EditKind, GoldenEdit
+from goldgate.records.report import EditKind, GoldenEdit
 
 EXPLAINED = ("id", "stimulus", "expectation", "tags", "meta", "draft", "line", "path", "critical")
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from goldgate.changes.file_diff import first_difference
 from goldgate.checks.quoting import LONGEST_QUOTE, masked_words, quoted
 from goldgate.records.cases import as_text
-from goldgate.records.outcomes import EditKind
+from goldgate.records.report import EditKind
 
 _GRAVEST_FIRST: tuple[EditKind, ...] = ("removed", "loosened", "rewritten", "tightened", "added")
 

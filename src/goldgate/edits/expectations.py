@@ -12,10 +12,9 @@ from msgspec import Struct
 
 from goldgate.checks.quoting import quoted
 from goldgate.edits.differences import Difference, reworded, switched
-from goldgate.records.base_check import Check
-from goldgate.records.cases import Expectation, Score, Stimulus
+from goldgate.records.cases import Check, Expectation, Score, Stimulus
 from goldgate.records.digest import digest
-from goldgate.records.outcomes import EditKind
+from goldgate.records.report import EditKind
 from goldgate.suite.case_record import with_a_limit
 
 EXPLAINED = ("checks", "rubric", "reference", "grounded", "turns", "scores")

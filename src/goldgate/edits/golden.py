@@ -9,7 +9,7 @@ from goldgate.edits.case_edits import case_edits
 from goldgate.edits.differences import details, gravest
 from goldgate.edits.setting_edits import Setting, shared_settings, suite_settings
 from goldgate.records.digest import digest
-from goldgate.records.outcomes import EditKind, GoldenEdit
+from goldgate.records.report import EditKind, GoldenEdit
 from goldgate.suite.revision import Revision
 
 

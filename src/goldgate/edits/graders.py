@@ -18,7 +18,7 @@ from goldgate.git.tree import Tree
 from goldgate.judge.quality.labels import Label, parse_labels
 from goldgate.records.digest import digest
 from goldgate.records.errors import UsageError
-from goldgate.records.outcomes import EditKind, GoldenEdit
+from goldgate.records.report import EditKind, GoldenEdit
 from goldgate.suite.definitions import defining_files, definition
 from goldgate.suite.revision import Revision, blob_id
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from goldgate.evidence.counts import Need, Trials
 from goldgate.evidence.statistics import luck
-from goldgate.records.outcomes import Outcome
-from goldgate.records.problems import Undecided
+from goldgate.records.report import Outcome, Undecided
 
 # The trials that a suspect has at each look. Every look costs a round, so they grow fast;
 # the last is enough to tell a steady case from one that now fails half the time.

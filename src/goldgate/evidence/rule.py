@@ -14,8 +14,7 @@ from goldgate.evidence.case_rule import (
 )
 from goldgate.evidence.counts import Evidence, Need, Result, Side, Trials
 from goldgate.evidence.suite_rule import find_broad_drop, find_collapse, most_collapsed, need_of
-from goldgate.records.outcomes import Outcome
-from goldgate.records.problems import Undecided
+from goldgate.records.report import Outcome, Undecided
 from goldgate.records.tally import Tally
 
 __all__ = ["Ask", "Evidence", "Result", "Ruling", "is_outage", "recording_asks", "weigh"]

@@ -15,8 +15,7 @@ from goldgate.judge.pairwise import prefer
 from goldgate.judge.rung import NoVerdict
 from goldgate.llm.prices import cost_of
 from goldgate.records.cases import Case
-from goldgate.records.outcomes import Outcome
-from goldgate.records.problems import Problem, stopped_by
+from goldgate.records.report import Outcome, Problem, stopped_by
 from goldgate.records.tally import Tally
 from goldgate.records.trials import mean_scores
 from goldgate.sampling.baseline import graded

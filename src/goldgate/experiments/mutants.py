@@ -9,7 +9,7 @@ import yaml
 
 from goldgate.changes.surface import Span, Surface
 from goldgate.config.jsonl import decode
-from goldgate.records.outcomes import Place
+from goldgate.records.report import Place
 
 _RULE = re.compile(r"\s*([-*+•]|\d+[.)])\s")
 _HEADING = re.compile(r"\s*(#+ .*|</?\w+>|[-=]{3,}|```\w*)\s*$")

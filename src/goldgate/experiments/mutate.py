@@ -14,7 +14,7 @@ from goldgate.experiments.mutants import Mutant
 from goldgate.gate.replaying import REPLAYS
 from goldgate.records.cases import Case, as_text
 from goldgate.records.errors import ServiceDown, UsageError
-from goldgate.records.problems import stopped_by
+from goldgate.records.report import stopped_by
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.job import Totals
 from goldgate.sampling.recordings import Recordings, is_unchanged

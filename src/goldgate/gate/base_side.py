@@ -8,7 +8,7 @@ from goldgate.gate.plan import SuitePlan
 from goldgate.gate.rows import mostly_pass
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
-from goldgate.records.problems import Problem
+from goldgate.records.report import Problem
 from goldgate.records.trials import Run, Tools, Trial
 from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Subject

@@ -13,7 +13,7 @@ from goldgate.gate.comparison import Comparison
 from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown, UsageError
-from goldgate.records.outcomes import Place
+from goldgate.records.report import Place
 from goldgate.records.trials import Trial, strictest
 from goldgate.sampling.grader import Subject
 from goldgate.together import together

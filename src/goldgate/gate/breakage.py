@@ -9,7 +9,7 @@ from goldgate.gate.record import Recorder
 from goldgate.gate.suite_result import SuiteResult
 from goldgate.git.tree import Tree
 from goldgate.records.errors import UsageError
-from goldgate.records.problems import Problem
+from goldgate.records.report import Problem
 from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.rounds import Reference, settle

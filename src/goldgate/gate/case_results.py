@@ -6,8 +6,7 @@ from goldgate.evidence.rule import NEARLY_ALL, Ruling
 from goldgate.gate import rows
 from goldgate.gate.comparison import Comparison
 from goldgate.gate.suite_result import CaseResult
-from goldgate.records.outcomes import Outcome
-from goldgate.records.problems import Problem
+from goldgate.records.report import Outcome, Problem
 from goldgate.records.trials import Trial
 from goldgate.sampling.grader import Subject
 

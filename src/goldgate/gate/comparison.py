@@ -17,7 +17,7 @@ from goldgate.llm.prices import billed_for
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
 from goldgate.records.errors import BudgetSpent, ServiceDown
-from goldgate.records.problems import Code, Problem, Undecided
+from goldgate.records.report import Code, Problem, Undecided
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Run, Tools, Trial, strictest
 from goldgate.sampling.grader import Subject

@@ -12,8 +12,7 @@ from goldgate.gate.breakage import Accepted, Breakage, baseline_before
 from goldgate.gate.record import Recorder, report_of
 from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.gate.verdict import concluded
-from goldgate.records.problems import Problem
-from goldgate.records.report import Report
+from goldgate.records.report import Problem, Report
 from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.job import Job

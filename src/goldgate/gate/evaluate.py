@@ -16,9 +16,8 @@ from goldgate.gate.staleness import stale_build
 from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.judge.ladder import self_judging_note
 from goldgate.llm import names
-from goldgate.records.errors import BudgetSpent, NoKey, ServiceDown
-from goldgate.records.problems import Problem, stopped_by
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import BudgetSpent, NoKey, Quoting, ServiceDown
+from goldgate.records.report import Problem, stopped_by
 from goldgate.records.trials import Tools
 from goldgate.sampling.job import Job, Totals
 from goldgate.sampling.session import Session

@@ -15,7 +15,7 @@ from goldgate.evidence.counts import Excuse
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.rows import mostly_pass
 from goldgate.records.footprint import Footprint, stored_name, united
-from goldgate.records.problems import Undecided
+from goldgate.records.report import Undecided
 from goldgate.records.trials import Run, Trial
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.sampler import Sampler

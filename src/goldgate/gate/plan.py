@@ -13,7 +13,7 @@ from goldgate.gate.choice import ALL_CASES, Choice
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case
 from goldgate.records.footprint import Footprint, stored_name
-from goldgate.records.outcomes import Change, GoldenEdit
+from goldgate.records.report import Change, GoldenEdit
 from goldgate.sampling.job import Job
 from goldgate.sampling.stored_runs import Results
 from goldgate.suite.revision import Revision, load, load_base

@@ -12,8 +12,7 @@ from goldgate.gate.record import Recorder, report_of
 from goldgate.gate.suite_result import SuiteResult
 from goldgate.gate.verdict import concluded
 from goldgate.git.tree import Tree
-from goldgate.records.problems import Problem
-from goldgate.records.report import Report
+from goldgate.records.report import Problem, Report
 from goldgate.sampling.baseline import Baseline, StoredTrials
 from goldgate.sampling.job import Job
 from goldgate.sampling.recordings import Recordings, from_runs

@@ -18,8 +18,7 @@ from goldgate.judge.ladder import self_judging_note
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
 from goldgate.records.errors import BudgetSpent, ServiceDown
-from goldgate.records.problems import Problem, stopped_by
-from goldgate.records.report import CaseScore, Report, ScoreMean
+from goldgate.records.report import CaseScore, Problem, Report, ScoreMean, stopped_by
 from goldgate.records.trials import Role, Run, Tools, mean_scores
 from goldgate.sampling.baseline import Baseline
 from goldgate.sampling.job import Totals

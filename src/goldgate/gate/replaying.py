@@ -11,7 +11,7 @@ from goldgate.evidence.confirming import Candidate, sample
 from goldgate.gate import rows
 from goldgate.gate.base_side import BaseSide
 from goldgate.records.errors import NoKey
-from goldgate.records.outcomes import Outcome
+from goldgate.records.report import Outcome
 from goldgate.records.trials import Trial
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.recordings import is_unchanged

@@ -8,11 +8,9 @@ from msgspec.structs import replace
 from goldgate.gate.suite_result import CaseResult
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Case, as_text
+from goldgate.records.errors import WITHHELD, Quoting
 from goldgate.records.long_answers import abridged
-from goldgate.records.outcomes import Outcome, Place
-from goldgate.records.problems import Problem
-from goldgate.records.quoting import WITHHELD, Quoting
-from goldgate.records.report import CaseReport
+from goldgate.records.report import CaseReport, Outcome, Place, Problem
 from goldgate.records.secrets import without_passwords
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Grade, Trial

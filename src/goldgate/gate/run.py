@@ -13,8 +13,7 @@ from goldgate.gate.staleness import stale_build
 from goldgate.gate.suite_result import SuiteResult
 from goldgate.gate.verdict import concluded
 from goldgate.records.errors import UsageError
-from goldgate.records.problems import Problem
-from goldgate.records.report import Report
+from goldgate.records.report import Problem, Report
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Role
 from goldgate.sampling.job import Job

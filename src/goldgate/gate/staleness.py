@@ -7,7 +7,7 @@ from goldgate.changes.builds import stale_builds
 from goldgate.changes.surface import Surface
 from goldgate.changes.tree_index import index_of
 from goldgate.records.footprint import Footprint
-from goldgate.records.problems import Problem
+from goldgate.records.report import Problem
 
 
 def stale_build(

@@ -4,9 +4,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from goldgate.records.cases import Case
-from goldgate.records.outcomes import Change, Outcome, Place
-from goldgate.records.problems import Problem
-from goldgate.records.report import RequestDifference, ScoreChange
+from goldgate.records.report import Change, Outcome, Place, Problem, RequestDifference, ScoreChange
 from goldgate.records.trials import Trial
 
 

@@ -9,8 +9,7 @@ from goldgate.gate.rows import shown_trials
 from goldgate.gate.suite_result import SuiteResult
 from goldgate.records.cases import as_text
 from goldgate.records.long_answers import abridged
-from goldgate.records.outcomes import Outcome
-from goldgate.records.report import Trace
+from goldgate.records.report import Outcome, Trace
 from goldgate.records.secrets import without_passwords
 from goldgate.records.trials import Trial
 

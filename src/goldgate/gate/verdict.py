@@ -13,10 +13,16 @@ from goldgate.gate.plan import Plan, SuitePlan, shared_edit_ids
 from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
 from goldgate.gate.traces import traces_of
 from goldgate.records.digest import digest
-from goldgate.records.outcomes import Change, ChangeKind, GoldenEdit, Verdict
-from goldgate.records.problems import Problem
-from goldgate.records.quoting import Quoting
-from goldgate.records.report import CaseReport, Report
+from goldgate.records.errors import Quoting
+from goldgate.records.report import (
+    CaseReport,
+    Change,
+    ChangeKind,
+    GoldenEdit,
+    Problem,
+    Report,
+    Verdict,
+)
 from goldgate.records.tally import Tally
 from goldgate.sampling.job import Totals
 

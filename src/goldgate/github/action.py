@@ -34,8 +34,7 @@ from goldgate.github.payloads import Comment, Pull
 from goldgate.github.publishing import Publisher, links_of, without_message
 from goldgate.github.rerun import rerun_check
 from goldgate.github.sticky import Sticky
-from goldgate.records.errors import GoldgateError, UsageError
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import GoldgateError, Quoting, UsageError
 from goldgate.records.report import Report
 from goldgate.records.trials import days_ago
 from goldgate.report.links import Links

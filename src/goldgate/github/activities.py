@@ -19,8 +19,7 @@ from goldgate.github.merges import Merges
 from goldgate.github.payloads import MergeGroup, Pull
 from goldgate.github.publishing import Publisher
 from goldgate.records.errors import GoldgateError, ServiceDown, UsageError
-from goldgate.records.problems import Problem
-from goldgate.records.report import Report
+from goldgate.records.report import Problem, Report
 from goldgate.records.trials import now
 from goldgate.report.problem_wording import sentence
 from goldgate.sampling.job import Job

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from goldgate.github.job_log import Level
-from goldgate.records.outcomes import Place
-from goldgate.records.report import Report
+from goldgate.records.report import Place, Report
 from goldgate.report.problem_wording import unplaced
 from goldgate.report.score_wording import why_it_blocks
 

@@ -9,7 +9,7 @@ from typing import Literal
 from goldgate.config.environment import Environment
 from goldgate.github.client import GitHubRefusal
 from goldgate.records.errors import GoldgateError
-from goldgate.records.outcomes import Place
+from goldgate.records.report import Place
 from goldgate.report.plain import clip, plain
 
 Level = Literal["error", "warning", "notice"]

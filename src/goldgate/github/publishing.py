@@ -13,8 +13,7 @@ from goldgate.git.tree import Tree
 from goldgate.github.inputs import Inputs
 from goldgate.github.withholding import withheld
 from goldgate.records.errors import GoldgateError, UsageError
-from goldgate.records.problems import Problem, stopped_by
-from goldgate.records.report import Report
+from goldgate.records.report import Problem, Report, stopped_by
 from goldgate.records.secrets import Redactor
 from goldgate.report.links import Links
 from goldgate.sampling.job import Job

@@ -9,18 +9,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from goldgate.records.answers import Usage
-from goldgate.records.outcomes import Change, GoldenEdit, Place, Spend
-from goldgate.records.problems import Problem
-from goldgate.records.quoting import WITHHELD, Quoting
+from goldgate.records.errors import WITHHELD, Quoting
 from goldgate.records.report import (
     CaseReport,
     CaseScore,
+    Change,
+    GoldenEdit,
     Moved,
+    Place,
+    Problem,
     Report,
     RequestDifference,
     Saved,
     ScoreChange,
     ScoreMean,
+    Spend,
 )
 from goldgate.records.tally import Tally
 

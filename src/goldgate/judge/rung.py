@@ -15,7 +15,7 @@ from goldgate.llm.faults import Refused, Rejected, TimedOut
 from goldgate.llm.messages import Reply, Request, cached, text_block
 from goldgate.llm.models import Models
 from goldgate.records.errors import ServiceDown
-from goldgate.records.outcomes import Stage
+from goldgate.records.report import Stage
 from goldgate.throttle import Unavailable
 
 T = TypeVar("T")

@@ -19,7 +19,7 @@ from goldgate.llm.prompt_cache import Whose
 from goldgate.llm.providers import DEFAULT, PROVIDERS
 from goldgate.records.cases import as_text
 from goldgate.records.errors import ServiceDown
-from goldgate.records.outcomes import Stage
+from goldgate.records.report import Stage
 from goldgate.throttle import Busy, Throttle, Unavailable
 
 T = TypeVar("T")

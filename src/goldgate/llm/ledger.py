@@ -15,7 +15,7 @@ from goldgate.llm.prices import Prices
 from goldgate.llm.reserves import Reserves, Seen
 from goldgate.records.answers import Answer, Usage
 from goldgate.records.errors import BudgetSpent
-from goldgate.records.outcomes import Spend, Stage
+from goldgate.records.report import Spend, Stage
 
 _LONG_REPLY = 8192  # tokens that any reply may have, unless its request allows fewer
 _FEWEST_CASES, _MOST_CASES = 3, 50  # on which a forecast rests; one dear case must not decide it

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from goldgate.records.cases import as_text
-from goldgate.records.errors import UsageError
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import Quoting, UsageError
 
 
 class PromptTemplate:

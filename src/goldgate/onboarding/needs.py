@@ -10,7 +10,7 @@ from goldgate.config.settings import JudgeSettings
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search.candidate import Candidate
 from goldgate.onboarding.search.code import Code
-from goldgate.records.secret_names import is_secret_name
+from goldgate.records.secret_detection import is_secret_name
 
 
 class Vendor(NamedTuple):

@@ -1,13 +1,85 @@
 """A case: what the agent is given, and what must hold of its answer."""
 
 import json
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct, field
 
-from goldgate.records.base_check import Check
+from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
+
+# What every kind of check can do. The kinds are in `goldgate.checks`.
+
+
+JsonSchema = dict[str, Any]
+
+
+class Ungradable(Exception):
+    """A check could not be applied to this answer, so the trial is an error."""
+
+
+class Check(Struct, frozen=True, tag=True, omit_defaults=True):
+    """One demand on an answer. The first line of a subclass's docstring is shown in editors."""
+
+    key: ClassVar[str]  # its name in a case
+    spellings: ClassVar[tuple[str, ...]] = ()  # its other names
+    schema: ClassVar[JsonSchema]  # of the value that a case gives it
+    is_ban: ClassVar[bool] = False  # so that a single turn can be named as breaking it
+    fits_a_turn: ClassVar[bool] = True  # False if it reads what only a whole trial has
+
+    @classmethod
+    def read(cls, value: Any) -> Sequence["Check"]:
+        """The demands in a case's value, in a fixed order. Raises ValueError with the cause."""
+        raise NotImplementedError
+
+    def failure(self, answer: Answer) -> str | None:
+        """Why the answer fails, or None if it passes. May raise Ungradable."""
+        raise NotImplementedError
+
+    def words(self) -> str:
+        """What follows "now" or "no longer" when it is added or removed."""
+        raise NotImplementedError
+
+    def implies(self, other: "Check") -> bool:
+        """True only if every answer that passes this check passes the other."""
+        return digest(self) == digest(other)
+
+    @property
+    def topic(self) -> object:
+        """Equal for two checks of which one is best told as an alteration of the other."""
+        return self.key
+
+    def altered_to(self, new: Any) -> Iterable[str]:
+        """How a check with the same topic differs."""
+        return f"no longer {self.words()}", f"now {new.words()}"
+
+    @property
+    def needs_calls(self) -> bool:
+        """Whether it cannot be applied unless the tool calls were seen."""
+        return False
+
+    @property
+    def needs_results(self) -> bool:
+        """Whether it reads what the tools returned."""
+        return False
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """The tools that it names."""
+        return ()
+
+    @property
+    def phrases(self) -> tuple[str, ...]:
+        """The phrases that it names."""
+        return ()
+
+    @property
+    def function(self) -> str | None:
+        """The user's own function, if it takes one to grade the answer."""
+        return None
+
 
 AGREES = "The answer agrees in substance with the reference answer."
 GROUNDED = "Each claim in the answer is supported by what the tools returned, or by the context."

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from goldgate.records.secret_values import is_secret_field
+from goldgate.records.secret_detection import is_secret_field
 from goldgate.records.secrets import shaped_like_secrets
 
 _SHORTEST_IBAN = 15

@@ -1,24 +1,191 @@
 """What a plan, a gate or a run comes to. Every format renders this one value."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from goldgate.records.answers import Answer
-from goldgate.records.outcomes import (
-    EXIT_STATUS,
-    Change,
-    GoldenEdit,
-    Outcome,
-    Place,
-    Spend,
-    Verdict,
-    known_cost,
-)
-from goldgate.records.problems import Problem
+from goldgate.records.answers import Answer, Usage
+from goldgate.records.errors import GoldgateError, NoKey, Quoting, ServiceDown
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Trial
+
+# What the gate finds: changes, golden edits, outcomes and what it spent.
+
+
+Verdict = Literal["pass", "blocked", "inconclusive"]
+Outcome = Literal[
+    "passing", "regressed", "fixed", "failing", "flaky", "drifted", "new", "errored", "skipped"
+]
+ChangeKind = Literal["prompt", "model", "tool", "code", "case", "config"]
+EditKind = Literal["added", "tightened", "loosened", "rewritten", "removed", "renamed"]
+Stage = Literal["setup", "agent", "simulated user", "cheap judge", "strict judge", "drafting"]
+
+EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "blocked": 1, "inconclusive": 3}
+
+
+class Place(Struct, frozen=True, omit_defaults=True):
+    path: str
+    line: int | None
+    last: int | None = None  # where it is several lines
+    removed: tuple[int, int] | None = None  # the base's first and last line, if head has none
+
+
+class Change(Struct, frozen=True):
+    """In `summary`, as in every sentence of a report, backticks mark names."""
+
+    kind: ChangeKind
+    path: str
+    line: int | None = None
+    name: str | None = None  # the prompt, tool or case
+    summary: str = ""  # "tool `issue_credit`: description changed"
+
+
+class GoldenEdit(Struct, frozen=True):
+    id: str  # the base's id for the case, or a setting such as "gate.min_pass_rate"
+    kind: EditKind
+    suite: str | None = None
+    path: str = ""
+    line: int | None = None
+    details: tuple[str, ...] = ()  # one for each field: "no longer forbids `usually`"
+    content: str = ""  # a digest of before and after, so that a further edit needs new acceptance
+    is_case: bool = True
+    renamed_to: str | None = None
+    masks_failure: bool = False  # head fails the case as it was before the edit
+
+    @property
+    def verb(self) -> str:
+        return "changed" if self.kind == "rewritten" else self.kind
+
+    @property
+    def hides_failure(self) -> bool:
+        """Any other edit may only be keeping up with a change that was meant."""
+        return self.masks_failure and self.kind in ("loosened", "removed")
+
+    @property
+    def needs_acceptance(self) -> bool:
+        return self.masks_failure or self.kind not in ("added", "tightened")
+
+
+class Spend(Struct, frozen=True):
+    """What one model was asked in one stage."""
+
+    stage: Stage
+    model: str | None
+    calls: int
+    usage: Usage
+    cost_usd: float | None  # None: the calls were not seen, and may have been none
+    is_estimate: bool = False  # the tokens were counted by size, or the price is the default
+    saved_usd: float = (
+        0.0  # by goldgate's cache marks, and by repeating cases while they are cached
+    )
+
+
+def known_cost(spending: Iterable[Spend]) -> float:
+    """The part of the cost that is known."""
+    return sum(spend.cost_usd or 0.0 for spend in spending)
+
+
+# What stands in the way of a pass, other than cases and golden edits. `report/` words it.
+
+
+# The change is to blame for these.
+Blocker = Literal["broad drop", "crashes more", "under floor", "under threshold", "judge disagrees"]
+# Why some cases could not be decided.
+Undecided = Literal[
+    "ungraded",
+    "no baseline",
+    "thin baseline",
+    "base ungraded",
+    "head ungraded",
+    "ungraded more",
+    "too few graded",
+    "crashes on a weak case",
+    "mostly crashes",
+    "waits for the base",
+    "base set up first",
+    "base run settled nothing",
+    "base without secrets",
+]
+# Why a run as a whole could not be.
+Unfinished = Literal[
+    "stopped",
+    "no cases",
+    "nothing evaluated",
+    "useless base",
+    "crashes at first",
+    "stale build",
+    "not measured",
+    "no key",
+    "no secrets",
+    "shards missing",
+    "shard not stored",
+    "baseline not stored",
+]
+Code = Blocker | Undecided | Unfinished
+Remedy = Literal[
+    "re-run",
+    "re-run shards",
+    "add a case",
+    "record a baseline",
+    "record more",
+    "mend the agent",
+    "mend the base",
+    "run the base branch",
+    "run with secrets",
+    "build it",
+]
+
+_REMEDIES: dict[Code, Remedy] = {
+    "no baseline": "record a baseline",
+    "thin baseline": "record more",
+    "mostly crashes": "mend the agent",
+    "waits for the base": "run the base branch",  # which the action does by itself
+    "base set up first": "run the base branch",
+    "base without secrets": "run with secrets",
+    "no cases": "add a case",
+    "nothing evaluated": "re-run",
+    "useless base": "mend the base",
+    "stale build": "build it",
+    "shards missing": "re-run shards",
+}
+_PLACED = re.compile(r"([^\s:]+):(\d+): (.*)")  # as every error in a user's file is written
+
+
+class Problem(Struct, frozen=True):
+    code: Code
+    detail: str = ""  # in the words of whatever failed: an agent, a service or a parser
+    cases: tuple[str, ...] = ()
+    place: Place | None = None
+    facts: tuple[tuple[str, str], ...] = ()  # names and figures, for the wording
+    advice: str = ""  # what to do here, in place of the remedy's usual words
+
+    @classmethod
+    def of(cls, code: Code, detail: str = "", **facts: str) -> "Problem":
+        return cls(code, detail, facts=tuple(facts.items()))
+
+    @property
+    def remedy(self) -> Remedy | None:
+        """None where `detail` has the way out, or an acceptance is the only one."""
+        return _REMEDIES.get(self.code)
+
+
+def stopped_by(error: GoldgateError | str) -> list[Problem]:
+    """One problem for each line of an error's message, or one for all of a message that quotes."""
+    message = (ServiceDown(error) if isinstance(error, str) else error).message
+    if isinstance(error, NoKey):
+        return [Problem("no key", message)]
+    if message != message.unquoted:  # a place in it would be a part of the quote
+        return [Problem("stopped", message)]
+    placed = [(line, _PLACED.fullmatch(line)) for line in message.split("\n")]
+    return [
+        Problem("stopped", Quoting(at[3]), place=Place(at[1], int(at[2])))
+        if at
+        else Problem("stopped", Quoting(line))
+        for line, at in placed
+    ]
+
 
 # Counted for every trial: dollars, seconds, characters of the answer, and three kinds of call.
 MEASURES = ("cost", "seconds", "length", "tool_calls", "failed_tool_calls", "failed_model_calls")

@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from ahocorasick_rs import BytesAhoCorasick
 
-from goldgate.records import secret_values
-from goldgate.records.secret_names import is_secret_name as is_secret_name
-from goldgate.records.secret_shapes import SHAPES, Shape, Span
+from goldgate.records import secret_detection
+from goldgate.records.secret_detection import SHAPES, Shape, Span
+from goldgate.records.secret_detection import is_secret_name as is_secret_name
 from goldgate.records.strings import fields_in, map_strings
 
 T = TypeVar("T")
@@ -38,8 +38,8 @@ def note_secrets(variables: Iterable[tuple[str, str]]) -> None:
     """From now on, mask whatever in these is a secret, by its name or by its value."""
     global _noted, _passwords
     for name, value in variables:
-        _noted |= secret_values.secrets_in(name, value)
-        _passwords |= secret_values.passwords_in(name, value.strip())
+        _noted |= secret_detection.secrets_in(name, value)
+        _passwords |= secret_detection.passwords_in(name, value.strip())
     _passwords -= _noted
     _noted -= _commit_ids
 
@@ -56,7 +56,7 @@ def note_issued(secrets: Iterable[str]) -> None:
 
 def spare_commit_ids(is_commit: Callable[[str], object]) -> None:
     """A key of 40 hex digits looks like a commit's id, and only the repository can tell."""
-    _commit_ids.update(filter(is_commit, filter(secret_values.WHOLE_HASH.fullmatch, _noted)))
+    _commit_ids.update(filter(is_commit, filter(secret_detection.WHOLE_HASH.fullmatch, _noted)))
     note_secrets(())
 
 
@@ -91,7 +91,7 @@ class Redactor:
 
     def __init__(self, also: Iterable[str] = ()) -> None:
         given = frozenset(also)
-        self._also = frozenset(filter(secret_values.is_maskable, given))
+        self._also = frozenset(filter(secret_detection.is_maskable, given))
         # Too short to be masked wherever they stand, but with a digit no ordinary word.
         self._short = frozenset(filter(_SHORT_CODE.fullmatch, given - self._also))
 
@@ -99,7 +99,7 @@ class Redactor:
     def of(cls, record: object) -> "Redactor":
         """One that also knows the record's secret fields, since other fields may quote them."""
         fields = fields_in(record)
-        return cls(text for name, text in fields if secret_values.is_secret_field(name, text))
+        return cls(text for name, text in fields if secret_detection.is_secret_field(name, text))
 
     def text(self, text: str) -> str:
         if self._short:
@@ -125,7 +125,7 @@ class Redactor:
         return without_passwords(result)
 
     def _field(self, text: str, name: str) -> str:
-        return MASK if name and secret_values.is_secret_field(name, text) else self.text(text)
+        return MASK if name and secret_detection.is_secret_field(name, text) else self.text(text)
 
 
 def shaped_like_secrets(text: str) -> list[Span]:
@@ -174,8 +174,8 @@ def _folded(text: str) -> bytes:
 
 def _marks(secrets: Iterable[str]) -> Iterator[tuple[str, Shape]]:
     for secret in secrets:
-        yield from ((each, _exactly(each)) for each in secret_values.spellings(secret))
-        yield from ((each, _word_with(each)) for each in set(secret_values.pieces(secret)))
+        yield from ((each, _exactly(each)) for each in secret_detection.spellings(secret))
+        yield from ((each, _word_with(each)) for each in set(secret_detection.pieces(secret)))
 
 
 def _exactly(spelling: str) -> Shape:

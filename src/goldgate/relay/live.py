@@ -18,7 +18,7 @@ from goldgate.llm.ledger import Bill
 from goldgate.llm.models import Models
 from goldgate.records.answers import Usage
 from goldgate.records.errors import ServiceDown
-from goldgate.records.outcomes import Stage
+from goldgate.records.report import Stage
 from goldgate.relay.routes import Route
 from goldgate.relay.steps import Step
 from goldgate.relay.tape import Tape

@@ -15,7 +15,7 @@ from goldgate.git.tree import Tree
 from goldgate.llm.models import Models
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.errors import ServiceDown
-from goldgate.records.outcomes import Stage
+from goldgate.records.report import Stage
 from goldgate.relay.made_up import Fixed
 from goldgate.relay.routes import APIS, Routes, find_routes, pattern
 from goldgate.relay.surroundings import Surroundings, Survey

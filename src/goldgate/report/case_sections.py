@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from goldgate.checks.quoting import quoted
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.records.answers import Answer
-from goldgate.records.outcomes import GoldenEdit, Place
 from goldgate.records.report import (
     CaseReport,
     CaseScore,
+    GoldenEdit,
+    Place,
     Report,
     RequestDifference,
     ScoreChange,

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 
 from goldgate.records.answers import Usage
-from goldgate.records.outcomes import Outcome, Place, Spend
-from goldgate.records.report import CaseReport, Report
+from goldgate.records.report import CaseReport, Outcome, Place, Report, Spend
 from goldgate.report import wording
 from goldgate.report.case_sections import CaseSections
 from goldgate.report.exchanges import exchange

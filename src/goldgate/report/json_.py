@@ -8,8 +8,7 @@ from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
 from goldgate.records.answers import Answer
-from goldgate.records.outcomes import Place, Spend, known_cost
-from goldgate.records.report import CaseReport, Report
+from goldgate.records.report import CaseReport, Place, Report, Spend, known_cost
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
 from goldgate.report.problem_wording import sentence

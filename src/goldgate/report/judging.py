@@ -11,7 +11,7 @@ from goldgate.judge.quality.samples import Sample
 from goldgate.judge.questions import whole_criteria
 from goldgate.records.answers import Answer
 from goldgate.records.cases import as_text
-from goldgate.records.outcomes import Spend, Verdict
+from goldgate.records.report import Spend, Verdict
 from goldgate.records.secrets import Redactor
 from goldgate.records.tally import Tally
 from goldgate.report.json_ import SCHEMA, as_builtins, costs, dumps

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from goldgate.records.outcomes import Place
+from goldgate.records.report import Place
 
 
 @dataclass(frozen=True)

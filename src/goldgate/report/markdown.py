@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from goldgate.records.outcomes import Place
-from goldgate.records.report import Report
+from goldgate.records.report import Place, Report
 from goldgate.records.secrets import Redactor
 from goldgate.report import markdown_text, wording
 from goldgate.report.links import NO_LINKS, Links, address

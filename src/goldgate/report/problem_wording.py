@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from goldgate.records.problems import Code, Problem, Remedy, Undecided
+from goldgate.records.report import Code, Problem, Remedy, Undecided
 
 IDS_NAMED = 5
 _BASE_FAILS = "the base does as badly, but "

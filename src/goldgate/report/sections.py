@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from goldgate.records.outcomes import Place
+from goldgate.records.report import Place
 from goldgate.report.exchanges import Exchange
 from goldgate.report.parting import Parting
 

@@ -4,8 +4,15 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from goldgate.records.outcomes import Place, Spend, known_cost
-from goldgate.records.report import CaseReport, Report, RequestDifference, ScoreChange
+from goldgate.records.report import (
+    CaseReport,
+    Place,
+    Report,
+    RequestDifference,
+    ScoreChange,
+    Spend,
+    known_cost,
+)
 from goldgate.records.tally import Tally
 from goldgate.report import score_wording
 

@@ -19,8 +19,7 @@ from goldgate.git.tree import Tree
 from goldgate.judge.ladder import Judge
 from goldgate.judge.rung import NoVerdict
 from goldgate.records.answers import Answer
-from goldgate.records.base_check import Ungradable
-from goldgate.records.cases import Case
+from goldgate.records.cases import Case, Ungradable
 from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
 from goldgate.records.secrets import Redactor

@@ -7,9 +7,7 @@ from goldgate.config.environment import Environment
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
-from goldgate.records.outcomes import Spend
-from goldgate.records.problems import Problem
-from goldgate.records.report import Saved
+from goldgate.records.report import Problem, Saved, Spend
 from goldgate.suite.shards import Shard
 
 Progress = Callable[[str, int, int], None]  # label, done, total

@@ -24,8 +24,7 @@ from goldgate.llm.prices import billed_for
 from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown
-from goldgate.records.problems import Problem, stopped_by
-from goldgate.records.report import Saved
+from goldgate.records.report import Problem, Saved, stopped_by
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Role, Run, Tools, Trial
 from goldgate.sampling.grader import Grader

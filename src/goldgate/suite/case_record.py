@@ -13,8 +13,7 @@ from goldgate.checks.scores import is_written_as_scores, read_scores
 from goldgate.checks.trajectory import CALLS_A_TURN, MaxToolCalls
 from goldgate.config import fields
 from goldgate.config.fields import Readers, read_each
-from goldgate.records.base_check import Check
-from goldgate.records.cases import Case, Expectation, SimulatedUser, Stimulus, as_text
+from goldgate.records.cases import Case, Check, Expectation, SimulatedUser, Stimulus, as_text
 from goldgate.suite.unknown_keys import complaint, hint, is_note
 
 NOTHING = Expectation()

@@ -17,7 +17,7 @@ from goldgate.config.settings import (
     StoreSettings,
     Suite,
 )
-from goldgate.records.base_check import JsonSchema
+from goldgate.records.cases import JsonSchema
 from goldgate.suite.case_record import EXPECTED, OF_A_TURN, SPELLINGS
 
 _DRAFT = "http://json-schema.org/draft-07/schema#"  # the newest that every editor reads

@@ -8,7 +8,7 @@ from goldgate.checks.expected_calls import is_tool
 from goldgate.dialects.requests import read_request
 from goldgate.records.cases import Case
 from goldgate.records.digest import digest
-from goldgate.records.quoting import Quoting
+from goldgate.records.errors import Quoting
 from goldgate.records.trials import Run
 from goldgate.store.baselines import perfect_since, recorded_at
 from goldgate.store.database import Store

@@ -11,7 +11,7 @@ from goldgate.imports.promptfoo.added_files import AddedFiles
 from goldgate.imports.promptfoo.config_file import ConfigFile, NoEquivalent, is_code
 from goldgate.imports.promptfoo.prompt_choice import VARIABLE, ChosenPrompt
 from goldgate.llm import names
-from goldgate.records.secret_names import is_secret_name
+from goldgate.records.secret_detection import is_secret_name
 
 RENDERED = "rendered_prompt"
 

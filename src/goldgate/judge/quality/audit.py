@@ -14,7 +14,7 @@ from goldgate.llm.prices import price
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
 from goldgate.records.errors import UsageError
-from goldgate.records.outcomes import Verdict
+from goldgate.records.report import Verdict
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Judgement
 from goldgate.together import Tick, each

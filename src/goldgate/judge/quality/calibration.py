@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from goldgate.judge.ladder import Judge
 from goldgate.judge.quality.labels import Label
-from goldgate.records.outcomes import Verdict
+from goldgate.records.report import Verdict
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Grade
 from goldgate.together import Tick, each

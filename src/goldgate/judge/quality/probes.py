@@ -17,7 +17,7 @@ from goldgate.llm import names
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Expectation
 from goldgate.records.errors import BudgetSpent, ServiceDown, UsageError
-from goldgate.records.outcomes import Verdict
+from goldgate.records.report import Verdict
 from goldgate.records.trials import Grade
 from goldgate.together import Tick, each
 
