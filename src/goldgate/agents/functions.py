@@ -16,7 +16,7 @@ from goldgate.agents.processes import Crash, Launcher, ProcessDied
 from goldgate.agents.replies import TOO_LONG, answer_of, answer_of_body, answer_of_chunks
 from goldgate.agents.worker_process import Reply, WorkerProcess
 from goldgate.agents.workplace import Once
-from goldgate.config.targets import language_of
+from goldgate.config.fields import language_of
 from goldgate.llm.faults import is_too_large
 from goldgate.records.answers import Answer
 from goldgate.records.errors import ServiceDown

@@ -9,7 +9,7 @@ from goldgate.agents.kinds.prompt_agent import PromptAgent
 from goldgate.agents.message_template import MessageTemplate
 from goldgate.agents.tool_files import parse_tools
 from goldgate.config.fields import likely_meant, snake_case
-from goldgate.config.jsonl import decode
+from goldgate.config.user_files import decode
 from goldgate.dialects.agent_replies import without_thinking
 from goldgate.dialects.parts import read_parts
 from goldgate.dialects.said import Said, paired

@@ -7,7 +7,7 @@ from msgspec import to_builtins
 from goldgate.checks import forms
 from goldgate.checks.quoting import quoted, shown
 from goldgate.config import fields
-from goldgate.config.targets import is_target
+from goldgate.config.fields import is_target
 from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Check, Ungradable, as_text

@@ -11,7 +11,7 @@ from goldgate.checks.matching import MISSING
 from goldgate.checks.quoting import LONGEST_SHOWN, edits_to_data
 from goldgate.checks.searching import search
 from goldgate.config import fields
-from goldgate.config.jsonl import parse_object, refuse_constant
+from goldgate.config.user_files import parse_object, refuse_constant
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Check, JsonSchema, Ungradable, as_text
 

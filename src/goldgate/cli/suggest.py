@@ -34,7 +34,7 @@ def command(
 
     A draft is kept only if it passes on the agent, and fails once its rule is deleted.
     """
-    from goldgate.config.jsonl import decode
+    from goldgate.config.user_files import decode
     from goldgate.experiments.bench import one_suite
     from goldgate.experiments.drafter import Drafter
     from goldgate.experiments.estimates import for_suggest, targets

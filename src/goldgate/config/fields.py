@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, Literal
 
 Readers = dict[str, Callable[[Any], Any]]
 
@@ -134,3 +134,18 @@ def snake_case(key: str) -> str:
 def _kind(value: Any) -> str:
     kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
     return "null" if value is None else kinds.get(type(value), "a number")
+
+
+# How settings and cases name a function: `module:function`, or `path/to/file.ts:function`.
+
+
+Language = Literal["python", "node"]
+
+
+def is_target(text: str) -> bool:
+    # A Next.js project has folders such as `(chat)` and `[id]`.
+    return bool(re.fullmatch(r"[\w./@()\[\] -]+:[\w.$]+", text))
+
+
+def language_of(target: str) -> Language:
+    return "node" if re.search(r"\.[cm]?[jt]sx?:", target) else "python"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from goldgate.config.jsonl import decode
 from goldgate.config.toml_lines import line_of
+from goldgate.config.user_files import decode
 from goldgate.edits import expectations, graders
 from goldgate.edits.case_edits import case_edits
 from goldgate.edits.differences import details, gravest

@@ -12,7 +12,7 @@ from goldgate.changes.references import data_named_in
 from goldgate.changes.tree_index import normalised_digest
 from goldgate.checks.quoting import quoted
 from goldgate.checks.state import EndState
-from goldgate.config.jsonl import decode
+from goldgate.config.user_files import decode
 from goldgate.edits.differences import Difference, details, gravest, reworded
 from goldgate.git.tree import Tree
 from goldgate.judge.quality.labels import Label, parse_labels

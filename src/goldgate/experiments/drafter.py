@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from goldgate.changes.surface import Surface
-from goldgate.config.jsonl import decode
+from goldgate.config.user_files import decode
 from goldgate.experiments.mutants import Mutant
 from goldgate.judge.exhibits import fenced
 from goldgate.judge.rung import Rung, closed_object

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import yaml
 
 from goldgate.changes.surface import Span, Surface
-from goldgate.config.jsonl import decode
+from goldgate.config.user_files import decode
 from goldgate.records.report import Place
 
 _RULE = re.compile(r"\s*([-*+•]|\d+[.)])\s")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from goldgate.config.fields import listed
-from goldgate.config.jsonl import decode
+from goldgate.config.user_files import decode
 from goldgate.dialects.loose import Data, objects, parse
 from goldgate.imports.datasets import Mapped
 from goldgate.imports.exports import rows_in

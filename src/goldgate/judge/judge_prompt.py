@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Protocol
 
-from goldgate.config.jsonl import decode
+from goldgate.config.user_files import decode
 from goldgate.judge.exhibits import Exhibit, fenced, optional
 from goldgate.judge.questions import Question
 from goldgate.llm.templates import PromptTemplate

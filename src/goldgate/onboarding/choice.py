@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from goldgate.agents.kinds import KINDS
 from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.config.fields import language_of
 from goldgate.config.settings import Agent
-from goldgate.config.targets import language_of
 from goldgate.onboarding.ci import uses_node
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import packages

@@ -6,8 +6,8 @@ from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from goldgate.config.fields import language_of
 from goldgate.config.settings import Agent
-from goldgate.config.targets import language_of
 from goldgate.git.repository import Repository
 from goldgate.github.workflow import workflow
 from goldgate.onboarding.needs import ANTHROPIC, Needs

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from goldgate.config.jsonl import decode
 from goldgate.config.settings import Settings
+from goldgate.config.user_files import decode
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
 from goldgate.suite.cases_file import CaseReader, files_matching

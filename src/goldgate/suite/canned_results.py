@@ -1,8 +1,8 @@
 """Whether anything reads a case's `tool_results`. If nothing does, the agent's real tools run."""
 
 from goldgate.changes.detectors.syntax import Role
+from goldgate.config.fields import language_of
 from goldgate.config.settings import Settings, Suite
-from goldgate.config.targets import language_of
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case
 from goldgate.suite.definitions import defining_files, definition

@@ -10,8 +10,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from goldgate.changes.path_patterns import matcher
-from goldgate.config.jsonl import decode, parse_object
 from goldgate.config.settings import Settings
+from goldgate.config.user_files import decode, parse_object
 from goldgate.records.cases import Case, Expectation
 from goldgate.records.errors import UsageError
 from goldgate.suite.case_record import read_case, read_shared

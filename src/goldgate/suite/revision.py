@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from goldgate.config import fields, variables
 from goldgate.config.environment import Environment
-from goldgate.config.jsonl import decode
 from goldgate.config.settings import SETTINGS_FILE, Settings, Suite
 from goldgate.config.toml_lines import line_of
+from goldgate.config.user_files import decode
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case, Expectation
 from goldgate.records.errors import UsageError

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from goldgate.config import fields
-from goldgate.config.jsonl import parse_object
+from goldgate.config.user_files import parse_object
 from goldgate.records.cases import Case, Expectation
 from goldgate.suite.case_record import EXPECTED, SPELLINGS, read_case
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from goldgate.config import fields
+from goldgate.config.fields import is_target
 from goldgate.config.settings import LIMITED_MEASURES
-from goldgate.config.targets import is_target
 
 
 def pattern(text: str) -> str:

@@ -12,7 +12,6 @@ from goldgate.agents.kinds import KINDS
 from goldgate.agents.kinds.kind import BadSetting, Kind
 from goldgate.config import fields, variables
 from goldgate.config.environment import Environment
-from goldgate.config.jsonl import decode
 from goldgate.config.settings import (
     SETTINGS_FILE,
     Connection,
@@ -24,8 +23,8 @@ from goldgate.config.settings import (
     StoreSettings,
     Suite,
 )
-from goldgate.config.stray_characters import advice_on
 from goldgate.config.toml_lines import line_of
+from goldgate.config.user_files import advice_on, decode
 from goldgate.llm import names
 from goldgate.llm.providers import PROVIDERS
 from goldgate.records.errors import ServiceDown, UsageError

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from goldgate.agents.kinds.kind import Ask, BadSetting, Kind
-from goldgate.config.targets import language_of
+from goldgate.config.fields import language_of
 
 if TYPE_CHECKING:
     from goldgate.agents.instance import Instance

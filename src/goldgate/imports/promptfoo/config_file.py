@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from goldgate.config.jsonl import decode
+from goldgate.config.user_files import decode
 from goldgate.dialects.loose import Data, parse
 from goldgate.imports.promptfoo.yaml_files import read_yaml
 from goldgate.records import limits

@@ -10,8 +10,8 @@ from pathlib import Path
 import tomli_w
 
 from goldgate.config.environment import Environment
-from goldgate.config.jsonl import decode
 from goldgate.config.settings import Settings, Suite
+from goldgate.config.user_files import decode
 from goldgate.dialects.loose import Data, string
 from goldgate.imports.additions import Additions
 from goldgate.imports.promptfoo.added_files import AddedFiles

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from goldgate.config.stray_characters import advice_on
+from goldgate.config.user_files import advice_on
 from goldgate.dialects.loose import parse
 from goldgate.records import limits
 from goldgate.records.errors import UsageError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from goldgate.config.jsonl import decode
+from goldgate.config.user_files import decode
 from goldgate.judge.quality.labels import Label
 from goldgate.judge.quality.samples import Sample, some
 from goldgate.judge.questions import whole_criteria

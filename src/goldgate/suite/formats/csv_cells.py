@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from goldgate.config.jsonl import parse_object
+from goldgate.config.user_files import parse_object
 
 _ONE_A_LINE = {
     *("must_include", "must_include_any", "must_not_include", "must_cite"),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from goldgate.config.jsonl import decode, json_sources, not_json
+from goldgate.config.user_files import decode, json_sources, not_json
 from goldgate.dialects.loose import parse
 from goldgate.records.errors import UsageError
 

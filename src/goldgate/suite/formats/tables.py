@@ -9,7 +9,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from goldgate.config.fields import snake_case
-from goldgate.config.jsonl import decode
+from goldgate.config.user_files import decode
 from goldgate.records import limits
 from goldgate.records.errors import UsageError
 from goldgate.suite.case_record import KEYS

@@ -10,8 +10,7 @@ from typing import Any
 
 import yaml
 
-from goldgate.config.jsonl import decode
-from goldgate.config.stray_characters import advice_on
+from goldgate.config.user_files import advice_on, decode
 from goldgate.records import limits
 from goldgate.records.errors import UsageError
 from goldgate.suite.formats import Source
