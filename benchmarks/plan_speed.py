@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from goldgate.agents.observing.observer import Observer
+from goldgate.agents.observing.files import Observer
 from goldgate.changes.surface import Surface
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository

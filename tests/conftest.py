@@ -40,7 +40,7 @@ def quick_retries(monkeypatch):
     monkeypatch.setattr("goldgate.throttle.FIRST_WAIT", 0.005)
     monkeypatch.setattr("goldgate.throttle.PATIENCE", 0.3)
     monkeypatch.setattr("goldgate.throttle.LONGEST_WAIT", 2.0)
-    monkeypatch.setattr("goldgate.agents.load.RESTS", (0.05, 0.2, 1.0))
+    monkeypatch.setattr("goldgate.agents.retries.RESTS", (0.05, 0.2, 1.0))
 
 
 @pytest.fixture

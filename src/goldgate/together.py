@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from goldgate.records.errors import BudgetSpent
 
@@ -54,3 +54,24 @@ async def each(
 
     # One is the usual number of criteria, and not worth a task.
     return [await counted(items[0])] if len(items) == 1 else await together(map(counted, items))
+
+
+class Once:
+    """Work that is done when it is first needed, however many tasks need it."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[object, asyncio.Future[Any]] = {}
+
+    async def do(self, key: object, work: Callable[[], Awaitable[T]]) -> T:
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.ensure_future(work())
+        result: T = await asyncio.shield(self._tasks[key])
+        return result
+
+    def has_begun(self, key: object) -> bool:
+        return key in self._tasks
+
+    async def cancel(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)

@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from goldgate.agents.instance import Instance
-from goldgate.agents.kinds.kind import AgentRequest
 from goldgate.agents.processes import Crash
+from goldgate.agents.request import AgentRequest
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.agents.kinds import HttpAgent
 from goldgate.agents.processes import Crash
 from goldgate.agents.replies import answer_in_text, answer_of
 from goldgate.agents.serving import why_not_serving

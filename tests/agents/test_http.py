@@ -5,8 +5,8 @@ from uuid import UUID
 
 import pytest
 
-from goldgate.agents.kinds.kind import AgentRequest
-from goldgate.agents.proxies import proxy_for
+from goldgate.agents.request import AgentRequest
+from goldgate.agents.urls import proxy_for
 from goldgate.config.environment import Environment
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import UsageError

@@ -5,9 +5,7 @@ from typing import ClassVar
 import msgspec
 import pytest
 
-from goldgate.agents.kinds import KINDS
-from goldgate.agents.kinds.http_agent import HttpAgent
-from goldgate.agents.kinds.kind import Kind
+from goldgate.agents.kinds import KINDS, HttpAgent, Kind
 from goldgate.config.environment import Environment
 from goldgate.config.settings import GateSettings, JudgeSettings, StoreSettings, Suite
 from goldgate.edits.setting_edits import RULES, suite_settings

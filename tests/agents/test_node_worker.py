@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from goldgate.agents.kinds.kind import AgentRequest
+from goldgate.agents.request import AgentRequest
 from goldgate.records.cases import Stimulus
 from goldgate.throttle import Busy
 from tests.agents.asking import answer, answers, needs_node, opened, turns

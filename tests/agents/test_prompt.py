@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from goldgate.agents.kinds.kind import AgentRequest
-from goldgate.agents.kinds.prompt_agent import PromptAgent
+from goldgate.agents.kinds import PromptAgent
 from goldgate.agents.prompt import MOST_STEPS, NO_RESULT, PromptLoop
-from goldgate.agents.tool_files import parse_tools
+from goldgate.agents.prompt_files import parse_tools
+from goldgate.agents.request import AgentRequest
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
 from goldgate.llm.ledger import Ledger

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from goldgate.agents.kinds.kind import AgentRequest
+from goldgate.agents.request import AgentRequest
 from goldgate.records.cases import Stimulus
 from tests.agents.asking import answer, answers, opened, outcome, turns
 

@@ -116,7 +116,7 @@ def serve(toy, server, count, timeout=60):
 def test_a_rate_limit_that_shows_as_http_500_loses_no_case(toy, monkeypatch):
     """The allowance is renewed by goldgate's rest itself, however slow the machine is."""
     used = [itertools.count()]
-    monkeypatch.setattr("goldgate.agents.load.log.info", lambda *_: used.append(None))
+    monkeypatch.setattr("goldgate.agents.retries.log.info", lambda *_: used.append(None))
 
     def handle(request):
         is_allowed = used[-1] is None or next(used[0]) < 10

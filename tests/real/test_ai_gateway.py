@@ -5,9 +5,7 @@ from functools import partial
 
 import pytest
 
-from goldgate.agents.kinds.command_agent import CommandAgent
-from goldgate.agents.kinds.http_agent import HttpAgent
-from goldgate.agents.kinds.node_agent import NodeAgent
+from goldgate.agents.kinds import CommandAgent, HttpAgent, NodeAgent
 from goldgate.records.answers import Usage
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import NoKey, ServiceDown

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from goldgate.agents.kinds.node_agent import NodeAgent
+from goldgate.agents.kinds import NodeAgent
 from tests.real.conftest import CACHE
 from tests.real.packages import installed, node_packages
 from tests.relay.rig import Rig

@@ -2,9 +2,8 @@
 
 import asyncio
 
-from goldgate.agents.commons import Commons
-from goldgate.agents.kinds.python_agent import PythonAgent
-from goldgate.agents.runner import Runner
+from goldgate.agents.kinds import PythonAgent
+from goldgate.agents.runner import Commons, Runner
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment

@@ -5,7 +5,7 @@ import json
 import secrets
 import sys
 
-from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.agents.kinds import HttpAgent
 from tests.standins.sampling_model import USAGE, helpful
 from tests.standins.server import Reply
 

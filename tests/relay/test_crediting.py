@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from goldgate.agents.kinds.command_agent import CommandAgent
+from goldgate.agents.kinds import CommandAgent
 from goldgate.dialects.said import Call, Said
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Stimulus

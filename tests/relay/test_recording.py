@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.agents.kinds import HttpAgent
 from goldgate.dialects.said import CUT_SHORT
 from goldgate.llm.faults import Refused
 from goldgate.records.answers import Answer, ModelCall, Usage

@@ -6,9 +6,7 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from goldgate.agents.kinds.command_agent import CommandAgent
-from goldgate.agents.kinds.node_agent import NodeAgent
-from goldgate.agents.kinds.prompt_agent import PromptAgent
+from goldgate.agents.kinds import CommandAgent, NodeAgent, PromptAgent
 from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.cases import SimulatedUser, Stimulus
 from goldgate.records.errors import BudgetSpent, NoKey

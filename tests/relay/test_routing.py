@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from goldgate.agents.kinds.command_agent import CommandAgent
-from goldgate.agents.kinds.kind import AgentRequest
+from goldgate.agents.kinds import CommandAgent
+from goldgate.agents.request import AgentRequest
 from goldgate.agents.runner import Runner
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.cases import Stimulus

@@ -6,7 +6,7 @@ import statistics
 
 import pytest
 
-from goldgate.agents.kinds.python_agent import PythonAgent
+from goldgate.agents.kinds import PythonAgent
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Expectation, Stimulus
 from goldgate.records.trials import Grade, Run, Trial

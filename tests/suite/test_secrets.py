@@ -1,6 +1,6 @@
 """Which variables an agent gets, and which count in its fingerprint."""
 
-from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.agents.kinds import HttpAgent
 from goldgate.config import variables
 from goldgate.config.environment import Environment
 

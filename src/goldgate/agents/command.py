@@ -3,10 +3,10 @@
 import asyncio
 import json
 
-from goldgate.agents.kinds.command_agent import CommandAgent
-from goldgate.agents.kinds.kind import AgentRequest
+from goldgate.agents.kinds import CommandAgent
 from goldgate.agents.processes import Crash, Launcher, end_group, exited, failure
 from goldgate.agents.replies import answer_in_text, read_limited
+from goldgate.agents.request import AgentRequest
 from goldgate.records.answers import Answer
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from goldgate.agents.instance import Instance
-from goldgate.agents.kinds.kind import AgentRequest, Ask
-from goldgate.agents.printed import tokens_in
+from goldgate.agents.logs import tokens_in
 from goldgate.agents.processes import Crash, ProcessDied
+from goldgate.agents.request import AgentRequest, Ask
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.time_limit import TimeLimit
 from goldgate.records.answers import Answer, Turn, Usage

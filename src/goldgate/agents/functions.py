@@ -1,7 +1,11 @@
 """The user's functions, called in one long-lived worker process for each language."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
+import itertools
+import json
 import logging
 import shutil
 import tempfile
@@ -10,12 +14,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from goldgate.agents.kinds.kind import AgentRequest, Ask
-from goldgate.agents.printed import Log, shortened
-from goldgate.agents.processes import Crash, Launcher, ProcessDied
+from goldgate.agents.logs import Log, shortened
+from goldgate.agents.processes import Crash, Launcher, ProcessDied, failure
 from goldgate.agents.replies import TOO_LONG, answer_of, answer_of_body, answer_of_chunks
-from goldgate.agents.worker_process import Reply, WorkerProcess
-from goldgate.agents.workplace import Once
+from goldgate.agents.request import AgentRequest, Ask
 from goldgate.config.fields import language_of
 from goldgate.llm.faults import is_too_large
 from goldgate.records.answers import Answer
@@ -23,6 +25,7 @@ from goldgate.records.errors import ServiceDown
 from goldgate.records.limits import ANSWER_BYTES
 from goldgate.relay import tape
 from goldgate.throttle import Busy
+from goldgate.together import Once
 
 logger = logging.getLogger(__name__)
 
@@ -133,3 +136,70 @@ def _read(reply: Reply) -> Reply:
         message = shortened(reply["error"].encode(errors="replace").decode())
         reply["error"] = message + reply.get("afterword", "")
     return {"error": TOO_LONG} if reply.get("too_long") else reply
+
+
+# One worker process, with any number of calls in flight. A message is a line of JSON.
+#
+# goldgate sends `id`, `call`, `target` and `data`. The worker sends what the call prints as `log`,
+# what it has `used` since it last said so, and then its reply.
+
+
+Reply = dict[str, Any]
+
+
+class WorkerProcess:
+    def __init__(self, language: str) -> None:
+        self._language = language
+        self._ids = itertools.count()
+        self._waiting: dict[int, tuple[asyncio.Future[Reply], Log]] = {}
+        self._died: str | None = None
+
+    @contextlib.asynccontextmanager
+    async def open(self, launcher: Launcher, arguments: list[str]) -> AsyncIterator[WorkerProcess]:
+        self._programs = launcher.programs
+        async with launcher.start(arguments, talks=True) as (self._process, self._output):
+            reading = asyncio.create_task(self._read())
+            try:
+                yield self
+            finally:
+                reading.cancel()
+
+    async def call(self, request: dict[str, Any], log: Log) -> Reply:
+        if self._died:
+            raise ProcessDied(self._died)
+        number, reply = next(self._ids), asyncio.get_running_loop().create_future()
+        self._waiting[number] = reply, log
+        self._send({"id": number, **request})
+        try:
+            with self._output.on_failure_into(log):
+                result: Reply = await reply
+                return result
+        finally:
+            del self._waiting[number]
+            if reply.cancelled():
+                self._send({"id": number, "call": "cancel"})
+
+    def _send(self, message: dict[str, Any]) -> None:
+        assert self._process.stdin
+        if not self._process.stdin.is_closing():
+            self._process.stdin.write(json.dumps(message).encode() + b"\n")
+
+    async def _read(self) -> None:
+        assert self._process.stdout
+        async for line in self._process.stdout:
+            # The interpreter's own start-up may print before the worker has moved stdout.
+            with contextlib.suppress(ValueError, KeyError, TypeError, asyncio.InvalidStateError):
+                message = json.loads(line)
+                if "used" in message:
+                    if self._programs:
+                        self._programs.note(message["used"])
+                    continue
+                reply, log = self._waiting[message["id"]]
+                if "log" in message:
+                    log.add(message["log"].encode(errors="replace").decode())
+                else:
+                    reply.set_result(message)
+        self._died = f"{self._language} ended with {await failure(self._process, self._output)}"
+        for reply, _ in self._waiting.values():
+            if not reply.done():
+                reply.set_exception(ProcessDied(self._died))

@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from goldgate.agents.functions import Functions
-from goldgate.agents.kinds.kind import AgentRequest, Ask, Kind
+from goldgate.agents.kinds import Kind
 from goldgate.agents.processes import Crash, Launcher
-from goldgate.agents.workplace import Once, Workplaces
+from goldgate.agents.request import AgentRequest, Ask
+from goldgate.agents.workplace import Workplaces
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.llm.models import Models
 from goldgate.relay.relaying import Relay
 from goldgate.relay.routes import AI_GATEWAY
 from goldgate.relay.tap import Tap
+from goldgate.together import Once
 
 
 @dataclass

@@ -5,9 +5,9 @@ import contextlib
 import tempfile
 from typing import IO, Any
 
-from goldgate.agents.printed import Log, shortened
+from goldgate.agents.logs import Log, shortened
 from goldgate.agents.processes import Launcher
-from goldgate.agents.proxies import is_loopback
+from goldgate.agents.urls import is_loopback
 from goldgate.config import variables
 from goldgate.config.extras import install_command
 from goldgate.config.settings import McpServer

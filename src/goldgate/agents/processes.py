@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from goldgate.agents.observing.programs import Programs
-from goldgate.agents.printed import Log
+from goldgate.agents.logs import Log
+from goldgate.agents.observing.footprints import Programs
 from goldgate.config import variables
 from goldgate.config.settings import Command
 from goldgate.records.limits import ANSWER_BYTES

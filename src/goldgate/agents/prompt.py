@@ -4,10 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from goldgate.agents.kinds.kind import AgentRequest
-from goldgate.agents.kinds.prompt_agent import PromptAgent
-from goldgate.agents.message_template import MessageTemplate
-from goldgate.agents.tool_files import parse_tools
+from goldgate.agents.kinds import PromptAgent
+from goldgate.agents.prompt_files import MessageTemplate, parse_tools
+from goldgate.agents.request import AgentRequest
 from goldgate.config.fields import likely_meant, snake_case
 from goldgate.config.user_files import decode
 from goldgate.dialects.agent_replies import without_thinking

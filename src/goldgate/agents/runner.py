@@ -3,20 +3,22 @@
 import asyncio
 import contextlib
 import statistics
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-from goldgate.agents.commons import Commons
 from goldgate.agents.conversation import Conversation
 from goldgate.agents.functions import Functions
 from goldgate.agents.instance import Instance
-from goldgate.agents.load import Load, Traffic
 from goldgate.agents.processes import Crash
+from goldgate.agents.retries import Load, Traffic
+from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.time_limit import TimeLimit
-from goldgate.agents.workplace import Once
+from goldgate.agents.workplace import Workplaces
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
+from goldgate.llm.models import Models
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest
@@ -24,7 +26,25 @@ from goldgate.records.errors import Quoting
 from goldgate.records.trials import Isolation
 from goldgate.relay.relaying import Relay
 from goldgate.relay.tap import Misrouted
+from goldgate.store.recording_table import RecordingTable
 from goldgate.throttle import Throttle, Unavailable
+from goldgate.together import Once
+
+# What all the runners of one command have in common.
+
+
+@dataclass(frozen=True)
+class Commons:
+    workplaces: Workplaces
+    models: Models
+    user: UserModel
+    concurrency: int | None  # from the command line, which overrides each agent's own
+    recordings: RecordingTable | None = None  # where replies wait; with none, they stay in memory
+    seals_with_key: bool = False  # every reply, and not only one that may hold the account's data
+    traffic: Traffic = field(default_factory=Traffic)  # one, as base and head may share a database
+    # Of each revision, by the agent's digest.
+    loads: defaultdict[str, list[Load]] = field(default_factory=lambda: defaultdict(list))
+
 
 _NEW_PROCESSES = 8  # at once
 _IN_A_NEW_PROCESS: tuple[Isolation, ...] = ("own process", "alone")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from functools import cache
 from urllib.parse import urlsplit
 
-from goldgate.agents.proxies import is_loopback
+from goldgate.agents.urls import is_loopback
 from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent

@@ -3,25 +3,22 @@
 import asyncio
 import contextlib
 import os
+import pwd
 import re
 import secrets
 import shutil
 import sys
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import Counter, defaultdict, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
 
-from goldgate.agents.container import name_the_owner, setup_advice
-from goldgate.agents.local_packages import LocalPackages
-from goldgate.agents.observing.copies import python_prefixes
-from goldgate.agents.observing.observer import Observer
+from goldgate.agents.observing.files import Observer
+from goldgate.agents.observing.footprints import Witness
 from goldgate.agents.observing.untracked import is_env_file
-from goldgate.agents.observing.witness import Witness
+from goldgate.agents.packages import LocalPackages, python_prefixes
 from goldgate.agents.processes import Crash, Launcher, Owner
-from goldgate.agents.turns import Turns
 from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent, Command
@@ -35,35 +32,13 @@ from goldgate.records.secrets import note_secrets, spare_public_words
 from goldgate.relay.relaying import Relay
 from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.tap import Tap
-
-T = TypeVar("T")
+from goldgate.together import Once
 
 SETUP_SECONDS = 1800
 # What a scratch checkout borrows from the work tree, unless `setup` is there to make its own.
 DEPENDENCIES = (".venv", "node_modules")
 
 _agent_at_work: ContextVar[str | None] = ContextVar("agent_at_work", default=None)
-
-
-class Once:
-    """Work that is done when it is first needed, however many tasks need it."""
-
-    def __init__(self) -> None:
-        self._tasks: dict[object, asyncio.Future[Any]] = {}
-
-    async def do(self, key: object, work: Callable[[], Awaitable[T]]) -> T:
-        if key not in self._tasks:
-            self._tasks[key] = asyncio.ensure_future(work())
-        result: T = await asyncio.shield(self._tasks[key])
-        return result
-
-    def has_begun(self, key: object) -> bool:
-        return key in self._tasks
-
-    async def cancel(self) -> None:
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
 
 class Workplaces:
@@ -341,3 +316,80 @@ def _instance_name() -> str:
 
 def _owns(owner: Owner, folder: str) -> bool:
     return bool(folder) and Path(folder).is_dir() and Path(folder).stat().st_uid == owner.uid
+
+
+# Agents take turns in the work tree, since the kernel does not say which process opened a file.
+
+
+class Turns:
+    """First come, first served. An agent keeps its turn until the last of its suites has left."""
+
+    def __init__(self, on_change: Callable[[str | None], None]) -> None:
+        """`on_change` is told whose turn begins, or None if it is nobody's."""
+        self._on_change = on_change
+        self._suites = Counter[str]()  # at work, by agent
+        self._queue: deque[str] = deque()  # the first has the turn
+        self._moved = asyncio.Event()
+
+    def enter(self, agent: str) -> None:
+        """One more of the agent's suites is at work. That alone asks for no turn."""
+        self._suites[agent] += 1
+
+    def leave(self, agent: str) -> None:
+        self._suites[agent] -= 1
+        if not self._suites[agent]:
+            self.give_up(agent)
+
+    async def take(self, agent: str) -> None:
+        """Returns once it is the agent's turn, or none of its suites is at work."""
+        while self._suites[agent]:
+            if agent not in self._queue:
+                self._queue.append(agent)
+                if len(self._queue) == 1:
+                    self._on_change(agent)
+            if self._queue[0] == agent:
+                return
+            await self._moved.wait()
+
+    def give_up(self, agent: str) -> None:
+        """Its turn, or its place in the queue."""
+        if agent not in self._queue:
+            return
+        had_the_turn = self._queue[0] == agent
+        self._queue.remove(agent)
+        if had_the_turn:
+            self._on_change(self._queue[0] if self._queue else None)
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+
+# What is different inside the action's container.
+
+
+_MARK = "GOLDGATE_CONTAINER"  # the Dockerfile sets it
+_USER = "runner"
+
+
+def name_the_owner(owner: Owner, home: str, environment: Mapping[str, str]) -> str:
+    """Returns the user's name. In the container, one that has none is given an account.
+
+    The workspace belongs to a user of the runner, whom the image cannot know. Python's `getpass`,
+    Node's `os.userInfo`, libpq and ssh all fail for a user with no name.
+    """
+    try:
+        return pwd.getpwuid(owner.uid).pw_name
+    except KeyError:
+        if environment.get(_MARK):
+            with Path("/etc/passwd").open("a") as accounts:
+                accounts.write(f"{_USER}:x:{owner.uid}:{owner.gid}::{home}:/bin/sh\n")
+        return _USER
+
+
+def setup_advice(environment: Mapping[str, str]) -> str:
+    """How the sentence about a failed `setup` ends."""
+    if not environment.get(_MARK):
+        return "; mend it, or re-run"
+    return (
+        "; mend it, or re-run. If it needs a compiler, Node or another of the runner's tools, "
+        "use the `host` action: this container has only Python, uv and git"
+    )

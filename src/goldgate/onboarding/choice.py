@@ -6,8 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.agents.kinds import KINDS
-from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.agents.kinds import KINDS, HttpAgent
 from goldgate.config.fields import language_of
 from goldgate.config.settings import Agent
 from goldgate.onboarding.ci import uses_node

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from goldgate.agents.kinds.python_agent import PythonAgent
+from goldgate.agents.kinds import PythonAgent
 from goldgate.config.environment import Environment
 from goldgate.config.settings import SETTINGS_FILE, Suite
 from goldgate.gate.check import check

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from goldgate.agents.commons import Commons
-from goldgate.agents.runner import Runner
+from goldgate.agents.runner import Commons, Runner
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment

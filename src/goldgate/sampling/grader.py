@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.agents.kinds.kind import request_of
 from goldgate.agents.processes import Crash
+from goldgate.agents.request import request_of
 from goldgate.agents.runner import Runner
 from goldgate.changes.tree_index import normalised_digest
 from goldgate.checks import custom, grading, lapses, scores

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from goldgate.agents.commons import Commons
 from goldgate.agents.mcp import list_tools
-from goldgate.agents.runner import Runner
+from goldgate.agents.runner import Commons, Runner
 from goldgate.agents.serving import vetter
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces

@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from goldgate.agents.kinds import KINDS
-from goldgate.agents.kinds.kind import BadSetting, Kind
+from goldgate.agents.kinds import KINDS, BadSetting, Kind
 from goldgate.config import fields, variables
 from goldgate.config.environment import Environment
 from goldgate.config.settings import (

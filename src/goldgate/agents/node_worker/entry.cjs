@@ -1,5 +1,5 @@
 // Calls the user's functions on the project's own Node: the worker's end of the exchange that
-// agents/worker_process.py describes. Requests come on descriptor 4, and replies go to 3.
+// agents/functions.py describes. Requests come on descriptor 4, and replies go to 3.
 const { AsyncLocalStorage } = require("node:async_hooks");
 const fs = require("node:fs");
 const net = require("node:net");

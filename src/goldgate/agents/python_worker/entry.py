@@ -1,4 +1,4 @@
-"""The worker's end of the exchange that `agents/worker_process.py` describes."""
+"""The worker's end of the exchange that `agents/functions.py` describes."""
 
 from __future__ import annotations
 

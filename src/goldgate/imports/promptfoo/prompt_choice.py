@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from goldgate.agents.message_template import MessageTemplate
+from goldgate.agents.prompt_files import MessageTemplate
 from goldgate.config.fields import listed
 from goldgate.dialects.loose import Data, string
 from goldgate.imports.promptfoo.config_file import DATA, FILE, ConfigFile, NoEquivalent, is_code

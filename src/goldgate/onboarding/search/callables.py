@@ -4,8 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from goldgate.agents.kinds.node_agent import NodeAgent
-from goldgate.agents.kinds.python_agent import PythonAgent
+from goldgate.agents.kinds import NodeAgent, PythonAgent
 from goldgate.config.settings import Agent
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import packages

@@ -3,7 +3,7 @@
 import json
 import re
 
-from goldgate.agents.kinds.prompt_agent import PromptAgent
+from goldgate.agents.kinds import PromptAgent
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search.callables import callables, in_langgraph_json, is_agent_object
 from goldgate.onboarding.search.candidate import Candidate

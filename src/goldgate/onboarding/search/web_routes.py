@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from shlex import quote
 from typing import NamedTuple
 
-from goldgate.agents.kinds.http_agent import HttpAgent
+from goldgate.agents.kinds import HttpAgent
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import packages
 from goldgate.onboarding.search.callables import python_module

@@ -1,17 +1,21 @@
 """Each agent's footprint in the work tree: the files of its turns, and the services it used."""
 
+from __future__ import annotations
+
+import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from goldgate.agents.observing.connections import Connections
-from goldgate.agents.observing.observer import Observer
-from goldgate.agents.observing.programs import Programs
+from goldgate.agents.observing.files import Observer
 from goldgate.agents.observing.services import (
     is_among,
     is_named,
@@ -146,3 +150,37 @@ class Witness:
 
 def _variables_of(accounts: list[_Account]) -> dict[str, str]:
     return {name: value for each in accounts for name, value in each.variables.items()}
+
+
+# What one agent's programs in the work tree did, beyond what the kernel tells of files.
+
+
+class Programs:
+    """`connections` is None where they cannot be watched."""
+
+    def __init__(self, root: Path, connections: Connections | None) -> None:
+        self._root, self._connections = root, connections
+        self.loads = Counter[str]()  # how often a worker opened each file as code
+        self.texts: set[str] = set()  # the code that a worker read as text
+        self.services: set[Address] = set()
+        self.outside: dict[str, float] = {}  # files beyond the checkout, and when each had changed
+
+    def running(self, session: int) -> AbstractContextManager[None]:
+        if not self._connections:
+            return nullcontext()
+        return self._connections.watching(session, self.services.add)
+
+    def note(self, used: Mapping[str, list[Any]]) -> None:
+        """What a worker has reported: `code` and `text` are paths, `connected` hosts and ports."""
+        self.loads.update(self._relative(used["code"]))
+        self.texts.update(self._relative(used["text"]))
+        self.outside = dict(used["outside"]) | self.outside
+        if not self._connections:
+            return
+        for host, port in used["connected"]:
+            addresses = resolved(host, port) if port else [Address(host)]
+            self.services.update(filter(self._connections.is_service, addresses))
+
+    def _relative(self, files: Iterable[str]) -> list[str]:
+        root = os.path.realpath(self._root)
+        return [os.path.relpath(os.path.realpath(file), root) for file in files]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from goldgate.agents.printed import Log, shortened
+from goldgate.agents.logs import Log, shortened
 from goldgate.records.secrets import note_secrets
 from tests.agents.asking import answer, answers, needs_node, opened, request_of
 

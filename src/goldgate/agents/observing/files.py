@@ -14,9 +14,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from goldgate.agents.observing.copies import installed_from
 from goldgate.agents.observing.inotify import Inotify, Usage, Usages, Use
 from goldgate.agents.observing.untracked import content_key
+from goldgate.agents.packages import installed_from
 from goldgate.git.process import GitError
 from goldgate.git.tree import SUBMODULE, Tree, above, parent
 from goldgate.records.footprint import Footprint, hashed_name, stored_name

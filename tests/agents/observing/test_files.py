@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from goldgate.agents.observing.observer import Observer
+from goldgate.agents.observing.files import Observer
 from goldgate.agents.observing.untracked import content_key
 from goldgate.git.repository import Repository
 from goldgate.records.footprint import Footprint, hashed_name

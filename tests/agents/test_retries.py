@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from goldgate.agents.load import RESTS, Load, Traffic
+from goldgate.agents.retries import RESTS, Load, Traffic
 from goldgate.agents.time_limit import TimeLimit
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus

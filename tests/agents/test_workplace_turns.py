@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from goldgate.agents.kinds.command_agent import CommandAgent
+from goldgate.agents.kinds import CommandAgent
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository

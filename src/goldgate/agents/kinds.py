@@ -1,8 +1,9 @@
-"""An agent behind a URL, which a command may start."""
+"""What every kind of agent supplies, and what it is asked with."""
 
 import contextlib
 import json
 import re
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,14 +11,39 @@ from msgspec import field
 from msgspec.structs import replace
 
 from goldgate.agents.http_request import PLACEHOLDERS, placeholders_in
-from goldgate.agents.kinds.kind import Ask, BadSetting, Kind
+from goldgate.agents.request import Ask
 from goldgate.config import variables
 from goldgate.config.environment import Environment
-from goldgate.config.settings import Command
+from goldgate.config.fields import language_of
+from goldgate.config.settings import Agent, Command, Positive
 from goldgate.records.errors import ServiceDown
 
 if TYPE_CHECKING:
     from goldgate.agents.instance import Instance
+
+
+class BadSetting(ValueError):
+    def __init__(self, setting: str, cause: str) -> None:
+        super().__init__(cause)
+        self.setting = setting
+
+
+class Kind(Agent, frozen=True, kw_only=True):
+    """A subclass's fields are its settings, beside those that every agent has."""
+
+    named_by: ClassVar[tuple[str, ...]]  # the settings that choose this kind
+
+    def checked(self) -> Self:
+        """With what goes without saying filled in. Raises BadSetting."""
+        return self
+
+    async def open(self, instance: "Instance") -> Ask:
+        """Whatever must be ended goes on `instance.stack`. Raises Crash and ServiceDown."""
+        raise NotImplementedError
+
+
+# An agent behind a URL, which a command may start.
+
 
 # What signed links and protected previews put in a query: a part of the address.
 _SIGNED = re.compile(r"sig|signature|code|expires|x-(amz|goog|vercel)-.*", re.IGNORECASE)
@@ -133,3 +159,130 @@ def _check_path(path: str) -> None:
         jmespath.compile(path)
     except jmespath.exceptions.JMESPathError:
         raise BadSetting("reply", f"expected a JMESPath such as data.text, not {path!r}") from None
+
+
+# An agent that is a Python function, or an agent object of a framework.
+
+
+class PythonAgent(Kind, frozen=True, kw_only=True):
+    python: str
+
+    named_by: ClassVar = ("python",)
+    evaluated: ClassVar = (*Kind.evaluated, "python")
+
+    @property
+    def function(self) -> str:
+        return self.python
+
+    def checked(self) -> Self:
+        if language_of(self.python) != "python":
+            raise BadSetting("python", "a JavaScript or TypeScript function goes under `node`")
+        return self
+
+    async def open(self, instance: "Instance") -> Ask:
+        return await (await instance.functions()).agent(self.python)
+
+
+# An agent that is a JavaScript or TypeScript function.
+
+
+class NodeAgent(Kind, frozen=True, kw_only=True):
+    node: str
+
+    named_by: ClassVar = ("node",)
+    evaluated: ClassVar = (*Kind.evaluated, "node")
+
+    @property
+    def function(self) -> str:
+        return self.node
+
+    def checked(self) -> Self:
+        if language_of(self.node) != "node":
+            raise BadSetting("node", f'expected "src/file.ts:function", not {self.node!r}')
+        return self
+
+    async def open(self, instance: "Instance") -> Ask:
+        return await (await instance.functions()).agent(self.node)
+
+
+# An agent that is a program: one process a turn, JSON on stdin, the answer on stdout.
+
+
+class CommandAgent(Kind, frozen=True, kw_only=True):
+    command: Command
+
+    named_by: ClassVar = ("command",)
+    evaluated: ClassVar = (*Kind.evaluated, "command")
+    at_once: ClassVar = (16, 32)  # each trial costs a whole process
+
+    @property
+    def program(self) -> Command:
+        return self.command
+
+    async def open(self, instance: "Instance") -> Ask:
+        from goldgate.agents.command import ask_command
+
+        return partial(ask_command, await instance.launcher(), self)
+
+
+# An agent that is a system prompt and tools, with goldgate driving the tool loop.
+
+
+_SET_BY_GOLDGATE = ("model", "system", "messages", "contents", "tools", "max_tokens", "stream")
+
+
+class PromptAgent(Kind, frozen=True, kw_only=True):
+    prompt: str
+    model: str = ""
+    tools: str | None = None
+    max_tokens: Positive = 4096
+    options: dict[str, Any] = field(default_factory=dict)  # for each request, such as temperature
+    template: bool = False  # the prompt is filled in from the case
+    sent_as: Literal["system", "messages"] = "system"  # messages: it holds the question too
+
+    named_by: ClassVar = ("prompt",)
+    evaluated: ClassVar = (
+        *Kind.evaluated,
+        "prompt",
+        "model",
+        "tools",
+        "max_tokens",
+        "options",
+        "template",
+        "sent_as",
+    )
+    is_driven: ClassVar = True
+
+    @property
+    def named_files(self) -> dict[str, str]:
+        return {"prompt": self.prompt} | ({"tools": self.tools} if self.tools else {})
+
+    @property
+    def stated_model(self) -> str:
+        return self.model
+
+    def with_model(self, model: str) -> Self:
+        return replace(self, model=model)
+
+    def checked(self) -> Self:
+        if not self.model:
+            raise BadSetting("", "a prompt agent needs a model")
+        if own := next((name for name in _SET_BY_GOLDGATE if name in self.options), None):
+            raise BadSetting("options", f"`{own}` is not an option, since goldgate sets it")
+        return self
+
+    async def open(self, instance: "Instance") -> Ask:
+        from goldgate.agents.prompt import PromptLoop
+
+        environment = variables.agent_environment(instance.workplaces.environment)
+        agent = self.with_model(variables.expand(self.model, environment))
+        return PromptLoop(agent, instance.tree, instance.models).ask
+
+
+# The kinds of agent. Each is one module here, and one entry in `KINDS`.
+#
+# Reading settings imports them all, so a kind imports what runs it only inside `open`.
+
+
+# The first is taken where the settings name none.
+KINDS: list[type[Kind]] = [HttpAgent, PythonAgent, NodeAgent, CommandAgent, PromptAgent]

@@ -1,17 +1,14 @@
-"""What every kind of agent supplies, and what it is asked with."""
+"""What an agent is asked with."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any
 
 from msgspec import Struct, field, to_builtins
 
-from goldgate.agents.printed import Log
+from goldgate.agents.logs import Log
 from goldgate.config.settings import Agent
 from goldgate.records.answers import Answer, new_uuid
 from goldgate.records.cases import Stimulus
-
-if TYPE_CHECKING:
-    from goldgate.agents.instance import Instance
 
 
 def request_of(stimulus: Stimulus) -> dict[str, Any]:
@@ -40,23 +37,3 @@ class AgentRequest(Struct, frozen=True):
 
 
 Ask = Callable[[AgentRequest], Awaitable[Answer]]
-
-
-class BadSetting(ValueError):
-    def __init__(self, setting: str, cause: str) -> None:
-        super().__init__(cause)
-        self.setting = setting
-
-
-class Kind(Agent, frozen=True, kw_only=True):
-    """A subclass's fields are its settings, beside those that every agent has."""
-
-    named_by: ClassVar[tuple[str, ...]]  # the settings that choose this kind
-
-    def checked(self) -> Self:
-        """With what goes without saying filled in. Raises BadSetting."""
-        return self
-
-    async def open(self, instance: "Instance") -> Ask:
-        """Whatever must be ended goes on `instance.stack`. Raises Crash and ServiceDown."""
-        raise NotImplementedError
