@@ -25,9 +25,9 @@ from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Usage, new_id
 from goldgate.records.trials import Grade, Judgement, Run, Trial
 from goldgate.sampling.baseline import POOLED_RUNS
-from goldgate.store.catalogue import Catalogue
 from goldgate.store.database import Store
 from goldgate.store.remote import RemoteStore
+from goldgate.store.runs import Catalogue
 from goldgate.suite.cases_file import CaseReader
 
 WORDS = "order parcel credit refund invoice late days your the we have sent is on its way".split()  # noqa: SIM905

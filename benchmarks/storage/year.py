@@ -22,10 +22,10 @@ from goldgate.records.answers import new_id
 from goldgate.records.trials import days_ago
 from goldgate.store import run_file
 from goldgate.store.database import Store
-from goldgate.store.expiry import owner_of
+from goldgate.store.refs import RESULTS
 from goldgate.store.remote import REFS, RemoteStore
-from goldgate.store.results_ref import RESULTS
-from goldgate.store.saving import Saver
+from goldgate.store.retention import owner_of
+from goldgate.store.runs import Saver
 from tests.standins.git_http import GitHttp
 
 CASES, PULLS_A_DAY, YEAR = 200, 5, 365

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from goldgate.gate.changed_answers import with_changed_answers
 from goldgate.gate.suite_result import CaseResult, SuiteResult
-from goldgate.github.withholding import withheld
+from goldgate.github.publishing import withheld
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Expectation, Stimulus
 from goldgate.records.report import Moved, ScoreChange

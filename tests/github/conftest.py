@@ -8,8 +8,8 @@ from tests.standins.github import REPOSITORY, TOKEN, GitHub
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr("goldgate.github.client.FIRST_WAIT", 0.005)
-    monkeypatch.setattr("goldgate.github.base_run.POLL", 0.005)
+    monkeypatch.setattr("goldgate.github.api.FIRST_WAIT", 0.005)
+    monkeypatch.setattr("goldgate.github.reruns.POLL", 0.005)
 
 
 @pytest.fixture

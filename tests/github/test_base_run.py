@@ -152,7 +152,7 @@ def test_a_check_that_is_still_running_is_waited_for(drifted, github, monkeypatc
         return serve()
 
     github.fault = end_at_the_third_look
-    monkeypatch.setattr("goldgate.github.base_run.PATIENCE", 3.0)
+    monkeypatch.setattr("goldgate.github.reruns.PATIENCE", 3.0)
     assert "#2 waited for this run: the check is still running" in drifted.dispatched().log
     assert github.reruns == [ending]
 

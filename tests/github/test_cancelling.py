@@ -6,8 +6,7 @@ import time
 
 import pytest
 
-from goldgate.store.recording_refs import PREFIX
-from goldgate.store.results_ref import RESULTS
+from goldgate.store.refs import PREFIX, RESULTS
 from tests.gate import shop
 from tests.github.hosted import ZEROS, Hosted, launch
 

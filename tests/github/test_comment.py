@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from goldgate.github.client import GitHubRefusal
+from goldgate.github.api import GitHubRefusal
 from goldgate.github.sticky import Sticky
 from goldgate.records.errors import ServiceDown
 from goldgate.records.report import CaseReport, Place, Report
@@ -111,7 +111,7 @@ FAULTS = {
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("goldgate.github.client.TIMEOUT", 0.3)
+    monkeypatch.setattr("goldgate.github.api.TIMEOUT", 0.3)
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)

@@ -3,7 +3,7 @@
 import cmarkgfm
 import pytest
 
-from goldgate.github import falls
+from goldgate.github import issues
 from goldgate.github.merges import Commit
 from goldgate.records.report import CaseReport, Place, Problem, Report
 from goldgate.records.tally import Tally
@@ -21,14 +21,14 @@ def push(*cases, head="b" * 40, **fields):
 
 
 def fall_of(report, commits=1):
-    return falls.fall_of(report, report.cases, [Commit(report.head, (7,))] * commits)
+    return issues.fall_of(report, report.cases, [Commit(report.head, (7,))] * commits)
 
 
 def test_a_users_text_stays_text():
     text = "@team #12 <img src=x> [a](http://b.example)\n<!-- goldgate:falls [] -->"
     report = push(row(text, reason=text))
-    body = falls.written([fall_of(report)], report, "<b>`main", ROOM)
-    assert falls.read(body.replace("\n", "\r\n")) == [fall_of(report)]
+    body = issues.written([fall_of(report)], report, "<b>`main", ROOM)
+    assert issues.read(body.replace("\n", "\r\n")) == [fall_of(report)]
     html = cmarkgfm.github_flavored_markdown_to_html(body)
     prose = "".join(part.partition("<code>")[0] for part in html.split("</code>"))
     assert [word for word in ("@team", "#12", "img", "href", "<b>") if word in prose] == []
@@ -39,14 +39,14 @@ def test_any_number_of_cases_and_pushes_fits_in_an_issue():
     cases = [row(f"{n} {'é' * 300}", reason="long " * 300) for n in range(5000)]
     small = [fall_of(push(*cases[n : n + 40], head=f"{n:040}"), 100) for n in range(0, 2000, 40)]
     for many in (small, [*small, fall_of(push(*cases), 100)]):
-        body = falls.written(many, push(*cases), "main", ROOM)
+        body = issues.written(many, push(*cases), "main", ROOM)
         assert len(body.encode()) <= ROOM
-        assert falls.read(body)[-1] == many[-1]
+        assert issues.read(body)[-1] == many[-1]
 
 
 @pytest.mark.parametrize("state", ["", "[{]", '[{"head": 1}]'])
 def test_a_damaged_state_holds_nothing(state):
-    assert falls.read(f"Text.\n<!-- goldgate:falls {state} -->") == []
+    assert issues.read(f"Text.\n<!-- goldgate:falls {state} -->") == []
 
 
 @pytest.mark.parametrize(
@@ -63,4 +63,4 @@ def test_a_damaged_state_holds_nothing(state):
 )
 def test_when_a_case_counts_as_mended(later, still_fails):
     fall = fall_of(push(row("refund")))
-    assert bool(falls.failing([falls.after(fall, later)])) is still_fails
+    assert bool(issues.failing([issues.after(fall, later)])) is still_fails

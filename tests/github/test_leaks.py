@@ -15,10 +15,8 @@ from goldgate.records.secrets import note_secrets
 from goldgate.records.trials import Run
 from goldgate.store import run_file
 from goldgate.store.database import Store
-from goldgate.store.masker import Masker
-from goldgate.store.privacy import RULES, Rule
+from goldgate.store.privacy import RULES, Masker, Rule, Strangers
 from goldgate.store.sealing import Response, seal
-from goldgate.store.strangers import Strangers
 from tests.github.hosted import Hosted
 
 HOLDERS = {

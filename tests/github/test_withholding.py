@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from goldgate.github.withholding import RULES
+from goldgate.github.publishing import RULES
 from goldgate.records.report import CaseReport, Report
 from tests.github.hosted import BREAK, SETTINGS, Hosted, launch
 from tests.standins.sampling_model import SamplingModel, refusal

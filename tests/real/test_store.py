@@ -12,8 +12,8 @@ import pytest
 
 from goldgate.git.repository import Repository
 from goldgate.store.database import Store
+from goldgate.store.refs import RESULTS
 from goldgate.store.remote import RemoteStore
-from goldgate.store.results_ref import RESULTS
 from tests.gate import shop
 from tests.github.hosted import ZEROS, finished
 from tests.project import Project

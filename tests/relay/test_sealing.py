@@ -12,9 +12,8 @@ from goldgate.records.errors import NoKey
 from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step
-from goldgate.store.masker import Masker
+from goldgate.store.privacy import Masker, Strangers
 from goldgate.store.sealing import Response
-from goldgate.store.strangers import Strangers
 from tests.relay.rig import replayed
 from tests.relay.stage import Client, asking
 from tests.standins.server import Reply

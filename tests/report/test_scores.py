@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from goldgate.gate.acceptance import accepted, with_digests
-from goldgate.github.annotations import annotations
-from goldgate.github.withholding import withheld
+from goldgate.github.publishing import withheld
+from goldgate.github.runner import annotations
 from goldgate.records.report import Moved, ScoreChange
 from goldgate.report import terminal
 from goldgate.report.json_ import as_json

@@ -12,8 +12,8 @@ from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Usage
 from goldgate.records.trials import Grade, Judgement, Run, Trial
 from goldgate.store.database import Store
+from goldgate.store.refs import RESULTS
 from goldgate.store.remote import RemoteStore
-from goldgate.store.results_ref import RESULTS
 from tests.project import Project
 
 GRADES = {"+": Grade("pass"), "-": Grade("fail", "missing: credit"), "!": Grade("error", "down")}

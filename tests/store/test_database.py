@@ -14,8 +14,7 @@ from goldgate.records.secrets import note_secrets
 from goldgate.records.trials import Grade, Judgement, Trial
 from goldgate.store import connection
 from goldgate.store.database import Store
-from goldgate.store.masker import Masker
-from goldgate.store.strangers import Strangers
+from goldgate.store.privacy import Masker, Strangers
 from tests.store.runs import full_run, reviewed, run, runs_in, trial
 
 without_answers = Masker(Strangers(), answers=False).run

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from goldgate.store.database import Store
-from goldgate.store.results_ref import OLD_BRANCH, RESULTS
+from goldgate.store.refs import OLD_BRANCH, RESULTS
 from tests.store.runs import full_run, pull_all, reviewed, run, runs_in
 
 VERSION_1 = Path(__file__).with_name("version_1")

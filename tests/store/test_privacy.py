@@ -11,9 +11,7 @@ from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn
 from goldgate.records.secrets import MASK, note_secrets
 from goldgate.records.trials import Run, Trial
-from goldgate.store.masker import Masker
-from goldgate.store.privacy import RULES, WITHHELD, Rule
-from goldgate.store.strangers import Strangers
+from goldgate.store.privacy import RULES, WITHHELD, Masker, Rule, Strangers
 from tests.store.runs import run
 
 ANSWER = Answer(

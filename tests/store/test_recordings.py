@@ -6,13 +6,11 @@ from msgspec.structs import replace
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.footprint import Footprint
 from goldgate.records.trials import now
-from goldgate.store import recording_refs, run_file
-from goldgate.store.catalogue import Catalogue
+from goldgate.store import run_file
 from goldgate.store.database import Store
-from goldgate.store.expiry import expired, owner_of
-from goldgate.store.prune import prunable
-from goldgate.store.results_ref import RESULTS
-from goldgate.store.saving import Saver
+from goldgate.store.refs import PREFIX, RESULTS
+from goldgate.store.retention import expired, owner_of, prunable
+from goldgate.store.runs import Catalogue, Saver
 from tests.store.runs import pull_all, recorded_run, recorded_trial, run, runs_in
 
 
@@ -22,7 +20,7 @@ def replies(store, stored):
 
 
 def refs(origin):
-    return origin.git("for-each-ref", "--format=%(refname)", recording_refs.PREFIX).split()
+    return origin.git("for-each-ref", "--format=%(refname)", PREFIX).split()
 
 
 def fetched(origin, role="baseline", *, recordings=True):
@@ -164,7 +162,7 @@ def test_and_the_local_store_but_not_an_answer_that_a_newer_run_uses(store):
 
 
 def test_only_so_many_requests_are_kept_and_none_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("goldgate.store.recording_table.REQUEST_BYTES", 50)
+    monkeypatch.setattr("goldgate.store.database.REQUEST_BYTES", 50)
     call = ModelCall("digest", "c2VhbGVk", request={"system": "Be brief, and be kind to all."})
     with Store(tmp_path) as store:
         light = [store.recordings.put(Answer(model_calls=(call,))) for _ in range(3)]

@@ -10,10 +10,10 @@ from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.footprint import Footprint
 from goldgate.records.secrets import note_secrets
 from goldgate.store import run_file
-from goldgate.store.catalogue import Catalogue
 from goldgate.store.database import Store
+from goldgate.store.refs import OLD_BRANCH, RESULTS
 from goldgate.store.remote import RemoteStore
-from goldgate.store.results_ref import OLD_BRANCH, RESULTS
+from goldgate.store.runs import Catalogue
 from tests.standins.git_http import GitHttp
 from tests.standins.server import HANG, RESET, Reply
 from tests.store.runs import full_run, pull_all, recorded_run, run, runs_in, trial

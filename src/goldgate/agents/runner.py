@@ -26,7 +26,7 @@ from goldgate.records.errors import Quoting
 from goldgate.records.trials import Isolation
 from goldgate.relay.relaying import Relay
 from goldgate.relay.tap import Misrouted
-from goldgate.store.recording_table import RecordingTable
+from goldgate.store.database import RecordingTable
 from goldgate.throttle import Throttle, Unavailable
 from goldgate.together import Once
 

@@ -62,7 +62,7 @@ def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
     from goldgate.cli.output import progress
     from goldgate.git.repository import Repository
     from goldgate.sampling.job import Job
-    from goldgate.store.expiry import owner_of
+    from goldgate.store.retention import owner_of
 
     with Repository(Path.cwd(), environment=environment()) as repo, progress() as show:
         yield Job(

@@ -34,7 +34,7 @@ def command(older_than: int, on_remote: bool, plain_replies: bool, yes: bool) ->
     """List old runs, or with --yes remove them. Each suite's newest baseline stays."""
     from goldgate.records.trials import days_ago
     from goldgate.report.wording import count
-    from goldgate.store import prune
+    from goldgate.store import retention
 
     before, verb = days_ago(older_than), "Removed" if yes else "Would remove"
     with past.results() as (_, store, remote):
@@ -43,12 +43,12 @@ def command(older_than: int, on_remote: bool, plain_replies: bool, yes: bool) ->
             runs = count(remote.remove_plain_replies(dry_run=not yes), "run")
             click.echo(f"{verb} the unencrypted replies from {runs} on origin.")
         else:
-            here = prune.prunable(store.listing(), before, {})
-            there = prune.prunable(remote.files(), before, remote.owners()) if on_remote else []
+            here = retention.prunable(store.listing(), before, {})
+            there = retention.prunable(remote.files(), before, remote.owners()) if on_remote else []
         if yes and there:
             remote.remove(there)
         if yes and here:
-            prune.remove(store, here)
+            store.remove(here)
         for warning in remote.warnings:
             past.warn(warning)
     if not (here or there or plain_replies):

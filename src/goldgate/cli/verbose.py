@@ -56,7 +56,7 @@ class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from goldgate.records.secrets import Redactor, without_passwords
         from goldgate.report.plain import inert
-        from goldgate.store.strangers import Strangers
+        from goldgate.store.privacy import Strangers
 
         record.args = without_passwords(record.args)
         text = Redactor().text(self.format(record))  # before splitting: a key may span lines

@@ -26,7 +26,7 @@ from goldgate.sampling.rounds import settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.score_rounds import Scores
 from goldgate.sampling.session import Session
-from goldgate.store.expiry import LOCAL_PASSES
+from goldgate.store.retention import LOCAL_PASSES
 from goldgate.suite.shards import share_of
 from goldgate.together import together
 

@@ -12,10 +12,9 @@ from goldgate.records.errors import WITHHELD, Quoting
 from goldgate.records.long_answers import abridged
 from goldgate.records.report import CaseReport, Outcome, Place, Problem
 from goldgate.records.secrets import without_passwords
-from goldgate.records.tally import Tally
+from goldgate.records.tally import Tally, case_status
 from goldgate.records.trials import Grade, Trial
 from goldgate.sampling.baseline import graded
-from goldgate.store.tallies import case_status
 
 NOT_REACHED = "no change reaches it"
 NOT_CHOSEN = "left out by --case, --tag or --suite"

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from tenacity import RetryCallState, Retrying, stop_after_attempt, wait_fixed
 
-from goldgate.git.process import GitError
-from goldgate.git.remote import TRANSFER_SECONDS, Remote
+from goldgate.git.process import TRANSFER_SECONDS, GitError, Remote
 
 ANSWER_SECONDS = 20.0
 RETRY_SECONDS = 0.5

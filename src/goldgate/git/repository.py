@@ -7,8 +7,7 @@ from typing import Self
 
 from goldgate.config.environment import Environment
 from goldgate.git.clone import Clone
-from goldgate.git.process import Git, GitError
-from goldgate.git.remote import TRANSFER_SECONDS, Remote
+from goldgate.git.process import TRANSFER_SECONDS, Git, GitError, Remote
 from goldgate.git.tree import SUBMODULE, Tree
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.secrets import spare_commit_ids

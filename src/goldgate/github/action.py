@@ -11,8 +11,7 @@ from goldgate.config.environment import Environment
 from goldgate.git.repository import NoRepository, Repository
 from goldgate.github import revisions
 from goldgate.github.activities import Activities, may_accept_own
-from goldgate.github.api import Api
-from goldgate.github.client import in_background
+from goldgate.github.api import Api, in_background
 from goldgate.github.commands import obey
 from goldgate.github.event import (
     Activity,
@@ -26,20 +25,18 @@ from goldgate.github.event import (
     activity,
     read_event,
 )
-from goldgate.github.inputs import read_inputs
 from goldgate.github.issues import keep_drift_issue
-from goldgate.github.job_log import verdict_stands
-from goldgate.github.job_outputs import write_results, write_skip
 from goldgate.github.payloads import Comment, Pull
 from goldgate.github.publishing import Publisher, links_of, without_message
-from goldgate.github.rerun import rerun_check
+from goldgate.github.reruns import rerun_check
+from goldgate.github.runner import read_inputs, verdict_stands, write_results, write_skip
 from goldgate.github.sticky import Sticky
 from goldgate.records.errors import GoldgateError, Quoting, UsageError
 from goldgate.records.report import Report
 from goldgate.records.trials import days_ago
 from goldgate.report.links import Links
 from goldgate.sampling.job import Job, Progress
-from goldgate.store.expiry import owner_of
+from goldgate.store.retention import owner_of
 from goldgate.suite.shards import parse_shard
 
 

@@ -9,15 +9,15 @@ from msgspec import structs
 from goldgate.gate.check import check
 from goldgate.git.tree import Tree
 from goldgate.github import revisions
-from goldgate.github.alarm import with_alarm
 from goldgate.github.api import Api
-from goldgate.github.base_run import rerun_waiting, with_base_run
 from goldgate.github.commands import with_acceptance
 from goldgate.github.event import Evaluate, Gate, GateQueue, Push, RunWithSecrets, WatchDrift
-from goldgate.github.job_log import verdict_stands
+from goldgate.github.issues import with_alarm
 from goldgate.github.merges import Merges
 from goldgate.github.payloads import MergeGroup, Pull
 from goldgate.github.publishing import Publisher
+from goldgate.github.reruns import rerun_waiting, with_base_run
+from goldgate.github.runner import verdict_stands
 from goldgate.records.errors import GoldgateError, ServiceDown, UsageError
 from goldgate.records.report import Problem, Report
 from goldgate.records.trials import now

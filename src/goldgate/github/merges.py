@@ -5,10 +5,9 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from goldgate.github.api import Api
-from goldgate.github.client import GitHubRefusal
+from goldgate.github.api import Api, GitHubRefusal
 from goldgate.github.commands import acceptances
-from goldgate.github.rerun import last_check
+from goldgate.github.reruns import last_check
 from goldgate.github.sticky import Sticky
 from goldgate.records.errors import GoldgateError, ServiceDown
 from goldgate.sampling.job import Job

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import TypeVar
 from urllib.parse import quote
 
-from goldgate.github import job_log
-from goldgate.github.api import Api
-from goldgate.github.client import GitHubRefusal
+from goldgate.github import runner
+from goldgate.github.api import Api, GitHubRefusal
 from goldgate.github.payloads import Comment, Issue, Pull
 from goldgate.records.report import Report
 from goldgate.report import markdown
@@ -79,7 +78,7 @@ class Sticky:
         except GitHubRefusal:
             return False
         if head != pull.head.sha:
-            job_log.annotate(
+            runner.annotate(
                 "notice", f"the comment is left to the run for {head[:7]}, now the head"
             )
         return head != pull.head.sha

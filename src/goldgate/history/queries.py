@@ -9,12 +9,11 @@ from typing import NamedTuple
 from msgspec import Struct, convert, json
 
 from goldgate.records.answers import Answer
-from goldgate.records.tally import Tally
+from goldgate.records.tally import Tally, case_status
 from goldgate.records.trials import Grade, Role, Status
-from goldgate.store import table_rows
+from goldgate.store import schema
 from goldgate.store.connection import marks
 from goldgate.store.database import Store
-from goldgate.store.tallies import case_status
 
 SHOWN: tuple[Role, ...] = ("baseline", "local", "head")  # a gate's base side repeats a baseline
 _PAGE = 64
@@ -150,17 +149,17 @@ class Past:
     def grade(self, result: PastResult) -> Grade | None:
         """Of the trial whose answer the result names."""
         numbers = list(result.run.parts.values())
-        sql = f"""SELECT {table_rows.TRIAL_COLUMNS} FROM (
+        sql = f"""SELECT {schema.TRIAL_COLUMNS} FROM (
                 SELECT run AS own, typical FROM tallies
                 WHERE run IN ({marks(numbers)}) AND case_id = ?)
             CROSS JOIN trials ON run = own AND position = typical
             CROSS JOIN answers ON answers.id = answer"""
         row, *_ = self.store.connection.rows(sql, *numbers, result.case_id)
-        return table_rows.read_trial(row).grade
+        return schema.read_trial(row).grade
 
     def answer(self, answer_id: str) -> Answer:
         (row,) = self.store.connection.rows("SELECT * FROM answers WHERE id = ?", answer_id)
-        return table_rows.read_answer(row)
+        return schema.read_answer(row)
 
     def failed_answers(self, result: PastResult) -> Iterator[Answer]:
         """Of the case's trials in that run, those that did not pass."""

@@ -20,7 +20,7 @@ from goldgate.relay.made_up import Fixed
 from goldgate.relay.routes import APIS, Routes, find_routes, pattern
 from goldgate.relay.surroundings import Surroundings, Survey
 from goldgate.relay.tape import Replies
-from goldgate.store.recording_table import RecordingTable
+from goldgate.store.database import RecordingTable
 
 if TYPE_CHECKING:
     from goldgate.relay.live import Pacing

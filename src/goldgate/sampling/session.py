@@ -30,7 +30,7 @@ from goldgate.sampling.grader import Grader
 from goldgate.sampling.job import Job, Progress, Totals
 from goldgate.sampling.reuse import footprint_of, stamp
 from goldgate.sampling.stored_runs import Results
-from goldgate.store.saving import Saver
+from goldgate.store.runs import Saver
 from goldgate.suite.revision import Revision
 from goldgate.together import together
 

@@ -15,10 +15,10 @@ from goldgate.sampling.job import Job
 from goldgate.sampling.reuse import Reuse
 
 if TYPE_CHECKING:
-    from goldgate.store.catalogue import Catalogue
     from goldgate.store.database import Store
     from goldgate.store.remote import RemoteStore
     from goldgate.store.run_file import Listed
+    from goldgate.store.runs import Catalogue
 
 Wanted = Callable[["Listed"], bool]
 
@@ -100,7 +100,7 @@ class Results:
 
     def local_checks(self, suite: str) -> list[Run]:
         """This machine's last runs of head, of whichever revision; this branch's come first."""
-        from goldgate.store.expiry import LOCAL_PASSES, beyond
+        from goldgate.store.retention import LOCAL_PASSES, beyond
 
         branches = self.store.branches()
         entries = self._catalogue.entries(suite, "head", with_remote=False)
@@ -202,7 +202,7 @@ class Results:
 
     @cached_property
     def _catalogue(self) -> "Catalogue":
-        from goldgate.store.catalogue import Catalogue
+        from goldgate.store.runs import Catalogue
 
         return Catalogue(self.store, lambda: self.remote)
 

@@ -1,26 +1,24 @@
 """The local store: runs, their answers and grades, and the judge's cache."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
 import msgspec
 from msgspec.structs import astuple, replace
 
-from goldgate.records.answers import Answer
+from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.errors import UsageError
 from goldgate.records.footprint import Footprint
-from goldgate.records.tally import Tally
+from goldgate.records.limits import MIB
+from goldgate.records.tally import Tally, case_tallies, pass_rate
 from goldgate.records.trials import Judgement, Role, Run, Trial, now
-from goldgate.store import table_rows
+from goldgate.store import schema
 from goldgate.store.connection import Connection, marks
-from goldgate.store.format_1 import upgraded
-from goldgate.store.masker import Masker
-from goldgate.store.privacy import WITHHELD
-from goldgate.store.recording_table import RecordingTable, with_calls, without_recording
-from goldgate.store.run_file import Listed
-from goldgate.store.tallies import case_tallies, pass_rate
+from goldgate.store.privacy import WITHHELD, Masker
+from goldgate.store.run_file import Listed, safe, upgraded
+from goldgate.store.schema import as_json
 
 _REMEMBER = "INSERT OR IGNORE INTO judgements VALUES (?, ?, ?, ?, ?, ?, ?)"
 # One answer may come twice, whole and withheld. The whole one is worth more.
@@ -32,6 +30,10 @@ _ADD_ANSWER = """
 _HAS_ANSWER = "SELECT 1 FROM answers WHERE id = ? AND whole >= ?"
 _ADD_UNFINISHED = """
     INSERT INTO unfinished SELECT number, ? FROM runs WHERE number = ? AND NOT complete"""
+_BY_RUN = ("trials", "tallies", "unfinished", "reviews")
+_JUDGED = """
+    SELECT json_extract(value, '$.key') FROM trials, json_each(trials.judgements) UNION
+    SELECT json_extract(value, '$.key') FROM trials, json_each(trials.details, '$.ratings')"""
 _decode_trial = msgspec.json.Decoder(Trial).decode
 
 
@@ -73,7 +75,7 @@ class Store:
                 _write_header(db, header, Tally(0, 0), "NOTHING")
                 self._begun[run.id] = self._number(run.id)
             self._add(db, answer)
-            row = table_rows.as_json(self._mask.grade(trial))
+            row = schema.as_json(self._mask.grade(trial))
             db.execute(_ADD_UNFINISHED, (row, self._begun[run.id]))
         self._kept.add(answer.id)
 
@@ -125,7 +127,7 @@ class Store:
 
     def judgement(self, key: str) -> Judgement | None:
         found = self.connection.rows("SELECT * FROM judgements WHERE key = ?", key)
-        return table_rows.read_judgement(found[0]) if found else None
+        return schema.read_judgement(found[0]) if found else None
 
     def remember(self, judgement: Judgement) -> None:
         self.connection.rows(_REMEMBER, *astuple(self._mask.judgement(judgement)))
@@ -178,9 +180,27 @@ class Store:
         with self.connection.transaction() as db:
             db.executemany("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)", known)
 
+    def remove(self, runs: Sequence[Listed]) -> None:
+        """Also drops the answers and judgements that no run uses, and frees the space."""
+        ids = [(run.run_id,) for run in runs]
+        with self.connection.transaction() as db:
+            judged = set(db.execute(_JUDGED))  # the rest of the cache is of labels, and stays
+            for table in _BY_RUN:
+                sql = f"DELETE FROM {table} WHERE run = (SELECT number FROM runs WHERE id = ?)"
+                db.executemany(sql, ids)
+            db.executemany("DELETE FROM runs WHERE id = ?", ids)
+            db.execute("DELETE FROM pulled WHERE run_id NOT IN (SELECT id FROM runs)")
+            in_use = ANSWERS_OF_RUNS.format("SELECT number FROM runs")
+            db.execute(f"DELETE FROM answers WHERE id NOT IN ({in_use})")
+            db.execute("DELETE FROM recordings WHERE answer NOT IN (SELECT id FROM answers)")
+            db.executemany(
+                "DELETE FROM judgements WHERE key = ?", judged - set(db.execute(_JUDGED))
+            )
+        self.connection.rows("VACUUM")
+
     def _add(self, db: sqlite3.Connection, answer: Answer) -> None:
         self.recordings.put(answer)
-        db.execute(_ADD_ANSWER, table_rows.answer_row(without_recording(answer)))
+        db.execute(_ADD_ANSWER, schema.answer_row(without_recording(answer)))
 
     def _number(self, run_id: str) -> int:
         if found := self.connection.rows("SELECT number FROM runs WHERE id = ?", run_id):
@@ -197,37 +217,35 @@ class Store:
 
 def _read(db: sqlite3.Connection, number: int) -> Run | None:
     key = (number,)
-    header = db.execute(
-        f"SELECT {table_rows.RUN_COLUMNS} FROM runs WHERE number = ?", key
-    ).fetchone()
+    header = db.execute(f"SELECT {schema.RUN_COLUMNS} FROM runs WHERE number = ?", key).fetchone()
     if header is None:  # pruned meanwhile
         return None
     kept = db.execute("SELECT trial FROM unfinished WHERE run = ? ORDER BY rowid", key).fetchall()
     trials = [_with_answer(db, upgraded(_decode_trial(trial))) for (trial,) in kept]
-    graded = f"""SELECT {table_rows.TRIAL_COLUMNS} FROM trials JOIN answers ON answer = id
+    graded = f"""SELECT {schema.TRIAL_COLUMNS} FROM trials JOIN answers ON answer = id
         WHERE run = ? ORDER BY position"""
-    trials += map(table_rows.read_trial, db.execute(graded, key))
+    trials += map(schema.read_trial, db.execute(graded, key))
     trials = [replace(trial, answer=with_calls(db, trial.answer)) for trial in trials]
-    return table_rows.read_run(header, trials)
+    return schema.read_run(header, trials)
 
 
 def _with_answer(db: sqlite3.Connection, trial: Trial) -> Trial:
     """An unfinished run's trial has only its answer's id, but in formats 1 and 2 it has it all."""
     row = db.execute("SELECT * FROM answers WHERE id = ?", (trial.answer.id,)).fetchone()
-    return replace(trial, answer=table_rows.read_answer(row)) if row else trial
+    return replace(trial, answer=schema.read_answer(row)) if row else trial
 
 
 def _write_header(db: sqlite3.Connection, run: Run, rate: Tally, otherwise: str) -> bool:
-    row = table_rows.run_row(run, rate)
-    sql = f"INSERT INTO runs ({table_rows.RUN_COLUMNS}) VALUES ({marks(row)}) ON CONFLICT (id) DO "
+    row = schema.run_row(run, rate)
+    sql = f"INSERT INTO runs ({schema.RUN_COLUMNS}) VALUES ({marks(row)}) ON CONFLICT (id) DO "
     return bool(db.execute(sql + otherwise, row).rowcount)
 
 
 def _write(db: sqlite3.Connection, run: Run) -> None:
     """Its answers must be there already."""
     tallies = case_tallies(run.trials) if run.complete else []
-    fresh = ", ".join(f"excluded.{name.strip()}" for name in table_rows.RUN_COLUMNS.split(","))
-    update = f"UPDATE SET ({table_rows.RUN_COLUMNS}) = ({fresh}) WHERE NOT complete"
+    fresh = ", ".join(f"excluded.{name.strip()}" for name in schema.RUN_COLUMNS.split(","))
+    update = f"UPDATE SET ({schema.RUN_COLUMNS}) = ({fresh}) WHERE NOT complete"
     if not _write_header(db, run, pass_rate(tallies), update):
         return
     (number,) = db.execute("SELECT number FROM runs WHERE id = ?", (run.id,)).fetchone()
@@ -236,16 +254,119 @@ def _write(db: sqlite3.Connection, run: Run) -> None:
     judgements = (each for grade in grades for each in (*grade.judgements, *grade.ratings))
     db.executemany(_REMEMBER, (astuple(each) for each in judgements if each.reason != WITHHELD))
     if not run.complete:
-        kept = ((number, table_rows.as_json(trial)) for trial in run.trials)
+        kept = ((number, schema.as_json(trial)) for trial in run.trials)
         db.executemany("INSERT INTO unfinished VALUES (?, ?)", kept)
         return
     db.executemany(
         "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            table_rows.trial_row(number, position, trial)
-            for position, trial in enumerate(run.trials)
-        ),
+        (schema.trial_row(number, position, trial) for position, trial in enumerate(run.trials)),
     )
     db.executemany(
         "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?)", ((number, *case) for case in tallies)
+    )
+
+
+# How old a suite's baselines are, and for how long none has had a failure.
+
+
+# Baselines that are here, and those known only by their names on the remote.
+_RECORDED = """
+    SELECT ran_at, passed, cases FROM runs
+    WHERE suite = ?1 AND role = 'baseline' AND complete AND NOT suspect AND cases
+    UNION ALL SELECT ran_at, passed, cases FROM listed WHERE suite = ?2 AND cases"""
+
+
+def recorded_at(store: Store, suite: str) -> str | None:
+    """When the suite's newest baseline run began."""
+    found = store.connection.rows(f"{_RECORDED} ORDER BY ran_at DESC LIMIT 1", suite, safe(suite))
+    return found[0][0] if found else None
+
+
+def perfect_since(store: Store, suite: str) -> str | None:
+    """When the present unbroken series of baseline runs with no failure began."""
+    sql = f"""
+        WITH recorded AS ({_RECORDED})
+        SELECT min(ran_at) FROM recorded
+        WHERE ran_at > (SELECT coalesce(max(ran_at), '') FROM recorded WHERE passed < cases)"""
+    since: str | None = store.connection.rows(sql, suite, safe(suite))[0][0]
+    return since
+
+
+# The local cache of answers' model calls. A reply lies here, not in memory, until it is used.
+
+
+REQUEST_BYTES = 8 * MIB  # that one command keeps, to show how a later request differs
+# Of the runs whose numbers the query in braces gives.
+ANSWERS_OF_RUNS = """
+    SELECT answer FROM trials WHERE run IN ({0})
+    UNION ALL SELECT json_extract(trial, '$.answer.id') FROM unfinished WHERE run IN ({0})"""
+_LISTED = "SELECT number FROM runs WHERE id IN (SELECT value FROM json_each(?1))"
+_decode = msgspec.json.Decoder(tuple[ModelCall, ...]).decode
+
+
+class RecordingTable:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._request_room = connection, REQUEST_BYTES
+
+    def put(self, answer: Answer) -> Answer:
+        """The answer less its replies, which `restore` brings back."""
+        calls = answer.model_calls or ()
+        if not any(call.digest for call in calls) or any(call.sealed == "" for call in calls):
+            return answer
+        if self._request_room > 0:
+            self._request_room -= len(msgspec.json.encode([call.request for call in calls]))
+        else:
+            calls = tuple(replace(call, request=None) for call in calls)
+        masked = Masker().answer(Answer(model_calls=calls, id=answer.id)).model_calls or ()
+        sql = "INSERT OR IGNORE INTO recordings VALUES (?, ?, ?)"
+        self._connection.rows(sql, answer.id, as_json(_less_replies(masked)), as_json(masked))
+        return replace(answer, model_calls=_less_replies(calls))
+
+    def restore(self, answer: Answer) -> Answer:
+        """The answer with its replies. If they have expired meanwhile, it has none."""
+        calls = answer.model_calls or ()
+        if all(call.sealed != "" for call in calls):
+            return answer
+        sql = "SELECT replies FROM recordings WHERE answer = ?"
+        found = self._connection.rows(sql, answer.id)
+        lost = tuple(replace(call, sealed=None) for call in calls)
+        return replace(answer, model_calls=_decode(found[0][0]) if found else lost)
+
+    def expire(self, run_ids: Collection[str]) -> None:
+        """Drops the recordings that only these runs have, or none."""
+        kept = ANSWERS_OF_RUNS.format(f"SELECT number FROM runs WHERE number NOT IN ({_LISTED})")
+        listed = as_json(list(run_ids))
+        with self._connection.transaction() as db:
+            db.execute(f"DELETE FROM recordings WHERE answer NOT IN ({kept})", (listed,))
+            db.execute(
+                "DELETE FROM pulled WHERE path GLOB 'refs/*' "
+                "AND run_id IN (SELECT value FROM json_each(?))",
+                (listed,),
+            )
+
+
+def with_calls(db: sqlite3.Connection, answer: Answer) -> Answer:
+    """A stored answer with each of its model calls, if they are still kept."""
+    if not answer.model_calls:
+        return answer
+    row = db.execute("SELECT calls FROM recordings WHERE answer = ?", (answer.id,)).fetchone()
+    return replace(answer, model_calls=_decode(row[0])) if row else answer
+
+
+def without_recording(answer: Answer) -> Answer:
+    """What lasts of its model calls: which models were asked, what failed, what was replayed."""
+    if not answer.model_calls:
+        return answer
+    kinds = (
+        ModelCall("", model=call.model, asker=call.asker, replayed=call.replayed, error=call.error)
+        for call in answer.model_calls
+    )
+    return replace(answer, model_calls=tuple(dict.fromkeys(kinds)))
+
+
+def _less_replies(calls: tuple[ModelCall, ...]) -> tuple[ModelCall, ...]:
+    """And less their requests."""
+    return tuple(
+        replace(call, sealed="" if call.is_recorded else None, reply=None, request=None)
+        for call in calls
     )

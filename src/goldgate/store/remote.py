@@ -13,15 +13,12 @@ from goldgate.git.repository import Repository
 from goldgate.records.errors import ServiceDown
 from goldgate.records.footprint import Footprint
 from goldgate.records.trials import Run
-from goldgate.store import recording_refs, run_file
-from goldgate.store.database import Store
-from goldgate.store.expiry import expired
-from goldgate.store.masker import Masker
-from goldgate.store.recording_refs import Outbox
-from goldgate.store.recording_table import without_recording
-from goldgate.store.results_ref import OLD_BRANCH, ResultsRef
+from goldgate.store import run_file
+from goldgate.store.database import Store, without_recording
+from goldgate.store.privacy import Masker, Strangers
+from goldgate.store.refs import FOOTPRINT, OLD_BRANCH, PREFIX, Outbox, ResultsRef, parse_ref, pull
+from goldgate.store.retention import expired
 from goldgate.store.run_file import Listed, footprint_path
-from goldgate.store.strangers import Strangers
 
 REFS = "refs/goldgate/"
 _CARRIED_OVER = (
@@ -61,9 +58,9 @@ class RemoteStore:
             return []
         with self._reaching("read"):
             self._blobs = self._results.files()
-            refs = [ref for ref in self._refs.tips() if ref.startswith(recording_refs.PREFIX)]
+            refs = [ref for ref in self._refs.tips() if ref.startswith(PREFIX)]
         sound = (ref for ref in refs if ref not in self._damaged)
-        self._recordings = {recording_refs.parse_ref(ref)[1]: ref for ref in sound}
+        self._recordings = {parse_ref(ref)[1]: ref for ref in sound}
         paths = {path for path in self._blobs if path.startswith("runs/")} - self._damaged
         parsed = {path: run_file.parse_path(path) for path in paths.union(self._recordings)}
         for path in sorted(path for path in paths if not parsed[path]):
@@ -72,7 +69,7 @@ class RemoteStore:
 
     def owners(self) -> dict[str, str]:
         """By path, the branch or pull request of each listed run that still has recordings."""
-        return {path: recording_refs.parse_ref(ref)[0] for path, ref in self._recordings.items()}
+        return {path: parse_ref(ref)[0] for path, ref in self._recordings.items()}
 
     def has_more(self, file: Listed) -> bool:
         """Whether the store lacks this copy of the run, or its recordings."""
@@ -134,11 +131,7 @@ class RemoteStore:
             return
         self._add_results([], answers=True)
         refs = {*self._refs.tips(), *self._outbox.pushed} - self._outbox.replaced
-        names = {
-            ref: recording_refs.parse_ref(ref)
-            for ref in refs
-            if ref.startswith(recording_refs.PREFIX)
-        }
+        names = {ref: parse_ref(ref) for ref in refs if ref.startswith(PREFIX)}
         runs = {ref: run for ref, (_, path) in names.items() if (run := run_file.parse_path(path))}
         old = set(expired({run: names[ref][0] for ref, run in runs.items()}, in_use))
         with contextlib.suppress(GitError):  # another job may be deleting them too
@@ -198,7 +191,7 @@ class RemoteStore:
     def _footprint_blob(self, file: Listed) -> str | None:
         if file.path in self._blobs or not (ref := self._recordings.get(file.path)):
             return self._blobs.get(footprint_path(file.path))
-        return self._refs.files(ref).get(recording_refs.FOOTPRINT)
+        return self._refs.files(ref).get(FOOTPRINT)
 
     def _pull(self, sources: Sequence[str]) -> None:
         refs = {each: self._refs.files(each) for each in sources if each not in self._blobs}
@@ -207,7 +200,7 @@ class RemoteStore:
         for source in sources:
             try:
                 if source in refs:
-                    recording_refs.pull(source, refs[source], self._refs.read, self._store)
+                    pull(source, refs[source], self._refs.read, self._store)
                 else:
                     run = run_file.decode(self._refs.read(self._blobs[source]), source)
                     self._store.save_pulled(run, source)

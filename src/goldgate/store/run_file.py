@@ -4,13 +4,13 @@ import re
 from typing import Literal, NamedTuple, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from goldgate.records.digest import digest
 from goldgate.records.limits import MIB
-from goldgate.records.trials import Run
+from goldgate.records.tally import case_tallies, pass_rate
+from goldgate.records.trials import Run, Trial
 from goldgate.store.connection import newer_format
-from goldgate.store.format_1 import upgraded
-from goldgate.store.tallies import case_tallies, pass_rate
 
 FORMAT = 3
 LARGEST = 95 * MIB  # GitHub refuses a file over 100 MiB
@@ -127,3 +127,17 @@ def decode(data: bytes, path: str) -> Run:
     if path_of(run) != path:
         raise Damaged("its content does not match its name")
     return run
+
+
+# Reading what the first release wrote as JSON: run files, and the trials of unfinished runs.
+
+
+_HIDDEN = "\0"  # started the id of every trial that did not count towards results
+
+
+def upgraded(trial: Trial) -> Trial:
+    if not trial.case_id.startswith(_HIDDEN):
+        return trial
+    case_id = trial.case_id.removeprefix(_HIDDEN)
+    is_probe = case_id.startswith(("probe ", "with files "))
+    return replace(trial, case_id=case_id, purpose="probe" if is_probe else "base version")

@@ -10,8 +10,7 @@ from goldgate.records.cases import Case
 from goldgate.records.digest import digest
 from goldgate.records.errors import Quoting
 from goldgate.records.trials import Run
-from goldgate.store.baselines import perfect_since, recorded_at
-from goldgate.store.database import Store
+from goldgate.store.database import Store, perfect_since, recorded_at
 
 FEWEST_CASES = 20
 PERFECT_DAYS = 30

@@ -12,10 +12,10 @@ from goldgate.judge.questions import whole_criteria
 from goldgate.records.answers import Answer
 from goldgate.records.cases import GROUNDED, Case, Expectation, Stimulus
 from goldgate.records.digest import digest
+from goldgate.records.tally import case_tallies
 from goldgate.records.trials import Grade, Run
 from goldgate.store.database import Store
 from goldgate.store.run_file import Listed
-from goldgate.store.tallies import case_tallies
 
 Timed = TypeVar("Timed", Run, Listed)
 

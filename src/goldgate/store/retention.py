@@ -1,7 +1,8 @@
 """Which runs' recordings nothing is likely to replay any more."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import islice
 
 from goldgate.store.run_file import Listed, safe
 
@@ -48,3 +49,39 @@ def beyond(passes: int, newest_first: list[Listed]) -> list[Listed]:
             return newest_first[index:]
         left -= max(1, run.cases) if run.state == "complete" else 0
     return []
+
+
+# Removing old runs, here or on the remote.
+
+
+def prunable(runs: Sequence[Listed], before: str, owners: Mapping[str, str]) -> list[Listed]:
+    """The runs that began before that time, less each suite's newest baseline.
+
+    That of each branch stays too, where `owners` names it by the run's path.
+    """
+    baselines = defaultdict(list)
+    for run in sorted(runs, reverse=True):
+        if run.is_baseline and run.state == "complete" and run.cases:
+            for owner in {None, owners.get(run.path)}:
+                baselines[run.suite, owner].append(run)
+    kept = {run.path for own in baselines.values() for run in _newest_baseline(own)}
+    return [run for run in runs if run.ran_at < before and run.path not in kept]
+
+
+def _newest_baseline(newest_first: Sequence[Listed]) -> list[Listed]:
+    """Every shard's newest run, and its last of more cases: the newest may be of a single one."""
+    newest, shards = newest_first[0], defaultdict(list)
+    for run in newest_first:
+        # Runs of one revision have other fingerprints if their cases used other files.
+        if run.fingerprint == newest.fingerprint or run.shards == newest.shards:
+            shards[run.shard, run.shards].append(run)
+    return [
+        run
+        for first, *rest in shards.values()
+        for run in (first, *islice((each for each in rest if _is_wider(each, first)), 1))
+    ]
+
+
+def _is_wider(older: Listed, newer: Listed) -> bool:
+    is_same_agent = older.fingerprint == newer.fingerprint
+    return older.cases > newer.cases if is_same_agent else older.cases >= 2 * newer.cases

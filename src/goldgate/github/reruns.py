@@ -1,24 +1,66 @@
-"""The run of the base branch that a check waits for: starting it, and re-running those checks.
-
-A check stores that it waits before it looks for a run, and a run stores its baseline before it
-looks for checks. So whichever of the two comes second sees the other.
-"""
+"""Re-running a pull request's check, which no other event's job can turn green."""
 
 import time
 from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from goldgate.github import job_log
-from goldgate.github.api import Api
-from goldgate.github.client import GitHubRefusal
-from goldgate.github.payloads import WorkflowRun
-from goldgate.github.rerun import is_running, rerun_check, workflow_file
+from goldgate.config.environment import Environment
+from goldgate.github import runner
+from goldgate.github.api import Api, GitHubRefusal
+from goldgate.github.payloads import Pull, WorkflowRun, workflow_in
 from goldgate.records.errors import GoldgateError
 from goldgate.records.report import Report
 from goldgate.sampling.job import Job
 from goldgate.sampling.stored_runs import Results
 from goldgate.suite.settings_file import parse_settings
+
+
+def rerun_check(api: Api, pull: Pull, environment: Environment, *, only_if_red: bool) -> str:
+    """Returns a sentence on what was done."""
+
+    def restarted() -> bool:
+        return is_running(api, pull, environment)
+
+    run = last_check(api, pull, environment)
+    if run is None:
+        return f"goldgate has no pull_request run for {pull.head.sha[:7]} to re-run"
+    if run.status != "completed":
+        return "the check is still running; re-run it if it ends red"
+    if only_if_red and run.conclusion == "success":
+        return "the check is green already"
+    # A run for the old head would take the place of the new head's, which shares its group.
+    if (head := api.head_of(pull.number) or pull.head.sha) != pull.head.sha:
+        return f"the head has moved to {head[:7]}, which has a check of its own"
+    api.rerun(run, landed=restarted)
+    return "the check is running again"
+
+
+def is_running(api: Api, pull: Pull, environment: Environment) -> bool:
+    run = last_check(api, pull, environment)
+    return run is not None and run.status != "completed"
+
+
+def workflow_file(environment: Environment) -> str:
+    """The name of this job's workflow file; empty if the runner does not tell."""
+    return workflow_in(environment.get("GITHUB_WORKFLOW_REF", ""))
+
+
+def last_check(api: Api, pull: Pull, environment: Environment) -> WorkflowRun | None:
+    """Of this workflow; or, where comments have a workflow apart, of one named for goldgate."""
+    runs = api.pull_request_runs(pull.head.sha)
+    name, file = environment.get("GITHUB_WORKFLOW"), workflow_file(environment)
+    same_file = [run for run in runs if file and run.file == file]
+    same_name = [run for run in runs if not (name and run.name) or name == run.name]
+    named = [run for run in runs if "goldgate" in f"{run.name} {run.path}".lower()]
+    return max(same_file or named or same_name, key=lambda run: run.id, default=None)
+
+
+# The run of the base branch that a check waits for: starting it, and re-running those checks.
+#
+# A check stores that it waits before it looks for a run, and a run stores its baseline before it
+# looks for checks. So whichever of the two comes second sees the other.
+
 
 PATIENCE = 120.0  # seconds for all the checks that are still running
 POLL = 5.0
@@ -61,14 +103,14 @@ def rerun_waiting(api: Api, job: Job, report: Report, since: str, faults: list[s
     only_if_red = settings.gate.mode != "advise"  # where a check that waits is green
     deadline = time.monotonic() + PATIENCE
     for number in sorted(numbers):
-        with job_log.verdict_stands(faults):
+        with runner.verdict_stands(faults):
             pull = api.pull(number)
             if pull.state != "open" or pull.base.ref != job.branch:
                 continue
             while is_running(api, pull, job.environment) and time.monotonic() < deadline:
                 time.sleep(POLL)
             done = rerun_check(api, pull, job.environment, only_if_red=only_if_red)
-            job_log.annotate("notice", f"#{pull.number} waited for this run: {done}")
+            runner.annotate("notice", f"#{pull.number} waited for this run: {done}")
 
 
 def _start_once(api: Api, job: Job, workflow: str, branch: str, suites: Collection[str]) -> None:
