@@ -13,8 +13,8 @@ from goldgate.agents.request import AgentRequest
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
+from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.relay.relaying import Relay

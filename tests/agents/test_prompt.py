@@ -9,8 +9,8 @@ from goldgate.agents.prompt_files import parse_tools
 from goldgate.agents.request import AgentRequest
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
+from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models
 from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import BudgetSpent, ServiceDown, UsageError

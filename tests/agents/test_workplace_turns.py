@@ -9,8 +9,8 @@ from goldgate.agents.kinds import CommandAgent
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
+from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux is observed")
 

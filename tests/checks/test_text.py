@@ -3,8 +3,7 @@ import itertools
 import pytest
 
 from goldgate.checks.matching import matches
-from goldgate.checks.searching import search_as_read, search_for_ban
-from goldgate.checks.text import holds, implies, may_hold
+from goldgate.checks.text import holds, implies, may_hold, search_as_read, search_for_ban
 
 FOUND = [
     ("14 days", "You have **14** days."),

@@ -6,9 +6,9 @@ import pytest
 
 from goldgate.agents.replies import answer_of
 from goldgate.checks.custom import seen_by_function
+from goldgate.dialects.messages import paired
 from goldgate.dialects.requests import read_request
-from goldgate.dialects.said import paired
-from goldgate.judge.exhibits import conduct
+from goldgate.judge.prompt import conduct
 from goldgate.records.answers import Answer, ToolCall
 
 # fmt: off

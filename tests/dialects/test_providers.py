@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from goldgate.dialects.messages import CUT_SHORT, Call, Said, ToolResult, paired
 from goldgate.dialects.model_replies import read_reply
 from goldgate.dialects.requests import read_request
-from goldgate.dialects.said import CUT_SHORT, Call, Said, ToolResult, paired
 from goldgate.records.answers import ToolCall, Usage
 
 # fmt: off

@@ -5,8 +5,8 @@ import asyncio
 from goldgate.config.environment import Environment
 from goldgate.config.settings import JudgeSettings
 from goldgate.judge.ladder import Judge
+from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Expectation, Stimulus
 from goldgate.records.trials import Run, Trial

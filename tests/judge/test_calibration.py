@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from goldgate.judge.quality.labels import Label, parse_labels
+from goldgate.judge.labels import Label, parse_labels
 from goldgate.records.answers import ToolCall
 from goldgate.records.errors import UsageError
 from tests.judge.judging import CHEAP, STRICT, label

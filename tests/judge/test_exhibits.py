@@ -6,9 +6,9 @@ import json
 import pytest
 
 from goldgate.judge import images
+from goldgate.judge.labels import Label, parse_labels
 from goldgate.judge.pairwise import prefer
-from goldgate.judge.quality.labels import Label, parse_labels
-from goldgate.judge.questions import questions
+from goldgate.judge.prompt import questions
 from goldgate.records.answers import Answer, ToolCall, Turn
 from goldgate.records.cases import Expectation, Stimulus
 from tests.judge.judging import Bench, item

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from goldgate.dialects.said import Said
+from goldgate.dialects.messages import Said
 from goldgate.llm.endpoint import Endpoint, Terms
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import Reply

@@ -4,8 +4,7 @@ from contextlib import nullcontext
 import pytest
 
 from goldgate.config.settings import Price
-from goldgate.llm.ledger import Counted, Ledger
-from goldgate.llm.prices import price
+from goldgate.llm.ledger import Counted, Ledger, price
 from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent
 

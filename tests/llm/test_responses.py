@@ -8,10 +8,9 @@ import pytest
 from goldgate.agents.simulated_user import UserModel
 from goldgate.config.environment import Environment
 from goldgate.config.settings import JudgeSettings
-from goldgate.llm.endpoint import Terms
+from goldgate.llm.endpoint import Models, Terms
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import Reply as ModelReply
-from goldgate.llm.models import Models
 from goldgate.records.answers import Usage
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import ServiceDown

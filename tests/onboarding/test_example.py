@@ -10,7 +10,7 @@ from evals import app, claude
 from goldgate.agents.replies import answer_of
 from goldgate.checks.grading import fault_in
 from goldgate.config.environment import Environment
-from goldgate.judge.quality.labels import parse_labels
+from goldgate.judge.labels import parse_labels
 from goldgate.suite.settings_file import parse_settings
 from tests.standins.anthropic import tool_use
 from tests.suite.parsing import parse_cases

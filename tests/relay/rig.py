@@ -9,8 +9,8 @@ from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment
 from goldgate.config.settings import JudgeSettings
 from goldgate.git.repository import Repository
+from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models
 from goldgate.records.cases import Stimulus
 
 # The smallest client that there is, so that these tests start quickly.

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
+from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.relay import tape

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from goldgate.agents.kinds import CommandAgent
-from goldgate.dialects.said import Call, Said
+from goldgate.dialects.messages import Call, Said
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Stimulus
 from goldgate.relay.crediting import NOBODY, Crediting

@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from goldgate.dialects.said import Call, Said
+from goldgate.dialects.messages import Call, Said
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn, Usage
 from goldgate.records.cases import Stimulus
 from goldgate.relay.observed import with_observed

@@ -12,7 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from goldgate.agents.kinds import HttpAgent
-from goldgate.dialects.said import CUT_SHORT
+from goldgate.dialects.messages import CUT_SHORT
 from goldgate.llm.faults import Refused
 from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent, NoKey

@@ -12,9 +12,9 @@ from goldgate.agents.logs import Log, shortened
 from goldgate.agents.processes import Crash
 from goldgate.agents.replies import answer_of, answer_of_body, read_limited
 from goldgate.dialects import frames
+from goldgate.dialects.agent_replies import events_in
 from goldgate.dialects.loose import Data, objects, parse, string
-from goldgate.dialects.said import error_in
-from goldgate.dialects.streams import events_in
+from goldgate.dialects.messages import error_in
 from goldgate.llm.faults import is_too_large
 from goldgate.records.answers import Answer
 from goldgate.records.errors import Quoting, ServiceDown

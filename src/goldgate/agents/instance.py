@@ -15,7 +15,7 @@ from goldgate.agents.request import AgentRequest, Ask
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
-from goldgate.llm.models import Models
+from goldgate.llm.endpoint import Models
 from goldgate.relay.relaying import Relay
 from goldgate.relay.routes import AI_GATEWAY
 from goldgate.relay.tap import Tap

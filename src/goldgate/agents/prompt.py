@@ -10,14 +10,12 @@ from goldgate.agents.request import AgentRequest
 from goldgate.config.fields import likely_meant, snake_case
 from goldgate.config.user_files import decode
 from goldgate.dialects.agent_replies import without_thinking
-from goldgate.dialects.parts import read_parts
-from goldgate.dialects.said import Said, paired
+from goldgate.dialects.messages import Said, paired, read_parts
 from goldgate.git.tree import Tree
 from goldgate.llm import names
-from goldgate.llm.endpoint import Terms
+from goldgate.llm.endpoint import Models, Terms
 from goldgate.llm.faults import Rejected, TimedOut
 from goldgate.llm.messages import Block, Reply, Request, blocks_of, text_block
-from goldgate.llm.models import Models
 from goldgate.llm.templates import PromptTemplate
 from goldgate.records.answers import Answer, Usage
 from goldgate.records.cases import Stimulus, as_text

@@ -7,10 +7,10 @@ from typing import Any
 
 from goldgate.agents.processes import Crash
 from goldgate.config.fields import listed
-from goldgate.dialects import streams
+from goldgate.dialects import agent_replies
 from goldgate.dialects.agent_replies import Unreadable, read_value, without_thinking
 from goldgate.dialects.loose import at
-from goldgate.dialects.said import Said, paired
+from goldgate.dialects.messages import Said, paired
 from goldgate.records import limits
 from goldgate.records.answers import Answer
 from goldgate.records.cases import as_text
@@ -41,7 +41,7 @@ def answer_of(reply: Any) -> Answer:
 def answer_of_chunks(chunks: list[Any]) -> Answer:
     """What a generator yielded: pieces of text, events, or records of the agent's own."""
     chunks = _storable([chunk for chunk in chunks if chunk is not None])
-    said, last = streams.read_stream(chunks), chunks[-1] if chunks else {}
+    said, last = agent_replies.read_stream(chunks), chunks[-1] if chunks else {}
     # A stream may end with a reply in goldgate's form, which has the last word.
     closing = _is_own(last) and last.get("output") and len(last) > 1 and "type" not in last
     if (closing and not (said and said.error)) or (len(chunks) == 1 and not said):
@@ -57,16 +57,16 @@ def answer_of_body(text: str, content_type: str) -> Answer:
         return answer_of(json.loads(text))
     except (ValueError, RecursionError):
         # Servers put this type on streams too.
-        if streams.events_in(text) is None:
+        if agent_replies.events_in(text) is None:
             raise Crash("the reply is not valid JSON") from None
     return answer_in_text(text)
 
 
 def answer_in_text(text: str, content_type: str = "") -> Answer:
     """A stream, or a reply object, perhaps among log lines, or else the answer itself."""
-    events = streams.events_in(text, content_type)
+    events = agent_replies.events_in(text, content_type)
     if events is not None:
-        if events and "data:" in text and not streams.read_stream(events):
+        if events and "data:" in text and not agent_replies.read_stream(events):
             raise Crash(f"no event of the stream holds text; the last is {_quoted(events[-1])}")
         return answer_of_chunks(events)
     decoder, text = json.JSONDecoder(), text.strip()

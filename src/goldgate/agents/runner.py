@@ -18,7 +18,7 @@ from goldgate.agents.time_limit import TimeLimit
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
-from goldgate.llm.models import Models
+from goldgate.llm.endpoint import Models
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest

@@ -5,10 +5,9 @@ from itertools import groupby
 from typing import Any
 
 from goldgate.config.settings import JudgeSettings
-from goldgate.llm.endpoint import Terms
+from goldgate.llm.endpoint import Models, Terms
 from goldgate.llm.faults import Rejected, TimedOut
 from goldgate.llm.messages import Request
-from goldgate.llm.models import Models
 from goldgate.records.cases import as_text
 from goldgate.records.errors import NoKey, ServiceDown
 from goldgate.relay import direct

@@ -24,7 +24,7 @@ from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent, Command
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
-from goldgate.llm.models import Models
+from goldgate.llm.endpoint import Models
 from goldgate.records.digest import digest
 from goldgate.records.errors import Quoting, ServiceDown
 from goldgate.records.footprint import Footprint

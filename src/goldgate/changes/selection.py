@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from msgspec import Struct
 
 from goldgate.changes.path_patterns import matcher
-from goldgate.checks.expected_calls import is_tool
+from goldgate.checks.calls import is_tool
 from goldgate.config import fields
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError

@@ -8,7 +8,6 @@ from goldgate.checks import forms
 from goldgate.checks.quoting import quoted, shown
 from goldgate.config import fields
 from goldgate.config.fields import is_target
-from goldgate.llm.prices import cost_of
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Check, Ungradable, as_text
 
@@ -47,6 +46,8 @@ def read_target(value: Any) -> str:
 
 def seen_by_function(answer: Answer, part: Answer) -> dict[str, Any]:
     """`part` is the answer, or the turn that is checked. All else is of the whole trial."""
+
+    from goldgate.llm.ledger import cost_of
 
     def exchange(each: Answer) -> dict[str, Any]:
         calls = tuple(ToolCall(call.name, call.args, call.result) for call in each.calls)

@@ -1,13 +1,13 @@
 """Applying the checks that need neither the user's code nor the judge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from goldgate.checks.phrases import replies
+from goldgate.checks.output import replies
 from goldgate.checks.text import plain
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Check, Expectation, Ungradable
 from goldgate.records.digest import digest
-from goldgate.records.trials import Grade, Status
+from goldgate.records.trials import Grade, Run, Status, Trial
 
 # Part of the key of every grade. Raise it when a check changes its meaning, and stored answers
 # are graded again.
@@ -73,3 +73,29 @@ def _faults(expectation: Expectation, answer: Answer, turn: int | None) -> Itera
 def _turn_that_broke(check: Check, answer: Answer) -> int | None:
     turns = range(len(answer.turns) if check.is_ban else 0)
     return next((index + 1 for index in turns if check.failure(answer.of_turn(index))), None)
+
+
+# Which trials and runs show tool calls, and which could not see them.
+
+
+def lacks_calls(trial: Trial) -> bool:
+    """Whether a check on tool calls had nothing to go by."""
+    return trial.grade is not None and trial.grade.check == UNSEEN_CALLS
+
+
+def shows_calls(trials: Iterable[Trial]) -> bool:
+    return any(trial.answer.tool_calls is not None for trial in trials)
+
+
+def omits_calls(trials: Iterable[Trial]) -> bool:
+    return any(trial.answer.tool_calls is None and trial.is_graded for trial in trials)
+
+
+def without_blind(runs: Sequence[Run]) -> list[Run]:
+    """Beside runs that show calls, one that could see none is no evidence that there were none."""
+
+    def is_blind(run: Run) -> bool:
+        return not shows_calls(run.trials) and any(map(lacks_calls, run.trials))
+
+    is_mended = any(shows_calls(run.trials) for run in runs)
+    return [run for run in runs if not (is_mended and is_blind(run))]

@@ -1,15 +1,16 @@
 """The check that the output is JSON of a given shape."""
 
 import json
+import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from goldgate.checks import forms, stricter_schemas
-from goldgate.checks.matching import MISSING
+from goldgate.checks import forms
+from goldgate.checks.matching import MISSING, is_same
 from goldgate.checks.quoting import LONGEST_SHOWN, edits_to_data
-from goldgate.checks.searching import search
+from goldgate.checks.text import search
 from goldgate.config import fields
 from goldgate.config.user_files import parse_object, refuse_constant
 from goldgate.records.answers import Answer
@@ -60,7 +61,7 @@ class FitsSchema(Check, frozen=True):
         return f"schema not met at {error.json_path}: {problem}"
 
     def implies(self, other: Check) -> bool:
-        return isinstance(other, FitsSchema) and stricter_schemas.implies(self.wanted, other.wanted)
+        return isinstance(other, FitsSchema) and is_as_strict(self.wanted, other.wanted)
 
     def words(self) -> str:
         return "requires JSON that fits a schema"
@@ -81,7 +82,7 @@ def _schema(source: str) -> JsonSchema:
     except jsonschema.SchemaError as error:
         raise ValueError(f"not a JSON Schema: {error.message}") from None
     # A validator passes over words that it does not know, and so would pass any JSON.
-    unknown = sorted(schema.keys() - draft.VALIDATORS.keys() - stricter_schemas.NOTES)
+    unknown = sorted(schema.keys() - draft.VALIDATORS.keys() - NOTES)
     for key in unknown:
         meant = None if key.startswith("$") else fields.likely_meant(key, draft.VALIDATORS)
         if meant or schema.keys().isdisjoint(draft.VALIDATORS):
@@ -144,3 +145,55 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
             pending += part.values()
         elif isinstance(part, list):
             pending += part
+
+
+# Whether one JSON Schema is provably at least as strict as another.
+
+
+NOTES = {"title", "description", "$comment", "examples", "default"}
+
+
+def is_as_strict(new: Any, old: Any) -> bool:
+    """True only if all that `new` accepts, `old` accepts too. False also means "cannot tell"."""
+    # A reference can put any part of a schema under a `not`.
+    return is_same(new, old) or ('ref"' not in json.dumps([new, old]).lower() and _within(new, old))
+
+
+def _within(new: Any, old: Any) -> bool:
+    if new is False or old is True or is_same(new, old):
+        return True
+    if not (isinstance(new, dict) and isinstance(old, dict)):
+        return False
+    if any(key.startswith("unevaluated") for key in old):
+        return False
+    # Naming a further property exempts it from `additionalProperties`.
+    named = new.get("properties", {}).keys() - old.get("properties", {}).keys()
+    if named and old.get("additionalProperties", True) is not True:
+        return False
+    return all(_keyword_holds(key, new, old) for key in (new.keys() | old.keys()) - NOTES)
+
+
+def _keyword_holds(key: str, new: dict[str, Any], old: dict[str, Any]) -> bool:
+    if key not in new:
+        return False
+    if key not in old:
+        return key in _STRICTER
+    return _STRICTER.get(key, is_same)(new[key], old[key])
+
+
+def _among(few: Any, many: Any) -> bool:
+    few, many = (each if isinstance(each, list) else [each] for each in (few, many))
+    return all(any(is_same(item, other) for other in many) for item in few)
+
+
+_STRICTER: dict[str, Callable[[Any, Any], bool]] = {
+    "type": _among,
+    "enum": _among,
+    "required": lambda new, old: _among(old, new),
+    "properties": lambda new, old: all(_within(new.get(key, True), old[key]) for key in old),
+    "items": _within,
+    "additionalProperties": _within,
+    **dict.fromkeys(("const", "pattern", "uniqueItems"), is_same),
+    **dict.fromkeys(("minimum", "minLength", "minItems", "minProperties"), operator.ge),
+    **dict.fromkeys(("maximum", "maxLength", "maxItems", "maxProperties"), operator.le),
+}

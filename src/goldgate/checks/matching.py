@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from goldgate.checks import text
-from goldgate.checks.searching import read_pattern, search_as_read, search_for_ban
+from goldgate.checks.text import read_pattern, search_as_read, search_for_ban
 from goldgate.config import fields
 
 MISSING: Any = object()

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import UNSET
 
 from goldgate.checks import custom, forms
-from goldgate.checks.expected_calls import require_results, result_matches
+from goldgate.checks.calls import require_results, result_matches
 from goldgate.checks.quoting import shown
 from goldgate.config import fields
 from goldgate.records.answers import Answer

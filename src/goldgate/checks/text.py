@@ -10,7 +10,84 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from goldgate.checks import numbers
+from goldgate.records import limits
+from goldgate.records.cases import Ungradable
+
+# Numbers in a text, each put between two marks so that a search finds only whole ones.
+
+
+_RUN = re.compile(r"([0-9]+(?:[.,'][0-9]+)*)")
+_ONE_NUMBER = (
+    r"(?:\d{1,3}(?:[,']\d{2,3}){0,9}[,']\d{3}|\d+)(?:\.\d+)?"  # 1,234.5 and 1,23,456
+    r"|(?:\d{1,3}(?:[.']\d{3})+|\d+)(?:,\d{1,2})?|0,\d+"  # 1.234,5
+)
+_NO_VALUE = r"(?<!^0)[,'](?=(?:\d\d,){0,9}\d{3})|[.,]00?$|^0(?=\d$)"
+_GROUPED_BY_SPACE = r"(?<![\d.,])\d{1,3}(?: \d{3})+(?!\d)"
+# Beside a currency's sign, "15 000" is surely one number.
+_AMOUNT = rf"(?<=[$€£¥₹]){_GROUPED_BY_SPACE}|{_GROUPED_BY_SPACE}(?=[$€£¥₹])"
+_CODE = r"(?i:usd|eur|gbp|chf|cad|aud|inr|jpy)"
+_UNIT = rf" ?(?:[$€£¥₹%]|(?:{_CODE}|(?i:euros?|dollars?|[kmc]?[gml]))\b)"
+_CENTS = rf"(?:(?<=[$€£¥₹])|(?<={_CODE} ))([\d,]{{1,30}}\.\d)0(?!\d)|(?<=\d)(\.\d)0(?={_UNIT})"
+# Beside a unit, with both separators or before the euro's sign, it can be read in one way only.
+_CONTINENTAL = (
+    r"(?<![\d.,])(?:[1-9]\d{0,2}(?:\.\d{3})+(?:,\d\d?(?![.,]?\d)|(?=€))"
+    rf"|\d+,\d\d?(?={_UNIT})|(?<=[$€])\d+,\d\d(?![.,]?\d))"
+)
+# What makes a number another: "$15k" and "$15 million" are not "$15".
+_MAGNITUDE = re.compile(
+    r"[mb]\b|[ -]?(?:k|[mb]n|mil|hundred|thousand|lakh|crore|(?:m|b|tr)illion(?:s|en)?)\b"
+    r"|[百千万萬億亿]",
+    re.IGNORECASE,
+)
+_HAN_NUMERALS = "[零〇一二两三四五六七八九十百千万]{2,}"
+_TO_ENGLISH = str.maketrans(",", ".", ".")
+
+
+def number_readings(text: str) -> tuple[str, ...]:
+    """There are two where "3 850" may be one number or two, and where "4,50€" is also "4.5€"."""
+    if not text.isascii():
+        text = re.sub(_HAN_NUMERALS, _as_one, text)
+    text = re.sub(_AMOUNT, _unspaced, text)
+    parts = _RUN.split(text)
+    if len(parts) == 1:
+        return (text,)
+    if " " not in parts and "".join(parts[1::2]).isdigit():
+        return (_marked(parts),)
+    joined = re.sub(_GROUPED_BY_SPACE, _unspaced, text)
+    english = re.sub(_CONTINENTAL, lambda found: found[0].translate(_TO_ENGLISH), joined)
+    other = re.sub(_CENTS, r"\1\2", english)
+    return (_marked(parts),) if other == text else (_marked(parts), _marked(_RUN.split(other)))
+
+
+def _unspaced(number: re.Match[str]) -> str:
+    return number[0].replace(" ", "")
+
+
+def _as_one(run: re.Match[str]) -> str:
+    """Without a ten, a hundred or a thousand, they are as likely to be parts of words."""
+    return f"\x02{run[0]}\x03" if re.search("[十百千]", run[0]) else run[0]
+
+
+def _marked(parts: list[str]) -> str:
+    """`parts` has text and runs of digits in turn."""
+    for at in range(1, len(parts), 2):
+        before, run = parts[at - 1], parts[at]
+        if before[-2:] in (" .", "$.") or (at, before) == (1, "."):  # .5
+            parts[at - 1], run = before[:-1], f"0.{run}"
+        if run.isdigit() and run[0] != "0":
+            parts[at] = f"\x02{run}\x03"
+        elif re.fullmatch(_ONE_NUMBER, run) and not ("," in run and before.endswith("[")):
+            parts[at] = _one(run)
+        else:  # a list, a date or a version
+            parts[at] = re.sub(r"[\d.]+" if "," in run else r"\d+", lambda n: _one(n[0]), run)
+        if _MAGNITUDE.match(parts[at + 1]):
+            parts[at] = parts[at].removesuffix("\x03") + "\x04"
+    return "".join(parts)
+
+
+def _one(number: str) -> str:
+    return f"\x02{re.sub(_NO_VALUE, '', number)}\x03"
+
 
 SPACES = "\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000"
 DASHES = "\u2010-\u2015\u2043\u2212\ufe58\ufe63\uff0d"
@@ -92,7 +169,7 @@ def _phrase(phrase: str, case_sensitive: bool) -> tuple[tuple[str, ...], bool]:
     if not any(map(str.isalnum, phrase)):
         return (), False
     bare, marked_up = _bare(phrase)
-    return numbers.readings(_folded(bare, case_sensitive)), marked_up
+    return number_readings(_folded(bare, case_sensitive)), marked_up
 
 
 def _bare(phrase: str) -> tuple[str, bool]:
@@ -105,7 +182,7 @@ def _bare(phrase: str) -> tuple[str, bool]:
 
 @lru_cache(maxsize=4)  # a case's phrases are all looked for in the same output
 def _readings(text: str, case_sensitive: bool, marked_up: bool) -> tuple[str, ...]:
-    return numbers.readings(_as_read(text, case_sensitive, marked_up))
+    return number_readings(_as_read(text, case_sensitive, marked_up))
 
 
 @lru_cache(maxsize=4)
@@ -155,3 +232,61 @@ def _unmarked(text: str) -> str:
 
 def _ascii_digit(found: re.Match[str]) -> str:
     return {"٫": ".", "٬": ","}.get(found[0]) or str(int(found[0]))
+
+
+# Users' regular expressions, under a time limit.
+
+
+_LOOKS_AROUND = re.compile(r"[$^]|\\[AbBZzGmM]|\(\?<?[=!]|\(\*")
+_NAMES_A_CHARACTER = re.compile(r"\\[uUxNpP]|-~")
+_NAMES_MARKUP = re.compile(r"\\[*\[]|`")
+_DASH_IN_A_WORD = rf"(?<=[\w+*)}}\]])[{DASHES}](?=[\w\\(\[])"
+
+
+@lru_cache(maxsize=1024)
+def read_pattern(pattern: str) -> str:
+    """Raises ValueError for one that is broken, or that says nothing about a text."""
+    import regex
+
+    try:
+        compiled = regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    if "\b" in pattern:
+        raise ValueError(f"{pattern!r} holds a backspace; inside double quotes, write \\\\b")
+    if re.fullmatch(r"/.+/(g?i[gms]?|g)", pattern):
+        raise ValueError(f"{pattern!r} is written as in JavaScript; write (?i)word for /word/i")
+    if re.search(r"\$\d|\$\\d", re.sub(r"\\[^d]|\[[^\]]*\]", "_", pattern)):
+        raise ValueError(f"{pattern!r} can never match, as $ is the text's end; write [$]")
+    # With one end tied, an empty match is still to be had in every text.
+    untied = pattern.removeprefix("^") if pattern.startswith("^") else pattern.removesuffix("$")
+    if not _LOOKS_AROUND.search(untied.replace("[^", "[")) and compiled.search(""):
+        raise ValueError(f"{pattern!r} matches every text, even an empty one")
+    return pattern
+
+
+def search(pattern: str, text: str) -> bool:
+    import regex
+
+    try:
+        return regex.search(pattern, text, timeout=limits.REGEX_SECONDS) is not None
+    except (TimeoutError, MemoryError):
+        limit = f"{limits.REGEX_SECONDS:g} s"
+        raise Ungradable(f"the pattern {pattern} ran for over {limit}; simplify it") from None
+    except regex.error as error:
+        raise Ungradable(f"{pattern} is not a regular expression: {error}") from None
+
+
+def search_as_read(pattern: str, text: str) -> bool:
+    """With any space, dash or quote taken for the plain one, unless the pattern is about them."""
+    if pattern.isascii() and not _NAMES_A_CHARACTER.search(pattern):
+        return search(pattern, plain(text))
+    typed = re.sub(_DASH_IN_A_WORD, r"\\-", re.sub(f"(?<=\\w)[{SPACES}]", " ", pattern))
+    typed = re.sub(r"(?<=\w)\W(?=\w)", lambda sign: QUOTES.get(sign[0], sign[0]), typed)
+    return search(pattern, text) or search(typed, plain(text))
+
+
+def search_for_ban(pattern: str, text: str) -> bool:
+    """As `search_as_read`, and through Markdown too, unless the pattern is about that."""
+    readings = {text, text if _NAMES_MARKUP.search(pattern) else without_markup(text)}
+    return any(search_as_read(pattern, each) for each in readings)

@@ -65,8 +65,8 @@ def _notes(store: "Store", today: "Revision", suite: str) -> list[str]:
     cases, key = today.active(suite), None
     if any(case.expectation.criteria for case in cases):
         from goldgate.judge.ladder import Judge
+        from goldgate.llm.endpoint import Models
         from goldgate.llm.ledger import Ledger
-        from goldgate.llm.models import Models
 
         key = Judge(
             today.settings.judge,

@@ -11,8 +11,8 @@ from goldgate.cli.output import progress
 from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
-    from goldgate.judge.quality.calibration import Calibration
-    from goldgate.judge.quality.probes import ProbeResult
+    from goldgate.judge.calibration import Calibration
+    from goldgate.judge.probes import ProbeResult
 
 PROBES = ("length", "self-preference", "position", "vague-rubric")
 
@@ -49,7 +49,7 @@ def calibrate(
     from msgspec.structs import asdict
 
     from goldgate.cli import judging
-    from goldgate.judge.quality import calibration
+    from goldgate.judge import calibration
     from goldgate.report.judging import calibration_lines
 
     with judging.session_on_disk(config, concurrency) as session:
@@ -98,8 +98,8 @@ def probe(
     from msgspec.structs import replace
 
     from goldgate.cli import judging
-    from goldgate.judge.quality import probes
-    from goldgate.judge.quality.samples import Sample
+    from goldgate.judge import probes
+    from goldgate.judge.samples import Sample
     from goldgate.report.judging import probe_lines
 
     with judging.session_on_disk(config, concurrency) as session:
@@ -146,8 +146,8 @@ def audit(sample: int | None, config: str, concurrency: int | None, format_: str
     from msgspec.structs import asdict
 
     from goldgate.cli import judging
-    from goldgate.judge.quality import audit as auditing
-    from goldgate.judge.quality.samples import some
+    from goldgate.judge import audit as auditing
+    from goldgate.judge.samples import some
     from goldgate.report.judging import audit_lines
 
     with judging.session_on_disk(config, concurrency) as session:

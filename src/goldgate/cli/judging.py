@@ -10,9 +10,9 @@ import click
 from goldgate.cli import past
 from goldgate.cli.options import environment, in_repository
 from goldgate.config.settings import JudgeSettings
+from goldgate.judge.labels import Label, parse_labels
 from goldgate.judge.ladder import Judge
-from goldgate.judge.quality.labels import Label, parse_labels
-from goldgate.judge.quality.samples import Sample, of_last_week, stored_samples
+from goldgate.judge.samples import Sample, of_last_week, stored_samples
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
 from goldgate.records.report import EXIT_STATUS, Verdict

@@ -12,7 +12,7 @@ import click
 from goldgate.cli.options import config_option, format_option
 
 if TYPE_CHECKING:
-    from goldgate.judge.quality.samples import Sample
+    from goldgate.judge.samples import Sample
 
 _KEYS = {"p": "pass", "y": "pass", "f": "fail", "n": "fail", "s": "skip", "q": "quit"}
 _END_OF_INPUT = ("", "\x04")
@@ -31,13 +31,13 @@ _END_OF_INPUT = ("", "\x04")
 def command(passes: int, config: str, format_: str) -> None:
     """Label the last week's judged answers yourself, one key each. Stop and resume at any time."""
     from goldgate.cli import judging
-    from goldgate.judge.quality.reviewing import (
+    from goldgate.judge.samples import (
+        NO_SAMPLES,
         check_appendable,
         judge_passed,
         keep_verdict,
         to_review,
     )
-    from goldgate.judge.quality.samples import NO_SAMPLES
     from goldgate.records.errors import UsageError
     from goldgate.report.plain import plain
 

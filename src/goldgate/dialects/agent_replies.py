@@ -8,22 +8,56 @@ import re
 from typing import Any
 
 from goldgate.dialects import (
+    agents_sdk,
     ai_sdk,
     anthropic_messages,
     bedrock,
+    frames,
     gemini,
+    home_made,
     langchain,
     openai_chat,
     openai_responses,
     pydantic_ai,
 )
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
+from goldgate.dialects.messages import (
+    CUT_SHORT,
+    Said,
+    error_in,
+    is_content,
+    joined,
+    last_turn,
+    read_call,
+    read_calls,
+    read_message,
+    read_parts,
+    role_of,
+    tokens,
+)
 from goldgate.dialects.model_replies import PROVIDERS
-from goldgate.dialects.parts import is_content, read_call, read_calls, read_parts
-from goldgate.dialects.said import Said, joined, last_turn, tokens
-from goldgate.dialects.transcripts import any_message, conversation
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
+
+# A message or a conversation, in whichever dialect it is.
+
+
+_ROLES = ("user", "assistant", "system", "tool")
+
+
+def any_message(data: Any) -> Said | None:
+    if isinstance(data, list) and len(data) == 2 and isinstance(data[0], str):
+        data = {"role": data[0], "content": data[1]}  # LangChain's shorthand
+    elif not role_of(data) and at(data, "content.parts") is not None:
+        data = mapping(data, "content")  # an event of Google's ADK
+    said = langchain.message(data) or pydantic_ai.message(data) or read_message(data)
+    return said if said and said.role in _ROLES else None
+
+
+def conversation(value: Any) -> list[Said]:
+    """The messages in a list. Items that say nothing to the user, such as reasoning, go."""
+    return list(filter(None, map(any_message, value))) if isinstance(value, list) else []
+
 
 _WHOLE = (*PROVIDERS, bedrock, ai_sdk, pydantic_ai)
 _COUNTED = (openai_responses, openai_chat, gemini, ai_sdk, langchain, pydantic_ai)
@@ -167,3 +201,45 @@ def _usage(given: Any) -> Usage | None:
         key=lambda usage: (usage.all_input_tokens - usage.input_tokens, usage.output_tokens > 0),
         default=None,
     )
+
+
+# What an agent streams, as its user would see it.
+
+
+_DIALECTS = (*PROVIDERS, bedrock, ai_sdk, pydantic_ai, agents_sdk)
+_START = re.compile(r'\s*([{\["]|\w{0,5}:)')
+
+
+def events_in(text: str, content_type: str = "") -> list[Any] | None:
+    """None unless the text is a stream. Few servers declare theirs."""
+    if "event-stream" not in content_type and not _START.match(text):
+        return None
+    if "event-stream" in content_type or frames.is_sse(text):
+        return frames.sse_events(text)
+    if coded := ai_sdk.data_stream_events(text):
+        return coded
+    *lines, last = frames.lines(text) or [""]
+    events = frames.json_lines("\n".join(lines))
+    if not events or not last.startswith(("{", "[", '"')):
+        return None
+    events += frames.json_lines(last) or [last]
+    declared = any(kind in content_type for kind in ("ndjson", "jsonl", "stream"))
+    return events if declared or _in_dialect(events) or home_made.are_events(events) else None
+
+
+def read_stream(events: list[Any]) -> Said | None:
+    """None if nothing in it is text, a call or an error."""
+    said = _in_dialect(events) or home_made.stream(events)
+    if error := next(filter(None, map(error_in, events)), None):
+        said = said or Said()
+        said.error = error
+    elif said and isinstance(events[0], dict) and frames.is_cut_short(events[-1]):
+        said.error = CUT_SHORT
+    return said
+
+
+def _in_dialect(events: list[Any]) -> Said | None:
+    # A route may give a name of its own to the events that it passes on.
+    inner = [mapping(e, "data") if e.keys() == {"event", "data"} else e for e in objects(events)]
+    found = (dialect.stream(inner) for dialect in _DIALECTS)
+    return next(filter(None, found), None) or langchain.stream(events)

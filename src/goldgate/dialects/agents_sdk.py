@@ -2,8 +2,7 @@
 
 from goldgate.dialects import openai_responses
 from goldgate.dialects.loose import Data, mapping
-from goldgate.dialects.parts import read_messages
-from goldgate.dialects.said import Said, joined
+from goldgate.dialects.messages import Said, joined, read_messages
 
 _RAW = ("raw_response_event", "raw_model_stream_event")
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from goldgate.dialects import ai_sdk
 from goldgate.dialects.loose import Data, count, objects, string
-from goldgate.dialects.parts import read_parts
-from goldgate.dialects.said import Said, tokens
+from goldgate.dialects.messages import Said, read_parts, tokens
 from goldgate.records.answers import Usage
 
 MODEL_HEADERS = ("ai-language-model-id", "ai-model-id")

@@ -5,8 +5,15 @@ from typing import Any
 
 from goldgate.dialects import frames
 from goldgate.dialects.loose import Data, at, count, objects, parse, string
-from goldgate.dialects.parts import read_calls, read_parts, read_result
-from goldgate.dialects.said import CUT_SHORT, Said, joined, tokens
+from goldgate.dialects.messages import (
+    CUT_SHORT,
+    Said,
+    joined,
+    read_calls,
+    read_parts,
+    read_result,
+    tokens,
+)
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
 

@@ -5,8 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from goldgate.dialects.loose import Data, count, mapping, objects, string, unpack
-from goldgate.dialects.parts import read_parts
-from goldgate.dialects.said import CUT_SHORT, Said, joined, tokens
+from goldgate.dialects.messages import CUT_SHORT, Said, joined, read_parts, tokens
 from goldgate.records.answers import Usage
 
 _EVENTS = ("message_start", "content_block_start", "content_block_delta")

@@ -3,8 +3,7 @@
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, string
-from goldgate.dialects.parts import read_calls, read_parts
-from goldgate.dialects.said import CUT_SHORT, Said, tokens
+from goldgate.dialects.messages import CUT_SHORT, Said, read_calls, read_parts, tokens
 from goldgate.records.answers import Usage
 
 _EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta"}

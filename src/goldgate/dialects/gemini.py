@@ -3,8 +3,7 @@
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
-from goldgate.dialects.parts import read_messages, read_parts
-from goldgate.dialects.said import Said, tokens
+from goldgate.dialects.messages import Said, read_messages, read_parts, tokens
 from goldgate.records.answers import Usage
 
 _REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")

@@ -3,8 +3,14 @@
 from typing import Any
 
 from goldgate.dialects.loose import Data, count, mapping, objects, string
-from goldgate.dialects.parts import read_messages
-from goldgate.dialects.said import CUT_SHORT, Said, joined, since_question, tokens
+from goldgate.dialects.messages import (
+    CUT_SHORT,
+    Said,
+    joined,
+    read_messages,
+    since_question,
+    tokens,
+)
 from goldgate.records.answers import Usage
 
 _UNFINISHED = ("", "queued", "in_progress")

@@ -5,8 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, mapping, objects, string
-from goldgate.dialects.parts import read_calls, read_result
-from goldgate.dialects.said import Said
+from goldgate.dialects.messages import Said, read_calls, read_result
 from goldgate.records.cases import as_text
 
 _TEXT_KEYS = (

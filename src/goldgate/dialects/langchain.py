@@ -4,8 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
-from goldgate.dialects.parts import read_calls, read_message, read_parts, result_text
-from goldgate.dialects.said import Call, Said, ToolResult, joined, last_turn, since_question, tokens
+from goldgate.dialects.messages import (
+    Call,
+    Said,
+    ToolResult,
+    joined,
+    last_turn,
+    read_calls,
+    read_message,
+    read_parts,
+    result_text,
+    since_question,
+    tokens,
+)
 from goldgate.records.answers import Usage
 
 _TYPES = ("human", "ai", "system", "tool")

@@ -13,7 +13,7 @@ from goldgate.dialects import (
     openai_responses,
 )
 from goldgate.dialects.loose import at, objects, unpack
-from goldgate.dialects.said import CUT_SHORT, Said, error_in
+from goldgate.dialects.messages import CUT_SHORT, Said, error_in
 
 PROVIDERS = (openai_chat, openai_responses, gemini, gemini_interactions, anthropic_messages)
 # What an agent passes on in the gateway's spelling is the AI SDK's own result or stream.

@@ -4,8 +4,7 @@ import json
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
-from goldgate.dialects.parts import read_message, read_parts
-from goldgate.dialects.said import Said, error_in, joined, tokens
+from goldgate.dialects.messages import Said, error_in, joined, read_message, read_parts, tokens
 from goldgate.records.answers import Usage
 
 _STOP_REASONS = {

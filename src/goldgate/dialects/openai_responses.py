@@ -3,8 +3,7 @@
 from typing import Any
 
 from goldgate.dialects.loose import Data, count, mapping, objects, string
-from goldgate.dialects.parts import read_messages
-from goldgate.dialects.said import CUT_SHORT, Said, error_in, joined, tokens
+from goldgate.dialects.messages import CUT_SHORT, Said, error_in, joined, read_messages, tokens
 from goldgate.records.answers import Usage
 
 _ITEMS = ("message", "function_call", "custom_tool_call", "reasoning")

@@ -3,8 +3,7 @@
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
-from goldgate.dialects.parts import read_parts, read_result
-from goldgate.dialects.said import Said, last_turn, tokens
+from goldgate.dialects.messages import Said, last_turn, read_parts, read_result, tokens
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
 

@@ -5,8 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from goldgate.dialects.loose import Data, at, mapping, objects, string
-from goldgate.dialects.parts import read_messages, read_parts, role_of
-from goldgate.dialects.said import Said
+from goldgate.dialects.messages import Said, read_messages, read_parts, role_of
 
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGES = ("messages", "input", "contents")

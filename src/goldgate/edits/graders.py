@@ -11,11 +11,11 @@ from goldgate.changes.imports import closure, imported_by
 from goldgate.changes.references import data_named_in
 from goldgate.changes.tree_index import normalised_digest
 from goldgate.checks.quoting import quoted
-from goldgate.checks.state import EndState
+from goldgate.checks.whole_trial import EndState
 from goldgate.config.user_files import decode
 from goldgate.edits.differences import Difference, details, gravest, reworded
 from goldgate.git.tree import Tree
-from goldgate.judge.quality.labels import Label, parse_labels
+from goldgate.judge.labels import Label, parse_labels
 from goldgate.records.digest import digest
 from goldgate.records.errors import UsageError
 from goldgate.records.report import EditKind, GoldenEdit

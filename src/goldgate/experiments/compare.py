@@ -11,9 +11,9 @@ from goldgate.changes.surface import Surface
 from goldgate.experiments.bench import sampler_for, subjects_of
 from goldgate.gate import rows
 from goldgate.gate.suite_result import CaseResult
+from goldgate.judge.model import NoVerdict
 from goldgate.judge.pairwise import prefer
-from goldgate.judge.rung import NoVerdict
-from goldgate.llm.prices import cost_of
+from goldgate.llm.ledger import cost_of
 from goldgate.records.cases import Case
 from goldgate.records.report import Outcome, Problem, stopped_by
 from goldgate.records.tally import Tally

@@ -12,10 +12,10 @@ from msgspec import Struct
 from goldgate.changes.surface import Surface
 from goldgate.config.user_files import decode
 from goldgate.experiments.mutants import Mutant
-from goldgate.judge.exhibits import fenced
-from goldgate.judge.rung import Rung, closed_object
-from goldgate.llm.models import Models
-from goldgate.llm.prices import price
+from goldgate.judge.model import Rung, closed_object
+from goldgate.judge.prompt import fenced
+from goldgate.llm.endpoint import Models
+from goldgate.llm.ledger import price
 from goldgate.records.answers import Usage
 from goldgate.records.cases import Case, as_text
 from goldgate.records.digest import digest

@@ -11,7 +11,7 @@ from goldgate.experiments.mutants import Mutant, mutants_of
 from goldgate.experiments.mutate import FIRST_WAVE
 from goldgate.experiments.suggest import ROUNDS
 from goldgate.gate.record import surface_of
-from goldgate.llm.prices import cost_of
+from goldgate.llm.ledger import cost_of
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
 from goldgate.sampling.job import Job

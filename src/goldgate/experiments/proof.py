@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from goldgate.experiments.mutate import Mutation
-from goldgate.judge.exhibits import Exhibit
+from goldgate.judge.prompt import Exhibit
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Trial
 from goldgate.sampling.grader import Subject

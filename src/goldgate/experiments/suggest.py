@@ -14,7 +14,7 @@ from goldgate.experiments.drafter import Draft, Drafter
 from goldgate.experiments.mutants import Mutant
 from goldgate.experiments.mutate import Mutation, Tested, with_untested
 from goldgate.experiments.proof import Flaw, Rejection
-from goldgate.judge.rung import NoVerdict
+from goldgate.judge.model import NoVerdict
 from goldgate.records.cases import Case
 from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown, UsageError

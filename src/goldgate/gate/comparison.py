@@ -13,7 +13,7 @@ from goldgate.gate.excuses import Excuses
 from goldgate.gate.plan import SuitePlan
 from goldgate.gate.replaying import REPLAYS, Replayed, confirm, propose
 from goldgate.gate.rows import first_error
-from goldgate.llm.prices import billed_for
+from goldgate.llm.ledger import billed_for
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
 from goldgate.records.errors import BudgetSpent, ServiceDown

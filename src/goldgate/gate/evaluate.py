@@ -149,8 +149,8 @@ def _services(judge: JudgeSettings) -> set[object]:
 
 async def _calibrate(session: Session, plan: Plan) -> Remarks:
     """A new judge must agree with the labels, as the base has them, before it takes over."""
-    from goldgate.judge.quality.calibration import calibrate
-    from goldgate.judge.quality.labels import parse_labels
+    from goldgate.judge.calibration import calibrate
+    from goldgate.judge.labels import parse_labels
 
     for revision in (plan.base, plan.head):
         path = revision.settings.judge.labels

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from goldgate.checks.expense import MaxSeconds
+from goldgate.checks.whole_trial import MaxSeconds
 from goldgate.evidence.case_rule import WATCHED_TRIALS
 from goldgate.evidence.confirming import Candidate, sample
 from goldgate.gate import rows

@@ -8,7 +8,7 @@ from typing import Any
 
 from goldgate.config.fields import identifier, listed
 from goldgate.dialects.loose import Data, string, unpack
-from goldgate.dialects.said import since_question
+from goldgate.dialects.messages import since_question
 from goldgate.imports import expectations, headings
 from goldgate.imports.conversations import paired_with_turns, take_conversation
 from goldgate.imports.example import Example, is_blank, option

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from goldgate.checks.expected_calls import can_be_a_name
+from goldgate.checks.calls import can_be_a_name
 from goldgate.imports.example import Example
 from goldgate.imports.scrub import PLACEHOLDER, Scrubber
 from goldgate.imports.shapes import LoggedTrace

@@ -3,12 +3,11 @@
 import re
 from typing import Any
 
-from goldgate.checks.phrases import read_phrases
+from goldgate.checks.output import read_phrases
 from goldgate.checks.text import holds, may_hold
 from goldgate.config.fields import listed, names
 from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
-from goldgate.dialects.parts import read_calls, read_parts
-from goldgate.dialects.said import is_output_tool, last_turn
+from goldgate.dialects.messages import is_output_tool, last_turn, read_calls, read_parts
 from goldgate.imports.headings import demands_them_all, lists_facts, names_the_answer, words
 from goldgate.imports.promptfoo import native_checks
 from goldgate.imports.user_words import messages_in

@@ -10,8 +10,7 @@ from goldgate.config.fields import listed
 from goldgate.dialects import telemetry
 from goldgate.dialects.agent_replies import Unreadable, read_value
 from goldgate.dialects.loose import at, unpack
-from goldgate.dialects.parts import read_calls
-from goldgate.dialects.said import Call, Said, is_output_tool, last_turn
+from goldgate.dialects.messages import Call, Said, is_output_tool, last_turn, read_calls
 from goldgate.imports.datasets import Mapped, example_of
 from goldgate.imports.example import Example
 from goldgate.imports.field_paths import first, lookup

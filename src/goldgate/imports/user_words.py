@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from goldgate.config.fields import listed
+from goldgate.dialects.agent_replies import any_message, conversation
 from goldgate.dialects.loose import at, objects, unpack
+from goldgate.dialects.messages import Said, since_question
 from goldgate.dialects.requests import read_request
-from goldgate.dialects.said import Said, since_question
-from goldgate.dialects.transcripts import any_message, conversation
 from goldgate.records.cases import Stimulus
 
 ASKED = ("question", "query", "user_message", "user_input", "prompt")

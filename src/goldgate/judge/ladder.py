@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -11,20 +11,26 @@ from msgspec.structs import replace
 
 from goldgate.checks.grading import fault_in
 from goldgate.config.settings import JudgeSettings
-from goldgate.judge.judge_prompt import RATING, JudgePrompt, Readable
-from goldgate.judge.questions import Question, questions, rating_questions
-from goldgate.judge.rung import VERDICT_SCHEMA, NoVerdict, Rung, StatedVerdict, reply_schema
+from goldgate.judge.model import VERDICT_SCHEMA, NoVerdict, Rung, StatedVerdict, reply_schema
+from goldgate.judge.prompt import (
+    RATING,
+    JudgePrompt,
+    Question,
+    Readable,
+    questions,
+    rating_questions,
+)
 from goldgate.llm import batches as batch_api
 from goldgate.llm import names
+from goldgate.llm.endpoint import Models
 from goldgate.llm.faults import Refused
 from goldgate.llm.ledger import Counted
 from goldgate.llm.messages import Request
-from goldgate.llm.models import Models
 from goldgate.records.answers import Answer, Usage
 from goldgate.records.cases import Expectation, Stimulus
 from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown
-from goldgate.records.trials import Grade, Judgement
+from goldgate.records.trials import Grade, Judgement, Status, Trial
 from goldgate.store.database import Store
 from goldgate.together import AT_ONCE, each
 
@@ -243,3 +249,17 @@ def self_judging_note(settings: JudgeSettings, agent_model: str | None) -> str |
                 "answers. Choose another, or measure it: `goldgate judge probe --against MODEL`."
             )
     return None
+
+
+# Equal answers share one verdict of the judge, which is then only one piece of evidence.
+
+
+def repeated_verdicts(trials: Sequence[Trial], status: Status, seen: Iterable[Trial]) -> list[int]:
+    """The places of the trials with this status whose verdict an earlier one has, or one `seen`."""
+    keys, found = {each.key for trial in seen for each in trial.judgements}, []
+    for index, trial in enumerate(trials):
+        own = {each.key for each in trial.judgements}
+        if own & keys and trial.grade and trial.grade.status == status and trial.answer.whole:
+            found.append(index)
+        keys |= own
+    return found

@@ -4,11 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from goldgate.judge.exhibits import Exhibit, conduct, fenced, optional
-from goldgate.judge.judge_prompt import EVIDENCE
 from goldgate.judge.ladder import Judge
-from goldgate.judge.questions import whole_criteria
-from goldgate.judge.rung import reply_schema
+from goldgate.judge.model import reply_schema
+from goldgate.judge.prompt import EVIDENCE, Exhibit, conduct, fenced, optional, whole_criteria
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Expectation, Stimulus
 from goldgate.records.digest import digest

@@ -6,11 +6,10 @@ from typing import cast
 import msgspec
 
 from goldgate.llm import names
-from goldgate.llm.endpoint import Endpoint
+from goldgate.llm.endpoint import Endpoint, Models
 from goldgate.llm.faults import Rejected
+from goldgate.llm.ledger import price
 from goldgate.llm.messages import BatchClient, Reply, Request
-from goldgate.llm.models import Models
-from goldgate.llm.prices import price
 from goldgate.records.answers import Usage
 from goldgate.records.errors import ServiceDown
 from goldgate.throttle import Busy, Unavailable

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct, field
 
+from goldgate.dialects.messages import Said
 from goldgate.dialects.model_replies import read_reply
-from goldgate.dialects.said import Said
 from goldgate.llm.ledger import Bill
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text

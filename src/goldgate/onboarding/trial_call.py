@@ -12,8 +12,8 @@ from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment
 from goldgate.config.settings import SETTINGS_FILE, Agent, JudgeSettings
 from goldgate.git.repository import Repository
+from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models
 from goldgate.onboarding.starters import GREETING
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from goldgate.dialects.loose import mapping
+from goldgate.dialects.messages import Said, paired
 from goldgate.dialects.requests import ModelRequest, read_request
-from goldgate.dialects.said import Said, paired
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.report import RequestDifference
 from goldgate.records.secrets import Redactor, without_passwords

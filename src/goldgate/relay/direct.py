@@ -3,10 +3,9 @@
 import copy
 import time
 
-from goldgate.llm.endpoint import Terms
+from goldgate.llm.endpoint import Models, Terms
 from goldgate.llm.faults import Rejected
 from goldgate.llm.messages import Reply, Request
-from goldgate.llm.models import Models
 from goldgate.records.answers import Asker
 from goldgate.relay import tape
 from goldgate.relay.sent import Sent

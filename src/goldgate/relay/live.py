@@ -11,11 +11,11 @@ import msgspec
 from aiohttp import web
 
 from goldgate.dialects.loose import Data, at, count
-from goldgate.dialects.said import Said
+from goldgate.dialects.messages import Said
 from goldgate.llm import faults
 from goldgate.llm.dispatch import Api, Dispatch, Dispatcher
+from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Bill
-from goldgate.llm.models import Models
 from goldgate.records.answers import Usage
 from goldgate.records.errors import ServiceDown
 from goldgate.records.report import Stage

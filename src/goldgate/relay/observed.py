@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from goldgate.dialects.said import Said, paired
+from goldgate.dialects.messages import Said, paired
 from goldgate.records.answers import Answer, ToolCall, Usage
 from goldgate.relay.steps import Step
 from goldgate.relay.tape import Tape

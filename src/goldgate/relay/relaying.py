@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from goldgate.config import variables
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
-from goldgate.llm.models import Models
+from goldgate.llm.endpoint import Models
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.errors import ServiceDown
 from goldgate.records.report import Stage

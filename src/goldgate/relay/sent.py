@@ -12,7 +12,7 @@ import msgspec
 
 from goldgate.dialects import ai_gateway
 from goldgate.dialects.loose import at, mapping, objects, string
-from goldgate.dialects.parts import role_of
+from goldgate.dialects.messages import role_of
 from goldgate.dialects.requests import ModelRequest, read_request
 from goldgate.records.digest import digest
 

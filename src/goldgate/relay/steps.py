@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from goldgate.dialects import ai_gateway, openai_chat
 from goldgate.dialects.loose import at, string, unpack
+from goldgate.dialects.messages import CUT_SHORT, Said
 from goldgate.dialects.model_replies import read_reply
-from goldgate.dialects.said import CUT_SHORT, Said
 from goldgate.llm.ledger import Bill
 from goldgate.records.answers import Asker, ModelCall, Usage
 from goldgate.records.digest import digest

@@ -10,7 +10,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from goldgate.llm.additions import Undoing
+from goldgate.llm.dispatch import Undoing
 from goldgate.relay.routes import Route
 from goldgate.relay.steps import Step
 from goldgate.store.sealing import Response

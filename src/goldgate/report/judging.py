@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from goldgate.judge import images
-from goldgate.judge.exhibits import call_line
-from goldgate.judge.quality.audit import Audit
-from goldgate.judge.quality.calibration import Calibration, Judged, with_share
-from goldgate.judge.quality.probes import ProbeResult
-from goldgate.judge.quality.samples import Sample
-from goldgate.judge.questions import whole_criteria
+from goldgate.judge.audit import Audit
+from goldgate.judge.calibration import Calibration, Judged, with_share
+from goldgate.judge.probes import ProbeResult
+from goldgate.judge.prompt import call_line, whole_criteria
+from goldgate.judge.samples import Sample
 from goldgate.records.answers import Answer
 from goldgate.records.cases import as_text
 from goldgate.records.report import Spend, Verdict

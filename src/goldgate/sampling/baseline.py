@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 
-from goldgate.checks.unseen_calls import without_blind
+from goldgate.checks.grading import without_blind
 from goldgate.evidence.case_rule import WATCHED_TRIALS
 from goldgate.evidence.rule import is_outage
 from goldgate.records.cases import Case

@@ -17,7 +17,7 @@ from goldgate.checks import custom, grading, lapses, scores
 from goldgate.edits.graders import check_files
 from goldgate.git.tree import Tree
 from goldgate.judge.ladder import Judge
-from goldgate.judge.rung import NoVerdict
+from goldgate.judge.model import NoVerdict
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Ungradable
 from goldgate.records.digest import digest

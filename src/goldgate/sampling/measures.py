@@ -6,7 +6,7 @@ from typing import NamedTuple
 from goldgate.config.settings import GateSettings
 from goldgate.evidence.paired import Difference
 from goldgate.evidence.score_rule import Limit
-from goldgate.llm.prices import cost_of
+from goldgate.llm.ledger import cost_of
 from goldgate.records.answers import Answer
 from goldgate.records.trials import Trial
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 
-from goldgate.checks.unseen_calls import lacks_calls, shows_calls
+from goldgate.checks.grading import lacks_calls, shows_calls
 from goldgate.evidence.counts import Evidence, Excuse, Result
 from goldgate.evidence.rule import Ask, Ruling, weigh
 from goldgate.records.trials import Trial

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from goldgate.agents.runner import Runner
 from goldgate.agents.simulated_user import UserFailed
 from goldgate.changes.surface import Surface
-from goldgate.checks.unseen_calls import lacks_calls, without_blind
+from goldgate.checks.grading import lacks_calls, without_blind
 from goldgate.config import variables
-from goldgate.judge.repeats import repeated_verdicts
+from goldgate.judge.ladder import repeated_verdicts
 from goldgate.records.answers import Answer
 from goldgate.records.errors import NoKey
 from goldgate.records.long_answers import LongAnswers

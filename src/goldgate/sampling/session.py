@@ -17,9 +17,8 @@ from goldgate.changes.surface import Surface
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.judge.ladder import Judge
-from goldgate.llm.ledger import Ledger
-from goldgate.llm.models import Models, for_agents
-from goldgate.llm.prices import billed_for
+from goldgate.llm.endpoint import Models, for_agents
+from goldgate.llm.ledger import Ledger, billed_for
 from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from goldgate.checks.unseen_calls import lacks_calls, omits_calls, shows_calls
+from goldgate.checks.grading import lacks_calls, omits_calls, shows_calls
 from goldgate.records.answers import Answer
 from goldgate.records.trials import Run, Trial
 from goldgate.sampling.grader import Grader, Subject

@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
+from goldgate.checks.calls import CALLS_A_TURN, MaxToolCalls
 from goldgate.checks.registry import CHECKS
 from goldgate.checks.scores import is_written_as_scores, read_scores
-from goldgate.checks.trajectory import CALLS_A_TURN, MaxToolCalls
 from goldgate.config import fields
 from goldgate.config.fields import Readers, read_each
 from goldgate.records.cases import Case, Check, Expectation, SimulatedUser, Stimulus, as_text

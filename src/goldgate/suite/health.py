@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 
-from goldgate.checks.expected_calls import is_tool
+from goldgate.checks.calls import is_tool
 from goldgate.dialects.requests import read_request
 from goldgate.records.cases import Case
 from goldgate.records.digest import digest

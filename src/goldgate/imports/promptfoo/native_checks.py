@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from goldgate.checks.searching import read_pattern
+from goldgate.checks.text import read_pattern
 from goldgate.dialects.loose import Data
 from goldgate.records.cases import as_text
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from goldgate.config import fields
 from goldgate.config.user_files import read_records
-from goldgate.dialects.parts import read_call
+from goldgate.dialects.messages import read_call
 from goldgate.records.answers import Answer, ToolCall, Turn
 from goldgate.records.cases import Expectation, Stimulus, as_text
 

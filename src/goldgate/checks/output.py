@@ -1,14 +1,18 @@
 """Checks for phrases in what the agent said."""
 
-from typing import Any
+import re
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
 from goldgate.checks import forms, text
-from goldgate.checks.quoting import quoted
+from goldgate.checks.json_output import json_in
+from goldgate.checks.matching import is_same
+from goldgate.checks.quoting import quoted, shown
+from goldgate.checks.text import plain, read_pattern, search_as_read, search_for_ban
 from goldgate.config import fields
 from goldgate.records.answers import Answer
-from goldgate.records.cases import Check
+from goldgate.records.cases import Check, JsonSchema, as_text
 
 _PHRASES = forms.one_or_more(
     forms.either(forms.TEXT, forms.record("text", text=forms.TEXT, case_sensitive=forms.FLAG))
@@ -139,3 +143,123 @@ class MustIncludeAny(Check, frozen=True):
     @property
     def phrases(self) -> tuple[str, ...]:
         return tuple(phrase.text for phrase in self.options)
+
+
+# Checks for regular expressions in what the agent said.
+
+
+class _OnOnePattern(Check, frozen=True):
+    schema = forms.one_or_more(forms.TEXT)
+    pattern: str
+
+    @classmethod
+    def read(cls, value: Any) -> list[Check]:
+        return [cls(read_pattern(pattern)) for pattern in sorted(set(fields.texts(value)))]
+
+    @property
+    def topic(self) -> object:
+        return self
+
+
+class MustMatch(_OnOnePattern, frozen=True):
+    """Each regular expression is found somewhere in the output."""
+
+    key = "must_match"
+
+    def failure(self, answer: Answer) -> str | None:
+        is_said = any(search_as_read(self.pattern, said) for said in replies(answer))
+        return None if is_said else f"no match for pattern: {self.pattern}"
+
+    def words(self) -> str:
+        return f"requires the pattern {quoted(self.pattern)}"
+
+
+class MustNotMatch(_OnOnePattern, frozen=True):
+    """None of the regular expressions is found in the output."""
+
+    key = "must_not_match"
+    is_ban = True
+
+    def failure(self, answer: Answer) -> str | None:
+        is_said = any(search_for_ban(self.pattern, said) for said in replies(answer))
+        return f"forbidden pattern: {self.pattern}" if is_said else None
+
+    def words(self) -> str:
+        return f"forbids the pattern {quoted(self.pattern)}"
+
+
+# The check that an answer names its sources.
+
+
+_CITATION = re.compile(
+    r"https?://\w|\[\^?\d{1,3}[\],]|【|§|\w\.(pdf|md|docx?|html?|txt)\b"
+    r"|\b(sources?|references?|citations?)\*{0,2} ?[:：]|\baccording to\b|\b(section|article) \d"
+)
+
+
+class MustCite(Check, frozen=True):
+    """The output names each listed source or, with `true`, any source."""
+
+    key = "must_cite"
+    schema = forms.either(forms.FLAG, forms.one_or_more(forms.TEXT))
+    source: Phrase | None  # None: any will do
+
+    @classmethod
+    def read(cls, value: Any) -> list[Check]:
+        if str(value).strip().lower() in fields.FLAG_WORDS:
+            return [cls(None)] if fields.flag(value) else []
+        return [cls(Phrase(name)) for name in sorted(set(fields.texts(value)))]
+
+    def failure(self, answer: Answer) -> str | None:
+        if self.source:
+            return None if self.source.is_in(answer) else f"source not cited: {self.source.text}"
+        cites = any(_CITATION.search(plain(said).lower()) for said in replies(answer))
+        return None if cites else "no source cited"
+
+    def implies(self, other: Check) -> bool:
+        if isinstance(other, MustCite) and self.source and other.source:
+            return self.source.implies(other.source)
+        return self == other
+
+    def words(self) -> str:
+        return f"requires citing {quoted(self.source.text) if self.source else 'a source'}"
+
+    @property
+    def topic(self) -> object:
+        return self
+
+
+# The check on the whole output.
+
+
+class Equals(Check, frozen=True):
+    """The whole output is this text or, for an object or a list, this JSON."""
+
+    key = "equals"
+    schema: ClassVar[JsonSchema] = {}
+    value: Any
+
+    @classmethod
+    def read(cls, value: Any) -> list[Check]:
+        return [cls(_meaning(as_text(value)))]
+
+    def failure(self, answer: Answer) -> str | None:
+        if any(
+            is_same(self.value, _meaning(text))
+            for text in (answer.output, answer.data)
+            if text is not None
+        ):
+            return None
+        return f"the output is {shown(answer.output)}, expected {shown(self.value)}"
+
+    def implies(self, other: Check) -> bool:
+        return isinstance(other, Equals) and is_same(self.value, other.value)
+
+    def words(self) -> str:
+        return f"requires the output {quoted(self.value)}"
+
+
+def _meaning(text: str) -> Any:
+    """An object or a list as data, whose layout does not count; anything else as plain text."""
+    data = json_in(text)
+    return data if isinstance(data, dict | list) else plain(text).replace("\r\n", "\n").strip()

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from goldgate.judge.ladder import Judge, settles
-from goldgate.judge.quality.samples import NO_SAMPLES, Sample
-from goldgate.judge.questions import Question, questions
-from goldgate.judge.rung import NoVerdict, Rung
-from goldgate.llm.ledger import Ledger
+from goldgate.judge.model import NoVerdict, Rung
+from goldgate.judge.prompt import Question, questions
+from goldgate.judge.samples import NO_SAMPLES, Sample
+from goldgate.llm.ledger import Ledger, price
 from goldgate.llm.names import CHARACTERS_PER_TOKEN
-from goldgate.llm.prices import price
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
 from goldgate.records.errors import UsageError

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from goldgate.judge.labels import Label
 from goldgate.judge.ladder import Judge
-from goldgate.judge.quality.labels import Label
 from goldgate.records.report import Verdict
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Grade

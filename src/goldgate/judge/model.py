@@ -10,10 +10,9 @@ from msgspec import Struct
 from goldgate.dialects.agent_replies import without_thinking
 from goldgate.judge import images
 from goldgate.llm import names
-from goldgate.llm.endpoint import Endpoint, Terms
+from goldgate.llm.endpoint import Endpoint, Models, Terms
 from goldgate.llm.faults import Refused, Rejected, TimedOut
 from goldgate.llm.messages import Reply, Request, cached, text_block
-from goldgate.llm.models import Models
 from goldgate.records.errors import ServiceDown
 from goldgate.records.report import Stage
 from goldgate.throttle import Unavailable

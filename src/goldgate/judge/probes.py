@@ -10,9 +10,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from goldgate.judge.ladder import Judge
+from goldgate.judge.model import NoVerdict
 from goldgate.judge.pairwise import SWAPPED, prefer_in_order
-from goldgate.judge.quality.samples import Sample, some
-from goldgate.judge.rung import NoVerdict
+from goldgate.judge.samples import Sample, some
 from goldgate.llm import names
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Expectation

@@ -18,7 +18,7 @@ class Provider(NamedTuple):
         return self.connect.partition(":")[0]
 
 
-_HERE = "goldgate.llm.providers."
+_HERE = "goldgate.llm."
 DEFAULT = "anthropic"
 
 # By the prefix of a model's name. A module is imported only when one of its models is asked.

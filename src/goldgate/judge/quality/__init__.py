@@ -1,1 +1,0 @@
-"""Measuring the judge: calibrate, probe, audit and review."""
