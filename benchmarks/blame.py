@@ -9,7 +9,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 
-from goldgate.blame.culprit import find_culprit
+from goldgate.blame import find_culprit
 
 
 @dataclass(frozen=True)

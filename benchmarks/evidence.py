@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
-from goldgate.blame.culprit import find_culprit
+from goldgate.blame import find_culprit
 from goldgate.config.settings import DEFAULT_DROP
 from goldgate.evidence.counts import Evidence, Need
 from goldgate.evidence.rule import Ruling, recording_asks, weigh

@@ -5,8 +5,7 @@ import logging
 import click
 import pytest
 
-from goldgate.cli.main import cli
-from goldgate.cli.verbose import logging_to_stderr
+from goldgate.cli.main import cli, logging_to_stderr
 from goldgate.config.environment import Environment
 from goldgate.records.secrets import note_secrets
 

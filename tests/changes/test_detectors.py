@@ -7,7 +7,7 @@ import pytest
 from goldgate.changes.detectors.paths import says_prompt
 from goldgate.changes.detectors.reading import read
 from goldgate.changes.detectors.vocabulary import PREFILTER
-from goldgate.changes.file_diff import Version, compare
+from goldgate.changes.diff import Version, compare
 
 
 def edit(path, source, old, new):

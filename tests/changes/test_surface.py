@@ -3,8 +3,7 @@
 import pytest
 
 from goldgate.changes.diff import changed_prompts, find_changes
-from goldgate.changes.imports import closure, imported_by
-from goldgate.changes.references import data_named_in
+from goldgate.changes.references import closure, data_named_in, imported_by
 from goldgate.changes.surface import Span
 from goldgate.changes.tree_index import normalised_digest
 from goldgate.records.errors import UsageError

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from benchmarks.blame import SCENARIOS, measure
-from goldgate.blame.culprit import find_culprit
+from goldgate.blame import find_culprit
 
 
 def search(count, trial, budget=25):

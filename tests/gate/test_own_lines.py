@@ -2,7 +2,7 @@
 
 import pytest
 
-from goldgate.blame.hunks import apply, hunks_of
+from goldgate.blame import apply, hunks_of
 from goldgate.git.repository import Repository
 from goldgate.records.report import Place
 from tests.toy import TOPICS, prompt, row

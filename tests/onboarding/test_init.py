@@ -6,8 +6,8 @@ import tomllib
 import pytest
 import yaml
 
-from goldgate.onboarding.ci import WORKFLOW, installed_from
-from goldgate.onboarding.search.model_use import RECIPES
+from goldgate.onboarding.search.discovery import RECIPES
+from goldgate.onboarding.starters import WORKFLOW, installed_from
 from tests.docs.recipes import recipe
 from tests.project import Project
 from tests.standins.sampling_model import SamplingModel
@@ -169,7 +169,7 @@ def test_the_workflow_records_the_default_branch_not_the_current_one(project, tm
 
 
 def test_an_unknown_origin_leaves_a_marked_placeholder(project, monkeypatch):
-    monkeypatch.setattr("goldgate.onboarding.ci.installed_from", lambda _: None)
+    monkeypatch.setattr("goldgate.onboarding.starters.installed_from", lambda _: None)
     assert "fill in the placeholder OWNER/goldgate@REF" in init(project)
     assert "fill in the placeholder" in init(project)  # until it is filled in
     assert "uses: OWNER/goldgate@REF  # PLACEHOLDER" in (project.root / WORKFLOW).read_text()

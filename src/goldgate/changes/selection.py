@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from msgspec import Struct
 
-from goldgate.changes.path_patterns import matcher
+from goldgate.changes.detectors.paths import matcher
 from goldgate.checks.calls import is_tool
 from goldgate.config import fields
 from goldgate.records.cases import Case

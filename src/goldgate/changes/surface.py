@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from goldgate.changes.detectors import paths
-from goldgate.changes.detectors.marks import Certainty, Kind
 from goldgate.changes.detectors.reading import Reading
+from goldgate.changes.detectors.syntax import Certainty, Kind
 from goldgate.changes.membership import Membership
 from goldgate.changes.tree_index import index_of
 from goldgate.config.settings import Settings, Suite

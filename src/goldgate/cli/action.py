@@ -5,7 +5,7 @@ import click
 
 @click.command("action")
 @click.pass_context
-def command(ctx: click.Context) -> None:
+def action_command(ctx: click.Context) -> None:
     """Do what a GitHub Actions event calls for.
 
     Inputs come from INPUT_* variables, or from GITHUB_TOKEN, ANTHROPIC_API_KEY and AGENT_URL.

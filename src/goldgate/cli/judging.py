@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 import click
 
-from goldgate.cli import past
+from goldgate.cli import history
 from goldgate.cli.options import environment, in_repository
 from goldgate.config.settings import JudgeSettings
 from goldgate.judge.labels import Label, parse_labels
@@ -31,7 +31,7 @@ T = TypeVar("T")
 @contextmanager
 def session_on_disk(config: str, concurrency: int | None = None) -> Iterator[Session]:
     """With the settings alone. No agent runs, so it needs neither cases nor a commit."""
-    with past.repository() as repo:
+    with history.repository() as repo:
         settings = settings_on_disk(repo.root, environment(), config)
         job = Job(repo, repo.empty_tree(), environment(), in_repository(repo, config), concurrency)
         with open_session(job, revision.Revision(job.on_disk, settings, {})) as session:
@@ -77,9 +77,9 @@ def recent_samples(session: Session, cases: Mapping[str, list[Case]]) -> list[Sa
     try:
         remote.pull_chosen(recent)
     except ServiceDown as error:
-        past.warn(f"Only local runs are used: {error}")
+        history.warn(f"Only local runs are used: {error}")
     for warning in remote.warnings:
-        past.warn(warning)
+        history.warn(warning)
     return stored_samples(session.results.store, cases)
 
 

@@ -3,23 +3,100 @@
 import atexit
 import gc
 import importlib
+import logging
 import os
 import signal
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
-from goldgate.cli.verbose import OPTION, logging_to_stderr, with_verbose
 from goldgate.config.environment import Environment
 from goldgate.records.errors import GoldgateError
 
-# Each is the attribute `command` of the module of that name in this package.
-COMMANDS = (
-    "demo", "init", "plan", "check", "run", "action", "history", "show", "report", "prune",
-    "judge", "review", "import", "compare", "mutate", "suggest", "schema",
-)  # fmt: skip
+# `--verbose`, which every command takes, and the log that it turns on.
+
+
+_LOGGER = logging.getLogger("goldgate")
+
+
+def _turn_on(_context: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given:
+        _LOGGER.setLevel(logging.DEBUG)
+
+
+OPTION = click.Option(
+    ["--verbose"],
+    is_flag=True,
+    expose_value=False,
+    callback=_turn_on,
+    help="With any command: log steps and failed trials.",
+)
+
+
+def with_verbose(command: click.Command) -> click.Command:
+    if OPTION not in command.params:
+        command.params.append(OPTION)
+        for inner in command.commands.values() if isinstance(command, click.Group) else ():
+            with_verbose(inner)
+    return command
+
+
+@contextmanager
+def logging_to_stderr(environment: Environment) -> Iterator[None]:
+    handler = _Lines(published="GITHUB_ACTIONS" in environment)
+    _LOGGER.addHandler(handler)
+    if environment.get("RUNNER_DEBUG") == "1":  # a job that was re-run with debug logging
+        _LOGGER.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        _LOGGER.removeHandler(handler)
+        _LOGGER.setLevel(logging.NOTSET)
+
+
+class _Lines(logging.Handler):
+    """Each line is masked, and neither a terminal nor a workflow runner acts on it."""
+
+    def __init__(self, published: bool) -> None:
+        super().__init__()
+        self._published = published
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from goldgate.records.secrets import Redactor, without_passwords
+        from goldgate.report.plain import inert
+        from goldgate.store.privacy import Strangers
+
+        record.args = without_passwords(record.args)
+        text = Redactor().text(self.format(record))  # before splitting: a key may span lines
+        text = Strangers().hidden(text) if self._published else text
+        level = record.levelname.lower()
+        click.echo("\n".join(f"{level}: {inert(line)}" for line in text.splitlines()), err=True)
+
+
+# Each command's module in this package, and its name there. Only the one that runs is imported.
+COMMANDS = {
+    "demo": "onboarding:demo_command",
+    "init": "onboarding:init_command",
+    "plan": "check:plan_command",
+    "check": "check:check_command",
+    "run": "check:run_command",
+    "action": "action:action_command",
+    "history": "history:history_command",
+    "show": "history:show_command",
+    "report": "history:report_command",
+    "prune": "history:prune_command",
+    "judge": "judge:judge_command",
+    "review": "judge:review_command",
+    "import": "import_:command",
+    "compare": "experiments:compare_command",
+    "mutate": "experiments:mutate_command",
+    "suggest": "experiments:suggest_command",
+    "schema": "onboarding:schema_command",
+}
 
 
 class Goldgate(click.Group):
@@ -35,8 +112,8 @@ class Goldgate(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = "import_" if cmd_name == "import" else cmd_name
-        return with_verbose(importlib.import_module(f"goldgate.cli.{module}").command)
+        module, _, name = COMMANDS[cmd_name].partition(":")
+        return with_verbose(getattr(importlib.import_module(f"goldgate.cli.{module}"), name))
 
     def invoke(self, ctx: click.Context) -> Any:
         # Searching freshly imported modules for garbage would be a third of a short command.

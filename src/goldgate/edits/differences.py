@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from goldgate.changes.file_diff import first_difference
+from goldgate.changes.diff import first_difference
 from goldgate.checks.quoting import LONGEST_QUOTE, masked_words, quoted
 from goldgate.records.cases import as_text
 from goldgate.records.report import EditKind

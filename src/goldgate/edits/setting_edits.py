@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from goldgate.changes.path_patterns import matcher
+from goldgate.changes.detectors.paths import matcher
 from goldgate.checks.quoting import quoted
 from goldgate.config.settings import DEFAULT_DROP, Agent, Settings, Suite
 from goldgate.edits.differences import Difference

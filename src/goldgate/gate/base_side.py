@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 
-from goldgate.changes.mcp_tools import outside_changes
+from goldgate.changes.diff import outside_changes
 from goldgate.evidence.rule import is_outage
 from goldgate.gate.plan import SuitePlan
 from goldgate.gate.rows import mostly_pass

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from goldgate.agents.runner import Runner
-from goldgate.blame.culprit import Mix, find_culprit
-from goldgate.blame.hunks import Hunk, apply, hunks_of
+from goldgate.blame import Hunk, Mix, apply, find_culprit, hunks_of
 from goldgate.changes.detectors.paths import is_doc_or_test
 from goldgate.gate.comparison import Comparison
 from goldgate.records.answers import Answer

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from goldgate.changes.mcp_tools import outside_changes
+from goldgate.changes.diff import outside_changes
 from goldgate.evidence.rule import RECORDED_WITHOUT_RERUN, Ruling
 from goldgate.gate import rows
 from goldgate.gate.breakage import Accepted, Breakage, baseline_before

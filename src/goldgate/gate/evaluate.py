@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from goldgate.changes.mcp_tools import tool_changes
+from goldgate.changes.diff import tool_changes
 from goldgate.config.settings import JudgeSettings
 from goldgate.gate.blaming import causes
 from goldgate.gate.case_results import case_results

@@ -10,7 +10,7 @@ from functools import cached_property
 from goldgate.agents.observing.untracked import is_env_file
 from goldgate.agents.serving import is_commit
 from goldgate.changes.diff import find_changes
-from goldgate.changes.installation import is_manifest
+from goldgate.changes.membership import is_manifest
 from goldgate.evidence.counts import Excuse
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.rows import mostly_pass

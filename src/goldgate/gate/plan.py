@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from goldgate.changes.detectors.paths import is_doc_or_test
 from goldgate.changes.diff import changed_prompts, find_changes, why_unread_files_count
-from goldgate.changes.installation import is_manifest
+from goldgate.changes.membership import is_manifest
 from goldgate.changes.selection import Called, Selection, check_scopes, select
 from goldgate.changes.surface import Surface
 from goldgate.edits.golden import golden_edits

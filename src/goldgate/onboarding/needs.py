@@ -8,7 +8,7 @@ from typing import NamedTuple
 from goldgate.config import variables
 from goldgate.config.settings import JudgeSettings
 from goldgate.onboarding.project_files import ProjectFiles
-from goldgate.onboarding.search.candidate import Candidate
+from goldgate.onboarding.search.callables import Candidate
 from goldgate.onboarding.search.code import Code
 from goldgate.records.secret_detection import is_secret_name
 
@@ -71,7 +71,7 @@ class Needs(NamedTuple):
 
 
 def needs_of(files: ProjectFiles, code: Code, chosen: Candidate) -> Needs:
-    path, source = chosen.path, chosen.agent.stated_model or _source(code, chosen)
+    path, source = chosen.path, chosen.agent.stated_model or _source_of(code, chosen)
     manifest, sample = files.text(files.manifest(path)), files.text(files.example_env(path))
     listed = [name for name in re.findall(r"(?m)^(\w+) *=", sample) if not _TRACING.match(name)]
     vendor = _sole_vendor(listed) or _vendor(source) or _vendor(manifest)
@@ -94,7 +94,7 @@ def needs_of(files: ProjectFiles, code: Code, chosen: Candidate) -> Needs:
     return Needs(vendor, keys, tuple(perhaps), required, dotenv, needs_runner)
 
 
-def _source(code: Code, chosen: Candidate) -> str:
+def _source_of(code: Code, chosen: Candidate) -> str:
     """The code that the agent uses. With no entry to start from, all code has a say."""
     used = code.reach(chosen.entry) if chosen.entry else []
     paths = dict.fromkeys(each.path for each in used) or code.outlines
@@ -124,3 +124,68 @@ def _vendor(text: str) -> Vendor | None:
     if len(hosts) == 1 and sum(map(bool, map(count, _MAKERS))) < len(_MAKERS):
         return hosts[0]
     return maker if count(maker) else None
+
+
+# The database that an agent uses, and its migrations.
+
+
+_ENGINES = {
+    "Postgres": r"postgres|psycopg|asyncpg|\bpg\b",
+    "MySQL": r"mysql|mariadb",
+    "MongoDB": r"mongo",
+    "SQLite": r"sqlite",
+}
+_ORM = re.compile(r"sql|(\b|type)orm\b|prisma|sequelize|knex|django/db")
+_ADDRESS = re.compile(r"\b(?:[A-Z]+_)*(?:DATABASE|DB|POSTGRES|MYSQL|MONGO)[A-Z_]*_(?:UR[LI]|DSN)\b")
+_MIGRATIONS = r"(^|/)(migrations|alembic|drizzle)/"
+
+
+class Database(NamedTuple):
+    engines: list[str]  # empty if the source does not say
+    variable: str | None  # that holds its address
+    migrations: str | None  # their folder
+
+    @property
+    def what(self) -> str:
+        """A phrase, for "Found ..."."""
+        what = f"a {' or '.join(self.engines)} database" if self.engines else "a database"
+        what += f" at ${self.variable}" if self.variable else ""
+        return what + (f", with migrations in {self.migrations}" if self.migrations else "")
+
+    @property
+    def advice(self) -> str:
+        if self.migrations:
+            return (
+                "Give each copy of the agent its own database, and migrate it in `setup` "
+                "(docs/recipes.md#postgres-and-migrations)."
+            )
+        return "Use a test database, and reset it in `before` (docs/recipes.md#a-database)."
+
+
+def database_of(files: ProjectFiles, code: Code, chosen: Candidate) -> Database | None:
+    """None unless a file that the agent uses imports a database's library."""
+    # All of the entry's file counts, since a server may connect as it starts.
+    beside = code.outlines[chosen.path].definitions.values() if chosen.entry else ()
+    paths = {used.path for each in beside for used in code.reach(each)}
+    outlines = [code.outlines[path] for path in sorted(paths)]
+    imported = " ".join(each.source for outline in outlines for each in outline.imports.values())
+    if not (_engines(imported) or _ORM.search(imported)):
+        return None
+    manifest, sample = files.manifest(chosen.path), files.text(files.example_env(chosen.path))
+    variable = _ADDRESS.search("\n".join([*(outline.text for outline in outlines), sample]))
+    return Database(
+        _engines(imported) or _engines(files.text(manifest) + sample),
+        variable[0] if variable else None,
+        _migrations(files, posixpath.dirname(manifest)),
+    )
+
+
+def _engines(text: str) -> list[str]:
+    return [name for name, signs in _ENGINES.items() if re.search(signs, text, re.IGNORECASE)]
+
+
+def _migrations(files: ProjectFiles, project: str) -> str | None:
+    """Their folder: the project's own if it has one, and else another of the repository's."""
+    paths = sorted(files.matching(_MIGRATIONS), key=lambda path: not path.startswith(project))
+    found = re.search(_MIGRATIONS, paths[0], re.IGNORECASE) if paths else None
+    return found.string[: found.end() - 1] if found else None

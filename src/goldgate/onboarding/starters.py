@@ -1,11 +1,21 @@
 """The text of a first settings file and a first cases file."""
 
 import json
+import re
+from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from msgspec import to_builtins
 
+from goldgate.config.fields import language_of
 from goldgate.config.settings import Agent, JudgeSettings, Suite
+from goldgate.git.repository import Repository
+from goldgate.github.workflow import workflow
+from goldgate.onboarding.needs import ANTHROPIC, Needs
+from goldgate.onboarding.project_files import ProjectFiles
+from goldgate.records.errors import UsageError
 
 GREETING = "Hello! What can you do?"
 
@@ -58,3 +68,82 @@ def _toml(value: object) -> str:
         pairs = ", ".join(f"{_key(key)} = {_toml(item)}" for key, item in value.items())
         return f"{{ {pairs} }}" if pairs else "{}"
     return json.dumps(value, ensure_ascii=False)  # strings and lists are the same in TOML
+
+
+# What a new workflow needs: where the action is, which form of it, and the steps before it.
+
+
+WORKFLOW = ".github/workflows/goldgate.yml"
+PLACEHOLDER = "OWNER/goldgate@REF"
+
+_SETUP_NODE = "actions/setup-node@820762786026740c76f36085b0efc47a31fe5020  # v7.0.0"
+_NAME = r"[\w.-]+/[\w.-]+"
+
+
+def workflow_text(
+    files: ProjectFiles, agents: list[Agent], needs: Needs, path: str, uses: str, branch: str
+) -> str:
+    """`path` is a file of the agent."""
+    # The container has Python and uv alone; the runner has other toolchains, and its localhost.
+    host = needs.needs_runner or any(
+        agent.program or uses_node(agent) or is_loopback(agent.address) for agent in agents
+    )
+    pinned = files.nearest(path, ".nvmrc", ".node-version")
+    steps = ""
+    if pinned and any(map(uses_node, agents)):
+        steps = f"- uses: {_SETUP_NODE}\n  with:\n    node-version-file: {json.dumps(pinned)}"
+    has_url = any(agent.address == "${AGENT_URL}" for agent in agents)
+    text = workflow(
+        host=host,
+        branch=branch,
+        uses=uses,
+        steps=steps,
+        secrets=[*needs.keys, *judge_key(needs)],
+        has_url=has_url,
+        caches=_caches(agents),
+    )
+    if uses == PLACEHOLDER:
+        text = text.replace("@REF\n", "@REF  # PLACEHOLDER: fill in OWNER and REF\n")
+    return text
+
+
+def judge_key(needs: Needs) -> tuple[str, ...]:
+    """Empty if the judge uses the agent's."""
+    return () if needs.vendor and needs.vendor.judge else ANTHROPIC.keys
+
+
+def _caches(agents: list[Agent]) -> set[str]:
+    """The languages whose packages a `setup` may download."""
+    return {"node" if uses_node(agent) else "python" for agent in agents if agent.setup}
+
+
+def is_loopback(address: str | None) -> bool:
+    return bool(re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)", address or ""))
+
+
+def uses_node(agent: Agent) -> bool:
+    if agent.function:
+        return language_of(agent.function) == "node"
+    return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.program)))
+
+
+def choose_action(given: str | None) -> str:
+    """OWNER/REPO@REF: as given, else where this goldgate came from, else the placeholder."""
+    if given is None:
+        return installed_from(distribution("goldgate").read_text("direct_url.json")) or PLACEHOLDER
+    if not re.fullmatch(rf"{_NAME}@[\w./-]+", given):
+        raise UsageError(f"--action: expected OWNER/REPO@REF, not {given!r}")
+    return given
+
+
+def installed_from(direct_url: str | None) -> str | None:
+    """The GitHub commit behind an installer's record of origin (PEP 610), if there is one."""
+    record = json.loads(direct_url or "{}")
+    url, commit = record.get("url", ""), record.get("vcs_info", {}).get("commit_id")
+    folder = Path(unquote(urlsplit(url).path))
+    if url.startswith("file:") and (folder / ".git").exists():
+        with Repository(folder) as checkout:
+            origin = checkout.origin()
+            url, commit = origin.url if origin else "", commit or checkout.commit("HEAD")
+    name = re.search(rf"(?://|@)github\.com[:/]({_NAME}?)(\.git)?/?$", url)
+    return f"{name[1]}@{commit}" if name and commit else None

@@ -14,7 +14,7 @@ from goldgate.agents.request import request_of
 from goldgate.agents.runner import Runner
 from goldgate.changes.tree_index import normalised_digest
 from goldgate.checks import custom, grading, lapses, scores
-from goldgate.edits.graders import check_files
+from goldgate.edits.golden import check_files
 from goldgate.git.tree import Tree
 from goldgate.judge.ladder import Judge
 from goldgate.judge.model import NoVerdict

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.changes.path_patterns import matcher
+from goldgate.changes.detectors.paths import matcher
 from goldgate.config.settings import Settings
 from goldgate.config.user_files import decode, parse_object
 from goldgate.records.cases import Case, Expectation

@@ -4,7 +4,7 @@ import contextlib
 
 from goldgate.changes.detectors import python
 from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
-from goldgate.changes.imports import module_files
+from goldgate.changes.references import module_files
 from goldgate.config.fields import language_of
 from goldgate.git.tree import Tree
 

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from functools import cache
 
@@ -163,3 +164,15 @@ def says_tool(path: str) -> bool:
 
 def _in_prompt_folder(path: str) -> bool:
     return any(f != "system" and vocabulary.names_prompt(f) for f in path.split("/")[:-1])
+
+
+# The patterns of `watch`, `ignore` and `scopes`.
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """A test for paths against patterns written as in `.gitignore`."""
+    if not (lines := list(patterns)):
+        return lambda _: False
+    import pathspec
+
+    return pathspec.GitIgnoreSpec.from_lines(lines).match_file

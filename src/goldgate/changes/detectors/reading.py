@@ -8,10 +8,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from goldgate.changes.detectors import json_and_toml, paths, python, rules, unparsed, vocabulary
-from goldgate.changes.detectors.marks import Certainty, Detection, Mark
+from goldgate.changes.detectors import formats, paths, python, rules, vocabulary
 from goldgate.changes.detectors.paths import Language
-from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
+from goldgate.changes.detectors.syntax import (
+    Certainty,
+    Detection,
+    Mark,
+    Node,
+    Role,
+    UnparsableError,
+)
 
 _LARGEST_SEARCHED = 2_000_000  # beyond this a file is data or a bundle, whatever its suffix
 _MAY_BE_PROMPT = re.compile(r"\.(j2|jinja2?|hbs|mustache|txt)$|(^|/)(agents|roles)/[^/]+$")
@@ -56,7 +62,7 @@ def syntax_of(path: str, data: bytes) -> Node:
     try:
         return _parse(paths.language_of(path), data)
     except (UnparsableError, RecursionError):
-        return unparsed.search(_decoded(data))
+        return formats.search(_decoded(data))
 
 
 def _is_opaque(data: bytes) -> bool:
@@ -80,7 +86,7 @@ def _mark(path: str, data: bytes, as_prompt: bool) -> _Marked:
     language, says_prompt = paths.language_of(path), paths.says_prompt(path)
     is_unknown_prompt = language is Language.UNKNOWN and says_prompt
     if as_prompt or language is Language.PROSE or (is_unknown_prompt and source[:2] != "#!"):
-        root = unparsed.parse_prompt(source)
+        root = formats.parse_prompt(source)
         marks = [mark for mark in rules.mark(root, path) if mark.value]
         if as_prompt or says_prompt or _addresses_a_model(path, source):
             marks.append(Mark("prompt", "", root))
@@ -90,7 +96,7 @@ def _mark(path: str, data: bytes, as_prompt: bool) -> _Marked:
     try:
         return _Marked(root, rules.mark(root, path), is_prompt)
     except RecursionError:
-        root = unparsed.search(source)
+        root = formats.search(source)
         return _Marked(root, rules.mark(root, path), is_prompt)
 
 
@@ -113,12 +119,12 @@ def _parse(language: Language, data: bytes) -> Node:
 
             return yaml_documents.parse(data)
         case Language.JSON:
-            return json_and_toml.parse_json(source)
+            return formats.parse_json(source)
         case Language.TOML:
-            return json_and_toml.parse_toml(source)
+            return formats.parse_toml(source)
         case Language.ENV:
-            return unparsed.parse_env(source)
-    return unparsed.search(source)
+            return formats.parse_env(source)
+    return formats.search(source)
 
 
 def _addresses_a_model(path: str, source: str) -> bool:

@@ -4,8 +4,7 @@ import re
 from collections import Counter
 
 from goldgate.changes.detectors import vocabulary
-from goldgate.changes.detectors.marks import Certainty, Mark
-from goldgate.changes.detectors.syntax import Node, Role
+from goldgate.changes.detectors.syntax import Certainty, Mark, Node, Role
 
 _TOOL_SCHEMA_KEYS = {"input_schema", "inputSchema", "args_schema", "params_json_schema"}
 _SCHEMA_KEYS = _TOOL_SCHEMA_KEYS | {"parameters", "schema", "arguments", "args", "inputs"}

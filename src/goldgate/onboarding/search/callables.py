@@ -3,14 +3,31 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from goldgate.agents.kinds import NodeAgent, PythonAgent
-from goldgate.config.settings import Agent
+from goldgate.config.settings import SETTINGS_FILE, Agent
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import packages
-from goldgate.onboarding.search.candidate import Candidate
 from goldgate.onboarding.search.code import Code, is_python
-from goldgate.onboarding.search.file_outline import Definition, Slot
+from goldgate.onboarding.search.outline import Definition, Slot
+
+# Something that may be the agent.
+
+
+class Candidate(NamedTuple):
+    agent: Agent
+    what: str  # a phrase, for "Found ..."
+    to_check: tuple[str, ...] = ()  # what the guess takes for granted
+    entry: Definition | None = None
+    will_fail: bool = False  # until the user has seen to `to_check`
+    is_clear: bool = True  # False if the source leaves it in doubt that this is the agent
+
+    @property
+    def path(self) -> str:
+        """A file of its project."""
+        return self.entry.path if self.entry else SETTINGS_FILE
+
 
 QUESTION = re.compile(
     r"(user|human|customer|new|latest|last)?_?"

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 
 from goldgate.changes.detectors.paths import is_page, is_searched
 from goldgate.onboarding.project_files import ProjectFiles
-from goldgate.onboarding.search.file_outline import Definition, FileOutline
-from goldgate.onboarding.search.node_outline import read_node
-from goldgate.onboarding.search.python_outline import read_python
+from goldgate.onboarding.search.outline import Definition, FileOutline, read_node, read_python
 
 _TRIAL = re.compile(r"(^|/)(test|try|debug)-[^/]*$")  # a script for trying things out by hand
 _MOST_FILES = 3000  # nearest the root, and those named for an agent first

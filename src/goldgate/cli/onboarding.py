@@ -1,11 +1,30 @@
-"""`goldgate init`."""
+"""`goldgate demo`."""
 
+import json
 import sys
 from pathlib import Path
 
 import click
 
 from goldgate.cli import options
+from goldgate.cli.options import environment
+
+
+@click.command("demo")
+@click.option(
+    "--keep",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Make the repository in this new folder, and leave it there to play with.",
+)
+def demo_command(keep: Path | None) -> None:
+    """Watch the gate judge three changes to an example agent. Needs no key and no network."""
+    from goldgate.onboarding.demo import play
+
+    play(keep, environment())
+
+
+# `goldgate init`.
 
 
 @click.command("init")
@@ -29,7 +48,7 @@ from goldgate.cli import options
     default=None,
     help="Run `setup` and ask the agent one question. By default, only if free or agreed to.",
 )
-def command(
+def init_command(
     cases: str | None, action: str | None, hook: bool, trial: bool | None, **agent: str | None
 ) -> None:
     """Write settings, starter cases and a workflow for this repository. Overwrites nothing.
@@ -50,3 +69,15 @@ def command(
         for line in initialise(repo, environment, wishes):
             words = line.lstrip()
             click.echo(line.removesuffix(words) + inert(words))
+
+
+# `goldgate schema`.
+
+
+@click.command("schema")
+@click.argument("of", type=click.Choice(["cases", "settings"]))
+def schema_command(of: str) -> None:
+    """Print the JSON Schema of a cases file or of goldgate.toml, for an editor."""
+    from goldgate.suite.editor_schemas import cases_schema, settings_schema
+
+    click.echo(json.dumps(cases_schema() if of == "cases" else settings_schema(), indent=2))

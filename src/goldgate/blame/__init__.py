@@ -1,1 +1,0 @@
-"""Finding the line that broke a case."""
