@@ -15,7 +15,7 @@ from goldgate.records.secrets import note_secrets
 from goldgate.records.trials import Run
 from goldgate.store import run_file
 from goldgate.store.database import Store
-from goldgate.store.privacy import RULES, Masker, Rule, Strangers
+from goldgate.store.privacy import RULES, Masker, PersonalDataMasker, Rule
 from goldgate.store.sealing import Response, seal
 from tests.github.hosted import Hosted
 
@@ -116,7 +116,7 @@ def test_no_field_of_a_run_takes_a_secret_to_the_store_or_the_branch(tmp_path, s
         answer = store.recordings.restore(stored.trials[0].answer)
         stored.trials[0] = msgspec.structs.replace(stored.trials[0], answer=answer)
         written = b"".join(path.read_bytes() for path in store.folder.iterdir())
-    published = Masker(Strangers()).run(run)
+    published = Masker(PersonalDataMasker()).run(run)
     assert not planted.found_in((written + run_file.encode(published)).decode(errors="replace"))
     made, kept, shown = (each.trials[0].answer.model_calls[0] for each in (run, stored, published))
     assert made.sealed == kept.sealed == shown.sealed and shown.reply is None

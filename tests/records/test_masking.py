@@ -12,9 +12,9 @@ from goldgate.records.personal import personal_data
 from goldgate.records.secrets import (
     MASK,
     Redactor,
+    exempt_commit_ids,
+    exempt_public_words,
     note_secrets,
-    spare_commit_ids,
-    spare_public_words,
 )
 
 SECRET = "Zq8vXk2mTr5wLp9d"
@@ -184,7 +184,7 @@ def test_a_setting_about_passwords_is_no_password():
 def test_a_plain_word_that_the_repository_holds_is_no_secret():
     passwords = ("test", "warehouse", "late", "pw123")
     note_secrets(("DB_PASSWORD", each) for each in passwords)
-    spare_public_words(lambda word: re.search(word, "warehouse/test_latest.py pw123"))
+    exempt_public_words(lambda word: re.search(word, "warehouse/test_latest.py pw123"))
     assert Redactor().data(passwords) == ("test", "warehouse", MASK, MASK)
 
 
@@ -203,7 +203,7 @@ def test_a_secret_argument_is_masked_where_it_is_quoted_too_but_a_schema_is_not(
 def test_the_repository_tells_a_commit_id_from_a_key():
     commit, key = "1a2b3c4d" * 5, "9f86d081" * 5
     note_secrets([("PREVIOUS", commit), ("VENDOR", key)])
-    spare_commit_ids(commit.__eq__)
+    exempt_commit_ids(commit.__eq__)
     note_secrets([("PREVIOUS", commit)])
     assert Redactor().text(f"{commit} {key}") == f"{commit} {MASK}"
 

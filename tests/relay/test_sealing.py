@@ -12,7 +12,7 @@ from goldgate.records.errors import NoKey
 from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.sent import Sent
 from goldgate.relay.steps import Step
-from goldgate.store.privacy import Masker, Strangers
+from goldgate.store.privacy import Masker, PersonalDataMasker
 from goldgate.store.sealing import Response
 from tests.relay.rig import replayed
 from tests.relay.stage import Client, asking
@@ -49,7 +49,7 @@ def test_and_an_older_reply_is_sealed_anew_as_it_is_replayed():
 @pytest.mark.parametrize("key", ["", PLACEHOLDER])
 def test_and_one_that_has_no_real_key_in_its_seal_is_not_published(key):
     calls = (sealed(key=key, seals_with_key=True), sealed(seals_with_key=True))
-    published = Masker(Strangers(), answers=False).answer(Answer(model_calls=calls))
+    published = Masker(PersonalDataMasker(), answers=False).answer(Answer(model_calls=calls))
     assert [call.sealed for call in published.model_calls] == [None, calls[1].sealed]
 
 

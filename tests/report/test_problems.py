@@ -23,6 +23,6 @@ def test_every_remedy_has_words():
 
 
 def test_an_error_in_a_file_keeps_its_place():
-    (problem,) = stopped_by(UsageError("evals/cases.jsonl:7: not valid JSON"))
+    (problem,) = stopped_by(UsageError.at("evals/cases.jsonl", 7, "not valid JSON"))
     assert problem.place == Place("evals/cases.jsonl", 7)
     assert sentence(problem) == "evals/cases.jsonl:7: not valid JSON"

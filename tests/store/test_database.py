@@ -14,10 +14,10 @@ from goldgate.records.secrets import note_secrets
 from goldgate.records.trials import Grade, Judgement, Trial
 from goldgate.store import connection
 from goldgate.store.database import Store
-from goldgate.store.privacy import Masker, Strangers
+from goldgate.store.privacy import Masker, PersonalDataMasker
 from tests.store.runs import full_run, reviewed, run, runs_in, trial
 
-without_answers = Masker(Strangers(), answers=False).run
+without_answers = Masker(PersonalDataMasker(), answers=False).run
 
 KEY = "sk-ant-" + "a1" * 12
 fork = multiprocessing.get_context("fork")

@@ -11,7 +11,7 @@ from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn
 from goldgate.records.secrets import MASK, note_secrets
 from goldgate.records.trials import Run, Trial
-from goldgate.store.privacy import RULES, WITHHELD, Masker, Rule, Strangers
+from goldgate.store.privacy import RULES, WITHHELD, Masker, PersonalDataMasker, Rule
 from tests.store.runs import run
 
 ANSWER = Answer(
@@ -65,9 +65,9 @@ def test_a_field_without_a_rule_is_dropped(monkeypatch):
 
 def test_the_store_keeps_all_the_remote_no_private_field_and_withholding_no_word():
     assert through(Masker(), ANSWER) == ANSWER
-    published = through(Masker(Strangers()), ANSWER)
+    published = through(Masker(PersonalDataMasker()), ANSWER)
     assert (words_in(published), published.whole, published.lacks_results) == (WORDS, True, True)
-    withheld = through(Masker(Strangers(), answers=False), ANSWER)
+    withheld = through(Masker(PersonalDataMasker(), answers=False), ANSWER)
     assert (words_in(withheld), withheld.whole) == (set(), False)
     assert withheld.calls == (ToolCall("lookup"),)
     assert withheld.model_calls == (ModelCall("digest", error=WITHHELD), ModelCall("released"))
@@ -91,19 +91,19 @@ def test_an_answer_says_what_it_has_lost(change, whole, lacks_results):
 
 def test_an_answer_whose_results_were_never_seen_loses_nothing_by_being_published():
     answer = Answer("said", (ToolCall("lookup", {}, UNSET),))
-    assert through(Masker(Strangers()), answer) == answer
+    assert through(Masker(PersonalDataMasker()), answer) == answer
 
 
 def test_a_sealed_reply_is_never_masked_though_it_may_spell_a_secret_by_chance():
     note_secrets([("PASSWORD", "hunter2")])
     answer = Answer(model_calls=(ModelCall("digest", "ab+hunter2/4111111111111111+cd"),))
-    assert through(Masker(), answer) == through(Masker(Strangers()), answer) == answer
+    assert through(Masker(), answer) == through(Masker(PersonalDataMasker()), answer) == answer
 
 
 def test_the_error_of_a_model_call_is_masked():
     note_secrets([("PASSWORD", "hunter2")])
     answer = Answer(model_calls=(ModelCall("digest", error="hunter2 of ann@example.com"),))
-    assert through(Masker(Strangers()), answer).model_calls[0].error == f"{MASK} of {MASK}"
+    assert through(Masker(PersonalDataMasker()), answer).model_calls[0].error == f"{MASK} of {MASK}"
 
 
 def test_personal_data_is_published_only_if_the_repository_has_it(project):
@@ -111,7 +111,7 @@ def test_personal_data_is_published_only_if_the_repository_has_it(project):
     project.commit({"art/logo@2x.png": ""})
     known = "Ask help@shop.example or +1 (415) 555 0132 for art/logo@2x.png."
     with Repository(project.root) as repo:
-        masker = Masker(Strangers.to(repo, [sha]))
+        masker = Masker(PersonalDataMasker.for_repository(repo, [sha]))
         assert through(masker, Answer(known)).whole
         masked = through(masker, Answer(f"{known} p@shop.example, 4111 1111 1111 1111"))
     assert (masked.output, masked.whole) == (f"{known} {MASK}, {MASK}", False)
@@ -119,4 +119,4 @@ def test_personal_data_is_published_only_if_the_repository_has_it(project):
 
 def test_a_short_password_in_a_call_is_masked_where_the_answer_repeats_it():
     answer = Answer("Used zx81q for zx81qa.", (ToolCall("login", {"password": "zx81q"}),))
-    assert through(Masker(Strangers()), answer).output == f"Used {MASK} for zx81qa."
+    assert through(Masker(PersonalDataMasker()), answer).output == f"Used {MASK} for zx81qa."

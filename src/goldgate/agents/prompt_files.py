@@ -80,7 +80,7 @@ def _load(text: str, path: str) -> Any:
         try:
             return json.loads(text)
         except json.JSONDecodeError as error:
-            raise UsageError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+            raise UsageError.at(path, error.lineno, f"not valid JSON: {error.msg}") from None
     import yaml
 
     try:

@@ -28,7 +28,7 @@ from goldgate.llm.endpoint import Models
 from goldgate.records.digest import digest
 from goldgate.records.errors import Quoting, ServiceDown
 from goldgate.records.footprint import Footprint
-from goldgate.records.secrets import note_secrets, spare_public_words
+from goldgate.records.secrets import exempt_public_words, note_secrets
 from goldgate.relay.relaying import Relay
 from goldgate.relay.routes import PLACEHOLDER
 from goldgate.relay.tap import Tap
@@ -63,7 +63,7 @@ class Workplaces:
             self._dotenv = (repo.root / ".env").read_bytes()
         text = (self._dotenv or b"").decode("utf-8-sig", errors="replace")
         note_secrets(pairs := list(variables.in_dotenv(text)))
-        spare_public_words(on_disk.shows)
+        exempt_public_words(on_disk.shows)
         self._dotenv_variables = dict(pairs)
 
     async def close(self) -> None:

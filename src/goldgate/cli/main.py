@@ -68,11 +68,11 @@ class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from goldgate.records.secrets import Redactor, without_passwords
         from goldgate.report.plain import inert
-        from goldgate.store.privacy import Strangers
+        from goldgate.store.privacy import PersonalDataMasker
 
         record.args = without_passwords(record.args)
         text = Redactor().text(self.format(record))  # before splitting: a key may span lines
-        text = Strangers().hidden(text) if self._published else text
+        text = PersonalDataMasker().mask(text) if self._published else text
         level = record.levelname.lower()
         click.echo("\n".join(f"{level}: {inert(line)}" for line in text.splitlines()), err=True)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
 from goldgate.records import limits
-from goldgate.records.errors import UsageError
+from goldgate.records.errors import Diagnostic, UsageError
 
 T = TypeVar("T")
 
@@ -25,11 +25,11 @@ def decode(data: bytes, path: str) -> str:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}:{line}: not UTF-8; save the file as UTF-8") from None
+        raise UsageError.at(path, line, "not UTF-8; save the file as UTF-8") from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if marker := _CONFLICT_MARKER.search(text):
         line = text.count("\n", 0, marker.start()) + 1
-        raise UsageError(f"{path}:{line}: merge-conflict marker; finish the merge")
+        raise UsageError.at(path, line, "merge-conflict marker; finish the merge")
     return text
 
 
@@ -40,9 +40,9 @@ def read_records(data: bytes, path: str, build: Callable[[dict[str, Any], int], 
         try:
             records.append(build(parse_object(source), line))
         except ValueError as error:
-            problems.append(f"{path}:{line}: {error}")
+            problems.append(Diagnostic(str(error), path, line))
     if problems:
-        raise UsageError("\n".join(problems))
+        raise UsageError(*problems)
     return records
 
 
@@ -72,14 +72,14 @@ def _spread_out(text: str, path: str) -> Iterator[tuple[int, str]]:
             return
         if is_array and text.startswith("]", start):
             if text[start + 1 :].strip():
-                raise UsageError(f"{path}:{line}: text follows the array; write one object a line")
+                raise UsageError.at(path, line, "text follows the array; write one object a line")
             return
         try:
             _, position = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise UsageError(f"{path}:{error.lineno}: {not_json(error)}") from None
+            raise UsageError.at(path, error.lineno, not_json(error)) from None
         except (RecursionError, ValueError):
-            raise UsageError(f"{path}:{line}: {_TOO_DEEP}, or a number is too long") from None
+            raise UsageError.at(path, line, f"{_TOO_DEEP}, or a number is too long") from None
         yield line, text[start:position]
 
 

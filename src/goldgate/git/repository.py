@@ -10,7 +10,7 @@ from goldgate.git.clone import Clone
 from goldgate.git.process import TRANSFER_SECONDS, Git, GitError, Remote
 from goldgate.git.tree import SUBMODULE, Tree
 from goldgate.records.errors import ServiceDown, UsageError
-from goldgate.records.secrets import spare_commit_ids
+from goldgate.records.secrets import exempt_commit_ids
 
 _AS_IT_IS = {"GIT_NO_LAZY_FETCH": "1"}  # a partial clone would fetch a commit with all its history
 _READS = 10  # of the work tree; git gives up if a file goes meanwhile, as editors' files do
@@ -34,7 +34,7 @@ class Repository:
         self._objects = self._overlay / "objects"
         _borrow_objects(self._objects, objects)
         self._git = Clone(self.root, self._objects, common, token, self._environment)
-        spare_commit_ids(self.commit)
+        exempt_commit_ids(self.commit)
 
     def __enter__(self) -> Self:
         return self

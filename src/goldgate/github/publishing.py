@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from goldgate.git.tree import Tree
 from goldgate.github.runner import Inputs
 from goldgate.records.answers import Usage
-from goldgate.records.errors import WITHHELD, GoldgateError, Quoting, UsageError
+from goldgate.records.errors import WITHHELD, Diagnostic, GoldgateError, Quoting, UsageError
 from goldgate.records.report import (
     CaseReport,
     CaseScore,
@@ -37,7 +37,7 @@ from goldgate.records.secrets import Redactor
 from goldgate.records.tally import Tally
 from goldgate.report.links import Links
 from goldgate.sampling.job import Job
-from goldgate.store.privacy import Masker, Strangers
+from goldgate.store.privacy import Masker, PersonalDataMasker
 from goldgate.suite.settings_file import parse_settings
 
 _LONGEST_SOUGHT = 1000  # characters of a text that is looked for in the repository
@@ -68,7 +68,9 @@ class Publisher(ExitStack):
             report = withheld(report, cache(self._is_public))
         if not report.relevant:  # no agent has spoken
             return report
-        strangers = Strangers.to(job.repo, filter(None, (report.base, report.head)))
+        strangers = PersonalDataMasker.for_repository(
+            job.repo, filter(None, (report.base, report.head))
+        )
         traces = report.traces if with_traces else ()
         if job.is_public:
             mask = Masker(strangers).trial
@@ -77,14 +79,16 @@ class Publisher(ExitStack):
                 for t in traces
             ]
         # Secrets go first: the end of a URL's password, with its host, looks like an address.
-        hidden = strangers.hidden(Redactor().record(replace(report, traces=traces)))
+        hidden = strangers.mask(Redactor().record(replace(report, traces=traces)))
         # A digest that happens to be all digits is no card number.
         return replace(hidden, accept_digest=report.accept_digest)
 
     def problems(self, error: GoldgateError) -> list[Problem]:
         """Those of a job that this error has ended."""
-        why = error.message.unquoted if self.withholds else error.message
-        return stopped_by(UsageError(Strangers().hidden(Redactor().text(why))))
+        message, diagnostics = error.message, error.diagnostics
+        if self.withholds and message != message.unquoted:
+            diagnostics = [Diagnostic(message.unquoted)]
+        return stopped_by(UsageError(*PersonalDataMasker().mask(Redactor().record(diagnostics))))
 
     def _is_public(self, text: str) -> bool:
         line = text.strip("…").strip()

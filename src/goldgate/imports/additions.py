@@ -75,7 +75,7 @@ class Additions:
 
         reader, probe = CaseReader(read), posixpath.join(self._folder, "new case")
         reader.add(probe)
-        return reader.problems[0][1].partition(":1: ")[2] if reader.problems else reader.cases[0]
+        return reader.problems[0][1].text if reader.problems else reader.cases[0]
 
 
 def _meaning(case: Case) -> tuple[str, str, bool]:

@@ -26,7 +26,7 @@ class PromptTemplate:
             self._template = jinja.from_string(source)
             self.variables = jinja2.meta.find_undeclared_variables(jinja.parse(source))
         except jinja2.TemplateSyntaxError as error:
-            raise UsageError(f"{path}:{error.lineno}: {error.message}") from None
+            raise UsageError.at(path, error.lineno, str(error.message)) from None
         self._path = path
 
     def render(self, values: Mapping[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """What a plan, a gate or a run comes to. Every format renders this one value."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -150,7 +149,6 @@ _REMEDIES: dict[Code, Remedy] = {
     "stale build": "build it",
     "shards missing": "re-run shards",
 }
-_PLACED = re.compile(r"([^\s:]+):(\d+): (.*)")  # as every error in a user's file is written
 
 
 class Problem(Struct, frozen=True):
@@ -172,19 +170,20 @@ class Problem(Struct, frozen=True):
 
 
 def stopped_by(error: GoldgateError | str) -> list[Problem]:
-    """One problem for each line of an error's message, or one for all of a message that quotes."""
-    message = (ServiceDown(error) if isinstance(error, str) else error).message
+    """Return the problems that an error amounts to: one for each thing that it says is wrong."""
+    if isinstance(error, str):
+        error = ServiceDown(error)
     if isinstance(error, NoKey):
-        return [Problem("no key", message)]
-    if message != message.unquoted:  # a place in it would be a part of the quote
-        return [Problem("stopped", message)]
-    placed = [(line, _PLACED.fullmatch(line)) for line in message.split("\n")]
-    return [
-        Problem("stopped", Quoting(at[3]), place=Place(at[1], int(at[2])))
-        if at
-        else Problem("stopped", Quoting(line))
-        for line, at in placed
-    ]
+        return [Problem("no key", error.message)]
+    if error.message != error.message.unquoted:  # cut into lines, it would lose track of its quote
+        return [Problem("stopped", error.message)]
+    problems = []
+    for text, path, line in error.diagnostics:
+        if line is None:
+            problems += [Problem("stopped", Quoting(each)) for each in text.split("\n")]
+        else:
+            problems.append(Problem("stopped", Quoting(text), place=Place(path, line)))
+    return problems
 
 
 # Counted for every trial: dollars, seconds, characters of the answer, and three kinds of call.

@@ -54,13 +54,13 @@ def note_issued(secrets: Iterable[str]) -> None:
             _issued.append((new, _new_finder(new, shapes=False)))
 
 
-def spare_commit_ids(is_commit: Callable[[str], object]) -> None:
+def exempt_commit_ids(is_commit: Callable[[str], object]) -> None:
     """A key of 40 hex digits looks like a commit's id, and only the repository can tell."""
     _commit_ids.update(filter(is_commit, filter(secret_detection.WHOLE_HASH.fullmatch, _noted)))
     note_secrets(())
 
 
-def spare_public_words(is_public: Callable[[str], object]) -> None:
+def exempt_public_words(is_public: Callable[[str], object]) -> None:
     """A plain word that the repository holds, such as `postgres`, is no secret from its readers.
 
     `is_public` is given an extended regular expression for the whole word.

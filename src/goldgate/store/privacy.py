@@ -93,7 +93,9 @@ _EMPTY = (None, UNSET, "", ())
 class Masker:
     """With `strangers` it masks for publishing, and else for the local store."""
 
-    def __init__(self, strangers: "Strangers | None" = None, *, answers: bool = True) -> None:
+    def __init__(
+        self, strangers: "PersonalDataMasker | None" = None, *, answers: bool = True
+    ) -> None:
         self._strangers, self._answers = strangers, answers
         self.text = Redactor().text
 
@@ -158,7 +160,7 @@ class Masker:
                 return redactor.data(value)
             case Rule.WORDS | Rule.REASON if self._answers:
                 masked = redactor.data(value)
-                return self._strangers.hidden(masked) if self._strangers else masked
+                return self._strangers.mask(masked) if self._strangers else masked
             case Rule.REASON:
                 return WITHHELD
             case Rule.SEALED if self._answers or is_keyed(value):
@@ -200,14 +202,14 @@ _ESCAPE = re.compile(r"\\+[nrt]?")
 _MAY_HOLD_ANY = re.compile(r"[@%\d](?:(?<=@)|(?<=%)40|(?:\D{0,2}\d){6})")
 
 
-class Strangers:
+class PersonalDataMasker:
     """`search` gives the repository's matches of a pattern. It is asked once, and only at need."""
 
     def __init__(self, search: Callable[[str], Iterable[str]] = lambda pattern: ()) -> None:
         self._search = search
 
     @classmethod
-    def to(cls, repo: "Repository", commits: Iterable[str]) -> "Strangers":
+    def for_repository(cls, repo: "Repository", commits: Iterable[str]) -> "PersonalDataMasker":
         """Those who stand neither in the checkout nor in any of these commits."""
 
         def search(pattern: str) -> list[str]:
@@ -218,7 +220,7 @@ class Strangers:
 
         return cls(search)
 
-    def hidden(self, value: T) -> T:
+    def mask(self, value: T) -> T:
         """A text, a record or plain data; the same object if it holds nothing personal."""
         result: T = map_strings(value, self._hide)
         return result

@@ -15,7 +15,7 @@ from goldgate.records.footprint import Footprint
 from goldgate.records.trials import Run
 from goldgate.store import run_file
 from goldgate.store.database import Store, without_recording
-from goldgate.store.privacy import Masker, Strangers
+from goldgate.store.privacy import Masker, PersonalDataMasker
 from goldgate.store.refs import FOOTPRINT, OLD_BRANCH, PREFIX, Outbox, ResultsRef, parse_ref, pull
 from goldgate.store.retention import expired
 from goldgate.store.run_file import Listed, footprint_path
@@ -38,7 +38,7 @@ class RemoteStore:
         self._recordings: dict[str, str] = {}  # by the path of its file
         self._damaged: set[str] = set()
         self._down: ServiceDown | None = None
-        self._strangers: dict[frozenset[str], Strangers] = {}
+        self._strangers: dict[frozenset[str], PersonalDataMasker] = {}
         self.warnings: list[str] = []
 
     def listing(self) -> list[Listed]:
@@ -230,7 +230,7 @@ class RemoteStore:
 
     def _masker(self, runs: Sequence[Run], answers: bool) -> Masker:
         if (commits := frozenset(run.git_sha for run in runs)) not in self._strangers:
-            self._strangers[commits] = Strangers.to(self._repo, commits)
+            self._strangers[commits] = PersonalDataMasker.for_repository(self._repo, commits)
         return Masker(self._strangers[commits], answers=answers)
 
     @contextlib.contextmanager

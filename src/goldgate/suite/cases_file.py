@@ -13,7 +13,7 @@ from goldgate.changes.detectors.paths import matcher
 from goldgate.config.settings import Settings
 from goldgate.config.user_files import decode, parse_object
 from goldgate.records.cases import Case, Expectation
-from goldgate.records.errors import UsageError
+from goldgate.records.errors import Diagnostic, UsageError
 from goldgate.suite.case_record import read_case, read_shared
 from goldgate.suite.formats import BY_SUFFIX, Source, format_of
 from goldgate.suite.salvage import salvaged_case
@@ -34,7 +34,7 @@ class CaseReader:
     """Gathers one suite's cases. Of a bad case it keeps what it can, and notes the problem."""
 
     def __init__(self, read: Read) -> None:
-        self.problems: list[tuple[str, str]] = []  # a file, and the whole message
+        self.problems: list[tuple[str, Diagnostic]] = []  # each with the file that has it
         self.paths: list[str] = []  # every file that was read, those with long texts too
         self._read, self._shared = read, "{}"
         self._cases: dict[str, Case] = {}
@@ -50,7 +50,7 @@ class CaseReader:
 
     def checked(self) -> list[Case]:
         if self.problems:
-            raise UsageError("\n".join(message for _, message in self.problems))
+            raise UsageError(*(diagnostic for _, diagnostic in self.problems))
         return self.cases
 
     def share(self, checks: dict[str, Any], path: str) -> None:
@@ -68,7 +68,7 @@ class CaseReader:
                 source = self._with_texts(source, path)
                 self._keep(_case(source, self._shared), path, line)
             except ValueError as error:
-                self.problems.append((path, f"{path}:{line}: {error}"))
+                self.problems.append((path, Diagnostic(str(error), path, line)))
                 if isinstance(source, str):
                     self._salvage(source, path, line)
 
@@ -84,7 +84,7 @@ class CaseReader:
         try:
             return list(format_of(path).sources(data, path))
         except UsageError as error:
-            self.problems.append((path, str(error)))
+            self.problems += [(path, each) for each in error.diagnostics]
         for line, source in _whole_lines(data):
             self._salvage(source, path, line)
         return []

@@ -11,8 +11,8 @@ from goldgate.config.toml_lines import line_of
 from goldgate.config.user_files import decode
 from goldgate.git.tree import Tree
 from goldgate.records.cases import Case, Expectation
-from goldgate.records.errors import UsageError
-from goldgate.records.secrets import note_secrets, spare_public_words
+from goldgate.records.errors import Diagnostic, UsageError
+from goldgate.records.secrets import exempt_public_words, note_secrets
 from goldgate.suite.canned_results import unread
 from goldgate.suite.cases_file import CaseReader, files_matching
 from goldgate.suite.settings_file import parse_settings
@@ -42,50 +42,60 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
     if data is None and config != SETTINGS_FILE:
         raise UsageError(f"{config}: no such settings file in the repository")
     settings = parse_settings(data, environment, config)
-    revision, problems = _with_files(tree, settings), []
+    revision = _with_files(tree, settings)
+    problems: list[Diagnostic] = []
     for name, suite in settings.suites.items():
         note_secrets(variables.passed_on(suite.agent.passed_on, environment))
         for server in suite.mcp.values():
             note_secrets(variables.passed_on(server.env | server.headers, environment))
         problems += [
-            f"{pattern}: no such cases file in the repository; "
-            f"run `goldgate init`, or set `cases` in {config}"
+            Diagnostic(
+                f"{pattern}: no such cases file in the repository; "
+                f"run `goldgate init`, or set `cases` in {config}"
+            )
             for pattern in suite.cases
             if not _found(tree, settings, pattern)
         ]
-        problems += [message for _, message in _read_suite(revision, name).problems]
+        problems += [each for _, each in _read_suite(revision, name).problems]
         problems += [
-            f"{case.path}:{case.line}: tool_results: this agent does not read them, so its real "
-            "tools would run; give it a `tool_results` parameter, or remove them"
+            Diagnostic(
+                "tool_results: this agent does not read them, so its real "
+                "tools would run; give it a `tool_results` parameter, or remove them",
+                case.path,
+                case.line,
+            )
             for case in unread(tree, settings, suite, revision.cases[name])
         ]
-    spare_public_words(tree.shows)
+    exempt_public_words(tree.shows)
     # A case that did not load may be the one that has the score.
     if problems := problems or _unknown_scores(revision):
-        raise UsageError("\n".join(problems))
+        raise UsageError(*problems)
     return revision
 
 
-def _unknown_scores(revision: Revision) -> list[str]:
+def _unknown_scores(revision: Revision) -> list[Diagnostic]:
     """A message for each name in `max_drop` that no case has."""
     if not (named := revision.settings.gate.max_drop):
         return []
     cases = (case for own in revision.cases.values() for case in own)
     known = sorted({score.name for case in cases for score in case.expectation.scores})
     otherwise = f"known: {', '.join(known)}" if known else "remove it"
-    place = _place(revision, "gate.max_drop")
     return [
-        f'{place}: no case has a score "{name}"; {fields.advice(name, known, otherwise)}'
+        _about_setting(
+            revision,
+            "gate.max_drop",
+            f'no case has a score "{name}"; {fields.advice(name, known, otherwise)}',
+        )
         for name in named
         if name not in known
     ]
 
 
-def _place(revision: Revision, setting: str) -> str:
-    """The start of a message about a setting: its file, its line and its name."""
+def _about_setting(revision: Revision, setting: str, text: str) -> Diagnostic:
+    """Return a diagnostic that names the setting, and is placed at its line."""
     config = revision.settings.path
     line = line_of(decode(revision.tree.read(config) or b"", config), setting) or 1
-    return f"{config}:{line}: {setting}"
+    return Diagnostic(f"{setting}: {text}", config, line)
 
 
 def load_base(tree: Tree, head: Revision) -> Revision:
@@ -137,7 +147,9 @@ def _read_suite(revision: Revision, name: str) -> CaseReader:
     try:
         reader.share(revision.settings.suites[name].checks, config)
     except ValueError as error:
-        reader.problems.append((config, f"{_place(revision, f'suites.{name}.checks')}: {error}"))
+        reader.problems.append(
+            (config, _about_setting(revision, f"suites.{name}.checks", str(error)))
+        )
     for path in revision.files[name]:
         reader.add(path)
     revision.cases[name], revision.shared[name] = reader.cases, reader.shared

@@ -62,12 +62,12 @@ def parse_settings(
         priced = _table(given.get("prices", {}), "prices")
         prices = {name: _build(Price, table, f"prices.{name}") for name, table in priced.items()}
     except _Bad as error:
-        raise UsageError(f"{path}:{line_of(text, error.setting) or 1}: {error}") from None
+        raise UsageError.at(path, line_of(text, error.setting), str(error)) from None
     except (ValueError, RecursionError) as error:
         place = re.search(r"\(at line (\d+)", str(error))
         line = int(place[1]) if place else text.rstrip().count("\n") + 1
         stray = advice_on(text, line, allows_tabs=True)
-        raise UsageError(f"{path}:{line}: not valid TOML: {error}{stray}") from None
+        raise UsageError.at(path, line, f"not valid TOML: {error}{stray}") from None
     note_secrets(("API_KEY", environment.get(name, "")) for name in tables["judge"].key_variables)
     return Settings(suites=suites, prices=prices, path=path, environment=environment, **tables)
 

@@ -112,10 +112,10 @@ def _rows(text: str, path: str) -> Iterator[Data]:
         return
     names = table.header.cells
     if len({*names} - {""}) < len(list(filter(None, names))):
-        raise UsageError(f"{path}:{table.header.line}: two columns have the same name")
+        raise UsageError.at(path, table.header.line, "two columns have the same name")
     for line, _, cells in table.rows:
         if any(cells[len(names) :]):
-            raise UsageError(f"{path}:{line}: {len(cells)} cells under {len(names)} columns")
+            raise UsageError.at(path, line, f"{len(cells)} cells under {len(names)} columns")
         yield {
             name: cell for name, cell in itertools.zip_longest(names, cells, fillvalue="") if name
         }

@@ -51,6 +51,6 @@ def read_yaml(text: str, path: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         stray = advice_on(text, line)
-        raise UsageError(f"{path}:{line}: not valid YAML: {error.problem}{stray}") from None
+        raise UsageError.at(path, line, f"not valid YAML: {error.problem}{stray}") from None
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         raise UsageError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None

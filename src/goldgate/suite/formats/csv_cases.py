@@ -27,7 +27,7 @@ def sources(data: bytes, path: str) -> Iterator[Source]:
         columns = [_column(name) for name in table.header.cells]
         if ("id",) not in columns:
             cause = 'no row names the columns; the first needs "id" and "input"'
-            raise UsageError(f"{path}:{table.header.line}: {cause}")
+            raise UsageError.at(path, table.header.line, cause)
         for row in table.rows:
             try:
                 yield row.line, _write(_record(columns, row.cells))
@@ -44,7 +44,7 @@ def documents(data: bytes, path: str) -> Iterator[dict[str, Any]]:
             try:
                 yield blank | _record(columns, row.cells, notes_as_text=True)
             except ValueError as error:
-                raise UsageError(f"{path}:{row.line}: {error}") from None
+                raise UsageError.at(path, row.line, str(error)) from None
 
 
 def _column(name: str) -> tuple[str, ...]:

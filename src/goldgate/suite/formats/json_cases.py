@@ -19,7 +19,7 @@ def documents(data: bytes, path: str) -> Iterator[Any]:
             yield parse(source)
         except ValueError as error:
             cause = not_json(error) if isinstance(error, json.JSONDecodeError) else error
-            raise UsageError(f"{path}:{line}: {cause}") from None
+            raise UsageError.at(path, line, str(cause)) from None
 
 
 def additions(text: str, path: str, records: list[dict[str, Any]]) -> dict[int, str]:

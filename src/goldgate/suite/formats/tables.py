@@ -71,7 +71,7 @@ def _rows(text: str, path: str, delimiter: str) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         advice = 'a cell that holds a quote is put in quotes, with each " written as ""'
-        raise UsageError(f"{path}:{line}: not valid CSV: {error}; {advice}") from None
+        raise UsageError.at(path, line, f"not valid CSV: {error}; {advice}") from None
 
 
 def _bare(cells: list[str]) -> list[str]:

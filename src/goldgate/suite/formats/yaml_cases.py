@@ -128,7 +128,7 @@ class _Builder:
 
     def _error(self, place: int, cause: str) -> UsageError:
         line = self._text.count("\n", 0, min(place, len(self._text.rstrip()))) + 1
-        return UsageError(f"{self._path}:{line}: {cause}")
+        return UsageError.at(self._path, line, cause)
 
 
 def documents(data: bytes, path: str) -> Iterator[Any]:
@@ -151,7 +151,7 @@ def _records(text: str, path: str) -> Iterator[Any]:
         if isinstance(document, dict) and "cases" in document:
             # Keys that start with "x-" are a place for anchors.
             if others := [key for key in document if key != "cases" and key[:2] != "x-"]:
-                raise UsageError(f'{path}:1: "{others[0]}" has no meaning beside "cases"')
+                raise UsageError.at(path, 1, f'"{others[0]}" has no meaning beside "cases"')
             document = document["cases"]
         if document is not None:
             yield from document if isinstance(document, list) else [document]
