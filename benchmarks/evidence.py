@@ -12,11 +12,10 @@ from functools import partial
 
 from goldgate.blame import find_culprit
 from goldgate.config.settings import DEFAULT_DROP
-from goldgate.evidence.counts import Evidence, Need
-from goldgate.evidence.rule import Ruling, recording_asks, weigh
+from goldgate.evidence.rule import Evidence, Need, Ruling, recording_asks, weigh
 from goldgate.evidence.score_rule import Limit, Values, weigh_scores
 from goldgate.evidence.statistics import luck
-from goldgate.gate.blaming import FIRST_CASES
+from goldgate.gate.causes import FIRST_CASES
 from goldgate.records.tally import Tally
 
 HUNKS = 8

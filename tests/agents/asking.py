@@ -17,7 +17,7 @@ from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Ledger
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
-from goldgate.relay.relaying import Relay
+from goldgate.relay.relay import Relay
 from goldgate.suite.settings_file import parse_settings
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")

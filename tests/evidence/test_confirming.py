@@ -2,7 +2,7 @@
 
 import pytest
 
-from goldgate.evidence.confirming import Candidate, sample
+from goldgate.evidence.spot_checks import Candidate, sample
 from goldgate.records.answers import Answer, ModelCall, ToolCall
 
 SEEDS = [f"tree {number}" for number in range(5)]

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from goldgate.evidence.counts import Evidence
-from goldgate.evidence.rule import Ask, Ruling, is_outage, recording_asks, weigh
+from goldgate.evidence.rule import Ask, Evidence, Ruling, is_outage, recording_asks, weigh
 
 RESULTS = {"P": "pass", "F": "fail", "C": "crash", "E": "error"}
 HEALTHY = ("PPP", "P", "P")

@@ -3,10 +3,9 @@ from math import sqrt
 
 import pytest
 
-from goldgate.evidence.counts import Need
-from goldgate.evidence.paired import compare
-from goldgate.evidence.rule import Ask
+from goldgate.evidence.rule import Ask, Need
 from goldgate.evidence.score_rule import Limit, Values, weigh_scores
+from goldgate.evidence.statistics import compare
 
 DROP = Limit(higher_is_better=True, amount=0.05)
 

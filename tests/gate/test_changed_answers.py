@@ -4,8 +4,8 @@ import random
 
 from msgspec.structs import replace
 
-from goldgate.gate.changed_answers import with_changed_answers
-from goldgate.gate.suite_result import CaseResult, SuiteResult
+from goldgate.gate.excerpts import with_changed_answers
+from goldgate.gate.results import CaseResult, SuiteResult
 from goldgate.github.publishing import withheld
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Expectation, Stimulus

@@ -13,8 +13,7 @@ from goldgate.llm.ledger import Ledger
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.relay import tape
-from goldgate.relay.relaying import Relay
-from goldgate.relay.tap import Tap
+from goldgate.relay.relay import Relay, Tap
 from tests.relay.rig import FUNCTION
 
 

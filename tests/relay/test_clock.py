@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from goldgate.relay import clock
+from goldgate.relay import made_up
 
 pytestmark = pytest.mark.usefixtures("zone")
 
@@ -38,7 +38,7 @@ WRITERS = [
 
 
 def readings(text, periods):
-    return clock.readings(clock.parts_of(text), periods)
+    return made_up.readings(made_up.parts_of(text), periods)
 
 
 def period(moment, seconds=2):

@@ -13,10 +13,9 @@ from goldgate.agents.kinds import CommandAgent
 from goldgate.dialects.messages import Call, Said
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Stimulus
-from goldgate.relay.crediting import NOBODY, Crediting
-from goldgate.relay.sent import Sent
-from goldgate.relay.steps import Step
-from goldgate.relay.tape import Tape
+from goldgate.relay.attribution import NOBODY, Crediting
+from goldgate.relay.request import Sent
+from goldgate.relay.tape import Step, Tape
 from goldgate.throttle import Unavailable
 from tests.relay.rig import FUNCTION, replayed
 from tests.relay.servers import (

@@ -8,8 +8,8 @@ from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.report import RequestDifference
 from goldgate.records.secrets import MASK, note_secrets
 from goldgate.relay.difference import first_difference
-from goldgate.relay.sent import Sent
-from goldgate.relay.steps import Step
+from goldgate.relay.request import Sent
+from goldgate.relay.tape import Step
 
 TOOL = {"name": "refund", "description": "Pays.", "input_schema": {"type": "object"}}
 BODY = {"model": "m", "system": "Be brief.", "messages": [{"role": "user", "content": "Hi"}]}

@@ -9,7 +9,7 @@ import pytest
 
 from goldgate.git.repository import Repository
 from goldgate.relay.made_up import Fixed, MadeUp
-from goldgate.relay.sent import Sent
+from goldgate.relay.request import Sent
 from goldgate.relay.tape import Replies, Tape
 from goldgate.store.sealing import Response, unseal
 from tests.project import Project

@@ -8,9 +8,8 @@ from goldgate.dialects.messages import Call, Said
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn, Usage
 from goldgate.records.cases import Stimulus
 from goldgate.relay.observed import with_observed
-from goldgate.relay.sent import Sent
-from goldgate.relay.steps import Step
-from goldgate.relay.tape import Tape
+from goldgate.relay.request import Sent
+from goldgate.relay.tape import Step, Tape
 from tests.standins.sampling_model import helpful, refusal
 
 APP = """

@@ -16,8 +16,8 @@ from goldgate.dialects.messages import CUT_SHORT
 from goldgate.llm.faults import Refused
 from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent, NoKey
-from goldgate.relay.crediting import NOBODY
-from goldgate.relay.steps import GAVE_UP, NOT_RECORDED
+from goldgate.relay.attribution import NOBODY
+from goldgate.relay.tape import GAVE_UP, NOT_RECORDED
 from goldgate.throttle import Unavailable
 from tests.relay.rig import FUNCTION, replayed
 from tests.relay.stage import Client, asking
@@ -199,7 +199,7 @@ def test_a_reply_that_the_agent_leaves_open_is_recorded_if_it_showed_its_end(
 
 
 def test_a_reply_that_is_too_large_is_passed_on_and_not_kept(stage, monkeypatch):
-    monkeypatch.setattr("goldgate.relay.steps.ANSWER_BYTES", 10)
+    monkeypatch.setattr("goldgate.relay.tape.ANSWER_BYTES", 10)
     answer = stage.play(Client.chat)
     assert answer.output.startswith("Hello") and not answer.model_calls[0].is_recorded
 
@@ -466,7 +466,7 @@ def test_the_time_at_which_the_agent_started_is_made_up_however_long_ago(stage, 
     def asks(ago, *recordings):
         started = time.time() - ago
         with monkeypatch.context() as patch:
-            patch.setattr("goldgate.relay.tap.time", SimpleNamespace(time=lambda: started))
+            patch.setattr("goldgate.relay.relay.time", SimpleNamespace(time=lambda: started))
             stage.opened(*recordings)
         with stage:
             return stage.trial(says(f"Up since {started}"), *recordings)
@@ -549,7 +549,7 @@ def test_a_call_that_is_still_on_its_way_at_the_answer_is_waited_for(stage, mode
         left_open.append(client.begin("/chat/completions", asking("Sum up")))
         return str(arrived.wait(20))
 
-    monkeypatch.setattr("goldgate.relay.tap._LINGER", 0.001)
+    monkeypatch.setattr("goldgate.relay.relay._LINGER", 0.001)
     with stage.opened():
         stage.trial(Client.chat)  # from which the agent seems to make no such calls
         model.behave = lambda seen: arrived.set() or model.closing.wait(0.2) or "Late."

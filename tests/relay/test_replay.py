@@ -11,7 +11,7 @@ from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.cases import SimulatedUser, Stimulus
 from goldgate.records.errors import BudgetSpent, NoKey
 from goldgate.relay.difference import first_difference
-from goldgate.relay.steps import NOT_RECORDED
+from goldgate.relay.tape import NOT_RECORDED
 from tests.relay.rig import FUNCTION, replayed
 from tests.relay.servers import has_only_its_own_call, sampled
 from tests.standins.sampling_model import helpful, refusal

@@ -6,8 +6,16 @@ from unittest.mock import ANY
 import pytest
 
 from goldgate.git.repository import Repository
-from goldgate.relay.routes import AI_GATEWAY, PLACEHOLDER, Route, find_routes, pattern
-from goldgate.relay.surroundings import COMMAND, Surroundings, Survey
+from goldgate.relay.routes import (
+    AI_GATEWAY,
+    COMMAND,
+    PLACEHOLDER,
+    Route,
+    Surroundings,
+    Survey,
+    find_routes,
+    pattern,
+)
 from tests.project import Project
 
 NAME, DEFAULT, OTHER = "OPENAI_BASE_URL", "https://api.openai.com/v1", "https://other.example/v1"

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from multidict import CIMultiDict
 
-from goldgate.relay.sent import Sent
+from goldgate.relay.request import Sent
 
 URL = "https://api.example.com/v1/messages"
 SCHEMA = {"properties": {"a": {}, "b": {}}}

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.errors import NoKey
+from goldgate.relay.request import Sent
 from goldgate.relay.routes import PLACEHOLDER
-from goldgate.relay.sent import Sent
-from goldgate.relay.steps import Step
+from goldgate.relay.tape import Step
 from goldgate.store.privacy import Masker, PersonalDataMasker
 from goldgate.store.sealing import Response
 from tests.relay.rig import replayed

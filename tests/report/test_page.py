@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from goldgate.gate.suite_result import CaseResult, SuiteResult
-from goldgate.gate.traces import MOST_CHARACTERS, traces_of
+from goldgate.gate.excerpts import MOST_CHARACTERS, traces_of
+from goldgate.gate.results import CaseResult, SuiteResult
 from goldgate.records.answers import Answer, ToolCall, Turn
 from goldgate.records.cases import Case, Expectation, Stimulus
 from goldgate.records.report import Trace

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import fromstring
 import pytest
 from msgspec.structs import replace
 
-from goldgate.gate.acceptance import accepted, with_digests
+from goldgate.gate.verdict import accepted, with_digests
 from goldgate.github.publishing import withheld
 from goldgate.github.runner import annotations
 from goldgate.records.report import Moved, ScoreChange

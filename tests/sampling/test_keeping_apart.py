@@ -10,9 +10,9 @@ from goldgate.agents.kinds import PythonAgent
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Expectation, Stimulus
 from goldgate.records.trials import Grade, Run, Trial
+from goldgate.sampling.baseline import Recordings
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.load import Load
-from goldgate.sampling.recordings import Recordings
+from goldgate.sampling.isolation import Load
 
 
 class Agent:

@@ -16,9 +16,8 @@ from goldgate.agents.workplace import Workplaces
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.llm.endpoint import Models
-from goldgate.relay.relaying import Relay
+from goldgate.relay.relay import Relay, Tap
 from goldgate.relay.routes import AI_GATEWAY
-from goldgate.relay.tap import Tap
 from goldgate.together import Once
 
 

@@ -24,8 +24,7 @@ from goldgate.records.cases import Stimulus
 from goldgate.records.digest import digest
 from goldgate.records.errors import Quoting
 from goldgate.records.trials import Isolation
-from goldgate.relay.relaying import Relay
-from goldgate.relay.tap import Misrouted
+from goldgate.relay.relay import Misrouted, Relay
 from goldgate.store.database import RecordingTable
 from goldgate.throttle import Throttle, Unavailable
 from goldgate.together import Once

@@ -29,9 +29,8 @@ from goldgate.records.digest import digest
 from goldgate.records.errors import Quoting, ServiceDown
 from goldgate.records.footprint import Footprint
 from goldgate.records.secrets import exempt_public_words, note_secrets
-from goldgate.relay.relaying import Relay
+from goldgate.relay.relay import Relay, Tap
 from goldgate.relay.routes import PLACEHOLDER
-from goldgate.relay.tap import Tap
 from goldgate.together import Once
 
 SETUP_SECONDS = 1800

@@ -45,9 +45,9 @@ def check_command(
     """Run the gate: the work tree against its base."""
     from msgspec.structs import replace
 
-    from goldgate.gate.acceptance import accepted
     from goldgate.gate.check import check
-    from goldgate.gate.choice import Choice
+    from goldgate.gate.plan import Choice
+    from goldgate.gate.verdict import accepted
 
     choice = Choice(suite, tags, ids)
     if digest and choice.narrows:
@@ -99,7 +99,7 @@ def plan_command(
     """Show what changed and which cases would run. Calls no agent."""
     from msgspec.structs import replace
 
-    from goldgate.gate.preview import preview
+    from goldgate.gate.check import preview
 
     with options.local_job(config) as job:
         base = options.base_name(job.repo, base)
@@ -145,7 +145,7 @@ def run_command(
 
     With --case, it also prints that case's conversation.
     """
-    from goldgate.gate.choice import Choice
+    from goldgate.gate.plan import Choice
     from goldgate.gate.run import run
 
     with options.local_job(config, concurrency) as job:

@@ -44,7 +44,7 @@ def compare_command(
     from goldgate.experiments.bench import one_suite
     from goldgate.experiments.compare import compare
     from goldgate.experiments.variants import variants_of
-    from goldgate.gate.choice import Choice
+    from goldgate.gate.plan import Choice
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import matrix_sections
     from goldgate.sampling.session import open_session
@@ -81,7 +81,7 @@ def mutate_command(
     from goldgate.experiments.bench import one_suite
     from goldgate.experiments.estimates import for_mutate, targets
     from goldgate.experiments.mutate import mutate
-    from goldgate.gate.choice import ALL_CASES
+    from goldgate.gate.plan import ALL_CASES
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import mutant_sections, mutate_estimate
     from goldgate.sampling.session import open_session

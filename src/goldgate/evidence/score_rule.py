@@ -4,10 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple
 
-from goldgate.evidence.counts import Excuse, Need
-from goldgate.evidence.paired import Difference, Pair, compare
-from goldgate.evidence.rule import Ask, Key
-from goldgate.evidence.suite_rule import LIVE_BAR
+from goldgate.evidence.rule import LIVE_BAR, Ask, Excuse, Key, Need
+from goldgate.evidence.statistics import Difference, Pair, compare
 
 # The luck below which a mean has really moved, shared among those that have a limit.
 SCORE_BAR = 0.003

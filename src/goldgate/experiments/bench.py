@@ -6,9 +6,9 @@ from goldgate.changes.surface import Surface
 from goldgate.config import fields
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
+from goldgate.sampling.baseline import Recordings
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.job import Job
-from goldgate.sampling.recordings import Recordings
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
 from goldgate.sampling.stored_runs import Results

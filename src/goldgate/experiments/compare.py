@@ -9,8 +9,8 @@ from msgspec import Struct, field
 
 from goldgate.changes.surface import Surface
 from goldgate.experiments.bench import sampler_for, subjects_of
-from goldgate.gate import rows
-from goldgate.gate.suite_result import CaseResult
+from goldgate.gate import results
+from goldgate.gate.results import CaseResult
 from goldgate.judge.model import NoVerdict
 from goldgate.judge.pairwise import prefer
 from goldgate.llm.ledger import cost_of
@@ -69,12 +69,12 @@ def compare(
         await together(sampler.draw(dict.fromkeys(subjects, trials)) for sampler in samplers)
         matrix.variants += map(_measure, variants, samplers)
         for name, sampler in zip(variants, samplers, strict=True):
-            problems.extend(rows.undecided(_ungraded(name, sampler), []))
+            problems.extend(results.undecided(_ungraded(name, sampler), []))
 
         first, *others = samplers
         rulings = [await settle(subjects, Reference(first), other) for other in others]
         for subject in subjects:
-            tallies = [rows.tally(sampler.trials[subject]) for sampler in samplers]
+            tallies = [results.tally(sampler.trials[subject]) for sampler in samplers]
             if len({tally and tally.rate for tally in tallies}) > 1:
                 outcomes = [None, *(ruling.outcomes[subject] for ruling in rulings)]
                 matrix.differences.append(CaseAcross(subject.case.id, tallies, outcomes))
@@ -90,7 +90,7 @@ def compare(
 def _measure(name: str, sampler: Sampler) -> Variant:
     by_case = list(sampler.trials.values())
     answers = [trial.answer for trials in by_case for trial in trials]
-    rate = rows.pass_rate(map(rows.tally, by_case)) or Tally(0, 0)
+    rate = results.pass_rate(map(results.tally, by_case)) or Tally(0, 0)
     costs = [cost for a in answers if (cost := cost_of(a)) is not None]
     seconds = [answer.seconds for answer in answers]
     return Variant(
@@ -108,7 +108,7 @@ def _measure(name: str, sampler: Sampler) -> Variant:
 def _ungraded(name: str, sampler: Sampler) -> Iterator[CaseResult]:
     for subject, trials in sampler.trials.items():
         if not graded(trials):
-            problem = Problem("ungraded", f"{rows.first_error(trials)} ({name})")
+            problem = Problem("ungraded", f"{results.first_error(trials)} ({name})")
             yield CaseResult(subject.case, name, "errored", undecided=problem)
 
 

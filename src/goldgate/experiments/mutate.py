@@ -11,13 +11,13 @@ from msgspec import Struct
 from goldgate.changes.surface import Surface
 from goldgate.experiments.bench import sampler_for, subjects_of
 from goldgate.experiments.mutants import Mutant
-from goldgate.gate.replaying import REPLAYS
+from goldgate.gate.replay import REPLAYS
 from goldgate.records.cases import Case, as_text
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.report import stopped_by
+from goldgate.sampling.baseline import Recordings, is_unchanged
 from goldgate.sampling.grader import Subject
 from goldgate.sampling.job import Totals
-from goldgate.sampling.recordings import Recordings, is_unchanged
 from goldgate.sampling.rounds import Reference, results_of, settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session

@@ -5,16 +5,16 @@ from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from goldgate.changes.diff import outside_changes
 from goldgate.evidence.rule import is_outage
 from goldgate.gate.plan import SuitePlan
-from goldgate.gate.rows import mostly_pass
+from goldgate.gate.results import mostly_pass
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
 from goldgate.records.report import Problem
 from goldgate.records.trials import Run, Tools, Trial
 from goldgate.sampling.baseline import Baseline, graded
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.measures import is_past_a_limit
 from goldgate.sampling.rounds import Reference
 from goldgate.sampling.sampler import Sampler
+from goldgate.sampling.scores import is_past_a_limit
 from goldgate.sampling.session import Session
 
 _BEFORE_SETUP = 2  # trials; one unlucky trial must not clear a broken case

@@ -3,9 +3,15 @@
 from dataclasses import replace
 
 from goldgate.evidence.rule import NEARLY_ALL, Ruling
-from goldgate.gate import rows
 from goldgate.gate.comparison import Comparison
-from goldgate.gate.suite_result import CaseResult
+from goldgate.gate.results import (
+    NOT_REACHED,
+    CaseResult,
+    always_crashes,
+    first_error,
+    outcome_or_crash,
+    plain_outcome,
+)
 from goldgate.records.report import Outcome, Problem
 from goldgate.records.trials import Trial
 from goldgate.sampling.grader import Subject
@@ -32,11 +38,11 @@ def unless_mostly_crashes(results: list[CaseResult], others: int = 0) -> list[Ca
     """A few crashes are failures like any other. So many look like a missing key or service."""
 
     def is_in_doubt(result: CaseResult) -> bool:
-        return rows.always_crashes(result.head) and result.outcome != "regressed"
+        return always_crashes(result.head) and result.outcome != "regressed"
 
     if sum(map(is_in_doubt, results)) + others < NEARLY_ALL * len(results):
         return results
-    error = rows.first_error(trial for each in results if is_in_doubt(each) for trial in each.head)
+    error = first_error(trial for each in results if is_in_doubt(each) for trial in each.head)
     problem = Problem("mostly crashes", error)
     return [
         replace(each, outcome="errored", undecided=problem) if is_in_doubt(each) else each
@@ -57,12 +63,12 @@ def _result(
     case, compares = subject.case, sides.suite.compares
     base, head = sides.base.all_trials(subject), sides.head.trials.get(subject, [])
     if why is None:
-        return CaseResult(case, rows.NOT_REACHED, "skipped", base, base)
+        return CaseResult(case, NOT_REACHED, "skipped", base, base)
     if not compares and subject in sides.shared:
         # The agent is the same, so either side's answers speak for both.
         base, head = base or head, head or base
     if ruling is None:
-        passes = rows.plain_outcome(head) == "passing"
+        passes = plain_outcome(head) == "passing"
         return CaseResult(case, why, "passing" if passes else "errored", base, head)
     if replayed := sides.replayed.get(subject):
         outcome = _or_drifted(replayed.outcome, sides, subject)
@@ -70,9 +76,9 @@ def _result(
         return CaseResult(case, why, outcome, base, head, unchanged=replayed.unchanged)
     if subject in ruling.outcomes:
         return _weighed(CaseResult(case, why, "errored", base, head), sides, subject, ruling)
-    outcome = rows.outcome_or_crash(head)
+    outcome = outcome_or_crash(head)
     if outcome == "errored":
-        problem = Problem("ungraded", rows.first_error(head) or "no answer")
+        problem = Problem("ungraded", first_error(head) or "no answer")
         return CaseResult(case, why, outcome, base, head, problem)
     return CaseResult(case, why, outcome if subject in sides.shared else "new", base, head)
 
@@ -83,7 +89,7 @@ def _weighed(
     outcome, live = ruling.outcomes[subject], sides.base.trials(subject)[1]
     if cause := ruling.unsettled.get(subject):
         cause = sides.excuses.why_waiting if cause == "waits for the base" else cause
-        problem = Problem(cause, rows.first_error([*result.head, *live]))
+        problem = Problem(cause, first_error([*result.head, *live]))
         return replace(result, outcome=outcome, undecided=problem)
     if (outcome := _or_drifted(outcome, sides, subject)) == "drifted":
         return replace(result, outcome=outcome, base=live or result.base)

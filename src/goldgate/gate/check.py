@@ -1,12 +1,14 @@
 """The gate: did head make the agent worse than it is on the base? Plan, evaluate, verdict."""
 
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
-from goldgate.gate.choice import ALL_CASES, Choice
-from goldgate.gate.plan import make_plan
-from goldgate.gate.verdict import verdict
+from goldgate.changes.selection import Called
+from goldgate.gate.plan import ALL_CASES, Choice, SuitePlan, make_plan
+from goldgate.gate.results import bare_row
+from goldgate.gate.verdict import opening, verdict
 from goldgate.git.tree import Tree
 from goldgate.records.report import Report
 from goldgate.sampling.job import Job, Totals
@@ -34,3 +36,38 @@ def check(
         else:
             report = verdict(plan, [], [], Totals(notes=results.notes))
     return replace(report, base_name=base_name, seconds=time.monotonic() - started)
+
+
+# `goldgate plan`: the plan as a report, with the cases that it would run.
+
+
+def preview(job: Job, base: Tree, head: Tree, *, everything: bool = False) -> Report:
+    started = time.monotonic()
+    with Results(job) as results:
+        plan = make_plan(job, results, base, head, everything)
+        chosen = [(suite, suite.select(partial(_called, results, suite))) for suite in plan.suites]
+    report = opening(plan, "plan")
+    uncovered = [note for _, selection in chosen for note in selection.uncovered]
+    asked = sum(_to_ask(suite, selection.why) for suite, selection in chosen)
+    return replace(
+        report,
+        cases=[
+            bare_row(suite.head.name, case, selection.why.get(case.id))
+            for suite, selection in chosen
+            for case in suite.cases
+        ],
+        notes=[*report.notes, *uncovered, *results.notes],
+        estimated_calls=asked * plan.rules.settings.gate.trials,
+        seconds=time.monotonic() - started,
+    )
+
+
+def _called(results: Results, suite: SuitePlan) -> Called:
+    assert suite.base is not None
+    return results.baseline(suite.base, len(suite.cases)).tools_called(suite.cases)
+
+
+def _to_ask(suite: SuitePlan, why: dict[str, str]) -> int:
+    """An edited expectation is graded on stored answers."""
+    known = set() if suite.compares else {case.stimulus.key for case in suite.base_cases.values()}
+    return sum(case.id in why and case.stimulus.key not in known for case in suite.cases)

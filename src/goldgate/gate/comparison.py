@@ -5,14 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from goldgate.checks.lapses import failed_calls
-from goldgate.evidence.case_rule import CASE_BAR
-from goldgate.evidence.rule import Ruling
+from goldgate.evidence.rule import CASE_BAR, Ruling
 from goldgate.evidence.statistics import luck
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.excuses import Excuses
 from goldgate.gate.plan import SuitePlan
-from goldgate.gate.replaying import REPLAYS, Replayed, confirm, propose
-from goldgate.gate.rows import first_error
+from goldgate.gate.replay import REPLAYS, Replayed, confirm, propose
+from goldgate.gate.results import first_error
 from goldgate.llm.ledger import billed_for
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
@@ -20,11 +19,11 @@ from goldgate.records.errors import BudgetSpent, ServiceDown
 from goldgate.records.report import Code, Problem, Undecided
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Run, Tools, Trial, strictest
+from goldgate.sampling.baseline import Recordings, Source, first_to_hold, from_runs
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.recordings import Recordings, Source, first_to_hold, from_runs
 from goldgate.sampling.rounds import settle
 from goldgate.sampling.sampler import Sampler
-from goldgate.sampling.score_rounds import Scores
+from goldgate.sampling.scores import Scores
 from goldgate.sampling.session import Session
 from goldgate.store.retention import LOCAL_PASSES
 from goldgate.suite.shards import share_of

@@ -9,7 +9,7 @@ from typing import Literal
 from goldgate.evidence.rule import NEARLY_ALL
 from goldgate.evidence.statistics import luck
 from goldgate.gate.comparison import Comparison
-from goldgate.gate.suite_result import Remarks
+from goldgate.gate.results import Remarks
 from goldgate.records.report import Problem
 from goldgate.records.secrets import without_passwords
 from goldgate.records.tally import Tally

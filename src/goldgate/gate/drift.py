@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from goldgate.changes.diff import outside_changes
 from goldgate.evidence.rule import RECORDED_WITHOUT_RERUN, Ruling
-from goldgate.gate import rows
-from goldgate.gate.breakage import Accepted, Breakage, baseline_before
+from goldgate.gate.push import Accepted, Breakage, baseline_before
 from goldgate.gate.record import Recorder, report_of
-from goldgate.gate.suite_result import Remarks, SuiteResult
+from goldgate.gate.results import Remarks, SuiteResult, plain_outcome
 from goldgate.gate.verdict import concluded
 from goldgate.records.report import Problem, Report
 from goldgate.sampling.baseline import Baseline
@@ -110,7 +109,7 @@ async def _compare(
     await sampler.draw(wanted, batch=batch)
     known = [subject for subject in subjects if subject.case.id in baseline.drifted]
     await sampler.draw_up_to(dict.fromkeys(known, RECOVERY_TRIALS))
-    still = {s for s in known if rows.plain_outcome(sampler.trials[s]) != "passing"}
+    still = {s for s in known if plain_outcome(sampler.trials[s]) != "passing"}
     # The gate's own rule, with the stored trials as a base that cannot be run again.
     ruling = await settle([s for s in subjects if then.stored[s] and s not in still], then, sampler)
     fallen = (subject for subject, outcome in ruling.outcomes.items() if outcome == "regressed")

@@ -6,14 +6,14 @@ from functools import partial
 
 from goldgate.changes.diff import tool_changes
 from goldgate.config.settings import JudgeSettings
-from goldgate.gate.blaming import causes
 from goldgate.gate.case_results import case_results
+from goldgate.gate.causes import causes
 from goldgate.gate.comparison import Comparison
 from goldgate.gate.crashes import look_into_crashes
 from goldgate.gate.plan import Plan, SuitePlan
 from goldgate.gate.request_changes import request_changes, why_not_replayed, with_tool_results
+from goldgate.gate.results import Remarks, SuiteResult
 from goldgate.gate.staleness import stale_build
-from goldgate.gate.suite_result import Remarks, SuiteResult
 from goldgate.judge.ladder import self_judging_note
 from goldgate.llm import names
 from goldgate.records.errors import BudgetSpent, NoKey, Quoting, ServiceDown

@@ -11,9 +11,9 @@ from goldgate.agents.observing.untracked import is_env_file
 from goldgate.agents.serving import is_commit
 from goldgate.changes.diff import find_changes
 from goldgate.changes.membership import is_manifest
-from goldgate.evidence.counts import Excuse
+from goldgate.evidence.rule import Excuse
 from goldgate.gate.base_side import BaseSide
-from goldgate.gate.rows import mostly_pass
+from goldgate.gate.results import mostly_pass
 from goldgate.records.footprint import Footprint, stored_name, united
 from goldgate.records.report import Undecided
 from goldgate.records.trials import Run, Trial

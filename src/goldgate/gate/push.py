@@ -1,24 +1,121 @@
 """A push to a base branch: record its baseline, from what its pull request has paid for."""
 
+import contextlib
 import dataclasses
+from collections.abc import Callable, Collection
 from functools import partial
 
 from msgspec.structs import replace
 
-from goldgate.evidence.case_rule import WATCHED_TRIALS
-from goldgate.gate import rows
-from goldgate.gate.breakage import Accepted, Breakage, baseline_before
+from goldgate.changes.surface import Surface
+from goldgate.evidence.rule import WATCHED_TRIALS
 from goldgate.gate.record import Recorder, report_of
-from goldgate.gate.suite_result import SuiteResult
+from goldgate.gate.results import SuiteResult, mostly_pass, pass_rate
 from goldgate.gate.verdict import concluded
 from goldgate.git.tree import Tree
+from goldgate.records.errors import UsageError
 from goldgate.records.report import Problem, Report
-from goldgate.sampling.baseline import Baseline, StoredTrials
+from goldgate.sampling.baseline import Baseline, Recordings, StoredTrials, from_runs
+from goldgate.sampling.grader import Subject
 from goldgate.sampling.job import Job
-from goldgate.sampling.recordings import Recordings, from_runs
+from goldgate.sampling.rounds import Reference, settle
 from goldgate.sampling.session import Session, open_session
-from goldgate.suite.revision import load
+from goldgate.suite.revision import load, load_base
 from goldgate.suite.shards import share_of
+
+# What a push has broken, as when two pull requests that each passed do harm together.
+
+
+# Given the pull requests whose checks ran this very agent, it returns those among them, and among
+# the pull requests merged since the given commit, whose last verdict was an accepted one.
+Accepted = Callable[[Collection[int], str | None], Collection[int]]
+
+
+_MAY_BE_DRIFT = (
+    "The commit before was not run again. If these commits cannot have done this, the model or a "
+    "service has drifted since its baseline."
+)
+
+
+def baseline_before(recorder: Recorder, before: Tree | None) -> tuple[Baseline, str | None]:
+    """That of the commit before the push or, if its job left none, the branch's newest.
+
+    It is empty if the push has left the agent as it was. Also gives the commit that it stands for.
+    """
+    session, name, size = recorder.session, recorder.surface.name, len(recorder.subjects)
+    own = {run.id for run in recorder.stored.runs}
+    found, since = Baseline(), before.sha if before else None
+    with contextlib.suppress(UsageError):  # the push may be what mends its settings
+        old = load_base(before, session.rules) if before else None
+        if old and name in old.cases:
+            found = session.results.baseline(Surface(old.tree, old.settings, name), size)
+    if not found.runs:
+        branch, commit = session.job.branch, recorder.surface.tree.sha
+        runs = session.results.newest_baselines(name)
+        again = {run.id for run in runs if run.id in own and run.git_sha == commit}  # a re-run
+        runs = [run for run in runs if run.branch == branch and run.id not in again]
+        found = Baseline((run for run in runs if run.fingerprint == runs[0].fingerprint), size)
+        since = found.runs[0].git_sha if found.runs else since
+    return (Baseline() if any(run.id in own for run in found.runs) else found), since
+
+
+class Breakage:
+    def __init__(
+        self, recorder: Recorder, then: Baseline, since: str | None, accepted: Accepted
+    ) -> None:
+        self._recorder, self._baseline, self._accepted = recorder, then, accepted
+        self._since, self._then = since, Reference()
+        self._broken: set[Subject] = set()
+        self._has_dropped = False
+
+    @property
+    def is_found(self) -> bool:
+        return bool(self._broken) or self._has_dropped
+
+    async def look_for(self) -> None:
+        """By the gate's own rule, with the older trials as a base that cannot be run again."""
+        recorder, then, sampler = self._recorder, self._then, self._recorder.sampler
+        await then.take(self._baseline, recorder.subjects, recorder.session.grader)
+        subjects = [subject for subject in recorder.subjects if then.stored[subject]]
+        if all(trial.passed for subject in subjects for trial in sampler.trials[subject]):
+            return
+        known, is_accepted = self._known()
+        ruling = await settle([s for s in subjects if s.case.id not in known], then, sampler)
+        self._broken = {s for s, outcome in ruling.outcomes.items() if outcome == "regressed"}
+        # Such a case passed, and has now failed or crashed many times in a row.
+        causes = ("thin baseline", "mostly crashes")
+        self._broken |= {s for s, cause in ruling.unsettled.items() if cause in causes}
+        self._has_dropped = ruling.broad_drop and not self._broken and not is_accepted
+
+    def shown_in(self, result: SuiteResult) -> SuiteResult:
+        cases = [
+            dataclasses.replace(each, outcome="regressed", base=self._then.stored[subject])
+            if subject in self._broken
+            else each
+            for subject, each in zip(self._recorder.subjects, result.cases, strict=True)
+        ]
+        drop = Problem.of("broad drop", suite=result.name, before="before this push")
+        notes = [*[_MAY_BE_DRIFT] * self.is_found, *result.remarks.notes]
+        remarks = dataclasses.replace(
+            result.remarks, blockers=[drop] * self._has_dropped, notes=notes
+        )
+        return dataclasses.replace(result, cases=cases, remarks=remarks)
+
+    def _known(self) -> tuple[set[str], bool]:
+        """The cases that a check saw drift or that were accepted, and whether any check was."""
+        recorder, results = self._recorder, self._recorder.session.results
+        name, gated = recorder.surface.name, results.gated(recorder.surface, recorder.tools)
+        newer = [r for r in results.newest_gated(name) if r.ran_at > self._baseline.runs[0].ran_at]
+        known = {case_id for run in (*gated, *newer) for case_id in run.drifted}
+        numbers = self._accepted({r.pull_request for r in gated if r.pull_request}, self._since)
+        for number in numbers:
+            own = {s: results.of_pull_request(s, number) for s in recorder.session.rules.cases}
+            if not any(own.values()):  # as of a fork, so nothing says what was accepted
+                return {subject.case.id for subject in recorder.subjects}, True
+            last = [run for run in own[name] if run.complete and not run.shard][:1]
+            for run in (*last, *(run for run in gated if run.pull_request == number)):
+                known.update(run.regressed, run.unsure)
+        return known, bool(numbers)
 
 
 def record_push(job: Job, before: Tree | None, accepted: Accepted = lambda *_: ()) -> Report:
@@ -33,7 +130,7 @@ def record_push(job: Job, before: Tree | None, accepted: Accepted = lambda *_: (
         report,
         base=next((commit for _, commit in recorded if commit), None),
         base_rate=None,
-        head_rate=rows.pass_rate(case.head for case in report.cases),
+        head_rate=pass_rate(case.head for case in report.cases),
         problems=[*report.problems, *[Problem("baseline not stored")] * (not totals.published)],
     )
     is_broken = bool(report.having("regressed") or report.blockers)
@@ -93,7 +190,7 @@ async def _draw(recorder: Recorder, last: Baseline) -> None:
     fallen = [
         subject
         for subject, own in sampler.trials.items()
-        if rows.mostly_pass(last.of(subject.case)) and not rows.mostly_pass(own)
+        if mostly_pass(last.of(subject.case)) and not mostly_pass(own)
     ]
     if await sampler.go_live(fallen):
         await recorder.draw_for_baseline()

@@ -10,9 +10,16 @@ from typing import Literal
 from goldgate.changes.surface import Surface
 from goldgate.checks.lapses import failed_calls
 from goldgate.evidence.rule import recording_asks
-from goldgate.gate import rows
 from goldgate.gate.case_results import unless_mostly_crashes
-from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
+from goldgate.gate.results import (
+    CaseResult,
+    Remarks,
+    SuiteResult,
+    first_error,
+    outcome_or_crash,
+    plain_outcome,
+    row_of,
+)
 from goldgate.gate.verdict import with_results
 from goldgate.judge.ladder import self_judging_note
 from goldgate.records.answers import Answer
@@ -20,9 +27,8 @@ from goldgate.records.cases import Case
 from goldgate.records.errors import BudgetSpent, ServiceDown
 from goldgate.records.report import CaseScore, Problem, Report, ScoreMean, stopped_by
 from goldgate.records.trials import Role, Run, Tools, mean_scores
-from goldgate.sampling.baseline import Baseline
+from goldgate.sampling.baseline import Baseline, Recordings
 from goldgate.sampling.job import Totals
-from goldgate.sampling.recordings import Recordings
 from goldgate.sampling.rounds import repeats, results_of
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
@@ -43,7 +49,7 @@ def report_of(
     totals: Totals,
 ) -> Report:
     """With no verdict yet."""
-    cases = [rows.row_of(result.name, each) for result in results for each in result.cases]
+    cases = [row_of(result.name, each) for result in results for each in result.cases]
     means = [mean for result in results for mean in _score_means(result)]
     tree = revision.tree
     report = Report(
@@ -167,9 +173,9 @@ class Recorder:
         results = []
         for subject in self.subjects:
             trials = self.sampler.trials[subject]
-            outcome = rows.outcome_or_crash(trials) if crashes_fail else rows.plain_outcome(trials)
+            outcome = outcome_or_crash(trials) if crashes_fail else plain_outcome(trials)
             is_open = outcome == "errored" and not problems
-            problem = Problem("ungraded", rows.first_error(trials)) if is_open else None
+            problem = Problem("ungraded", first_error(trials)) if is_open else None
             results.append(CaseResult(subject.case, why, outcome, (), trials, problem))
         if problems:
             return SuiteResult(name, results, Remarks(problems=problems, notes=self._notes))

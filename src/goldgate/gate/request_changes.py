@@ -13,8 +13,8 @@ from goldgate.records.errors import BudgetSpent, ServiceDown
 from goldgate.records.report import RequestDifference, ScoreChange
 from goldgate.records.trials import Trial
 from goldgate.relay.difference import changed_result, first_difference
+from goldgate.sampling.baseline import is_unchanged
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.recordings import is_unchanged
 
 _MOST_CASES = 10
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from goldgate.changes.detectors.paths import is_doc_or_test
 from goldgate.changes.diff import find_changes
 from goldgate.changes.surface import Surface
-from goldgate.gate.choice import ALL_CASES, Choice
+from goldgate.gate.plan import ALL_CASES, Choice
 from goldgate.gate.record import Recorder, report_of
+from goldgate.gate.results import SuiteResult
 from goldgate.gate.staleness import stale_build
-from goldgate.gate.suite_result import SuiteResult
 from goldgate.gate.verdict import concluded
 from goldgate.records.errors import UsageError
 from goldgate.records.report import Problem, Report

@@ -1,17 +1,27 @@
 """The third stage, and a pure one: from a plan and its results to a report."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import islice, product
 from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
 from goldgate.evidence.statistics import luck
-from goldgate.gate import rows
-from goldgate.gate.acceptance import with_digests
-from goldgate.gate.changed_answers import with_changed_answers
+from goldgate.gate.excerpts import traces_of, with_changed_answers
 from goldgate.gate.plan import Plan, SuitePlan, shared_edit_ids
-from goldgate.gate.suite_result import CaseResult, Remarks, SuiteResult
-from goldgate.gate.traces import traces_of
+from goldgate.gate.results import (
+    NOT_CHOSEN,
+    NOT_REACHED,
+    CaseResult,
+    Remarks,
+    SuiteResult,
+    pass_rate,
+    pass_rates,
+    row_of,
+    tally,
+    undecided,
+    with_answers,
+)
 from goldgate.records.digest import digest
 from goldgate.records.errors import Quoting
 from goldgate.records.report import (
@@ -99,14 +109,14 @@ def with_results(
     remarks = [*(result.remarks for result in results), *others]
     told = [*totals.problems, *(problem for each in remarks for problem in each.problems)]
     cases = (case for result in results for case in (*result.cases, *result.held.values()))
-    base_rate, head_rate = rows.pass_rates(report.cases)
+    base_rate, head_rate = pass_rates(report.cases)
     return replace(
         report,
         base_rate=base_rate,
         head_rate=head_rate,
         models=_once(result.model for result in results if result.model),
         blockers=[blocker for each in remarks for blocker in each.blockers],
-        problems=_once([*told, *rows.undecided(cases, told)]),
+        problems=_once([*told, *undecided(cases, told)]),
         notes=_once([*report.notes, *(note for r in remarks for note in r.notes), *totals.notes]),
         unseen_calls=_once(note for each in remarks for note in each.unseen_calls),
         traces=traces_of(results),
@@ -143,13 +153,13 @@ def _rows_and_edits(
     asked = {each.case.id: each for each in (result.cases if result else ())}
     own = {}
     for case in suite.cases:
-        why = rows.NOT_REACHED if suite.is_chosen(case.id) else rows.NOT_CHOSEN
-        own[case.id] = rows.row_of(name, asked.get(case.id) or CaseResult(case, why, "skipped"))
+        why = NOT_REACHED if suite.is_chosen(case.id) else NOT_CHOSEN
+        own[case.id] = row_of(name, asked.get(case.id) or CaseResult(case, why, "skipped"))
     for case_id, old in result.held.items() if result else ():
         row = own.get(case_id)
         if old.outcome != "regressed" or (row and row.outcome == "regressed"):
             continue
-        fallen = rows.row_of(name, old)
+        fallen = row_of(name, old)
         if (index := _edit_of(old, suite, edits)) is None:
             own[case_id] = replace(fallen, id=case_id, place=(row or fallen).place)
             continue
@@ -157,7 +167,7 @@ def _rows_and_edits(
         details = (*edits[index].details, Quoting(fall, f": {fallen.reason}"))
         edits[index] = replace(edits[index], masks_failure=True, details=details)
         if row:
-            own[case_id] = rows.with_answers(row, old)
+            own[case_id] = with_answers(row, old)
     return list(own.values()), edits
 
 
@@ -181,7 +191,7 @@ def _with_silences(report: Report) -> Sequence[Problem]:
 def _own_rate_of_base(report: Report, results: Sequence[SuiteResult]) -> Tally | None:
     unedited = {(r.name, each.case.id): each.base_unedited for r in results for each in r.cases}
     shared = (row for row in report.cases if row.base)
-    return rows.pass_rate(rows.tally(unedited.get((r.suite, r.id), ())) or r.base for r in shared)
+    return pass_rate(tally(unedited.get((r.suite, r.id), ())) or r.base for r in shared)
 
 
 def _under_floor(report: Report, floor: float) -> Iterator[Problem]:
@@ -199,3 +209,45 @@ def _fell_by_chance(case: CaseReport) -> bool:
         return False
     fell = case.base.most_passed > case.head.most_passed
     return fell and luck([(case.base, case.head)]) > FLOOR_LUCK
+
+
+# The digest by which a person can accept what stands in the way of a pass.
+
+
+_MOST_EARLIER = 200  # combinations of the suites' earlier lists
+
+
+def with_digests(report: Report, content: str, earlier: Mapping[str, Sequence[Set[str]]]) -> Report:
+    """The report with its own digest, and those that stood for all of this and more.
+
+    `content` stands for the changed files, and `earlier` has the cases that each suite's earlier
+    checks listed. No commit id or sampled text enters a digest. A partial check has none.
+    """
+    if report.verdict == "pass" or report.partial:
+        return report
+    listed = [c for c in report.cases if c.outcome == "regressed" or c.may_be_worse or c.undecided]
+    edits = sorted(
+        (edit.suite or "", edit.id, edit.kind, edit.content, edit.masks_failure)
+        for edit in report.edits_in_the_way
+    )
+    choices = []
+    for suite in sorted({*earlier, *(case.suite for case in listed)}):
+        now = frozenset(case.id for case in listed if case.suite == suite)
+        wider = dict.fromkeys(
+            [now, *(frozenset(ids) for ids in earlier.get(suite, ()) if ids >= now)]
+        )
+        choices.append([[(suite, case_id) for case_id in sorted(ids)] for ids in wider])
+    digests, blocks = [], report.blockers or report.blocking_scores
+    for lists in islice(product(*choices), _MOST_EARLIER):
+        cases = [case for own in lists for case in own]
+        for unnamed in product(*(sorted({bool(each), True}) for each in (blocks, report.problems))):
+            # What names no case is accepted for these very changes, and lapses with any other.
+            digests.append(digest(cases, edits, unnamed, content if any(unnamed) else None))
+    return replace(report, accept_digest=digests[0], wider_digests=digests[1:])
+
+
+def accepted(report: Report, given: str, by: str) -> Report:
+    """The report as a pass, if `given` stands for all that is in its way."""
+    if not report.is_covered_by(given.strip().lower()):
+        return report
+    return replace(report, verdict="pass", accepted_by=by)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from goldgate.gate.acceptance import accepted
+from goldgate.gate.verdict import accepted
 from goldgate.github.api import Api
 from goldgate.github.event import Obey, PassOn, RunWithSecrets, Skip
 from goldgate.github.payloads import Comment, User

@@ -12,7 +12,7 @@ from goldgate.dialects.requests import ModelRequest, read_request
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.report import RequestDifference
 from goldgate.records.secrets import Redactor, without_passwords
-from goldgate.relay.steps import HEADERS
+from goldgate.relay.tape import HEADERS
 
 _MOST_LINES, _WIDTH, _LEAD = 4, 160, 40
 _SIDE_BY_SIDE = 8

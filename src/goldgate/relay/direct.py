@@ -8,8 +8,8 @@ from goldgate.llm.faults import Rejected
 from goldgate.llm.messages import Reply, Request
 from goldgate.records.answers import Asker
 from goldgate.relay import tape
-from goldgate.relay.sent import Sent
-from goldgate.relay.steps import NOT_RECORDED
+from goldgate.relay.request import Sent
+from goldgate.relay.tape import NOT_RECORDED
 from goldgate.store.sealing import Response
 
 

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from goldgate.dialects.messages import Said, paired
 from goldgate.records.answers import Answer, ToolCall, Usage
-from goldgate.relay.steps import Step
-from goldgate.relay.tape import Tape
+from goldgate.relay.tape import Step, Tape
 
 
 def with_observed(answer: Answer, tape: Tape) -> Answer:

@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 
 from goldgate.checks.grading import lacks_calls, shows_calls
-from goldgate.evidence.counts import Evidence, Excuse, Result
-from goldgate.evidence.rule import Ask, Ruling, weigh
+from goldgate.evidence.rule import Ask, Evidence, Excuse, Result, Ruling, weigh
 from goldgate.records.trials import Trial
 from goldgate.sampling.baseline import Baseline, graded
-from goldgate.sampling.grader import Grader, Subject, is_graded_for, is_usable_for
+from goldgate.sampling.grader import Grader, Subject, as_no_calls, is_graded_for, is_usable_for
 from goldgate.sampling.sampler import Sampler
-from goldgate.sampling.silent_answers import as_no_calls
 from goldgate.together import together
 
 

@@ -20,13 +20,16 @@ from goldgate.records.answers import Answer
 from goldgate.records.errors import NoKey
 from goldgate.records.long_answers import LongAnswers
 from goldgate.records.trials import Grade, Isolation, Run, Status, Trial, strictest
-from goldgate.sampling.baseline import StoredTrials, least_loaded
-from goldgate.sampling.batch_judging import judge_in_batch
-from goldgate.sampling.grader import Subject, is_graded_for, is_usable_for, log_failure
-from goldgate.sampling.load import Load
-from goldgate.sampling.recordings import Recordings
+from goldgate.sampling.baseline import Recordings, StoredTrials, least_loaded
+from goldgate.sampling.grader import (
+    SilentAnswers,
+    Subject,
+    is_graded_for,
+    is_usable_for,
+    log_failure,
+)
+from goldgate.sampling.isolation import Load
 from goldgate.sampling.session import Session
-from goldgate.sampling.silent_answers import SilentAnswers
 from goldgate.together import together
 
 UNASKED = Answer(whole=False, id="")  # holds the place of a trial that has no answer (yet)
@@ -372,3 +375,30 @@ def _put_back(trial: Trial) -> Trial:
 
 def _live_name(subject: Subject) -> str:
     return f"live {subject.case.id} {subject.rules}"
+
+
+# Having the judge grade a round's answers through the Batch API, ahead of their grading.
+
+
+async def judge_in_batch(
+    session: Session, run: Run, trials: Iterable[tuple[Subject, Trial]], seal: Callable[[], object]
+) -> None:
+    """Fills the judge's cache. `seal` brings the run up to date, so that it can be saved."""
+    grader = session.grader
+    items = [
+        (subject.case.stimulus, subject.case.expectation, trial.answer)
+        for subject, trial in trials
+        if not is_graded_for(subject, trial)
+        and not await grader.without_judge(subject, trial.answer)
+    ]
+
+    def submitted(batch_id: str) -> None:
+        # Saved at once, since the wait may outlast this process.
+        run.batches.append(batch_id)
+        seal()
+        session.saver.save([run])
+
+    if items:
+        session.meter.tick(label="waiting for the judge's batch")
+        async with session.workplaces.standing_aside():
+            await grader.judge.prefetch(items, list(run.batches), submitted)

@@ -27,8 +27,7 @@ from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Role, Run, Tools, Trial
 from goldgate.sampling.grader import Grader
 from goldgate.sampling.job import Job, Progress, Totals
-from goldgate.sampling.reuse import footprint_of, stamp
-from goldgate.sampling.stored_runs import Results
+from goldgate.sampling.stored_runs import Results, footprint_of, stamp
 from goldgate.store.runs import Saver
 from goldgate.suite.revision import Revision
 from goldgate.together import together

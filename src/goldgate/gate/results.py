@@ -1,20 +1,72 @@
-"""From cases' results to the rows, rates and problems of a report."""
+"""What asking the agents came to: the value that passes from `evaluate` to `verdict`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from goldgate.gate.suite_result import CaseResult
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Case, as_text
 from goldgate.records.errors import WITHHELD, Quoting
 from goldgate.records.long_answers import abridged
-from goldgate.records.report import CaseReport, Outcome, Place, Problem
+from goldgate.records.report import (
+    CaseReport,
+    Change,
+    Outcome,
+    Place,
+    Problem,
+    RequestDifference,
+    ScoreChange,
+)
 from goldgate.records.secrets import without_passwords
 from goldgate.records.tally import Tally, case_status
 from goldgate.records.trials import Grade, Trial
 from goldgate.sampling.baseline import graded
+
+
+@dataclass(frozen=True, slots=True)
+class CaseResult:
+    case: Case
+    why: str  # it ran, or did not
+    outcome: Outcome
+    base: Sequence[Trial] = ()
+    head: Sequence[Trial] = ()
+    undecided: Problem | None = None
+    unchanged: bool = False  # every replay gave the base's requests and answer
+    cause: tuple[Place, ...] | None = None
+    request_change: RequestDifference | None = None
+    may_be_worse: bool = False
+    base_unedited: Sequence[Trial] = ()  # of an edited case: graded as the base has it
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What is about no one case."""
+
+    blockers: Sequence[Problem] = ()
+    problems: Sequence[Problem] = ()
+    notes: Sequence[str] = ()
+    unseen_calls: Sequence[str] = ()  # notes on model calls that pass the relay by
+
+
+@dataclass(frozen=True)
+class SuiteResult:
+    name: str
+    cases: Sequence[CaseResult]
+    remarks: Remarks = field(default_factory=Remarks)
+    # The base's version of each edited case, to which head is held as well; by head's id.
+    held: dict[str, CaseResult] = field(default_factory=dict)
+    changes: Sequence[Change] = ()  # those that only its running MCP servers could show
+    model: str | None = None
+    listed_before: Sequence[Set[str]] = ()  # the cases in the way at each earlier check
+    confirmed: int = 0  # cases that were run live to check on replay
+    unreplayed: dict[str, RequestDifference] = field(default_factory=dict)  # by case id
+    scores: Sequence[ScoreChange] = ()  # the measures too
+
+
+# From cases' results to the rows, rates and problems of a report.
+
 
 NOT_REACHED = "no change reaches it"
 NOT_CHOSEN = "left out by --case, --tag or --suite"

@@ -15,7 +15,7 @@ from goldgate.dialects.loose import string
 from goldgate.records.cases import Stimulus
 from goldgate.records.strings import fields_in
 from goldgate.relay.made_up import in_json
-from goldgate.relay.sent import Sent
+from goldgate.relay.request import Sent
 from goldgate.relay.tape import Tape
 
 NOBODY = "0" * 32  # the tag of what is no part of a trial, such as a custom check

@@ -16,8 +16,8 @@ from goldgate.evidence.statistics import luck
 from goldgate.records.answers import Answer
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Isolation, Run, Trial, strictest
+from goldgate.sampling.baseline import Recordings
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.recordings import Recordings
 from goldgate.together import together
 
 GradeTrial = Callable[[Subject, Trial], Awaitable[Trial]]

@@ -6,15 +6,15 @@ from functools import partial
 from typing import NamedTuple
 
 from goldgate.checks.whole_trial import MaxSeconds
-from goldgate.evidence.case_rule import WATCHED_TRIALS
-from goldgate.evidence.confirming import Candidate, sample
-from goldgate.gate import rows
+from goldgate.evidence.rule import WATCHED_TRIALS
+from goldgate.evidence.spot_checks import Candidate, sample
 from goldgate.gate.base_side import BaseSide
+from goldgate.gate.results import mostly_pass, outcome_or_crash
 from goldgate.records.errors import NoKey
 from goldgate.records.report import Outcome
 from goldgate.records.trials import Trial
+from goldgate.sampling.baseline import is_unchanged
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.recordings import is_unchanged
 from goldgate.sampling.sampler import Sampler
 from goldgate.together import together
 
@@ -39,14 +39,14 @@ async def propose(
         pairs = list(zip(head.trials[subject], recorded, strict=False))
         if not all(new.answer.replays(old.answer) for new, old in pairs):
             return None
-        before = rows.outcome_or_crash(base.stored[subject] or recorded)
-        if (now := rows.outcome_or_crash([new for new, _ in pairs])) == "errored":
+        before = outcome_or_crash(base.stored[subject] or recorded)
+        if (now := outcome_or_crash([new for new, _ in pairs])) == "errored":
             return None
         if good := [old for new, old in pairs if old.passed and not new.passed]:
             if await head.go_live([subject], as_suspects=True) or now != "failing":
                 return None
             # With no key, only the base on the same recording can check on that.
-            can_tell = base.can_run and rows.mostly_pass(base.stored[subject])
+            can_tell = base.can_run and mostly_pass(base.stored[subject])
             is_worse = can_tell and await base.reproduces(subject, good[0])
             return Replayed("regressed", False) if is_worse else None
         lacks_trials = subject in watched and len(pairs) < WATCHED_TRIALS and now != "failing"

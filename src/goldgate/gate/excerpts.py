@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from statistics import fmean
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from goldgate.gate import rows
-from goldgate.gate.suite_result import CaseResult, SuiteResult
-from goldgate.records.report import Report
+from goldgate.gate.results import CaseResult, SuiteResult, shown_trials, with_answers
+from goldgate.records.cases import as_text
+from goldgate.records.long_answers import abridged
+from goldgate.records.report import Outcome, Report, Trace
+from goldgate.records.secrets import without_passwords
 from goldgate.records.trials import Trial
 from goldgate.sampling.baseline import graded
 
@@ -45,7 +47,7 @@ def with_changed_answers(report: Report, results: Sequence[SuiteResult]) -> Repo
     furthest = {(score.suite, moved.id) for score in scores for moved in score.moved[:1]}
     chosen = sorted(changes, key=lambda key: (key not in furthest, -changes[key]))[:_SHOWN]
     cases = [
-        rows.with_answers(row, compared[row.suite, row.id])
+        with_answers(row, compared[row.suite, row.id])
         if (row.suite, row.id) in chosen and not row.head_answer
         else row
         for row in report.cases
@@ -81,3 +83,42 @@ def _words(trial: Trial) -> Counter[str]:
 def _distance(one: Counter[str], other: Counter[str]) -> float:
     """The share of their words that only one of them has."""
     return ((one - other) + (other - one)).total() / max(1, (one + other).total())
+
+
+# The whole trials that a report keeps for its HTML page: the most telling, while they fit.
+
+
+MOST_CASES, MOST_CHARACTERS = 500, 4_000_000
+_ORDER: tuple[Outcome, ...] = (
+    "regressed", "drifted", "errored", "new", "flaky", "failing", "fixed", "passing"
+)  # fmt: skip
+
+
+def traces_of(results: Sequence[SuiteResult]) -> list[Trace]:
+    wanted = (
+        (suite.name, each, is_held)
+        for outcome in _ORDER
+        for suite in results
+        # The base's version of an edited case is news only where head fails it.
+        for is_held, own in ((True, suite.held.values()), (False, suite.cases))
+        if outcome == "regressed" or not is_held
+        for each in own
+        if each.outcome == outcome and each.head
+    )
+    traces, room = [], MOST_CHARACTERS
+    for suite, result, is_held in islice(wanted, MOST_CASES):
+        base, head = (trial and _bare(trial) for trial in shown_trials(result))
+        asked = as_text(result.case.stimulus.transcript)
+        trace = Trace(suite, result.case.id, result.outcome, asked, base, head, is_held)
+        if (size := len(repr(trace))) <= room:
+            traces.append(trace)
+            room -= size
+    return traces
+
+
+def _bare(trial: Trial) -> Trial:
+    answer = without_passwords(replace(trial.answer, model_calls=None, log=""))
+    if grade := trial.grade:
+        reason, judged, rated = without_passwords((grade.reason, grade.judgements, grade.ratings))
+        grade = replace(grade, reason=reason, judgements=judged, ratings=rated)
+    return replace(trial, answer=abridged(answer), grade=grade)
