@@ -6,8 +6,8 @@ from unittest.mock import ANY
 import pytest
 
 from goldgate.git.repository import Repository
+from goldgate.llm.providers import AI_GATEWAY
 from goldgate.relay.routes import (
-    AI_GATEWAY,
     COMMAND,
     PLACEHOLDER,
     Route,
@@ -202,10 +202,12 @@ def test_tool_search_is_turned_on_only_where_the_relay_would_turn_it_off(around,
 
 
 def test_the_ai_gateway_is_relayed_by_its_key_whatever_that_looks_like():
-    own = {AI_GATEWAY: "https://ai-gateway.vercel.sh"}
+    own = {AI_GATEWAY.url_variable: "https://ai-gateway.vercel.sh"}
     assert destinations(Surroundings({"VERCEL_OIDC_TOKEN": "a.b.c"})) == own
     assert destinations(Surroundings({}), recorded=["AI_GATEWAY_API_KEY"]) == own
-    assert destinations(Surroundings({AI_GATEWAY: OTHER})) == {AI_GATEWAY: OTHER}
+    assert destinations(Surroundings({AI_GATEWAY.url_variable: OTHER})) == {
+        AI_GATEWAY.url_variable: OTHER
+    }
 
 
 @pytest.mark.parametrize("name", ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"])

@@ -16,8 +16,8 @@ from goldgate.agents.workplace import Workplaces
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.llm.endpoint import Models
+from goldgate.llm.providers import AI_GATEWAY
 from goldgate.relay.relay import Relay, Tap
-from goldgate.relay.routes import AI_GATEWAY
 from goldgate.together import Once
 
 
@@ -54,7 +54,7 @@ class Instance:
         watch = partial(self.workplaces.watch, launcher, self.tree, self.agent)
         self.relay.follow(launcher.folder, watch)
         environment = launcher.environment | self.tap.variables()
-        if environment.get(AI_GATEWAY):
+        if environment.get(AI_GATEWAY.url_variable):
             options = environment.get("NODE_OPTIONS", "")
             environment["NODE_OPTIONS"] = f'{options} --require "{self._preload}"'.lstrip()
         return replace(launcher, environment=environment)

@@ -21,7 +21,7 @@ _TIMEOUT = anthropic.Timeout(3600, connect=5)
 
 
 def direct(provider: Provider, environment: Environment) -> "AnthropicClient":
-    key, workspace = environment.get("ANTHROPIC_API_KEY"), environment.get("ANTHROPIC_WORKSPACE_ID")
+    key, workspace = environment.get(provider.key), environment.get("ANTHROPIC_WORKSPACE_ID")
     token = None if key else environment.get("ANTHROPIC_AUTH_TOKEN")
     # With neither, the SDK looks for a saved profile or a federated identity.
     client = AnthropicClient(
@@ -29,7 +29,7 @@ def direct(provider: Provider, environment: Environment) -> "AnthropicClient":
         anthropic.AsyncAnthropic,
         api_key=key,
         auth_token=token,
-        base_url=environment.get("ANTHROPIC_BASE_URL"),
+        base_url=environment.get(provider.url_variable),
         default_headers=workspace and (key or token) and {"anthropic-workspace-id": workspace},
     )
     if not (client.sdk.api_key or client.sdk.auth_token or client.sdk.credentials):

@@ -28,7 +28,7 @@ from goldgate.llm.faults import NotConnected, Refused, Rejected, TimedOut
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import ModelClient, Reply, Request, schema_in, text_in
 from goldgate.llm.prompt_cache import Whose
-from goldgate.llm.providers import DEFAULT, PROVIDERS, Provider
+from goldgate.llm.providers import ANTHROPIC, BY_PREFIX, Provider
 from goldgate.records.cases import as_text
 from goldgate.records.errors import ServiceDown
 from goldgate.records.report import Stage
@@ -100,7 +100,9 @@ class Endpoint:
         self.answered = False
         # What recurs in one stage's requests says nothing of another's.
         self._dispatchers = defaultdict[Stage, Dispatcher](lambda: Dispatcher(model))
-        self._api: Api = "messages" if provider.module == PROVIDERS[DEFAULT].module else "other"
+        self._api: Api = (
+            "messages" if provider.client_module == ANTHROPIC.client_module else "other"
+        )
         # A small server may take a minute to load its model, and answer one request at a time.
         self._small = not names.is_hosted(model)
         self._takes: dict[tuple[str, ...], bool] = {}  # by the parts of an `output_config`
@@ -274,7 +276,9 @@ def _in_words(request: Request) -> Request:
 
 
 # The variables by which the providers' SDKs find a server, a key, or headers that may hold one.
-_OF_PROVIDERS = ("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "GEMINI_", "GOOGLE_")
+_OF_PROVIDERS = tuple(
+    key.partition("_")[0] + "_" for each in BY_PREFIX.values() for key in each.keys
+)
 
 
 class Models:
@@ -307,7 +311,7 @@ class Models:
     def warm(self, *models: str) -> None:
         """Start importing the SDKs that these models need, and return at once."""
         for model in models:
-            start_loading(names.split(model)[0].module)
+            start_loading(names.split(model)[0].client_module)
 
     def key_for(self, model: str) -> str:
         """The key that its service is given. Empty if there is none, as with a cloud's login."""
@@ -322,7 +326,7 @@ class Models:
     async def endpoint(self, model: str) -> Endpoint:
         """Raises Refused if there are no credentials for the model's service."""
         provider, own = names.split(model)[0], self._connections.get(model)
-        await loaded(provider.module)
+        await loaded(provider.client_module)
         if (model, own) not in self._endpoints:
             client = self._client(provider, own)
             self._endpoints[model, own] = Endpoint(model, client, self.ledger, self._concurrency)
@@ -342,7 +346,7 @@ class Models:
     def _connect(self, provider: Provider, own: Connection | None) -> ModelClient:
         try:
             connect: Callable[[Provider, Environment], ModelClient] = pkgutil.resolve_name(
-                provider.connect
+                provider.client
             )
         except ImportError:
             if not provider.extra:
@@ -360,7 +364,7 @@ class Models:
 
 def for_agents(environment: Environment, settings: Settings) -> Environment:
     """Less the judges' own keys: those that are no provider's usual one, and that no suite uses."""
-    usual, suites = {provider.key for provider in PROVIDERS.values()}, repr(settings.suites)
+    usual, suites = {provider.key for provider in BY_PREFIX.values()}, repr(settings.suites)
     own = {name for name in settings.judge.key_variables - usual if f"${{{name}}}" not in suites}
     return environment.without(lambda name: name in own)
 
@@ -372,5 +376,5 @@ def _environment_for(provider: Provider, own: Connection, environment: Environme
     if url:
         if not url.startswith(("http://", "https://")):
             raise Refused("`judge.base_url` must start with https:// or http://")
-        given[provider.base_url] = url.strip()
+        given[provider.url_variable] = url.strip()
     return environment.without(lambda name: name.startswith(_OF_PROVIDERS)) | given

@@ -11,20 +11,19 @@ from goldgate.llm.messages import MADE_UP_ID, Block, Reply, Request, blocks_of, 
 from goldgate.llm.providers import Provider
 from goldgate.records.cases import as_text
 
-_ADDRESS = "https://generativelanguage.googleapis.com"
 # Options that stand beside `generationConfig`, with case and underscores taken out.
 _OUTER_OPTIONS = ("safetysettings", "toolconfig", "cachedcontent", "servicetier")
 
 
 class GeminiClient:
     def __init__(self, provider: Provider, environment: Environment) -> None:
-        # In the order that Google's own SDK has.
-        if not (key := environment.get("GOOGLE_API_KEY") or environment.get("GEMINI_API_KEY")):
-            raise faults.Refused("A `gemini:` model needs a key; set `GEMINI_API_KEY`")
+        # Google's own SDK prefers the last of these.
+        if not (key := next(filter(None, map(environment.get, reversed(provider.keys))), None)):
+            raise faults.Refused(f"A `{provider.prefix}:` model needs a key; set `{provider.key}`")
         self._provider = provider
-        self._address = (environment.get("GOOGLE_GEMINI_BASE_URL") or _ADDRESS).rstrip("/")
+        self._address = (environment.get(provider.url_variable) or provider.default_url).rstrip("/")
         self._session = aiohttp.ClientSession(
-            headers={"x-goog-api-key": key.strip()},
+            headers={provider.key_headers[0]: key.strip()},
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(sock_connect=5),  # callers time their own calls
             trust_env=True,

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from goldgate.llm.providers import DEFAULT, PROVIDERS, Provider
+from goldgate.llm.providers import ANTHROPIC, AZURE, BY_PREFIX, PROVIDERS, Provider
 
 _CLAUDE = re.compile(r"claude-([a-z]+)-(\d+)(?:[-.](\d{1,2})(?!\d))?")
 _OPENAIS = re.compile(r"gpt-\d|o\d|chatgpt")
@@ -20,7 +20,7 @@ class Claude(NamedTuple):
 def split(model: str) -> tuple[Provider, str]:
     """The provider, and the name by which it knows the model."""
     prefix, _, name = model.partition(":")
-    return (PROVIDERS[prefix], name) if prefix in PROVIDERS else (PROVIDERS[DEFAULT], model)
+    return (BY_PREFIX[prefix], name) if prefix in BY_PREFIX else (ANTHROPIC, model)
 
 
 def identity(model: str) -> object:
@@ -39,13 +39,13 @@ def is_openais(model: str) -> bool:
 
 def is_hosted(model: str) -> bool:
     """Whether only large services run it. Any other may be on a small server."""
-    on_azure = split(model)[0] is PROVIDERS["azure"]
-    return on_azure or family(model) in ("claude", "gemini") or is_openais(model)
+    has_hosted_family = any(family(model) in each.hosted_families for each in PROVIDERS)
+    return has_hosted_family or is_openais(model) or split(model)[0] is AZURE
 
 
 def accepts_sampling(model: str) -> bool:
     """Anthropic's API refuses `temperature`, `top_p` and `top_k` for every model."""
-    return family(model) != "claude" or split(model)[0] is not PROVIDERS["anthropic"]
+    return family(model) != "claude" or split(model)[0] is not ANTHROPIC
 
 
 def accepts_effort(model: str) -> bool:

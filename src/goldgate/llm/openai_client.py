@@ -16,22 +16,21 @@ from goldgate.llm.providers import Provider
 from goldgate.records.cases import as_text
 from goldgate.throttle import Busy, Unavailable
 
-_ADDRESS = "https://api.openai.com/v1"
 # A request is written for Responses, or for Chat Completions with one of the `CAP_NAMES`.
 _RESPONSES = "max_output_tokens"
 _NOT_TAKEN = (400, 404, 405, 422)  # not every server says which field or path it refuses
 
 
 def direct(provider: Provider, environment: Environment) -> "OpenAIClient":
-    key, url = environment.get("OPENAI_API_KEY"), environment.get("OPENAI_BASE_URL")
+    key, url = environment.get(provider.key), environment.get(provider.url_variable)
     if not key and not url:
         raise faults.Refused("An `openai:` model needs `OPENAI_API_KEY` or `OPENAI_BASE_URL`")
     # A local server wants no key, but the SDK does.
-    return OpenAIClient(provider, api_key=key or "none", base_url=url or _ADDRESS)
+    return OpenAIClient(provider, api_key=key or "none", base_url=url or provider.default_url)
 
 
 def on_azure(provider: Provider, environment: Environment) -> "OpenAIClient":
-    key, url = environment.get("AZURE_OPENAI_API_KEY"), environment.get("AZURE_OPENAI_ENDPOINT")
+    key, url = environment.get(provider.key), environment.get(provider.url_variable)
     if not key or not url:
         raise faults.Refused(
             "An `azure:` model needs `AZURE_OPENAI_ENDPOINT` and `AZURE_OPENAI_API_KEY`"
@@ -45,7 +44,7 @@ def on_azure(provider: Provider, environment: Environment) -> "OpenAIClient":
             is_azure=True,
             api_key=key,
             base_url=f"{resource}/openai/v1",
-            default_headers={"api-key": key},
+            default_headers={provider.key_headers[0]: key},
             # A redirect would take that header along.
             http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
         )

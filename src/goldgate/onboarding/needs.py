@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from goldgate.config import variables
 from goldgate.config.settings import JudgeSettings
+from goldgate.llm import providers
+from goldgate.llm.providers import Provider
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search.callables import Candidate
 from goldgate.onboarding.search.code import Code
@@ -20,31 +22,23 @@ class Vendor(NamedTuple):
     judge: JudgeSettings | None = None  # None where goldgate cannot know which models it serves
 
 
-ANTHROPIC = Vendor(
-    ("ANTHROPIC_API_KEY",), r"anthropic|claude-", "ANTHROPIC_BASE_URL", JudgeSettings()
-)
-_OPENAI = Vendor(
-    ("OPENAI_API_KEY",),
-    r"openai|gpt-\d|from agents import",
-    "OPENAI_BASE_URL",
-    JudgeSettings("openai:gpt-5.4-mini", "openai:gpt-5.5"),
-)
-_GEMINI = Vendor(
-    ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-    r"gemini|google.gen|ai-sdk/google",
-    "GOOGLE_GEMINI_BASE_URL",
-    JudgeSettings("gemini:gemini-3.5-flash-lite", "gemini:gemini-3.8-flash"),
-)
+def _from_table(provider: Provider) -> Vendor:
+    keys = tuple(key for key in provider.keys if key.endswith("_API_KEY"))  # not its login tokens
+    address = provider.url_variable if provider.judges else ""
+    return Vendor(keys, provider.code_pattern, address, provider.judges)
+
+
+ANTHROPIC = _from_table(providers.ANTHROPIC)
+_IN_TABLE = [_from_table(each) for each in providers.PROVIDERS if each.code_pattern]
+_MAKERS = [each for each in _IN_TABLE if each.judge]
 # These are often called through another's SDK, so one sign of them outweighs that SDK's.
 _HOSTS = (
-    Vendor(("AZURE_OPENAI_API_KEY",), r"Azure(Chat)?OpenAI\(|ai-sdk/azure"),
+    *(each for each in _IN_TABLE if not each.judge),
     Vendor(("AWS_ACCESS_KEY_ID",), r"bedrock"),
     Vendor(("OPENROUTER_API_KEY",), r"openrouter"),
-    Vendor(("AI_GATEWAY_API_KEY",), r"ai-gateway\.vercel|ai-sdk/gateway"),
     Vendor(("GROQ_API_KEY",), r"groq"),
     Vendor(("DEEPSEEK_API_KEY",), r"deepseek"),
 )
-_MAKERS = (ANTHROPIC, _OPENAI, _GEMINI)
 _KEY = re.compile(r"\b[A-Z][A-Z0-9_]*_API_KEY\b")
 _TRACING = re.compile(r"LANG(SMITH|CHAIN|FUSE)|LOGFIRE|SENTRY|OTEL")
 _LOADS_DOTENV = re.compile(r"dotenv|env[_-]file|next dev")

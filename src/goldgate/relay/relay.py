@@ -18,6 +18,7 @@ from goldgate.config import variables
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.llm.endpoint import Models
+from goldgate.llm.providers import RELAYED
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import GoldgateError, ServiceDown
@@ -25,7 +26,7 @@ from goldgate.records.report import Stage
 from goldgate.relay.attribution import Crediting
 from goldgate.relay.made_up import Fixed, MadeUp
 from goldgate.relay.observed import with_observed
-from goldgate.relay.routes import APIS, Routes, Surroundings, Survey, find_routes, pattern
+from goldgate.relay.routes import Routes, Surroundings, Survey, find_routes, pattern
 from goldgate.relay.tape import Replies, Step, Tape
 from goldgate.store.database import RecordingTable
 from goldgate.throttle import Unavailable
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_KEYS = [key for api in APIS for key in api.keys]
+_KEYS = [key for api in RELAYED for key in api.keys]
 
 
 class Relay:

@@ -14,10 +14,13 @@ from goldgate.dialects import ai_gateway
 from goldgate.dialects.loose import at, mapping, objects, string
 from goldgate.dialects.messages import role_of
 from goldgate.dialects.requests import ModelRequest, read_request
+from goldgate.llm.providers import PROVIDERS
 from goldgate.records.digest import digest
 
+# Recordings are sealed with their values in this order.
 CREDENTIAL_HEADERS = (
-    *("authorization", "x-api-key", "api-key", "x-goog-api-key", "proxy-authorization", "cookie"),
+    *dict.fromkeys(["authorization", *(name for each in PROVIDERS for name in each.key_headers)]),
+    *("proxy-authorization", "cookie"),
     *("x-portkey-api-key", "helicone-auth", "cf-aig-authorization", "ocp-apim-subscription-key"),
 )
 CREDENTIAL_PARAMETER = "key"  # in Gemini's query

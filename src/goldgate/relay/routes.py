@@ -11,12 +11,12 @@ from functools import cache, cached_property
 from itertools import filterfalse
 from pathlib import Path
 from posixpath import join
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from goldgate.config import variables
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.git.tree import Tree
+from goldgate.llm.providers import AI_GATEWAY, ANTHROPIC, RELAYED, Provider
 
 # Where an agent gets its model's address and key: its environment, and the files that it opens.
 
@@ -131,56 +131,13 @@ def _merged(*tables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for table in tables for name, value in table.items() if value}
 
 
-class ModelApi(NamedTuple):
-    variable: str
-    default: str
-    keys: tuple[str, ...]
-    key_shape: str  # a key of another shape is meant for another host
-    aliases: tuple[str, ...] = ()  # that some frameworks read, before or after `variable`
-    elsewhere: str = ""  # words that show the SDK finding its address in another way
-
-
-# The AI SDK reads no variable for Vercel's AI Gateway. goldgate's preload for Node reads this one.
-AI_GATEWAY = "GOLDGATE_AI_GATEWAY_URL"
-
-APIS = (
-    ModelApi(
-        "ANTHROPIC_BASE_URL",
-        "https://api.anthropic.com",
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        r"sk-ant-",
-        ("ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
-        r"ANTHROPIC_(PROFILE|CONFIG_DIR)|Anthropic\(.*(profile|config) *=",
-    ),
-    ModelApi(
-        "OPENAI_BASE_URL",
-        "https://api.openai.com/v1",
-        ("OPENAI_API_KEY",),
-        r"sk-(?!ant-|or-|[0-9a-f]{32}$|[A-Z]{2}$)",  # sk-SK is a locale
-        ("OPENAI_API_BASE",),
-        r"AZURE_OPENAI|Azure(Chat)?OpenAI|workload_?[iI]dentity|data_?[rR]esidency",
-    ),
-    ModelApi(
-        "GOOGLE_GEMINI_BASE_URL",
-        "https://generativelanguage.googleapis.com",
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        r"AIza|AQ\.",
-        ("GEMINI_API_BASE",),
-    ),
-    ModelApi(
-        AI_GATEWAY,
-        "https://ai-gateway.vercel.sh",
-        ("AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"),
-        r"vck_",
-    ),
-)
 PLACEHOLDER = "goldgate-has-no-key"  # with which an agent can start, and replay
 # Vercel's library reads the token as a JWT, and would fetch another if it had expired.
 _SHAPED_PLACEHOLDERS = {"VERCEL_OIDC_TOKEN": f"{PLACEHOLDER}.eyJleHAiOjk5OTk5OTk5OTl9.none"}
 _TOOL_SEARCH = "ENABLE_TOOL_SEARCH"
 _SIGNED_FOR_AWS = r"AWS_ENDPOINT_URL(_\w+)?|ANTHROPIC_BEDROCK_(\w+_)?BASE_URL"
 
-# These and `elsewhere` are read by `git grep` too, so they keep to POSIX's patterns.
+# These and `other_url_pattern` are read by `git grep` too, so they keep to POSIX's patterns.
 _BUILT_NAME = r"""(\}|\+ *["'])_BASE_URL|env_prefix.{1,6}(openai|anthropic)_"""
 # The relay could not connect as such a client does, and a proxy would be sent the key in the clear.
 _OWN_CONNECTION = (
@@ -206,7 +163,7 @@ class Route:
     @property
     def is_anthropic(self) -> bool:
         """Whether it leads to Anthropic's own address, which some clients treat differently."""
-        return self.base.rstrip("/") == APIS[0].default
+        return self.base.rstrip("/") == ANTHROPIC.default_url
 
     def local(self, port: int) -> str:
         """The variable's new value. The path stays, since some code looks at it."""
@@ -238,7 +195,12 @@ class _Doubt(Exception):
 
 def pattern() -> str:
     """What `find_routes` looks for in the agent's code."""
-    own = [word for api in APIS for word in (api.variable, *api.aliases, api.elsewhere) if word]
+    own = [
+        word
+        for api in RELAYED
+        for word in (api.url_variable, *api.url_aliases, api.other_url_pattern)
+        if word
+    ]
     return "|".join([*own, _BUILT_NAME, _OWN_CONNECTION, _CONTAINER, _TOOL_SEARCH])
 
 
@@ -247,11 +209,11 @@ def find_routes(
 ) -> Routes:
     """`recorded` names the keys with which the agent has made calls before."""
     routes = Routes()
-    wanted: dict[str, ModelApi | None] = dict.fromkeys(further)
-    for api in APIS:
-        aliases = [alias for alias in api.aliases if around.has(alias)]
+    wanted: dict[str, Provider | None] = dict.fromkeys(further)
+    for api in RELAYED:
+        aliases = [alias for alias in api.url_aliases if around.has(alias)]
         # With an alias set, the main variable would take over from it in some frameworks.
-        main = [api.variable] if around.has(api.variable) or not aliases else []
+        main = [api.url_variable] if around.has(api.url_variable) or not aliases else []
         wanted |= dict.fromkeys([*main, *aliases], api)
     for name, of in wanted.items():
         try:
@@ -263,7 +225,7 @@ def find_routes(
             routes.left_alone[name] = str(doubt)
     if routes.relayed:
         routes.given = _past_the_proxy(around) | _placeholders(around, routes.relayed, recorded)
-        routes.given |= _tool_search(around, routes.relayed.get(APIS[0].variable))
+        routes.given |= _tool_search(around, routes.relayed.get(ANTHROPIC.url_variable))
     return routes
 
 
@@ -289,21 +251,25 @@ def _placeholders(
 ) -> dict[str, str]:
     """No other key is made up, since an agent may choose its provider by the keys that it finds."""
     names = set(recorded)
-    if not names and not any(around.has(key) for api in APIS for key in api.keys):
+    if not names and not any(around.has(key) for api in RELAYED for key in api.keys):
         # GitHub passes a secret that a job may not read as an empty string.
-        names = {api.keys[0] for api in APIS if api.keys[0] in around.environment}
-    for api in APIS:
-        if {api.variable, *api.aliases}.isdisjoint(relayed) or any(map(around.has, api.keys)):
+        names = {api.keys[0] for api in RELAYED if api.keys[0] in around.environment}
+    for api in RELAYED:
+        if {api.url_variable, *api.url_aliases}.isdisjoint(relayed) or any(
+            map(around.has, api.keys)
+        ):
             names -= set(api.keys)
     missing = (name for name in sorted(names) if not around.has(name))
     return {name: _SHAPED_PLACEHOLDERS.get(name, PLACEHOLDER) for name in missing}
 
 
-def _is_used(name: str, api: ModelApi, around: Surroundings, recorded: Collection[str]) -> bool:
+def _is_used(name: str, api: Provider, around: Surroundings, recorded: Collection[str]) -> bool:
     """If its key comes from somewhere that cannot be seen, so may its address."""
-    if around.has(name) or any(re.match(api.key_shape, value) for value in around.values.values()):
+    if around.has(name) or any(
+        re.match(api.key_pattern, value) for value in around.values.values()
+    ):
         return True
-    known = {key for each in APIS for key in each.keys}
+    known = {key for each in RELAYED for key in each.keys}
     is_withheld = any(not around.has(key) for key in {*recorded} - known)
     given = {*around.environment, *around.values, *recorded}
     return is_withheld or not given.isdisjoint(api.keys)
@@ -315,7 +281,7 @@ def _check_unsigned(name: str, given: Collection[str]) -> None:
         raise _Doubt("a request to Bedrock is signed for its host, and so cannot be relayed")
 
 
-def _route(name: str, api: ModelApi | None, around: Surroundings, vouched: bool) -> Route:
+def _route(name: str, api: Provider | None, around: Surroundings, vouched: bool) -> Route:
     for place, text in {} if vouched else around.code.items():
         if re.search(_CONTAINER, text) and (place == COMMAND or name in text):
             raise _Doubt(f"{place} may hand it to a container, which cannot reach the relay")
@@ -332,29 +298,32 @@ def _route(name: str, api: ModelApi | None, around: Surroundings, vouched: bool)
         if not is_plain or not (vouched or (has_the_key and is_read)):
             raise _Doubt(f"`{path}` sets it, and the agent may or may not take it from there")
         return Route(name, table[name])
-    if api is None or name != api.variable:
+    if api is None or name != api.url_variable:
         raise _Doubt("it is not set")
-    if not vouched and name != AI_GATEWAY:  # which gets only the calls that name its default
+    if not vouched and api is not AI_GATEWAY:  # which gets only the calls that name its default
         _check_default(api, around)
-    return Route(name, api.default)
+    return Route(name, api.default_url)
 
 
-def _check_default(api: ModelApi, around: Surroundings) -> None:
-    if api.variable in around.environment:
+def _check_default(api: Provider, around: Surroundings) -> None:
+    if api.url_variable in around.environment:
         raise _Doubt("it is set, but empty")
-    names = "|".join((api.variable, *api.aliases, _BUILT_NAME))
-    same_default = rf"""{api.variable}["'\]]*\s*(,|\?\?|\|\||\) or)\s*["']{api.default}/?["']"""
+    names = "|".join((api.url_variable, *api.url_aliases, _BUILT_NAME))
+    or_else = r"""["'\]]*\s*(,|\?\?|\|\||\) or)\s*"""
+    same_default = rf"""{api.url_variable}{or_else}["']{api.default_url}/?["']"""
     for place, text in around.code.items():
         if re.search(names, re.sub(same_default, "", text), re.IGNORECASE):
             raise _Doubt(f"{place} reads it, and may have a default of its own")
-        if api.elsewhere and re.search(api.elsewhere, text):
+        if api.other_url_pattern and re.search(api.other_url_pattern, text):
             raise _Doubt(f"{place} may choose another address")
     values = around.values
-    if other := next((n for n in values if api.elsewhere and re.match(api.elsewhere, n)), None):
+    if other := next(
+        (n for n in values if api.other_url_pattern and re.match(api.other_url_pattern, n)), None
+    ):
         raise _Doubt(f"{other} may lead to another address")
     for key in api.keys:
-        if key in values and not re.match(api.key_shape, values[key]):
-            raise _Doubt(f"{key} does not look like a key for {urlsplit(api.default).hostname}")
+        if key in values and not re.match(api.key_pattern, values[key]):
+            raise _Doubt(f"{key} does not look like a key for {urlsplit(api.default_url).hostname}")
 
 
 def _connected(route: Route, around: Surroundings) -> Route:

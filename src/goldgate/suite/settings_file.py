@@ -25,7 +25,7 @@ from goldgate.config.settings import (
 from goldgate.config.toml_lines import line_of
 from goldgate.config.user_files import advice_on, decode
 from goldgate.llm import names
-from goldgate.llm.providers import PROVIDERS
+from goldgate.llm.providers import AZURE
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.secrets import note_secrets
 from goldgate.suite import setting_values
@@ -116,13 +116,13 @@ def _check_connections(judge: JudgeSettings) -> None:
             raise _Bad(where, "both judges are one model, so give one value for both")
     for model, (url, key) in judge.connections.items():
         where = "judge.api_key" if url is None else "judge.base_url"
-        if not (provider := names.split(model)[0]).base_url:
+        if not (provider := names.split(model)[0]).url_variable:
             raise _Bad(where, f"`{model}` takes none; it uses {provider.credentials}")
         if key is not None and not variables.is_reference(key):
             raise _Bad("judge.api_key", 'name the variable that holds it, as in "${JUDGE_API_KEY}"')
         if url is not None and not url.startswith(("http://", "https://", "${")):
             raise _Bad(where, "expected an address that starts with https:// or http://")
-        if provider is PROVIDERS["azure"] and not (url and key):
+        if provider is AZURE and not (url and key):
             raise _Bad(where, f"`{model}` needs both `base_url` and `api_key`, or neither")
 
 

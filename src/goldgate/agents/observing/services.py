@@ -10,7 +10,7 @@ from functools import cache
 from urllib.parse import unquote, urlsplit
 
 from goldgate.agents.observing.sockets import Address, is_this_machine, plain_host
-from goldgate.relay.routes import APIS
+from goldgate.llm.providers import RELAYED
 
 _PRIVATE = [
     ipaddress.ip_network(each)
@@ -21,7 +21,7 @@ _DNS = 53
 _SYSTEM_SOCKET = re.compile(
     r"(/var)?/(run|lib)/(systemd|nscd|dbus|sss|avahi-daemon|user/\d+/bus)\b"
 )
-_MODELS = {name for api in APIS for name in (api.variable, *api.aliases)}
+_MODELS = {name for api in RELAYED for name in (api.url_variable, *api.url_aliases)}
 _WAYS_OUT = re.compile(
     r"(HTTPS?|ALL)_PROXY|GOPROXY|(PIP|UV)_(\w+_)?INDEX(_URL)?|NPM_CONFIG_REGISTRY"
     r"|GITHUB_(API|SERVER)_URL",
