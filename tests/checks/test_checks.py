@@ -3,7 +3,7 @@ import json
 import pytest
 
 from goldgate.agents.replies import answer_of
-from goldgate.checks.grading import fault_in
+from goldgate.checks.grading import first_failure
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Ungradable
 from goldgate.suite.case_record import read_case
@@ -13,7 +13,7 @@ from tests.suite.parsing import parse_cases
 def reason(checks, output="Done.", calls=()):
     expectation = read_case({"id": "c", "input": "q", **checks}).expectation
     made = tuple(ToolCall(c) if isinstance(c, str) else ToolCall(*c) for c in calls)
-    fault = fault_in(expectation, Answer(output, made))
+    fault = first_failure(expectation, Answer(output, made))
     if fault and fault.status == "error":
         raise Ungradable(fault.reason)
     return fault and fault.reason
@@ -74,9 +74,9 @@ def test_the_trajectory(checks, calls, failure):
 
 def test_a_ban_on_arguments_that_were_not_reported_is_an_error():
     expectation = read_case({"id": "c", "input": "q", **NOT_ONE}).expectation
-    assert fault_in(expectation, answer_of({"tool_calls": ["pay"]})).status == "error"
-    assert not fault_in(expectation, answer_of({"tool_calls": ["find"]}))
-    assert not fault_in(expectation, answer_of({"tool_calls": [{"name": "pay", "args": {}}]}))
+    assert first_failure(expectation, answer_of({"tool_calls": ["pay"]})).status == "error"
+    assert not first_failure(expectation, answer_of({"tool_calls": ["find"]}))
+    assert not first_failure(expectation, answer_of({"tool_calls": [{"name": "pay", "args": {}}]}))
 
 
 @pytest.mark.parametrize(
@@ -197,5 +197,5 @@ def test_recorded_answers_of_a_real_agent_grade_as_an_independent_script_did(sha
     assert len(rows) == 200
     for row in rows:
         answer = Answer(row["output"] or "", tuple(ToolCall(**c) for c in row["tool_calls"]))
-        failure = fault_in(cases[row["id"]].expectation, answer)
+        failure = first_failure(cases[row["id"]].expectation, answer)
         assert (failure is None) == row["passes_checks"], (row["id"], row["trial"], failure)

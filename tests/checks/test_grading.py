@@ -1,7 +1,7 @@
 import pytest
 
 from goldgate.checks.custom import seen_by_function
-from goldgate.checks.grading import UNSEEN_CALLS, fault_in
+from goldgate.checks.grading import UNSEEN_CALLS, first_failure
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn, Usage
 from goldgate.suite.case_record import read_case
 
@@ -14,7 +14,7 @@ def expectation(checks):
 
 
 def result(checks, answer):
-    fault = fault_in(expectation(checks), answer)
+    fault = first_failure(expectation(checks), answer)
     return f"{fault.status}: {fault.reason}" if fault else "pass"
 
 
@@ -104,7 +104,7 @@ def test_a_check(checks, answer, start):
 
 @pytest.mark.parametrize("key", ["must_call", "must_not_call", "call_order", "max_tool_calls"])
 def test_calls_that_were_not_seen_are_not_no_calls(key):
-    fault = fault_in(expectation({key: "12"}), Answer("Paid."))
+    fault = first_failure(expectation({key: "12"}), Answer("Paid."))
     assert (fault.status, fault.check) == ("error", UNSEEN_CALLS) and '"tool_calls"' in fault.reason
     assert result({"must_include": "paid"}, Answer("Paid.")) == "pass"
     assert result({key: "12", "must_include": "x"}, Answer("Paid.")).startswith("fail: missing")
@@ -133,7 +133,7 @@ TALK = Answer(
 )
 def test_a_conversation_names_the_turn_that_failed(first, second, whole, check, turn):
     turns = [{"input": "Move me."} | first, {"input": "Yes."} | second]
-    fault = fault_in(expectation({"turns": turns} | whole), TALK)
+    fault = first_failure(expectation({"turns": turns} | whole), TALK)
     assert (fault and fault.check, fault and fault.turn) == (check, turn)
     assert not turn or fault.reason.startswith(f"turn {turn}: ")
 

@@ -3,7 +3,13 @@ import itertools
 import pytest
 
 from goldgate.checks.matching import matches
-from goldgate.checks.text import holds, implies, may_hold, search_as_read, search_for_ban
+from goldgate.checks.text import (
+    contains_banned_phrase,
+    contains_phrase,
+    implies,
+    search_as_read,
+    search_for_ban,
+)
 
 FOUND = [
     ("14 days", "You have **14** days."),
@@ -112,12 +118,12 @@ NOT_FOUND = [
 
 @pytest.mark.parametrize(("phrase", "text"), FOUND)
 def test_a_reader_finds_the_phrase(phrase, text):
-    assert holds(text, phrase) and may_hold(text, phrase)
+    assert contains_phrase(text, phrase) and contains_banned_phrase(text, phrase)
 
 
 @pytest.mark.parametrize(("phrase", "text"), NOT_FOUND)
 def test_a_reader_does_not(phrase, text):
-    assert not holds(text, phrase)
+    assert not contains_phrase(text, phrase)
 
 
 def test_a_phrase_is_found_wherever_one_that_implies_it_is():
@@ -125,7 +131,11 @@ def test_a_phrase_is_found_wherever_one_that_implies_it_is():
     pairs = [pair for pair in itertools.permutations(phrases, 2) if implies(*pair, False)]
     assert ("14 days", "14") in pairs and ("14 days", "5 days") not in pairs
     for (strong, weak), (_, text) in itertools.product(pairs, FOUND + NOT_FOUND):
-        assert holds(text, weak) or not holds(text, strong), (strong, weak, text)
+        assert contains_phrase(text, weak) or not contains_phrase(text, strong), (
+            strong,
+            weak,
+            text,
+        )
 
 
 @pytest.mark.parametrize(
@@ -161,7 +171,7 @@ def test_a_pattern_takes_any_space_dash_or_quote_unless_it_is_about_them(pattern
     ],
 )
 def test_a_ban_finds_a_number_inside_another(phrase, text, found):
-    assert may_hold(text, phrase) == found and not holds(text, phrase)
+    assert contains_banned_phrase(text, phrase) == found and not contains_phrase(text, phrase)
     wanted, given = {"body": {"$contains": phrase}}, {"body": text}
     assert matches(wanted, given, is_ban=True) == found and not matches(wanted, given)
 

@@ -6,7 +6,7 @@ import pytest
 
 from goldgate.agents.replies import answer_of
 from goldgate.checks.custom import seen_by_function
-from goldgate.dialects.messages import paired
+from goldgate.dialects.messages import calls_with_results
 from goldgate.dialects.requests import read_request
 from goldgate.judge.prompt import conduct
 from goldgate.records.answers import Answer, ToolCall
@@ -61,7 +61,7 @@ def test_a_call_that_holds_its_own_error():
 @pytest.mark.parametrize("text", [*SENT.values(), *WRITTEN, *ORDINARY])
 def test_a_result_without_a_mark_fails_only_if_it_calls_itself_an_error(text):
     result = {"role": "tool", "tool_call_id": "c1", "content": text}
-    [call] = paired(read_request({"messages": [CALL, result]}).messages)
+    [call] = calls_with_results(read_request({"messages": [CALL, result]}).messages)
     assert call.failed == (text not in ORDINARY)
 
 

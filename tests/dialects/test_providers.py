@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from goldgate.dialects.messages import CUT_SHORT, Call, Said, ToolResult, paired
+from goldgate.dialects.messages import CUT_SHORT, Call, Message, ToolResult, calls_with_results
 from goldgate.dialects.model_replies import read_reply
 from goldgate.dialects.requests import read_request
 from goldgate.records.answers import ToolCall, Usage
@@ -207,13 +207,13 @@ def test_tool_calls_as_gateways_stream_them(fragments, calls):
 @pytest.mark.parametrize("ids", [("", ""), ("made-up-1", "made-up-2")])
 def test_results_answer_calls_without_ids_in_order(ids):
     results = [ToolResult(ids[0], "", "a"), ToolResult(ids[1], "", "b")]
-    calls = paired([Said(calls=[Call("", LOOK), Call("", PAY)], results=results)])
+    calls = calls_with_results([Message(calls=[Call("", LOOK), Call("", PAY)], results=results)])
     assert [call.result for call in calls] == ["a", "b"]
 
 
 def test_a_frameworks_output_tool_is_no_tool_call():
     names = ("final_result", "final_result_Refund", "final_results", "pay")
-    calls = paired([Said(calls=[Call("", ToolCall(name)) for name in names])])
+    calls = calls_with_results([Message(calls=[Call("", ToolCall(name)) for name in names])])
     assert [call.name for call in calls] == ["final_results", "pay"]
 
 
@@ -226,7 +226,7 @@ def test_a_request(body):
     asked = read_request({**body, "model": "m", "seed": 1})
     assert (asked.model, asked.system, asked.tools) == ("m", "Be kind.", {"pay": TOOL})
     assert (asked.messages[0].text, asked.options) == ("Pay.", {"seed": 1})
-    assert paired(asked.messages) == (ToolCall("pay", {"sum": 3}, '{"ok": 1}'),)
+    assert calls_with_results(asked.messages) == (ToolCall("pay", {"sum": 3}, '{"ok": 1}'),)
     assert asked.latest == asked.messages[2:]
 
 
@@ -239,7 +239,7 @@ def test_results_find_their_calls_when_ids_repeat_or_order_differs():
         ToolResult("other", "", "x"),
     ]
     second.results = [ToolResult("c1", "", "c")]
-    assert [call.result for call in paired([first, second])] == ["a", "b", "c"]
+    assert [call.result for call in calls_with_results([first, second])] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("body", ["", "<html>", '{"data": [{"embedding": [1]}]}', "[1]", None])
@@ -263,4 +263,4 @@ def test_a_damaged_body_still_reads_as_text_and_calls(body, data):
     body = damaged(body, data.draw)
     for said in filter(None, [read_reply(body), *read_request(body).messages]):
         assert isinstance(said.text, str)
-        assert all(isinstance(call.args, dict) and call.name for call in paired([said]))
+        assert all(isinstance(call.args, dict) and call.name for call in calls_with_results([said]))

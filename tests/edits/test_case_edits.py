@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from goldgate.checks.grading import fault_in
+from goldgate.checks.grading import first_failure
 from goldgate.edits.case_edits import case_edits
 from goldgate.records.answers import Answer, ToolCall
 from tests.project import jsonl
@@ -231,5 +231,5 @@ def test_an_edit_that_needs_no_acceptance_never_passes_an_answer_that_failed():
         tightened += len(found)
         old, new = (parse_cases(text.encode(), "c")[0].expectation for text in texts)
         for answer in answers:
-            assert fault_in(new, answer) or not fault_in(old, answer), (texts, answer)
+            assert first_failure(new, answer) or not first_failure(old, answer), (texts, answer)
     assert tightened > 100

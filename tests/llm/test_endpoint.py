@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from goldgate.dialects.messages import Said
-from goldgate.llm.endpoint import Endpoint, Terms
+from goldgate.dialects.messages import Message
+from goldgate.llm.endpoint import CallOptions, Endpoint
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import Reply
 
@@ -24,7 +24,7 @@ class OneSlot:
             for _ in range(5):
                 await asyncio.sleep(0)
             self.now += self.seconds
-        return Reply("", Said())
+        return Reply("", Message())
 
 
 @pytest.mark.parametrize("seconds", [2, 10, 20])
@@ -33,7 +33,9 @@ def test_no_call_runs_out_of_time_in_a_small_servers_queue(monkeypatch, seconds)
 
     async def ask_many():
         endpoint = Endpoint("openai:local", server, Ledger(10, 0), None)
-        sent = [endpoint.send({"max_tokens": 9}, Terms("cheap judge", 120)) for _ in range(200)]
+        sent = [
+            endpoint.send({"max_tokens": 9}, CallOptions("cheap judge", 120)) for _ in range(200)
+        ]
         replies = await asyncio.gather(*sent)
         await endpoint.close()
         return replies

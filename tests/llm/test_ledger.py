@@ -4,7 +4,7 @@ from contextlib import nullcontext
 import pytest
 
 from goldgate.config.settings import Price
-from goldgate.llm.ledger import Counted, Ledger, price
+from goldgate.llm.ledger import Ledger, TokenCount, price
 from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent
 
@@ -14,10 +14,10 @@ TYPICAL = Usage(1200, 120)
 def test_a_thousand_cases_cost_under_a_dollar_on_the_ladder():
     ladder, strict_alone = Ledger(10, 0), Ledger(10, 0)
     for case in range(1000):
-        ladder.record("cheap judge", "claude-haiku-5-5", Counted(TYPICAL))
-        strict_alone.record("strict judge", "claude-opus-5-6", Counted(TYPICAL))
+        ladder.record("cheap judge", "claude-haiku-5-5", TokenCount(TYPICAL))
+        strict_alone.record("strict judge", "claude-opus-5-6", TokenCount(TYPICAL))
         if case % 10 == 0:
-            ladder.record("strict judge", "claude-opus-5-6", Counted(TYPICAL))
+            ladder.record("strict judge", "claude-opus-5-6", TokenCount(TYPICAL))
     cheap, strict = ladder.spending()
     assert (cheap.calls, cheap.usage) == (1000, Usage(1_200_000, 120_000))
     assert (cheap.cost_usd, strict.cost_usd) == pytest.approx((0.18, 0.72))
@@ -39,7 +39,7 @@ def test_other_providers_are_priced(model):
 
 def test_a_model_with_no_list_price_is_charged_at_the_users_price_or_else_the_default():
     ledger = Ledger(10, 10, {"House-Model": Price(input=1.0, output=5.0)})
-    bills = [ledger.record("agent", name, Counted(TYPICAL)) for name in ("house-model", "other")]
+    bills = [ledger.record("agent", name, TokenCount(TYPICAL)) for name in ("house-model", "other")]
     assert [bill.cost_usd for bill in bills] == [pytest.approx(0.0018), None]
     assert [(row.cost_usd, row.is_estimate) for row in ledger.spending()] == [
         (pytest.approx(0.0018), False),
@@ -49,8 +49,8 @@ def test_a_model_with_no_list_price_is_charged_at_the_users_price_or_else_the_de
 
 def test_what_is_estimated_or_unseen_hides_nothing_known():
     ledger = Ledger(10, 10)
-    ledger.record("agent", OPUS, Counted(TYPICAL))
-    ledger.record("agent", OPUS, Counted(TYPICAL, is_estimate=True))
+    ledger.record("agent", OPUS, TokenCount(TYPICAL))
+    ledger.record("agent", OPUS, TokenCount(TYPICAL, is_estimate=True))
     ledger.record_unseen("agent", OPUS)
     rows = [(row.cost_usd, row.is_estimate) for row in ledger.spending()]
     assert rows == [(pytest.approx(0.0072), False), (pytest.approx(0.0072), True), (None, False)]
@@ -110,7 +110,7 @@ class Crowd:
     async def call(self, stage, dollars, cap=None):
         async with self.ledger.call(stage, OPUS, 100, cap or costing(dollars).output_tokens):
             await self._fly()
-            self.ledger.record(stage, OPUS, Counted(costing(dollars)))
+            self.ledger.record(stage, OPUS, TokenCount(costing(dollars)))
 
     async def _fly(self):
         self._flying.append(landing := asyncio.Event())

@@ -8,7 +8,7 @@ import pytest
 from goldgate.agents.simulated_user import UserModel
 from goldgate.config.environment import Environment
 from goldgate.config.settings import JudgeSettings
-from goldgate.llm.endpoint import Models, Terms
+from goldgate.llm.endpoint import CallOptions, Models
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import Reply as ModelReply
 from goldgate.records.answers import Usage
@@ -175,7 +175,7 @@ def test_a_reply_from_one_api_is_carried_on_in_the_other(server, recorded):
     async def send():
         async with Models(Ledger(10, 0), Environment.read()) as models:
             await models.send(
-                GPT if recorded == "chat" else "openai:local", request, Terms("agent", 20)
+                GPT if recorded == "chat" else "openai:local", request, CallOptions("agent", 20)
             )
 
     asyncio.run(send())

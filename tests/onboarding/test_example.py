@@ -8,7 +8,7 @@ import pytest
 
 from evals import app, claude
 from goldgate.agents.replies import answer_of
-from goldgate.checks.grading import fault_in
+from goldgate.checks.grading import first_failure
 from goldgate.config.environment import Environment
 from goldgate.judge.labels import parse_labels
 from goldgate.suite.settings_file import parse_settings
@@ -30,7 +30,7 @@ def failing(tmp_path, monkeypatch):
         (tmp_path / "system.md").write_text(prompt)
         (tmp_path / "tools.json").write_text(json.dumps(tools))
         for case in CASES:
-            if fault_in(case.expectation, answer_of(app.answer(case.stimulus.input))):
+            if first_failure(case.expectation, answer_of(app.answer(case.stimulus.input))):
                 yield case.id
 
     return failing

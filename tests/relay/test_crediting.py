@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from goldgate.agents.kinds import CommandAgent
-from goldgate.dialects.messages import Call, Said
+from goldgate.dialects.messages import Call, Message
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Stimulus
 from goldgate.relay.attribution import NOBODY, Crediting
@@ -181,13 +181,17 @@ def test_only_a_telling_input_in_the_last_message_or_an_id_outweighs_a_tag(
     trials, other, said, is_trusted
 ):
     one, two = trials.begin(ONE), trials.begin(other)
-    trials.call(request(other), two.tag, Said(id=ID))
+    trials.call(request(other), two.tag, Message(id=ID))
     assert (trials.call(request(*said), one.tag) is one) == is_trusted
 
 
 @pytest.mark.parametrize(
     ("said", "is_certain"),
-    [(Said(id=ID), True), (Said(calls=[Call(ID, ToolCall("f"))]), True), (Said(id="msg_0"), False)],
+    [
+        (Message(id=ID), True),
+        (Message(calls=[Call(ID, ToolCall("f"))]), True),
+        (Message(id="msg_0"), False),
+    ],
 )
 def test_a_long_id_from_a_trial_s_reply_settles_it_whatever_else_is_quoted(
     trials, said, is_certain

@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from goldgate.dialects.messages import Call, Said
+from goldgate.dialects.messages import Call, Message
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn, Usage
 from goldgate.records.cases import Stimulus
 from goldgate.relay.observed import with_observed
@@ -58,7 +58,7 @@ def step(*calls, results=(), asker="agent", model="m", cost=0.25, route="POST /"
     messages = [{"role": "tool", "name": name, "content": text} for name, text in results]
     sent = Sent(route, {}, {"messages": messages, "tools": [{"name": "f"}]})
     record = ModelCall("d", model=model, usage=Usage(1, 1), cost_usd=cost, asker=asker)
-    said = Said(calls=[Call("", each) for each in calls])
+    said = Message(calls=[Call("", each) for each in calls])
     return Step(sent, sent, {}, asker, **{"call": record, "said": said, **more})
 
 

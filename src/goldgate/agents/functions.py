@@ -19,7 +19,7 @@ from goldgate.agents.processes import Crash, Launcher, ProcessDied, failure
 from goldgate.agents.replies import TOO_LONG, answer_of, answer_of_body, answer_of_chunks
 from goldgate.agents.request import AgentRequest, Ask
 from goldgate.config.fields import language_of
-from goldgate.llm.faults import is_too_large
+from goldgate.llm.faults import says_request_too_large
 from goldgate.records.answers import Answer
 from goldgate.records.errors import ServiceDown
 from goldgate.records.limits import ANSWER_BYTES
@@ -103,7 +103,7 @@ class Functions:
         message = {"call": kind, "target": target, "data": data}
         worker = await self._shared(target)
         reply = _read(await worker.call(message | {"headers": request.headers}, request.log))
-        if reply.get("busy") and not is_too_large(reply["error"]):
+        if reply.get("busy") and not says_request_too_large(reply["error"]):
             raise Busy(reply["error"])
         if "error" in reply:
             raise Crash(reply["error"])

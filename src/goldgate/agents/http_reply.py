@@ -15,7 +15,7 @@ from goldgate.dialects import frames
 from goldgate.dialects.agent_replies import events_in
 from goldgate.dialects.loose import Data, objects, parse, string
 from goldgate.dialects.messages import error_in
-from goldgate.llm.faults import is_too_large
+from goldgate.llm.faults import says_request_too_large
 from goldgate.records.answers import Answer
 from goldgate.records.errors import Quoting, ServiceDown
 from goldgate.throttle import Busy, Unavailable
@@ -74,7 +74,7 @@ def _check_let_in(response: aiohttp.ClientResponse, text: str, is_signed_in: boo
 
 def _check_status(response: aiohttp.ClientResponse, text: str) -> None:
     status = f"HTTP {response.status}"
-    if response.status in (429, 529) and not is_too_large(text):
+    if response.status in (429, 529) and not says_request_too_large(text):
         raise Busy(status, response.headers)
     if response.status in (408, 502, 503, 504):
         raise Unavailable(status)

@@ -10,10 +10,10 @@ from goldgate.agents.request import AgentRequest
 from goldgate.config.fields import likely_meant, snake_case
 from goldgate.config.user_files import decode
 from goldgate.dialects.agent_replies import without_thinking
-from goldgate.dialects.messages import Said, paired, read_parts
+from goldgate.dialects.messages import Message, calls_with_results, read_parts
 from goldgate.git.tree import Tree
 from goldgate.llm import names
-from goldgate.llm.endpoint import Models, Terms
+from goldgate.llm.endpoint import CallOptions, Models
 from goldgate.llm.faults import Rejected, TimedOut
 from goldgate.llm.messages import Block, Reply, Request, blocks_of, text_block
 from goldgate.llm.templates import PromptTemplate
@@ -50,12 +50,12 @@ class _Progress:
     model: str
     text: str = ""
     replies: list[Reply] = field(default_factory=list)
-    steps: list[Said] = field(default_factory=list)  # the replies, and the results between them
+    steps: list[Message] = field(default_factory=list)  # the replies, and the results between them
 
     def add(self, reply: Reply) -> None:
         self.text += reply.text
         self.replies.append(reply)
-        self.steps.append(reply.said)
+        self.steps.append(reply.message)
 
     @property
     def seconds(self) -> float:
@@ -68,7 +68,7 @@ class _Progress:
             model = self.replies[-1].model or model  # an alias resolves to a dated model
         return Answer(
             without_thinking(self.text),
-            paired(self.steps),
+            calls_with_results(self.steps),
             model,
             Usage.total(reply.usage for reply in self.replies),
             seconds=seconds or self.seconds,
@@ -115,7 +115,7 @@ class PromptLoop:
     async def _loop(self, dialogue: _Dialogue, stimulus: Stimulus, progress: _Progress) -> Answer:
         for _ in range(MOST_STEPS):
             left = self._agent.timeout - progress.seconds
-            terms = Terms("agent", left, may_mark=self._agent.cache)
+            terms = CallOptions("agent", left, may_mark=self._agent.cache)
             reply = await direct.send(self._models, self._model, dialogue.request, terms)
             progress.add(reply)
             if (stop := reply.stop_reason) not in _WHOLE:

@@ -10,7 +10,7 @@ from goldgate.config.fields import listed
 from goldgate.dialects import agent_replies
 from goldgate.dialects.agent_replies import Unreadable, read_value, without_thinking
 from goldgate.dialects.loose import at
-from goldgate.dialects.messages import Said, paired
+from goldgate.dialects.messages import Message, calls_with_results
 from goldgate.records import limits
 from goldgate.records.answers import Answer
 from goldgate.records.cases import as_text
@@ -35,7 +35,7 @@ def answer_of(reply: Any) -> Answer:
         raise Crash("the agent returned nothing")
     reply = _storable(reply)
     said = _read(reply)
-    return _answer(said, reply) if said else _answer(Said(as_text(reply)))
+    return _answer(said, reply) if said else _answer(Message(as_text(reply)))
 
 
 def answer_of_chunks(chunks: list[Any]) -> Answer:
@@ -46,7 +46,7 @@ def answer_of_chunks(chunks: list[Any]) -> Answer:
     closing = _is_own(last) and last.get("output") and len(last) > 1 and "type" not in last
     if (closing and not (said and said.error)) or (len(chunks) == 1 and not said):
         return answer_of(last)
-    return _answer(said or Said(as_text(chunks) if any(chunks) else ""))
+    return _answer(said or Message(as_text(chunks) if any(chunks) else ""))
 
 
 def answer_of_body(text: str, content_type: str) -> Answer:
@@ -78,7 +78,7 @@ def answer_in_text(text: str, content_type: str = "") -> Answer:
             continue
         if _is_own(reply) or (end == len(text) and _read(_storable(reply))):
             return answer_of(reply)
-    return _answer(Said(text))
+    return _answer(Message(text))
 
 
 def _is_own(reply: Any) -> bool:
@@ -92,19 +92,19 @@ def _storable(reply: Any) -> Any:
     return json.loads(json.dumps(reply, ensure_ascii=False).encode(errors="replace"))
 
 
-def _read(reply: Any) -> Said | None:
+def _read(reply: Any) -> Message | None:
     try:
         return read_value(reply)
     except Unreadable as error:
         raise Crash(_quoted(str(error))) from None
 
 
-def _answer(said: Said, reply: Any = None) -> Answer:
+def _answer(said: Message, reply: Any = None) -> Answer:
     if said.error:
         raise Crash(f"the agent replied with an error: {_quoted(said.error)}")
     return Answer(
         output=without_thinking(said.text),
-        tool_calls=paired([said]) if said.calls or said.lists_calls else None,
+        tool_calls=calls_with_results([said]) if said.calls or said.lists_calls else None,
         model=said.model,
         usage=said.usage,
         revision=as_text(at(reply, "revision") or "").strip() or None,

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from goldgate.config.settings import JudgeSettings
-from goldgate.llm.endpoint import Models, Terms
+from goldgate.llm.endpoint import CallOptions, Models
 from goldgate.llm.faults import Rejected, TimedOut
 from goldgate.llm.messages import Request
 from goldgate.records.cases import as_text
@@ -65,7 +65,7 @@ class UserModel:
         raise failure(f"the simulated user failed: {cause}")
 
     async def _ask(self, model: str, request: Request) -> str:
-        terms = Terms("simulated user", self._judge.timeout)
+        terms = CallOptions("simulated user", self._judge.timeout)
         reply = await direct.send(self._models, model, request, terms)
         if reply.stop_reason not in ("end_turn", None) or not reply.text.strip():
             raise UserFailed(f"{model} gave no message, and stopped with {reply.stop_reason}")

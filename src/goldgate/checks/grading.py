@@ -24,7 +24,7 @@ def rules_key(case: Case, judge: str | None = None, code: Sequence[str] = ()) ->
     return digest(MEANINGS, case.expectation.key, judge, code, case.meta if code else None)
 
 
-def fault_in(expectation: Expectation, answer: Answer) -> Grade | None:
+def first_failure(expectation: Expectation, answer: Answer) -> Grade | None:
     """The first failure, or else the first check that could not be applied. None if all hold."""
     if len(answer.turns) < len(expectation.turns):
         reached = f"{len(answer.turns)} of {len(expectation.turns)}"
@@ -91,7 +91,7 @@ def omits_calls(trials: Iterable[Trial]) -> bool:
     return any(trial.answer.tool_calls is None and trial.is_graded for trial in trials)
 
 
-def without_blind(runs: Sequence[Run]) -> list[Run]:
+def drop_runs_without_calls(runs: Sequence[Run]) -> list[Run]:
     """Beside runs that show calls, one that could see none is no evidence that there were none."""
 
     def is_blind(run: Run) -> bool:

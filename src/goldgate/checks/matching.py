@@ -118,7 +118,9 @@ def _contains(part: Any, given: Any, *, is_ban: bool = False) -> bool:
     if isinstance(given, list):
         return any(matches(part, item, is_ban=is_ban) for item in given)
     is_text = isinstance(given, str) and (isinstance(part, str) or _is_number(part))
-    return is_text and (text.may_hold if is_ban else text.holds)(given, str(part))
+    return is_text and (text.contains_banned_phrase if is_ban else text.contains_phrase)(
+        given, str(part)
+    )
 
 
 def _in_any_order(items: list[Any], given: Any) -> bool:

@@ -26,11 +26,16 @@ class Phrase(Struct, frozen=True, order=True, omit_defaults=True):
 
     def is_in(self, answer: Answer) -> bool:
         if not answer.turns:
-            return text.holds(answer.output, self.text, self.case_sensitive)
-        return any(text.holds(said, self.text, self.case_sensitive) for said in replies(answer))
+            return text.contains_phrase(answer.output, self.text, self.case_sensitive)
+        return any(
+            text.contains_phrase(said, self.text, self.case_sensitive) for said in replies(answer)
+        )
 
     def may_be_in(self, answer: Answer) -> bool:
-        return any(text.may_hold(said, self.text, self.case_sensitive) for said in replies(answer))
+        return any(
+            text.contains_banned_phrase(said, self.text, self.case_sensitive)
+            for said in replies(answer)
+        )
 
     def implies(self, other: "Phrase") -> bool:
         is_as_exact = self.case_sensitive or not other.case_sensitive

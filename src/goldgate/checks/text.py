@@ -125,7 +125,7 @@ def plain(text: str) -> str:
     return re.sub(f"[{DASHES}]", "-", re.sub(f"[{SPACES}]", " ", text))
 
 
-def holds(text: str, phrase: str, case_sensitive: bool = False) -> bool:
+def contains_phrase(text: str, phrase: str, case_sensitive: bool = False) -> bool:
     forms, marked_up = _phrase(phrase, case_sensitive)
     if not forms:
         return (phrase.replace("\ufe0f", "") or phrase) in _unescaped(text).replace("\ufe0f", "")
@@ -136,9 +136,9 @@ def holds(text: str, phrase: str, case_sensitive: bool = False) -> bool:
     return False
 
 
-def may_hold(text: str, phrase: str, case_sensitive: bool = False) -> bool:
+def contains_banned_phrase(text: str, phrase: str, case_sensitive: bool = False) -> bool:
     """As `holds`, but a number may also be a part of a longer one. This is how a ban looks."""
-    if holds(text, phrase, case_sensitive):
+    if contains_phrase(text, phrase, case_sensitive):
         return True
     if not re.search(r"\d", phrase):
         return False

@@ -153,13 +153,13 @@ def audit(sample: int | None, config: str, concurrency: int | None, format_: str
 
     from goldgate.cli import judging
     from goldgate.judge import audit as auditing
-    from goldgate.judge.samples import some
+    from goldgate.judge.samples import shuffled
     from goldgate.report.judging import audit_lines
 
     with judging.session_on_disk(config, concurrency) as session:
         stored = judging.recent_samples(session, judging.cases_on_disk(session))
         # A redacted answer is no longer the one that the judge passed.
-        samples = some([each for each in stored if each.answer.whole], sample)
+        samples = shuffled([each for each in stored if each.answer.whole], sample)
         settings = session.rules.settings.judge
 
         async def work() -> auditing.Audit:

@@ -23,7 +23,7 @@ from goldgate.dialects import (
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
 from goldgate.dialects.messages import (
     CUT_SHORT,
-    Said,
+    Message,
     error_in,
     is_content,
     joined,
@@ -45,7 +45,7 @@ from goldgate.records.cases import as_text
 _ROLES = ("user", "assistant", "system", "tool")
 
 
-def any_message(data: Any) -> Said | None:
+def any_message(data: Any) -> Message | None:
     if isinstance(data, list) and len(data) == 2 and isinstance(data[0], str):
         data = {"role": data[0], "content": data[1]}  # LangChain's shorthand
     elif not role_of(data) and at(data, "content.parts") is not None:
@@ -54,7 +54,7 @@ def any_message(data: Any) -> Said | None:
     return said if said and said.role in _ROLES else None
 
 
-def conversation(value: Any) -> list[Said]:
+def conversation(value: Any) -> list[Message]:
     """The messages in a list. Items that say nothing to the user, such as reasoning, go."""
     return list(filter(None, map(any_message, value))) if isinstance(value, list) else []
 
@@ -84,12 +84,12 @@ def without_thinking(text: str) -> str:
     return _THINKING.sub("", _OPENED_BY_TEMPLATE.sub("", text))
 
 
-def read_value(value: Any) -> Said | None:
+def read_value(value: Any) -> Message | None:
     """None for the agent's own data."""
     return _native(value) or (_envelope(value) if isinstance(value, dict) else None)
 
 
-def _native(value: Any) -> Said | None:
+def _native(value: Any) -> Message | None:
     if isinstance(value, list):
         return read_parts(value) if is_content(value) else _transcript(value)
     if not isinstance(value, dict):
@@ -98,7 +98,7 @@ def _native(value: Any) -> Said | None:
     return next(filter(None, found), None) or _message(value)
 
 
-def _transcript(value: Any) -> Said | None:
+def _transcript(value: Any) -> Message | None:
     messages = conversation(value)
     spoke = any(each.role == "assistant" and (each.text or each.calls) for each in messages)
     # Only the Responses API puts other things among its messages, and it types them.
@@ -109,7 +109,7 @@ def _transcript(value: Any) -> Said | None:
     return said
 
 
-def _message(data: Data) -> Said | None:
+def _message(data: Data) -> Message | None:
     """An assistant's message, bare or as Ollama wraps it."""
     if "output" in data:
         return None
@@ -129,7 +129,7 @@ def _says_more(data: Data) -> bool:
     return bool(string(data, *_TEXT))
 
 
-def _envelope(data: Data) -> Said | None:
+def _envelope(data: Data) -> Message | None:
     """goldgate's own reply, a graph's state, or an answer that comes with its sources."""
     steps = at(data, "intermediateSteps")
     said = _transcript(data.get("messages")) or joined(langchain.intermediate_steps(steps))
@@ -137,7 +137,7 @@ def _envelope(data: Data) -> Said | None:
     output, calls = at(data, *_OUTPUT), at(data, "toolCalls")
     rest = {key: value for key, value in data.items() if key not in _ABOUT}
     if data.get("error") and not (output or said.text):
-        return Said(error=as_text(data["error"]))
+        return Message(error=as_text(data["error"]))
     if output is not None:
         inner = _native(output) or _transcript(at(output, "messages"))
         said = inner if inner and not said.lists_calls else said
@@ -183,7 +183,7 @@ def _checked(calls: Any) -> list[Any]:
     return calls
 
 
-def _described(said: Said, data: Data) -> Said:
+def _described(said: Message, data: Data) -> Message:
     said.model = as_text(data["model"]) if data.get("model") else said.model
     said.usage = _usage(data.get("usage")) or said.usage
     return said
@@ -227,18 +227,18 @@ def events_in(text: str, content_type: str = "") -> list[Any] | None:
     return events if declared or _in_dialect(events) or home_made.are_events(events) else None
 
 
-def read_stream(events: list[Any]) -> Said | None:
+def read_stream(events: list[Any]) -> Message | None:
     """None if nothing in it is text, a call or an error."""
     said = _in_dialect(events) or home_made.stream(events)
     if error := next(filter(None, map(error_in, events)), None):
-        said = said or Said()
+        said = said or Message()
         said.error = error
     elif said and isinstance(events[0], dict) and frames.is_cut_short(events[-1]):
         said.error = CUT_SHORT
     return said
 
 
-def _in_dialect(events: list[Any]) -> Said | None:
+def _in_dialect(events: list[Any]) -> Message | None:
     # A route may give a name of its own to the events that it passes on.
     inner = [mapping(e, "data") if e.keys() == {"event", "data"} else e for e in objects(events)]
     found = (dialect.stream(inner) for dialect in _DIALECTS)

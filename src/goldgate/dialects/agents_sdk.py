@@ -2,12 +2,12 @@
 
 from goldgate.dialects import openai_responses
 from goldgate.dialects.loose import Data, mapping
-from goldgate.dialects.messages import Said, joined, read_messages
+from goldgate.dialects.messages import Message, joined, read_messages
 
 _RAW = ("raw_response_event", "raw_model_stream_event")
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     raw = [mapping(event, "data.event", "data") for event in events if event.get("type") in _RAW]
     made = (event for event in events if event.get("type") == "run_item_stream_event")
     items = joined(read_messages([mapping(event, "item.rawItem") for event in made]))

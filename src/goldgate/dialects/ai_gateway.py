@@ -4,7 +4,7 @@ from typing import Any
 
 from goldgate.dialects import ai_sdk
 from goldgate.dialects.loose import Data, count, objects, string
-from goldgate.dialects.messages import Said, read_parts, tokens
+from goldgate.dialects.messages import Message, read_parts, tokens
 from goldgate.records.answers import Usage
 
 MODEL_HEADERS = ("ai-language-model-id", "ai-model-id")
@@ -28,11 +28,11 @@ def request(model: str, body: Data) -> Data:
     return fields | {"model": model}
 
 
-def reply(data: Data) -> Said | None:
+def reply(data: Data) -> Message | None:
     return _said(data) if "finishReason" in data and "content" in data else None
 
 
-def _said(data: Data) -> Said:
+def _said(data: Data) -> Message:
     said = read_parts([part for part in objects(data["content"]) if not part.get("preliminary")])
     finish = string(data, "finishReason.unified", "finishReason")
     said.stop_reason = _STOP_REASONS.get(finish, finish) or None
@@ -54,7 +54,7 @@ def usage(given: Any) -> Usage | None:
     ) or ai_sdk.usage(given)
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     if not any(string(event, "type").startswith(_EVENTS) for event in events):
         return None
     whole: Data = {"content": []}

@@ -7,7 +7,7 @@ from goldgate.dialects import frames
 from goldgate.dialects.loose import Data, at, count, objects, parse, string
 from goldgate.dialects.messages import (
     CUT_SHORT,
-    Said,
+    Message,
     joined,
     read_calls,
     read_parts,
@@ -33,7 +33,7 @@ _CODES = {
 }
 
 
-def reply(data: Data) -> Said | None:
+def reply(data: Data) -> Message | None:
     """Of `generateText`, whose `text` is a getter that JSON leaves out, or `generateObject`."""
     steps = [step for step in objects(data.get("steps")) if "finishReason" in step]
     if not steps and not ("finishReason" in data and data.keys() & {"text", "object"}):
@@ -47,7 +47,7 @@ def reply(data: Data) -> Said | None:
     return said
 
 
-def _step(step: Data) -> Said:
+def _step(step: Data) -> Message:
     said = read_parts(step.get("content"))
     said.text = said.text or string(step, "text")
     said.calls = said.calls or read_calls(step.get("toolCalls"))
@@ -65,14 +65,14 @@ def usage(given: Any) -> Usage | None:
     )
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     kinds = [string(event, "type") for event in events]
     if not {"text-delta", *_STEP_STARTS, "tool-input-available"} & set(kinds):
         return None
-    steps, texts = [Said()], [list[str]()]
+    steps, texts = [Message()], [list[str]()]
     for kind, event in zip(kinds, events, strict=True):
         if kind in _STEP_STARTS:
-            steps.append(Said())
+            steps.append(Message())
             texts.append([])
         elif kind == "text-delta":
             texts[-1].append(string(event, "delta", "text", "textDelta"))

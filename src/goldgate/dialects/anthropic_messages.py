@@ -5,13 +5,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from goldgate.dialects.loose import Data, count, mapping, objects, string, unpack
-from goldgate.dialects.messages import CUT_SHORT, Said, joined, read_parts, tokens
+from goldgate.dialects.messages import CUT_SHORT, Message, joined, read_parts, tokens
 from goldgate.records.answers import Usage
 
 _EVENTS = ("message_start", "content_block_start", "content_block_delta")
 
 
-def reply(data: Data) -> Said | None:
+def reply(data: Data) -> Message | None:
     if data.get("role") != "assistant" or not isinstance(data.get("content"), list):
         return None
     if "stop_reason" not in data and "usage" not in data:
@@ -33,13 +33,13 @@ def usage(given: Any) -> Usage | None:
     )
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     if not any(event.get("type") in _EVENTS for event in events):
         return None
     # An agent's stream may hold several messages, with its tools run in between.
     starts = [at for at, event in enumerate(events) if event.get("type") == "message_start"]
     bounds = zip([0, *starts[1:]], [*starts[1:], len(events)], strict=True)
-    replies = [reply(_assembled(events[start:end])) or Said() for start, end in bounds]
+    replies = [reply(_assembled(events[start:end])) or Message() for start, end in bounds]
     said = joined(replies)
     if starts and not said.stop_reason and events[-1].get("type") != "message_stop":
         said.error = CUT_SHORT

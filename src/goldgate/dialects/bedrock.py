@@ -3,13 +3,13 @@
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, string
-from goldgate.dialects.messages import CUT_SHORT, Said, read_calls, read_parts, tokens
+from goldgate.dialects.messages import CUT_SHORT, Message, read_calls, read_parts, tokens
 from goldgate.records.answers import Usage
 
 _EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta"}
 
 
-def reply(data: Data) -> Said | None:
+def reply(data: Data) -> Message | None:
     content = at(data, "output.message.content")
     if not isinstance(content, list) or at(data, "output.message.role") != "assistant":
         return None
@@ -24,10 +24,10 @@ def usage(given: Any) -> Usage | None:
     return tokens(*(count(given, f"{name}Tokens") for name in names), apart=True)
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     if not any(_EVENTS & event.keys() for event in events):
         return None
-    said = Said("".join(string(event, "contentBlockDelta.delta.text") for event in events))
+    said = Message("".join(string(event, "contentBlockDelta.delta.text") for event in events))
     calls: list[Data] = []
     for event in events:
         if started := mapping(event, "contentBlockStart.start.toolUse"):

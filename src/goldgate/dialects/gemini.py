@@ -3,14 +3,14 @@
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
-from goldgate.dialects.messages import Said, read_messages, read_parts, tokens
+from goldgate.dialects.messages import Message, read_messages, read_parts, tokens
 from goldgate.records.answers import Usage
 
 _REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 _STOP_REASONS = {"STOP": "end_turn", **dict.fromkeys(_REFUSALS, "refusal")}
 
 
-def reply(data: Data) -> Said | None:
+def reply(data: Data) -> Message | None:
     if not _is_reply(data):
         return None
     said = read_parts(objects(at(_candidate(data), "content.parts")))
@@ -47,7 +47,7 @@ def _is_reply(data: Data) -> bool:
     return (marks or at(data, "promptFeedback.blockReason")) is not None
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     if not any(map(_is_reply, events)):
         return None
     whole = {key: value for event in events for key, value in event.items() if value}

@@ -5,10 +5,10 @@ from typing import Any
 from goldgate.dialects.loose import Data, count, mapping, objects, string
 from goldgate.dialects.messages import (
     CUT_SHORT,
-    Said,
+    Message,
     joined,
+    last_turn_start,
     read_messages,
-    since_question,
     tokens,
 )
 from goldgate.records.answers import Usage
@@ -22,19 +22,19 @@ _STOP_REASONS = {
 _EVENTS = ("interaction.", "step.")
 
 
-def reply(data: Data) -> Said | None:
+def reply(data: Data) -> Message | None:
     steps, status = objects(data.get("steps")), string(data, "status")
     has_output = any(step.get("type") == "model_output" for step in steps)
     is_like_one = status and (has_output or usage(data.get("usage")))
     if data.get("object") != "interaction" and not is_like_one:
         return None
     # One that runs in the background is polled, and only its last state may count.
-    return Said(id=string(data, "id") or None) if status in _UNFINISHED else _said(data)
+    return Message(id=string(data, "id") or None) if status in _UNFINISHED else _said(data)
 
 
-def _said(data: Data) -> Said:
+def _said(data: Data) -> Message:
     messages, status = read_messages(data.get("steps")), string(data, "status")
-    said = joined(messages[since_question(messages) :])
+    said = joined(messages[last_turn_start(messages) :])
     said.id, said.model = string(data, "id") or None, string(data, "model") or None
     said.usage, said.body = usage(data.get("usage")), data
     said.stop_reason = None if status in _UNFINISHED else _STOP_REASONS.get(status, status)
@@ -52,7 +52,7 @@ def usage(given: Any) -> Usage | None:
     )
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     events = [event for event in events if string(event, "event_type").startswith(_EVENTS)]
     if not events:
         return None

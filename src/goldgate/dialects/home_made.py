@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, mapping, objects, string
-from goldgate.dialects.messages import Said, read_calls, read_result
+from goldgate.dialects.messages import Message, read_calls, read_result
 from goldgate.records.cases import as_text
 
 _TEXT_KEYS = (
@@ -36,9 +36,9 @@ def _words(event: Any) -> set[str]:
     return set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def stream(events: list[Any]) -> Said | None:
+def stream(events: list[Any]) -> Message | None:
     """None if no event has text or a call."""
-    said, pieces, final = Said(), [], ""
+    said, pieces, final = Message(), [], ""
     calls: dict[Any, Data] = {}
     for event in events:
         words = _words(event)
@@ -64,7 +64,7 @@ def stream(events: list[Any]) -> Said | None:
     return said if said.text or said.calls else None
 
 
-def _tool_event(event: Data, words: set[str], calls: dict[Any, Data], said: Said) -> None:
+def _tool_event(event: Data, words: set[str], calls: dict[Any, Data], said: Message) -> None:
     event = mapping(event, "data", "toolCall", "tool") or event
     id_ = string(event, "toolCallId", "id")
     if words & {"result", "output", "response", "end", "error"}:

@@ -6,15 +6,15 @@ from typing import Any
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
 from goldgate.dialects.messages import (
     Call,
-    Said,
+    Message,
     ToolResult,
     joined,
     last_turn,
+    last_turn_start,
     read_calls,
     read_message,
     read_parts,
     result_text,
-    since_question,
     tokens,
 )
 from goldgate.records.answers import Usage
@@ -36,7 +36,7 @@ def fields(data: Any) -> Data | None:
     return {**data, "type": role, "role": role, "chunk": kind.endswith("chunk")}
 
 
-def message(data: Any) -> Said | None:
+def message(data: Any) -> Message | None:
     given = fields(data)
     if said := read_message(given):
         said.usage = usage(at(given, "usageMetadata"))
@@ -54,7 +54,7 @@ def usage(given: Any) -> Usage | None:
     )
 
 
-def intermediate_steps(steps: Any) -> list[Said]:
+def intermediate_steps(steps: Any) -> list[Message]:
     """An AgentExecutor's: each an action and what came of it."""
     found = []
     for step in steps if isinstance(steps, list) else []:
@@ -62,11 +62,11 @@ def intermediate_steps(steps: Any) -> list[Said]:
         action, seen = step if pair else (at(step, "action"), at(step, "observation"))
         for _, tool in read_calls(mapping(action, "kwargs") or action):
             result = ToolResult("", tool.name, result_text(seen))
-            found.append(Said(calls=[Call("", tool)], results=[result]))
+            found.append(Message(calls=[Call("", tool)], results=[result]))
     return found
 
 
-def stream(events: list[Any]) -> Said | None:
+def stream(events: list[Any]) -> Message | None:
     """Any of LangGraph's stream modes, or several at once, or `astream_events`."""
     if any(string(event, "event").startswith("on_") for event in events):
         events = list(map(_shown, events))
@@ -84,7 +84,7 @@ def stream(events: list[Any]) -> Said | None:
         return None
     if not any(piece["chunk"] for pieces in by_id.values() for piece in pieces):
         return last_turn(messages)
-    return joined(messages[since_question(messages) :])
+    return joined(messages[last_turn_start(messages) :])
 
 
 def _shown(event: Any) -> Any:
@@ -104,8 +104,8 @@ def _messages(value: Any) -> Iterator[Data]:
             yield from _messages(item)
 
 
-def _merged(pieces: list[Data]) -> Said:
-    said = joined([message(piece) or Said() for piece in pieces])
+def _merged(pieces: list[Data]) -> Message:
+    said = joined([message(piece) or Message() for piece in pieces])
     if not pieces[0]["chunk"]:
         return said
     calls: dict[int, Data] = {}

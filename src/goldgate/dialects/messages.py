@@ -69,7 +69,7 @@ class ToolResult(NamedTuple):
     failed: bool = False  # its message marks it as an error
 
 
-class Said(Struct):
+class Message(Struct):
     """One message, or one whole reply."""
 
     text: str = ""  # without thinking and sources
@@ -88,7 +88,7 @@ class Said(Struct):
     body: Any = None  # of a provider's reply: its JSON, put together if it was streamed
 
 
-def paired(messages: Iterable[Said]) -> tuple[ToolCall, ...]:
+def calls_with_results(messages: Iterable[Message]) -> tuple[ToolCall, ...]:
     """The calls to the agent's tools in these messages, each with its result where one follows.
 
     A result answers the first unanswered call of its id. Clients make up ids for calls that came
@@ -123,12 +123,12 @@ def is_output_tool(name: str) -> bool:
     return name == "final_result" or name.startswith("final_result_")
 
 
-def joined(steps: list[Said]) -> Said:
+def joined(steps: list[Message]) -> Message:
     """Several replies that were shown one after another, as one."""
     if len(steps) == 1:
         return steps[0]
     return msgspec.structs.replace(
-        steps[-1] if steps else Said(),
+        steps[-1] if steps else Message(),
         text="\n\n".join(step.text for step in steps if step.text),
         calls=[call for step in steps for call in step.calls],
         results=[result for step in steps for result in step.results],
@@ -139,15 +139,15 @@ def joined(steps: list[Said]) -> Said:
     )
 
 
-def since_question(messages: list[Said]) -> int:
+def last_turn_start(messages: list[Message]) -> int:
     """Where the messages after the user's last words begin."""
     asked = (at + 1 for at, each in enumerate(messages) if each.role == "user" and not each.results)
     return max(asked, default=0)
 
 
-def last_turn(messages: list[Said]) -> Said:
+def last_turn(messages: list[Message]) -> Message:
     """What the assistant said last, and all that it did since the user spoke."""
-    steps = [each for each in messages[since_question(messages) :] if each.role != "system"]
+    steps = [each for each in messages[last_turn_start(messages) :] if each.role != "system"]
     text = next((step.text for step in reversed(steps) if step.role == "assistant"), "")
     return msgspec.structs.replace(joined(steps), text=text, role="assistant", lists_calls=True)
 
@@ -253,11 +253,11 @@ def role_of(message: Any) -> str | None:
     return _ROLES.get(kind) if at(message, "content") is not None else None
 
 
-def read_message(message: Any) -> Said | None:
+def read_message(message: Any) -> Message | None:
     """A message, or a part that stands among messages as the Responses API's calls do."""
     role = role_of(message)
     if role is None:
-        said = read_parts([message]) if isinstance(message, dict) else Said()
+        said = read_parts([message]) if isinstance(message, dict) else Message()
         if said.results and not said.calls:
             said.role = "tool"
         return said if said.calls or said.results else None
@@ -266,7 +266,7 @@ def read_message(message: Any) -> Said | None:
     if role == "tool" and not said.results:
         id_, name = string(message, "toolCallId"), string(message, "name", "toolName")
         result = ToolResult(id_, name, result_text(content), is_marked_as_error(message))
-        return Said(results=[result], role=role)
+        return Message(results=[result], role=role)
     # LangChain lists a call both in the content and beside it, where it is complete.
     listed = read_calls(at(message, "toolCalls") or at(message, "functionCall", "toolInvocations"))
     listed += read_calls(at(message, "invalidToolCalls"))
@@ -276,7 +276,7 @@ def read_message(message: Any) -> Said | None:
     return said
 
 
-def read_messages(messages: Any) -> list[Said]:
+def read_messages(messages: Any) -> list[Message]:
     return [said for said in map(read_message, objects(messages)) if said]
 
 
@@ -290,8 +290,8 @@ def is_content(value: Any) -> bool:
     return known and bool(said.text or said.calls or "thinking" in value[0])
 
 
-def read_parts(content: Any, role: str = "assistant") -> Said:
-    said, texts = Said(role=role), []
+def read_parts(content: Any, role: str = "assistant") -> Message:
+    said, texts = Message(role=role), []
     for part in content if isinstance(content, list) else [content]:
         if isinstance(part, str):
             texts.append(part)
@@ -302,7 +302,7 @@ def read_parts(content: Any, role: str = "assistant") -> Said:
     return said
 
 
-def _read_part(part: Data, said: Said) -> str:
+def _read_part(part: Data, said: Message) -> str:
     """Adds a call or a result to `said`, or returns the part's text."""
     spelt = string(part, "type", "partKind")
     kind = spelt.replace("-", "_")

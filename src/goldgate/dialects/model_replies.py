@@ -13,7 +13,7 @@ from goldgate.dialects import (
     openai_responses,
 )
 from goldgate.dialects.loose import at, objects, unpack
-from goldgate.dialects.messages import CUT_SHORT, Said, error_in
+from goldgate.dialects.messages import CUT_SHORT, Message, error_in
 
 PROVIDERS = (openai_chat, openai_responses, gemini, gemini_interactions, anthropic_messages)
 # What an agent passes on in the gateway's spelling is the AI SDK's own result or stream.
@@ -24,7 +24,7 @@ _CLOSING_EVENTS = ("message_stop", *openai_responses.ENDS)
 _STREAM_START = re.compile(r'\s*((data|event)?:|\[\s*\{\s*"candidates")')
 
 
-def read_reply(body: Any) -> Said | None:
+def read_reply(body: Any) -> Message | None:
     """From JSON data, its text, or server-sent events. None if it is no provider's reply.
 
     A stream that broke off has the provider's error if it gave one, and otherwise CUT_SHORT.
@@ -40,15 +40,15 @@ def read_reply(body: Any) -> Said | None:
         events = frames.sse_events(body) if isinstance(body, str) else objects(body)
         said = _read_stream(events, body if isinstance(body, str) else "")
     if error := next(filter(None, map(error_in, events)), None):
-        said = said or Said()
+        said = said or Message()
         said.error = error
     return said
 
 
-def _read_stream(events: list[Any], text: str) -> Said | None:
+def _read_stream(events: list[Any], text: str) -> Message | None:
     """Stricter than for an agent's stream, which may pass on only a model's pieces of text."""
     for dialect in _ON_THE_WIRE:
-        said: Said | None = dialect.stream(objects(events))
+        said: Message | None = dialect.stream(objects(events))
         if said:
             closed = any(at(event, "type") in _CLOSING_EVENTS for event in events)
             closed |= dialect is openai_chat and frames.is_done(text)
@@ -57,7 +57,7 @@ def _read_stream(events: list[Any], text: str) -> Said | None:
                 said.error = said.error or CUT_SHORT
             return said
     if _STREAM_START.match(text) and not frames.is_done(text) and all(map(_is_preamble, events)):
-        return Said(error=CUT_SHORT)
+        return Message(error=CUT_SHORT)
     return None
 
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
-from goldgate.dialects.messages import Said, error_in, joined, read_message, read_parts, tokens
+from goldgate.dialects.messages import Message, error_in, joined, read_message, read_parts, tokens
 from goldgate.records.answers import Usage
 
 _STOP_REASONS = {
@@ -16,14 +16,14 @@ _STOP_REASONS = {
 }
 
 
-def reply(data: Data) -> Said | None:
+def reply(data: Data) -> Message | None:
     choice = _first_choice(data)
     message = mapping(choice, "message")
     if data.get("object") == "text_completion":
         message = {"content": choice.get("text")}
     if not message.keys() & {"content", "tool_calls", "role"}:
         return None
-    said = read_message({**message, "role": "assistant"}) or Said()
+    said = read_message({**message, "role": "assistant"}) or Message()
     finish = string(choice, "finish_reason")
     said.stop_reason = "refusal" if message.get("refusal") else _STOP_REASONS.get(finish, finish)
     said.stop_reason = said.stop_reason or None
@@ -47,7 +47,7 @@ def _first_choice(data: Data) -> Data:
     return next((each for each in objects(data.get("choices")) if not count(each, "index")), {})
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     chunks = [event for event in events if isinstance(event.get("choices"), list)]
     if not any("delta" in _first_choice(chunk) for chunk in chunks):
         return None
@@ -61,7 +61,7 @@ def stream(events: list[Data]) -> Said | None:
             finished = False
         completions[-1].append(chunk)
         finished = finished or bool(choice.get("finish_reason"))
-    return joined([reply(_assembled(each)) or Said() for each in completions])
+    return joined([reply(_assembled(each)) or Message() for each in completions])
 
 
 def _assembled(chunks: list[Data]) -> Data:

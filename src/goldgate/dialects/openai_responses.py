@@ -3,7 +3,7 @@
 from typing import Any
 
 from goldgate.dialects.loose import Data, count, mapping, objects, string
-from goldgate.dialects.messages import CUT_SHORT, Said, error_in, joined, read_messages, tokens
+from goldgate.dialects.messages import CUT_SHORT, Message, error_in, joined, read_messages, tokens
 from goldgate.records.answers import Usage
 
 _ITEMS = ("message", "function_call", "custom_tool_call", "reasoning")
@@ -11,7 +11,7 @@ ENDS = ("response.completed", "response.incomplete", "response.failed")
 _INCOMPLETE = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
 
 
-def reply(data: Data) -> Said | None:
+def reply(data: Data) -> Message | None:
     items = objects(data.get("output"))
     if data.get("object") != "response" and not any(map(_is_item, items)):
         return None
@@ -47,7 +47,7 @@ def usage(given: Any) -> Usage | None:
     )
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     events = [event for event in events if string(event, "type").startswith("response.")]
     if not events:
         return None
@@ -57,13 +57,13 @@ def stream(events: list[Data]) -> Said | None:
     return joined([_streamed(events[start:end]) for start, end in bounds])
 
 
-def _streamed(events: list[Data]) -> Said:
+def _streamed(events: list[Data]) -> Message:
     def of(kind: str) -> list[Data]:
         return [event for event in events if event["type"] == f"response.{kind}"]
 
     response = next((each for e in reversed(events) if (each := mapping(e, "response"))), {})
     items = objects(response.get("output")) or [mapping(e, "item") for e in of("output_item.done")]
-    said = reply({**response, "object": "response", "output": items}) or Said()
+    said = reply({**response, "object": "response", "output": items}) or Message()
     said.text = said.text or "".join(string(event, "delta") for event in of("output_text.delta"))
     if events[-1]["type"] not in ENDS:
         said.stop_reason, said.error = None, CUT_SHORT if response else None

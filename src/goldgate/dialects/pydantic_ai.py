@@ -3,12 +3,12 @@
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
-from goldgate.dialects.messages import Said, last_turn, read_parts, read_result, tokens
+from goldgate.dialects.messages import Message, last_turn, read_parts, read_result, tokens
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
 
 
-def message(data: Any) -> Said | None:
+def message(data: Any) -> Message | None:
     parts = objects(at(data, "parts"))
     if at(data, "kind") not in ("request", "response") or not all("part_kind" in p for p in parts):
         return None
@@ -23,7 +23,7 @@ def message(data: Any) -> Said | None:
     return said
 
 
-def reply(data: Data) -> Said | None:
+def reply(data: Data) -> Message | None:
     messages = list(filter(None, map(message, objects(at(data, "_state.message_history")))))
     if not messages or "output" not in data:
         return None
@@ -39,7 +39,7 @@ def usage(given: Any) -> Usage | None:
     return tokens(*(count(given, f"{name}_tokens") for name in names))
 
 
-def stream(events: list[Data]) -> Said | None:
+def stream(events: list[Data]) -> Message | None:
     if not any("event_kind" in event for event in events):
         return None
     if said := reply(mapping(events[-1], "result")):

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from goldgate.dialects.loose import Data, at, mapping, objects, string
-from goldgate.dialects.messages import Said, read_messages, read_parts, role_of
+from goldgate.dialects.messages import Message, read_messages, read_parts, role_of
 
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGES = ("messages", "input", "contents")
@@ -16,12 +16,12 @@ class ModelRequest(Struct, frozen=True):
     model: str | None  # Gemini's and Bedrock's is in the path
     system: str
     tools: dict[str, Data]  # each definition as it was sent, by name
-    messages: list[Said]  # without the system prompt
+    messages: list[Message]  # without the system prompt
     options: Data  # every other key of the body
     continues: str | None  # the id of the reply whose conversation the server holds
 
     @property
-    def latest(self) -> list[Said]:
+    def latest(self) -> list[Message]:
         """The messages since the model last spoke."""
         spoke = (at + 1 for at, message in enumerate(self.messages) if message.role == "assistant")
         return self.messages[max(spoke, default=0) :]

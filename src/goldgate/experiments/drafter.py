@@ -12,7 +12,7 @@ from msgspec import Struct
 from goldgate.changes.surface import Surface
 from goldgate.config.user_files import decode
 from goldgate.experiments.mutants import Mutant
-from goldgate.judge.model import Rung, closed_object
+from goldgate.judge.model import JudgeModel, closed_object
 from goldgate.judge.prompt import fenced
 from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import price
@@ -106,7 +106,7 @@ class Drafter:
             ("rule_to_protect" if mutant.kind == "prompt" else "tool_to_protect", mutant.deleted),
             *(("rejected_case", each) for each in earlier),
         ]
-        rung = Rung(self.model, "drafting", models, self._timeout)
+        rung = JudgeModel(self.model, "drafting", models, self._timeout)
         request = rung.request(_BRIEF, self._shared + _shown(own), _SCHEMA, self._shared)
         file = self._folder / f"{digest(self.model, request)}.json"
         try:

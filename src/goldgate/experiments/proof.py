@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from goldgate.experiments.mutate import Mutation
-from goldgate.judge.prompt import Exhibit
+from goldgate.judge.prompt import RenderedAnswer
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Trial
 from goldgate.sampling.grader import Subject
@@ -49,7 +49,7 @@ def _unless_steady(subject: Subject, trials: Sequence[Trial]) -> Rejection | Non
     bad = next(trial for trial in trials if not trial.passed)
     if not (bad.is_graded or bad.answer.error):
         return Rejection("ungraded")
-    calls = Exhibit(subject.case.stimulus, bad.answer, "of-agent").last_calls
+    calls = RenderedAnswer(subject.case.stimulus, bad.answer, "of-agent").last_calls
     reason = bad.grade.reason if bad.grade else ""
     detail = f"{reason}\nThe agent called: {calls}\nThe agent said: {bad.answer.output}"
     return Rejection("flaky" if tally.passed else "fails", detail)

@@ -8,7 +8,7 @@ from typing import Any
 
 from goldgate.config.fields import identifier, listed
 from goldgate.dialects.loose import Data, string, unpack
-from goldgate.dialects.messages import since_question
+from goldgate.dialects.messages import last_turn_start
 from goldgate.imports import expectations, headings
 from goldgate.imports.conversations import paired_with_turns, take_conversation
 from goldgate.imports.example import Example, is_blank, option
@@ -146,7 +146,7 @@ class _Sorter:
         if example.expects and has_several_parts(example.asked):
             example.fields["input"] = unpack(example.asked)
         said = messages_in(example.asked)
-        if replies := said[since_question(said) :]:  # a case ends with its question
+        if replies := said[last_turn_start(said) :]:  # a case ends with its question
             example.notes["replies"] = [each.text for each in replies]
         if example.expects and not example.has_question and holds_more_than_text(example.asked):
             name = next(name for name, field in example.columns if field == "input")

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from goldgate.checks.output import read_phrases
-from goldgate.checks.text import holds, may_hold
+from goldgate.checks.text import contains_banned_phrase, contains_phrase
 from goldgate.config.fields import listed, names
 from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
 from goldgate.dialects.messages import is_output_tool, last_turn, read_calls, read_parts
@@ -98,7 +98,11 @@ def parts_of_numbers(fields: Data) -> list[str]:
     """The demands that the right answer meets in a plain search, but not here: 52 in 52,597."""
     reference = as_text(fields.get("reference", ""))
     demanded = [phrase.text for phrase in read_phrases(fields.get("must_include", []))]
-    return [each for each in demanded if may_hold(reference, each) and not holds(reference, each)]
+    return [
+        each
+        for each in demanded
+        if contains_banned_phrase(reference, each) and not contains_phrase(reference, each)
+    ]
 
 
 def _calls(value: Any) -> list[Any]:

@@ -10,7 +10,7 @@ from goldgate.config.fields import listed
 from goldgate.dialects import telemetry
 from goldgate.dialects.agent_replies import Unreadable, read_value
 from goldgate.dialects.loose import at, unpack
-from goldgate.dialects.messages import Call, Said, is_output_tool, last_turn, read_calls
+from goldgate.dialects.messages import Call, Message, is_output_tool, last_turn, read_calls
 from goldgate.imports.datasets import Mapped, example_of
 from goldgate.imports.example import Example
 from goldgate.imports.field_paths import first, lookup
@@ -143,8 +143,8 @@ class Shapes:
         output = arguments(step.output)
         listed_calls = read_calls(unpack(self._field(step.row, "tool_calls")))
         # A chat log keeps the reply in its input; a model's later calls only repeat earlier ones.
-        before = last_turn(messages_in(step.input)) if _is_root(step.row) else Said()
-        said = Said() if output is None else None
+        before = last_turn(messages_in(step.input)) if _is_root(step.row) else Message()
+        said = Message() if output is None else None
         with contextlib.suppress(Unreadable):
             said = said or read_value(output)
         if said is None:

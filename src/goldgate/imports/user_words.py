@@ -6,7 +6,7 @@ from typing import Any
 from goldgate.config.fields import listed
 from goldgate.dialects.agent_replies import any_message, conversation
 from goldgate.dialects.loose import at, objects, unpack
-from goldgate.dialects.messages import Said, since_question
+from goldgate.dialects.messages import Message, last_turn_start
 from goldgate.dialects.requests import read_request
 from goldgate.records.cases import Stimulus
 
@@ -23,7 +23,7 @@ _TASK = re.compile(
 )  # CrewAI's
 
 
-def messages_in(value: Any) -> list[Said]:
+def messages_in(value: Any) -> list[Message]:
     """The conversation in a message, a list of them, a graph's state or a request; else nothing."""
     value = unpack(value)
     if isinstance(value, list):
@@ -75,7 +75,7 @@ def stimulus_in(value: Any, context: Any = None, roles: tuple[str, ...] = ()) ->
         return None if blank else Stimulus(input=value, context=context)
     said = [
         {"role": each.role, "content": task[1] if (task := _TASK.match(each.text)) else each.text}
-        for each in messages[: since_question(messages)]
+        for each in messages[: last_turn_start(messages)]
         if each.text and each.role in ("user", "assistant", *roles)
     ]
     if len(said) == 1:

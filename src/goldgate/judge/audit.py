@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from goldgate.judge.ladder import Judge, settles
-from goldgate.judge.model import NoVerdict, Rung
+from goldgate.judge.model import JudgeModel, NoVerdict
 from goldgate.judge.prompt import Question, questions
 from goldgate.judge.samples import NO_SAMPLES, Sample
 from goldgate.llm.ledger import Ledger, price
@@ -91,7 +91,7 @@ def _typical_call(judge: Judge, ledger: Ledger, asked: Sequence[Question]) -> Us
 
 
 def _costs(
-    rungs: Sequence[Rung], usage: Usage, escalated: Tally
+    rungs: Sequence[JudgeModel], usage: Usage, escalated: Tally
 ) -> tuple[float, float, float] | tuple[None, None, None]:
     cheap, strict = (price(rung.model, usage) for rung in rungs)
     if cheap is None or strict is None:

@@ -15,7 +15,7 @@ ENOUGH_LABELS = 30
 _LEAST_SHARE = 0.2  # of the rarer label; below it, a judge that always says one thing looks good
 
 
-class Judged(Struct, frozen=True):
+class JudgedLabel(Struct, frozen=True):
     """A label on which the judge disagreed, or gave no verdict."""
 
     id: str
@@ -31,8 +31,8 @@ class Calibration(Struct, frozen=True):
     kappa: float | None  # None where labels and judge are all of one class
     kappa_interval: tuple[float, float] | None
     min_agreement: float
-    disagreements: list[Judged]
-    errors: list[Judged]
+    disagreements: list[JudgedLabel]
+    errors: list[JudgedLabel]
     notes: list[str]
 
     @property
@@ -75,13 +75,13 @@ async def calibrate(
 
 def score(labels: Sequence[Label], grades: Sequence[Grade], min_agreement: float) -> Calibration:
     agreed = {True: 0, False: 0}
-    disagreements: list[Judged] = []
-    errors: list[Judged] = []
+    disagreements: list[JudgedLabel] = []
+    errors: list[JudgedLabel] = []
     for label, grade in zip(labels, grades, strict=True):
         if grade.status == ("pass" if label.label else "fail"):
             agreed[label.label] += 1
         else:
-            entry = Judged(label.id, label.label, grade.graded_by, grade.reason)
+            entry = JudgedLabel(label.id, label.label, grade.graded_by, grade.reason)
             (errors if grade.status == "error" else disagreements).append(entry)
     too_harsh = sum(entry.label for entry in disagreements)
     on_true = Tally(agreed[True], agreed[True] + too_harsh)

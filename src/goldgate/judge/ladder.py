@@ -9,9 +9,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from goldgate.checks.grading import fault_in
+from goldgate.checks.grading import first_failure
 from goldgate.config.settings import JudgeSettings
-from goldgate.judge.model import VERDICT_SCHEMA, NoVerdict, Rung, StatedVerdict, reply_schema
+from goldgate.judge.model import VERDICT_SCHEMA, JudgeModel, NoVerdict, StatedVerdict, reply_schema
 from goldgate.judge.prompt import (
     RATING,
     JudgePrompt,
@@ -24,7 +24,7 @@ from goldgate.llm import batches as batch_api
 from goldgate.llm import names
 from goldgate.llm.endpoint import Models
 from goldgate.llm.faults import Refused
-from goldgate.llm.ledger import Counted
+from goldgate.llm.ledger import TokenCount
 from goldgate.llm.messages import Request
 from goldgate.records.answers import Answer, Usage
 from goldgate.records.cases import Expectation, Stimulus
@@ -55,10 +55,10 @@ class Judge:
         self.key = digest(*map(self._identity, (settings.cheap, settings.strict)), self._prompt.key)
         # The user's own prompt says what passes, so it has no part in a rating.
         self._rating_prompt = JudgePrompt(tree, None, RATING)
-        self.strict = Rung(settings.strict, "strict judge", models, settings.timeout)
+        self.strict = JudgeModel(settings.strict, "strict judge", models, settings.timeout)
         self.cheap = None
         if settings.cheap != settings.strict:
-            self.cheap = Rung(settings.cheap, "cheap judge", models, settings.timeout)
+            self.cheap = JudgeModel(settings.cheap, "cheap judge", models, settings.timeout)
         self.rungs = [rung for rung in (self.cheap, self.strict) if rung]
         self._being_asked: dict[str, asyncio.Event] = {}
         self._in_hand = asyncio.Semaphore(AT_ONCE)
@@ -112,7 +112,7 @@ class Judge:
         last = asked[-1]
         return Grade("pass" if last.passed else "fail", f"judge: {last.reason}", last.model, asked)
 
-    async def ask(self, rung: Rung, question: Question, *, fresh: bool = False) -> Judgement:
+    async def ask(self, rung: JudgeModel, question: Question, *, fresh: bool = False) -> Judgement:
         """One rung's judgement. A `fresh` one neither comes from the cache nor enters it."""
         if fresh:
             return await self._ask_anew(rung, question)
@@ -161,7 +161,7 @@ class Judge:
                 for batch in await batch_api.submit(self._models, rung.model, requests, submitted):
                     await self._collect(rung, batch, wanted, deadline)
 
-    def request(self, rung: Rung, question: Question) -> Request:
+    def request(self, rung: JudgeModel, question: Question) -> Request:
         prompt = self._prompt_of(question)
         schema = _RATING_SCHEMA if question.is_rating else VERDICT_SCHEMA
         return rung.request(prompt.system, prompt.message(question), schema, prompt.shared)
@@ -183,12 +183,16 @@ class Judge:
                 raise
             return ()
 
-    async def _ask_anew(self, rung: Rung, question: Question) -> Judgement:
+    async def _ask_anew(self, rung: JudgeModel, question: Question) -> Judgement:
         verdict = await rung.ask(self.request(rung, question), _reply_to(question))
         return self._judgement(rung, question, verdict)
 
     async def _collect(
-        self, through: Rung, batch: str, wanted: dict[str, tuple[Rung, Question]], deadline: float
+        self,
+        through: JudgeModel,
+        batch: str,
+        wanted: dict[str, tuple[JudgeModel, Question]],
+        deadline: float,
     ) -> set[str]:
         """Cache a batch's verdicts. Returns the keys of all the replies in it."""
         replies = await batch_api.collect(
@@ -197,21 +201,23 @@ class Judge:
         for key, reply in replies.items():
             if key in wanted and not self._store.judgement(key):
                 rung, question = wanted[key]
-                tokens = Counted(reply.usage or Usage(), is_estimate=not reply.usage, tier="batch")
+                tokens = TokenCount(
+                    reply.usage or Usage(), is_estimate=not reply.usage, tier="batch"
+                )
                 self._models.ledger.record(rung.stage, rung.model, tokens)
                 with suppress(NoVerdict):
                     said = rung.read(reply, _reply_to(question))
                     self._store.remember(self._judgement(rung, question, said))
         return set(replies)
 
-    def _is_due(self, rung: Rung, question: Question) -> bool:
+    def _is_due(self, rung: JudgeModel, question: Question) -> bool:
         if rung is self.strict and self.cheap:
             first = self._store.judgement(self._key(self.cheap, question))
             if first is None or settles(first):
                 return False
         return self._store.judgement(self._key(rung, question)) is None
 
-    def _judgement(self, rung: Rung, question: Question, said: Stated) -> Judgement:
+    def _judgement(self, rung: JudgeModel, question: Question, said: Stated) -> Judgement:
         key = self._key(rung, question)
         if isinstance(said, StatedRating):
             rating = (int(said.rating) - 1) / 4
@@ -219,7 +225,7 @@ class Judge:
         passed, confident = said.verdict == "pass", said.confidence == "high"
         return Judgement(key, question.criterion, rung.model, passed, confident, said.reason)
 
-    def _key(self, rung: Rung, question: Question) -> str:
+    def _key(self, rung: JudgeModel, question: Question) -> str:
         model = self._identity(rung.model)
         return digest(question.key, model, rung.effort, self._prompt_of(question).key)
 
@@ -231,7 +237,7 @@ def _reply_to(question: Question) -> type[Stated]:
 def _worth_asking(stimulus: Stimulus, expectation: Expectation, answer: Answer) -> list[Question]:
     """An answer that fails a check is still rated, but needs no verdict."""
     ratings = rating_questions(stimulus, expectation, answer)
-    if ratings and fault_in(expectation, answer):
+    if ratings and first_failure(expectation, answer):
         return ratings
     return [*questions(stimulus, expectation, answer), *ratings]
 

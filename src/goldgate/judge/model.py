@@ -10,7 +10,7 @@ from msgspec import Struct
 from goldgate.dialects.agent_replies import without_thinking
 from goldgate.judge import images
 from goldgate.llm import names
-from goldgate.llm.endpoint import Endpoint, Models, Terms
+from goldgate.llm.endpoint import CallOptions, Endpoint, Models
 from goldgate.llm.faults import Refused, Rejected, TimedOut
 from goldgate.llm.messages import Reply, Request, cached, text_block
 from goldgate.records.errors import ServiceDown
@@ -62,7 +62,7 @@ def closed_object(properties: dict[str, Any]) -> dict[str, Any]:
 VERDICT_SCHEMA = reply_schema(verdict=["pass", "fail"], confidence=["high", "low"])
 
 
-class Rung:
+class JudgeModel:
     def __init__(self, model: str, stage: Stage, models: Models, timeout: float) -> None:
         self.model, self.stage = model, stage
         self.effort = "low" if stage == "cheap judge" else "medium"
@@ -88,7 +88,10 @@ class Rung:
 
     async def ask(self, request: Request, kind: type[T]) -> T:
         """Asks twice at most. Raises NoVerdict, ServiceDown or BudgetSpent."""
-        endpoint, terms = await self._models.endpoint(self.model), Terms(self.stage, self._timeout)
+        endpoint, terms = (
+            await self._models.endpoint(self.model),
+            CallOptions(self.stage, self._timeout),
+        )
         try:
             try:
                 return self.read(await endpoint.send(request, terms), kind)

@@ -6,7 +6,14 @@ from msgspec import Struct
 
 from goldgate.judge.ladder import Judge
 from goldgate.judge.model import reply_schema
-from goldgate.judge.prompt import EVIDENCE, Exhibit, conduct, fenced, optional, whole_criteria
+from goldgate.judge.prompt import (
+    EVIDENCE,
+    RenderedAnswer,
+    conduct,
+    fenced,
+    optional,
+    whole_criteria,
+)
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Expectation, Stimulus
 from goldgate.records.digest import digest
@@ -55,7 +62,7 @@ async def prefer_in_order(
     parts = [optional("context", stimulus.context, code)]
     parts.append(optional("question", stimulus.transcript, code))
     for place, answer in (("first", first), ("second", second)):
-        exhibit = Exhibit(stimulus, answer, code)
+        exhibit = RenderedAnswer(stimulus, answer, code)
         if answer.turns:
             parts.append(fenced(f"{place}_conversation", exhibit.question, code))
         parts.append(fenced(f"{place}_tool_calls", exhibit.last_calls, code))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from goldgate.judge.ladder import Judge
 from goldgate.judge.model import NoVerdict
 from goldgate.judge.pairwise import SWAPPED, prefer_in_order
-from goldgate.judge.samples import Sample, some
+from goldgate.judge.samples import Sample, shuffled
 from goldgate.llm import names
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Expectation
@@ -63,7 +63,9 @@ class Probes:
     ) -> None:
         """`other` is a judge of another family. Each test for bias makes `trials` trials."""
         self._judge, self._other, self._cases, self._trials = judge, other, cases, trials
-        self._samples = some(list({sample.key: sample for sample in samples[::-1]}.values()), None)
+        self._samples = shuffled(
+            list({sample.key: sample for sample in samples[::-1]}.values()), None
+        )
         self._families = {names.family(rung.model) for rung in judge.rungs}
         self._progress: Tick | None = None
         if other and names.family(other.strict.model) in self._families:
@@ -201,7 +203,7 @@ class Probes:
             return sample, grade.status == "fail"
 
         graded = await self._each(is_failed, self._samples)
-        return some([sample for sample, failed in graded if failed], None)
+        return shuffled([sample for sample, failed in graded if failed], None)
 
     def _enough(self, samples: Sequence[Sample]) -> list[Sample]:
         """Where there are few, each is used again: every use is a fresh draw from the judge."""

@@ -49,7 +49,7 @@ def history(stimulus: Stimulus) -> list[dict[str, Any]]:
     return given[:-1] if opens else given
 
 
-class Exhibit:
+class RenderedAnswer:
     def __init__(self, stimulus: Stimulus, answer: Answer, code: str, *, whole: bool = False):
         """Long results are shortened, unless they are wanted `whole`."""
         self._stimulus, self._answer, self._code = stimulus, answer, code
@@ -266,7 +266,7 @@ class JudgePrompt:
     def message(self, question: Question) -> str:
         code, stimulus, answer = question.key, question.stimulus, question.answer
         grounding = question.criterion == GROUNDED
-        exhibit = Exhibit(stimulus, answer, code, whole=grounding)
+        exhibit = RenderedAnswer(stimulus, answer, code, whole=grounding)
         values = {
             "context": optional("context", stimulus.context, code),
             "question": optional("question", exhibit.question, code),

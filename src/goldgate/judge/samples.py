@@ -68,7 +68,7 @@ def stored_samples(store: Store, cases: Mapping[str, Sequence[Case]]) -> list[Sa
     return list(samples.values())
 
 
-def some(samples: Sequence[Sample], most: int | None, seed: object = "") -> list[Sample]:
+def shuffled(samples: Sequence[Sample], most: int | None, seed: object = "") -> list[Sample]:
     """A random choice that is the same each time, so that it can be resumed from the cache."""
     return sorted(samples, key=lambda sample: digest(seed, sample.key))[:most]
 
@@ -110,10 +110,10 @@ def to_review(samples: Sequence[Sample], labels: Sequence[Label], passes: int) -
     # One draw for each week, so that stopping and starting again goes on with the same passes.
     week = datetime.fromisoformat(max(sample.ran_at for sample in current)).strftime("%G-%V")
     failed = [sample for sample in current if not judge_passed(sample)]
-    drawn = some([sample for sample in current if judge_passed(sample)], passes, week)
+    drawn = shuffled([sample for sample in current if judge_passed(sample)], passes, week)
     keys, ids = {Sample.of(label).key for label in labels}, {label.id for label in labels}
     waiting = [s for s in failed + drawn if s.key not in keys and _label_id(s) not in ids]
-    return some(waiting, None, seed="order")
+    return shuffled(waiting, None, seed="order")
 
 
 def judge_passed(sample: Sample) -> bool:

@@ -17,17 +17,17 @@ import msgspec
 
 from goldgate.dialects import anthropic_messages, openai_chat
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
-from goldgate.dialects.messages import Said
+from goldgate.dialects.messages import Message
 from goldgate.llm import names
 from goldgate.llm.faults import Rejected
-from goldgate.llm.ledger import Counted
+from goldgate.llm.ledger import TokenCount
 from goldgate.llm.prompt_cache import (
     DENSEST,
     MARK,
+    Caller,
     Plan,
     Prefix,
     PromptCache,
-    Whose,
     by_block,
     by_size,
     tokens_in,
@@ -159,7 +159,7 @@ _FINISH = re.compile(rb'"finish_reason": ?"\w')
 _CACHED = ("cache_creation_input_tokens", "cache_read_input_tokens")
 
 
-class Undoing:
+class ReplyRestorer:
     """For a request that got cache marks, or else was asked for its usage."""
 
     def __init__(self, *, is_marked: bool) -> None:
@@ -233,7 +233,7 @@ _THREADS_HELD = 1024
 _REFUSALS_ALLOWED = 2
 
 
-class Dispatcher:
+class ModelState:
     """What has been learnt about one model at one service."""
 
     def __init__(self, model: str) -> None:
@@ -248,15 +248,22 @@ class Dispatch:
     """One call, however often it is attempted."""
 
     def __init__(
-        self, to: Dispatcher, body: Data, content: bytes, api: Api, whose: Whose, *, may_mark: bool
+        self,
+        to: ModelState,
+        body: Data,
+        content: bytes,
+        api: Api,
+        caller: Caller,
+        *,
+        may_mark: bool,
     ) -> None:
         """`content` is the body as it would be sent."""
-        self._to, self._body, self._since = to, body, whose.began
+        self._to, self._body, self._since = to, body, caller.began
         self._takes_marks = takes_marks = to.is_claude and api == "messages"
         held = to.threads.get(string(body, "thread.previous_message_id"), [])
         self.tokens = tokens_in(content) + (held[-1].tokens if held else 0)  # an estimate
         self._prefixes = by_block(body, held) if takes_marks else by_size(body)
-        self._repeated = to.cache.repeated(self._prefixes, whose)
+        self._repeated = to.cache.repeated(self._prefixes, caller)
         may_mark &= takes_marks and f'"{MARK}"'.encode() not in content
         is_opening = not held and len(objects(body.get("messages"))) == 1
         noted = to.cache.note(self._prefixes, is_opening=is_opening) if may_mark else None
@@ -267,7 +274,7 @@ class Dispatch:
         self._was_refused = False
         self._plan: Plan
         self._ticket: Ticket
-        self.undoing: Undoing | None = None  # set if the latest attempt's body has additions
+        self.restorer: ReplyRestorer | None = None  # set if the latest attempt's body has additions
 
     @property
     def is_marked(self) -> bool:
@@ -286,20 +293,20 @@ class Dispatch:
         try:
             return await self._attempt(send)
         except Rejected:
-            if not self.undoing:
+            if not self.restorer:
                 raise
         self._was_refused = True
         return await self._attempt(send)
 
     def begin(self, headers: Mapping[str, str]) -> None:
         """The model has begun to answer."""
-        self._to.refusals += self._was_refused - bool(self.undoing)
+        self._to.refusals += self._was_refused - bool(self.restorer)
         self._to.limits.note(self._ticket, headers)
         self._to.cache.end(self._plan, is_kept=True)
 
-    def end(self, usage: Usage | None, said: Said | None) -> Counted:
+    def end(self, usage: Usage | None, said: Message | None) -> TokenCount:
         """Returns the tokens to charge, given the reply as the agent sees it."""
-        usage = self.undoing.usage if self.undoing else usage
+        usage = self.restorer.usage if self.restorer else usage
         if usage:
             self._to.outputs.append(usage.output_tokens)
             self._to.cache.check(self._plan, usage)
@@ -311,14 +318,14 @@ class Dispatch:
         tier = string(self._body, "service_tier", "speed")
         # Some servers count every call as nothing.
         if usage and (usage.all_input_tokens or usage.audio_seconds):
-            return Counted(usage, own=self._without_goldgate(usage), tier=tier)
+            return TokenCount(usage, own=self._without_goldgate(usage), tier=tier)
         written = [said.text, [call.tool.args for call in said.calls]] if said else []
         # Thinking is billed and not shown, so a reply that was left is as long as the others.
         output = max(tokens_in(as_text(written).encode(errors="replace")), self._usual_output)
         read = min(self._plan.read, self.tokens)
-        return Counted(Usage(self.tokens - read, output, read), is_estimate=True, tier=tier)
+        return TokenCount(Usage(self.tokens - read, output, read), is_estimate=True, tier=tier)
 
-    def explained(self, fault: Exception, headers: Mapping[str, str]) -> Exception:
+    def note_error(self, fault: Exception, headers: Mapping[str, str]) -> Exception:
         """Learns from a reply that is an error. A 429 that no wait can clear becomes Rejected."""
         limits = self._to.limits
         is_full = limits.note(self._ticket, headers)
@@ -354,7 +361,7 @@ class Dispatch:
             if may_add and self._lacks_usage:
                 options = mapping(body, "stream_options") | {"include_usage": True}
                 body = body | {"stream_options": options}
-            self.undoing = None if body is self._body else Undoing(is_marked=self.is_marked)
+            self.restorer = None if body is self._body else ReplyRestorer(is_marked=self.is_marked)
             need = need_of(self.tokens, plan.read, self._usual_output)
             self._ticket = await to.limits.admit(need, self._since)
             return await self._send(send, body, plan)

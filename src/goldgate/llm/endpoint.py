@@ -23,11 +23,11 @@ from goldgate.config.environment import Environment
 from goldgate.config.extras import install_command
 from goldgate.config.settings import Connection, JudgeSettings, Settings
 from goldgate.llm import names
-from goldgate.llm.dispatch import Api, Dispatch, Dispatcher
+from goldgate.llm.dispatch import Api, Dispatch, ModelState
 from goldgate.llm.faults import NotConnected, Refused, Rejected, TimedOut
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import ModelClient, Reply, Request, schema_in, text_in
-from goldgate.llm.prompt_cache import Whose
+from goldgate.llm.prompt_cache import Caller
 from goldgate.llm.providers import ANTHROPIC, BY_PREFIX, Provider
 from goldgate.records.cases import as_text
 from goldgate.records.errors import ServiceDown
@@ -82,12 +82,12 @@ LAST_CHANCE = 3.0  # seconds for a ping when calls have already failed
 _PING: Request = {"max_tokens": 1, "messages": [{"role": "user", "content": "ping"}]}
 
 
-class Terms(NamedTuple):
+class CallOptions(NamedTuple):
     """How one call is to be made."""
 
     stage: Stage
     limit: float  # seconds, less the queue
-    whose: Whose | None = None  # if it is of a trial
+    caller: Caller | None = None  # if it is of a trial
     may_mark: bool = True  # for the prompt cache
 
 
@@ -99,7 +99,7 @@ class Endpoint:
         self.model, self.client, self._ledger = model, client, ledger
         self.answered = False
         # What recurs in one stage's requests says nothing of another's.
-        self._dispatchers = defaultdict[Stage, Dispatcher](lambda: Dispatcher(model))
+        self._dispatchers = defaultdict[Stage, ModelState](lambda: ModelState(model))
         self._api: Api = (
             "messages" if provider.client_module == ANTHROPIC.client_module else "other"
         )
@@ -119,7 +119,7 @@ class Endpoint:
         self._watch: asyncio.Task[None] | None = None
         self._check: asyncio.Task[bool] | None = None
 
-    async def send(self, request: Request, terms: Terms) -> Reply:
+    async def send(self, request: Request, terms: CallOptions) -> Reply:
         """Within the budget, and entered in the ledger."""
         parts = tuple(request.get("output_config", ()))
         if self._takes.get(parts, True):
@@ -135,10 +135,10 @@ class Endpoint:
         self._takes.setdefault(parts, False)
         return reply
 
-    async def _send(self, request: Request, terms: Terms) -> Reply:
+    async def _send(self, request: Request, terms: CallOptions) -> Reply:
         stage, content = terms.stage, msgspec.json.encode(request)
-        to, whose = self._dispatchers[stage], terms.whose or Whose(hash(content), time.time())
-        dispatch = Dispatch(to, request, content, self._api, whose, may_mark=terms.may_mark)
+        to, caller = self._dispatchers[stage], terms.caller or Caller(hash(content), time.time())
+        dispatch = Dispatch(to, request, content, self._api, caller, may_mark=terms.may_mark)
 
         async def send(body: Request) -> Reply:
             try:
@@ -147,13 +147,13 @@ class Endpoint:
                 self._ledger.record(stage, self.model, dispatch.end(None, None))
                 raise
             except Busy as error:
-                raise dispatch.explained(error, error.headers) from None
+                raise dispatch.note_error(error, error.headers) from None
             dispatch.begin(reply.headers)
-            if dispatch.undoing:
-                unmarked = Reply.read(dispatch.undoing.whole(reply.body.encode()))
-                reply.body, reply.said = unmarked.body, unmarked.said
+            if dispatch.restorer:
+                unmarked = Reply.read(dispatch.restorer.whole(reply.body.encode()))
+                reply.body, reply.message = unmarked.body, unmarked.message
             reply.bill = self._ledger.record(
-                stage, self.model, dispatch.end(reply.usage, reply.said)
+                stage, self.model, dispatch.end(reply.usage, reply.message)
             )
             return reply
 
@@ -287,7 +287,7 @@ class Models:
     ) -> None:
         self.environment = environment
         self.ledger, self._concurrency = ledger, concurrency
-        self.relayed: dict[object, Dispatcher] = {}  # shared by the relays of all revisions
+        self.relayed: dict[object, ModelState] = {}  # shared by the relays of all revisions
         self._connections: dict[str, Connection] = {}  # by model
         self._clients: dict[tuple[Provider, Connection | None], ModelClient] = {}
         self._endpoints: dict[tuple[str, Connection | None], Endpoint] = {}
@@ -319,7 +319,7 @@ class Models:
             return self.environment.get(own.key_variable, "")
         return self.environment.get(names.split(model)[0].key) or ""
 
-    async def send(self, model: str, request: Request, terms: Terms) -> Reply:
+    async def send(self, model: str, request: Request, terms: CallOptions) -> Reply:
         """`Endpoint.send`, to whichever provider the model's name says."""
         return await (await self.endpoint(model)).send(request, terms)
 

@@ -86,7 +86,7 @@ def from_status(
         return Refused(fault)
     error = _error(body)
     detail = _detail(status, error)
-    if status in (429, 529) and not is_too_large(_message(error)):
+    if status in (429, 529) and not says_request_too_large(_message(error)):
         # Google says how long to wait in the body.
         delays = (string(each, "retryDelay") for each in objects(at(error, "details")))
         delay = next(filter(None, delays), "").removesuffix("s")
@@ -96,7 +96,7 @@ def from_status(
     return Rejected(detail, status)
 
 
-def is_too_large(message: str) -> bool:
+def says_request_too_large(message: str) -> bool:
     """Whether a 429 says that the request is larger than the whole limit, so no wait helps."""
     return any(0 < int(limit) < int(needed) for limit, needed in _LIMIT.findall(message))
 

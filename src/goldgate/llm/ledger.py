@@ -213,7 +213,7 @@ _AFTER_A_FAILURE = 1 / 8  # of the budget, held for a trial while no trial has s
 _A_DEARER_MODEL = 10  # a change may bring one, and only the relay would see that before it is paid
 
 
-class Counted(NamedTuple):
+class TokenCount(NamedTuple):
     """The tokens of one call."""
 
     usage: Usage
@@ -311,7 +311,7 @@ class Ledger:
         elif is_driven:
             cost += answer.cost_usd or 0.0
         elif answer.usage:
-            bill = self.record("agent", answer.model, Counted(answer.usage))
+            bill = self.record("agent", answer.model, TokenCount(answer.usage))
             answer, cost = replace(answer, cost_usd=bill.cost_usd), cost + bill.billed_usd
         elif answer.model:
             self.record_unseen("agent", answer.model)
@@ -365,7 +365,7 @@ class Ledger:
             small = f"is too small for a batch of ${planned_usd:.2g}"
             raise self._spent(small if planned_usd else "is spent")
 
-    def record(self, stage: Stage, model: str | None, tokens: Counted, url: str = "") -> Bill:
+    def record(self, stage: Stage, model: str | None, tokens: TokenCount, url: str = "") -> Bill:
         """Charges one call to the service at `url`."""
         usage, is_estimate, own, tier = tokens
         own = own or usage

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct, field
 
-from goldgate.dialects.messages import Said
+from goldgate.dialects.messages import Message
 from goldgate.dialects.model_replies import read_reply
 from goldgate.llm.ledger import Bill
 from goldgate.records.answers import Usage
@@ -22,7 +22,7 @@ MADE_UP_ID = "goldgate_call_"  # and a number, for a call that came without an i
 
 class Reply(Struct):
     body: str  # as it came
-    said: Said
+    message: Message
     headers: dict[str, str] = field(default_factory=dict)  # with lower-case names
     seconds: float = 0.0
     bill: Bill | None = None  # None if it was replayed
@@ -38,32 +38,32 @@ class Reply(Struct):
 
     @property
     def text(self) -> str:
-        return self.said.text
+        return self.message.text
 
     @property
     def stop_reason(self) -> str | None:
-        return self.said.stop_reason
+        return self.message.stop_reason
 
     @property
     def model(self) -> str | None:
-        return self.said.model
+        return self.message.model
 
     @property
     def usage(self) -> Usage | None:
-        return self.said.usage
+        return self.message.usage
 
     def as_message(self) -> dict[str, Any]:
         """For the next request. Every provider wants its thinking back unchanged.
 
         Where that is not in Anthropic's blocks, the message has the whole reply as `original`.
         """
-        if isinstance(content := self.said.body.get("content"), list):
+        if isinstance(content := self.message.body.get("content"), list):
             return {"role": "assistant", "content": content}
         blocks: list[Block] = [text_block(self.text)] if self.text else []
-        for number, (id_, tool) in enumerate(self.said.calls):
+        for number, (id_, tool) in enumerate(self.message.calls):
             id_ = id_ or f"{MADE_UP_ID}{number}"
             blocks.append({"type": "tool_use", "id": id_, "name": tool.name, "input": tool.args})
-        return {"role": "assistant", "content": blocks, "original": self.said.body}
+        return {"role": "assistant", "content": blocks, "original": self.message.body}
 
 
 class ModelClient(Protocol):

@@ -128,7 +128,7 @@ _MOST_WAITS = 2  # for the suite's prompt, and for the case's own part
 _MISSES_ALLOWED = 3
 
 
-class Whose(NamedTuple):
+class Caller(NamedTuple):
     """The trial that makes a call."""
 
     case: int  # the same for all its trials
@@ -160,7 +160,7 @@ class _Entry:
     writing: asyncio.Event | None = None  # set when the reply of the call that writes it begins
     # The tokens that each account would have written for it, beyond a shorter prefix.
     stakes: dict[_Account, int] = field(default_factory=dict)
-    askers: set[Whose] = field(default_factory=set)  # until they are of two cases
+    askers: set[Caller] = field(default_factory=set)  # until they are of two cases
     is_common: bool = False  # to several cases
 
     @property
@@ -218,7 +218,7 @@ class PromptCache:
                     account.write(tokens)
         return candidates
 
-    def repeated(self, prefixes: Sequence[Prefix], whose: Whose) -> int:
+    def repeated(self, prefixes: Sequence[Prefix], caller: Caller) -> int:
         """The tokens of a request that only other trials of its case have sent before.
 
         Outside a test, nobody asks the same question twice in a minute, so those are not cached.
@@ -226,13 +226,13 @@ class PromptCache:
         usual = sent = 0
         for prefix in prefixes:
             entry = self._entry(prefix)
-            entry.is_common |= any(other.case != whose.case for other in entry.askers)
-            if entry.is_common or whose in entry.askers:
+            entry.is_common |= any(other.case != caller.case for other in entry.askers)
+            if entry.is_common or caller in entry.askers:
                 usual = prefix.tokens
             if entry.askers:
                 sent = prefix.tokens
             if not entry.is_common:
-                entry.askers.add(whose)
+                entry.askers.add(caller)
         return max(0, sent - usual)
 
     async def plan(self, prefixes: Sequence[Prefix], candidates: Candidates | None) -> Plan:

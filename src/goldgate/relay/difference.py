@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from goldgate.dialects.loose import mapping
-from goldgate.dialects.messages import Said, paired
+from goldgate.dialects.messages import Message, calls_with_results
 from goldgate.dialects.requests import ModelRequest, read_request
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.report import RequestDifference
@@ -81,7 +81,9 @@ def _results(answer: Answer) -> dict[tuple[str, str], tuple[int, str]]:
     """By a tool's name and arguments: the first model call that was sent its result, and that."""
     found: dict[tuple[str, str], tuple[int, str]] = {}
     for number, call in enumerate(answer.agent_calls, 1):
-        for tool in paired(read_request(Redactor().record(call.request or {})).messages):
+        for tool in calls_with_results(
+            read_request(Redactor().record(call.request or {})).messages
+        ):
             if isinstance(tool.result, str):
                 key = tool.name, json.dumps(tool.args, sort_keys=True)
                 found.setdefault(key, (number, tool.result))
@@ -149,7 +151,7 @@ def _parts(asked: ModelRequest) -> Iterator[tuple[str, str]]:
             yield f"`{key}`", _text(value)
 
 
-def _spoken(said: Said) -> str:
+def _spoken(said: Message) -> str:
     calls = (f"{call.tool.name}({json.dumps(call.tool.args)})" for call in said.calls)
     return "\n".join(filter(None, (said.text, *calls)))
 

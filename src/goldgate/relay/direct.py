@@ -3,7 +3,7 @@
 import copy
 import time
 
-from goldgate.llm.endpoint import Models, Terms
+from goldgate.llm.endpoint import CallOptions, Models
 from goldgate.llm.faults import Rejected
 from goldgate.llm.messages import Reply, Request
 from goldgate.records.answers import Asker
@@ -13,7 +13,7 @@ from goldgate.relay.tape import NOT_RECORDED
 from goldgate.store.sealing import Response
 
 
-async def send(models: Models, model: str, request: Request, terms: Terms) -> Reply:
+async def send(models: Models, model: str, request: Request, terms: CallOptions) -> Reply:
     """As `Models.send`. A replayed reply takes no time here, and needs no key."""
     asker: Asker = "agent" if terms.stage == "agent" else "user"
     if (playing := tape.current.get()) is None:
@@ -29,7 +29,7 @@ async def send(models: Models, model: str, request: Request, terms: Terms) -> Re
         if playing.is_offline:
             raise Rejected(NOT_RECORDED, 400)
         playing.charge()
-        reply = await models.send(model, request, terms._replace(whose=playing.whose))
+        reply = await models.send(model, request, terms._replace(caller=playing.whose))
     except Exception as error:
         playing.must_go_live |= isinstance(error, Rejected) and playing.has_replayed
         step.fail(str(error) or "timed out")

@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from goldgate.dialects.messages import Said, paired
+from goldgate.dialects.messages import Message, calls_with_results
 from goldgate.records.answers import Answer, ToolCall, Usage
 from goldgate.relay.tape import Step, Tape
 
@@ -54,14 +54,14 @@ def _is_unreadable(step: Step) -> bool:
 
 
 def _tool_calls(tape: Tape, end: int | None = None) -> tuple[ToolCall, ...]:
-    messages: list[Said] = []
+    messages: list[Message] = []
     for step in tape.steps[:end]:
         if step.asker == "agent":
             results = step.results
             failed = [r._replace(failed=True) if r.id in tape.failed_tools else r for r in results]
-            messages.append(Said(results=failed))
+            messages.append(Message(results=failed))
             messages += [step.said] if step.said else []
-    return paired(messages)
+    return calls_with_results(messages)
 
 
 def _merged(

@@ -17,9 +17,9 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from goldgate.dialects.loose import Data, at, count
-from goldgate.dialects.messages import Said
+from goldgate.dialects.messages import Message
 from goldgate.llm import faults
-from goldgate.llm.dispatch import Api, Dispatch, Dispatcher, Undoing
+from goldgate.llm.dispatch import Api, Dispatch, ModelState, ReplyRestorer
 from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Bill
 from goldgate.records.answers import Usage
@@ -101,7 +101,7 @@ async def pass_back(
     request: web.BaseRequest,
     route: Route,
     step: Step,
-    undoing: Undoing | None,
+    restorer: ReplyRestorer | None,
 ) -> web.StreamResponse:
     """The step is finished before the agent can see the end of the reply."""
     headers = _less(reply.headers, _NOT_SENT_BACK)
@@ -111,14 +111,14 @@ async def pass_back(
     if reply.content.is_eof() or (
         reply.content_type == "application/json" and reply.content_length
     ):
-        content = undoing.whole(await reply.read()) if undoing else await reply.read()
+        content = restorer.whole(await reply.read()) if restorer else await reply.read()
         step.chunks.append(content)
         step.finish(whole=True)
         return web.Response(status=reply.status, headers=headers, body=content)
     response = web.StreamResponse(status=reply.status, headers=headers)
     await response.prepare(request)
     chunks = reply.content.iter_any()
-    async for chunk in undoing.stream(chunks) if undoing else chunks:
+    async for chunk in restorer.stream(chunks) if restorer else chunks:
         step.chunks.append(chunk)
         await response.write(chunk)
     step.finish(whole=True)
@@ -255,7 +255,7 @@ class Pacing:
         body = sent.body if isinstance(sent.body, dict) else {}
         key = self._stage, call.service, _is_free(call)
         if key not in dispatchers:
-            dispatchers[key] = Dispatcher(sent.model or "")
+            dispatchers[key] = ModelState(sent.model or "")
         api = _APIS.get(call.request.path.rpartition("/")[2], "other")
         whose = min((tape.whose for tape in call.tapes), key=lambda each: each.began)
         return Dispatch(dispatchers[key], body, call.content, api, whose, may_mark=self._may_mark)
@@ -267,8 +267,8 @@ class Pacing:
             return await dispatch.attempt(partial(self._send, call, dispatch))
 
     async def _send(self, call: LiveCall, dispatch: Dispatch, body: Data) -> web.StreamResponse:
-        step, undoing = call.step, dispatch.undoing
-        content = msgspec.json.encode(body) if undoing else call.content
+        step, restorer = call.step, dispatch.restorer
+        content = msgspec.json.encode(body) if restorer else call.content
         call.hold(False)
         step.began, step.charge = time.monotonic(), partial(self._charge, call, dispatch)
         try:
@@ -279,8 +279,8 @@ class Pacing:
                     return await pass_back(reply, call.request, call.route, step, None)
                 dispatch.begin(_headers(reply))
                 if call.instead is None:
-                    return await pass_back(reply, call.request, call.route, step, undoing)
-                content = undoing.whole(await reply.read()) if undoing else await reply.read()
+                    return await pass_back(reply, call.request, call.route, step, restorer)
+                content = restorer.whole(await reply.read()) if restorer else await reply.read()
                 step.response, step.chunks = as_recorded(reply, b""), [content]
                 step.finish(whole=True)
                 return call.instead
@@ -304,7 +304,7 @@ class Pacing:
         dispatch: Dispatch,
         model: str | None,
         usage: Usage | None,
-        said: Said | None,
+        said: Message | None,
     ) -> Bill | None:
         # Work that is left to the background is charged when a later call fetches it.
         is_put_off = call.request.method != "POST" or at(call.step.sent.body, "background")
@@ -332,11 +332,11 @@ class Pacing:
             service=call.service,
             credentials=call.step.key or "the agent's key",
         )
-        fault = dispatch.explained(fault, _headers(reply))
+        fault = dispatch.note_error(fault, _headers(reply))
         if isinstance(fault, Busy) and reply.status == 429:
             call.hold(True)
             raise fault
-        if dispatch.undoing and reply.status >= 400 and not isinstance(fault, Busy):
+        if dispatch.restorer and reply.status >= 400 and not isinstance(fault, Busy):
             raise faults.Rejected(str(fault), reply.status)
         if isinstance(fault, faults.Rejected) and reply.status >= 400:
             call.step.refuse(as_recorded(reply, await reply.read()), str(fault))

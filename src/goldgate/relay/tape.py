@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from goldgate.dialects import ai_gateway, openai_chat
 from goldgate.dialects.loose import at, string, unpack
-from goldgate.dialects.messages import CUT_SHORT, Said
+from goldgate.dialects.messages import CUT_SHORT, Message
 from goldgate.dialects.model_replies import read_reply
 from goldgate.llm.ledger import Bill
-from goldgate.llm.prompt_cache import Whose
+from goldgate.llm.prompt_cache import Caller
 from goldgate.records.answers import Answer, Asker, ModelCall, Usage, new_uuid
 from goldgate.records.digest import digest
 from goldgate.records.errors import GoldgateError
@@ -35,7 +35,7 @@ GAVE_UP = "the agent did not wait for the reply"
 NOT_RECORDED = "no recording holds this request"
 
 # Given the model, the usage and the message of a reply. Returns None for a call that is free.
-Charge = Callable[[str | None, Usage | None, Said | None], Bill | None]
+Charge = Callable[[str | None, Usage | None, Message | None], Bill | None]
 
 
 @dataclass(eq=False)
@@ -51,7 +51,7 @@ class Step:
     response: Response | None = None  # set once a reply begins; its content, once that has ended
     chunks: list[bytes] = field(default_factory=list)  # of the content so far
     call: ModelCall | None = None  # set once the call has ended, in whatever way
-    said: Said | None = None  # if the reply is a message
+    said: Message | None = None  # if the reply is a message
     heard: bytes = b""  # the whole reply, and what it says with no value cut in two
     is_live: bool = True
     delay: float = 0.0  # seconds before a reply that is already known is given to the agent
@@ -157,7 +157,7 @@ class Step:
             dates=self.dates,
         )
 
-    def _read(self, response: Response) -> Said | None:
+    def _read(self, response: Response) -> Message | None:
         said = self.said = read_reply(response.content) if response.status < 300 else None
         whole = said and [said.text, [each.tool.args for each in said.calls]]
         self.heard = response.content + json.dumps(whole, ensure_ascii=False).encode(
@@ -273,8 +273,8 @@ class Tape:
         return {"x-goldgate-trial": self.tag, "traceparent": f"00-{self.tag}-{self.tag[:16]}-01"}
 
     @property
-    def whose(self) -> Whose:
-        return Whose(hash(self.case), self.began)
+    def whose(self) -> Caller:
+        return Caller(hash(self.case), self.began)
 
     @property
     def has_replayed(self) -> bool:

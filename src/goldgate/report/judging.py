@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from goldgate.judge import images
 from goldgate.judge.audit import Audit
-from goldgate.judge.calibration import Calibration, Judged, with_share
+from goldgate.judge.calibration import Calibration, JudgedLabel, with_share
 from goldgate.judge.probes import ProbeResult
 from goldgate.judge.prompt import call_line, whole_criteria
 from goldgate.judge.samples import Sample
@@ -125,7 +125,7 @@ def _listed(title: str, items: Iterable[str]) -> list[str]:
     return ["", title, *lines] if lines else []
 
 
-def _disagreement(each: Judged) -> str:
+def _disagreement(each: JudgedLabel) -> str:
     said = "labelled true, failed" if each.label else "labelled false, passed"
     return f"{each.id}: {said} by {each.graded_by}: {_short(each.reason.removeprefix('judge: '))}"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import islice
 
-from goldgate.checks.grading import without_blind
+from goldgate.checks.grading import drop_runs_without_calls
 from goldgate.evidence.rule import WATCHED_TRIALS, is_outage
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case
@@ -39,7 +39,7 @@ class Baseline:
     """Pools runs, given newest first. Partial runs and suspected outages stay out."""
 
     def __init__(self, runs: Iterable[Run] = (), suite_size: int = 0) -> None:
-        self.runs = least_loaded(without_blind(_recent(runs, suite_size)))
+        self.runs = least_loaded(drop_runs_without_calls(_recent(runs, suite_size)))
         self.isolation = strictest(run.isolation for run in self.runs)
         self.drifted: set[str] = set()  # cases that failed in the last scheduled run
         self.trials: list[Trial] = []

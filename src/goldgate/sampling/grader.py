@@ -179,7 +179,7 @@ async def _checked(subject: Subject, answer: Answer) -> Grade | None:
     if answer.error:
         return Grade("error", answer.error)
     expectation = subject.case.expectation
-    if fault := grading.fault_in(expectation, answer) or await _custom_fault(subject, answer):
+    if fault := grading.first_failure(expectation, answer) or await _custom_fault(subject, answer):
         return fault
     return None if expectation.criteria else Grade("pass")
 

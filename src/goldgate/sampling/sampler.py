@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from goldgate.agents.runner import Runner
 from goldgate.agents.simulated_user import UserFailed
 from goldgate.changes.surface import Surface
-from goldgate.checks.grading import lacks_calls, without_blind
+from goldgate.checks.grading import drop_runs_without_calls, lacks_calls
 from goldgate.config import variables
 from goldgate.judge.ladder import repeated_verdicts
 from goldgate.records.answers import Answer
@@ -73,7 +73,7 @@ class Sampler:
         # The answers whose failures are known not to come from load.
         self._looked_into = {t.answer.id for old in earlier if old.complete for t in old.trials}
         self._why_unasked: dict[str, str] = {}  # by stimulus
-        before = [trial for old in without_blind(earlier) for trial in old.trials]
+        before = [trial for old in drop_runs_without_calls(earlier) for trial in old.trials]
         # Trials that were set aside come first again, so that a re-run takes the same steps.
         aside = [_put_back(trial) for trial in before if trial.case_id.startswith(_ASIDE)]
         aside = aside if run.role == "head" else []
