@@ -1,6 +1,6 @@
 """Simulate the search for the hunk that broke a case.
 
-Run `python -m benchmarks.blame`; docs/benchmarks.md quotes its table.
+Run `python -m benchmarks.blame`; benchmarks/README.md quotes its table.
 """
 
 import argparse

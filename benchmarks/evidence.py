@@ -1,6 +1,6 @@
 """Simulate pull requests against the evidence rule and five simpler rules.
 
-Run `python -m benchmarks.evidence`; docs/benchmarks.md quotes its tables.
+Run `python -m benchmarks.evidence`; benchmarks/README.md quotes its tables.
 """
 
 import argparse

@@ -21,7 +21,8 @@ from goldgate.suite.settings_file import parse_settings
 from tests.docs import commands
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "evals/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PATTERNS = ("*.md", "docs/*.md", "evals/README.md", "benchmarks/README.md")
+PAGES = [page for pattern in PATTERNS for page in sorted(ROOT.glob(pattern))]
 TEXT = {page: page.read_text(encoding="utf-8") for page in PAGES}
 
 
@@ -36,6 +37,11 @@ def table(page, heading):
     """The first two cells of each row under a heading, without their backticks."""
     section = TEXT[ROOT / "docs" / page].split(f"## {heading}\n")[1].split("\n## ")[0]
     return dict(re.findall(r"^\| `([\w-]+)` \| ?`?(.*?)`? ?\|", section, re.MULTILINE))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", TEXT.get(page, ""), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
 @pytest.mark.parametrize("block", blocks("toml"))
@@ -111,9 +117,17 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", TEXT[page]):
         target = (page.parent / path).resolve() if path else page
         assert target.exists(), path
-        headings = re.findall(r"^#+ (.*)", TEXT.get(target, ""), re.MULTILINE)
-        anchors = {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
-        assert not anchor or anchor in anchors, f"{path}#{anchor}"
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_pages_that_the_source_names_exist():
+    sources = [*ROOT.glob("src/**/*.py"), *ROOT.glob("src/**/*.j2")]
+    code = "".join(source.read_text(encoding="utf-8") for source in sources)
+    named = set(re.findall(r"(?<![/\w])(docs/[\w-]+\.md)#?([\w-]*)", code))
+    assert named
+    for path, anchor in named:
+        assert ROOT / path in TEXT, path
+        assert not anchor or anchor in anchors(ROOT / path), f"{path}#{anchor}"
 
 
 def test_the_readme_leads_to_every_page():

@@ -125,7 +125,7 @@ def _left(agent: Agent, answer: Answer) -> Iterator[str]:
     if answer.tool_calls is None and not answer.model_calls:
         yield (
             "goldgate saw no call to a model, so it cannot check tool calls. If you need that, "
-            'see "Calls that bypass the relay" in docs/relay.md.'
+            'see "Calls that bypass the relay" in docs/changes.md.'
         )
     try:
         texts = [*_texts(json.loads(answer.output), "")]

@@ -90,7 +90,7 @@ class Relay:
             ]
         if left_alone:
             name, why = min(left_alone.items())
-            cause = f"It left `{name}` alone, since {why}; see docs/relay.md in goldgate."
+            cause = f"It left `{name}` alone, since {why}; see docs/changes.md in goldgate."
         elif self._has_key or any(each.model for each in answers):
             cause = (
                 "Signed calls, as to Bedrock, cannot be relayed. For any other, "

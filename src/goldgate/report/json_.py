@@ -1,4 +1,4 @@
-"""A report as one JSON object. docs/output.md describes it; fields are only ever added."""
+"""A report as one JSON object. docs/troubleshooting.md describes it; fields are only ever added."""
 
 import json
 import re
