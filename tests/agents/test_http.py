@@ -82,6 +82,33 @@ def test_an_ai_sdk_route_gets_its_earlier_tool_calls_back(project):
     ]
 
 
+def test_an_ai_sdk_turn_with_tool_calls_and_no_text_stays_in_the_history(project):
+    def handle(request):
+        said = request.json["messages"][-1]["content"]
+        events = [
+            {"type": "tool-input-available", "toolCallId": said, "toolName": "find", "input": {}},
+            {"type": "tool-output-available", "toolCallId": said, "output": "found"},
+            *[{"type": "text-delta", "id": "0", "delta": "ok"}] * (said != "a"),
+            {"type": "finish"},
+        ]
+        stream = "".join(f"data: {json.dumps(each)}\n\n" for each in events)
+        return Reply(stream, headers={"content-type": "text/event-stream"})
+
+    case = {"id": "a", "turns": [{"input": each} for each in "abc"], "must_include": "ok"}
+    with Server(handle) as server:
+        settings = f'[suites.s.agent]\nurl = "{server.url}"\napi = "ai-sdk"'
+        project.commit({"goldgate.toml": settings, "evals/cases.jsonl": [case]})
+        assert project.goldgate("run").exit_code == 0
+    history = server.requests[2].json["messages"]
+    assert [(each["role"], [part["type"] for part in each["parts"]]) for each in history] == [
+        ("user", ["text"]),
+        ("assistant", ["tool-find"]),
+        ("user", ["text"]),
+        ("assistant", ["tool-find", "text"]),
+        ("user", ["text"]),
+    ]
+
+
 def test_an_ai_sdk_message_keeps_its_uuid_from_turn_to_turn(project):
     first, second = sent(project, 'api = "ai-sdk"', *turns("a", "b"))
     ids = [UUID(each["id"]) for each in second.json["messages"]]

@@ -20,7 +20,7 @@ import aiohttp
 from aiohttp.connector import Connection
 from yarl import URL
 
-from goldgate.agents.http_reply import answer_in, parts_with_tools, text_of
+from goldgate.agents.http_reply import answer_in, text_of, ui_messages
 from goldgate.agents.http_request import APIS, filled, filled_text, values_of
 from goldgate.agents.kinds import HttpAgent
 from goldgate.agents.processes import Crash, Launcher, Output, ProcessDied, failure
@@ -114,11 +114,10 @@ class Client:
     def _body_of(self, request: AgentRequest, values: dict[str, Any]) -> Any:
         body = filled(self._body, values)
         if self._api:
-            kept = request.memory.get("parts", {})
-            messages = [
-                each | {"parts": kept[at]} if kept.get(at) and each["role"] == "assistant" else each
-                for at, each in enumerate(values["messages"])
-            ]
+            messages = values["messages"]
+            if earlier := request.memory.get("history"):
+                messages = [*earlier, messages[-1]]
+            request.memory["sent"] = messages
             return self._api.body(messages, request.session, self._url) | (body or {})
         return request.as_json(self._agent) if self._body is None else body
 
@@ -134,8 +133,7 @@ class Client:
             response, text, self._agent.reply, request.log, is_signed_in=credentials.is_signed_in
         )
         if self._agent.api == "ai-sdk" and request.is_conversation:
-            place = len(request.stimulus.messages or ())  # of this reply, in the next turn
-            request.memory.setdefault("parts", {})[place] = parts_with_tools(text)
+            request.memory["history"] = [*request.memory["sent"], *ui_messages(text, answer.output)]
         # A reply of no stated length ends with its connection, also when the server dies.
         if self._server and response.content_length is None and not response.content.total_bytes:
             await self._server.check_alive()

@@ -141,7 +141,15 @@ _OUTCOMES = {
 _OF_A_CALL = ("toolCallId", "input", "output", "errorText", "providerExecuted")
 
 
-def parts_with_tools(stream: str) -> list[Data] | None:
+def ui_messages(stream: str, output: str) -> list[Data]:
+    """Return the assistant's message for the history, or none if it has no text and no tools."""
+    message = {"role": "assistant", "content": output}
+    if parts := _parts_with_tools(stream):
+        return [message | {"parts": parts}]
+    return [message] if output else []
+
+
+def _parts_with_tools(stream: str) -> list[Data] | None:
     """The message's steps, texts, reasoning and tool calls. None if no tool gave a result."""
     parts: list[dict[str, Any]] = []
     by_id: dict[tuple[str, str], dict[str, Any]] = {}
