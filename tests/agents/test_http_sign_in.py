@@ -89,16 +89,43 @@ def test_what_cannot_be_sent_is_named_and_not_quoted(project, quick_retries, giv
     assert ("open-sesame" in json.dumps(found), server.requests) == (False, [])
 
 
-@pytest.mark.parametrize("ending", ["raise ValueError(jar)", "return None"])
-def test_a_credential_that_before_shows_but_never_returns_is_masked(project, quick_retries, ending):
-    jar = "{'sid': 'dQw9n5w70t-RIqptcFpUQJw_2tG7TtUO'}"
-    hook = f"def before():\n    jar = {jar}\n    print(jar)\n    {ending}\n"
+LOUD = "import os\ndef before():\n    pin = 'k7' + 'q2x'\n    print(pin)\n    %s\n"
+LOUD_NODE = "export function before() {\n  const pin = 'k7' + 'q2x';\n  console.log(pin);\n  %s\n}"
+
+
+@pytest.mark.parametrize(
+    ("ending", "error"),
+    [
+        ("raise ValueError(pin)", "`before` failed: ValueError (hooks.py:5)"),
+        ("os.write(2, pin.encode()); os._exit(1)", "`before` failed"),
+        ("return None", "HTTP 500"),
+        pytest.param("throw new TypeError(pin);", "TypeError (hooks.mjs:4)", marks=needs_node),
+        pytest.param("throw pin;", "`before` failed", marks=needs_node),
+    ],
+)
+def test_what_before_prints_or_raises_is_neither_stored_nor_shown_in_ci(
+    project, quick_retries, monkeypatch, ending, error
+):
+    monkeypatch.setenv("CI", "true")
+    monkeypatch.setenv("RUNNER_DEBUG", "1")
+    file, hook = ("hooks.mjs", LOUD_NODE) if "throw" in ending else ("hooks.py", LOUD)
     with Server(lambda _: Reply("broken", 500)) as server:
-        run(project, server.url, hook)
-        shown = project.goldgate("run", "--verbose").output
-    assert "{'sid': '[redacted]'}" in shown
-    assert "dQw9n5w70t" not in shown
-    assert b"dQw9n5w70t" not in (project.root / ".goldgate/results.db").read_bytes()
+        settings = f'[suites.s.agent]\nurl = "{server.url}"\nbefore = "{file}:before"'
+        cases = [{"id": "a", "input": "hello", "must_include": "ok"}]
+        project.commit({file: hook % ending, "goldgate.toml": settings, "evals/cases.jsonl": cases})
+        shown = project.goldgate("run").output
+    with sqlite3.connect(project.root / ".goldgate/results.db") as database:
+        stored = "\n".join(database.iterdump())
+    assert error in shown and error in stored
+    assert "k7q2x" not in shown + stored
+
+
+def test_outside_ci_verbose_shows_why_before_failed(project, quick_retries, monkeypatch):
+    monkeypatch.delenv("CI", raising=False)
+    with Server(lambda _: Reply("ok")) as server:
+        found = run(project, server.url, LOUD % "raise ValueError(pin)")
+        assert "ValueError: k7q2x" in project.goldgate("run", "--verbose").stderr
+    assert "k7q2x" not in json.dumps(found)
 
 
 def test_the_headers_follow_a_redirect_only_within_the_server(project):

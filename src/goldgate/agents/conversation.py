@@ -1,23 +1,26 @@
 """One trial from start to end: `before`, each turn, and `after`, under one session id."""
 
 import asyncio
+import logging
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
 from goldgate.agents.instance import Instance
-from goldgate.agents.logs import tokens_in
+from goldgate.agents.logs import Log
 from goldgate.agents.processes import Crash, ProcessDied
 from goldgate.agents.request import AgentRequest, Ask
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.time_limit import TimeLimit
 from goldgate.records.answers import Answer, Turn, Usage
 from goldgate.records.cases import Stimulus
-from goldgate.records.secrets import Redactor
 from goldgate.relay import tape
 
+logger = logging.getLogger(__name__)
+
 _NOTHING = Answer()
+_NOT_QUOTED = "its output may hold a credential, so only `--verbose` shows it, outside CI"
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,10 @@ class Conversation:
         if playing := tape.current.get():
             tagged = {"headers": playing.headers, "variables": playing.variables}
             whole = replace(whole, session=playing.session, **tagged)
-        answer = await self._hook("before", agent.before, whole)
-        # A server's `before` may show a credential that it never returns, as when it fails.
-        shown = f"{answer.error or ''}\n{whole.log.text()}" if self.instance.origin else ""
+        if agent.address and agent.before:
+            answer = await self._sign_in(agent.before, whole)
+        else:
+            answer = await self._hook("before", agent.before, whole)
         if answer.error is None:
             whole = replace(whole, from_before=answer.state)
             try:
@@ -48,11 +52,25 @@ class Conversation:
             end = await self._hook("after", agent.after, whole)
             state = end.state if agent.after else answer.state  # a reply may hold it
             answer = replace(answer, state=state, error=answer.error or end.error)
-        log, error = whole.log.text(), answer.error
-        if shown.strip():
-            mask = Redactor(tokens_in(shown)).text
-            log, error = mask(log), error and mask(error)
-        return replace(answer, log=log, error=error)
+        return replace(answer, log=whole.log.text())
+
+    async def _sign_in(self, target: str, whole: AgentRequest) -> Answer:
+        """Run a server's `before`, keeping what it prints and raises out of the answer."""
+        log = Log()
+        try:
+            async with asyncio.timeout(self.limit.seconds):
+                return Answer(state=await self.instance.hook(target, replace(whole, log=log)))
+        except TimeoutError:
+            return Answer(error=f"`before` failed: {self.limit.message}")
+        except Crash as crash:
+            cause = crash.summary or "its process ended"
+            if isinstance(crash, ProcessDied):
+                self.instance.death = f"`before` failed: {cause}"
+            return Answer(error=f"`before` failed: {cause}; {_NOT_QUOTED}")
+        finally:
+            in_ci = self.instance.workplaces.environment.keys() & {"CI", "GITHUB_ACTIONS"}
+            if not in_ci and (printed := log.text()):
+                logger.debug("`before` printed:\n%s", printed)
 
     async def _hook(self, name: str, target: str | None, whole: AgentRequest) -> Answer:
         """Its result is the answer's `state`."""

@@ -106,7 +106,7 @@ class Functions:
         if reply.get("busy") and not says_request_too_large(reply["error"]):
             raise Busy(reply["error"])
         if "error" in reply:
-            raise Crash(reply["error"])
+            raise Crash(reply["error"], summary=reply.get("type", "") + reply.get("afterword", ""))
         return reply
 
     async def _shared(self, target: str) -> WorkerProcess:

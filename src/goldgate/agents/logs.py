@@ -2,7 +2,6 @@
 
 import re
 
-from goldgate.records.secret_detection import looks_random
 from goldgate.records.secrets import Redactor
 
 _SHOWN = 4000  # characters at each end
@@ -10,7 +9,6 @@ _MARGIN = 16000  # kept beyond that, so that a secret which lies across the cut 
 _KEPT = _SHOWN + _MARGIN
 _MESSAGE = 500
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_LONG_WORD = re.compile(r"[\w+-]{16,}")
 _CAUSE = re.compile(r"([\w.]*(Error|Exception)\b|panic:|fatal:|error:).*", re.IGNORECASE)
 
 
@@ -50,12 +48,6 @@ class Log:
 def shortened(message: str) -> str:
     text = _masked(message)
     return text if len(text) <= _MESSAGE else f"{text[:_MESSAGE]}…"
-
-
-def tokens_in(text: str) -> list[str]:
-    """Its long random words, whatever dashes break them up."""
-    words = _LONG_WORD.findall(text)
-    return [word for word in words if looks_random("".join(filter(str.isalnum, word)))]
 
 
 def _masked(text: str) -> str:

@@ -23,8 +23,9 @@ logger = logging.getLogger(__name__)
 class Crash(Exception):
     """The user's program failed to give an answer."""
 
-    def __init__(self, message: str, log: Log | None = None) -> None:
+    def __init__(self, message: str, log: Log | None = None, *, summary: str = "") -> None:
         super().__init__(message)
+        self.summary = summary  # the error's type and place, with none of the program's words
         self.log = log  # of a program that did not start, and so printed for no trial
 
 

@@ -68,10 +68,10 @@ async function answer({ call, target, data }) {
   try {
     found = await userCode.load(target);
   } catch (error) {
-    const { error: cause, afterword } = failure(error);
+    const { error: cause, type, afterword } = failure(error);
     const missing = /MODULE_NOT_FOUND/.test(error?.code);
     const advice = missing ? "; if that is a dependency, install it with the agent's `setup`" : "";
-    return { error: `cannot load ${target}: ${cause}`, afterword: afterword + advice };
+    return { error: `cannot load ${target}: ${cause}`, type, afterword: afterword + advice };
   }
   const value = await CALLS[call](found, data);
   return call === "agent" ? results.ofAgent(value) : { value: value ?? null };
@@ -87,6 +87,7 @@ function failure(error) {
   const refusal = error?.lastError ?? error; // the AI SDK wraps it after its own retries
   return {
     error: message.split("\nRequire stack:")[0].slice(0, PIECE),
+    type: error?.constructor?.name ?? "Error",
     afterword: own ? ` (${path.relative(process.cwd(), own[1])}:${own[2]})` : "",
     busy: [429, 529].includes(refusal?.status ?? refusal?.statusCode),
     assertion: error?.name === "AssertionError",

@@ -92,9 +92,14 @@ def failure(error: BaseException, unloaded: str | None) -> dict[str, Any]:
     if unloaded:
         if isinstance(error, ModuleNotFoundError):
             afterword += "; if that is a dependency, install it with the agent's `setup`"
-        return {"error": f"cannot load {unloaded}: {message}", "afterword": afterword}
+        return {
+            "error": f"cannot load {unloaded}: {message}",
+            "type": type(error).__name__,
+            "afterword": afterword,
+        }
     return {
         "error": message,
+        "type": type(error).__name__,
         "afterword": afterword,
         "busy": getattr(error, "status_code", None) in (429, 529),  # a model SDK's rate limit
         "assertion": isinstance(error, AssertionError),
