@@ -14,7 +14,7 @@ from goldgate.blame import find_culprit
 from goldgate.config.settings import DEFAULT_DROP
 from goldgate.evidence.rule import Evidence, Need, Ruling, recording_asks, weigh
 from goldgate.evidence.score_rule import Limit, Values, weigh_scores
-from goldgate.evidence.statistics import luck
+from goldgate.evidence.statistics import p_value
 from goldgate.gate.causes import FIRST_CASES
 from goldgate.records.tally import Tally
 
@@ -160,7 +160,7 @@ def repeated_fisher(stored, base, head):
         for case in stored
         if not first[case][0] and fisher_fires(case, list(stored[case]), base, head, len(stored))
     )
-    verdict.blocked |= luck((Tally.of(stored[c]), Tally.of(first[c])) for c in stored) <= 0.005
+    verdict.blocked |= p_value((Tally.of(stored[c]), Tally.of(first[c])) for c in stored) <= 0.005
     return verdict
 
 
@@ -169,7 +169,7 @@ def fisher_fires(case, before, base, head, size):
     while len(after) < 24 and Tally.of(before).rate - Tally.of(after).rate >= 0.25:
         after += head.ask(case, 2)
         before += base.ask(case, 2) if base else []
-        if luck([(Tally.of(before), Tally.of(after))]) <= 0.05 / size:
+        if p_value([(Tally.of(before), Tally.of(after))]) <= 0.05 / size:
             return True
     return False
 

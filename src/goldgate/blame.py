@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from goldgate.evidence.statistics import luck
+from goldgate.evidence.statistics import p_value
 from goldgate.git.tree import Entry, Tree
 from goldgate.records.report import Place
 from goldgate.records.tally import Tally
@@ -176,7 +176,7 @@ class _Search:
             for part in parts:
                 grades[part] += await self._grades(part, trials)
             healthy = [Tally.of(grades[part]) for part in parts]
-            if all(luck([(score, broken)]) <= CONFIRM_BAR for score in healthy):
+            if all(p_value([(score, broken)]) <= CONFIRM_BAR for score in healthy):
                 return True
             if any(score.rate - broken.rate < 0.4 for score in healthy):
                 return False

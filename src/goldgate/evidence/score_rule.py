@@ -1,4 +1,4 @@
-"""The evidence rule for scores and measures: block, clear, or ask for more trials."""
+"""The rule for scores and measures: block, clear, or ask for more trials."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple
 from goldgate.evidence.rule import LIVE_BAR, Ask, Excuse, Key, Need
 from goldgate.evidence.statistics import Difference, Pair, compare
 
-# The luck below which a mean has really moved, shared among those that have a limit.
+# The p-value at which a mean has really moved. It is divided among the means that have a limit.
 SCORE_BAR = 0.003
 # The trials that each case which moved has at each look. Head gets as many more as the live base,
 # so that these were asked side by side, under one load, and owe nothing to the first suspicion.
@@ -24,13 +24,14 @@ class Limit(NamedTuple):
     share: float = 0.0
 
     def harm(self, difference: Difference) -> float:
+        """Return how much worse head's mean is. It is negative if head is better."""
         rise = difference.head - difference.base
         return -rise if self.higher_is_better else rise
 
-    def is_passed(self, difference: Difference, bar: float) -> bool:
-        """Whether it is worse than allowed, and its luck is within `bar`."""
+    def is_exceeded(self, difference: Difference, bar: float) -> bool:
+        """Return whether head is worse than allowed, with a p-value of at most `bar`."""
         allowed = max(self.amount, self.share * difference.base)
-        return self.harm(difference) > allowed + _ROUNDING and difference.luck <= bar
+        return self.harm(difference) > allowed + _ROUNDING and difference.p_value <= bar
 
 
 class Values(NamedTuple):
@@ -48,7 +49,9 @@ class Values(NamedTuple):
 
     @property
     def pooled(self) -> Pair:
-        """The base's stored and live trials or, where they disagree, those that count."""
+        """The base's values and head's. If the base's stored and live ones disagree, the excuse
+        decides which count.
+        """
         if self.excuse == "found" and self.live:
             return self.live, self.head
         if self.excuse in ("none", "ruled out") and self.stored:
@@ -57,11 +60,12 @@ class Values(NamedTuple):
 
     @property
     def against_baseline(self) -> Pair:
+        """The base's stored values and head's, unless the stored ones are missing or outdated."""
         return (self.stored, self.head) if self.stored and self.excuse != "found" else self.pooled
 
     @property
     def side_by_side(self) -> Pair:
-        """The live base against head's latest trials."""
+        """The live base's values, and as many of head's latest."""
         if not self.live or self.excuse == "ruled out":
             return self.pooled
         return self.live, self.head[-len(self.live) :]
@@ -79,6 +83,8 @@ class Finding(Generic[Key]):
 
 @dataclass(frozen=True)
 class ScoreRuling(Generic[Key]):
+    """How all the means that have a limit stand."""
+
     blocking: Collection[str] = ()  # names
     asks: Sequence[Ask[Key]] = ()  # it is final once there are none
     suspects: Collection[Key] = ()
@@ -88,7 +94,7 @@ class ScoreRuling(Generic[Key]):
 def weigh_scores(
     values: Mapping[str, Mapping[Key, Values]], limits: Mapping[str, Limit], *, base_can_run: bool
 ) -> ScoreRuling[Key]:
-    """`values` are by name and case.
+    """Return which means block, and the trials still to draw. `values` are by name and case.
 
     Each mean is followed to its end though another blocks, since that one may be accepted.
     """
@@ -108,6 +114,7 @@ def weigh_scores(
 def _examine(
     cases: Mapping[Key, Values], limit: Limit, bar: float, base_can_run: bool
 ) -> Finding[Key]:
+    """Return how one score or measure stands over the suite."""
     # Stored answers may lack a value, as those do that were withheld before a score was added.
     lacking = [name for name, case in cases.items() if case.head and not case.stored]
     if asks := _asks(cases, lacking, Need(live=1), base_can_run):
@@ -123,20 +130,21 @@ def _examine(
     baseline = [case.against_baseline for case in cases.values()]
     live = [case.side_by_side for case in cases.values()]
     is_stored = any(case.stored for case in cases.values())
-    has_fallen = is_stored and limit.is_passed(compare(baseline), bar)
-    if looks and limit.is_passed(compare(live), LIVE_BAR if has_fallen else bar):
+    has_fallen = is_stored and limit.is_exceeded(compare(baseline), bar)
+    if looks and limit.is_exceeded(compare(live), LIVE_BAR if has_fallen else bar):
         return Finding(blocks=True, suspects=moved)
     # One trial of the live base is too little to clear a suspicion.
-    should_it_hold = compare(
+    at_last_look = compare(
         live if looks > 1 else baseline,
         base_trials=LOOKS[-1].live if base_can_run else 0,
         head_trials=LOOKS[-1].head,
     )
-    if to_come and limit.is_passed(should_it_hold, bar):
+    if to_come and limit.is_exceeded(at_last_look, bar):
         return Finding(asks=to_come[0], suspects=moved)
-    # Where the live base has not moved either, the stored trials were only lucky.
+    # Head is no worse than the live base. If that has fallen too, it needs an excuse.
+    # If it has not, the stored trials were only lucky.
     on_the_base = [(case.stored, case.live) for case in cases.values() if case.stored and case.live]
-    if not (has_fallen and on_the_base) or compare(on_the_base).luck > LIVE_BAR:
+    if not (has_fallen and on_the_base) or compare(on_the_base).p_value > LIVE_BAR:
         return Finding()
     if unexplained := [name for name in moved if cases[name].excuse is None]:
         unexplained.sort(key=lambda name: -limit.harm(compare([cases[name].against_baseline])))
@@ -148,6 +156,7 @@ def _examine(
 def _asks(
     cases: Mapping[Key, Values], names: Collection[Key], need: Need, base_can_run: bool
 ) -> list[Ask[Key]]:
+    """Return the trials that the named cases still lack to meet the need."""
     asks = []
     for name in names:
         had = cases[name].trials

@@ -1,4 +1,4 @@
-"""Which cases run wholly live, to check what their replays say."""
+"""Choosing the spot checks: the few cases that run wholly live to check what their replays say."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -17,6 +17,8 @@ _FOR_MORE_PROMPTS = 2  # cases; each prompt's replies may have a parser of their
 
 @dataclass
 class Candidate:
+    """A case that has passed on head only with replayed replies."""
+
     replays: Sequence[Answer]
     base: Sequence[bool]  # whether each of the base's trials passed
     was_asked: bool = False  # by an earlier run, or a shard of this one
@@ -26,8 +28,8 @@ class Candidate:
         return all(self.base)
 
     @property
-    def is_unsure(self) -> bool:
-        """Whether a date may be a day off, or have had its day and month swapped."""
+    def has_unsure_date(self) -> bool:
+        """Whether a replayed date may be a day off, or have had its day and month swapped."""
         return any(c.replayed == "timeless" for a in self.replays for c in a.agent_calls)
 
     @cached_property
@@ -39,13 +41,15 @@ class Candidate:
         return {call.kind for answer in self.replays for call in answer.agent_calls}
 
     def seconds(self, of_calls: Callable[[list[float]], float]) -> float:
+        """Return the longest model time of any replay. `of_calls` is `sum` or `max`."""
         return max(of_calls([0.0, *(c.seconds for c in a.agent_calls)]) for a in self.replays)
 
 
-def sample(candidates: Mapping[Key, Candidate], seed: str) -> list[Key]:
-    """Three cases, or one in twenty if that is more, and as many more as it takes to hold the
-    slowest case, the slowest call, and every model and endpoint. Steady cases come first, and
-    among them those with a prompt or a tool that no other has.
+def choose_spot_checks(candidates: Mapping[Key, Candidate], seed: str) -> list[Key]:
+    """Return three cases, or one in twenty if that is more, and any more that coverage takes.
+
+    They include the slowest case, the slowest call, and every model and endpoint. Cases that always
+    pass on the base come first, and among them those with a prompt or a tool that no other has.
     """
 
     def rank(key: Key) -> tuple[bool, bool, str]:

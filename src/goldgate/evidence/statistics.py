@@ -1,4 +1,9 @@
-"""The one test behind the evidence rule: could luck alone make head look this much worse?"""
+"""The two significance tests: one for passes and failures, and one for scores and measures.
+
+In both, a case is only ever compared with itself, and chance is what would come of dealing its
+results out to the two sides at random. So the suite counts as given: a few cases that clearly fall
+are a fall, though the others stay as they were.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,12 +17,19 @@ from goldgate.records.tally import Tally
 # Beyond this variance the normal curve is as good as the exact sum, whose cost is quadratic.
 NORMAL_FROM_VARIANCE = 15
 
+Pair = tuple[Sequence[float], Sequence[float]]  # one case's values on the base, and on head
 
-def luck(pairs: Iterable[tuple[Tally, Tally]]) -> float:
-    """The chance that head passes this seldom, were each case's results dealt out at random.
+CONFIDENCE = 0.99  # a report has about ten intervals, and seldom should any of them mislead
+_WIDTH = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+# The values that each side of a case must have before their being all equal shows no noise.
+_STEADY_BASE, _STEADY_HEAD = 2, 3
 
-    Each pair is one case's (base, head). For one case this is Fisher's one-sided exact test;
-    for several, its stratified form, in which a case is only ever compared with itself.
+
+def p_value(pairs: Iterable[tuple[Tally, Tally]]) -> float:
+    """Return the chance that head would pass this seldom if both sides were equally good.
+
+    Each pair is one case's (base, head). For one case this is Fisher's one-sided exact test, and
+    for several its stratified form.
     """
     observed, mean, variance = 0, 0.0, 0.0
     deals: list[tuple[float, ...]] = []
@@ -40,7 +52,7 @@ def luck(pairs: Iterable[tuple[Tally, Tally]]) -> float:
 
 @lru_cache(maxsize=4096)
 def _deal(passed: int, trials: int, drawn: int) -> tuple[float, ...]:
-    """The chance of 0, 1, 2... passes among `drawn` of these trials."""
+    """Return the chance of 0, 1, 2... passes among `drawn` of these trials."""
     ways = comb(trials, drawn)
     return tuple(
         comb(passed, hits) * comb(trials - passed, drawn - hits) / ways for hits in range(drawn + 1)
@@ -48,27 +60,13 @@ def _deal(passed: int, trials: int, drawn: int) -> tuple[float, ...]:
 
 
 def _convolve(first: Sequence[float], second: Sequence[float]) -> list[float]:
+    """Return the distribution of the sum of two independent counts."""
     total = [0.0] * (len(first) + len(second) - 1)
     for shift, weight in enumerate(second):
         if weight:
             for index, chance in enumerate(first, shift):
                 total[index] += weight * chance
     return total
-
-
-# The paired test of a score or a measure: how far its mean has moved, and whether luck did it.
-#
-# As in `statistics.luck`, a case is only ever compared with itself, and luck is what would come of
-# dealing its values out to the two sides at random. So the suite counts as given: a few cases that
-# clearly fall are a fall, though the others stay as they were.
-
-
-Pair = tuple[Sequence[float], Sequence[float]]  # one case's values on the base, and on head
-
-CONFIDENCE = 0.99  # a report has about ten intervals, and seldom should any of them mislead
-_WIDTH = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
-# The values that each side of a case must have before their being all equal shows no noise.
-_STEADY_BASE, _STEADY_HEAD = 2, 3
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ class Difference:
     error: float  # the standard error of the one less the other
 
     @property
-    def luck(self) -> float:
+    def p_value(self) -> float:
         """The chance of so large a difference in this direction, were the sides equally good."""
         if not self.error:
             return float(self.head == self.base)
@@ -88,14 +86,15 @@ class Difference:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Of head less base."""
+        """The confidence interval of head's mean less the base's."""
         by, width = self.head - self.base, _WIDTH * self.error
         return by - width, by + width
 
 
 def compare(pairs: Iterable[Pair], *, base_trials: int = 0, head_trials: int = 0) -> Difference:
-    """With a number of trials, the error is what it would be once each case had at least so many.
+    """Return each side's mean over the cases, with the standard error of their difference.
 
+    Given a number of trials, the error is what it would be once each case had at least so many.
     There must be a pair, and each side of it must have a value.
     """
     bases, heads, variance, is_steady = [], [], 0.0, True
@@ -115,11 +114,11 @@ def compare(pairs: Iterable[Pair], *, base_trials: int = 0, head_trials: int = 0
 
 
 def mean(values: Sequence[float]) -> float:
-    """Exactly the value, where all are equal."""
+    """Return the mean, with no rounding error where all the values are equal."""
     return values[0] + fsum(value - values[0] for value in values) / len(values)
 
 
 def _moments(values: Sequence[float]) -> tuple[float, float]:
-    """The mean, and the mean square distance from it."""
+    """Return the mean and the variance."""
     centre = mean(values)
     return centre, fsum((value - centre) ** 2 for value in values) / len(values)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from goldgate.checks.lapses import failed_calls
 from goldgate.evidence.rule import CASE_BAR, Ruling
-from goldgate.evidence.statistics import luck
+from goldgate.evidence.statistics import p_value
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.excuses import Excuses
 from goldgate.gate.plan import SuitePlan
@@ -185,7 +185,7 @@ class Comparison:
         pairs = {
             s: (tally(base.all_trials(s), base.ungraded[s]), tally(head[s])) for s in self.weighed
         }
-        if luck(pairs.values()) > CASE_BAR:
+        if p_value(pairs.values()) > CASE_BAR:
             return None
         worse = [subject for subject, (old, new) in pairs.items() if new.rate < old.rate]
         error = first_error(t for s in worse for t in head[s] if not t.answer.error)

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from typing import Literal
 
 from goldgate.evidence.rule import NEARLY_ALL
-from goldgate.evidence.statistics import luck
+from goldgate.evidence.statistics import p_value
 from goldgate.gate.comparison import Comparison
 from goldgate.gate.results import Remarks
 from goldgate.records.report import Problem
@@ -59,7 +59,7 @@ async def _crashes_more(sides: Comparison, answered: Sequence[Subject]) -> list[
         asked = await together(ask(*call) for call in calls)
     errors = [(call[0], trial.answer.error) for call, trial in zip(calls, asked, strict=True)]
     before, after = ([e for own, e in errors if e and own is side] for side in (base, head))
-    if luck([(Tally(CALLS - len(before), CALLS), Tally(CALLS - len(after), CALLS))]) > BAR:
+    if p_value([(Tally(CALLS - len(before), CALLS), Tally(CALLS - len(after), CALLS))]) > BAR:
         return []
     counts = {"head": str(len(after)), "base": str(len(before)), "calls": str(CALLS)}
     return [Problem.of("crashes more", without_passwords(after[0]), **counts)]

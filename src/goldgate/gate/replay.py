@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from goldgate.checks.whole_trial import MaxSeconds
 from goldgate.evidence.rule import WATCHED_TRIALS
-from goldgate.evidence.spot_checks import Candidate, sample
+from goldgate.evidence.spot_checks import Candidate, choose_spot_checks
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.results import mostly_pass, outcome_or_crash
 from goldgate.records.errors import NoKey
@@ -89,13 +89,13 @@ async def confirm(
         and all(t.answer.used_replay or not t.answer.agent_calls for t in head.trials[subject])
         and (own := [trial for trial in head.trials[subject] if trial.answer.used_replay])
     }
-    chosen = sample(candidates, seed=head.runner.tree.id)
+    chosen = choose_spot_checks(candidates, seed=head.runner.tree.id)
     timed = (
         s
         for s in candidates
         if are_timed or any(isinstance(c, MaxSeconds) for c in s.case.expectation.checks)
     )
-    unsure = (subject for subject, each in candidates.items() if each.is_unsure)
+    unsure = (subject for subject, each in candidates.items() if each.has_unsure_date)
     asked = list(dict.fromkeys([*chosen, *timed, *unsure]))
     slow = (s for s, each in candidates.items() if each.seconds(sum) > _SLOW_SECONDS)
     paced = sorted((s for s in slow if s not in asked), key=lambda s: -candidates[s].seconds(sum))

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from goldgate.evidence.statistics import luck
+from goldgate.evidence.statistics import p_value
 from goldgate.gate.excerpts import traces_of, with_changed_answers
 from goldgate.gate.plan import Plan, SuitePlan, shared_edit_ids
 from goldgate.gate.results import (
@@ -208,7 +208,7 @@ def _fell_by_chance(case: CaseReport) -> bool:
     if case.outcome != "flaky" or not case.base or not case.head:
         return False
     fell = case.base.most_passed > case.head.most_passed
-    return fell and luck([(case.base, case.head)]) > FLOOR_LUCK
+    return fell and p_value([(case.base, case.head)]) > FLOOR_LUCK
 
 
 # The digest by which a person can accept what stands in the way of a pass.

@@ -12,7 +12,7 @@ from statistics import fmean
 
 from goldgate.agents.runner import Runner
 from goldgate.agents.simulated_user import UserFailed
-from goldgate.evidence.statistics import luck
+from goldgate.evidence.statistics import p_value
 from goldgate.records.answers import Answer
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Isolation, Run, Trial, strictest
@@ -138,7 +138,7 @@ class Load:
             for subject in failures * _PASSES:
                 if all(apart[subject]):
                     apart[subject].append(await self._passes(subject, way))
-                if luck((Tally.of(apart[each]), crowded[each]) for each in crowded) <= _LUCK:
+                if p_value((Tally.of(apart[each]), crowded[each]) for each in crowded) <= _LUCK:
                     return True
             if not all(map(all, apart.values())):  # they fail alone too
                 break

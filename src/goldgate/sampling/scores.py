@@ -79,7 +79,7 @@ def is_past_a_limit(before: Trial, after: Trial, gate: GateSettings) -> bool:
         limit, old, new = limit_of(name, gate), value_of(name, before), value_of(name, after)
         if not limit or old is None or new is None:
             continue
-        if limit.is_passed(Difference(old, new, error=0.0), bar=1.0):
+        if limit.is_exceeded(Difference(old, new, error=0.0), bar=1.0):
             return True
     return False
 
@@ -189,7 +189,7 @@ class Scores:
             older = (trial for trial in trials if trial.answer.id not in ids)
             if ids and all(pair := (_read(name, older), _read(name, latest[subject]))):
                 pairs.append(pair)
-        return latest if pairs and compare(pairs).luck <= LIVE_BAR else stored
+        return latest if pairs and compare(pairs).p_value <= LIVE_BAR else stored
 
     def _values_of(self, name: str, subject: Subject, stored: Sequence[Trial]) -> Values:
         live, own = self._base.trials(subject)[1], self._head.trials.get(subject, [])

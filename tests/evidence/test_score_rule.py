@@ -29,14 +29,14 @@ def test_the_error_is_that_of_the_noise_whatever_the_cases_means(base, head):
 
 def test_a_few_odd_values_among_many_stored_ones_are_as_likely_as_they_are():
     # Of the 153 ways to deal two noughts among 18 trials, 3 give both to head.
-    assert compare([([1.0] * 15, [1.0, 0.0, 0.0])]).luck == pytest.approx(3 / 153, rel=0.2)
+    assert compare([([1.0] * 15, [1.0, 0.0, 0.0])]).p_value == pytest.approx(3 / 153, rel=0.2)
 
 
 def test_where_nothing_varies_one_case_is_enough_but_one_trial_is_not():
     steady = [([0.1] * 2, [0.1] * 3)] * 9
-    assert compare([*steady, ([1.0] * 2, [0.0] * 3)]).luck == 0
-    assert compare([*steady, ([1.0], [0.0] * 3)]).luck > 0.05
-    assert compare(steady).luck == 1
+    assert compare([*steady, ([1.0] * 2, [0.0] * 3)]).p_value == 0
+    assert compare([*steady, ([1.0], [0.0] * 3)]).p_value > 0.05
+    assert compare(steady).p_value == 1
 
 
 def values(stored, live, head, excuse=None):

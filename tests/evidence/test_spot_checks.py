@@ -2,7 +2,7 @@
 
 import pytest
 
-from goldgate.evidence.spot_checks import Candidate, sample
+from goldgate.evidence.spot_checks import Candidate, choose_spot_checks
 from goldgate.records.answers import Answer, ModelCall, ToolCall
 
 SEEDS = [f"tree {number}" for number in range(5)]
@@ -25,20 +25,22 @@ def many(count, prefix="plain", **traits):
 
 def always_chosen(candidates):
     """Whatever the seed, and so not by luck."""
-    return set.intersection(*(set(sample(candidates, seed)) for seed in SEEDS))
+    return set.intersection(*(set(choose_spot_checks(candidates, seed)) for seed in SEEDS))
 
 
 @pytest.mark.parametrize(
     ("cases", "chosen"), [(0, 0), (1, 1), (3, 3), (4, 3), (60, 3), (61, 4), (200, 10)]
 )
 def test_three_cases_are_chosen_or_one_in_twenty(cases, chosen):
-    keys = sample(many(cases), "tree")
+    keys = choose_spot_checks(many(cases), "tree")
     assert len(keys) == len(set(keys)) == chosen
 
 
 def test_one_revision_always_gets_the_same_cases_and_another_gets_others():
     candidates = many(60)
-    assert sample(candidates, "tree") == sample(dict(reversed(candidates.items())), "tree")
+    assert choose_spot_checks(candidates, "tree") == choose_spot_checks(
+        dict(reversed(candidates.items())), "tree"
+    )
     assert always_chosen(candidates) == set()
 
 
@@ -70,12 +72,12 @@ def test_a_case_with_another_tool_or_prompt_is_preferred(other_way):
 
 def test_other_tools_do_not_make_the_sample_larger():
     candidates = {n: candidate(replay(tools=[f"tool {n}"])) for n in range(20)}
-    assert len(sample(candidates, "tree")) == 3
+    assert len(choose_spot_checks(candidates, "tree")) == 3
 
 
 def test_other_prompts_make_it_larger_by_two_at_most():
     candidates = {n: candidate(replay(prompt=f"prompt {n}")) for n in range(20)}
-    assert len(sample(candidates, "tree")) == 5
+    assert len(choose_spot_checks(candidates, "tree")) == 5
 
 
 def test_steady_cases_come_before_flaky_ones_even_if_those_are_slow_or_take_another_way():
@@ -86,9 +88,11 @@ def test_steady_cases_come_before_flaky_ones_even_if_those_are_slow_or_take_anot
 
 def test_where_no_case_is_steady_the_slowest_flaky_one_is_chosen():
     candidates = many(59, base=FLAKY) | {"slow": candidate(replay(9), base=FLAKY)}
-    assert (always_chosen(candidates), len(sample(candidates, "tree"))) == ({"slow"}, 3)
+    assert (always_chosen(candidates), len(choose_spot_checks(candidates, "tree"))) == ({"slow"}, 3)
 
 
 def test_what_earlier_runs_asked_is_all_kept_and_nothing_is_added():
     asked = many(6, "asked", was_asked=True)
-    assert {frozenset(sample(many(54) | asked, seed)) for seed in SEEDS} == {frozenset(asked)}
+    assert {frozenset(choose_spot_checks(many(54) | asked, seed)) for seed in SEEDS} == {
+        frozenset(asked)
+    }
