@@ -4,9 +4,9 @@ import pytest
 
 from goldgate.records.answers import Answer, ToolCall, Turn
 from goldgate.records.report import Place
+from goldgate.report.answers import marked
 from goldgate.report.links import Links
 from goldgate.report.markdown import comment
-from goldgate.report.parting import marked
 from tests.report.samples import check, regressed
 
 

@@ -5,21 +5,21 @@ import pytest
 
 from goldgate.records.errors import UsageError
 from goldgate.records.report import Code, Place, Problem, Remedy, stopped_by
-from goldgate.report import problem_wording
-from goldgate.report.problem_wording import sentence
+from goldgate.report import wording
+from goldgate.report.wording import sentence
 
 CODES = [code for group in get_args(Code) for code in get_args(group)]
 
 
 @pytest.mark.parametrize("code", CODES)
 def test_every_problem_has_words(code):
-    blanks = {name for _, name, _, _ in Formatter().parse(problem_wording._SENTENCES[code]) if name}
+    blanks = {name for _, name, _, _ in Formatter().parse(wording._SENTENCES[code]) if name}
     facts = dict.fromkeys(blanks - {"detail", "aside"}, "7")
     assert sentence(Problem.of(code, "a {brace}", **facts)).strip()
 
 
 def test_every_remedy_has_words():
-    assert set(problem_wording._REMEDIES) == set(get_args(Remedy))
+    assert set(wording._REMEDIES) == set(get_args(Remedy))
 
 
 def test_an_error_in_a_file_keeps_its_place():

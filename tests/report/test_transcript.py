@@ -1,5 +1,5 @@
 from goldgate.records.answers import Answer, ToolCall, Turn
-from goldgate.report.transcript import transcript
+from goldgate.report.answers import transcript
 
 CALLS = (ToolCall("find", {"seat": "4C"}, "free"), ToolCall("move"))
 

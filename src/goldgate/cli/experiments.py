@@ -41,9 +41,8 @@ def compare_command(
     """Run the suite on several refs, models or prompts, side by side."""
     from msgspec.structs import asdict
 
-    from goldgate.experiments.bench import one_suite
     from goldgate.experiments.compare import compare
-    from goldgate.experiments.variants import variants_of
+    from goldgate.experiments.variants import one_suite, variants_of
     from goldgate.gate.plan import Choice
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import matrix_sections
@@ -78,9 +77,8 @@ def mutate_command(
 
     Exits 1 if there is one.
     """
-    from goldgate.experiments.bench import one_suite
-    from goldgate.experiments.estimates import for_mutate, targets
-    from goldgate.experiments.mutate import mutate
+    from goldgate.experiments.mutate import for_mutate, mutate, targets
+    from goldgate.experiments.variants import one_suite
     from goldgate.gate.plan import ALL_CASES
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import mutant_sections, mutate_estimate
@@ -136,10 +134,10 @@ def suggest_command(
     A draft is kept only if it passes on the agent, and fails once its rule is deleted.
     """
     from goldgate.config.user_files import decode
-    from goldgate.experiments.bench import one_suite
     from goldgate.experiments.drafter import Drafter
-    from goldgate.experiments.estimates import for_suggest, targets
-    from goldgate.experiments.suggest import Suggesting
+    from goldgate.experiments.mutate import targets
+    from goldgate.experiments.suggest import Suggesting, for_suggest
+    from goldgate.experiments.variants import one_suite
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import suggest_estimate, suggestion_sections
     from goldgate.sampling.session import open_session
@@ -192,7 +190,7 @@ def print_result(
     from goldgate.records.secrets import Redactor
     from goldgate.report import terminal, wording
     from goldgate.report.json_ import SCHEMA, costs, dumps
-    from goldgate.report.problem_wording import sentence
+    from goldgate.report.wording import sentence
 
     problems = [Redactor().text(sentence(problem)) for problem in totals.problems]
     if format_ == "json":

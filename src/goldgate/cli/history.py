@@ -92,7 +92,7 @@ def cases_named(
     """
     from difflib import get_close_matches
 
-    from goldgate.history.case_history import newest
+    from goldgate.history.analysis import newest
     from goldgate.history.queries import SHOWN
 
     suites = archive.suites()
@@ -202,7 +202,7 @@ _RECENT = 10
 def show_command(case: str, suite: str | None, pr: int | None, format_: str, config: str) -> None:
     """Show the newest answer to CASE (an id, or SUITE/ID) beside an earlier one."""
     from goldgate.history import pages as view
-    from goldgate.history.case_history import newest
+    from goldgate.history.analysis import newest
     from goldgate.history.queries import SHOWN
     from goldgate.history.side_by_side import SideBySide
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from msgspec import Struct, field
 
 from goldgate.changes.surface import Surface
-from goldgate.experiments.bench import sampler_for, subjects_of
+from goldgate.experiments.variants import sampler_for, subjects_of
 from goldgate.gate import results
 from goldgate.gate.results import CaseResult
 from goldgate.judge.model import NoVerdict

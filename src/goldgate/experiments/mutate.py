@@ -1,6 +1,7 @@
 """Would the suite notice? Each mutant is gated like a pull request, until one case catches it."""
 
 import re
+import statistics
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -9,18 +10,22 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from goldgate.changes.surface import Surface
-from goldgate.experiments.bench import sampler_for, subjects_of
-from goldgate.experiments.mutants import Mutant
+from goldgate.experiments.mutants import Mutant, mutants_of
+from goldgate.experiments.variants import as_observed, sampler_for, subjects_of
+from goldgate.gate.record import surface_of
 from goldgate.gate.replay import REPLAYS
+from goldgate.llm.ledger import cost_of
 from goldgate.records.cases import Case, as_text
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.report import stopped_by
 from goldgate.sampling.baseline import Recordings, is_unchanged
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.job import Totals
+from goldgate.sampling.job import Job, Totals
 from goldgate.sampling.rounds import Reference, results_of, settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
+from goldgate.sampling.stored_runs import Results
+from goldgate.suite.revision import Revision
 
 FIRST_WAVE = 4  # cases tried first, the likeliest to notice; each later wave is four times larger
 
@@ -169,3 +174,34 @@ def _affinity(mutant: Mutant, case: Case) -> tuple[bool, int]:
 def _stems(text: str) -> set[str]:
     """Five letters are enough to tell words apart, and to join "refund" with "refunded"."""
     return {word[:5] for word in re.findall(r"[^\W_]{4,}", text.casefold())}
+
+
+# What `mutate` and `suggest` will try, and what that may cost, before anything is run.
+
+
+class Estimate(Struct):
+    deletions: int
+    cases: int
+    agent_calls: tuple[int, int]  # from, to
+    usd_an_agent_call: float | None  # as in the baseline
+    drafting_calls: int = 0  # at most
+    usd_a_drafting_call: float | None = None
+
+
+def targets(job: Job, revision: Revision, suite: str) -> tuple[Surface, list[Mutant]]:
+    """The agent as it was seen to be. The mutants include those of files that it never read."""
+    surface = surface_of(revision, suite)
+    if not (mutants := list(mutants_of(surface))):
+        raise UsageError("no prompt or tool was found; name the agent's prompts under `watch`")
+    return as_observed(job, surface), mutants
+
+
+def for_mutate(
+    job: Job, surface: Surface, cases: Sequence[Case], mutants: Sequence[Mutant]
+) -> Estimate:
+    count = sum(surface.members.holds(mutant.place.path) for mutant in mutants)
+    with Results(job) as results:
+        trials = results.baseline(surface, len(cases)).trials
+    costs = [cost for trial in trials if (cost := cost_of(trial.answer)) is not None]
+    calls = (count * min(FIRST_WAVE, len(cases)), count * len(cases))
+    return Estimate(count, len(cases), calls, statistics.fmean(costs) if costs else None)

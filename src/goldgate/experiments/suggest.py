@@ -3,27 +3,83 @@
 import itertools
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from msgspec import field
 from msgspec.structs import replace
 
 from goldgate.changes.surface import Surface
-from goldgate.experiments import proof
 from goldgate.experiments.drafter import Draft, Drafter
 from goldgate.experiments.mutants import Mutant
-from goldgate.experiments.mutate import Mutation, Tested, with_untested
-from goldgate.experiments.proof import Flaw, Rejection
+from goldgate.experiments.mutate import Estimate, Mutation, Tested, for_mutate, with_untested
 from goldgate.judge.model import NoVerdict
+from goldgate.judge.prompt import RenderedAnswer
 from goldgate.records.cases import Case
 from goldgate.records.digest import digest
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.secrets import Redactor
+from goldgate.records.tally import Tally
+from goldgate.records.trials import Trial
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.job import Totals
+from goldgate.sampling.job import Job, Totals
+from goldgate.sampling.rounds import settle
+from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
 from goldgate.suite.case_record import read_case
 from goldgate.together import together
+
+# Whether a drafted case earns its place: it passes on the agent, and fails without its rule.
+
+
+FIRST_TRIALS = 3  # all must pass before a mutant is paid for
+_STEADY = 0.9  # of all its trials on the agent, once the evidence rule has had its fill
+
+Flaw = Literal["invalid", "fails", "flaky", "passes anyway", "crashes", "ungraded"]
+
+
+class Rejection(NamedTuple):
+    flaw: Flaw
+    detail: str = ""  # for the model, when it tries again
+
+
+async def on_the_agent(mutation: Mutation, subject: Subject) -> Rejection | None:
+    for count in (1, FIRST_TRIALS):
+        await mutation.live.draw_up_to({subject: count})
+        if rejection := _unless_steady(subject, mutation.whole.all_trials(subject)):
+            return rejection
+    return None
+
+
+async def on_the_mutant(mutation: Mutation, damaged: Sampler, subject: Subject) -> Rejection | None:
+    ruling = await settle([subject], mutation.whole, damaged)
+    before, after = mutation.whole.all_trials(subject), damaged.trials[subject]
+    if any(_has_stopped(trial, before) for trial in after):
+        return Rejection("crashes")
+    if ruling.unsettled:
+        return Rejection("ungraded")
+    if ruling.outcomes[subject] != "regressed":
+        return _unless_steady(subject, before) or Rejection("passes anyway")
+    return _unless_steady(subject, before)
+
+
+def _unless_steady(subject: Subject, trials: Sequence[Trial]) -> Rejection | None:
+    tally = Tally.of(trial.passed for trial in trials)
+    if tally.rate >= _STEADY:
+        return None
+    bad = next(trial for trial in trials if not trial.passed)
+    if not (bad.is_graded or bad.answer.error):
+        return Rejection("ungraded")
+    calls = RenderedAnswer(subject.case.stimulus, bad.answer, "of-agent").last_calls
+    reason = bad.grade.reason if bad.grade else ""
+    detail = f"{reason}\nThe agent called: {calls}\nThe agent said: {bad.answer.output}"
+    return Rejection("flaky" if tally.passed else "fails", detail)
+
+
+def _has_stopped(trial: Trial, before: Sequence[Trial]) -> bool:
+    """It crashed; or it caught its own error, and so answered without reaching its model."""
+    used_to_ask = all(each.answer.model_calls for each in before)
+    return bool(trial.answer.error) or (used_to_ask and not trial.answer.model_calls)
+
 
 ROUNDS = 2  # in the second, the model is told why its first drafts were rejected
 _AT_ONCE = 4  # gaps that are drafted for side by side; a spent budget leaves so many unproved
@@ -106,9 +162,9 @@ class Suggesting:
                     except ValueError as error:
                         rejection: Rejection | None = Rejection("invalid", str(error))
                     else:
-                        rejection = await proof.on_the_agent(
+                        rejection = await on_the_agent(
                             self._mutation, subject
-                        ) or await proof.on_the_mutant(self._mutation, damaged, subject)
+                        ) or await on_the_mutant(self._mutation, damaged, subject)
                     if rejection is None:
                         result.fate, result.draft = "missed", self._keep(draft, subject, mutant)
                         return
@@ -166,3 +222,21 @@ def _was_drafted_for(case: Case, mutant: Mutant) -> bool:
     """By the rule's words and file, since its line moves."""
     is_there = str(case.meta.get("place")).rpartition(":")[0] == mutant.place.path
     return case.draft and is_there and case.meta.get("protects") == _origin(mutant)["protects"]
+
+
+_TRIALS_A_GAP = 20  # 6 on the agent and 8 on the mutant prove a draft; the rest go on rejected ones
+
+
+def for_suggest(
+    job: Job,
+    surface: Surface,
+    cases: Sequence[Case],
+    mutants: Sequence[Mutant],
+    usd_a_draft: float | None,
+) -> Estimate:
+    """From no gap to nothing but gaps, which is all that an empty suite has."""
+    found = for_mutate(job, surface, cases, mutants)
+    least, most = found.agent_calls
+    found.agent_calls = (least or found.deletions, most + _TRIALS_A_GAP * found.deletions)
+    found.drafting_calls, found.usd_a_drafting_call = ROUNDS * found.deletions, usd_a_draft
+    return found

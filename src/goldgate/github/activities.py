@@ -21,7 +21,7 @@ from goldgate.github.runner import verdict_stands
 from goldgate.records.errors import GoldgateError, ServiceDown, UsageError
 from goldgate.records.report import Problem, Report
 from goldgate.records.trials import now
-from goldgate.report.problem_wording import sentence
+from goldgate.report.wording import sentence
 from goldgate.sampling.job import Job
 from goldgate.suite.settings_file import parse_settings
 

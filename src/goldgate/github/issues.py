@@ -18,8 +18,7 @@ from goldgate.records.report import CaseReport, Report
 from goldgate.records.trials import days_ago
 from goldgate.report import markdown
 from goldgate.report.links import Links
-from goldgate.report.markdown import escape
-from goldgate.report.markdown_text import code
+from goldgate.report.markdown import code, escape
 from goldgate.report.plain import clip
 from goldgate.report.wording import count
 from goldgate.sampling.job import Job

@@ -19,8 +19,7 @@ from goldgate.records.tally import Tally
 from goldgate.report import markdown, terminal
 from goldgate.report.links import Links
 from goldgate.report.plain import clip, plain
-from goldgate.report.problem_wording import unplaced
-from goldgate.report.score_wording import why_it_blocks
+from goldgate.report.wording import unplaced, why_it_blocks
 
 Level = Literal["error", "warning", "notice"]
 

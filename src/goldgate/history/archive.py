@@ -7,10 +7,9 @@ from functools import partial
 
 from goldgate.git.repository import Repository
 from goldgate.history import queries
-from goldgate.history.case_history import needs_older_runs
+from goldgate.history.analysis import counted, needs_older_runs
 from goldgate.history.case_versions import CaseVersions
 from goldgate.history.queries import Past
-from goldgate.history.suite_state import counted
 from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Role
 from goldgate.store.database import Store

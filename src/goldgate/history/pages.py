@@ -3,12 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from goldgate.history import naming
-from goldgate.history.case_history import committed, latest_streak
+from goldgate.history.analysis import SuiteState, caveats, committed, flakiest, latest_streak
 from goldgate.history.case_versions import CaseVersions
-from goldgate.history.flaky import flakiest
 from goldgate.history.queries import Past, PastResult, PastRun
-from goldgate.history.suite_state import SuiteState, caveats
 from goldgate.records.secrets import Redactor
 from goldgate.records.tally import Tally
 from goldgate.records.trials import mean_scores
@@ -57,7 +54,7 @@ class SuitePage:
             (
                 *_run_cells(run),
                 str(Tally(own["pass"], run.cases)),
-                naming.rate(self.past, run, own["pass"], own["error"]),
+                rate(self.past, run, own["pass"], own["error"]),
             )
             for run, own in self.runs
         ]
@@ -75,7 +72,7 @@ class SuitePage:
 
     def data(self) -> dict[str, Any]:
         runs = [
-            naming.run_data(run)
+            run_data(run)
             | {"passed": own["pass"], "errors": own["error"], "cases": run.cases}
             | {"rate": Tally(own["pass"], run.cases).rate, "graded": run.is_graded}
             | {"scores": scores}
@@ -93,9 +90,9 @@ class SuitePage:
 
     def _now(self, state: SuiteState) -> Iterator[str]:
         if state.run:
-            yield f"Now, at {naming.commit(state.run)}: {state.rate} pass ({percent(state.rate)})"
-        if scores := state.scores(self.past):
-            yield f"  scores: {naming.scores(scores)}"
+            yield f"Now, at {commit(state.run)}: {state.rate} pass ({percent(state.rate)})"
+        if means := state.scores(self.past):
+            yield f"  scores: {scores(means)}"
         for name, ids in (("failing", state.having("fail")), ("not graded", state.having("error"))):
             if ids:
                 more = ", …" * (len(ids) > _MOST_NAMED)
@@ -119,7 +116,7 @@ class CasePage:
         yield plain(f"Case {self.case_id} of suite {self.past.suite}")
         yield from map(plain, self.story())
         yield ""
-        rows = [(*_run_cells(each.run), naming.outcome(each), _why(each)) for each in self.results]
+        rows = [(*_run_cells(each.run), outcome(each), _why(each)) for each in self.results]
         scores = [self.past.scores_of(each) for each in self.results]
         yield from _table_of_runs((*_RUN_HEADER, "Result", "Why"), rows, scores)
 
@@ -128,8 +125,8 @@ class CasePage:
         turns = zip(names, self.streak or (None, None, None), strict=True)
         return (
             {"suite": self.past.suite, "case": self.case_id}
-            | {name: result and naming.result_data(self.past, result) for name, result in turns}
-            | {"runs": [naming.result_data(self.past, each) for each in self.results]}
+            | {name: result and result_data(self.past, result) for name, result in turns}
+            | {"runs": [result_data(self.past, each) for each in self.results]}
         )
 
     def story(self) -> Iterator[str]:
@@ -169,7 +166,7 @@ def _why(result: PastResult) -> str:
 
 
 def _run_cells(run: PastRun) -> tuple[str, ...]:
-    return naming.when(run), naming.commit(run), naming.kind(run), run.agent_model or "-"
+    return when(run), commit(run), kind(run), run.agent_model or "-"
 
 
 def _table_of_runs(
@@ -192,3 +189,58 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         for row in cells:
             yield inert("  " + "  ".join(map(str.ljust, row, widths))).rstrip()
+
+
+# How a past run and a result are named, the same in text, in JSON and on the page.
+
+
+_RUN_FIELDS = "run_id ran_at git_sha agent_model role pull_request suspect dirty suite_size"
+
+
+def kind(run: PastRun) -> str:
+    if run.pull_request:
+        name = f"PR #{run.pull_request}" + " base" * (run.role == "base")
+    elif run.role == "head":
+        name = "check"
+    else:
+        name = "uncommitted" if run.dirty else run.role
+    return name + " (outage?)" * run.suspect
+
+
+def commit(run: PastRun) -> str:
+    return run.git_sha[:7] + "+" * run.dirty
+
+
+def when(run: PastRun) -> str:
+    return run.ran_at[:16].replace("T", " ")
+
+
+def rate(past: Past, run: PastRun, passed: int, errors: int) -> str:
+    """Beside whole runs, the rate of a few cases would read as a collapse or a cure."""
+    if not run.is_graded:
+        return "not graded"
+    if past.is_whole(run):
+        text = percent(Tally(passed, run.cases))
+    else:
+        text = f"(only {count(run.cases, 'case')} ran)"
+    return f"{text}, {errors:,} not graded" if errors else text
+
+
+def outcome(result: PastResult) -> str:
+    return f"{result.status} {result.tally}" + " (by review)" * result.is_reviewed
+
+
+def scores(means: dict[str, float]) -> str:
+    """Such as "complete 0.75, recall 1.00"."""
+    return ", ".join(f"{name} {mean:.2f}" for name, mean in means.items())
+
+
+def run_data(run: PastRun) -> dict[str, Any]:
+    return {name: getattr(run, name) for name in _RUN_FIELDS.split()}
+
+
+def result_data(past: Past, result: PastResult) -> dict[str, Any]:
+    tally = {"passed": result.tally.passed, "trials": result.tally.trials}
+    why = {"reason": result.reason, "turn": result.turn}
+    scores = past.scores_of(result)
+    return run_data(result.run) | {"status": result.status, **tally, **why, "scores": scores}

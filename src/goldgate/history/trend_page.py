@@ -10,16 +10,15 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from goldgate.history import naming
+from goldgate.history import pages
+from goldgate.history.analysis import SuiteState, caveats, counts, flakiest
 from goldgate.history.archive import Archive
-from goldgate.history.case_comparison import CaseComparison
-from goldgate.history.flaky import flakiest
 from goldgate.history.pages import CasePage
 from goldgate.history.queries import SHOWN, Past, PastResult, PastRun
-from goldgate.history.suite_state import SuiteState, caveats, counts
+from goldgate.history.side_by_side import CaseComparison
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Role, Status, now
-from goldgate.report.content_policy import content_policy
+from goldgate.report.page import content_policy
 from goldgate.report.plain import clip
 from goldgate.report.wording import count, percent
 
@@ -112,11 +111,11 @@ def _figures(state: SuiteState, flaky: int, runs: int) -> list[tuple[str, str, s
         return [("Pass rate", "not graded", f"in the last {count(runs, 'run')}")]
     among = f"of {count(state.rate.trials, 'case')}"
     return [
-        ("Pass rate", percent(state.rate), f"{state.rate} at {naming.commit(run)}"),
+        ("Pass rate", percent(state.rate), f"{state.rate} at {pages.commit(run)}"),
         ("Failing now", f"{len(state.having('fail')):,}", among),
         *([("Not graded", f"{len(ids):,}", among)] if (ids := state.having("error")) else []),
         ("Flaky", f"{flaky:,}", f"in the last {count(runs, 'run')}"),
-        ("Model", _text(run.agent_model or "not reported"), f"as of {naming.when(run)}"),
+        ("Model", _text(run.agent_model or "not reported"), f"as of {pages.when(run)}"),
     ]
 
 
@@ -148,7 +147,7 @@ class _Grid:
                 self.marks[case_id] = self.marks[case_id].ljust(column, "-") + _mark(result)
                 if does_count:
                     self.counted[case_id].add(result.status)
-            point = {"commit": naming.commit(run), "day": run.ran_at[:10], "graded": run.is_graded}
+            point = {"commit": pages.commit(run), "day": run.ran_at[:10], "graded": run.is_graded}
             about = _about(past, run, Counter(result.status for result in results.values()))
             if state.run and run.is_graded:
                 point["changes"] = _changes(before, results) | _moves(past, state, results)
@@ -160,7 +159,7 @@ class _Grid:
                 if not past.is_whole(run):
                     about += f" · with the other cases {state.rate} ({percent(state.rate)})"
                 point["scores"] = scores = state.scores(past)
-                about += f" · {naming.scores(scores)}" if scores else ""
+                about += f" · {pages.scores(scores)}" if scores else ""
                 if model and run.agent_model not in (None, model):
                     point["newModel"] = _text(run.agent_model or "")
                 model = run.agent_model or model
@@ -198,8 +197,8 @@ def _mark(result: PastResult) -> str:
 
 
 def _about(past: Past, run: PastRun, statuses: Counter[str]) -> str:
-    rate = naming.rate(past, run, statuses["pass"], statuses["error"])
-    names = naming.when(run), naming.commit(run), naming.kind(run)
+    rate = pages.rate(past, run, statuses["pass"], statuses["error"])
+    names = pages.when(run), pages.commit(run), pages.kind(run)
     model = _text(run.agent_model or "model not reported")
     return " · ".join([*names, model, f"{statuses['pass']}/{run.cases} passed", rate])
 

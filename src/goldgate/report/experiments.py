@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from goldgate.config.settings import GateSettings
 from goldgate.experiments.compare import Matrix, Variant
-from goldgate.experiments.estimates import Estimate
-from goldgate.experiments.mutate import Tested
+from goldgate.experiments.mutate import Estimate, Tested
 from goldgate.experiments.suggest import FLAWS, Suggested
 from goldgate.report import wording
 from goldgate.report.plain import clip

@@ -11,7 +11,7 @@ from goldgate.records.answers import Answer
 from goldgate.records.report import CaseReport, Place, Report, Spend, known_cost
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
-from goldgate.report.problem_wording import sentence
+from goldgate.report.wording import sentence
 
 SCHEMA = 1
 

@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from goldgate.records.report import CaseReport, Report
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
-from goldgate.report.exchanges import exchange
+from goldgate.report.answers import exchange
 from goldgate.report.plain import inert
-from goldgate.report.problem_wording import sentence
-from goldgate.report.score_wording import why_it_blocks
+from goldgate.report.wording import sentence, why_it_blocks
 
 _GATE = "goldgate"  # the test suite for what belongs to no case
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -1,18 +1,20 @@
 """The pull request's comment and the job summary: as much of a report as there is room for."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from goldgate.records.report import Place, Report
 from goldgate.records.secrets import Redactor
-from goldgate.report import markdown_text, wording
+from goldgate.report import wording
+from goldgate.report.answers import Marked
 from goldgate.report.links import NO_LINKS, Links, address
 from goldgate.report.outline import Outline
-from goldgate.report.parting import Marked
-from goldgate.report.plain import clip
-from goldgate.report.problem_wording import named
+from goldgate.report.plain import clip, inert
+from goldgate.report.wording import named
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -46,7 +48,7 @@ def summary(report: Report, links: Links = NO_LINKS) -> str:
 
 def escape(text: str) -> str:
     """Any sentence as one line of Markdown, redacted and inert."""
-    return markdown_text.escape(Redactor().text(text))
+    return _escape(Redactor().text(text))
 
 
 def _fit(report: Report, rooms: Sequence[Room], limit: int, links: Links) -> str:
@@ -90,18 +92,18 @@ def _size(text: str) -> int:
 
 
 def _sentence(text: str, longest: int = 1000) -> str:
-    return markdown_text.escape(clip(text, longest))
+    return _escape(clip(text, longest))
 
 
 def _lines(text: str, longest: int) -> str:
-    return "<br>".join(map(markdown_text.escape, clip(text, longest).split("\n")))
+    return "<br>".join(map(_escape, clip(text, longest).split("\n")))
 
 
 def _marked(text: Marked, tag: str) -> str:
     """Escaping drops the spaces at the ends of a piece, so they are put back."""
     pieces = []
     for words in text:
-        shown = markdown_text.escape(words.text, may_start_a_line=False)
+        shown = _escape(words.text, may_start_a_line=False)
         before, after = (" " * end.isspace() for end in (words.text[:1], words.text[-1:]))
         pieces.append(f"<{tag}>{shown}</{tag}>" if words.changed else before + shown + after)
     return "".join(pieces)
@@ -130,10 +132,80 @@ def _template() -> "Template":
         "marked": _marked,
         "linked": _linked,
         "address": address,
-        "name": lambda name: markdown_text.code(clip(name, _LONGEST_NAME)),
+        "name": lambda name: code(clip(name, _LONGEST_NAME)),
         "flattened": lambda groups: [name for group in groups for name in group.names],
-        "cell": markdown_text.cell,
-        "fenced": markdown_text.fenced,
+        "cell": cell,
+        "fenced": fenced,
     }
     environment.globals["wording"] = wording
     return environment.get_template("comment.md.j2")
+
+
+# Other people's text, made inert in GitHub's Markdown.
+#
+# GitHub finds mentions, issue numbers and links after it has parsed the Markdown, so a backslash
+# does not stop them. Only code is left alone, so every word that is in doubt is set as code.
+
+
+_NAME = re.compile(r"`([^`]+)`")
+_WORD = re.compile(r'(?:"[^"]*"|[^ ])+| +')  # a quoted phrase is kept in one piece
+_ACTIVE = re.compile(r"[\\`*\[\]<>&~|@#$]|://|(?<![^\W_])_|_(?![^\W_])|www\.|gh-\d|:[\w+-]+:", re.I)
+_STARTS_A_BLOCK = re.compile(r"[-+=]+|\d+[.)]")
+# What a program might look for in the source: a hidden marker, or a maintainer's command.
+_MACHINE_READ = re.compile(r"<(?=!--)|^\s*/(?=goldgate)|/(?=goldgate\s+accept)", re.I)
+_LONG_RUN = re.compile(r"`{9}(?=`)")  # the parser stops counting backticks at 80
+
+
+def _escape(text: str, *, may_start_a_line: bool = True) -> str:
+    """A redacted sentence as one line of Markdown. Names between backticks stay code."""
+    runs = groupby(_pieces(_disarm(text).strip(), may_start_a_line), key=lambda piece: piece[0])
+    joined = ((is_code, "".join(text for _, text in run)) for is_code, run in runs)
+    return "".join(_span(text) if is_code else text for is_code, text in joined)
+
+
+def code(name: str) -> str:
+    return _span(_disarm(name) or " ")
+
+
+def cell(markdown: str) -> str:
+    """A table splits its cells at `|` even inside code."""
+    return markdown.replace("|", "\\|")
+
+
+def fenced(lines: list[str], language: str = "text") -> str:
+    body = _LONG_RUN.sub(r"\g<0> ", "\n".join(map(_disarm, lines)))
+    fence = "`" * max(3, _longest_run(body) + 1)
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def _disarm(text: str) -> str:
+    return _MACHINE_READ.sub(r"\g<0>\\", inert(text))
+
+
+def _pieces(text: str, may_start_a_line: bool) -> Iterator[tuple[bool, str]]:
+    """The text in order, each piece with whether it is to be code."""
+    for index, part in enumerate(_NAME.split(text)):
+        if index % 2:
+            yield True, part
+            continue
+        for position, word in enumerate(_WORD.findall(part)):
+            if may_start_a_line and index == position == 0 and _STARTS_A_BLOCK.fullmatch(word):
+                yield True, word
+            elif _ACTIVE.search(word):
+                core = word.rstrip(".,;")
+                yield True, core
+                if core != word:
+                    yield False, word[len(core) :]
+            else:
+                yield False, word
+
+
+def _span(text: str) -> str:
+    text = _LONG_RUN.sub(r"\g<0> ", text)
+    fence = "`" * (_longest_run(text) + 1)
+    pad = " " if len(fence) > 1 else ""
+    return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def _longest_run(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

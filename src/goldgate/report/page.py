@@ -1,5 +1,7 @@
 """A report as one HTML file, with all that the comment says and both sides' whole conversations."""
 
+import base64
+import hashlib
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import zip_longest
@@ -11,12 +13,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from goldgate.records.report import CaseReport, Report, Trace
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
-from goldgate.report.content_policy import content_policy
+from goldgate.report.answers import Marked, Words, marked, transcript, unseen_kinds
 from goldgate.report.links import NO_LINKS, Links
 from goldgate.report.outline import Outline
-from goldgate.report.parting import Marked, Words, marked, unseen_kinds
 from goldgate.report.plain import visible
-from goldgate.report.transcript import transcript
 
 _MOST_LISTED = 10_000  # cases that are only named
 _MOST_ROWS = 500
@@ -91,3 +91,16 @@ def _steps(trace: Trace, marks: bool) -> list[Sequence[ShownStep]]:
                     own[number] = own[number]._replace(text=words, parts_here=True)
             break
     return list(shown)
+
+
+# The content security policy of goldgate's HTML pages.
+
+
+def content_policy(**sources: str) -> str:
+    """Nothing loads or runs but the page's own `style` and `script`, as given."""
+    allowed = "".join(f"{kind}-src {_hash(source)}; " for kind, source in sources.items())
+    return f"default-src 'none'; {allowed}base-uri 'none'; form-action 'none'"
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

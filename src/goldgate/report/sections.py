@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from goldgate.records.report import Place
-from goldgate.report.exchanges import Exchange
-from goldgate.report.parting import Parting
+from goldgate.report.answers import Exchange, Parting
 
 _MOST_TALLIES = 2
 

@@ -12,11 +12,10 @@ import click
 from goldgate.records.report import Report, Trace
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
+from goldgate.report.answers import Marked, transcript
 from goldgate.report.outline import Outline
-from goldgate.report.parting import Marked
 from goldgate.report.plain import clip, inert
 from goldgate.report.sections import Contrast, Section
-from goldgate.report.transcript import transcript
 
 _COLOURS = {"pass": "green", "blocked": "red", "inconclusive": "yellow", None: None}
 _INDENT = "  "

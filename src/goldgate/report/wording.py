@@ -1,20 +1,26 @@
 """The phrases that every format shares. As in a report's sentences, backticks mark names."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import get_args
 
 from msgspec.structs import replace
 
 from goldgate.records.report import (
     CaseReport,
+    Code,
     Place,
+    Problem,
+    Remedy,
     Report,
     RequestDifference,
     ScoreChange,
     Spend,
+    Undecided,
     known_cost,
 )
 from goldgate.records.tally import Tally
-from goldgate.report import score_wording
 
 _SCORES_NAMED = 3
 _FORBIDDEN = ("case did something forbidden", "cases did something forbidden")
@@ -193,14 +199,14 @@ def _run_verdict(report: Report) -> str:
 def _gains_and_losses(report: Report) -> list[str]:
     """Those that do not block. Beside a break, a measure says little: a refusal is cheap."""
     fixed = [count(len(report.fixed), "case fixed", "cases fixed")] * bool(report.fixed)
-    scores = [score for score in score_wording.changed(report) if not score.blocks]
+    scores = [score for score in changed(report) if not score.blocks]
     if report.having("regressed"):
         scores = [score for score in scores if not score.is_measure]
     return fixed + _score_phrases(scores, report)
 
 
 def _score_phrases(scores: Sequence[ScoreChange], report: Report) -> list[str]:
-    phrases = [score_wording.phrase(score, report) for score in scores[:_SCORES_NAMED]]
+    phrases = [phrase(score, report) for score in scores[:_SCORES_NAMED]]
     rest = len(scores[_SCORES_NAMED:])
     return phrases + [f"{rest} more in the table"] * bool(rest)
 
@@ -237,3 +243,198 @@ def _obstacles(report: Report) -> list[str]:
         graded = any(case.selected and case.head and case.head.trials for case in report.cases)
         phrases.append("not evaluated in full" if graded else "not evaluated")
     return phrases
+
+
+# Scores and measures in plain words.
+
+
+# The unit of each measure, and the words for more and for less of it.
+_MEASURES = {
+    "cost": (" USD", "dearer", "cheaper"),
+    "seconds": (" s", "slower", "faster"),
+    "length": (" characters", "longer answers", "shorter answers"),
+    "tool_calls": ("", "more tool calls", "fewer tool calls"),
+    "failed_tool_calls": ("", "more failed tool calls", "fewer failed tool calls"),
+    "failed_model_calls": ("", "more failed model calls", "fewer failed model calls"),
+}
+
+
+def changed(report: Report) -> list[ScoreChange]:
+    """Those that are better or worse: first what blocks, then scores, then measures."""
+    scores = (score for score in report.scores if score.change != "same")
+    return sorted(scores, key=lambda score: (not score.blocks, score.is_measure))
+
+
+def name(score: ScoreChange, report: Report) -> str:
+    return f"{score.suite}/{score.name}" if _has_several_suites(report) else score.name
+
+
+def phrase(score: ScoreChange, report: Report) -> str:
+    """Such as "`recall` fell from 0.90 to 0.60", or "25x dearer"."""
+    if score.is_measure:
+        return _how_much(score) + f" in `{score.suite}`" * _has_several_suites(report)
+    verb = "fell" if score.change == "worse" else "rose"
+    return f"`{name(score, report)}` {verb} from {score.base:.2f} to {score.head:.2f}"
+
+
+def difference(score: ScoreChange) -> str:
+    """Such as "0.30 worse (-0.36 to -0.24)". Where no trial varied, there is no interval."""
+    ends = dict.fromkeys(_signed(score, each) for each in score.interval or ())
+    return _how_much(score) + f" ({' to '.join(ends)})" * (len(ends) > 1)
+
+
+def both_sides(score: ScoreChange, base: float, head: float) -> str:
+    """Such as "0.90 → 0.60"."""
+    return " → ".join(_rounded(v) if score.is_measure else f"{v:.2f}" for v in (base, head))
+
+
+def unit(score: ScoreChange) -> str:
+    return _MEASURES[score.name][0] if score.is_measure else ""
+
+
+def why_it_blocks(score: ScoreChange, report: Report) -> str:
+    return f"{phrase(score, report)}: more than `{_limit(score)}` allows." + _way_out(report)
+
+
+def past_their_limits(report: Report) -> str:
+    """All that block in one sentence, or none."""
+    names = defaultdict(list)
+    for score in report.blocking_scores:
+        names[_limit(score)].append(f"`{name(score, report)}`")
+    said = " ".join(f"Past `{limit}`: {', '.join(own)}." for limit, own in names.items())
+    return said and said + _way_out(report)
+
+
+def unchanged(report: Report) -> str:
+    """One sentence on all the rest, or none. What was never counted is left out."""
+    same = [s for s in report.scores if s.change == "same" and (s.base or not s.is_measure)]
+    scores = [f"`{name(s, report)}` ({s.head:.2f})" for s in same if not s.is_measure]
+    moved = {score.name for score in changed(report)}
+    measures = {s.name.replace("_", " "): s for s in same if s.is_measure and s.name not in moved}
+    return f"No clear change in {', '.join([*scores, *measures])}." if scores or measures else ""
+
+
+def _limit(score: ScoreChange) -> str:
+    return "gate.max_growth" if score.is_measure else "gate.max_drop"
+
+
+def _way_out(report: Report) -> str:
+    advice = " If that is intended, accept it, or raise the limit on the base branch."
+    return "" if report.accepted_by else advice
+
+
+def _has_several_suites(report: Report) -> bool:
+    return len({score.suite for score in report.scores}) > 1
+
+
+def _how_much(score: ScoreChange) -> str:
+    amount = _signed(score, score.head - score.base).lstrip("+-")
+    if not score.is_measure:
+        return f"{amount} {score.change}"
+    _, more, less = _MEASURES[score.name]
+    return f"{amount} {more if score.head > score.base else less}"
+
+
+def _signed(score: ScoreChange, by: float) -> str:
+    """A score moves by points. A measure moves by a share of the base's, or by a ratio."""
+    if not (score.is_measure and score.base):
+        return f"{by:+.2f}"
+    if score.head >= 2 * score.base:
+        return f"{_rounded(1 + by / score.base)}x"
+    return f"{by / score.base:+.0%}"
+
+
+def _rounded(value: float) -> str:
+    """To a whole number, or else to two significant digits."""
+    places = max(0, 1 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:,.{places}f}"
+
+
+# Problems as sentences. As everywhere in a report, backticks mark names.
+
+
+IDS_NAMED = 5
+_BASE_FAILS = "the base does as badly, but "
+
+# In each, {detail} is the problem's own, and {aside} the same in brackets.
+_SENTENCES: dict[Code, str] = {
+    "broad drop": "The suite `{suite}` as a whole passes less often than {before}. Neither chance "
+    "nor any case named here explains the drop.",
+    "crashes more": "The agent now crashes on {head} of {calls} calls, and the base on {base}: "
+    "{detail}",
+    "under floor": "The pass rate fell from {base} to {head}, under `min_pass_rate` ({floor}).",
+    "under threshold": "The pass rate is under the threshold of {threshold}.",
+    "judge disagrees": "{detail}",
+    "ungraded": "{detail}",
+    "no baseline": "there is no baseline (stored results of the base) to compare with{aside}",
+    "thin baseline": "too few trials of the base are stored to rule out bad luck{aside}",
+    "base ungraded": "the base's answers could not be graded{aside}",
+    "head ungraded": "this change's answers could not be graded{aside}",
+    "ungraded more": "many more of this change's answers than of the base's could not be graded"
+    "{aside}",
+    "too few graded": "the result looks worse, but too few trials could be graded{aside}",
+    "crashes on a weak case": "the agent crashes now, but seldom passed on the base either{aside}",
+    "mostly crashes": "the agent crashes on nearly every case{aside}",
+    "waits for the base": _BASE_FAILS + "this change may have reached it, as through a database, "
+    "a build or an earlier step{aside}",
+    "base set up first": "with no baseline, the base's `setup` ran first, so this change's may "
+    "have left a shared service as it was, as with an edited migration",
+    "base run settled nothing": _BASE_FAILS + "a run of the base branch did not show why{aside}. "
+    "If that branch has moved on, merge it into this one; if it looked like an outage, re-run",
+    "base without secrets": _BASE_FAILS + "perhaps only because this job has no secrets",
+    "stopped": "{detail}",
+    "no cases": "there is no case to run{aside}",
+    "nothing evaluated": "no case could be evaluated",
+    "useless base": "nothing passes on the base{aside}, so there is no telling whether this "
+    "change breaks anything",
+    "crashes at first": "nearly every case crashed at its first attempt and never again{aside}. "
+    "If that attempt leaves state behind, mend the crash; if a service was starting, re-run",
+    "no key": "{detail}",
+    "no secrets": "This job has no secrets, so it cannot ask a model anything new. "
+    "To evaluate with them, a maintainer reads the code and comments `/goldgate run {sha}`.",
+    "stale build": "the agent ran from `{built}`, which seems not to have been built again since "
+    "`{source}` changed",
+    "not measured": "`max_growth` limits `{measure}`, which is no longer known in `{suite}`. For a "
+    "model with no list price, add it to `[prices]` on the base branch",
+    "shards missing": "no results from shard {detail}",
+    "shard not stored": "this shard's results were not stored, so they cannot be merged",
+    "baseline not stored": "the baseline did not reach origin",
+}
+_REMEDIES: dict[Remedy, str] = {
+    "re-run": "re-run the job",
+    "re-run shards": "re-run those jobs",
+    "add a case": "add one, or complete a draft",
+    "record a baseline": "let the workflow run on a push to the base branch, or run "
+    "`goldgate run --baseline` on the base",
+    "record more": "record more with `goldgate run --baseline` on the base, or give the agent a "
+    "`start` command",
+    "mend the agent": "fix it, or give it the keys and services that it needs",
+    "mend the base": "fix the base, or its `setup`",
+    "run the base branch": "a run of the base branch will tell. Run `goldgate run --baseline` on "
+    "it, with services that this change has not touched, and check again",
+    "run with secrets": "a maintainer can comment `/goldgate run SHA`",
+    "build it": "build it again, best in `setup`; if the changed file is not one of its sources, "
+    "list that file in `ignore`",
+}
+
+
+def sentence(problem: Problem) -> str:
+    place = problem.place
+    return f"{place.path}:{place.line}: {unplaced(problem)}" if place else unplaced(problem)
+
+
+def unplaced(problem: Problem) -> str:
+    """For where the place is shown by other means."""
+    aside = f" ({problem.detail})" if problem.detail else ""
+    words = _SENTENCES[problem.code].format(
+        detail=problem.detail, aside=aside, **dict(problem.facts)
+    )
+    if problem.code in get_args(Undecided):
+        words = f"{named(problem.cases)} could not be decided: {words or 'other errors'}"
+    advice = problem.advice or (_REMEDIES[problem.remedy] if problem.remedy else "")
+    return f"{words}; {advice}" if advice else words
+
+
+def named(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:IDS_NAMED])
+    return shown if len(names) <= IDS_NAMED else f"{shown} and {len(names) - IDS_NAMED} more"

@@ -1,19 +1,118 @@
-"""Where two answers to one case first differ, with the changed words picked out."""
+"""An answer as the steps that a reader follows: who said what, and what the tools did."""
 
 import difflib
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import takewhile, zip_longest
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
-from goldgate.records.answers import Answer
-from goldgate.report.transcript import Kind, TranscriptStep, transcript
+from goldgate.records.answers import Answer, ToolCall
+from goldgate.records.cases import as_text
+from goldgate.records.report import CaseReport
+from goldgate.report.plain import clip, inert
+
+Kind = Literal["user", "call", "result", "agent", "state"]
+_LEADS = {"user": "User: ", "call": "→ ", "result": "  ← ", "agent": "Agent: ", "state": "State: "}
+
+
+class TranscriptStep(NamedTuple):
+    kind: Kind
+    text: str  # neither masked nor shortened
+    turn: int | None = None  # from 1; None outside a conversation
+
+    def __str__(self) -> str:
+        return _LEADS[self.kind] + self.text
+
+
+def transcript(answer: Answer) -> list[TranscriptStep]:
+    """No step of kind `call` means "not seen" where `answer.tool_calls` is None."""
+    steps, told = [], 0
+    for number, turn in enumerate(answer.turns, 1):
+        steps.append(TranscriptStep("user", as_text(turn.input), number))
+        steps += _calls(answer.calls[told : told + turn.calls], number)
+        # The answer's own text, or its error, is the last turn's.
+        said = answer if number == len(answer.turns) else answer.of_turn(number - 1)
+        steps.append(TranscriptStep("agent", answer_text(said), number))
+        told += turn.calls
+    if not answer.turns:
+        steps += (*_calls(answer.calls, None), TranscriptStep("agent", answer_text(answer)))
+    if answer.state is not None:
+        steps.append(TranscriptStep("state", as_text(answer.state)))
+    return steps
+
+
+def _calls(calls: Sequence[ToolCall], turn: int | None) -> Iterator[TranscriptStep]:
+    for call in calls:
+        yield TranscriptStep("call", f"{call.name} {as_text(call.args)}".removesuffix(" {}"), turn)
+        if isinstance(call.result, str):
+            yield TranscriptStep("result", call.result, turn)
+
+
+# A case's question and the answers to it, as labelled passages.
+
+
+_LONGEST_CALL = 200
+_MOST_CALLS = 15
+
+
+@dataclass(frozen=True)
+class Exchange:
+    name: str
+    question: str
+    answers: dict[str, Answer]  # by the name of the side
+
+    def lines(self, longest: int, wrap_at: int | None = None) -> list[str]:
+        """Aligned and inert, with each text cut at `longest` characters."""
+        passages = {"Asked": clip(self.question, longest).splitlines()}
+        passages |= {side: _answer_lines(answer, longest) for side, answer in self.answers.items()}
+        if wrap_at:
+            passages = {
+                label: [
+                    part
+                    for line in lines
+                    for part in textwrap.wrap(line, wrap_at, break_on_hyphens=False)
+                ]
+                for label, lines in passages.items()
+            }
+        width = max(map(len, passages)) + 2
+        return [
+            inert(f"{'' if number else label:{width}}{line}").rstrip()
+            for label, lines in passages.items()
+            for number, line in enumerate(filter(str.strip, lines))
+        ]
+
+
+def exchange(name: str, case: CaseReport) -> Exchange:
+    sides = ("Before", "After" if case.base_answer else "Answer")
+    pairs = zip(sides, (case.base_answer, case.head_answer), strict=True)
+    return Exchange(name, case.question, {side: answer for side, answer in pairs if answer})
+
+
+def answer_text(answer: Answer) -> str:
+    """What the agent said, or why there is nothing to show."""
+    if answer.error:
+        return f"(error) {answer.error}"
+    return answer.output.strip() or ("(no text)" if answer.whole else "(text not stored)")
+
+
+def _answer_lines(answer: Answer, longest: int) -> list[str]:
+    calls = answer.calls
+    lines = [clip(f"→ {c.name} {as_text(c.args)}", _LONGEST_CALL) for c in calls[:_MOST_CALLS]]
+    if len(calls) > _MOST_CALLS:
+        lines.append(f"→ and {len(calls) - _MOST_CALLS:,} more")
+    return lines + clip(answer_text(answer), longest).splitlines()
+
+
+# Where two answers to one case first differ, with the changed words picked out.
+
 
 # Text with no spaces, as in Chinese or Japanese, is compared a character at a time.
 _WORD = re.compile(r"[\u3000-\u9fff]\s*|[^\s\u3000-\u9fff]+\s*|\s+")
 _MOST_WORDS = 400  # that are compared, from the first that differs; matching is quadratic
 _LEAD, _QUOTED = 60, 300  # characters before the first changed word, and from it on
-_LEADS = {"call": "calls ", "user": "the user says: ", "state": "leaves the state "}
+_DIFF_LEADS = {"call": "calls ", "user": "the user says: ", "state": "leaves the state "}
 
 
 class Words(NamedTuple):
@@ -134,5 +233,5 @@ def _excerpt(text: Marked) -> Marked:
 
 
 def _led(step: TranscriptStep | None, text: Marked) -> Marked:
-    lead = _LEADS.get(step.kind) if step else "(nothing more)"
+    lead = _DIFF_LEADS.get(step.kind) if step else "(nothing more)"
     return (Words(lead), *text) if lead else text
