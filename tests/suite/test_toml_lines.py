@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from goldgate.config.toml_lines import line_of, spans_in
+from goldgate.config.toml_lines import line_of, line_ranges
 
 TEXT = '''\
 # [a] "
@@ -38,7 +38,7 @@ def test_every_value_is_found_on_its_own_lines(text):
         ("tool", 1, "name"): (15, 16),
         ("tool", 1, "args", "é"): (18, 18),
     }
-    assert spans_in(text).items() >= expected.items()
+    assert line_ranges(text).items() >= expected.items()
 
 
 def test_a_name_that_is_not_written_gets_the_line_of_its_table():

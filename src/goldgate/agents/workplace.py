@@ -62,7 +62,7 @@ class Workplaces:
             self._dotenv = (repo.root / ".env").read_bytes()
         text = (self._dotenv or b"").decode("utf-8-sig", errors="replace")
         note_secrets(pairs := list(variables.in_dotenv(text)))
-        exempt_public_words(on_disk.shows)
+        exempt_public_words(on_disk.has_match)
         self._dotenv_variables = dict(pairs)
 
     async def close(self) -> None:

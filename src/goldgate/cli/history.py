@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from goldgate.history.archive import Archive
     from goldgate.store.database import Store
     from goldgate.store.remote import RemoteStore
-    from goldgate.store.run_file import Listed
+    from goldgate.store.run_file import RunEntry
     from goldgate.suite.revision import Revision
 
 # What the commands that read past runs share.
@@ -301,7 +301,7 @@ def prune_command(older_than: int, on_remote: bool, plain_replies: bool, yes: bo
         click.echo("Nothing was removed. To go ahead, run again with --yes.")
 
 
-def _describe(heading: str, runs: Sequence["Listed"]) -> None:
+def _describe(heading: str, runs: Sequence["RunEntry"]) -> None:
     from goldgate.report.plain import plain
     from goldgate.report.wording import count
 

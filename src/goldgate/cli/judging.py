@@ -20,7 +20,7 @@ from goldgate.report import judging
 from goldgate.sampling.job import Job
 from goldgate.sampling.session import Session, open_session
 from goldgate.store.remote import RemoteStore
-from goldgate.store.run_file import Listed, safe
+from goldgate.store.run_file import RunEntry, safe_name
 from goldgate.suite import revision
 from goldgate.suite.appending import SuiteOnDisk
 from goldgate.suite.settings_file import settings_on_disk
@@ -68,9 +68,9 @@ def labels_on_disk(session: Session, other: Path | None = None) -> list[Label]:
 def recent_samples(session: Session, cases: Mapping[str, list[Case]]) -> list[Sample]:
     """The judged answers of the last week's runs, here and in CI."""
 
-    def recent(files: list[Listed]) -> list[Listed]:
+    def recent(files: list[RunEntry]) -> list[RunEntry]:
         whole = [file for file in files if file.state != "partial"]
-        by_suite = ([file for file in whole if file.suite == safe(name)] for name in cases)
+        by_suite = ([file for file in whole if file.suite == safe_name(name)] for name in cases)
         return [file for own in by_suite for file in of_last_week(own)]
 
     remote = RemoteStore(session.job.repo, session.results.store)

@@ -14,14 +14,14 @@ _TOKEN = re.compile(
 )
 
 
-def spans_in(text: str) -> dict[KeyPath, tuple[int, int]]:
+def line_ranges(text: str) -> dict[KeyPath, tuple[int, int]]:
     """The first and last line of each value. A table's is the line that first names it."""
     return _Reader(text).spans
 
 
 def line_of(text: str, setting: str) -> int | None:
     """The line of a dotted name or, failing that, of the nearest table around it."""
-    lines = {".".join(map(str, path)): first for path, (first, _) in spans_in(text).items()}
+    lines = {".".join(map(str, path)): first for path, (first, _) in line_ranges(text).items()}
     while setting and setting not in lines:
         setting = setting.rpartition(".")[0]
     return lines.get(setting)

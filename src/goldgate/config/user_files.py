@@ -133,7 +133,7 @@ _ODD_SPACE = "[\u00a0\u2007\u202f]", "replace the no-break space with an ordinar
 _TAB = r"^[ -]*\t", "indent with spaces, not with a tab"
 
 
-def advice_on(text: str, line: int, allows_tabs: bool = False) -> str:
+def stray_character_advice(text: str, line: int, allows_tabs: bool = False) -> str:
     """The end of a message about a syntax error on this line. Empty if nothing stray is there."""
     lines = text.split("\n")
     # A parser may notice only on the next line.

@@ -14,7 +14,7 @@ from goldgate.changes.membership import is_manifest
 from goldgate.evidence.rule import Excuse
 from goldgate.gate.base_side import BaseSide
 from goldgate.gate.results import mostly_pass
-from goldgate.records.footprint import Footprint, stored_name, united
+from goldgate.records.footprint import Footprint, merge_footprints, stored_name
 from goldgate.records.report import Undecided
 from goldgate.records.trials import Run, Trial
 from goldgate.sampling.grader import Subject
@@ -118,7 +118,7 @@ class Excuses:
     @cached_property
     def _seen(self) -> Footprint:
         sides = self._base.surface, self._head.surface()
-        return united(side.footprint or Footprint() for side in sides) or Footprint()
+        return merge_footprints(side.footprint or Footprint() for side in sides) or Footprint()
 
     @cached_property
     def _changed(self) -> set[str]:

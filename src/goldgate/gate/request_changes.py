@@ -132,10 +132,10 @@ def _to_show(sides: Comparison, difference: RequestDifference) -> RequestDiffere
     changed = next((pair for pair in zip(old, new, strict=False) if pair[0] != pair[1]), ())
     if len(shapes := {re.sub(r"\d", "#", word) for word in changed}) == 1 and not before + after:
         letters = re.findall(r"[^#]{3,}", min(shapes))
-        after = tuple(shapes) if all(map(sides.suite.head.tree.holding, letters)) else ()
+        after = tuple(shapes) if all(map(sides.suite.head.tree.files_containing, letters)) else ()
     return replace(difference, before=before, after=after)
 
 
 def _known(lines: Sequence[str], tree: Tree) -> tuple[str, ...]:
     texts = ((line, line.strip("…").strip()) for line in lines)
-    return tuple(line for line, text in texts if text and tree.holding(text))
+    return tuple(line for line, text in texts if text and tree.files_containing(text))

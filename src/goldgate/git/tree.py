@@ -121,11 +121,11 @@ class Tree:
         )
         return [name.partition(":")[2] for name in found]
 
-    def holding(self, text: str, *pathspecs: str) -> list[str]:
+    def files_containing(self, text: str, *pathspecs: str) -> list[str]:
         """`grep`, for a text as it is written."""
         return self.grep(re.sub(r"[][.^$*+?(){}|\\]", r"\\\g<0>", text), *pathspecs)
 
-    def shows(self, pattern: str) -> bool:
+    def has_match(self, pattern: str) -> bool:
         """Whether a path or a text file matches an extended regular expression."""
         return any(re.search(pattern, path) for path in self.files) or bool(self.grep(pattern))
 

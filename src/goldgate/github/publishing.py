@@ -93,7 +93,7 @@ class Publisher(ExitStack):
     def _is_public(self, text: str) -> bool:
         line = text.strip("…").strip()
         can_be_sought = 0 < len(line) <= _LONGEST_SOUGHT and line.replace("\t", " ").isprintable()
-        return can_be_sought and any(tree.holding(line) for tree in self._trees)
+        return can_be_sought and any(tree.files_containing(line) for tree in self._trees)
 
 
 def without_message(bug: Exception) -> GoldgateError:

@@ -144,7 +144,7 @@ def _has_stored(job: Job, run: WorkflowRun, suites: Collection[str]) -> bool:
 def _answered(job: Job, suites: Collection[str], since: str) -> set[int]:
     """The pull requests that wait in a suite whose new baseline has reached the remote."""
     from goldgate.store.remote import RemoteStore
-    from goldgate.store.run_file import safe
+    from goldgate.store.run_file import safe_name
 
     with Results(job) as results:
         stored = {
@@ -152,7 +152,7 @@ def _answered(job: Job, suites: Collection[str], since: str) -> set[int]:
             for file in RemoteStore(job.repo, results.store).listing()
             if file.is_baseline and file.state != "partial" and file.ran_at >= since
         }
-        renewed = [suite for suite in suites if safe(suite) in stored]
+        renewed = [suite for suite in suites if safe_name(suite) in stored]
         checks = [run for suite in renewed for run in results.waiting(suite)]
     return {run.pull_request for run in checks if run.pull_request}
 

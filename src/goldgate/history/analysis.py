@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from goldgate.history.queries import SHOWN, Past, PastResult, PastRun
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Status, mean_scores
-from goldgate.store.connection import marks
+from goldgate.store.connection import placeholders
 from goldgate.store.database import Store
 
 
@@ -164,7 +164,7 @@ def _is_base_of(base: PastRun, head: PastRun) -> bool:
 def flakiest(store: Store, among: Sequence[PastRun]) -> dict[str, Tally]:
     """Each such case's trials, the most erratic first."""
     numbers = [number for run in among if not run.suspect for number in run.parts.values()]
-    chosen = f"run IN ({marks(numbers)}) AND purpose = 'case'"
+    chosen = f"run IN ({placeholders(numbers)}) AND purpose = 'case'"
     sql = f"""
         SELECT case_id, fingerprint, stimulus, rules, answer, run, status = 'pass'
         FROM trials CROSS JOIN runs ON run = number WHERE {chosen} AND status != 'error'

@@ -14,7 +14,7 @@ from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Role
 from goldgate.store.database import Store
 from goldgate.store.remote import RemoteStore
-from goldgate.store.run_file import Listed, safe
+from goldgate.store.run_file import RunEntry, safe_name
 from goldgate.suite.revision import Revision
 
 _FIRST_LOOK = 10  # baseline runs; each further look is twice as deep
@@ -53,13 +53,13 @@ class Archive:
     def fill(self, roles: Sequence[Role], limit: int, pull_request: int | None = None) -> None:
         """Each suite's newest runs in these roles; with `pull_request`, only that one's."""
 
-        def choose(listing: list[Listed]) -> list[Listed]:
+        def choose(listing: list[RunEntry]) -> list[RunEntry]:
             by_suite = defaultdict(list)
             for file in listing:
                 if file.role in roles and pull_request in (None, file.pull_request):
                     by_suite[file.suite].append(file)
             if self.suite is not None:
-                return _newest(by_suite[safe(self.suite)], limit)
+                return _newest(by_suite[safe_name(self.suite)], limit)
             return [file for files in by_suite.values() for file in _newest(files, limit)]
 
         self._pull(choose)
@@ -87,15 +87,15 @@ class Archive:
                 return
             limit *= 2
 
-    def _baselines(self, suite: str, limit: int) -> list[Listed]:
-        name = safe(suite)
+    def _baselines(self, suite: str, limit: int) -> list[RunEntry]:
+        name = safe_name(suite)
         return self._pull(
             lambda listing: _newest(
                 [file for file in listing if file.suite == name and file.is_baseline], limit
             )
         )
 
-    def _pull(self, choose: Callable[[list[Listed]], list[Listed]]) -> list[Listed]:
+    def _pull(self, choose: Callable[[list[RunEntry]], list[RunEntry]]) -> list[RunEntry]:
         try:
             self._remote.pull_chosen(choose)
             return choose(self._remote.listing())
@@ -104,7 +104,7 @@ class Archive:
             return []
 
 
-def _newest(files: Sequence[Listed], limit: int) -> list[Listed]:
+def _newest(files: Sequence[RunEntry], limit: int) -> list[RunEntry]:
     """So many complete runs, a shard counting 1/n, with as many suspect ones from among them."""
     chosen, counts = [], defaultdict[str, Fraction](Fraction)
     for file in (each for each in files if each.state != "partial" and each.cases):

@@ -12,7 +12,7 @@ from goldgate.records.answers import Answer
 from goldgate.records.tally import Tally, case_status
 from goldgate.records.trials import Grade, Role, Status
 from goldgate.store import schema
-from goldgate.store.connection import marks
+from goldgate.store.connection import placeholders
 from goldgate.store.database import Store
 
 SHOWN: tuple[Role, ...] = ("baseline", "local", "head")  # a gate's base side repeats a baseline
@@ -66,7 +66,8 @@ class PastResult(NamedTuple):
 
 
 def suites(store: Store) -> list[str]:
-    sql = f"SELECT DISTINCT suite FROM runs WHERE cases AND role IN ({marks(SHOWN)}) ORDER BY 1"
+    sql = f"""SELECT DISTINCT suite FROM runs WHERE cases
+        AND role IN ({placeholders(SHOWN)}) ORDER BY 1"""
     return [suite for (suite,) in store.connection.rows(sql, *SHOWN)]
 
 
@@ -136,7 +137,8 @@ class Past:
         if run.run_id not in self._scores:
             numbers = list(run.parts.values())
             sql = f"""SELECT case_id, key, avg(value) FROM trials, json_each(details, '$.scores')
-                WHERE run IN ({marks(numbers)}) AND purpose = 'case' GROUP BY 1, 2 ORDER BY 1, 2"""
+                WHERE run IN ({placeholders(numbers)})
+                    AND purpose = 'case' GROUP BY 1, 2 ORDER BY 1, 2"""
             found: dict[str, dict[str, float]] = defaultdict(dict)
             for case_id, name, mean in self.store.connection.rows(sql, *numbers):
                 found[case_id][name] = mean
@@ -151,7 +153,7 @@ class Past:
         numbers = list(result.run.parts.values())
         sql = f"""SELECT {schema.TRIAL_COLUMNS} FROM (
                 SELECT run AS own, typical FROM tallies
-                WHERE run IN ({marks(numbers)}) AND case_id = ?)
+                WHERE run IN ({placeholders(numbers)}) AND case_id = ?)
             CROSS JOIN trials ON run = own AND position = typical
             CROSS JOIN answers ON answers.id = answer"""
         row, *_ = self.store.connection.rows(sql, *numbers, result.case_id)
@@ -164,7 +166,7 @@ class Past:
     def failed_answers(self, result: PastResult) -> Iterator[Answer]:
         """Of the case's trials in that run, those that did not pass."""
         numbers = list(result.run.parts.values())
-        sql = f"""SELECT answer FROM trials WHERE run IN ({marks(numbers)}) AND case_id = ?
+        sql = f"""SELECT answer FROM trials WHERE run IN ({placeholders(numbers)}) AND case_id = ?
             AND purpose = 'case' AND status IS NOT 'pass' ORDER BY answer != ?, position"""
         found = self.store.connection.rows(sql, *numbers, result.case_id, result.answer_id)
         return (self.answer(answer_id) for (answer_id,) in found)
@@ -178,7 +180,7 @@ class Past:
                    json_extract(details, '$.turn')
             FROM tallies t CROSS JOIN trials ON trials.run = t.run AND position = typical
             LEFT JOIN reviews ON reviews.run = t.run AND reviews.case_id = t.case_id
-            WHERE t.run IN ({marks(list(by_number))}) {"AND t.case_id = ?" * len(only)}"""
+            WHERE t.run IN ({placeholders(list(by_number))}) {"AND t.case_id = ?" * len(only)}"""
         found = self.store.connection.rows(sql, *by_number, *only)
         for number, case_id, passes, errors, trials, human, *why in found:
             counts = (passes, errors, trials) if human is None else (human, 0, 1)

@@ -18,9 +18,9 @@ from goldgate.records.secrets import Redactor
 from goldgate.records.tally import case_tallies
 from goldgate.records.trials import Grade, Run
 from goldgate.store.database import Store
-from goldgate.store.run_file import Listed
+from goldgate.store.run_file import RunEntry
 
-Timed = TypeVar("Timed", Run, Listed)
+Timed = TypeVar("Timed", Run, RunEntry)
 
 WEEK = timedelta(days=7)
 NO_SAMPLES = "no recent run holds an answer to a case with a rubric; first `goldgate run`"

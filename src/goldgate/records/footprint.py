@@ -34,7 +34,7 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
         return hashed_name(path) in self.written or path in self.written  # as format 2 has it
 
 
-def united(footprints: Iterable[Footprint | None]) -> Footprint | None:
+def merge_footprints(footprints: Iterable[Footprint | None]) -> Footprint | None:
     """All that any of them holds. None stands for every file, and so absorbs the rest."""
     given = list(footprints)
     known = [each for each in given if each is not None]

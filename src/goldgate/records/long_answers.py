@@ -24,7 +24,7 @@ class LongAnswers:
         self._room -= len(graded.output)
         return graded if self._room >= 0 else abridged(graded)
 
-    def to_hold(self, passed: Answer) -> Answer:
+    def to_keep_in_memory(self, passed: Answer) -> Answer:
         """Of a stored answer. Once there is no room, it has no tool results and no log."""
         size = len(passed.log) + sum(len(call.result or "") for call in passed.calls)
         self._room_for_results -= size

@@ -170,7 +170,7 @@ class Fixed:
 
     def _search(self, value: str, lead_in: str) -> bool:
         whole = re.compile(rf"(?<!\w){re.escape(value)}(?!\d)")
-        files = self._tree.holding(lead_in + value, ":!*.lock")
+        files = self._tree.files_containing(lead_in + value, ":!*.lock")
         return any(whole.search(self._tree.text(path)) for path in files)
 
     @cached_property

@@ -292,7 +292,7 @@ class Sampler:
         if held is not trial.answer:
             self._session.results.store.shorten(held)
         if trial.passed:
-            held = self._long.to_hold(held)
+            held = self._long.to_keep_in_memory(held)
         if held is not trial.answer:
             self.trials[subject][index] = replace(trial, answer=held)
             # Another version of the case needs a whole answer, and so must ask for its own.

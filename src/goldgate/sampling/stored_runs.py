@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from goldgate.agents.observing.untracked import content_key, is_env_file
 from goldgate.changes.surface import Surface
 from goldgate.git.tree import Tree
-from goldgate.records.footprint import Footprint, united
+from goldgate.records.footprint import Footprint, merge_footprints
 from goldgate.records.trials import Role, Run, Tools
 from goldgate.sampling.baseline import SAMPLES, Baseline
 from goldgate.sampling.job import Job
@@ -19,7 +19,7 @@ from goldgate.sampling.job import Job
 if TYPE_CHECKING:
     from goldgate.store.database import Store
     from goldgate.store.remote import RemoteStore
-    from goldgate.store.run_file import Listed
+    from goldgate.store.run_file import RunEntry
     from goldgate.store.runs import Catalogue
 
 # Tying a run to all that its answers depended on, and telling which revisions it then serves.
@@ -33,7 +33,7 @@ def footprint_of(run: Run, fresh: Footprint | None, earlier: Iterable[Run]) -> F
         if used := unexplained.intersection(trial.answer.id for trial in old.trials):
             parts.append(old.footprint)
             unexplained -= used
-    whole = united([*parts, *([fresh] if unexplained else [])])
+    whole = merge_footprints([*parts, *([fresh] if unexplained else [])])
     return whole and replace(whole, stimuli=tuple(sorted(_seen_through(run))))
 
 
@@ -84,7 +84,7 @@ class Reuse:
         return not quickly and fingerprint == under.fingerprint
 
 
-Wanted = Callable[["Listed"], bool]
+Wanted = Callable[["RunEntry"], bool]
 
 _EARLIER_RUNS = 8  # each holds all the trials that it used, so the last few are enough
 _NEWEST_RUNS = 3
@@ -142,7 +142,7 @@ class Results:
                     unseen.difference_update(seen.stimuli)
             if found and not unseen:
                 break
-        return united(found) if found else None
+        return merge_footprints(found) if found else None
 
     def baseline(self, surface: Surface, cases: int, tools: Tools | None = None) -> Baseline:
         """Outside CI, the remote is asked only if the store has no baseline of its own.
@@ -164,12 +164,12 @@ class Results:
 
     def local_checks(self, suite: str) -> list[Run]:
         """This machine's last runs of head, of whichever revision; this branch's come first."""
-        from goldgate.store.retention import LOCAL_PASSES, beyond
+        from goldgate.store.retention import LOCAL_PASSES, beyond_passes
 
         branches = self.store.branches()
         entries = self._catalogue.entries(suite, "head", with_remote=False)
         entries.sort(key=lambda each: branches.get(each.run_id) != self._job.branch)
-        too_old = set(beyond(LOCAL_PASSES, entries))
+        too_old = set(beyond_passes(LOCAL_PASSES, entries))
         recent = (each for each in entries if each not in too_old)
         return list(self._catalogue.runs(recent, recordings=True))
 
@@ -242,10 +242,10 @@ class Results:
     def _serving(
         self,
         surface: Surface,
-        entries: Iterable["Listed"],
+        entries: Iterable["RunEntry"],
         hurry: Callable[[], bool] = lambda: False,
         any_env: bool = False,
-    ) -> Iterator[tuple["Listed", Footprint | None]]:
+    ) -> Iterator[tuple["RunEntry", Footprint | None]]:
         """Once it should `hurry`, it ends at the first run that takes any work to judge."""
         patience: float = _FIRST_SEARCH
         for entry, seen in self._catalogue.footprints(entries):
@@ -277,5 +277,5 @@ class Results:
         return RemoteStore(self._job.repo, self.store)
 
 
-def _any(_: "Listed") -> bool:
+def _any(_: "RunEntry") -> bool:
     return True

@@ -111,7 +111,7 @@ class Connection:
         )
 
 
-def marks(values: Sequence[object]) -> str:
+def placeholders(values: Sequence[object]) -> str:
     """The placeholders for a list of values in a statement."""
     return ", ".join("?" * len(values))
 

@@ -15,9 +15,9 @@ from goldgate.records.limits import MIB
 from goldgate.records.tally import Tally, case_tallies, pass_rate
 from goldgate.records.trials import Judgement, Role, Run, Trial, now
 from goldgate.store import schema
-from goldgate.store.connection import Connection, marks
+from goldgate.store.connection import Connection, placeholders
 from goldgate.store.privacy import WITHHELD, Masker
-from goldgate.store.run_file import Listed, safe, upgraded
+from goldgate.store.run_file import RunEntry, safe_name, upgraded
 from goldgate.store.schema import as_json
 
 _REMEMBER = "INSERT OR IGNORE INTO judgements VALUES (?, ?, ?, ?, ?, ?, ?)"
@@ -95,14 +95,14 @@ class Store:
             WHERE role = 'head' AND ran_at >= ?"""
         self.connection.rows(sql, since)
 
-    def listing(self, suite: str | None = None, role: Role | None = None) -> list[Listed]:
+    def listing(self, suite: str | None = None, role: Role | None = None) -> list[RunEntry]:
         """The runs, described as the remote lists its own, but that a path is a run's id."""
         sql = """
             SELECT replace(replace(replace(rtrim(ran_at, 'Z'), '-', ''), ':', ''), '.', ''), id,
                 suite, pull_request, role, fingerprint, id, coalesce(shard, 1), coalesce(shards, 1),
                 iif(complete, iif(suspect, 'suspect', 'complete'), 'partial'), passed, cases
             FROM runs WHERE suite = coalesce(?, suite) AND role = coalesce(?, role)"""
-        return [Listed(*row) for row in self.connection.rows(sql, suite, role)]
+        return [RunEntry(*row) for row in self.connection.rows(sql, suite, role)]
 
     def branches(self) -> dict[str, str | None]:
         """By the id of each run, the branch that it was made on."""
@@ -113,7 +113,7 @@ class Store:
         found = self.connection.rows(sql, run_id)
         return msgspec.json.decode(found[0][0], type=Footprint) if found and found[0][0] else None
 
-    def run(self, listed: Listed) -> Run | None:
+    def run(self, listed: RunEntry) -> Run | None:
         """None if it has been pruned, or was never pulled."""
         if not listed.is_published:
             return next(self._load("WHERE id = ?", listed.path), None)
@@ -174,13 +174,13 @@ class Store:
         sql = "SELECT 1 FROM pulled WHERE path = ?"
         return [path for path in paths if not self.connection.rows(sql, path)]
 
-    def note_listed(self, files: Iterable[Listed]) -> None:
+    def note_listed(self, files: Iterable[RunEntry]) -> None:
         """Baseline runs that the remote holds, whether or not they are pulled."""
         known = ((each.suite, each.ran_at, each.run_id, each.passed, each.cases) for each in files)
         with self.connection.transaction() as db:
             db.executemany("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)", known)
 
-    def remove(self, runs: Sequence[Listed]) -> None:
+    def remove(self, runs: Sequence[RunEntry]) -> None:
         """Also drops the answers and judgements that no run uses, and frees the space."""
         ids = [(run.run_id,) for run in runs]
         with self.connection.transaction() as db:
@@ -237,7 +237,9 @@ def _with_answer(db: sqlite3.Connection, trial: Trial) -> Trial:
 
 def _write_header(db: sqlite3.Connection, run: Run, rate: Tally, otherwise: str) -> bool:
     row = schema.run_row(run, rate)
-    sql = f"INSERT INTO runs ({schema.RUN_COLUMNS}) VALUES ({marks(row)}) ON CONFLICT (id) DO "
+    sql = (
+        f"INSERT INTO runs ({schema.RUN_COLUMNS}) VALUES ({placeholders(row)}) ON CONFLICT (id) DO "
+    )
     return bool(db.execute(sql + otherwise, row).rowcount)
 
 
@@ -278,7 +280,9 @@ _RECORDED = """
 
 def recorded_at(store: Store, suite: str) -> str | None:
     """When the suite's newest baseline run began."""
-    found = store.connection.rows(f"{_RECORDED} ORDER BY ran_at DESC LIMIT 1", suite, safe(suite))
+    found = store.connection.rows(
+        f"{_RECORDED} ORDER BY ran_at DESC LIMIT 1", suite, safe_name(suite)
+    )
     return found[0][0] if found else None
 
 
@@ -288,7 +292,7 @@ def perfect_since(store: Store, suite: str) -> str | None:
         WITH recorded AS ({_RECORDED})
         SELECT min(ran_at) FROM recorded
         WHERE ran_at > (SELECT coalesce(max(ran_at), '') FROM recorded WHERE passed < cases)"""
-    since: str | None = store.connection.rows(sql, suite, safe(suite))[0][0]
+    since: str | None = store.connection.rows(sql, suite, safe_name(suite))[0][0]
     return since
 
 

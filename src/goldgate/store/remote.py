@@ -18,7 +18,7 @@ from goldgate.store.database import Store, without_recording
 from goldgate.store.privacy import Masker, PersonalDataMasker
 from goldgate.store.refs import FOOTPRINT, OLD_BRANCH, PREFIX, Outbox, ResultsRef, parse_ref, pull
 from goldgate.store.retention import expired
-from goldgate.store.run_file import Listed, footprint_path
+from goldgate.store.run_file import RunEntry, footprint_path
 
 REFS = "refs/goldgate/"
 _CARRIED_OVER = (
@@ -32,7 +32,7 @@ class RemoteStore:
 
     def __init__(self, repo: Repository, store: Store) -> None:
         self._repo, self._store, self._origin = repo, store, repo.origin()
-        self._listing: list[Listed] | None = None
+        self._listing: list[RunEntry] | None = None
         # As they were last listed: the blobs of the results, and each run's ref of recordings.
         self._blobs: Files = {}
         self._recordings: dict[str, str] = {}  # by the path of its file
@@ -41,7 +41,7 @@ class RemoteStore:
         self._strangers: dict[frozenset[str], PersonalDataMasker] = {}
         self.warnings: list[str] = []
 
-    def listing(self) -> list[Listed]:
+    def listing(self) -> list[RunEntry]:
         """The fullest copy of each run, newest first. Only the first call uses the network."""
         if self._listing is None:
             files = sorted(self.files(), key=lambda file: file.fullness)
@@ -52,7 +52,7 @@ class RemoteStore:
             )
         return self._listing
 
-    def files(self) -> list[Listed]:
+    def files(self) -> list[RunEntry]:
         """Every run, with the copies that a fuller one has overtaken."""
         if not self._origin:
             return []
@@ -71,17 +71,17 @@ class RemoteStore:
         """By path, the branch or pull request of each listed run that still has recordings."""
         return {path: parse_ref(ref)[0] for path, ref in self._recordings.items()}
 
-    def has_more(self, file: Listed) -> bool:
+    def has_more(self, file: RunEntry) -> bool:
         """Whether the store lacks this copy of the run, or its recordings."""
         return bool(self._store.not_pulled([self._source(file, recordings=True)]))
 
-    def footprints(self, files: Sequence[Listed]) -> Callable[[Listed], Footprint | None]:
+    def footprints(self, files: Sequence[RunEntry]) -> Callable[[RunEntry], Footprint | None]:
         """Downloads them in one request. A run that has none, or a damaged one, gives None."""
         with self._reaching("read"):
             blobs = {file.path: blob for file in files if (blob := self._footprint_blob(file))}
             self._refs.download(blobs.values())
 
-        def footprint(file: Listed) -> Footprint | None:
+        def footprint(file: RunEntry) -> Footprint | None:
             try:
                 if blob := blobs.get(file.path):
                     return msgspec.json.decode(self._refs.read(blob), type=Footprint)
@@ -91,13 +91,13 @@ class RemoteStore:
 
         return footprint
 
-    def pull(self, files: Sequence[Listed], *, recordings: bool = False) -> None:
+    def pull(self, files: Sequence[RunEntry], *, recordings: bool = False) -> None:
         """Where a file proves damaged, another copy of its run is taken."""
         ids = {file.run_id for file in files}
         self.pull_chosen(lambda all_: [f for f in all_ if f.run_id in ids], recordings=recordings)
 
     def pull_chosen(
-        self, choose: Callable[[list[Listed]], list[Listed]], *, recordings: bool = False
+        self, choose: Callable[[list[RunEntry]], list[RunEntry]], *, recordings: bool = False
     ) -> None:
         """Fills the store with what `choose` picks, asking again if a file proves damaged."""
         while wanted := self._store.not_pulled(
@@ -137,7 +137,7 @@ class RemoteStore:
         with contextlib.suppress(GitError):  # another job may be deleting them too
             self._delete([ref for ref, run in runs.items() if run in old])
 
-    def remove(self, files: Sequence[Listed]) -> None:
+    def remove(self, files: Sequence[RunEntry]) -> None:
         """With their recordings, and so that the server can free their space."""
         gone = {path for file in files for path in (file.path, footprint_path(file.path))}
         refs = [ref for path, ref in self._recordings.items() if path in gone]
@@ -181,14 +181,14 @@ class RemoteStore:
         assert self._origin
         return RemoteRefs(self._origin, prefixes, self._repo.scratch, self._repo.object_format)
 
-    def _source(self, file: Listed, *, recordings: bool) -> str:
+    def _source(self, file: RunEntry, *, recordings: bool) -> str:
         """The run's ref of recordings, if they are wanted or it has no file; else its file."""
         has_file = file.path in self._blobs and file.path not in self._damaged
         return (
             self._recordings.get(file.path, file.path) if recordings or not has_file else file.path
         )
 
-    def _footprint_blob(self, file: Listed) -> str | None:
+    def _footprint_blob(self, file: RunEntry) -> str | None:
         if file.path in self._blobs or not (ref := self._recordings.get(file.path)):
             return self._blobs.get(footprint_path(file.path))
         return self._refs.files(ref).get(FOOTPRINT)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
 
-from goldgate.store.run_file import Listed, safe
+from goldgate.store.run_file import RunEntry, safe_name
 
 # Whole passes over a suite whose recordings stay: as many as a baseline pools, and as many local
 # checks of a branch, or pushes of a pull request, as its next one replays.
@@ -15,16 +15,18 @@ LINGERING = 3
 
 def owner_of(pull_request: int | None, branch: str | None = None) -> str:
     """Whom a run's recordings are kept for, as a name that is safe in a ref."""
-    return f"pr-{pull_request}" if pull_request else safe(branch or "detached")
+    return f"pr-{pull_request}" if pull_request else safe_name(branch or "detached")
 
 
-def expired(owners: Mapping[Listed, str], in_use: Callable[[], Collection[str]]) -> list[Listed]:
+def expired(
+    owners: Mapping[RunEntry, str], in_use: Callable[[], Collection[str]]
+) -> list[RunEntry]:
     """`in_use` gives the open pull requests and their base branches, as `owner_of` names them."""
-    groups: dict[tuple[str, str, str], list[Listed]] = defaultdict(list)
+    groups: dict[tuple[str, str, str], list[RunEntry]] = defaultdict(list)
     for run in sorted(owners, reverse=True):
         groups[owners[run], run.suite, run.role].append(run)
     if len({owner for owner, _, _ in groups}) <= LINGERING and not any(
-        beyond(1, runs) for runs in groups.values()
+        beyond_passes(1, runs) for runs in groups.values()
     ):
         return []
     live, lingering = set(in_use()), defaultdict[bool, list[str]](list)
@@ -32,15 +34,15 @@ def expired(owners: Mapping[Listed, str], in_use: Callable[[], Collection[str]])
     for (owner, _, role), runs in groups.items():
         if owner in live:
             usual = LOCAL_PASSES if role == "head" and not runs[0].pull_request else OTHER_PASSES
-            found += beyond(BASELINE_PASSES if role == "baseline" else usual, runs)
+            found += beyond_passes(BASELINE_PASSES if role == "baseline" else usual, runs)
             continue
         newer = lingering[role == "baseline"]
         newer += [] if owner in newer else [owner]
-        found += beyond(1, runs) if newer.index(owner) < LINGERING else runs
+        found += beyond_passes(1, runs) if newer.index(owner) < LINGERING else runs
     return found
 
 
-def beyond(passes: int, newest_first: list[Listed]) -> list[Listed]:
+def beyond_passes(passes: int, newest_first: list[RunEntry]) -> list[RunEntry]:
     """The runs after so many whole passes. A shard, or a run of a few cases, is part of one."""
     sizes = [run.cases * run.shards for run in newest_first if run.state != "partial"]
     left = passes * max([1, *sizes])
@@ -54,7 +56,7 @@ def beyond(passes: int, newest_first: list[Listed]) -> list[Listed]:
 # Removing old runs, here or on the remote.
 
 
-def prunable(runs: Sequence[Listed], before: str, owners: Mapping[str, str]) -> list[Listed]:
+def prunable(runs: Sequence[RunEntry], before: str, owners: Mapping[str, str]) -> list[RunEntry]:
     """The runs that began before that time, less each suite's newest baseline.
 
     That of each branch stays too, where `owners` names it by the run's path.
@@ -68,7 +70,7 @@ def prunable(runs: Sequence[Listed], before: str, owners: Mapping[str, str]) -> 
     return [run for run in runs if run.ran_at < before and run.path not in kept]
 
 
-def _newest_baseline(newest_first: Sequence[Listed]) -> list[Listed]:
+def _newest_baseline(newest_first: Sequence[RunEntry]) -> list[RunEntry]:
     """Every shard's newest run, and its last of more cases: the newest may be of a single one."""
     newest, shards = newest_first[0], defaultdict(list)
     for run in newest_first:
@@ -82,6 +84,6 @@ def _newest_baseline(newest_first: Sequence[Listed]) -> list[Listed]:
     ]
 
 
-def _is_wider(older: Listed, newer: Listed) -> bool:
+def _is_wider(older: RunEntry, newer: RunEntry) -> bool:
     is_same_agent = older.fingerprint == newer.fingerprint
     return older.cases > newer.cases if is_same_agent else older.cases >= 2 * newer.cases

@@ -30,8 +30,8 @@ class Damaged(ValueError):
     """A file that does not hold the run that its path promises."""
 
 
-class Listed(NamedTuple):
-    """What a path tells. Names are as `safe` writes them."""
+class RunEntry(NamedTuple):
+    """What a path tells. Names are as `safe_name` writes them."""
 
     stamp: str
     path: str
@@ -73,7 +73,7 @@ class _File(_Version):
     run: Run
 
 
-def safe(name: str) -> str:
+def safe_name(name: str) -> str:
     """A path segment that no other name shares, on any file system."""
     if _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name):
         return name
@@ -89,10 +89,12 @@ def path_of(run: Run) -> str:
         graded = sum(trial.grade is not None for trial in run.trials)
         state = f"partial-{graded}of{len(run.trials) + len(run.batches)}"
     stamp, (shard, shards) = re.sub("[-:.]", "", run.ran_at), run.shard or (1, 1)
-    name = f"{stamp}.{safe(run.fingerprint)}.{safe(run.id)}.{shard}of{shards}.{state}.json"
+    name = (
+        f"{stamp}.{safe_name(run.fingerprint)}.{safe_name(run.id)}.{shard}of{shards}.{state}.json"
+    )
     group = run.role if run.pull_request is None else f"pr-{run.pull_request}/{run.role}"
     # Folders by month keep small the trees that each commit has to write anew.
-    return f"runs/{safe(run.suite)}/{group}/{run.ran_at[:7]}/{name}"
+    return f"runs/{safe_name(run.suite)}/{group}/{run.ran_at[:7]}/{name}"
 
 
 def footprint_path(path: str) -> str:
@@ -100,11 +102,11 @@ def footprint_path(path: str) -> str:
     return "footprints/" + path.removeprefix("runs/")
 
 
-def parse_path(path: str) -> Listed | None:
+def parse_path(path: str) -> RunEntry | None:
     if not (match := _PATH.fullmatch(path)):
         return None
     suite, pr, role, stamp, fingerprint, run_id, shard, shards, state, *counts = match.groups()
-    return Listed(
+    return RunEntry(
         stamp, path, suite, int(pr) if pr else None, role, fingerprint, run_id, int(shard),
         int(shards), cast(State, state), *map(int, counts),
     )  # fmt: skip

@@ -15,7 +15,7 @@ from goldgate.records.trials import Role, Run
 from goldgate.store.database import Store
 from goldgate.store.remote import RemoteStore
 from goldgate.store.retention import expired, owner_of
-from goldgate.store.run_file import Listed, safe
+from goldgate.store.run_file import RunEntry, safe_name
 
 if TYPE_CHECKING:
     from goldgate.store.remote import RemoteStore
@@ -30,22 +30,24 @@ class Catalogue:
 
     def __init__(self, store: Store, remote: Callable[[], "RemoteStore"]) -> None:
         self._store, self._remote = store, remote
-        self._readers: dict[str, Callable[[Listed], Footprint | None]] = {}  # by path
+        self._readers: dict[str, Callable[[RunEntry], Footprint | None]] = {}  # by path
         self.fault: ServiceDown | None = None
 
-    def entries(self, suite: str, role: Role, *, with_remote: bool) -> list[Listed]:
+    def entries(self, suite: str, role: Role, *, with_remote: bool) -> list[RunEntry]:
         """Newest first, each run in its fullest copy. That of a run here has its id for a path."""
         found = {each.run_id: each for each in self._store.listing(suite, role)}
         published = self._from_remote(lambda remote: remote.listing()) if with_remote else None
         for file in published or ():
-            if (file.suite, file.role) == (safe(suite), role):
+            if (file.suite, file.role) == (safe_name(suite), role):
                 here = found.get(file.run_id)
                 is_no_worse = not here or here.state == "partial" or file.state != "partial"
                 if not here or (is_no_worse and self._remote().has_more(file)):
                     found[file.run_id] = file
         return sorted(found.values(), reverse=True)
 
-    def footprints(self, entries: Iterable[Listed]) -> Iterator[tuple[Listed, Footprint | None]]:
+    def footprints(
+        self, entries: Iterable[RunEntry]
+    ) -> Iterator[tuple[RunEntry, Footprint | None]]:
         for some in _batches(entries, _FOOTPRINTS_AT_ONCE):
             self._download(some)
             for each in some:
@@ -54,17 +56,17 @@ class Catalogue:
                 elif read := self._readers.get(each.path):
                     yield each, read(each)
 
-    def runs(self, entries: Iterable[Listed], *, recordings: bool) -> Iterator[Run]:
+    def runs(self, entries: Iterable[RunEntry], *, recordings: bool) -> Iterator[Run]:
         for some in _batches(entries, _RUNS_AT_ONCE):
             self._pull(some, recordings)
             yield from filter(None, map(self._store.run, some))
 
-    def _download(self, entries: Sequence[Listed]) -> None:
+    def _download(self, entries: Sequence[RunEntry]) -> None:
         files = [each for each in entries if each.is_published and each.path not in self._readers]
         if files and (read := self._from_remote(lambda remote: remote.footprints(files))):
             self._readers |= dict.fromkeys((file.path for file in files), cache(read))
 
-    def _pull(self, entries: Sequence[Listed], recordings: bool) -> None:
+    def _pull(self, entries: Sequence[RunEntry], recordings: bool) -> None:
         if files := [each for each in entries if each.is_published]:
             self._from_remote(lambda remote: remote.pull(files, recordings=recordings))
 
@@ -77,7 +79,7 @@ class Catalogue:
         return None
 
 
-def _batches(entries: Iterable[Listed], size: int) -> Iterator[Sequence[Listed]]:
+def _batches(entries: Iterable[RunEntry], size: int) -> Iterator[Sequence[RunEntry]]:
     """An entry that is here comes alone, so that looking ahead costs only where it saves."""
     rest = iter(entries)
     for first in rest:

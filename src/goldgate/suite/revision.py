@@ -66,7 +66,7 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
             )
             for case in unread(tree, settings, suite, revision.cases[name])
         ]
-    exempt_public_words(tree.shows)
+    exempt_public_words(tree.has_match)
     # A case that did not load may be the one that has the score.
     if problems := problems or _unknown_scores(revision):
         raise UsageError(*problems)

@@ -23,7 +23,7 @@ from goldgate.config.settings import (
     Suite,
 )
 from goldgate.config.toml_lines import line_of
-from goldgate.config.user_files import advice_on, decode
+from goldgate.config.user_files import decode, stray_character_advice
 from goldgate.llm import names
 from goldgate.llm.providers import AZURE
 from goldgate.records.errors import ServiceDown, UsageError
@@ -66,7 +66,7 @@ def parse_settings(
     except (ValueError, RecursionError) as error:
         place = re.search(r"\(at line (\d+)", str(error))
         line = int(place[1]) if place else text.rstrip().count("\n") + 1
-        stray = advice_on(text, line, allows_tabs=True)
+        stray = stray_character_advice(text, line, allows_tabs=True)
         raise UsageError.at(path, line, f"not valid TOML: {error}{stray}") from None
     note_secrets(("API_KEY", environment.get(name, "")) for name in tables["judge"].key_variables)
     return Settings(suites=suites, prices=prices, path=path, environment=environment, **tables)

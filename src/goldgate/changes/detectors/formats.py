@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator
 
 from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
-from goldgate.config.toml_lines import KeyPath, spans_in
+from goldgate.config.toml_lines import KeyPath, line_ranges
 
 # Valid JSON holds its keys, values and brackets in the order in which they are parsed.
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
@@ -27,7 +27,7 @@ def parse_json(text: str) -> Node:
 
 def parse_toml(text: str) -> Node:
     try:
-        return _from_toml(tomllib.loads(text), spans_in(text), ())
+        return _from_toml(tomllib.loads(text), line_ranges(text), ())
     except ValueError as error:
         raise UnparsableError from error
 

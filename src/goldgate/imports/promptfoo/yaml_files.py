@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from goldgate.config.user_files import advice_on
+from goldgate.config.user_files import stray_character_advice
 from goldgate.dialects.loose import parse
 from goldgate.records import limits
 from goldgate.records.errors import UsageError
@@ -50,7 +50,7 @@ def read_yaml(text: str, path: str) -> Any:
         return parse("".join(pieces))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        stray = advice_on(text, line)
+        stray = stray_character_advice(text, line)
         raise UsageError.at(path, line, f"not valid YAML: {error.problem}{stray}") from None
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         raise UsageError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from goldgate.config.user_files import advice_on, decode
+from goldgate.config.user_files import decode, stray_character_advice
 from goldgate.records import limits
 from goldgate.records.errors import UsageError
 from goldgate.suite.formats import Source
@@ -53,7 +53,7 @@ class _Builder:
             mark = getattr(error, "problem_mark", None)
             cause = getattr(error, "problem", None) or getattr(error, "reason", "")
             place = mark.index if mark else getattr(error, "position", 0)
-            stray = advice_on(self._text, self._text.count("\n", 0, place) + 1)
+            stray = stray_character_advice(self._text, self._text.count("\n", 0, place) + 1)
             raise self._error(place, f"not valid YAML: {cause}{stray}") from None
 
     def _node(self, event: Any, depth: int, is_data: bool) -> Any:
