@@ -77,7 +77,7 @@ class Throttle:
                     self._paused_until = _now() + wait
             await asyncio.sleep(wait)
 
-    def hold_at(self, limit: int) -> None:
+    def lower_limit(self, limit: int) -> None:
         """Send at most this many at once, and from now on grow slowly."""
         self._limit = max(1.0, min(self._limit, limit))
         self._pushed_back = True
@@ -103,7 +103,7 @@ class Throttle:
             raise
         except Busy:
             # The others in flight were let in, so that is how many the service takes.
-            self.hold_at(self.in_flight - 1)
+            self.lower_limit(self.in_flight - 1)
             raise
         finally:
             self._leave()

@@ -8,7 +8,6 @@ import pytest
 from goldgate.agents.kinds import HttpAgent
 from goldgate.agents.processes import Crash
 from goldgate.agents.replies import answer_in_text, answer_of
-from goldgate.agents.serving import why_not_serving
 from goldgate.config.environment import Environment
 from goldgate.records.answers import ToolCall, Usage
 from tests.standins.server import Reply, Server
@@ -181,7 +180,6 @@ def test_a_setup_that_fails_in_the_container_points_to_the_host_action(
 )
 def test_which_hosts_are_inside_the_job(monkeypatch, host, inside):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
-    why = why_not_serving(
-        HttpAgent(url=f"http://{host}/"), None, ["a" * 40], True, Environment.read()
-    )
+    agent = HttpAgent(url=f"http://{host}/")
+    why = agent.why_not_serving(["a" * 40], None, True, Environment.read())
     assert (why is None) == inside

@@ -90,7 +90,7 @@ def test_a_suite_that_stands_aside_lets_another_run_and_then_goes_on(places):
 
     async def waits_long():
         launcher = await places.prepare(places.on_disk, A)
-        async with places.standing_aside():
+        async with places.without_turn():
             aside.set()
             await ended.wait()
         await launcher.run(A.command)

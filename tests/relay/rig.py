@@ -3,7 +3,7 @@
 import asyncio
 
 from goldgate.agents.kinds import PythonAgent
-from goldgate.agents.runner import Commons, Runner
+from goldgate.agents.runner import Resources, Runner
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment
@@ -78,8 +78,8 @@ class Rig:
             async with Models(self.ledger, environment) as models:
                 workplaces = Workplaces(repo, repo.tree("HEAD"), models.environment, models)
                 user = UserModel(models, JudgeSettings())
-                self.commons = Commons(workplaces, models, user, None)
-                self.runner = Runner(repo.tree(revision), agent, self.commons)
+                self.resources = Resources(workplaces, models, user, None)
+                self.runner = Runner(repo.tree(revision), agent, self.resources)
                 try:
                     return await work(self.runner)
                 finally:

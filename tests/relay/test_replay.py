@@ -68,7 +68,9 @@ def test_a_rehearsal_asks_no_model_and_ends_at_the_first_request_that_differs(
     [base] = rig.ask(["Order 7?"])
     monkeypatch.delenv("OPENAI_API_KEY")
     rig.commit(SHOP % "lost")
-    head = rig.run(lambda runner: runner.rehearse(Stimulus("Order 7?"), base), budget=(0.0, 0))
+    head = rig.run(
+        lambda runner: runner.replay_offline(Stimulus("Order 7?"), base), budget=(0.0, 0)
+    )
     assert (replayed(head), head.model_calls[1].error) == (["exact", None], NOT_RECORDED)
     assert (first_difference(base, head).after, len(model.requests)) == (("7 is lost",), 2)
 
@@ -196,7 +198,7 @@ def test_a_prompt_agent_is_rehearsed_and_handed_over_like_any_other(rig, model):
     [base] = rig.ask([talk := Stimulus(turns=("One", "Two"))], agent=agent)
     assert [call.cost_usd > 0 for call in base.model_calls] == [True, True]
     longer = Stimulus(turns=(*talk.turns, "Three"))
-    rehearsed = rig.run(lambda runner: runner.rehearse(longer, base), agent)
+    rehearsed = rig.run(lambda runner: runner.replay_offline(longer, base), agent)
     assert [call.error for call in rehearsed.model_calls] == [None, None, NOT_RECORDED]
     [unpaid] = rig.ask([longer], [base], agent, budget=(10.0, 0))
     assert isinstance(unpaid, BudgetSpent) and model.calls == 2

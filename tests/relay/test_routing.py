@@ -229,7 +229,7 @@ def test_goldgate_s_own_reading_of_a_dotenv_for_the_base_is_not_head_s(rig, prox
     rig.project.write({".env": f"HTTP_PROXY={proxy.url}"})
 
     async def both(head):
-        base = Runner(head.workplaces.repo.tree("HEAD~"), FUNCTION, rig.commons)
+        base = Runner(head.workplaces.repo.tree("HEAD~"), FUNCTION, rig.resources)
         answers = [await runner.ask(Stimulus("a")) for runner in (head, base, head)]
         await base.close()
         return answers

@@ -85,7 +85,9 @@ class Conversation:
 
     async def _turn(self, request: AgentRequest) -> Answer:
         try:
-            if self.instance.agent.is_driven:  # it keeps its own time, less the model's queue
+            if (
+                self.instance.agent.call_route == "direct"
+            ):  # it keeps its own time, less the model's queue
                 return await self.ask(request)
             answer, seconds = await self.limit.apply(self.ask(request))
         except Crash as error:

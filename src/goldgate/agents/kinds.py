@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
@@ -12,14 +13,21 @@ from msgspec.structs import replace
 
 from goldgate.agents.http_request import PLACEHOLDERS, placeholders_in
 from goldgate.agents.request import Ask
+from goldgate.agents.urls import is_inside_job
 from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.fields import language_of
-from goldgate.config.settings import Agent, Command, Positive
+from goldgate.config.settings import Agent, CallRoute, Command, Positive
 from goldgate.records.errors import ServiceDown
+from goldgate.records.secrets import Redactor
+from goldgate.records.trials import Isolation
 
 if TYPE_CHECKING:
     from goldgate.agents.instance import Instance
+
+
+_SHORTEST_SHA = 7
+_WITHOUT_A_NEW_PROCESS: tuple[Isolation, ...] = ("one at a time", "alone")
 
 
 class BadSetting(ValueError):
@@ -85,8 +93,49 @@ class HttpAgent(Kind, frozen=True, kw_only=True):
     def for_base(self) -> Self:
         return replace(self, url=self.base_url) if self.base_url and not self.start else self
 
-    def is_deployed_first(self) -> bool:
-        return self.serves_head
+    @property
+    def call_route(self) -> CallRoute | None:
+        return "server" if self.start else None
+
+    @property
+    def isolations(self) -> tuple[Isolation, ...]:
+        return super().isolations if self.start else _WITHOUT_A_NEW_PROCESS
+
+    @property
+    def is_observed(self) -> bool:
+        return bool(self.start or self.before or self.after)
+
+    def reads_tool_results(self, *, has_mcp: bool) -> bool | None:
+        if self.api:  # the request is that API's own, and has no place for them
+            return False
+        return None if self.start else True  # the code of another's server may be anywhere
+
+    def is_known_to_serve(self, commits: Sequence[str], reported: str | None) -> bool:
+        if self.start:
+            return True
+        prefix = (reported or "").lower()
+        return len(prefix) >= _SHORTEST_SHA and any(sha.startswith(prefix) for sha in commits)
+
+    def why_not_serving(
+        self, commits: Sequence[str], reported: str | None, on_disk: bool, environment: Environment
+    ) -> str | None:
+        if self.is_known_to_serve(commits, reported):
+            return None
+        if reported:
+            served = Redactor().text(reported)[:40]
+            return f"the agent serves `{served}`, not `{commits[0][:7]}`; deploy it and re-run"
+        if not on_disk:
+            return (
+                "this job did not start the agent from that commit; "
+                "give the agent a `start` command"
+            )
+        url = variables.expand(self.url, variables.agent_environment(environment) | self.env)
+        if self.serves_head or is_inside_job(url, environment):
+            return None
+        return (
+            "the agent's URL is outside this job and may serve old code; have it return its commit "
+            "as `revision`, or set `serves_head = true` if it is deployed before the gate runs"
+        )
 
     def shaping(self, environment: Environment) -> dict[str, object]:
         given = super().shaping(environment)
@@ -219,6 +268,14 @@ class CommandAgent(Kind, frozen=True, kw_only=True):
     def program(self) -> Command:
         return self.command
 
+    @property
+    def call_route(self) -> CallRoute:
+        return "own ports"
+
+    @property
+    def isolations(self) -> tuple[Isolation, ...]:
+        return _WITHOUT_A_NEW_PROCESS  # each trial has one anyway
+
     async def open(self, instance: "Instance") -> Ask:
         from goldgate.agents.command import ask_command
 
@@ -251,7 +308,6 @@ class PromptAgent(Kind, frozen=True, kw_only=True):
         "template",
         "sent_as",
     )
-    is_driven: ClassVar = True
 
     @property
     def named_files(self) -> dict[str, str]:
@@ -260,6 +316,21 @@ class PromptAgent(Kind, frozen=True, kw_only=True):
     @property
     def stated_model(self) -> str:
         return self.model
+
+    @property
+    def call_route(self) -> CallRoute:
+        return "direct"
+
+    @property
+    def isolations(self) -> tuple[Isolation, ...]:
+        return ()  # its trials share nothing
+
+    @property
+    def is_observed(self) -> bool:
+        return bool(self.before or self.after)
+
+    def reads_tool_results(self, *, has_mcp: bool) -> bool:
+        return has_mcp or bool(self.tools)
 
     def with_model(self, model: str) -> Self:
         return replace(self, model=model)

@@ -109,10 +109,10 @@ class Load:
     def _slow_down(self, wave: int, failed: Answer) -> None:
         """By half for each wave of failures, and by one more for each that timed out in a queue."""
         if wave == self._wave:
-            self._throttle.hold_at(self._throttle.limit // 2)
+            self._throttle.lower_limit(self._throttle.limit // 2)
             self._wave += 1
         elif self._limit.ran_out(failed):
-            self._throttle.hold_at(self._throttle.limit - 1)
+            self._throttle.lower_limit(self._throttle.limit - 1)
 
     def _noted(self, stimulus: Stimulus, answer: Answer) -> Answer:
         if answer.error is None:

@@ -33,7 +33,7 @@ from goldgate.together import Once
 
 
 @dataclass(frozen=True)
-class Commons:
+class Resources:
     workplaces: Workplaces
     models: Models
     user: UserModel
@@ -65,25 +65,25 @@ class _Order:
 
 
 class Runner:
-    def __init__(self, tree: Tree, agent: Agent, commons: Commons) -> None:
-        self.tree, self.agent, self.workplaces = tree, agent, commons.workplaces
-        models, root = commons.models, self.workplaces.repo.root
+    def __init__(self, tree: Tree, agent: Agent, resources: Resources) -> None:
+        self.tree, self.agent, self.workplaces = tree, agent, resources.workplaces
+        models, root = resources.models, self.workplaces.repo.root
         self.relay = Relay(agent, tree, root, models)
-        self.relay.table, self.relay.seals_with_key = commons.recordings, commons.seals_with_key
+        self.relay.table, self.relay.seals_with_key = resources.recordings, resources.seals_with_key
         self.isolation: Isolation = "together"  # of a trial that is asked for with none
         self._death: str | None = None  # how a process of the agent's last ended under a trial
         self._new_instance = partial(Instance, agent, tree, self.workplaces, models, self.relay)
         self._shared, self._in_shared = self._new_instance(), Traffic()
         self._new_processes, self._once = asyncio.Semaphore(_NEW_PROCESSES), Once()
-        self._traffic, self._user = commons.traffic, commons.user
+        self._traffic, self._user = resources.traffic, resources.user
         self._ledger, self._key = models.ledger, digest(agent)
         self._limit = TimeLimit(agent.timeout)
-        concurrency = commons.concurrency or agent.concurrency
+        concurrency = resources.concurrency or agent.concurrency
         start, most = (concurrency, concurrency) if concurrency else agent.at_once
         throttle = Throttle("the agent", start=start, most=most)
         self.load = Load(
             self._traffic,
-            commons.loads[self._key],
+            resources.loads[self._key],
             throttle,
             self._limit,
             self.restart,
@@ -95,6 +95,10 @@ class Runner:
         await self._once.cancel()
         await self._shared.close()
         await self.relay.close()
+
+    @property
+    def is_rate_limited(self) -> bool:
+        return self.load.needs_rest
 
     @property
     def notes(self) -> list[str]:
@@ -152,12 +156,12 @@ class Runner:
                 stimulus,
                 partial(self._attempt, order),
                 alone=needs_quiet or order.isolation in _WITH_NO_OTHER,
-                retry=retry and not self.agent.is_driven,
+                retry=retry and "one at a time" in self.agent.isolations,
             )
         except Unavailable as error:
             return Answer(error=str(error))
 
-    async def rehearse(
+    async def replay_offline(
         self, stimulus: Stimulus, recording: Answer, *, timed: bool = False
     ) -> Answer:
         """A trial that asks no model. Its calls end with the first that the recording lacks."""
@@ -225,7 +229,7 @@ class Runner:
                 attempts=order.attempts,
             )
             return self._ledger.settle(
-                self._key, answer, order.stimulus.key, is_driven=self.agent.is_driven
+                self._key, answer, order.stimulus.key, is_driven=self.agent.call_route == "direct"
             )
 
     async def _hooks_need_quiet(self) -> bool:

@@ -111,7 +111,7 @@ class Workplaces:
             _agent_at_work.reset(token)
 
     @contextlib.asynccontextmanager
-    async def standing_aside(self) -> AsyncIterator[None]:
+    async def without_turn(self) -> AsyncIterator[None]:
         """For a long wait in which a suite asks its agent nothing. Others have their turns."""
         if (key := _agent_at_work.get()) is None:
             yield

@@ -133,7 +133,7 @@ class Membership:
         """The files that were opened, and those that shape the agent without being opened."""
         index, found = self._index, self._opened | workflow_files(self._index)
         found |= self._through_links({*filter(self._watches, index.links)})
-        if self._agent.is_driven and not self._agent.is_observed:
+        if self._agent.runs_any_revision and not self._agent.is_observed:  # it is only a prompt
             return found
         watched = filter(self._watches, self._files) if self._patterns else ()
         found |= manifests_of(index, [*self._opened, *watched])
@@ -169,7 +169,7 @@ class Membership:
                 f"the agent uses {_some(self._seen.services)}, a local service or a file that "
                 "goldgate did not start or make. List the files behind that in `watch`."
             )
-        if not agent.runs_any_revision or agent.is_driven:
+        if not (agent.function or agent.program):
             return None
         scripts = [tree.text(path) for path in self._opened if paths.is_script(path)]
         if any(map(_CONTAINER_TOOL.search, [*scripts, str(agent.program)])):

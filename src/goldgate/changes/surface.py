@@ -49,7 +49,7 @@ class Surface:
     ) -> None:
         self.tree, self.settings, self.name = tree, settings, suite
         self.suite = settings.suites[suite]
-        self.footprint = footprint if self.suite.agent.is_observed else Footprint()
+        self.footprint = self.suite.agent.footprint_from(footprint)
         self._bound_by, self._index = bound_by, index_of(tree)
         self._others: dict[str, Surface] = {}
 

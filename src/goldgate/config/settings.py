@@ -1,11 +1,14 @@
 """What `goldgate.toml` can say. Paths are relative to the repository's root."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from msgspec import Meta, Struct, field, to_builtins
 
 from goldgate.config import variables
 from goldgate.config.environment import Environment
+from goldgate.records.footprint import Footprint
+from goldgate.records.trials import Isolation
 
 SETTINGS_FILE = "goldgate.toml"
 DEFAULT_DROP = 0.05  # for a score that `max_drop` does not name
@@ -17,8 +20,13 @@ Ratio = Annotated[float, Meta(ge=1)]
 LIMITED_MEASURES = ("cost", "seconds", "length", "tool_calls")  # the keys of `max_growth`
 
 
+# direct: goldgate makes the calls itself. own ports: each trial's process gets its own.
+# worker: goldgate's worker tags each call with its trial. server: the user's code may do so.
+CallRoute = Literal["direct", "own ports", "worker", "server"]
+
+
 class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """What agents of every kind have. The kinds are its subclasses, in `agents/kinds/`.
+    """What agents of every kind have. The kinds are its subclasses, in `agents/kinds.py`.
 
     Values that may hold a credential keep their `${NAME}` until the agent is started.
     """
@@ -45,12 +53,12 @@ class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
         "concurrency",
     )
     at_once: ClassVar[tuple[int, int]] = (64, 128)  # trials, at first and at most
-    # goldgate makes the model calls itself, and keeps their time and cost; no process is started.
-    is_driven: ClassVar[bool] = False
+
+    # What the settings name. A kind overrides those that it has.
 
     @property
     def function(self) -> str | None:
-        """The function that a worker calls."""
+        """The target that a worker calls, such as `app:answer`."""
         return None
 
     @property
@@ -60,6 +68,7 @@ class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def address(self) -> str | None:
+        """The agent's URL, with its `${NAME}` unexpanded."""
         return None
 
     @property
@@ -74,7 +83,25 @@ class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def stated_model(self) -> str | None:
+        """The model, where that is a setting."""
         return None
+
+    @property
+    def relayed_variables(self) -> tuple[str, ...]:
+        """The further variables that `relay` names."""
+        return () if isinstance(self.relay, bool) else tuple(self.relay)
+
+    # How it runs. The defaults suit an agent whose code goldgate starts from a checkout.
+
+    @property
+    def call_route(self) -> CallRoute | None:
+        """How its model calls reach the relay. None if they cannot."""
+        return "worker"
+
+    @property
+    def isolations(self) -> tuple[Isolation, ...]:
+        """The ways of keeping its trials apart that can change their results."""
+        return ("one at a time", "own process", "alone")
 
     @property
     def runs_any_revision(self) -> bool:
@@ -82,30 +109,43 @@ class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return True
 
     @property
-    def relayed_variables(self) -> tuple[str, ...]:
-        """The further variables that `relay` names."""
-        return () if isinstance(self.relay, bool) else tuple(self.relay)
+    def base_can_run(self) -> bool:
+        """Whether `for_base` gives an agent that answers as the base does."""
+        return True
 
     @property
     def is_observed(self) -> bool:
         """Whether programs that run in the checkout take part in its answers."""
-        return (self.runs_any_revision and not self.is_driven) or bool(self.before or self.after)
-
-    @property
-    def base_can_run(self) -> bool:
         return True
 
+    def footprint_from(self, observed: Footprint | None) -> Footprint | None:
+        """Return the footprint that counts as this agent's: an empty one if it is not observed."""
+        return observed if self.is_observed else Footprint()
+
     def for_base(self) -> Self:
-        """The agent to ask for the base's answers."""
+        """Return the agent to ask for the base's answers."""
         return self
 
     def with_model(self, model: str) -> Self | None:
-        """None where the model is not a setting."""
+        """Return the same agent on another model, or None if the model is not a setting."""
         return None
 
-    def is_deployed_first(self) -> bool:
-        """Whether the user vouches that a server which goldgate did not start serves head."""
-        return False
+    def reads_tool_results(self, *, has_mcp: bool) -> bool | None:
+        """Return whether a case's `tool_results` may be used, or None if only its code can say."""
+        return None
+
+    def is_known_to_serve(self, commits: Sequence[str], reported: str | None) -> bool:
+        """Return whether an answer with the `reported` revision is surely of one of the commits."""
+        return True
+
+    def why_not_serving(
+        self, commits: Sequence[str], reported: str | None, on_disk: bool, environment: Environment
+    ) -> str | None:
+        """Return why an answer cannot be taken to be of one of the commits, or None if it can.
+
+        `reported` is the answer's `revision`. `on_disk` says that the work tree holds the commit.
+        """
+        return None
 
     def identity(self, environment: Environment) -> dict[str, object]:
         """The settings that shape answers: expanded, less addresses and issued keys."""

@@ -125,7 +125,9 @@ class BaseSide(Reference):
             subject.case.stimulus,
         )
         trial = await self.live.probe(
-            name, subject, lambda: self.runner.rehearse(stimulus, recorded.answer, timed=timed)
+            name,
+            subject,
+            lambda: self.runner.replay_offline(stimulus, recorded.answer, timed=timed),
         )
         is_worse = is_past_a_limit(recorded, trial, self._session.rules.settings.gate)
         return trial.passed and trial.answer.replays(recorded.answer) and not is_worse

@@ -52,7 +52,7 @@ async def _crashes_more(sides: Comparison, answered: Sequence[Subject]) -> list[
 
     turns = enumerate(islice(cycle(answered), CALLS))
     calls = [(side, *turn) for turn in turns for side in (base, head)]
-    if head.runner.load.needs_rest:  # the side that came first would use up a rate limit
+    if head.runner.is_rate_limited:  # the side that came first would use up a rate limit
         random.Random(0).shuffle(calls)
         asked = [await ask(*call) for call in calls]
     else:
@@ -73,7 +73,7 @@ async def _crashes_only_once(sides: Comparison, answered: Sequence[Subject]) -> 
     head = sides.head
     errors = [e for s in answered for e in {t.answer.first_error for t in head.trials[s]} if e]
     is_new = not any(trial.answer.first_error for trial in sides.base.baseline.trials)
-    if not is_new or head.runner.load.needs_rest or len(errors) < NEARLY_ALL * len(answered):
+    if not is_new or head.runner.is_rate_limited or len(errors) < NEARLY_ALL * len(answered):
         return []
     if not await _again(head, answered, "new alone") and await _again(head, answered, "new crowd"):
         return []

@@ -8,7 +8,6 @@ own recording, or else a run of the base branch has to say how the case stands.
 from functools import cached_property
 
 from goldgate.agents.observing.untracked import is_env_file
-from goldgate.agents.serving import is_commit
 from goldgate.changes.diff import find_changes
 from goldgate.changes.membership import is_manifest
 from goldgate.evidence.rule import Excuse
@@ -100,9 +99,8 @@ class Excuses:
             return False
         if not all(map(is_env_file, self._head.surface().members.untracked)):
             return False
-        return runner.agent.runs_any_revision or all(
-            is_commit(trial.answer.revision, [runner.tree.sha]) for trial in base.trials(subject)[1]
-        )
+        reported = (trial.answer.revision for trial in base.trials(subject)[1])
+        return all(runner.agent.is_known_to_serve([runner.tree.sha], each) for each in reported)
 
     def _fails_further_on(self, subject: Subject) -> bool:
         """Whether the base branch has moved on since the wait began, and fails the case there."""

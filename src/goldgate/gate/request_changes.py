@@ -82,7 +82,7 @@ async def _in_replay(
     if not trials or not trials[0].answer.is_recorded:
         return None
     base.runner.relay.learn(trial.answer for trial in base.baseline.trials)
-    head = await sides.head.runner.rehearse(stimulus, trials[0].answer)
+    head = await sides.head.runner.replay_offline(stimulus, trials[0].answer)
     recorded = base.runner.relay.restored(trials[0].answer)
     digests = {call.digest for call in recorded.agent_calls}
     if (_first_miss(head) or head.error) and all(c.digest in digests for c in head.agent_calls):
@@ -90,13 +90,13 @@ async def _in_replay(
     has_requests = all(call.request is not None for call in recorded.agent_calls)
     if has_requests and not (base.can_run and _first_miss(head)):
         return first_difference(recorded, head)
-    replay = replays[recorded.id] = await base.runner.rehearse(stimulus, recorded)
+    replay = replays[recorded.id] = await base.runner.replay_offline(stimulus, recorded)
     if not (missed := _first_miss(replay)):
         return first_difference(recorded if has_requests else replay, head)
     if has_requests:
         return first_difference(recorded, head, replay)
     # Requests are never published. A value that is new each day is the same in every replay.
-    again = await base.runner.rehearse(stimulus, recorded)
+    again = await base.runner.replay_offline(stimulus, recorded)
     found = first_difference(replay, head, again)
     return found or RequestDifference(missed, "also on the base", by_chance=True)
 

@@ -222,7 +222,7 @@ class Endpoint:
         self._fastest = min(self._fastest, reply.seconds)
         if self._small and reply.seconds > max(limit / 4, 1.5 * self._fastest):
             # It stood in the server's queue, where more would run out of time.
-            self.throttle.hold_at(self.throttle.in_flight // 2)
+            self.throttle.lower_limit(self.throttle.in_flight // 2)
         return reply
 
     async def _watch_for_hang(self) -> None:

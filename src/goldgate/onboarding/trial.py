@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from goldgate.agents.runner import Commons, Runner
+from goldgate.agents.runner import Resources, Runner
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment
@@ -111,8 +111,8 @@ def try_agent(repo: Repository, agent: Agent, environment: Environment) -> Tried
 async def _ask(repo: Repository, agent: Agent, environment: Environment) -> Answer:
     tree, models = repo.work_tree(), Models(Ledger(_MOST_USD, _MOST_ATTEMPTS), environment, None)
     workplaces = Workplaces(repo, tree, models.environment, models)
-    commons = Commons(workplaces, models, UserModel(models, JudgeSettings()), None)
-    runner = Runner(tree, agent, commons)
+    resources = Resources(workplaces, models, UserModel(models, JudgeSettings()), None)
+    runner = Runner(tree, agent, resources)
     async with models:
         try:
             return await runner.ask(Stimulus(GREETING), retry=False)

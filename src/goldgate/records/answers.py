@@ -15,6 +15,8 @@ from msgspec.structs import astuple, replace
 
 # user: the model that plays the user. start: the agent as it started, before this trial or any.
 Asker = Literal["agent", "user", "start"]
+# unavailable: the agent's server or its model kept failing in a way that usually passes.
+ErrorKind = Literal["crash", "timeout", "unavailable"]
 
 
 def new_id() -> str:
@@ -129,6 +131,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     first_error: str | None = None  # of an attempt that crashed, before this one was made alone
     was_held: bool = False  # goldgate held a model call back, which the agent may have noticed
     length: int | None = None  # `characters`, kept for when the text is withheld, masked or cut
+    error_kind: ErrorKind | None = None  # of its `error`; earlier releases stored none
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:

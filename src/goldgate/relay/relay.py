@@ -48,7 +48,7 @@ class Relay:
         self._models, self._stage = models, stage
         given = variables.agent_environment(models.environment)
         self._environment = given | {k: _expanded(v, given) for k, v in agent.env.items()}
-        self.is_on = agent.relay is not False and agent.runs_any_revision
+        self.is_on = agent.relay is not False and agent.call_route is not None
         self.around, self.routes = Surroundings(self._environment), Routes()
         self.fixed = Fixed(tree, lambda: self.around.values.values())
         # An agent may make these calls as it starts, or in whichever trial first needs them.
@@ -109,7 +109,7 @@ class Relay:
 
     async def prepare(self) -> Agent:
         """The agent, with no `${NAME}` for a missing key left in its `env`."""
-        if self.is_on and not self.agent.is_driven:
+        if self.is_on and self.agent.call_route != "direct":
             self._surveying = self._surveying or asyncio.create_task(self._survey())
             await asyncio.shield(self._surveying)
         given = self.routes.given
@@ -295,7 +295,7 @@ class Tap:
         if not self._ready_at:
             self._ready_at = time.time()
             # Only a server's calls are likely to come without a tag.
-            self.crediting.untagged |= relay.calls_a_model and bool(relay.agent.address)
+            self.crediting.untagged |= relay.calls_a_model and relay.agent.call_route == "server"
         if not any(each.is_recorded for each in recordings) and not offline:
             charge()
         recordings, attempts = (list(map(relay.restored, each)) for each in (recordings, attempts))
@@ -344,9 +344,9 @@ class Tap:
         self, tape: Tape, stimulus: Stimulus, run: RunTrial, alone: bool
     ) -> Answer | Unavailable:
         async with contextlib.AsyncExitStack() as stack:
-            if self.relay.agent.program and not self.relay.agent.address:
+            if self.relay.agent.call_route == "own ports":
                 await stack.enter_async_context(self._own_ports(tape))
-            elif self._ports and not self.relay.agent.is_driven:
+            elif self._ports and self.relay.agent.call_route != "direct":
                 await stack.enter_async_context(self.crediting.admitted(tape, stimulus, alone))
             tape.abandoned = True
             try:

@@ -70,7 +70,8 @@ class Load:
 
     async def _mend_crowding(self, tallies: Mapping[Subject, Tally]) -> bool:
         """Whether trials harm each other by running at the same time."""
-        if not (calm := _CALMER.get(self._run.isolation)) or self._runner.agent.is_driven:
+        calm = _CALMER.get(self._run.isolation)
+        if not calm or calm not in self._runner.agent.isolations:
             return False
         failing = [subject for subject, tally in tallies.items() if tally.rate < 1]
         if len(failing) < 2 or fmean(tally.rate for tally in tallies.values()) > _WIDESPREAD:
@@ -92,10 +93,8 @@ class Load:
 
     async def _mend_leftovers(self, tallies: Mapping[Subject, Tally]) -> bool:
         """Whether trials leave state in the process, as when a refund works only once."""
-        agent = self._runner.agent
-        # A command has a new process anyway, and a server of the user's own cannot have one.
-        keeps_a_process = agent.function or (agent.program and agent.address)
-        if not keeps_a_process or self._run.isolation in ("own process", "alone"):
+        can_help = "own process" in self._runner.agent.isolations
+        if not can_help or self._run.isolation in ("own process", "alone"):
             return False
         stuck = [s for s, tally in tallies.items() if tally.rate < 1 and tally.passed <= 1]
         for suspect in self._new_suspects("own process", stuck, tallies)[:_SUSPECTS]:

@@ -400,5 +400,5 @@ async def judge_in_batch(
 
     if items:
         session.meter.tick(label="waiting for the judge's batch")
-        async with session.workplaces.standing_aside():
+        async with session.workplaces.without_turn():
             await grader.judge.prefetch(items, list(run.batches), submitted)

@@ -5,12 +5,11 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 from goldgate.agents.mcp import list_tools
-from goldgate.agents.runner import Commons, Runner
-from goldgate.agents.serving import vetter
+from goldgate.agents.runner import Resources, Runner
 from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.workplace import Workplaces
 from goldgate.changes.surface import Surface
@@ -66,7 +65,7 @@ class Session:
         user = UserModel(self.models, rules.settings.judge)
         answers = rules.settings.store.publish_answers and not withholds
         self.saver = Saver(results.store, results.remote if job.publish else None, answers)
-        self._commons = Commons(
+        self._resources = Resources(
             self.workplaces,
             self.models,
             user,
@@ -136,7 +135,7 @@ class Session:
 
     def new_runner(self, tree: Tree, agent: Agent) -> Runner:
         """One of the caller's own, which it may close before the session does."""
-        runner = Runner(tree, agent, self._commons)
+        runner = Runner(tree, agent, self._resources)
         self._runners.append(runner)
         return runner
 
@@ -153,7 +152,17 @@ class Session:
         job, tree = self.job, surface.tree
         # A preview deployment is of the pull request's head, which is the test merge's parent 2.
         commits = [tree.sha, *(job.repo.parents(tree.sha)[1:2] if job.pull_request else [])]
-        return vetter(surface.suite.agent, commits, tree.id == job.on_disk.id, job.environment)
+        agent, on_disk = surface.suite.agent, tree.id == job.on_disk.id
+
+        @cache
+        def why_not(revision: str | None) -> str | None:
+            return agent.why_not_serving(commits, revision, on_disk, job.environment)
+
+        def vet(answer: Answer) -> None:
+            if why := why_not(answer.revision):
+                raise ServiceDown(why)
+
+        return vet
 
     def new_run(self, surface: Surface, role: Role, tools: Tools) -> Run:
         number, tree = None if role == "baseline" else self.job.pull_request, surface.tree

@@ -49,7 +49,7 @@ def _seen_through(run: Run) -> set[str]:
 
 
 def stamp(run: Run, surface: Surface, footprint: Footprint | None) -> None:
-    seen = footprint if surface.suite.agent.is_observed else Footprint()
+    seen = surface.suite.agent.footprint_from(footprint)
     under = surface.under(seen)
     run.fingerprint, run.footprint = under.fingerprint, seen and replace(seen, exact=under.exact)
 

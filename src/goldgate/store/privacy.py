@@ -58,7 +58,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     Judgement: _rules(kept="key model passed confident rating", name="criterion", reason="reason"),
     Answer: _rules(
         kept="""id seconds whole lacks_results lacks_args cost_usd calls_deduced gist was_held
-            length""",
+            length error_kind""",
         records="tool_calls usage turns model_calls",
         name="model revision",
         words="output data state",

@@ -35,12 +35,8 @@ def unread(tree: Tree, settings: Settings, suite: Suite, cases: list[Case]) -> l
 
 def _agent_may_read(tree: Tree, suite: Suite) -> bool:
     agent = suite.agent
-    if agent.is_driven:
-        return bool(suite.mcp or "tools" in agent.named_files)
-    if getattr(agent, "api", None):  # the request is that API's own
-        return False
-    if not agent.runs_any_revision:  # its code may be anywhere
-        return True
+    if (reads := agent.reads_tool_results(has_mcp=bool(suite.mcp))) is not None:
+        return reads
     if agent.function and language_of(agent.function) == "python":
         found = definition(tree, agent.function)
         if found and found[1].role is Role.FUNCTION:
