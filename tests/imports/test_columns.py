@@ -284,3 +284,60 @@ def test_an_adk_case_that_expects_nothing_is_a_draft():
     turn = {"user_content": {"parts": [{"text": ASKED}]}}
     [record] = imported({"eval_cases": [{"eval_id": "a", "conversation": [turn]}]})
     assert fields(record) == {"input": ASKED, "draft": True}
+
+
+def offered(project, row):
+    """The options that the import offers, in its order."""
+    project.write({"d.jsonl": [row], CASES: ""})
+    lines = project.goldgate("import", "jsonl", "d.jsonl").stdout.splitlines()
+    return [line.split("    ")[1].replace("--map ", "") for line in lines if "    --map" in line]
+
+
+@pytest.mark.parametrize(
+    ("row", "options"),
+    [
+        (ROW | {"context": ["Orders leave daily."]}, ["meta=context", "context=context"]),
+        (ROW | {"context": {"member": "gold"}}, ["context=context", "meta=context"]),
+        (
+            {"question": ASKED, "expected_keywords": ["left", "sent"]},
+            [
+                f"{field}=expected_keywords"
+                for field in ("must_include_any", "must_include", "meta")
+            ],
+        ),
+        ({"question": ASKED, "expect": {"hits": 2}}, ["meta=expect", "reference=expect"]),
+        (ROW | {"letter": "It is late. " * 20}, ["input=question input=letter", "meta=letter"]),
+        (ROW | {"explanation": "It is late. " * 20, "actual_output": "It left. " * 30}, []),
+        (ROW | {"evaluators": ["Tone"]}, ["meta=evaluators"]),
+    ],
+)
+def test_each_reading_that_a_cell_allows_is_offered(project, row, options):
+    assert offered(project, row) == options
+    for each in options:
+        project.write({CASES: ""})
+        result = project.goldgate(
+            "import", "jsonl", "d.jsonl", *(f"--map={o}" for o in each.split())
+        )
+        assert (result.exit_code, "unclear" in result.stdout) == (0, False)
+
+
+def test_an_object_that_holds_question_and_answer_is_the_row():
+    page = {"features": [{"name": "question"}], "rows": [{"row_idx": 0, "row": ROW}]}
+    assert list(map(fields, imported(page))) == [PLAIN]
+
+
+def test_a_lone_system_message_is_the_question():
+    [record] = imported({"input": [{"role": "system", "content": ASKED}], "ideal": SAID})
+    assert (fields(record), notes(record)) == (PLAIN, {})
+
+
+@pytest.mark.parametrize("column", ["question", "expected_answer", "must_include"])
+@pytest.mark.parametrize("file", [{"$file": "late.md"}, "file://late.md"])
+def test_a_files_name_is_not_taken_for_its_text(column, file):
+    [record] = imported(ROW | {column: file})
+    assert record["draft"] and "names the file late.md" in record["meta"]["left_to_do"][0]
+
+
+def test_a_record_that_is_left_out_is_given_its_own_cause(project):
+    project.write({"d.jsonl": [{"input": {"$file": "late.md"}, "time": 1799000000}]})
+    assert "($file: no late.md" in project.goldgate("import", "jsonl", "d.jsonl").stdout

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _SCRUBBED = """
 E-mail addresses, phone and card numbers, IBANs and keys were replaced.
 Names and postal addresses were not: read each draft before you commit it."""
+_MOST_GAPS = 3  # for one draft; `meta.left_to_do` has them all
 _SUGGESTED = "`must_call` only suggests the tools that were seen. "
 _WHAT_NEXT = 'Write what should hold, then delete "draft".'
 
@@ -237,22 +238,23 @@ def _root() -> Path:
 def _list_columns(job: "Importer", again: str, err: bool = False) -> None:
     """Says where each column of a dataset went, and how to settle the unclear ones."""
     lines = [f"  {name} -> {', '.join(fields)}" for name, fields in job.columns.items()]
-    if job.advice:
-        lines += [f"Some columns are unclear. To settle them, {again} with:"]
-        lines += [f"  {each}" for each in job.advice]
-    if any("FIELD" in each for each in job.advice):
-        lines += ["FIELD is a field of a case, such as reference, rubric, must_include or context."]
-        lines += ["For a question in several columns, give --map input= for each of them."]
-    if any("must_call" in fields for fields in job.columns.values()):
-        lines += ["`must_call` demands every tool in its list, not just one of them."]
+    if job.readings:
+        lines += [f"Some columns are unclear. To settle them, {again} with one line for each:"]
+    for name, readings in job.readings.items():
+        lines += [f"  {name}"]
+        lines += [f"    {reading.options}    {reading.condition}" for reading in readings]
+    for name in (name for name, fields in job.columns.items() if "must_call" in fields):
+        lines += [f"`must_call` demands every tool in `{name}`. If one will do, edit those cases."]
     for line in job.scrubber.scrub(lines):
         _say(line, err)
 
 
 def _list_drafts(drafts: list[dict[str, Any]], most: int | None = None) -> None:
     for draft in drafts[:most]:
-        gaps = "; ".join(draft["meta"].get("left_to_do", ()))
-        _say(f"  {draft['id']}: {gaps}" if gaps else f"  {draft['id']}")
+        gaps = draft["meta"].get("left_to_do", [])
+        if len(gaps) > _MOST_GAPS:
+            gaps = [*gaps[:_MOST_GAPS], f"and {len(gaps) - _MOST_GAPS} more"]
+        _say(f"  {draft['id']}: {'; '.join(gaps)}" if gaps else f"  {draft['id']}")
 
 
 def _say(lines: str, err: bool = False) -> None:

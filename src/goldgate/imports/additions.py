@@ -14,6 +14,7 @@ from goldgate.records.digest import digest
 from goldgate.suite.cases_file import CaseReader
 
 ALREADY = "already among the cases"
+_REFUSED = "that no case can hold ({})"
 
 
 class Additions:
@@ -27,8 +28,8 @@ class Additions:
 
     def add_draft(self, draft: Data) -> str | None:
         """One made from a trace. Returns the reason if it is left out."""
-        if not isinstance(case := self._parsed(draft), Case):
-            return "too large or too deeply nested for a case"
+        if isinstance(case := self._parsed(draft), str):
+            return _REFUSED.format(case)
         if not self._known.isdisjoint(_marks(case)):
             return ALREADY
         self._known.add(case.id)
@@ -58,8 +59,8 @@ class Additions:
             # Even a draft has to load, so what was refused is kept as a note.
             asked = fields.get("input") or ""
             record = {"id": id_, "draft": True, "input": asked, "meta": meta | {"fields": fields}}
-            if isinstance(self._parsed(record), str):
-                return "too large or too deeply nested for a case"
+            if isinstance(refusal := self._parsed(record), str):
+                return _REFUSED.format(refusal)
         self._known |= {id_, origin}
         self.records.append(record)
         return None

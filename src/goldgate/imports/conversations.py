@@ -62,7 +62,7 @@ def _take_script(
         notes = said.notes | ({"id": said.fields.pop("id")} if "id" in said.fields else {})
         script.append({"input": said.asked, **said.fields, NOTE: notes})
         example.gaps += said.gaps
-        example.advice += said.advice
+        example.readings |= said.readings
         example.columns += [
             (f"{heading}[].{name}", field) for name, field in said.columns if name != heading
         ]

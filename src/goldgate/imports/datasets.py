@@ -11,7 +11,7 @@ from goldgate.dialects.loose import Data, string, unpack
 from goldgate.dialects.messages import last_turn_start
 from goldgate.imports import expectations, headings
 from goldgate.imports.conversations import paired_with_turns, take_conversation
-from goldgate.imports.example import Example, is_blank, option
+from goldgate.imports.example import Example, Reading, is_blank, option
 from goldgate.imports.field_paths import first, lookup
 from goldgate.imports.headings import NOTE, UNCLEAR, field_for, surely_expects, words
 from goldgate.imports.promptfoo.gathering import assertion_in
@@ -25,11 +25,28 @@ _OF_A_RUN = {"run_type", "trace_id", "start_time", "timestamp", "time", "ts"}
 _LOG_LEVEL = re.compile(r"(?i)debug|info|warn(ing)?|error|fatal|critical|default|\d0")
 _OF_AN_EXAMPLE = ("dataset_id", "example_id", "split", "metadata.dataset_split")
 _SEVERAL = ("evaluators", "assert")  # lists of checks, in pydantic-evals and in promptfoo
+_SHORTEST_PASSAGE = 200  # characters; labels, addresses and most remarks are shorter
+_FILE = re.compile(r'"file://([^"]+)"')  # a whole value, in JSON
 _NO_VALUE = re.compile(r"(?i)nan|#?n/a|<na>|null|[-–—]")  # as pandas and people fill a gap
+
+# A heading cannot settle what these columns mean, so the user is given each reading with the
+# condition under which it holds. The first is the least likely to fail a right answer.
+_UNCHECKED = {NOTE: "to run the case without checking it"}
+_AS_ANSWER = {"reference": "if it is the right answer"}
+_AS_RUBRIC = {"rubric": "if it describes a right answer"}
+_AS_OBSERVED = {NOTE: "if it is what an agent once said"}
+_AS_PHRASES = {
+    "must_include_any": "if an answer needs only some of them",
+    "must_include": "if an answer needs every one",
+}
+_AS_TOOLS = {"must_call": "if the agent must call every one"}
+_AS_ANY_FIELD = {"FIELD": "if it is a field of a case, such as reference, rubric or must_include"}
+_AS_SOURCE = {NOTE: "if the right answer was written from it, or it is a note"}
+_AS_GIVEN = "if your application hands it to the agent"
 
 
 def example_of(row: Data, mapped: Mapped = ()) -> Example:
-    return _Sorter(paired_with_turns(row), mapped).example
+    return _Sorter(paired_with_turns(_without_file_objects(row)), mapped).example
 
 
 class _Sorter:
@@ -51,6 +68,7 @@ class _Sorter:
         self._look_over_messages()
         self._look_over_notes()
         self._look_over_reference()
+        self._look_for_files()
 
     def _question(self, mapped: Mapped) -> None:
         row, example = self._row, self.example
@@ -81,7 +99,8 @@ class _Sorter:
             key = re.sub("^outputs?_", "", words(name))
             field = "reference" if len(found) == 1 else field_for(key, is_expected=True)
             if name == "outputs" and not is_vouched_for:
-                self.example.doubt(name, "may be what was observed, not what is right", field)
+                cause = "may be what was observed, not what is right"
+                self.example.doubt(name, cause, _AS_ANSWER | _AS_OBSERVED)
             self._column(name, key, self._row[name], field)
             self._taken.add(words(name))
 
@@ -105,12 +124,13 @@ class _Sorter:
             example.note(path, value)
         elif causes := self._fill(path, heading, value, field):
             example.note(path, value)
-            if heading in _SEVERAL:  # each names its own kind, so there is nothing to map
+            if heading in _SEVERAL:  # each names its own kind, so no field would take them all
                 example.gaps += causes
+                example.readings[path] = [Reading(option(NOTE, path), _UNCHECKED[NOTE])]
                 self._taken.add(words(path))
             elif is_expected or field in self._chosen:
-                guess = {"rubric": "reference", UNCLEAR: "FIELD"}.get(field, field)
-                example.doubt(path, f"was not understood: {causes[0]}", guess)
+                cause = f"was not understood: {causes[0]}"
+                example.doubt(path, cause, _readings_of(heading, value, field))
 
     def _fill(self, path: str, heading: str, value: Any, field: str) -> list[str]:
         """Adds what it can of a cell to the fields. Returns why it could not add the rest."""
@@ -146,13 +166,14 @@ class _Sorter:
         if example.expects and has_several_parts(example.asked):
             example.fields["input"] = unpack(example.asked)
         said = messages_in(example.asked)
-        if replies := said[last_turn_start(said) :]:  # a case ends with its question
-            example.notes["replies"] = [each.text for each in replies]
+        after = said[last_turn_start(said) :]  # a case ends with its question
+        if replies := [each.text for each in after if each.role != "system"]:
+            example.notes["replies"] = replies
         if example.expects and not example.has_question and holds_more_than_text(example.asked):
             name = next(name for name, field in example.columns if field == "input")
             example.note(name, example.asked)
             example.gaps.append(f"a message in `{name}` holds more than a role and text")
-            example.advice.append(f"{option('messages', name)}, to pass them on as they are")
+            example.readings[name] = [Reading(option("messages", name), "to send them as they are")]
 
     def _look_over_notes(self) -> None:
         """What may be the right answer, or a part of the question, is for the user to place."""
@@ -164,13 +185,23 @@ class _Sorter:
             if words(name) in self._taken or words(column) in self._taken:
                 continue
             if expectations.states_a_condition(name, value):
-                example.doubt(name, "may say what the answer has to be", "rubric")
+                example.doubt(name, "may say what the answer has to be", _UNCHECKED | _AS_RUBRIC)
             elif headings.may_be_the_answer(name):
                 if "reference" not in example.fields:  # beside one, it is what an agent said
-                    example.doubt(name, "may be the right answer", "reference")
-            elif headings.is_part_of_the_question(name):
-                field = "context" if words(name) == "context" else "input"
-                example.doubt(name, "may be a part of the question", field)
+                    example.doubt(name, "may be the right answer", _AS_ANSWER | _AS_OBSERVED)
+            elif headings.is_part_of_the_question(name) or self._is_a_passage(name, value):
+                given = {"context" if words(name) == "context" else "input": _AS_GIVEN}
+                # Prose beside a right answer is most often the text that it was written from.
+                is_prose = words(name) == "context" and not isinstance(unpack(value), dict)
+                conditions = _AS_SOURCE | given if is_prose else given | _AS_SOURCE
+                example.doubt(name, "may be a part of the question", conditions)
+
+    def _is_a_passage(self, heading: str, value: Any) -> bool:
+        """Whether a column is a text that the question may be about, such as an e-mail."""
+        if not isinstance(value, str) or value.startswith(("[", "{")):
+            return False
+        is_long = len(value) > max(_SHORTEST_PASSAGE, len(as_text(self.example.asked or "")))
+        return is_long and not headings.is_about_the_answer(heading)
 
     def _look_over_reference(self) -> None:
         example, fields = self.example, self.example.fields
@@ -185,10 +216,47 @@ class _Sorter:
         given = [name for name, field in example.columns if field == "reference"]
         is_settled = "reference" in self._chosen or self._is_a_case
         if given and not is_settled and expectations.may_describe_the_answer(given[0], fields):
-            example.gaps.append(f"`{given[0]}` may describe the answer, and not be one")
-            example.advice.append(
-                f"{option('rubric', given[0])}, or {option('reference', given[0])}"
-            )
+            name = given[0]
+            conditions = _fitting(name, lookup(self._row, name), _AS_RUBRIC) | _UNCHECKED
+            is_likely = headings.names_the_answer(name)
+            conditions = _AS_ANSWER | conditions if is_likely else conditions | _AS_ANSWER
+            example.doubt(name, "may describe the answer, and not be one", conditions)
+
+    def _look_for_files(self) -> None:
+        for name in sorted(set(_FILE.findall(as_text([self.example.asked, self.example.fields])))):
+            self.example.gaps.append(f"it names the file {name}; put in its text, or a `$file`")
+
+
+def _readings_of(heading: str, value: Any, field: str) -> dict[str, str]:
+    """The fields that a cell may be meant for, where it did not plainly fit `field`."""
+    if field == "must_include":
+        return _fitting(heading, value, _AS_PHRASES) | _UNCHECKED
+    if field == "must_call":
+        return _UNCHECKED | _fitting(heading, value, _AS_TOOLS)
+    if field == "rubric":
+        return _UNCHECKED | _AS_ANSWER
+    return _UNCHECKED | _AS_ANY_FIELD
+
+
+def _fitting(heading: str, value: Any, conditions: dict[str, str]) -> dict[str, str]:
+    """Those of the fields that would take the cell, so that no option is offered and refused."""
+    fitting = {}
+    for field, condition in conditions.items():
+        with contextlib.suppress(ValueError):
+            Example().add(heading, expectations.fields_for(field, heading, value))
+            fitting[field] = condition
+    return fitting
+
+
+def _without_file_objects(value: Any) -> Any:
+    """The value with each `{"$file": PATH}` as `file://PATH`, which a draft can hold."""
+    if isinstance(value, list):
+        return [_without_file_objects(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"$file"}:
+        return f"file://{value['$file']}"
+    return {key: _without_file_objects(item) for key, item in value.items()}
 
 
 def _inner_columns(heading: str, value: Any, field: str) -> list[tuple[str, Any, str]]:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from goldgate.config.fields import listed
 from goldgate.dialects.loose import Data
@@ -14,6 +14,13 @@ from goldgate.suite.salvage import loads
 _LISTS = re.compile(r"must_\w+|rubric|tags")
 
 
+class Reading(NamedTuple):
+    """One thing that an unclear column may mean, and the options that say so."""
+
+    options: str
+    condition: str
+
+
 @dataclass
 class Example:
     name: str = ""
@@ -22,7 +29,7 @@ class Example:
     notes: Data = field(default_factory=dict)
     columns: list[tuple[str, str]] = field(default_factory=list)  # a heading, and its field
     gaps: list[str] = field(default_factory=list)  # why it has to stay a draft
-    advice: list[str] = field(default_factory=list)  # the options that would close them
+    readings: dict[str, list[Reading]] = field(default_factory=dict)  # of each unclear column
     expects: bool = False  # whether any column is for what should happen, filled or not
     is_logged: bool = False  # a trace, in which a key such as `reference` may mean anything
 
@@ -49,15 +56,20 @@ class Example:
         if not is_blank(value):
             self.notes |= value if heading == NOTE and isinstance(value, dict) else {heading: value}
 
-    def doubt(self, heading: str, cause: str, field: str) -> None:
-        """Makes it a draft until the user says where the column belongs."""
-        if not any(gap.startswith(f"`{heading}` ") for gap in self.gaps):
-            self.gaps.append(f"`{heading}` {cause}")
-            note = option(NOTE, heading)
+    def doubt(self, heading: str, cause: str, conditions: dict[str, str]) -> None:
+        """Make the case a draft until the user says where the column belongs.
+
+        `conditions` has each field that the column may be meant for, and when that is so.
+        """
+        if heading in self.readings:
+            return
+        self.gaps.append(f"`{heading}` {cause}")
+        self.readings[heading] = []
+        for target, condition in conditions.items():
             # An input that is mapped replaces the one that was found, so that is named too.
-            kept = [name for name, own in self.columns if own == field == "input"]
-            options = " ".join(option(field, name) for name in (*kept, heading))
-            self.advice.append(f"{options}, or {note} if it is a note")
+            kept = [name for name, own in self.columns if own == target == "input"]
+            options = " ".join(option(target, name) for name in (*kept, heading))
+            self.readings[heading].append(Reading(options, condition))
 
 
 def option(field: str, heading: str) -> str:

@@ -25,10 +25,8 @@ _DEMAND = r"expect(ed|s|ations?)?|ideal|gold(en)?|correct|(ground_?)?truths?|req
 _BAN = r"not|never|forbidden|banned|disallowed|prohibited|unexpected|excluded?s?"
 _POINTER = r"references?|targets?"  # as often a note, such as `target_language`
 _MARKS = re.compile(rf"(?<![^_])({_DEMAND}|{_BAN}|{_POINTER})(?![^_])")
-_ANSWER = (
-    r"((final|agent|assistant|bot|model)_)?(answer|response|reply|output|result|completion)s?"
-    r"(_text)?|text|value|label"
-)
+_ANSWER_NOUN = r"answer|response|reply|output|result|completion"
+_ANSWER = rf"((final|agent|assistant|bot|model)_)?({_ANSWER_NOUN})s?(_text)?|text|value|label"
 _TOOLS = r"(tool|function)s?(_(call|use|name|used|called)s?)?|calls?|(tool_)?trajectory|steps"
 _PHRASES = (
     r"((answer|response|output)_)?"
@@ -119,6 +117,12 @@ def may_be_the_answer(heading: str) -> bool:
 
 def is_part_of_the_question(heading: str) -> bool:
     return bool(_PART_OF_IT.fullmatch(words(heading)))
+
+
+def is_about_the_answer(heading: str) -> bool:
+    """Whether a column is a remark, an answer, or what was retrieved: never the agent's input."""
+    remark = r"note|comment|description|explanation|reason|rationale|why|purpose|intent|meta"
+    return bool(re.search(rf"{remark}|retriev|reference|({_ANSWER_NOUN})s?$", words(heading)))
 
 
 def is_a_conversation(heading: str, value: Any) -> bool:

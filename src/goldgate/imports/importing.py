@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from goldgate.dialects.loose import mapping, unpack
 from goldgate.imports.additions import Additions
 from goldgate.imports.drafts import Draft, draft, from_example
-from goldgate.imports.example import option
+from goldgate.imports.example import Reading, option
 from goldgate.imports.filters import Filters
 from goldgate.imports.headings import NOTE, field_for, inputs_among
 from goldgate.imports.scrub import Scrubber
@@ -22,7 +22,7 @@ class Importer:
         self.read = 0
         self.skipped: Counter[str] = Counter()
         self.columns: dict[str, list[str]] = {}  # the fields to which each of a dataset's went
-        self.advice: dict[str, None] = {}  # the options that would settle what is unclear
+        self.readings: dict[str, list[Reading]] = {}  # of each column that is unclear
 
     def matching(self, source: Iterable[list[Row]]) -> Iterator[LoggedTrace]:
         for rows in source:
@@ -50,7 +50,8 @@ class Importer:
 
     def note_columns(self, trace: LoggedTrace) -> None:
         if trace.example and not trace.example.is_logged:
-            self.advice |= dict.fromkeys(trace.example.advice)
+            for heading, readings in trace.example.readings.items():
+                self.readings.setdefault(heading, readings)
             for heading, field in trace.example.columns:
                 if field not in (fields := self.columns.setdefault(heading, [])):
                     fields.append(field)
@@ -81,5 +82,8 @@ def _no_input(record: Row) -> str:
     holders = [key for key in record if inputs_among(mapping(record, key))]
     guesses = [key for key in holders if field_for(key) == NOTE] + sentences
     names = ", ".join(list(record)[:20])
-    how = f"as with {option('input', guesses[0])}" if guesses else "with --map input=PATH"
-    return f"none of the columns ({names}) is known as the input; name it, {how}"
+    how = option("input", guesses[0]) if guesses else "--map input=PATH"
+    return (
+        f"none of the columns ({names}) is known as the input. Use {how} if that is "
+        "what the agent is asked; for a question in several columns, give the option for each"
+    )

@@ -12,7 +12,13 @@ from goldgate.dialects.loose import Data, objects, parse
 from goldgate.imports.datasets import Mapped
 from goldgate.imports.exports import rows_in
 from goldgate.imports.field_paths import first, lookup
-from goldgate.imports.headings import inputs_among, is_a_conversation, words
+from goldgate.imports.headings import (
+    inputs_among,
+    is_a_conversation,
+    may_be_the_answer,
+    surely_expects,
+    words,
+)
 from goldgate.imports.shapes import TRACE_ID, Row
 from goldgate.imports.user_words import messages_in
 from goldgate.records.errors import UsageError
@@ -74,8 +80,7 @@ def _records(documents: list[Any], path: str) -> list[Data]:
 
 def _examples(record: Data, input_paths: list[str], is_file: bool) -> Iterator[Data]:
     """The examples that a record holds, or else the record. `is_file`: it is the only one."""
-    if isinstance(record.get("item"), dict) and record.keys() <= {"item", "sample"}:
-        record = record["item"] | {key: record[key] for key in record.keys() - {"item"}}
+    record = _unwrapped(record, input_paths)
     asked = [lookup(record, path) for path in input_paths or inputs_among(record)]
     if is_file and any(asked) and not messages_in(asked[0]) and (rows := _by_columns(record)):
         yield from rows
@@ -87,7 +92,9 @@ def _examples(record: Data, input_paths: list[str], is_file: bool) -> Iterator[D
     }
     named = [key for key in lists if _EXAMPLES.fullmatch(words(key))]
     if not named and is_file and not any(is_a_conversation(*each) for each in record.items()):
-        named = [key for key, rows in lists.items() if inputs_among(rows[0])] or [*lists]
+        named = [key for key, rows in lists.items() if inputs_among(_unwrapped(rows[0], []))] or [
+            *lists
+        ]
     if any(asked) or not named or first(record, *_SPAN):
         yield record
         return
@@ -98,6 +105,30 @@ def _examples(record: Data, input_paths: list[str], is_file: bool) -> Iterator[D
         for row in lists[key]:
             place = "_dataset" if "dataset" in row else "dataset"
             yield from _examples(row | {place: shared}, input_paths, is_file=False)
+
+
+def _unwrapped(record: Data, input_paths: list[str]) -> Data:
+    """The record, with the columns of the one object that holds its example moved to the top.
+
+    OpenAI's Evals API has such an object under `item`, and Hugging Face's API under `row`.
+    """
+    if any(lookup(record, path) for path in input_paths or inputs_among(record)):
+        return record
+    is_an_item = record.keys() <= {"item", "sample"}
+    holders = [
+        key
+        for key, inner in record.items()
+        if isinstance(inner, dict) and (key == "item" if is_an_item else _is_an_example(inner))
+    ]
+    if len(holders) != 1 or first(record, *_SPAN):
+        return record
+    return {**record[holders[0]], **{k: v for k, v in record.items() if k != holders[0]}}
+
+
+def _is_an_example(value: Data) -> bool:
+    """Whether an object holds both a question and what may be its answer."""
+    answers = (key for key in value if may_be_the_answer(key) or surely_expects(key))
+    return bool(inputs_among(value)) and any(answers)
 
 
 def _rows(heading: str, value: Any) -> list[Data]:

@@ -73,6 +73,8 @@ def stimulus_in(value: Any, context: Any = None, roles: tuple[str, ...] = ()) ->
     if not messages:
         blank = value in (None, [], {}) or (isinstance(value, str) and not value.strip())
         return None if blank else Stimulus(input=value, context=context)
+    if len(messages) == 1 and messages[0].role in roles and messages[0].text:
+        return Stimulus(input=messages[0].text, context=context)  # a prompt with no user's turn
     said = [
         {"role": each.role, "content": task[1] if (task := _TASK.match(each.text)) else each.text}
         for each in messages[: last_turn_start(messages)]
