@@ -1,14 +1,17 @@
 """Agents as projects hold them, and the settings that each is given."""
 
 import json
+import tomllib
 
 import pytest
 from msgspec import to_builtins
 
+from goldgate.config.settings import Suite
 from goldgate.onboarding.needs import needs_of
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import discovery, packages
 from goldgate.onboarding.search.code import Code
+from goldgate.onboarding.starters import settings_text
 
 LOCAL = "http://127.0.0.1:${PORT}"
 PYDANTIC = """from pydantic_ai import Agent
@@ -181,6 +184,14 @@ SAMPLES = {
         {"package.json": "{}", "a.mjs": HONO, "test-routes.mjs": HONO.replace("/q", "/chat")},
         {"url": f"{LOCAL}/v2/q", "start": "node a.mjs", "body": {"prompt": "{{ input }}"}},
     ),
+    "a route whose zod schema is for the model's reply": (
+        {
+            "package.json": "{}",
+            "a.mjs": "const Reply = z.object({ text: z.string(), mood: z.string() });\n"
+            + HONO.replace("return c.json", "Reply.parse(other); return c.json"),
+        },
+        {"body": {"prompt": "{{ input }}"}},
+    ),
     "a Node object": ({"desk.ts": TS_AGENT}, {"node": "desk.ts:desk"}),
     "a CommonJS function": (
         {
@@ -199,6 +210,54 @@ def test_finds(project, name):
     settings = to_builtins(first.agent)
     assert {key: settings.get(key) for key in expected} == expected
     assert not first.to_check
+
+
+def body_for(project, fields, handler=""):
+    shapes = "class Ask(BaseModel):\n question: str\n " + "\n ".join(fields)
+    files = FASTAPI | {"api/app/shapes.py": shapes, "api/app/chat.py": ROUTER + handler}
+    route = next(each for each in search(project, files)[2] if each.what.endswith("/chat.py"))
+    return route.agent.body, route.to_check
+
+
+@pytest.mark.parametrize(
+    ("fields", "values"),
+    [
+        (["request_id: UUID", "trace: UUID4 | None = None"], {"request_id": "{{ uuid }}"}),
+        (["id: uuid.UUID"], {"id": "{{ session }}"}),
+        (["id: UUID4", "chat_id: UUID"], {"id": "{{ uuid }}", "chat_id": "{{ session }}"}),
+    ],
+)
+def test_a_required_uuid_is_a_new_one_or_the_conversations(project, fields, values):
+    assert body_for(project, fields) == ({"question": "{{ input }}", **values}, ())
+
+
+def test_a_uuid_that_the_route_looks_up_is_left_to_the_user(project):
+    body, (step,) = body_for(project, ["order_id: UUID"], "    get_order(body.order_id)")
+    assert body["order_id"] == "TODO"
+    assert all(words in step for words in ("order_id", "{{ session }}", "{{ uuid }}"))
+
+
+def test_a_zod_schema_gives_the_body_with_its_message_object(project):
+    schema = """const message = z.object({
+      id: z.string().uuid(), role: z.enum(["user"]), parts: z.array(part), mood: z.string() });
+    export const ask = z.object({
+      id: z.uuid(), message: message.optional(), messages: z.array(z.any()).optional(),
+      visibility: z.enum(["public", "private"]), stream: z.boolean() }).strict();"""
+    handler = NEXT.replace("await req.json()", "ask.parse(await req.json())")
+    route = f'import {{ ask }} from "./schema";\n{handler}'
+    files = {"app/api/chat/route.ts": route, "app/api/chat/schema.ts": schema}
+    (found,) = search(project, files)[2]
+    parts = [{"type": "text", "text": "{{ input }}"}]
+    assert found.agent.api is None
+    assert found.agent.body == {
+        "id": "{{ session }}",
+        "message": {"id": "{{ uuid }}", "role": "user", "mood": "TODO", "parts": parts},
+        "visibility": "TODO",
+        "stream": False,
+    }
+    assert "give a value for message.mood, visibility." in found.to_check[0]
+    written = tomllib.loads(settings_text("chat", Suite(agent=found.agent)))
+    assert written["suites"]["chat"]["agent"]["body"] == found.agent.body
 
 
 def test_files_that_make_no_sense_are_passed_by(project):

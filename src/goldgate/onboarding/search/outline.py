@@ -211,6 +211,8 @@ _FROM = re.compile(
     r"""\b(?:import|export)\s+(?!type\b)([\w$\s,*]*(?:\{[^{}]*\})?)\s*from\s*["']([^"']+)"""
     r"""|\b(?:const|let|var)\s+([\w$]+|\{[^{}]*\})\s*=\s*(?:require|await import)\(["']([^"']+)"""
 )
+# Methods such as `extend` and `pick` change the fields, so a schema that uses them is not read.
+_ZOD_OBJECT = re.compile(r"z\.(strictO|looseO|o)bject(\.(strict|passthrough|\w*[rR]efine))*")
 _EXPORTS = re.compile(r"(module\.)?exports\b|export\s*\{")
 _PAGES_ROUTE = re.compile(r"(?:^|/)pages(/api/.+?)(?:/index)?\.\w+$")
 _APP_ROUTE = re.compile(r"(?:^|/)app(/(?:.+/)?)route\.\w+$")
@@ -290,7 +292,21 @@ def _bind(outline: FileOutline, name: str, value: Node, *, is_public: bool) -> N
         made.shape = "class"
     else:
         made.made_by = _node_callee(value)
+        made.slots = tuple(_zod_fields(value))
     outline.add(made)
+
+
+def _zod_fields(value: Node) -> Iterator[Slot]:
+    """Yield the fields of a `z.object({...})`, and nothing for any other value."""
+    if not _ZOD_OBJECT.fullmatch(_node_callee(value)):
+        return
+    call = next((each for each in _calls(value) if _node_callee(each).count(".") == 1), value)
+    arguments = call.child_by_field_name("arguments")
+    for table in arguments.named_children[:1] if arguments else ():
+        for pair in (each for each in table.named_children if each.type == "pair"):
+            methods = _node_callee(pair.child_by_field_name("value")).split(".")
+            is_required = {"optional", "nullish", "default"}.isdisjoint(methods)
+            yield Slot(_part(pair, "key").strip("\"'"), _part(pair, "value"), is_required)
 
 
 def _parameters(function: Node) -> Iterator[Slot]:

@@ -52,12 +52,10 @@ def bare_servers(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
 
 
 def _candidate(code: Code, route: Definition, path: str, server: Server) -> Candidate:
-    faults, settings = [*server.faults], request_settings(code, route, path)
+    faults, settings = [*server.faults], _request_settings(code, route, path)
     if settings is None:
         faults.append(f"Set `body` to what POST {path} takes (docs/agents.md#http).")
-    elif unknown := [
-        key for key, value in (settings.get("body") or {}).items() if value == UNKNOWN
-    ]:
+    elif unknown := [*_unknown_keys(settings.get("body") or {})]:
         faults.append(
             f"In `body`, give a value for {', '.join(unknown)}. "
             "An id can be {{ session }} (per conversation) or {{ uuid }} (per message)."
@@ -161,6 +159,7 @@ def _node_server(files: ProjectFiles, code: Code, route: Definition) -> Server |
 
 
 UNKNOWN = "TODO"
+_INPUT = "{{ input }}"
 
 _SESSION = re.compile(r"(session|thread|conversation|chat|user)_?id|session", re.IGNORECASE)
 _BODY = (
@@ -170,70 +169,135 @@ _BODY = (
 _AI_SDK = re.compile(r"UIMessage|convertTo\w+Messages|\.parts\b|DataStream|x-vercel-ai|streamText")
 _STREAMS = re.compile(r"Streaming\w*Response|EventSource|event-stream|ReadableStream|streamSSE")
 _REPLIES = ("output", "answer", "response", "reply", "final_output", "text", "content", "result")
-_EMPTY: dict[str, Any] = {"list": [], "dict": {}, "bool": False, "int": 1, "float": 1}
+# A value for a required field, by the first word of its Python or zod type.
+_DEFAULT_VALUES: dict[str, Any] = {
+    **{"list": [], "dict": {}, "bool": False, "int": 1, "float": 1},
+    **{"array": [], "record": {}, "boolean": False, "number": 1},
+}
+_ONLY_CHOICE = re.compile(r"""(?:Literal\[|z\.literal\(|z\.enum\(\[)["']([^"']*)["'][\])]""")
+_UUID = re.compile(r"\bUUID\d?\b|\.uuid(v\d)?\(")
 
 
-def request_settings(code: Code, route: Definition, url: str) -> dict[str, Any] | None:
-    """`api`, or `body` and `reply`. None if no field of the request looks like a question."""
+def _request_settings(code: Code, route: Definition, url: str) -> dict[str, Any] | None:
+    """Return the route's `api`, or its `body` and `reply`; None if no field takes a question."""
     if url.endswith(("/chat/completions", "/responses")):
         return {"api": "openai"}
     if url.endswith("/v1/messages"):
         return {"api": "anthropic"}
     near = [route, *code.uses(route)]
     text = "\n".join(each.text for each in near)
-    fields = _declared(code, route) or _read_in(text)
-    questions = [slot for slot in fields if QUESTION.fullmatch(slot.name)]
-    questions.sort(key=lambda slot: not slot.is_required)
+    schema = _request_schema(code, route)
+    fields = _schema_fields(code, schema) if schema else _fields_read_in(text)
+    question = _question_field(fields)
+    message = _message_object(code, schema, question, route) if schema and question else None
     has_messages = any(slot.name == "messages" for slot in fields)
-    if has_messages and _AI_SDK.search(code.outlines[route.path].text + text):
+    if has_messages and not message and _AI_SDK.search(code.outlines[route.path].text + text):
         others = [slot for slot in fields if slot.name not in ("messages", "id", "trigger")]
-        extra = _body(others, route) if _declared(code, route) else {}
+        extra = _other_values(others, route) if schema else {}
         return {"api": "ai-sdk", "body": extra or None}
-    if not (questions or has_messages):
+    if not (question or has_messages):
         return None
-    asked = {questions[0].name: "{{ input }}"} if questions else {"messages": "{{ messages }}"}
-    body = asked | _body([slot for slot in fields if slot.name not in asked], route)
-    return {"body": None if body == {"input": "{{ input }}"} else body, "reply": _reply(near)}
+    asked = {question.name: message or _INPUT} if question else {"messages": "{{ messages }}"}
+    body = asked | _other_values([slot for slot in fields if slot.name not in asked], route)
+    return {"body": None if body == {"input": _INPUT} else body, "reply": _reply(near)}
 
 
-def _body(fields: list[Slot], route: Definition) -> dict[str, Any]:
+def _question_field(fields: list[Slot]) -> Slot | None:
+    """Return the field that is named like a question, a required one for preference."""
+    questions = (slot for slot in fields if QUESTION.fullmatch(slot.name))
+    return min(questions, key=lambda slot: not slot.is_required, default=None)
+
+
+def _message_object(
+    code: Code, schema: Definition, question: Slot, route: Definition
+) -> dict[str, Any] | None:
+    """Return the value of a question field that has a schema of its own, or else None.
+
+    For example, `{"id": "{{ uuid }}", "role": "user", "content": "{{ input }}"}`.
+    """
+    inner = code.find(schema.path, re.split(r"[^\w$]", question.type)[0])
+    fields = _schema_fields(code, inner) if inner else []
+    asked: dict[str, Any]
+    if any(slot.name == "parts" for slot in fields):  # the AI SDK's form of a message
+        asked = {"parts": [{"type": "text", "text": _INPUT}]}
+    elif text := _question_field(fields):
+        asked = {text.name: _INPUT}
+    else:
+        return None
+    others = [slot for slot in fields if slot.name not in asked]
+    return _other_values(others, route, in_message=True) | asked
+
+
+def _other_values(
+    fields: list[Slot], route: Definition, *, in_message: bool = False
+) -> dict[str, Any]:
+    """Return a value for the conversation's id and for each required field; `TODO` if unknown."""
+    # A bare `id` is the conversation's, as in `useChat`, unless another field is named for that.
+    has_session = any(_SESSION.fullmatch(f.name) and "user" not in f.name for f in fields)
     body: dict[str, Any] = {}
     for name, type_, is_required in fields:
-        empty = _EMPTY.get(re.split(r"\W", type_.lower())[0], UNKNOWN)
-        # A route that looks an id up would not know goldgate's.
+        value, is_uuid = _default_value(type_), bool(_UUID.search(type_))
+        # A route that looks an id up would not know one that goldgate made.
         looks_up = re.search(rf"404|\b(get|find|load)_(?!or_)\w+\([\w.]*\b{name}\)", route.text)
-        if _SESSION.fullmatch(name) and empty == UNKNOWN and not looks_up:
+        can_invent = value == UNKNOWN and not looks_up
+        is_chat_id = name == "id" and is_uuid and not (in_message or has_session)
+        if can_invent and (_SESSION.fullmatch(name) or is_chat_id):
             body[name] = "{{ session }}"
         elif is_required:
-            body[name] = empty
+            body[name] = "{{ uuid }}" if can_invent and is_uuid else value
     return body
 
 
-def _declared(code: Code, route: Definition) -> list[Slot]:
-    """The fields of the handler's pydantic model, with those that it inherits."""
-    for slot in route.slots:
-        model = code.find(route.path, slot.type) if slot.is_required else None
-        fields: dict[str, Slot] = {}
-        for _ in range(5):
-            if not model or model.shape != "class":
-                break
-            fields = {each.name: each for each in model.slots} | fields
-            base = re.search(r"class \w+\(([\w.]+)", model.text)
-            model = code.find(model.path, base[1]) if base else None
-        if fields:
-            return [*fields.values()]
-    return []
+def _default_value(type_: str) -> Any:
+    if only := _ONLY_CHOICE.match(type_):
+        return only[1]
+    return _DEFAULT_VALUES.get(re.split(r"\W", type_.removeprefix("z.").lower())[0], UNKNOWN)
 
 
-def _read_in(text: str) -> list[Slot]:
-    """The fields that code takes out of a request's JSON."""
-    held = re.findall(rf"([\w$]+)(?:\s*:[^=\n]+)?\s*=\s*\(?(?:[\w.]*[pP]arse\()?{_BODY}", text)
-    body = "(?:{})".format("|".join([_BODY, *(rf"\b{re.escape(name)}\b" for name in held)]))
+def _unknown_keys(body: dict[str, Any]) -> Iterator[str]:
+    """Yield the dotted keys of a body whose values the user must give."""
+    for key, value in body.items():
+        if isinstance(value, dict):
+            yield from (f"{key}.{inner}" for inner in _unknown_keys(value))
+        elif value == UNKNOWN:
+            yield key
+
+
+def _request_schema(code: Code, route: Definition) -> Definition | None:
+    """Return the pydantic model that a handler takes, or the zod schema that it checks with."""
+    names = [slot.type for slot in route.slots if slot.is_required]
+    names += re.findall(rf"([\w$]+)\.(?:safeP|p)arse\w*\({_body_pattern(route.text)}", route.text)
+    names += re.findall(r"zValidator\(.json.,\s*([\w$]+)", route.text)
+    schemas = filter(None, (code.find(route.path, name) for name in names))
+    return next((schema for schema in schemas if _schema_fields(code, schema)), None)
+
+
+def _schema_fields(code: Code, schema: Definition | None) -> list[Slot]:
+    """Return a schema's fields, with those that it inherits."""
+    fields: dict[str, Slot] = {}
+    for _ in range(5):
+        if not schema or schema.shape not in ("class", "value"):
+            break
+        fields = {each.name: each for each in schema.slots} | fields
+        base = re.search(r"class \w+\(([\w.]+)", schema.text)
+        schema = code.find(schema.path, base[1]) if base else None
+    return [*fields.values()]
+
+
+def _fields_read_in(text: str) -> list[Slot]:
+    """Return the fields that some code takes out of a request's JSON."""
+    body = _body_pattern(text)
     names = re.findall(rf"""{body}\)?(?:\.get\(["']|\[["']|\??\.)(\w+)""", text)
     unpacked = rf"\{{([^{{}}]*)\}}(?:\s*:[^=]+)?\s*=\s*\(?(?:[\w.]*[pP]arse\()?{body}"
     for listed in re.findall(unpacked, text):
         names += re.findall(r"(?:^|,)\s*(\w+)", listed)
     return [Slot(name, is_required=False) for name in dict.fromkeys(names)]
+
+
+def _body_pattern(text: str) -> str:
+    """Return a regular expression for the request's JSON, or a variable that holds it."""
+    names = re.findall(rf"([\w$]+)(?:\s*:[^=\n]+)?\s*=\s*\(?(?:[\w.]*[pP]arse\()?{_BODY}", text)
+    return "(?:{})".format("|".join([_BODY, *(rf"\b{re.escape(name)}\b" for name in names)]))
 
 
 def _reply(near: list[Definition]) -> str | None:
