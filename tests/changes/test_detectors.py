@@ -101,10 +101,33 @@ def test_a_model_change_names_both_models(path, source, old, new):
     assert summaries(path, source.format(old), old, new) == [f"model `{old}` → `{new}`"]
 
 
-def test_a_model_that_goes_to_another_name_is_one_move():
-    found = summaries("a.py", 'MODEL = "gpt-5"', "MODEL", "CHAT_MODEL")
-    assert found[0] == "model `gpt-5` moved within `a.py`"
-    assert not any(summary.startswith("model") for summary in found[1:])
+@pytest.mark.parametrize(
+    ("path", "source", "old", "new"),
+    [
+        ("a.py", "bound_model = model.bind(x)\nrun(bound_model)", "bound_model", "runnable"),
+        ("a.py", "runnable = model.bind(x)\nrun(runnable)", "runnable", "bound_model"),
+        ("a.py", 'MODEL = "gpt-5"\ncreate(model=MODEL)', "MODEL", "CHAT_MODEL"),
+        ("a.py", "llm = Chat()\nAgent(model=llm)", "llm", "chat"),
+        ("a.ts", "const fast = openai('o3'); run({ model: fast })", "fast", "quick"),
+        (".env.example", "MODEL=gpt-5\n", "MODEL", "CHAT_MODEL"),
+    ],
+)
+def test_renaming_a_variable_changes_no_model(path, source, old, new):
+    assert {change.kind for change in edit(path, source, old, new)} == {"code"}
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new"),
+    [
+        ('A = "gpt-5"\nB = "gpt-4o"\ncreate(model=A)', "=A", "=B"),
+        ("create(model=settings.fast)", "fast", "smart"),
+        ('MODEL = "gpt-5"', 'MODEL = "gpt-5"', 'CHAT_MODEL = "gpt-4o"'),
+        ("chat.completions.create(temperature=0)", "=0", "=1"),
+        ("chat.completions.create(n=1)", "n=1", "temperature=1"),
+    ],
+)
+def test_another_value_is_a_model_change(source, old, new):
+    assert edit("a.py", source, old, new)[0].kind == "model"
 
 
 @pytest.mark.parametrize(("value", "kinds"), [("0.2", {"model"}), ("given", set())])

@@ -133,9 +133,9 @@ def compare(old: Version, new: Version) -> list[Change]:
     if old.reading.digest == new.reading.digest:
         return []
     changes = _in_findings(old, new)
-    shared = _groups(old.reading.findings).keys() & _groups(new.reading.findings).keys()
+    added_or_removed = _added_or_removed(*(_groups(side.reading.findings) for side in (old, new)))
     before, after = (
-        [token for token in side.reading.outline if not token.finding or token.finding in shared]
+        [token for token in side.reading.outline if token.finding not in added_or_removed]
         for side in (old, new)
     )
     if changes and _meaning(before) == _meaning(after):
@@ -202,13 +202,11 @@ def _named_changes(old: Version, new: Version, *, possible: bool) -> list[Change
         _groups(f for f in side.reading.findings if (f.certainty is Certainty.POSSIBLE) == possible)
         for side in (old, new)
     )
-    # An id that left one name and came to another is one move, not a removal and an addition.
-    moved = _models_only_in(before, after) & _models_only_in(after, before)
+    added_or_removed = _added_or_removed(before, after)
     changes = []
     for key in after | before:
         was, now = before.get(key, []), after.get(key, [])
-        is_move = key[0] == "model" and not (was and now) and _ids(was + now) in moved
-        if [f.parts for f in was] == [f.parts for f in now] or (is_move and was):
+        if not (_differ(was, now) if was and now else key in added_or_removed):
             continue
         lost, gained = _missing(was, now), _missing(now, was)
         subject = (gained or now or lost)[0]
@@ -218,8 +216,6 @@ def _named_changes(old: Version, new: Version, *, possible: bool) -> list[Change
             line = min(subject.line + offset, subject.end_line)
         verb = "changed" if was and now else "added" if now else "removed"
         what = _what(subject.kind, lost, gained, verb)
-        if is_move:
-            what = f"{_ids(now)} moved within `{new.path}`"
         # What a list, a schema or an alias is called in the source is not what the model calls.
         is_guess = subject.kind == "tool" and (subject.is_code_too or not subject.is_name_known)
         name = None if is_guess else subject.name or None
@@ -228,8 +224,32 @@ def _named_changes(old: Version, new: Version, *, possible: bool) -> list[Change
     return changes
 
 
-def _models_only_in(groups: _Groups, others: _Groups) -> set[str]:
-    return {_ids(groups[key]) for key in groups.keys() - others.keys() if key[0] == "model"} - {""}
+def _differ(old: list[Detection], new: list[Detection]) -> bool:
+    """Return whether the findings of one name differ. Those of a model must differ in value."""
+    if [each.parts for each in old] == [each.parts for each in new]:
+        return False
+    return old[0].kind != "model" or _model_values(old) != _model_values(new)
+
+
+def _added_or_removed(old: _Groups, new: _Groups) -> set[tuple[str, str]]:
+    """Return the kind and name of each finding that only one version has.
+
+    A model is known by its value, and so is left out if it was only renamed. So is a variable
+    such as `bound_model`, of which nothing but the name suggests a model.
+    """
+    found = set()
+    for own, other in ((old, new), (new, old)):
+        renamed = [_model_values(other[key]) for key in other.keys() - own.keys()]
+        for kind, name in own.keys() - other.keys():
+            findings = own[kind, name]
+            is_guess = all(each.certainty is Certainty.POSSIBLE for each in findings)
+            if kind != "model" or not (is_guess or _model_values(findings) in renamed):
+                found.add((kind, name))
+    return found
+
+
+def _model_values(findings: list[Detection]) -> list[str]:
+    return [each.value or each.expression for each in findings]
 
 
 def _ids(models: list[Detection]) -> str:

@@ -206,5 +206,6 @@ class _Splitter:
             is_code_too=mark.is_code_too,
             is_name_known=mark.is_name_known,
             value=mark.value,
+            expression=mark.expression,
             parts=parts,
         )

@@ -1,6 +1,7 @@
 """Walk a syntax tree and mark its prompts, model strings and tools."""
 
 import re
+from collections import defaultdict
 from typing import NamedTuple
 
 from goldgate.changes.detectors import paths, tools, vocabulary
@@ -94,6 +95,7 @@ def mark(root: Node, path: str) -> list[Mark]:
     marker = _Marker(tools.offered_names(root), paths.says_tool(path), paths.is_page(path))
     prompt = Certainty.LIKELY if paths.says_prompt(path) else None
     marker.visit(root, SyntaxPlace(prompt=prompt, among_tools=marker.in_tool_file))
+    _write_out_model_choices(root, marker.marks)
     if prompt and paths.is_logic(path):
         marker.marks.append(Mark("prompt", "", root, Certainty.POSSIBLE, is_code_too=True))
     if path.endswith("pyproject.toml"):  # its `tool` tables and its blurb are for packaging
@@ -111,6 +113,23 @@ def mark(root: Node, path: str) -> list[Mark]:
         for node in holder.walk()
     }
     return [m for m in marker.marks if m.node not in adopted]
+
+
+def _write_out_model_choices(root: Node, marks: list[Mark]) -> None:
+    """Set the `expression` of each mark on code that picks a model, such as `model=llm`.
+
+    Each variable in it is replaced by what the file assigns to it, so a rename changes nothing.
+    """
+    choices = [mark for mark in marks if mark.kind == "model" and not mark.value]
+    assigned: dict[str, list[str]] = defaultdict(list)
+    for node in root.walk() if choices else ():
+        if node.role is Role.BINDING and node.children[0].role is Role.NAME:
+            is_assignment = len(node.children) > 1  # a keyword argument has only its value
+            assigned[node.name] += [each.token for each in node.value.walk() if is_assignment]
+    for mark in choices:
+        nodes = mark.node.value.walk()
+        tokens = [(node.role is Role.NAME and assigned[node.name]) or node.token for node in nodes]
+        mark.expression = repr(tokens)
 
 
 class _Marker:

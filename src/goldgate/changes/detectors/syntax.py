@@ -85,6 +85,8 @@ class Mark:
     is_name_known: bool = True
     """Without a tool's real name, the cases that call it cannot be told from the rest."""
     value: str = ""
+    expression: str = ""
+    """For code that picks a model: its value, with the file's variables written out."""
     parts: dict[Node, str | None] = field(default_factory=dict)
     """Nodes that form a named part. None hands one back to the code, as with a tool's body."""
 
@@ -100,5 +102,6 @@ class Detection:
     is_name_known: bool
     value: str
     """The model id, for a model."""
+    expression: str
     parts: dict[str, str]
     """A digest for each part, such as a tool's description and its parameters."""
