@@ -42,7 +42,7 @@ def compare_command(
     from msgspec.structs import asdict
 
     from goldgate.experiments.compare import compare
-    from goldgate.experiments.variants import one_suite, variants_of
+    from goldgate.experiments.variants import choose_suite, variants_of
     from goldgate.gate.plan import Choice
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import matrix_sections
@@ -52,7 +52,7 @@ def compare_command(
     with options.local_job(config, concurrency) as job:
         revision = load(job.on_disk, job.environment, job.config)
         chosen = Choice(tags=tags).cases(revision)
-        suite = one_suite(chosen, suite)
+        suite = choose_suite(chosen, suite)
         variants = variants_of(job, revision, suite, refs, models, prompts)
         with open_session(job, revision, trials * len(variants)) as session:
             matrix, totals = compare(session, variants, chosen[suite], trials, pairwise)
@@ -77,8 +77,8 @@ def mutate_command(
 
     Exits 1 if there is one.
     """
-    from goldgate.experiments.mutate import for_mutate, mutate, targets
-    from goldgate.experiments.variants import one_suite
+    from goldgate.experiments.mutate import estimate_mutate, find_mutants, mutate
+    from goldgate.experiments.variants import choose_suite
     from goldgate.gate.plan import ALL_CASES
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import mutant_sections, mutate_estimate
@@ -88,9 +88,9 @@ def mutate_command(
     with options.local_job(config, concurrency) as job:
         revision = load(job.on_disk, job.environment, job.config)
         chosen = ALL_CASES.cases(revision)
-        suite = one_suite(chosen, suite)
-        (surface, mutants), cases = targets(job, revision, suite), chosen[suite]
-        estimate = for_mutate(job, surface, cases, mutants)
+        suite = choose_suite(chosen, suite)
+        (surface, mutants), cases = find_mutants(job, revision, suite), chosen[suite]
+        estimate = estimate_mutate(job, surface, cases, mutants)
         click.echo(mutate_estimate(estimate), err=True)
         if dry_run:
             print_estimate(format_, {"estimated_calls": estimate.agent_calls})
@@ -135,9 +135,9 @@ def suggest_command(
     """
     from goldgate.config.user_files import decode
     from goldgate.experiments.drafter import Drafter
-    from goldgate.experiments.mutate import targets
-    from goldgate.experiments.suggest import Suggesting, for_suggest
-    from goldgate.experiments.variants import one_suite
+    from goldgate.experiments.mutate import find_mutants
+    from goldgate.experiments.suggest import Suggester, estimate_suggest
+    from goldgate.experiments.variants import choose_suite
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import suggest_estimate, suggestion_sections
     from goldgate.sampling.session import open_session
@@ -147,26 +147,26 @@ def suggest_command(
     texts = [decode(path.read_bytes(), str(path)) for path in notes]
     with options.local_job(config, concurrency) as job:
         revision = load(job.on_disk, job.environment, job.config)
-        suite = one_suite(revision.cases, suite)
+        suite = choose_suite(revision.cases, suite)
         on_disk, cases = (
             SuiteOnDisk(job.repo.root, revision.settings, suite),
             revision.active(suite),
         )
-        surface, mutants = targets(job, revision, suite)
+        surface, mutants = find_mutants(job, revision, suite)
         model = model or revision.settings.judge.strict
         drafter = Drafter(model, surface, cases, texts, job.repo.root)
-        estimate = for_suggest(job, surface, cases, mutants, drafter.likely_cost)
+        estimate = estimate_suggest(job, surface, cases, mutants, drafter.likely_cost)
         click.echo(suggest_estimate(estimate, model, revision.settings.gate), err=True)
         if dry_run:
             print_estimate(format_, {"estimate": estimate})
             return
         with open_session(job, revision, len(mutants)) as session:
-            suggesting = Suggesting(session, surface, mutants, drafter)
+            suggester = Suggester(session, surface, mutants, drafter)
             try:
-                totals = suggesting.carry_out()
+                totals = suggester.run()
             finally:  # not before, since the agent may be running in the work tree
-                on_disk.append(suggesting.records)
-    results, added = [*map(Redactor().record, suggesting.results)], suggesting.records
+                on_disk.append(suggester.records)
+    results, added = [*map(Redactor().record, suggester.results)], suggester.records
     sections = suggestion_sections(results, len(added), on_disk.target)
     print_result(totals, format_, {"mutants": results, "added": added}, sections)
 

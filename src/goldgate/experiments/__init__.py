@@ -1,1 +1,1 @@
-"""Running the suite on variants of the agent: side by side, or damaged to test the suite."""
+"""`compare`, `mutate` and `suggest`: running the cases on variants of the agent."""

@@ -1,4 +1,4 @@
-"""Variants side by side. The first is the one that the others are measured against."""
+"""Runs the cases on several variants of the agent, and compares each with the first."""
 
 import statistics
 from collections import Counter
@@ -28,7 +28,7 @@ from goldgate.together import together
 
 
 class Variant(Struct):
-    """The figures are of the planned trials; those that confirm a suspect would skew them."""
+    """One variant's results."""
 
     name: str
     model: str | None
@@ -37,20 +37,24 @@ class Variant(Struct):
     cost_usd: float | None  # of one pass over the cases
     median_seconds: float
     slowest_seconds: float
-    broad_drop: bool = False
+    broad_drop: bool = False  # the suite as a whole passes less often than on the first variant
     preferred: dict[str, int] = field(default_factory=dict)  # wins, ties and losses
     scores: dict[str, float] = field(default_factory=dict)  # the mean over the cases, by name
 
 
-class CaseAcross(Struct):
+class CaseDifference(Struct):
+    """A case whose pass rate is not the same in every variant."""
+
     id: str
     tallies: list[Tally | None]  # for each variant
     outcomes: list[Outcome | None]  # None for the first
 
 
 class Matrix(Struct):
+    """The result of `compare`, which is also its JSON output."""
+
     variants: list[Variant] = field(default_factory=list)
-    differences: list[CaseAcross] = field(default_factory=list)
+    differences: list[CaseDifference] = field(default_factory=list)
 
 
 def compare(
@@ -60,16 +64,20 @@ def compare(
     trials: int,
     pairwise: bool,
 ) -> tuple[Matrix, Totals]:
-    """The matrix holds what was found before any problem ended the work."""
+    """Give each case `trials` trials on each variant, and return the results and what they cost.
+
+    If a problem ends the work early, the matrix holds what was found until then.
+    """
     matrix, problems = Matrix(), list[Problem]()
 
     async def work() -> None:
         subjects = subjects_of(session, next(iter(variants.values())).name, cases)
         samplers = [sampler_for(session, variant, reuse=False) for variant in variants.values()]
         await together(sampler.draw(dict.fromkeys(subjects, trials)) for sampler in samplers)
-        matrix.variants += map(_measure, variants, samplers)
+        # Now, since the extra trials that suspect cases get below would skew the figures.
+        matrix.variants += map(_summarise, variants, samplers)
         for name, sampler in zip(variants, samplers, strict=True):
-            problems.extend(results.undecided(_ungraded(name, sampler), []))
+            problems.extend(results.undecided(_ungraded_cases(name, sampler), []))
 
         first, *others = samplers
         rulings = [await settle(subjects, Reference(first), other) for other in others]
@@ -77,21 +85,24 @@ def compare(
             tallies = [results.tally(sampler.trials[subject]) for sampler in samplers]
             if len({tally and tally.rate for tally in tallies}) > 1:
                 outcomes = [None, *(ruling.outcomes[subject] for ruling in rulings)]
-                matrix.differences.append(CaseAcross(subject.case.id, tallies, outcomes))
+                matrix.differences.append(CaseDifference(subject.case.id, tallies, outcomes))
         for variant, ruling, other in zip(matrix.variants[1:], rulings, others, strict=True):
             variant.broad_drop = ruling.broad_drop
             if pairwise:
-                variant.preferred = await _preferences(session, subjects, other, first, problems)
+                variant.preferred = await _pairwise_counts(
+                    session, subjects, other, first, problems
+                )
 
     _, totals = session.carry_out([work])
     return matrix, replace(totals, problems=list(dict.fromkeys([*totals.problems, *problems])))
 
 
-def _measure(name: str, sampler: Sampler) -> Variant:
+def _summarise(name: str, sampler: Sampler) -> Variant:
+    """Return the pass rate, cost, times and scores of the sampler's trials so far."""
     by_case = list(sampler.trials.values())
     answers = [trial.answer for trials in by_case for trial in trials]
     rate = results.pass_rate(map(results.tally, by_case)) or Tally(0, 0)
-    costs = [cost for a in answers if (cost := cost_of(a)) is not None]
+    costs = [cost for answer in answers if (cost := cost_of(answer)) is not None]
     seconds = [answer.seconds for answer in answers]
     return Variant(
         name,
@@ -105,20 +116,25 @@ def _measure(name: str, sampler: Sampler) -> Variant:
     )
 
 
-def _ungraded(name: str, sampler: Sampler) -> Iterator[CaseResult]:
+def _ungraded_cases(name: str, sampler: Sampler) -> Iterator[CaseResult]:
+    """Yield an errored result for each case of which no trial could be graded."""
     for subject, trials in sampler.trials.items():
         if not graded(trials):
             problem = Problem("ungraded", f"{results.first_error(trials)} ({name})")
             yield CaseResult(subject.case, name, "errored", undecided=problem)
 
 
-async def _preferences(
+async def _pairwise_counts(
     session: Session,
     subjects: Sequence[Subject],
     variant: Sampler,
     first: Sampler,
     problems: list[Problem],
 ) -> dict[str, int]:
+    """Return how often the judge prefers `variant`'s answer to `first`'s: wins, ties and losses.
+
+    A pair that could not be judged is added to `problems`.
+    """
     counts = Counter(wins=0, ties=0, losses=0)
 
     async def ask(subject: Subject) -> None:

@@ -1,4 +1,4 @@
-"""Damage to try: the agent less one paragraph or rule of a prompt, or less one tool."""
+"""Makes mutants: copies of the agent that each lack one rule of a prompt, or one tool."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from goldgate.changes.surface import Span, Surface
 from goldgate.config.user_files import decode
 from goldgate.records.report import Place
 
-_RULE = re.compile(r"\s*([-*+•]|\d+[.)])\s")
+_LIST_ITEM = re.compile(r"\s*([-*+•]|\d+[.)])\s")
 _HEADING = re.compile(r"\s*(#+ .*|</?\w+>|[-=]{3,}|```\w*)\s*$")
 _WORDS = re.compile(r"[^\W\d]{2}")
 # In source code, what must stay of a line for its string to stay a string.
@@ -28,6 +28,7 @@ class Mutant(NamedTuple):
 
 
 def mutants_of(surface: Surface) -> Iterator[Mutant]:
+    """Yield a mutant for each paragraph and list item of every prompt, and for each tool."""
     for span in surface.prompts:
         yield from _prompt_mutants(span, decode(surface.tree.blob(span.path), span.path))
     for span in surface.tool_spans:
@@ -38,23 +39,27 @@ def mutants_of(surface: Surface) -> Iterator[Mutant]:
 
 
 def _prompt_mutants(span: Span, text: str) -> Iterator[Mutant]:
+    """Yield a mutant for each rule of a prompt. A span with no name is the whole file."""
     lines = text.split("\n")
     numbers = (
         range(span.line - 1, min(span.end_line, len(lines))) if span.name else range(len(lines))
     )
-    parts = {number: _split(span, number, lines) for number in numbers}
-    for unit in _units({number: prose for number, (prose, _) in parts.items()}):
+    split = {number: _split_line(span, number, lines) for number in numbers}
+    for rule in _rules({number: prose for number, (prose, _) in split.items()}):
         kept = [
-            parts[number][1] if number in unit else line
+            split[number][1] if number in rule else line
             for number, line in enumerate(lines)
-            if number not in unit or parts[number][1]
+            if number not in rule or split[number][1]
         ]
-        deleted = " ".join(parts[number][0].strip() for number in unit)
-        yield Mutant("prompt", Place(span.path, unit[0] + 1), deleted, "\n".join(kept).encode())
+        deleted = " ".join(split[number][0].strip() for number in rule)
+        yield Mutant("prompt", Place(span.path, rule[0] + 1), deleted, "\n".join(kept).encode())
 
 
-def _split(span: Span, number: int, lines: list[str]) -> tuple[str, str]:
-    """A line's prose, and what is left of the line without it."""
+def _split_line(span: Span, number: int, lines: list[str]) -> tuple[str, str]:
+    """Return the prompt's text on a line, and the code that remains without that text.
+
+    For example, `RULE = "Never promise refunds."` gives `Never promise refunds.` and `RULE = ""`.
+    """
     line = lines[number]
     if not span.name:
         return line, ""
@@ -69,24 +74,25 @@ def _split(span: Span, number: int, lines: list[str]) -> tuple[str, str]:
     return line[start:end], line[:start] + line[end:]
 
 
-def _units(prose: dict[int, str]) -> list[list[int]]:
-    """The lines of each paragraph, and of each item of a list. Headings carry no rule."""
-    units: list[list[int]] = []
+def _rules(prose: dict[int, str]) -> list[list[int]]:
+    """Return the line numbers of each paragraph and each list item, leaving out headings."""
+    rules: list[list[int]] = []
     for number, line in prose.items():
         if not _WORDS.search(line) or _HEADING.match(line):
             continue
-        if units and units[-1][-1] == number - 1 and not _RULE.match(line):
-            units[-1].append(number)
+        if rules and rules[-1][-1] == number - 1 and not _LIST_ITEM.match(line):
+            rules[-1].append(number)
         else:
-            units.append([number])
-    return units
+            rules.append([number])
+    return rules
 
 
 def _without_tool(span: Span, text: str) -> str:
+    """Return the file's text without the tool's definition."""
     if span.path.endswith(".json"):
-        return json.dumps(_dropped(json.loads(text), span.name), ensure_ascii=False, indent=2)
+        return json.dumps(_drop_tool(json.loads(text), span.name), ensure_ascii=False, indent=2)
     if span.path.endswith((".yaml", ".yml")):
-        documents = [_dropped(each, span.name) for each in yaml.safe_load_all(text)]
+        documents = [_drop_tool(each, span.name) for each in yaml.safe_load_all(text)]
         return yaml.safe_dump_all(documents, sort_keys=False, allow_unicode=True)
     lines = text.split("\n")
     rest = "\n".join(lines[: span.line - 1] + lines[span.end_line :])
@@ -95,15 +101,17 @@ def _without_tool(span: Span, text: str) -> str:
     return re.sub(rf"(?<=[\[,])\s*{name}\s*(,|(?=\]))", "", rest)
 
 
-def _dropped(data: Any, name: str) -> Any:
+def _drop_tool(data: Any, name: str) -> Any:
+    """Return parsed JSON or YAML without the tool called `name`, at whatever depth it is."""
+
     def is_tool(item: Any) -> bool:
         return isinstance(item, dict) and (
             item.get("name") == name or is_tool(item.get("function"))
         )
 
     if isinstance(data, list):
-        return [_dropped(item, name) for item in data if not is_tool(item)]
+        return [_drop_tool(item, name) for item in data if not is_tool(item)]
     if isinstance(data, dict):
         kept = {key: item for key, item in data.items() if key != name and not is_tool(item)}
-        return {key: _dropped(item, name) for key, item in kept.items()}
+        return {key: _drop_tool(item, name) for key, item in kept.items()}
     return data

@@ -1,4 +1,7 @@
-"""The agent at another ref, with another model, or with another prompt file."""
+"""Makes variants of the agent, at another ref or with another model or prompt, and runs them.
+
+A variant always answers the work tree's cases, and its trials do not appear in `history`.
+"""
 
 import itertools
 import re
@@ -22,6 +25,18 @@ from goldgate.sampling.stored_runs import Results
 from goldgate.suite.revision import Revision, load_base
 
 
+def choose_suite(chosen: dict[str, list[Case]], name: str | None) -> str:
+    """Return the suite called `name`, or the only suite if no name is given."""
+    if name is None and len(chosen) == 1:
+        return next(iter(chosen))
+    if name in chosen:
+        return name
+    if not chosen:
+        raise UsageError("there is no case to run; add one, or complete a draft")
+    meant = fields.likely_meant(name or "", chosen)
+    raise UsageError(f"choose a suite with --suite: {meant or ', '.join(chosen)}")
+
+
 def variants_of(
     job: Job,
     revision: Revision,
@@ -30,7 +45,10 @@ def variants_of(
     models: Sequence[str],
     prompts: Sequence[str],
 ) -> dict[str, Surface]:
-    """Every combination, by name. A single one is compared with the agent as it stands."""
+    """Return a variant for each combination of ref, model and prompt, by its display name.
+
+    If there is only one, the work tree's agent is put before it, to compare it with.
+    """
     current = as_observed(job, Surface(revision.tree, revision.settings, suite))
     found = {}
     for ref, model, prompt in itertools.product(refs or [""], models or [""], prompts or [""]):
@@ -43,6 +61,35 @@ def variants_of(
     return found if len(found) > 1 else {"work tree": current} | found
 
 
+def as_observed(job: Job, surface: Surface) -> Surface:
+    """Return `surface` without the files that stored runs show the agent never to read."""
+    with Results(job) as results:
+        return surface.under(results.observed(surface))
+
+
+def subjects_of(session: Session, suite: str, cases: Sequence[Case]) -> list[Subject]:
+    """Return the cases paired with the work tree's graders, and marked as an experiment's."""
+    rules = session.rules
+    checks = session.runner(rules.tree, rules.settings.suites[suite].agent)
+    return [session.grader.subject(case, checks, purpose="experiment") for case in cases]
+
+
+def sampler_for(
+    session: Session, variant: Surface, *, reuse: bool, recordings: Recordings | None = None
+) -> Sampler:
+    """Return a sampler that runs `variant`. With `reuse`, it uses stored answers first."""
+    agent = variant.suite.agent
+    if not agent.runs_any_revision:
+        raise UsageError(
+            "goldgate has to start each variant itself; give the agent a `start` command"
+        )
+    earlier = session.results.earlier(variant, "local") if reuse else []
+    run = session.new_run(variant, "local", {})
+    run.complete = True
+    runner = session.new_runner(variant.tree, agent)
+    return Sampler(session, run, runner, earlier, recordings=recordings)
+
+
 def _at_ref(repo: Repository, revision: Revision, suite: str, ref: str) -> Surface:
     there = load_base(repo.tree(ref), revision)
     settings = there.settings if suite in there.settings.suites else revision.settings
@@ -50,6 +97,11 @@ def _at_ref(repo: Repository, revision: Revision, suite: str, ref: str) -> Surfa
 
 
 def _with_model(surface: Surface, model: str) -> Surface:
+    """Return the variant that uses `model`.
+
+    It changes the agent's `model` setting if there is one, or else the one variable with MODEL in
+    its name, or else the one model that the agent's files name.
+    """
     agent = surface.suite.agent
     if other := agent.with_model(model):
         return _with_agent(surface, other)
@@ -67,6 +119,7 @@ def _with_model(surface: Surface, model: str) -> Surface:
 
 
 def _with_prompt(surface: Surface, given: str) -> Surface:
+    """Return the variant with a prompt file replaced. `given` is "NEW" or "OLD=NEW"."""
     target, _, source = given.rpartition("=")
     whole_files = [span.path for span in surface.prompts if not span.name and span.path != source]
     target = target or surface.suite.agent.named_files.get("prompt") or _only(whole_files, "prompt")
@@ -86,6 +139,7 @@ def _with_agent(surface: Surface, agent: Agent) -> Surface:
 
 
 def _only(candidates: Sequence[str], what: str) -> str:
+    """Return the one candidate, or raise a UsageError that says how to choose."""
     if len(candidates) == 1:
         return candidates[0]
     advice = {
@@ -94,44 +148,3 @@ def _only(candidates: Sequence[str], what: str) -> str:
     }
     found = ", ".join(candidates) or "none"
     raise UsageError(f"--{what}: the agent must have exactly one (found: {found}); {advice[what]}")
-
-
-# Trying a variant of the agent on the work tree's cases, without adding to its history.
-
-
-def one_suite(chosen: dict[str, list[Case]], name: str | None) -> str:
-    if name is None and len(chosen) == 1:
-        return next(iter(chosen))
-    if name in chosen:
-        return name
-    if not chosen:
-        raise UsageError("there is no case to run; add one, or complete a draft")
-    meant = fields.likely_meant(name or "", chosen)
-    raise UsageError(f"choose a suite with --suite: {meant or ', '.join(chosen)}")
-
-
-def as_observed(job: Job, surface: Surface) -> Surface:
-    """Without the prompts and tools that the agent is known not to read."""
-    with Results(job) as results:
-        return surface.under(results.observed(surface))
-
-
-def subjects_of(session: Session, suite: str, cases: Sequence[Case]) -> list[Subject]:
-    rules = session.rules
-    checks = session.runner(rules.tree, rules.settings.suites[suite].agent)
-    return [session.grader.subject(case, checks, purpose="experiment") for case in cases]
-
-
-def sampler_for(
-    session: Session, variant: Surface, *, reuse: bool, recordings: Recordings | None = None
-) -> Sampler:
-    agent = variant.suite.agent
-    if not agent.runs_any_revision:
-        raise UsageError(
-            "goldgate has to start each variant itself; give the agent a `start` command"
-        )
-    earlier = session.results.earlier(variant, "local") if reuse else []
-    run = session.new_run(variant, "local", {})
-    run.complete = True
-    runner = session.new_runner(variant.tree, agent)
-    return Sampler(session, run, runner, earlier, recordings=recordings)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from goldgate.config.settings import GateSettings
 from goldgate.experiments.compare import Matrix, Variant
-from goldgate.experiments.mutate import Estimate, Tested
-from goldgate.experiments.suggest import FLAWS, Suggested
+from goldgate.experiments.mutate import Estimate, MutantResult
+from goldgate.experiments.suggest import FLAWS, Suggestion
 from goldgate.report import wording
 from goldgate.report.plain import clip
 from goldgate.report.sections import Section
@@ -95,13 +95,13 @@ def _agent_calls(estimate: Estimate) -> str:
     )
 
 
-def mutant_sections(results: Sequence[Tested]) -> Iterator[Section]:
+def mutant_sections(results: Sequence[MutantResult]) -> Iterator[Section]:
     yield from _by_fate(results, *_FATES)
     caught = sum(each.fate == "caught" for each in results)
     yield Section(f"The suite caught {caught} of {_deletions(results)}.")
 
 
-def suggestion_sections(results: Sequence[Suggested], added: int, path: str) -> Iterator[Section]:
+def suggestion_sections(results: Sequence[Suggestion], added: int, path: str) -> Iterator[Section]:
     if drafted := [[*_row(each), each.draft] for each in results if each.draft]:
         yield Section("A draft fails when this is deleted", [*_HEADER, "Draft"], drafted)
     if still_open := [each for each in results if each.fate == "missed" and not each.draft]:
@@ -115,11 +115,11 @@ def suggestion_sections(results: Sequence[Suggested], added: int, path: str) -> 
     yield Section(title, ["File", "What to do"], rows) if added else Section(title)
 
 
-def _why_rejected(result: Suggested) -> str:
+def _why_rejected(result: Suggestion) -> str:
     return "\n".join(FLAWS[flaw] for flaw in dict.fromkeys(result.rejected)) or "none was offered"
 
 
-def _by_fate(results: Sequence[Tested], *fates: str) -> Iterator[Section]:
+def _by_fate(results: Sequence[MutantResult], *fates: str) -> Iterator[Section]:
     for fate in fates:
         if rows := [_row(each) for each in results if each.fate == fate]:
             yield Section(_FATES[fate], _HEADER, rows)
@@ -128,9 +128,9 @@ def _by_fate(results: Sequence[Tested], *fates: str) -> Iterator[Section]:
         yield Section(_UNREAD, ["File", "Rules and tools"], rows)
 
 
-def _row(result: Tested) -> list[str]:
+def _row(result: MutantResult) -> list[str]:
     return [f"{result.path}:{result.line}", result.kind, clip(result.deleted, 90)]
 
 
-def _deletions(results: Sequence[Tested]) -> str:
+def _deletions(results: Sequence[MutantResult]) -> str:
     return wording.count(sum(each.fate != "unread" for each in results), "deletion")
