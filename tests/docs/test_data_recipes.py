@@ -1,5 +1,7 @@
 """The recipes that need no framework."""
 
+import pytest
+
 from tests.docs.recipes import recipe
 from tests.toy import having
 
@@ -31,6 +33,7 @@ def test_a_write_that_no_longer_happens_is_blocked(project):
     assert regressed(project, files, {"app.py": SEATS.replace("Yes.", "Yes!")}) == ["moves-seat"]
 
 
+@pytest.mark.slow
 def test_an_edit_to_an_indexed_document_is_blocked(project):
     files = recipe("Retrieval") | {"app.py": SEARCH, "kb/returns.md": "Returns: 30 days."}
     assert regressed(project, files, {"kb/returns.md": "Returns: 3 days."}) == ["return-window"]

@@ -113,6 +113,7 @@ def test_it_shows_the_cost_keeps_its_finds_at_the_budget_and_pays_once(shop, mod
     assert shop.json("suggest")["added"] == [] and model.calls == 14
 
 
+@pytest.mark.slow
 def test_neither_a_lucky_trial_nor_an_agent_that_stops_proves_a_draft(shop, model, anthropic):
     gives_up = '    if not open("prompts/billing.md").read().strip():\n        return "Sorry."\n'
     shop.commit({"app.py": APP.replace("    area", gives_up + "    area")})
@@ -133,6 +134,7 @@ def test_without_a_key_for_drafts_the_agent_is_not_paid_for(shop, model):
     assert (result.exit_code, model.calls) == (3, 0) and "ANTHROPIC_API_KEY" in result.stderr
 
 
+@pytest.mark.slow
 def test_mutate_pays_only_for_the_cases_that_a_mutant_reaches(shop, model):
     cases = [case(f"ship{n}", f"Is shipping {n} free?", must_include=["free"]) for n in range(3)]
     cases.append(case("refund", "A refund?", must_include=["Well"]))

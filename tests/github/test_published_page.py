@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.github.hosted import Hosted
-from tests.history.test_html import NO_NETWORK
+from tests.history.test_trend_page import NO_NETWORK
 
 pytestmark = pytest.mark.real
 

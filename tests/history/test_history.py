@@ -105,6 +105,7 @@ def test_a_long_history_is_read_in_order_with_no_run_lost_or_split(alone):
     assert rows == sorted(rows, key=lambda row: row["ran_at"], reverse=True)
 
 
+@pytest.mark.slow
 def test_the_commit_at_which_a_case_began_to_fail_is_found_beyond_the_last_runs(origin, clone):
     runs = nights("+" * 30 + "-" * 5 + "!" + "-" * 5)
     outage = run({"a": "-"}, days_ago=11.5, suspect=True)
@@ -151,6 +152,7 @@ def test_a_judged_suite_is_told_to_calibrate(alone):
     assert "judge calibrate" in only_suite(alone, "history")["notes"][-1]
 
 
+@pytest.mark.slow
 def test_a_wrong_name_is_bad_usage_with_a_suggestion(origin, clone):
     origin.publish(run({"late-parcel": "+"}))
     for args, told in [
@@ -262,6 +264,7 @@ def test_ids_and_paths_beyond_ascii_work_in_the_c_locale(project, command):
     assert (json.loads(done.stdout)["suites"][0]["case"], done.stderr) == ("退款/größe", b"")
 
 
+@pytest.mark.slow
 def test_the_page_finds_the_last_good_answer_beyond_its_own_runs(origin, clone):
     origin.publish(*nights("++" + "-" * 35))
     (case, _) = page_data(clone)["cases"]

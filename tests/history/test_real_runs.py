@@ -83,6 +83,7 @@ def test_a_failing_case_is_held_against_its_last_good_answer(project, record):
     assert f"last passed at {good}" in project.goldgate("history", "toy/topic0").stdout
 
 
+@pytest.mark.slow
 def test_the_rate_follows_a_suite_that_shrinks_and_grows(project, record):
     record({"prompt.md": prompt(topic7="no")})
     record({"evals/cases.jsonl": cases()[:2]})
@@ -92,6 +93,7 @@ def test_the_rate_follows_a_suite_that_shrinks_and_grows(project, record):
     assert [run["rate"] for run in page_data(project)["runs"]] == [87.5, 100, 87.5]
 
 
+@pytest.mark.slow
 def test_uncommitted_work_is_neither_charged_to_the_commit_nor_a_base(project, record):
     sha = record()
     for reply in ("right enough", "no"):
@@ -105,6 +107,7 @@ def test_uncommitted_work_is_neither_charged_to_the_commit_nor_a_base(project, r
     assert "has not failed" in project.goldgate("history", "topic0").stdout
 
 
+@pytest.mark.slow
 def test_an_uncommitted_case_keeps_a_run_apart_but_a_stray_file_does_not(project, record):
     sha = record()
     project.write({"notes.txt": "to do"})
@@ -115,6 +118,7 @@ def test_an_uncommitted_case_keeps_a_run_apart_but_a_stray_file_does_not(project
     assert now(project) == ("100%", [])
 
 
+@pytest.mark.slow
 def test_an_edited_case_shows_each_answer_under_its_own_question(project, record):
     record()
     edits = {"topic0": {"input": "topic9"}, "topic1": {"must_include": ["correct"]}}
@@ -134,6 +138,7 @@ def test_an_edited_case_shows_each_answer_under_its_own_question(project, record
     assert "edited between the two: its expectation" in told
 
 
+@pytest.mark.slow
 def test_show_tells_a_conversation_and_what_a_crash_printed(project, record):
     turns = [{"input": "Hello."}, {"input": "4C.", "must_not_call": "move_seat"}]
     broken = [{"input": "Hello."}, {"input": "Crash.", "must_include": "x"}]
@@ -152,6 +157,7 @@ def test_show_tells_a_conversation_and_what_a_crash_printed(project, record):
     assert "x7Qp" not in text
 
 
+@pytest.mark.slow
 def test_a_check_s_base_is_not_a_later_run_of_the_branch_itself(toy):
     toy.start()
     base = toy.project.git("rev-parse", "main").strip()

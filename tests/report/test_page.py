@@ -39,6 +39,7 @@ def test_text_stays_text_and_secrets_are_masked():
     assert html.count("key [redacted]") == 2
 
 
+@pytest.mark.slow
 def test_the_page_is_bounded_and_what_regressed_comes_first():
     def result(number):
         outcome, long = ("regressed" if number == 9999 else "passing"), number % 2
@@ -81,7 +82,7 @@ def test_a_browser_shows_both_sides_and_loads_nothing(tmp_path):
         pytest.skip("chromium is not on PATH")
     from playwright.sync_api import sync_playwright
 
-    from tests.history.test_html import NO_NETWORK
+    from tests.history.test_trend_page import NO_NETWORK
 
     file = tmp_path / "page.html"
     file.write_text(page(f"I have added a {MARKUP}", "x" * 500), encoding="utf-8")

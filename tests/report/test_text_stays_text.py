@@ -97,6 +97,7 @@ def test_the_comment_is_inert_for_any_text():
         assert page.prose.count("0/6") == 2, repr(text)  # no cell was pushed aside
 
 
+@pytest.mark.slow
 def test_the_other_formats_are_inert_and_valid_for_any_text(capsys):
     for text in TEXTS:
         report = report_with(text)
