@@ -4,7 +4,7 @@ import pytest
 
 from goldgate.changes.diff import changed_prompts, find_changes
 from goldgate.changes.references import closure, data_named_in, imported_by
-from goldgate.changes.surface import Span
+from goldgate.changes.surface import SourceRange
 from goldgate.changes.tree_index import normalised_digest
 from goldgate.records.errors import UsageError
 from goldgate.records.footprint import Footprint
@@ -147,9 +147,9 @@ def test_only_a_file_that_is_read_or_looks_like_an_agents_is_called_a_prompt(cha
 def test_prompts_and_tools_are_those_of_the_files_that_count(project, surface):
     files = {"bot/app.py": APP, "prompts/é ü.md": "Hi", "z/t.py": TOOL, "README.md": APP}
     project.commit(files | {"bot/test_app.py": APP, "goldgate.toml": PYTHON})
-    assert surface().tool_spans == [Span("z/t.py", "refund", 1, 4)]
-    own = Span("bot/app.py", "SYSTEM", 1, 1)
-    assert surface().prompts == [own, Span("prompts/é ü.md", "", 1, 1)]
+    assert surface().tool_spans == [SourceRange("z/t.py", "refund", 1, 4)]
+    own = SourceRange("bot/app.py", "SYSTEM", 1, 1)
+    assert surface().prompts == [own, SourceRange("prompts/é ü.md", "", 1, 1)]
     assert (surface(seen=SEEN).prompts, surface(seen=SEEN).tool_spans) == ([own], [])
 
 

@@ -63,10 +63,10 @@ def _counts(path: str, base: Surface, head: Surface) -> bool:
         is_other_kind = base.tree.files[path].mode != head.tree.files[path].mode
         if is_other_kind and head.members.notices(path):  # such as a hook that is now executable
             return True
-        return any(s.members.holds(path) for s in sides) and base.state(path) != head.state(path)
+        return any(s.members.counts(path) for s in sides) and base.state(path) != head.state(path)
     there, other = (base, head) if sides == [base] else (head, base)
     entries = [path, *(folder for folder in above(path) if folder not in other.tree.folders)]
-    return there.members.holds(path) or any(map(there.members.notices, entries))
+    return there.members.counts(path) or any(map(there.members.notices, entries))
 
 
 def _in_files(base: Surface, head: Surface) -> Iterator[Change]:

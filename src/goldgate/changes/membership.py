@@ -52,7 +52,7 @@ class Membership:
         self._builds = sorted(path for path in self.untracked if not is_env_file(path))
         self._holds_all = footprint is None or bool(self._builds)
 
-    def holds(self, path: str) -> bool:
+    def counts(self, path: str) -> bool:
         """Whether the content of one of the tree's files counts."""
         if path in self.named:
             return True
@@ -88,7 +88,7 @@ class Membership:
 
     def why_unread_counts(self, path: str) -> str | None:
         """A sentence, if the file counts only because something cannot be seen."""
-        if path not in self._files or not self.holds(path):
+        if path not in self._files or not self.counts(path):
             return None
         if self.is_known(path) or path in self._standing:
             return None

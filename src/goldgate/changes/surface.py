@@ -24,7 +24,7 @@ from goldgate.records.footprint import Footprint, stored_name
 _MOST_PARSED_FILES, _MOST_PARSED_BYTES = 200, 400_000
 
 
-class Span(NamedTuple):
+class SourceRange(NamedTuple):
     """Where a prompt or a tool is written. A prompt that is a whole file has no name."""
 
     path: str
@@ -68,7 +68,7 @@ class Surface:
 
     @cached_property
     def paths(self) -> list[str]:
-        return sorted(filter(self.members.holds, self.tree.files))
+        return sorted(filter(self.members.counts, self.tree.files))
 
     @cached_property
     def identity(self) -> dict[str, object]:
@@ -98,11 +98,11 @@ class Surface:
         return self._index.read(path, self._is_named(path, "prompt"))
 
     @cached_property
-    def prompts(self) -> list[Span]:
+    def prompts(self) -> list[SourceRange]:
         return self._spans("prompt")
 
     @cached_property
-    def tool_spans(self) -> list[Span]:
+    def tool_spans(self) -> list[SourceRange]:
         return self._spans("tool")
 
     @cached_property
@@ -152,9 +152,9 @@ class Surface:
             self.tree.resolve(path) if linked and not is_folder else entries
         )
 
-    def _spans(self, kind: Kind) -> list[Span]:
+    def _spans(self, kind: Kind) -> list[SourceRange]:
         return [
-            Span(path, found.name, found.line, found.end_line)
+            SourceRange(path, found.name, found.line, found.end_line)
             for path, reading in self.readings.items()
             for found in reading.findings
             if found.kind == kind and found.certainty > Certainty.POSSIBLE and not found.is_code_too

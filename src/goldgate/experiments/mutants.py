@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
-from goldgate.changes.surface import Span, Surface
+from goldgate.changes.surface import SourceRange, Surface
 from goldgate.config.user_files import decode
 from goldgate.records.report import Place
 
@@ -38,7 +38,7 @@ def mutants_of(surface: Surface) -> Iterator[Mutant]:
         )
 
 
-def _prompt_mutants(span: Span, text: str) -> Iterator[Mutant]:
+def _prompt_mutants(span: SourceRange, text: str) -> Iterator[Mutant]:
     """Yield a mutant for each rule of a prompt. A span with no name is the whole file."""
     lines = text.split("\n")
     numbers = (
@@ -55,7 +55,7 @@ def _prompt_mutants(span: Span, text: str) -> Iterator[Mutant]:
         yield Mutant("prompt", Place(span.path, rule[0] + 1), deleted, "\n".join(kept).encode())
 
 
-def _split_line(span: Span, number: int, lines: list[str]) -> tuple[str, str]:
+def _split_line(span: SourceRange, number: int, lines: list[str]) -> tuple[str, str]:
     """Return the prompt's text on a line, and the code that remains without that text.
 
     For example, `RULE = "Never promise refunds."` gives `Never promise refunds.` and `RULE = ""`.
@@ -87,7 +87,7 @@ def _rules(prose: dict[int, str]) -> list[list[int]]:
     return rules
 
 
-def _without_tool(span: Span, text: str) -> str:
+def _without_tool(span: SourceRange, text: str) -> str:
     """Return the file's text without the tool's definition."""
     if span.path.endswith(".json"):
         return json.dumps(_drop_tool(json.loads(text), span.name), ensure_ascii=False, indent=2)

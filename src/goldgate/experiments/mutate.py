@@ -76,7 +76,7 @@ def estimate_mutate(
     job: Job, surface: Surface, cases: Sequence[Case], mutants: Sequence[Mutant]
 ) -> Estimate:
     """Estimate the calls: from every mutant being caught at once, to none being caught."""
-    count = sum(surface.members.holds(mutant.place.path) for mutant in mutants)
+    count = sum(surface.members.counts(mutant.place.path) for mutant in mutants)
     with Results(job) as results:
         trials = results.baseline(surface, len(cases)).trials
     costs = [cost for trial in trials if (cost := cost_of(trial.answer)) is not None]
@@ -162,7 +162,7 @@ class MutationTester:
     async def test(self, mutant: Mutant) -> tuple[Fate, str | None]:
         """Return the mutant's fate and, if one case caught it, that case's id."""
         if self._observed and not any(
-            seen.members.holds(mutant.place.path) for seen in self._observed
+            seen.members.counts(mutant.place.path) for seen in self._observed
         ):
             return "unread", None
         most_relevant = sorted(self.passing, key=lambda s: _relevance(mutant, s.case), reverse=True)

@@ -18,6 +18,6 @@ def stale_build(
         return []
     index, members = index_of(surface.tree), surface.members
     for built, source in stale_builds(root, index, seen, changed, before):
-        if not members.ignores(built) and members.holds(source):
+        if not members.ignores(built) and members.counts(source):
             return [Problem.of("stale build", built=built, source=source)]
     return []
