@@ -7,7 +7,7 @@ import pytest
 from tests.imports.test_datasets import ASKED, PLAIN, SAID, fields, imported
 from tests.project import jsonl
 from tests.suite.parsing import parse_cases
-from tests.suite.test_case_formats import SAVED, meaning
+from tests.suite.test_formats import SAVED, meaning
 
 CASES = "evals/cases.jsonl"
 ROW = {"question": ASKED, "expected_answer": SAID}

@@ -5,11 +5,10 @@ import json
 import pytest
 
 from goldgate.imports.additions import Additions
-from goldgate.imports.filters import Filters
-from goldgate.imports.importing import Importer
+from goldgate.imports.importer import Importer
 from goldgate.imports.logs import read_log
 from goldgate.imports.scrub import Scrubber
-from goldgate.imports.shapes import Shapes
+from goldgate.imports.traces import Filters, Shapes
 from goldgate.records.errors import UsageError
 from goldgate.suite.case_record import read_case
 

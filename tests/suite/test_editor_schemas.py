@@ -9,7 +9,7 @@ from jsonschema import Draft7Validator
 
 from goldgate.suite.case_record import KEYS
 from goldgate.suite.editor_schemas import cases_schema, settings_schema
-from tests.suite.test_case_formats import SUITE
+from tests.suite.test_formats import SUITE
 
 ROOT = Path(__file__).parents[2]
 DOCS = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))

@@ -5,7 +5,7 @@ from goldgate.edits.golden import golden_edits
 from goldgate.git.repository import Repository
 from goldgate.records.cases import AGREES
 from goldgate.records.errors import UsageError
-from goldgate.suite.appending import SuiteOnDisk
+from goldgate.suite.cases_file import SuiteOnDisk
 from goldgate.suite.revision import load, load_base
 from tests.project import Project, jsonl
 

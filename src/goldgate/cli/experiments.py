@@ -141,7 +141,7 @@ def suggest_command(
     from goldgate.records.secrets import Redactor
     from goldgate.report.experiments import suggest_estimate, suggestion_sections
     from goldgate.sampling.session import open_session
-    from goldgate.suite.appending import SuiteOnDisk
+    from goldgate.suite.cases_file import SuiteOnDisk
     from goldgate.suite.revision import load
 
     texts = [decode(path.read_bytes(), str(path)) for path in notes]

@@ -14,10 +14,9 @@ from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
     from goldgate.imports.datasets import Mapped
-    from goldgate.imports.filters import Filters
-    from goldgate.imports.importing import Importer
-    from goldgate.imports.shapes import Row
-    from goldgate.suite.appending import SuiteOnDisk
+    from goldgate.imports.importer import Importer
+    from goldgate.imports.traces import Filters, Row
+    from goldgate.suite.cases_file import SuiteOnDisk
 
 _SCRUBBED = """
 E-mail addresses, phone and card numbers, IBANs and keys were replaced.
@@ -28,7 +27,7 @@ _WHAT_NEXT = 'Write what should hold, then delete "draft".'
 
 
 def _time(_: click.Context, __: click.Parameter, given: str | None) -> datetime | None:
-    from goldgate.imports.times import typed_time
+    from goldgate.imports.traces import typed_time
 
     try:
         return None if given is None else typed_time(given)
@@ -38,7 +37,7 @@ def _time(_: click.Context, __: click.Parameter, given: str | None) -> datetime 
 
 def _mapping(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> "Mapped":
     from goldgate.config.fields import advice
-    from goldgate.imports.shapes import FIELDS
+    from goldgate.imports.traces import FIELDS
     from goldgate.suite.case_record import KEYS, SPELLINGS
 
     spellings = SPELLINGS | {"expected": "reference", "expected_tools": "must_call"}
@@ -154,7 +153,7 @@ def promptfoo(file: Path, config: str, **chosen: str | None) -> None:
 
 
 def _filters(options: dict[str, Any]) -> "Filters":
-    from goldgate.imports.filters import Filters
+    from goldgate.imports.traces import Filters
 
     filters = Filters(**{key: options[key] for key in ("since", "until", "level", "tags", "ids")})
     if filters.since and filters.until and filters.since >= filters.until:
@@ -164,9 +163,9 @@ def _filters(options: dict[str, Any]) -> "Filters":
 
 def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str, Any]) -> None:
     from goldgate.imports.additions import Additions
-    from goldgate.imports.importing import Importer
+    from goldgate.imports.importer import Importer
     from goldgate.imports.scrub import Scrubber
-    from goldgate.imports.shapes import Shapes
+    from goldgate.imports.traces import Shapes
     from goldgate.report.wording import count
 
     job = Importer(Shapes(options["mapping"]), filters, Scrubber(options["scrub"]))
@@ -198,8 +197,8 @@ def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str
 
 
 def _show(job: "Importer", source: "Iterable[list[Row]]") -> None:
-    from goldgate.imports.drafts import draft
-    from goldgate.imports.field_paths import unpack_all
+    from goldgate.imports.importer import draft
+    from goldgate.imports.values import unpack_all
     from goldgate.report.json_ import readable
 
     if (trace := next(job.matching(source), None)) is None:
@@ -217,7 +216,7 @@ def _show(job: "Importer", source: "Iterable[list[Row]]") -> None:
 
 
 def _suite(config: str, suite: str | None) -> "SuiteOnDisk":
-    from goldgate.suite.appending import SuiteOnDisk
+    from goldgate.suite.cases_file import SuiteOnDisk
     from goldgate.suite.settings_file import settings_on_disk
 
     root = _root()

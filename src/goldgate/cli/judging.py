@@ -22,7 +22,7 @@ from goldgate.sampling.session import Session, open_session
 from goldgate.store.remote import RemoteStore
 from goldgate.store.run_file import RunEntry, safe_name
 from goldgate.suite import revision
-from goldgate.suite.appending import SuiteOnDisk
+from goldgate.suite.cases_file import SuiteOnDisk
 from goldgate.suite.settings_file import settings_on_disk
 
 T = TypeVar("T")

@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+
 from goldgate.dialects.loose import Data
-from goldgate.imports.drafts import id_of
-from goldgate.records.cases import Case
+from goldgate.imports.scrub import PLACEHOLDER
+from goldgate.records.cases import Case, Stimulus
 from goldgate.records.digest import digest
 from goldgate.suite.cases_file import CaseReader
 
@@ -77,6 +79,12 @@ class Additions:
         reader, probe = CaseReader(read), posixpath.join(self._folder, "new case")
         reader.add(probe)
         return reader.problems[0][1].text if reader.problems else reader.cases[0]
+
+
+def id_of(stimulus: Stimulus) -> str:
+    """The same for the same question, whoever asked it. Words would carry names into history."""
+    text = json.dumps(to_builtins(stimulus), sort_keys=True)
+    return "trace-" + digest(PLACEHOLDER.sub(r"[\1]", text))[:10]
 
 
 def _meaning(case: Case) -> tuple[str, str, bool]:

@@ -1,23 +1,115 @@
 """One row of a dataset: each of its columns goes to a field of a case, or to its notes."""
 
 import contextlib
+import dataclasses
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from goldgate.config.fields import identifier, listed
-from goldgate.dialects.loose import Data, string, unpack
+from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
 from goldgate.dialects.messages import last_turn_start
-from goldgate.imports import expectations, headings
-from goldgate.imports.conversations import paired_with_turns, take_conversation
-from goldgate.imports.example import Example, Reading, is_blank, option
-from goldgate.imports.field_paths import first, lookup
-from goldgate.imports.headings import NOTE, UNCLEAR, field_for, surely_expects, words
-from goldgate.imports.promptfoo.gathering import assertion_in
-from goldgate.imports.user_words import has_several_parts, holds_more_than_text, messages_in
+from goldgate.imports import columns
+from goldgate.imports.columns import (
+    NOTE,
+    UNCLEAR,
+    adk_turn,
+    field_for,
+    inputs_among,
+    is_a_conversation,
+    surely_expects,
+    words,
+)
+from goldgate.imports.promptfoo.config import assertion_in
+from goldgate.imports.values import (
+    first,
+    has_several_parts,
+    holds_more_than_text,
+    lookup,
+    messages_in,
+)
 from goldgate.records.cases import as_text
 from goldgate.suite.case_record import EXPECTED, KEYS
+from goldgate.suite.cases_file import loads
+
+# A dataset's row on its way to a case, with a record of where each column went.
+
+
+_LISTS = re.compile(r"must_\w+|rubric|tags")
+
+
+class Reading(NamedTuple):
+    """One thing that an unclear column may mean, and the options that say so."""
+
+    options: str
+    condition: str
+
+
+@dataclass
+class Example:
+    name: str = ""
+    asked: Any = None  # the question as the record has it, unless `fields` has it
+    fields: Data = dataclasses.field(default_factory=dict)
+    notes: Data = dataclasses.field(default_factory=dict)
+    columns: list[tuple[str, str]] = dataclasses.field(
+        default_factory=list
+    )  # a heading, and its field
+    gaps: list[str] = dataclasses.field(default_factory=list)  # why it has to stay a draft
+    readings: dict[str, list[Reading]] = dataclasses.field(
+        default_factory=dict
+    )  # of each unclear column
+    expects: bool = False  # whether any column is for what should happen, filled or not
+    is_logged: bool = False  # a trace, in which a key such as `reference` may mean anything
+
+    @property
+    def has_question(self) -> bool:
+        return not self.fields.keys().isdisjoint(("input", "messages", "turns"))
+
+    def add(self, heading: str, fields: Data) -> None:
+        """Raises ValueError, and adds nothing, if a case could not hold them."""
+        joined = {key: value for key, value in fields.items() if not is_blank(value)}
+        for key, value in joined.items():
+            if (had := self.fields.get(key, value)) != value:
+                if not _LISTS.fullmatch(key):
+                    raise ValueError(f'the case already has a "{key}"')
+                joined[key] = listed(had) + listed(value)
+            if not loads(key, joined[key]):
+                raise ValueError(f'it is no value for "{key}"')
+        self.fields |= joined
+        self.columns += [(heading, key) for key in joined]
+        self.expects |= not joined.keys().isdisjoint((*EXPECTED, "turns", "user"))
+
+    def note(self, heading: str, value: Any) -> None:
+        self.columns.append((heading, NOTE))
+        if not is_blank(value):
+            self.notes |= value if heading == NOTE and isinstance(value, dict) else {heading: value}
+
+    def doubt(self, heading: str, cause: str, conditions: dict[str, str]) -> None:
+        """Make the case a draft until the user says where the column belongs.
+
+        `conditions` has each field that the column may be meant for, and when that is so.
+        """
+        if heading in self.readings:
+            return
+        self.gaps.append(f"`{heading}` {cause}")
+        self.readings[heading] = []
+        for target, condition in conditions.items():
+            # An input that is mapped replaces the one that was found, so that is named too.
+            kept = [name for name, own in self.columns if own == target == "input"]
+            options = " ".join(option(target, name) for name in (*kept, heading))
+            self.readings[heading].append(Reading(options, condition))
+
+
+def option(field: str, heading: str) -> str:
+    return f"--map {shlex.quote(f'{field}={heading}')}"
+
+
+def is_blank(value: Any) -> bool:
+    return value in (None, [], {}) or (isinstance(value, str) and not value.strip())
+
 
 Mapped = Sequence[tuple[str, str]]  # a field, and the column or path that the user says holds it
 
@@ -78,7 +170,7 @@ class _Sorter:
             is_named = any(lookup(row, path) is not None for path in paths)
             if not is_named and take_conversation(row, example, partial(example_of, mapped=mapped)):
                 return
-        found = paths or headings.inputs_among(row)
+        found = paths or columns.inputs_among(row)
         parts = {re.sub(r"(?i)^inputs?[._ ]", "", path): lookup(row, path) for path in found}
         is_whole = len(paths) == 1 or [*parts] == found[:1]
         asked = next(iter(parts.values()), None) if is_whole else parts
@@ -145,20 +237,20 @@ class _Sorter:
 
     def _fields(self, heading: str, value: Any, field: str) -> Data:
         if heading.startswith("__expected") and "reference" not in self._chosen:
-            return expectations.assertion_fields(assertion_in(as_text(value)))
+            return columns.assertion_fields(assertion_in(as_text(value)))
         if field == "id":
             return {"id": identifier(value)}
-        if field == headings.own_field(heading):
+        if field == columns.own_field(heading):
             return {field: value}
         if field != UNCLEAR:
-            fields = expectations.fields_for(field, heading, value)
+            fields = columns.fields_for(field, heading, value)
             if field not in self._chosen:
-                expectations.require_plain(heading, fields)
+                columns.require_plain(heading, fields)
             return fields
         if heading == "evaluators":
-            return expectations.evaluator_fields(value, self._row.get("expected_output"))
+            return columns.evaluator_fields(value, self._row.get("expected_output"))
         if heading == "assert":
-            return expectations.assertion_fields(value)
+            return columns.assertion_fields(value)
         raise ValueError("it looks like an expectation, but like none of the checks")
 
     def _look_over_messages(self) -> None:
@@ -184,12 +276,12 @@ class _Sorter:
                 continue
             if words(name) in self._taken or words(column) in self._taken:
                 continue
-            if expectations.states_a_condition(name, value):
+            if columns.states_a_condition(name, value):
                 example.doubt(name, "may say what the answer has to be", _UNCHECKED | _AS_RUBRIC)
-            elif headings.may_be_the_answer(name):
+            elif columns.may_be_the_answer(name):
                 if "reference" not in example.fields:  # beside one, it is what an agent said
                     example.doubt(name, "may be the right answer", _AS_ANSWER | _AS_OBSERVED)
-            elif headings.is_part_of_the_question(name) or self._is_a_passage(name, value):
+            elif columns.is_part_of_the_question(name) or self._is_a_passage(name, value):
                 given = {"context" if words(name) == "context" else "input": _AS_GIVEN}
                 # Prose beside a right answer is most often the text that it was written from.
                 is_prose = words(name) == "context" and not isinstance(unpack(value), dict)
@@ -201,7 +293,7 @@ class _Sorter:
         if not isinstance(value, str) or value.startswith(("[", "{")):
             return False
         is_long = len(value) > max(_SHORTEST_PASSAGE, len(as_text(self.example.asked or "")))
-        return is_long and not headings.is_about_the_answer(heading)
+        return is_long and not columns.is_about_the_answer(heading)
 
     def _look_over_reference(self) -> None:
         example, fields = self.example, self.example.fields
@@ -211,14 +303,14 @@ class _Sorter:
             del fields["reference"]
             example.columns = [(n, "equals" if f == "reference" else f) for n, f in example.columns]
         if not self._is_a_case:
-            for phrase in expectations.parts_of_numbers(fields):
+            for phrase in columns.parts_of_numbers(fields):
                 example.gaps.append(f'"{phrase}" is only a part of a number in the reference')
         given = [name for name, field in example.columns if field == "reference"]
         is_settled = "reference" in self._chosen or self._is_a_case
-        if given and not is_settled and expectations.may_describe_the_answer(given[0], fields):
+        if given and not is_settled and columns.may_describe_the_answer(given[0], fields):
             name = given[0]
             conditions = _fitting(name, lookup(self._row, name), _AS_RUBRIC) | _UNCHECKED
-            is_likely = headings.names_the_answer(name)
+            is_likely = columns.names_the_answer(name)
             conditions = _AS_ANSWER | conditions if is_likely else conditions | _AS_ANSWER
             example.doubt(name, "may describe the answer, and not be one", conditions)
 
@@ -243,7 +335,7 @@ def _fitting(heading: str, value: Any, conditions: dict[str, str]) -> dict[str, 
     fitting = {}
     for field, condition in conditions.items():
         with contextlib.suppress(ValueError):
-            Example().add(heading, expectations.fields_for(field, heading, value))
+            Example().add(heading, columns.fields_for(field, heading, value))
             fitting[field] = condition
     return fitting
 
@@ -285,3 +377,84 @@ def _is_logged(row: Data, mapped: Mapped) -> bool:
     marks = [value for heading, value in row.items() if words(heading) in _OF_A_RUN]
     has_level = bool(_LOG_LEVEL.fullmatch(str(row.get("level"))))
     return EXPECTED.isdisjoint(stated) and (any(marks) or has_level)
+
+
+# The rows of a dataset that are a script, or a goal for a simulated user.
+
+
+def paired_with_turns(row: Data) -> Data:
+    """The row, with a list of as many right answers as it has turns shared out among them."""
+    turns = unpack(row.get("turns"))
+    if not isinstance(turns, list) or objects(turns):
+        return row
+    for heading in (name for name in row if field_for(name) == "reference"):
+        answers = unpack(row[heading])
+        if isinstance(answers, list) and len(answers) == len(turns):
+            script = [{"input": q, heading: a} for q, a in zip(turns, answers, strict=True)]
+            return {name: cell for name, cell in row.items() if name != heading} | {"turns": script}
+    return row
+
+
+def take_conversation(row: Data, example: Example, read_turn: Callable[[Data], Example]) -> bool:
+    """Adds the row's conversation to the example. False if it has none."""
+    for heading in row.keys() & {"session_input", "sessionInput", "initial_session"}:
+        session = dict(mapping(row, heading))
+        example.add(heading, {"context": session.pop("state", None)})
+        example.note(heading, session)
+    if row.keys() >= {"query", "expected_tool_use"}:
+        example.add("query", adk_turn(row)[0])
+        example.columns += [("expected_tool_use", "must_call"), ("reference", "reference")]
+        return True
+    heading = next(
+        (name for name, cell in row.items() if is_a_conversation(name, unpack(cell))), ""
+    )
+    if any(row[name] for name in inputs_among(row)):
+        return False
+    if _take_goal(row, example):
+        if heading:  # beside a goal, it only records one way in which the talk may go
+            example.note(heading, row[heading])
+        return True
+    if heading:
+        _take_script(heading, objects(unpack(row[heading])), example, read_turn)
+    return bool(heading)
+
+
+def _take_script(
+    heading: str, turns: list[Data], example: Example, read_turn: Callable[[Data], Example]
+) -> None:
+    if len(messages_in(turns)) == len(turns):
+        example.asked = turns
+        example.columns.append((heading, "input"))
+        return
+    script = []
+    for turn in turns:
+        is_adks = at(turn, "userContent", "expected_tool_use") is not None
+        fields, rest = adk_turn(turn) if is_adks else ({}, turn)
+        said = read_turn(rest)
+        said.add(heading, fields)
+        notes = said.notes | ({"id": said.fields.pop("id")} if "id" in said.fields else {})
+        script.append({"input": said.asked, **said.fields, NOTE: notes})
+        example.gaps += said.gaps
+        example.readings |= said.readings
+        example.columns += [
+            (f"{heading}[].{name}", field) for name, field in said.columns if name != heading
+        ]
+    example.expects = True  # a script is a test, though its checks may be kept elsewhere
+    if len(script) == 1:
+        example.notes |= script[0].pop(NOTE)
+        example.add(heading, script[0])
+    else:
+        example.add(heading, {"turns": [{k: v for k, v in t.items() if v != {}} for t in script]})
+
+
+def _take_goal(row: Data, example: Example) -> bool:
+    """deepeval's `scenario`, or ADK's `conversation_scenario`."""
+    heading = next((name for name in row if words(name).endswith("scenario")), "")
+    goal = string(row.get(heading), "conversationPlan")
+    if not goal and "expected_outcome" in map(words, row):
+        goal = string(row, heading)
+    if goal:
+        user = {"goal": f"{goal} {string(row, 'userDescription')}".strip()}
+        example.add(heading, {"user": user, "input": at(row[heading], "startingPrompt")})
+        example.columns += [(name, "user") for name in row if words(name) == "user_description"]
+    return bool(goal)

@@ -12,9 +12,8 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from goldgate.config.environment import Environment
-from goldgate.imports.exports import unquoted
-from goldgate.imports.filters import Filters
-from goldgate.imports.shapes import Row
+from goldgate.imports.logs import unquoted
+from goldgate.imports.traces import Filters, Row
 from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.secrets import Redactor
 from goldgate.throttle import Busy, Throttle, Unavailable

@@ -15,13 +15,11 @@ from goldgate.config.user_files import decode
 from goldgate.dialects.loose import Data, string
 from goldgate.imports.additions import Additions
 from goldgate.imports.promptfoo.added_files import AddedFiles
-from goldgate.imports.promptfoo.config_file import ConfigFile
-from goldgate.imports.promptfoo.gathering import tests_of
-from goldgate.imports.promptfoo.prompt_choice import chosen_prompt, chosen_provider
-from goldgate.imports.promptfoo.provider_agents import Providers, Target
+from goldgate.imports.promptfoo.config import ConfigFile, tests_of
+from goldgate.imports.promptfoo.providers import Providers, Target, chosen_prompt, chosen_provider
 from goldgate.imports.promptfoo.translation import Translated, Translator
 from goldgate.records.errors import UsageError
-from goldgate.suite.appending import SuiteOnDisk
+from goldgate.suite.cases_file import SuiteOnDisk
 from goldgate.suite.settings_file import parse_settings
 
 _DEFAULT_CASES = Suite().cases[0]

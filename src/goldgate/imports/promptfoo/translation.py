@@ -9,13 +9,18 @@ from typing import Any
 
 from goldgate.config.fields import listed
 from goldgate.dialects.loose import Data, objects, string
-from goldgate.imports.promptfoo import metrics, native_checks
-from goldgate.imports.promptfoo.config_file import DATA, FILE, ConfigFile, NoEquivalent, is_code
-from goldgate.imports.promptfoo.nunjucks import rendered
-from goldgate.imports.promptfoo.prompt_choice import ChosenPrompt
-from goldgate.imports.promptfoo.provider_agents import RENDERED, Target
-from goldgate.imports.promptfoo.scripted import Scripted, language_of, schema_keywords
-from goldgate.imports.promptfoo.yaml_files import read_yaml
+from goldgate.imports.promptfoo import assertions
+from goldgate.imports.promptfoo.assertions import Scripted, language_of, schema_keywords
+from goldgate.imports.promptfoo.config import (
+    DATA,
+    FILE,
+    ConfigFile,
+    NoEquivalent,
+    is_code,
+    read_yaml,
+)
+from goldgate.imports.promptfoo.providers import RENDERED, ChosenPrompt, Target
+from goldgate.llm.templates import PromptTemplate
 from goldgate.records.cases import as_text
 from goldgate.records.errors import UsageError
 
@@ -137,7 +142,7 @@ class Translator:
                     self._add(case, each, values, transforms)
                 self._note_scoring(assertion, None)
             elif not self._add_one(case, assertion):
-                self.config.note(metrics.UNMEASURED)
+                self.config.note(assertions.UNMEASURED)
                 case.fields.setdefault("meta", {}).setdefault("not_imported", []).append(given)
         except NoEquivalent as error:
             case.gaps.append(str(error))
@@ -146,14 +151,14 @@ class Translator:
     def _add_one(self, case: Translated, assertion: Data) -> bool:
         """False if it is left out."""
         transforms, fields = assertion.get("transforms", []), case.fields
-        checks = native_checks.checks_for(assertion | {"transform": " ".join(transforms)})
+        checks = assertions.checks_for(assertion | {"transform": " ".join(transforms)})
         criteria = [value for key, value in checks or () if key == "rubric"]
-        name = metrics.score_name(assertion)
+        name = assertions.score_name(assertion)
         if name and criteria:
             _rate(case, name, criteria)
         if assertion.get("weight") == 0:  # promptfoo only measures such a one
             if criteria:
-                self.config.note(metrics.MEASURED)
+                self.config.note(assertions.MEASURED)
             return bool(criteria)
         if "format" in schema_keywords(assertion.get("value")) and "json" in assertion["type"]:
             raise NoEquivalent("goldgate does not enforce a JSON Schema's `format`")
@@ -163,7 +168,7 @@ class Translator:
                 ready["score"] = case.new_score(name, language_of(assertion))
         else:
             for key, value in checks:
-                native_checks.join(fields, key, value)
+                assertions.join(fields, key, value)
         self._note_scoring(assertion, name)
         if criteria:
             self.config.note(
@@ -174,9 +179,9 @@ class Translator:
 
     def _note_scoring(self, assertion: Data, score: str | None) -> None:
         if score:
-            self.config.note(metrics.SCORED)
+            self.config.note(assertions.SCORED)
         elif assertion.get("weight", 1) != 1 or "metric" in assertion:
-            self.config.note(metrics.UNSCORED)
+            self.config.note(assertions.UNSCORED)
 
     def _prepared(self, given: Any, values: Data, transforms: list[str]) -> Data:
         """With its files read and its variables filled in."""
@@ -243,3 +248,40 @@ def _needs_all(group: Data) -> bool:
         has_scores = kinds & {"javascript", "python", "assert-set"}
         return bool(group["threshold"] > best_with_a_failure + 1e-9) and not has_scores
     return not group["assert"]
+
+
+# Templates inside variables and assertions. Jinja reads nearly all that Nunjucks does.
+
+
+def rendered(text: str, values: Data, lenient: bool = False) -> str:
+    """`lenient`: for a variable's text, which may only look like a template."""
+    if not re.search(r"\{[{%]", text):
+        return text
+    if re.search(r"\{[{%][^}]*\benv\.", text) and "env" not in values:
+        raise NoEquivalent("it reads the environment, which a case cannot")
+    try:
+        template = PromptTemplate(text, "a template")
+        return template.render(values) if lenient else template.render(_spelt(template, values))
+    except UsageError as error:
+        if lenient:
+            return text
+        raise NoEquivalent(str(error)) from None
+
+
+def _spelt(template: PromptTemplate, values: Data) -> Data:
+    """As Nunjucks writes them."""
+    known = dict.fromkeys(template.variables, "") | values
+    return {name: _as_written(value) for name, value in known.items()}
+
+
+class _Array(tuple[Any, ...]):
+    """JavaScript writes an array as its items with commas between."""
+
+    def __str__(self) -> str:
+        return ",".join(str(_as_written(item)) for item in self)
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+        return _Array(value)
+    return "" if value is None else json.dumps(value) if isinstance(value, bool) else value

@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
-from goldgate.dialects.loose import mapping, unpack
-from goldgate.imports.additions import Additions
-from goldgate.imports.drafts import Draft, draft, from_example
-from goldgate.imports.example import Reading, option
-from goldgate.imports.filters import Filters
-from goldgate.imports.headings import NOTE, field_for, inputs_among
+from msgspec import to_builtins
+
+from goldgate.checks.calls import can_be_a_name
+from goldgate.dialects.loose import Data, mapping, unpack
+from goldgate.imports.additions import Additions, id_of
+from goldgate.imports.columns import NOTE, field_for, inputs_among
+from goldgate.imports.datasets import Example, Reading, option
 from goldgate.imports.scrub import Scrubber
-from goldgate.imports.shapes import LoggedTrace, Row, Shapes
+from goldgate.imports.traces import Filters, LoggedTrace, Row, Shapes
+from goldgate.records.cases import Stimulus
 from goldgate.records.errors import UsageError
+from goldgate.suite.case_record import EXPECTED
 
 _NO_INPUT = "with no input that was recognised"
 
@@ -56,7 +60,7 @@ class Importer:
                 if field not in (fields := self.columns.setdefault(heading, [])):
                     fields.append(field)
 
-    def made_of(self, trace: LoggedTrace) -> tuple[str, Draft, list[str]] | None:
+    def made_of(self, trace: LoggedTrace) -> tuple[str, Data, list[str]] | None:
         """What `Additions.add_test` takes, if the trace is a dataset's example with a question."""
         example = trace.example
         if not example or example.is_logged or not example.expects:
@@ -87,3 +91,45 @@ def _no_input(record: Row) -> str:
         f"none of the columns ({names}) is known as the input. Use {how} if that is "
         "what the agent is asked; for a question in several columns, give the option for each"
     )
+
+
+# The cases that traces and datasets become, less personal data.
+
+
+_LONGEST_OUTPUT = 2000  # it is only there to remind whoever completes the case
+
+
+def draft(trace: LoggedTrace, scrubber: Scrubber) -> Data:
+    observed = {"output": trace.output, "tool_calls": to_builtins(trace.calls)}
+    origin = {"trace": trace.id, "at": trace.time and trace.time.isoformat()}
+    stimulus, observed, origin = scrubber.scrub([to_builtins(trace.stimulus), observed, origin])
+    if isinstance(observed["output"], str):
+        observed["output"] = observed["output"][:_LONGEST_OUTPUT]
+    id_ = id_of(Stimulus(**stimulus))
+    tools = list(dict.fromkeys(call["name"] for call in observed["tool_calls"]))
+    meta = _filled({"imported_as": id_, **origin, "observed": _filled(observed)})
+    suggested = _filled({"must_call": [*filter(can_be_a_name, tools)]})
+    if (example := trace.example) and example.is_logged:
+        # A log's other fields are about the request, and whose it was.
+        suggested |= scrubber.scrub({k: v for k, v in example.fields.items() if k in EXPECTED})
+    elif example:
+        fields, notes = scrubber.scrub([example.fields, example.notes])
+        meta = notes | _filled({"id": fields.pop("id", None)}) | meta
+        suggested |= {key: value for key, value in fields.items() if key not in stimulus}
+        suggested.pop("draft", None)
+    return {"id": id_, "draft": True, **stimulus, **suggested, "meta": meta}
+
+
+def from_example(
+    trace: LoggedTrace, example: Example, scrubber: Scrubber
+) -> tuple[str, Data, list[str]]:
+    """A dataset's example: its name, its fields, and why it cannot run as it is."""
+    given = ({} if example.has_question else to_builtins(trace.stimulus) or {}) | example.fields
+    given |= _filled({"tags": given.get("tags") or sorted(trace.tags)})
+    name, fields, notes = scrubber.scrub([example.name, given, example.notes])
+    gaps = example.gaps + ([] if fields == given else ["placeholders stand for personal data"])
+    return name, fields | _filled({"meta": notes}), scrubber.scrub([*dict.fromkeys(gaps)])
+
+
+def _filled(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if value}

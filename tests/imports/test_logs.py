@@ -6,7 +6,7 @@ import json
 import pytest
 
 from goldgate.imports.logs import read_log
-from goldgate.imports.shapes import Shapes
+from goldgate.imports.traces import Shapes
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
 

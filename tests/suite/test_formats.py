@@ -7,7 +7,7 @@ import yaml
 
 from goldgate.edits.case_edits import case_edits
 from goldgate.records.errors import UsageError
-from goldgate.suite.appending import extended
+from goldgate.suite.cases_file import extended
 from tests.project import jsonl
 from tests.suite.parsing import parse_cases
 

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from goldgate.imports.drafts import draft
+from goldgate.imports.importer import draft
 from goldgate.imports.logs import read_log
 from goldgate.imports.scrub import Scrubber
-from goldgate.imports.shapes import Shapes
+from goldgate.imports.traces import Shapes
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
 from goldgate.suite.case_record import read_case

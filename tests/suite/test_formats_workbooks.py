@@ -7,8 +7,7 @@ import pytest
 from goldgate.config.environment import Environment
 from goldgate.imports.logs import read_log
 from goldgate.records.errors import UsageError
-from goldgate.suite.appending import extended
-from goldgate.suite.cases_file import files_matching
+from goldgate.suite.cases_file import extended, files_matching
 from goldgate.suite.settings_file import parse_settings
 from tests.suite.parsing import parse_cases
 

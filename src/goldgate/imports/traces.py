@@ -1,9 +1,10 @@
 """Where the common kinds of instrumentation keep each part of a trace."""
 
 import contextlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from goldgate.config.fields import listed
@@ -11,12 +12,9 @@ from goldgate.dialects import telemetry
 from goldgate.dialects.agent_replies import Unreadable, read_value
 from goldgate.dialects.loose import at, unpack
 from goldgate.dialects.messages import Call, Message, is_output_tool, last_turn, read_calls
-from goldgate.imports.datasets import Mapped, example_of
-from goldgate.imports.example import Example
-from goldgate.imports.field_paths import first, lookup
-from goldgate.imports.headings import INPUTS, OBSERVED_CALLS, words
-from goldgate.imports.times import read_time
-from goldgate.imports.user_words import arguments, messages_in, stimulus_in
+from goldgate.imports.columns import INPUTS, OBSERVED_CALLS, words
+from goldgate.imports.datasets import Example, Mapped, example_of
+from goldgate.imports.values import arguments, first, lookup, messages_in, stimulus_in
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
 
@@ -198,3 +196,64 @@ def _executed(steps: list[_Step], wanted: list[ToolCall]) -> list[ToolCall]:
         found = read_calls({"name": name, "args": args})
         calls += [tool for _, tool in found if tool not in calls[-1:]]  # one run, several spans
     return calls
+
+
+# Which traces the user asked for.
+
+
+@dataclass(frozen=True)
+class Filters:
+    since: datetime | None = None
+    until: datetime | None = None
+    level: str | None = None  # this one or worse
+    tags: tuple[str, ...] = ()  # any of them
+    ids: tuple[str, ...] = ()
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return LEVELS[LEVELS.index(self.level) :] if self.level else LEVELS
+
+    def reason_to_skip(self, trace: LoggedTrace) -> str | None:
+        if self.since or self.until:
+            if trace.time is None:
+                return "with no readable time (see --map time=PATH)"
+            early = self.since and trace.time < self.since
+            if early or (self.until and trace.time >= self.until):
+                return "outside the time window"
+        wanted = (
+            trace.level in self.levels
+            and (not self.tags or not trace.tags.isdisjoint(self.tags))
+            and (not self.ids or trace.id in self.ids)
+        )
+        return None if wanted else "not matching the filters"
+
+
+# Moments, as logs record them and as people type them.
+
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_LATEST_SECONDS = 1e11  # the year 5138: a larger number counts something finer than seconds
+
+
+def read_time(value: Any) -> datetime | None:
+    """ISO 8601 (UTC unless it says otherwise), or Unix time in any unit down to nanoseconds."""
+    text = str(value).strip()
+    try:
+        if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
+            seconds = float(text)
+            while seconds > _LATEST_SECONDS:
+                seconds /= 1000
+            return datetime.fromtimestamp(seconds, UTC)
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def typed_time(text: str) -> datetime:
+    """A time, or an age such as `24h`. Raises ValueError."""
+    if age := re.fullmatch(r"(\d{1,4}) ?([mhdw])", text):
+        return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+    if moment := read_time(text):
+        return moment
+    raise ValueError("expected an age such as 90m, 24h or 7d, or a time such as 2027-01-31T09:00")
