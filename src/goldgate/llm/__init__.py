@@ -1,1 +1,5 @@
-"""The only users of the model SDKs: calls, limits, prices and the budget."""
+"""Calling models. This is the only package that uses their SDKs.
+
+A call of goldgate's own starts in `endpoint.py`. It and the relay's calls then pass through
+`dispatch.py` for their cache marks and rate limits, and are charged in `ledger.py`.
+"""

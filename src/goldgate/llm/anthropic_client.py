@@ -21,6 +21,7 @@ _TIMEOUT = anthropic.Timeout(3600, connect=5)
 
 
 def direct(provider: Provider, environment: Environment) -> "AnthropicClient":
+    """Return a client for Anthropic's own API. Raises Refused if there are no credentials."""
     key, workspace = environment.get(provider.key), environment.get("ANTHROPIC_WORKSPACE_ID")
     token = None if key else environment.get("ANTHROPIC_AUTH_TOKEN")
     # With neither, the SDK looks for a saved profile or a federated identity.
@@ -60,10 +61,10 @@ def on_vertex(provider: Provider, environment: Environment) -> "AnthropicClient"
 
 
 class AnthropicClient:
-    def __init__(self, provider: Provider, kind: type[Any], **settings: Any) -> None:
+    def __init__(self, provider: Provider, sdk_class: type[Any], **settings: Any) -> None:
         self._provider = provider
-        with self._faults():
-            self.sdk = kind(
+        with self._translated_errors():
+            self.sdk = sdk_class(
                 max_retries=0,
                 timeout=_TIMEOUT,
                 # These two together take about 40% off the CPU time of a call.
@@ -76,7 +77,7 @@ class AnthropicClient:
 
     async def send(self, model: str, request: Request) -> Reply:
         arguments = {name: value for name, value in request.items() if name != "options"}
-        with self._faults():
+        with self._translated_errors():
             response = await self._create(
                 model=model, **arguments, extra_body=request.get("options")
             )
@@ -87,18 +88,18 @@ class AnthropicClient:
             {"custom_id": key, "params": {"model": model, **request}}
             for key, request in requests.items()
         ]
-        with self._faults():
+        with self._translated_errors():
             batches = self.sdk.messages.batches.with_raw_response
-            return await _field(await batches.create(requests=entries, timeout=300), "id")
+            return await _read_field(await batches.create(requests=entries, timeout=300), "id")
 
     async def batch_has_ended(self, batch: str) -> bool:
-        with self._faults():
+        with self._translated_errors():
             response = await self.sdk.messages.batches.with_raw_response.retrieve(batch, timeout=15)
-            return await _field(response, "processing_status") == "ended"
+            return await _read_field(response, "processing_status") == "ended"
 
     async def batch_replies(self, batch: str) -> dict[str, Reply]:
         replies = {}
-        with self._faults():
+        with self._translated_errors():
             async for entry in await self.sdk.messages.batches.results(batch, timeout=60):
                 if entry.result.type == "succeeded":
                     message = msgspec.json.encode(entry.result.message.to_dict(warnings=False))
@@ -109,7 +110,8 @@ class AnthropicClient:
         await self.sdk.close()
 
     @contextmanager
-    def _faults(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
+        """Raise the SDK's exceptions as those of `faults`."""
         service, credentials = self._provider.service, self._provider.credentials
         try:
             yield
@@ -125,15 +127,14 @@ class AnthropicClient:
             raise
         except Exception as error:
             # boto3 and google-auth each have their own errors for missing credentials.
-            if not (extra := self._provider.extra) and not isinstance(
-                error, anthropic.AnthropicError
-            ):
+            extra = self._provider.extra
+            if not extra and not isinstance(error, anthropic.AnthropicError):
                 raise
             needs = f"{credentials} and `goldgate[{extra}]`" if extra else credentials
             raise faults.Refused(f"{service} cannot be used ({error}); it needs {needs}") from None
 
 
-async def _field(response: Any, name: str) -> str:
+async def _read_field(response: Any, name: str) -> str:
     if value := string(unpack((await response.read()).decode(errors="replace")), name):
         return value
     raise Unavailable("the reply is not the API's JSON")

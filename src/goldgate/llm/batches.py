@@ -24,22 +24,28 @@ def has_batches(model: str) -> bool:
 
 
 async def submit(
-    models: Models, model: str, requests: Mapping[str, Request], submitted: Callable[[str], None]
+    models: Models, model: str, requests: Mapping[str, Request], on_submitted: Callable[[str], None]
 ) -> list[str]:
-    """Send the requests, whose keys are letters and digits. Returns the batches' ids."""
+    """Submit the requests in as few batches as the API allows, and return the batches' ids.
+
+    The keys of `requests` are letters and digits. `on_submitted` gets each id as soon as it exists.
+    """
     sizes = {key: len(msgspec.json.encode(request)) for key, request in requests.items()}
     # A batch cannot be stopped half way, so the budget is checked against an estimate.
-    models.ledger.check_cost(sum(_estimate(model, size) for size in sizes.values()))
+    models.ledger.check_cost(sum(_estimated_cost(model, size) for size in sizes.values()))
     endpoint = await models.endpoint(model)
     batches = []
-    for keys in _parts(sizes):
+    for keys in _split_into_batches(sizes):
         batches.append(await _create(endpoint, {key: requests[key] for key in keys}))
-        submitted(batches[-1])
+        on_submitted(batches[-1])
     return batches
 
 
 async def collect(models: Models, model: str, batch: str, seconds: float) -> dict[str, Reply]:
-    """Wait for a batch to end. It has no replies if the service no longer keeps it."""
+    """Wait up to `seconds` for a batch to end, and return its replies by key.
+
+    There are none if the service no longer keeps the batch. Raises ServiceDown.
+    """
     import tenacity
 
     endpoint = await models.endpoint(model)
@@ -83,12 +89,12 @@ async def _create(endpoint: Endpoint, requests: Mapping[str, Request]) -> str:
     return await endpoint.call(attempt)
 
 
-def _estimate(model: str, size: int) -> float:
+def _estimated_cost(model: str, size: int) -> float:
     tokens = round(size / names.CHARACTERS_PER_TOKEN)
     return price(model, Usage(tokens, _EXPECTED_OUTPUT_TOKENS), tier="batch") or 0.0
 
 
-def _parts(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+def _split_into_batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
     part: list[str] = []
     total = 0
     for key, size in sizes.items():

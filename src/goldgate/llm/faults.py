@@ -1,4 +1,4 @@
-"""The ways in which a model's service says no, and which of them are worth a retry."""
+"""Turning a model service's errors into exceptions that say whether a retry can help."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _OUT_OF_MONEY = re.compile(
 )
 _WHICH_WORKSPACE = re.compile(r"anthropic-workspace-id|(more than one|multiple|several) workspace")
 _BAD_KEY = re.compile(r"api_key_(invalid|expired)|api key (not valid|expired)")
-_ACCOUNT = re.compile(
+_ACCOUNT_BARRED = re.compile(
     r"organization_(on_hold|type_not_supported|not_eligible)|parent_organization_required|cmek_"
     r"|account_deactivated|key_creator_not_member|region_not_supported|unsupported_region"
     r"|organization has been disabled|location is not supported"
@@ -29,7 +29,10 @@ _LIMIT = re.compile(r"\blimit (\d{1,12}), (?:used \d+, )?requested ~?(\d{1,12})"
 
 
 class Refused(ServiceDown):
-    """The key, the account or the settings are wrong. No other model should stand in."""
+    """The key, the account or the settings are wrong, so every call will fail.
+
+    The other judge does not stand in, as it does in an outage.
+    """
 
 
 class NotConnected(Refused, NoKey):
@@ -48,43 +51,16 @@ class TimedOut(Exception):
     """This one request took too long, though the service is up."""
 
 
-def account_fault(
-    status: int, body: Any, *, service: str = "the model's service", credentials: str = "the key"
-) -> str | None:
-    """What to tell the user if an HTTP error is their key's or account's, and no request's."""
-    if not 400 <= status < 500:
-        return None
-    error = _error(body)
-    detail = _detail(status, error)
-    reasons = [string(each, "reason") for each in objects(at(error, "details"))]  # Google's
-    signs = " ".join([detail, string(error, "details.error_code", "code"), *reasons]).lower()
-    service = service[:1].upper() + service[1:]
-    if status == 402 or _OUT_OF_MONEY.search(signs):
-        return (
-            f"{service} has reached the account's spend limit ({detail}); "
-            "raise the limit or add credit, then re-run"
-        )
-    if status == 429 and _NO_QUOTA.search(_message(error)):
-        return f"{service} gives the account no quota for this model ({detail}); ask for some"
-    if _WHICH_WORKSPACE.search(signs):
-        return (
-            f"{service} must be told which of the key's workspaces to use ({detail}); "
-            "set `ANTHROPIC_WORKSPACE_ID`, or use a key that belongs to one workspace"
-        )
-    if _ACCOUNT.search(signs):
-        return f"{service} refuses the account ({detail}); settle that with the provider"
-    if (status in (401, 403) and _FEATURE_POLICY not in signs) or _BAD_KEY.search(signs):
-        return f"{service} refused the credentials ({detail}); check {credentials}"
-    return None
-
-
 def from_status(
     status: int, headers: Mapping[str, str], body: Any, *, service: str, credentials: str
 ) -> Exception:
-    """The exception for an HTTP error. `credentials` names what the user should check."""
+    """Return the exception for an HTTP error: Refused, Busy, Unavailable or Rejected.
+
+    `credentials` names what the user should check if the key is refused.
+    """
     if fault := account_fault(status, body, service=service, credentials=credentials):
         return Refused(fault)
-    error = _error(body)
+    error = _error_object(body)
     detail = _detail(status, error)
     if status in (429, 529) and not says_request_too_large(_message(error)):
         # Google says how long to wait in the body.
@@ -96,17 +72,48 @@ def from_status(
     return Rejected(detail, status)
 
 
-def says_request_too_large(message: str) -> bool:
-    """Whether a 429 says that the request is larger than the whole limit, so no wait helps."""
-    return any(0 < int(limit) < int(needed) for limit, needed in _LIMIT.findall(message))
-
-
 def from_connection(error: Exception) -> Unavailable:
     return Unavailable(f"connection failed: {str(error.__cause__ or '') or error}")
 
 
-def _error(body: Any) -> Any:
-    """Bedrock's errors have no "error" around them, and Google's may stand in a list."""
+def account_fault(
+    status: int, body: Any, *, service: str = "the model's service", credentials: str = "the key"
+) -> str | None:
+    """Return advice for the user if an HTTP error is about the key or the account, or else None."""
+    if not 400 <= status < 500:
+        return None
+    error = _error_object(body)
+    detail = _detail(status, error)
+    reasons = [string(each, "reason") for each in objects(at(error, "details"))]  # Google's
+    clues = " ".join([detail, string(error, "details.error_code", "code"), *reasons]).lower()
+    service = service[:1].upper() + service[1:]
+    if status == 402 or _OUT_OF_MONEY.search(clues):
+        return (
+            f"{service} has reached the account's spend limit ({detail}); "
+            "raise the limit or add credit, then re-run"
+        )
+    if status == 429 and _NO_QUOTA.search(_message(error)):
+        return f"{service} gives the account no quota for this model ({detail}); ask for some"
+    if _WHICH_WORKSPACE.search(clues):
+        return (
+            f"{service} must be told which of the key's workspaces to use ({detail}); "
+            "set `ANTHROPIC_WORKSPACE_ID`, or use a key that belongs to one workspace"
+        )
+    if _ACCOUNT_BARRED.search(clues):
+        return f"{service} refuses the account ({detail}); settle that with the provider"
+    if (status in (401, 403) and _FEATURE_POLICY not in clues) or _BAD_KEY.search(clues):
+        return f"{service} refused the credentials ({detail}); check {credentials}"
+    return None
+
+
+def says_request_too_large(message: str) -> bool:
+    """Return whether a 429's message shows a request above the whole limit, which no wait cures."""
+    return any(0 < int(limit) < int(needed) for limit, needed in _LIMIT.findall(message))
+
+
+def _error_object(body: Any) -> Any:
+    """Return the part of an error's body that has its message and its code."""
+    # Bedrock's errors have no "error" around them, and Google's may stand in a list.
     data = unpack(body.decode(errors="replace") if isinstance(body, bytes) else body)
     data = next(iter(objects(data)), data)
     inner = at(data, "error") or data

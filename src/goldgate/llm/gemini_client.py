@@ -50,11 +50,12 @@ class GeminiClient:
 
 
 def _body(request: Request) -> dict[str, Any]:
+    """Return the request in Gemini's format."""
     config: dict[str, Any] = {"maxOutputTokens": request["max_tokens"]}
     if schema := schema_in(request):
         config |= {"responseMimeType": "application/json", "responseJsonSchema": schema}
-    called: dict[Any, Any] = {}
-    contents = [_content(message, called) for message in request["messages"]]
+    tool_names: dict[Any, Any] = {}
+    contents = [_content(message, tool_names) for message in request["messages"]]
     body: dict[str, Any] = {"contents": contents, "generationConfig": config}
     if system := text_in(request.get("system")):
         body["systemInstruction"] = {"parts": [{"text": system}]}
@@ -70,17 +71,20 @@ def _declaration(tool: dict[str, Any]) -> dict[str, Any]:
     return kept | {"parametersJsonSchema": tool.get("input_schema", {"type": "object"})}
 
 
-def _content(message: dict[str, Any], called: dict[Any, Any]) -> dict[str, Any]:
-    """`called` gathers the tools' names by the ids of their calls, since a result needs both."""
+def _content(message: dict[str, Any], tool_names: dict[Any, Any]) -> dict[str, Any]:
+    """Return a message in Gemini's format, and add its calls to `tool_names`, by their ids."""
+    # A later result needs the tool's name as well as the call's id.
     blocks = blocks_of(message["content"])
-    called |= {each.get("id"): each.get("name") for each in blocks if each["type"] == "tool_use"}
+    tool_names |= {
+        each.get("id"): each.get("name") for each in blocks if each["type"] == "tool_use"
+    }
     if "original" in message:
         return {"role": "model", **message["original"]["candidates"][0].get("content", {})}
-    parts = [_part(block, called) for block in blocks if block["type"] != "thinking"]
+    parts = [_part(block, tool_names) for block in blocks if block["type"] != "thinking"]
     return {"role": "model" if message["role"] == "assistant" else "user", "parts": parts}
 
 
-def _part(block: Block, called: dict[Any, Any]) -> dict[str, Any]:
+def _part(block: Block, tool_names: dict[Any, Any]) -> dict[str, Any]:
     match block:
         case {"type": "text", "text": text}:
             return {"text": text}
@@ -93,5 +97,5 @@ def _part(block: Block, called: dict[Any, Any]) -> dict[str, Any]:
         case {"type": "tool_result", "tool_use_id": str(id_)}:
             given = {} if id_.startswith(MADE_UP_ID) else {"id": id_}
             response = {"output": text_in(block.get("content"))}
-            return {"functionResponse": given | {"name": called.get(id_), "response": response}}
+            return {"functionResponse": given | {"name": tool_names.get(id_), "response": response}}
     return {"text": as_text(block)}

@@ -1,4 +1,4 @@
-"""What every client takes and gives. A request has the shape of Anthropic's Messages API."""
+"""The requests and replies of every provider's client. A request has the shape of Anthropic's."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -17,7 +17,7 @@ from goldgate.throttle import Unavailable
 Request = dict[str, Any]
 Block = dict[str, Any]
 
-MADE_UP_ID = "goldgate_call_"  # and a number, for a call that came without an id
+MADE_UP_ID = "goldgate_call_"  # followed by a number, for a call that came without an id
 
 
 class Reply(Struct):
@@ -29,12 +29,13 @@ class Reply(Struct):
 
     @classmethod
     def read(cls, body: str | bytes, headers: Mapping[str, str] | None = None) -> "Reply":
-        """Raises Unavailable if it is not a model's reply."""
+        """Parse a reply in any provider's format. Raises Unavailable if it is none, or an error."""
         text = body if isinstance(body, str) else body.decode(errors="replace")
-        said = read_reply(text)
-        if said is None or said.error:
-            raise Unavailable((said and said.error) or "the reply is not the API's JSON")
-        return cls(text, said, {name.lower(): value for name, value in (headers or {}).items()})
+        message = read_reply(text)
+        if message is None or message.error:
+            raise Unavailable((message and message.error) or "the reply is not the API's JSON")
+        lowered = {name.lower(): value for name, value in (headers or {}).items()}
+        return cls(text, message, lowered)
 
     @property
     def text(self) -> str:
@@ -53,10 +54,11 @@ class Reply(Struct):
         return self.message.usage
 
     def as_message(self) -> dict[str, Any]:
-        """For the next request. Every provider wants its thinking back unchanged.
+        """Return the reply as an assistant's message, to append to the next request.
 
-        Where that is not in Anthropic's blocks, the message has the whole reply as `original`.
+        A reply in another format than Anthropic's is also kept whole, under `original`.
         """
+        # Every provider wants its thinking back unchanged.
         if isinstance(content := self.message.body.get("content"), list):
             return {"role": "assistant", "content": content}
         blocks: list[Block] = [text_block(self.text)] if self.text else []
@@ -68,7 +70,7 @@ class Reply(Struct):
 
 class ModelClient(Protocol):
     async def send(self, model: str, request: Request) -> Reply:
-        """One attempt. Raises Unavailable or one of the exceptions in `faults`."""
+        """Make one attempt. Raises Unavailable or one of the exceptions in `faults`."""
 
     async def close(self) -> None: ...
 
@@ -79,7 +81,7 @@ class BatchClient(ModelClient, Protocol):
     async def batch_has_ended(self, batch: str) -> bool: ...
 
     async def batch_replies(self, batch: str) -> dict[str, Reply]:
-        """The entries that succeeded. Errored, cancelled and expired ones are not billed."""
+        """Return the replies of the entries that succeeded, which alone are billed, by key."""
 
 
 def text_block(text: str) -> Block:
@@ -87,22 +89,23 @@ def text_block(text: str) -> Block:
 
 
 def cached(text: str) -> Block:
-    """A text block that ends the prefix which the service should cache."""
+    """Return a text block with a cache mark, so that the service caches the prompt up to it."""
     return text_block(text) | {"cache_control": {"type": "ephemeral"}}
 
 
 def blocks_of(content: Any) -> list[Block]:
-    """A message's `content` or a `system`, which may be text, blocks or other data."""
+    """Return a message's `content`, or a `system`, as blocks. Text or other data makes one block."""
     if isinstance(content, list) and all(isinstance(b, dict) and "type" in b for b in content):
         return content
     return [] if content is None else [text_block(as_text(content))]
 
 
 def text_in(content: Any) -> str:
+    """Return the text of a message's `content`, or of a `system`."""
     return "\n\n".join(b.get("text", "") for b in blocks_of(content) if b["type"] == "text")
 
 
 def schema_in(request: Request) -> dict[str, Any] | None:
-    """The JSON Schema that the reply must keep to."""
+    """Return the JSON Schema that the reply must keep to, if the request has one."""
     schema: dict[str, Any] | None = request.get("output_config", {}).get("format", {}).get("schema")
     return schema

@@ -16,12 +16,27 @@ from goldgate.llm.providers import Provider
 from goldgate.records.cases import as_text
 from goldgate.throttle import Busy, Unavailable
 
-# A request is written for Responses, or for Chat Completions with one of the `CAP_NAMES`.
+_Body = dict[str, Any]
+
+# A request's *form* is named by its field for the cap on output: this one for the Responses API,
+# or one of `_CAP_NAMES` for Chat Completions.
 _RESPONSES = "max_output_tokens"
-_NOT_TAKEN = (400, 404, 405, 422)  # not every server says which field or path it refuses
+_FORM_REFUSED = (400, 404, 405, 422)  # not every server says which field or path it refuses
+
+# OpenAI's reasoning models refuse the first name. Most other servers ignore or refuse the second.
+_CAP_NAMES = ("max_tokens", "max_completion_tokens")
+_LEAST_CAP = 16  # the smallest that Responses takes
+_NEVER_REASONS = re.compile(r"gpt-[34]|chatgpt|-chat")  # these refuse to be asked for reasoning
+# Fields of Chat Completions that Responses keeps inside another field.
+_NESTED_IN_RESPONSES = {
+    "reasoning_effort": ("reasoning", "effort"),
+    "verbosity": ("text", "verbosity"),
+    "response_format": ("text", "format"),
+}
 
 
 def direct(provider: Provider, environment: Environment) -> "OpenAIClient":
+    """Return a client for OpenAI or a compatible server. Raises Refused if neither is set up."""
     key, url = environment.get(provider.key), environment.get(provider.url_variable)
     if not key and not url:
         raise faults.Refused("An `openai:` model needs `OPENAI_API_KEY` or `OPENAI_BASE_URL`")
@@ -30,6 +45,7 @@ def direct(provider: Provider, environment: Environment) -> "OpenAIClient":
 
 
 def on_azure(provider: Provider, environment: Environment) -> "OpenAIClient":
+    """Return a client for Azure OpenAI. Raises Refused without its address and its key."""
     key, url = environment.get(provider.key), environment.get(provider.url_variable)
     if not key or not url:
         raise faults.Refused(
@@ -55,45 +71,48 @@ class OpenAIClient:
         timeout = openai.Timeout(3600, connect=5)  # callers time their own calls
         self._sdk = openai.AsyncOpenAI(max_retries=0, timeout=timeout, **settings)
         self._provider, self._is_azure = provider, is_azure
-        self._taken: dict[str, str] = {}  # the form that was answered, by the kind of request
+        self._working_forms: dict[str, str] = {}  # by the kind of request
 
     async def send(self, model: str, request: Request) -> Reply:
-        """Tries each form in turn, until the server has answered one for such a request."""
+        """Return the reply, trying each form of the request until the server takes one.
+
+        That form is then used for every request of the same kind.
+        """
         kind = as_text([model, "tools" in request, schema_in(request), request.get("options")])
-        if kind in self._taken:
-            return await self._send(model, request, self._taken[kind])
+        if kind in self._working_forms:
+            return await self._send(model, request, self._working_forms[kind])
         errors: dict[str, Exception] = {}
         for form in self._forms(model, request):
             try:
                 reply = await self._send(model, request, form)
             except (faults.Rejected, faults.Refused, Unavailable) as error:
-                if not _may_be_the_form(error, form):
+                if not _may_be_about_the_form(error, form):
                     raise
                 errors[form] = error
             else:
-                if not isinstance(errors.get(_RESPONSES), Unavailable):  # which may pass
-                    self._taken[kind] = form
+                if not isinstance(errors.get(_RESPONSES), Unavailable):  # that may pass
+                    self._working_forms[kind] = form
                 return reply
-        raise errors[min(errors, key=lambda form: _says_little(errors[form], form))]
+        raise errors[min(errors, key=lambda form: _only_refuses_the_form(errors[form], form))]
 
     async def close(self) -> None:
         await self._sdk.close()
 
     def _forms(self, model: str, request: Request) -> tuple[str, ...]:
-        """The likeliest first."""
-        if not (names.is_openais(model) or self._is_azure):
-            return (*CAP_NAMES, _RESPONSES)
-        chat = CAP_NAMES[::-1] if names.is_openais(model) else CAP_NAMES
-        fields = responses_settings(request).keys()
+        """Return the forms in which to try the request, the likeliest first."""
+        if not (names.is_openai_model(model) or self._is_azure):
+            return (*_CAP_NAMES, _RESPONSES)
+        chat = _CAP_NAMES[::-1] if names.is_openai_model(model) else _CAP_NAMES
+        fields = _responses_settings(request).keys()
         if fields <= ResponseCreateParamsBase.__annotations__.keys():
             return (_RESPONSES, *chat)
         return (*chat, _RESPONSES)  # a gateway's Responses might ignore `stop` or `seed`
 
     async def _send(self, model: str, request: Request, form: str) -> Reply:
         if form == _RESPONSES:
-            path, body = "/responses", for_responses(request, model)
+            path, body = "/responses", _responses_body(request, model)
         else:
-            path, body = "/chat/completions", for_chat(request, form)
+            path, body = "/chat/completions", _chat_body(request, form)
         try:
             response = await self._sdk.post(
                 path, body={"model": model, **body}, cast_to=httpx2.Response
@@ -111,79 +130,38 @@ class OpenAIClient:
         return Reply.read(response.content, response.headers)
 
 
-def _may_be_the_form(error: Exception, form: str) -> bool:
-    """Servers and keys that lack Responses say so with 401, 403, 500 or a web page too."""
+def _may_be_about_the_form(error: Exception, form: str) -> bool:
+    """Return whether the request might succeed in another form."""
+    # Servers and keys that lack Responses say so with 401, 403, 500 or a web page too.
     if isinstance(error, faults.Rejected):
-        return error.status in _NOT_TAKEN
+        return error.status in _FORM_REFUSED
     return form == _RESPONSES and not isinstance(error, Busy)
 
 
-def _says_little(error: Exception, form: str) -> bool:
-    """Whether it only turns the form down, and so hides what else is wrong with the request."""
+def _only_refuses_the_form(error: Exception, form: str) -> bool:
+    """Return whether the error is only about the form, and so hides any other fault."""
     if isinstance(error, faults.Rejected):
         no_such_path = form == _RESPONSES and error.status in (404, 405)
         return no_such_path or form in str(error) or "/responses" in str(error)
     return isinstance(error, faults.Refused)
 
 
-# A request in the words of OpenAI's two APIs: Chat Completions and Responses.
+# Requests for Chat Completions
 
 
-Body = dict[str, Any]
-
-# OpenAI's reasoning models refuse the first name. Most other servers ignore or refuse the second.
-CAP_NAMES = ("max_tokens", "max_completion_tokens")
-_LEAST_CAP = 16  # that Responses takes
-_NEVER_REASONS = re.compile(r"gpt-[34]|chatgpt|-chat")  # these refuse to be asked for reasoning
-# Fields of Chat Completions that Responses keeps inside another field.
-_MOVED = {
-    "reasoning_effort": ("reasoning", "effort"),
-    "verbosity": ("text", "verbosity"),
-    "response_format": ("text", "format"),
-}
+def _chat_body(request: Request, cap_name: str) -> _Body:
+    messages = [each for message in request["messages"] for each in _chat_messages(message)]
+    messages[:0] = _system_messages(request)
+    return {"messages": messages, cap_name: request["max_tokens"], **_chat_settings(request)}
 
 
-def for_chat(request: Request, cap_name: str) -> Body:
-    said = [each for message in request["messages"] for each in _chat_messages(message)]
-    messages = _system(request) + said
-    return {"messages": messages, cap_name: request["max_tokens"], **_settings(request)}
-
-
-def for_responses(request: Request, model: str) -> Body:
-    """Nothing is stored with the service, so reasoning comes and goes back encrypted."""
-    said = [each for message in request["messages"] for each in _items(message)]
-    body: Body = {"input": _system(request) + said, "store": False}
-    body["max_output_tokens"] = max(request["max_tokens"], _LEAST_CAP)
-    if not _NEVER_REASONS.search(model):
-        body["include"] = ["reasoning.encrypted_content"]
-    return body | responses_settings(request)
-
-
-def responses_settings(request: Request) -> Body:
-    """The tools, schema and options. An option may be in either API's spelling."""
-    given = _settings(request)
-    settings = {name: given[name] for name in given if name not in (*_MOVED, *CAP_NAMES)}
-    for name, value in given.items():
-        if name in CAP_NAMES:
-            settings["max_output_tokens"] = value
-        elif name in _MOVED:
-            outer, inner = _MOVED[name]
-            others = settings.get(outer)
-            settings[outer] = (others if isinstance(others, dict) else {}) | {inner: _flat(value)}
-        elif name == "tool_choice":
-            settings[name] = _flat(value)
-        elif name == "tools" and isinstance(value, list):
-            settings[name] = list(map(_responses_tool, value))
-    return settings
-
-
-def _system(request: Request) -> list[Body]:
+def _system_messages(request: Request) -> list[_Body]:
     prompt = text_in(request.get("system"))
     return [{"role": "system", "content": prompt}] if prompt else []
 
 
-def _settings(request: Request) -> Body:
-    settings: Body = {}
+def _chat_settings(request: Request) -> _Body:
+    settings: _Body = {}
     if schema := schema_in(request):
         named = {"name": "verdict", "strict": True, "schema": schema}
         settings["response_format"] = {"type": "json_schema", "json_schema": named}
@@ -192,25 +170,19 @@ def _settings(request: Request) -> Body:
     return {**settings, **request.get("options", {})}
 
 
-def _chat_tool(tool: Body) -> Body:
+def _chat_tool(tool: _Body) -> _Body:
     if "input_schema" not in tool:
         return tool
     kept = {key: tool[key] for key in ("name", "description", "strict") if key in tool}
     return {"type": "function", "function": kept | {"parameters": tool["input_schema"]}}
 
 
-def _chat_messages(message: Body) -> Iterator[Body]:
+def _chat_messages(message: _Body) -> Iterator[_Body]:
+    """Yield a message in Chat's format, where each tool result is a message of its own."""
     blocks = blocks_of(message["content"])
     calls = [_chat_call(block) for block in blocks if block["type"] == "tool_use"]
     if choices := at(message, "original.choices"):
-        original = choices[0]["message"]
-        # The calls keep whatever else they came with, and gain an id if they had none.
-        given = zip(original.get("tool_calls") or calls, calls, strict=False)
-        calls = [as_given | {"id": call["id"]} for as_given, call in given]
-        said = {key: value for key, value in original.items() if value and key != "function_call"}
-        yield {"role": "assistant", "content": "", **said} | (
-            {"tool_calls": calls} if calls else {}
-        )
+        yield _as_received(choices[0]["message"], calls)
         return
     for block in blocks:
         if block["type"] == "tool_result":
@@ -218,14 +190,22 @@ def _chat_messages(message: Body) -> Iterator[Body]:
             yield {"role": "tool", "tool_call_id": block.get("tool_use_id"), "content": result}
     rest = [b for b in blocks if b["type"] not in ("tool_use", "tool_result", "thinking")]
     if rest or calls:
-        plain = all(block["type"] == "text" for block in rest)
-        content = text_in(rest) if plain else list(map(_chat_part, rest))
-        yield {"role": message["role"], "content": content} | (
-            {"tool_calls": calls} if calls else {}
-        )
+        is_text = all(block["type"] == "text" for block in rest)
+        content = text_in(rest) if is_text else list(map(_chat_part, rest))
+        listed = {"tool_calls": calls} if calls else {}
+        yield {"role": message["role"], "content": content, **listed}
 
 
-def _chat_call(block: Block) -> Body:
+def _as_received(original: _Body, calls: list[_Body]) -> _Body:
+    """Return the model's own earlier message, with an id from `calls` on each of its calls."""
+    fields = {key: value for key, value in original.items() if value and key != "function_call"}
+    if calls:
+        pairs = zip(original.get("tool_calls") or calls, calls, strict=False)
+        fields["tool_calls"] = [received | {"id": call["id"]} for received, call in pairs]
+    return {"role": "assistant", "content": "", **fields}
+
+
+def _chat_call(block: Block) -> _Body:
     function = {"name": block.get("name"), "arguments": as_text(block.get("input", {}))}
     return {"id": block.get("id"), "type": "function", "function": function}
 
@@ -241,7 +221,43 @@ def _chat_part(block: Block) -> Block:
     return block
 
 
-def _items(message: Body) -> Iterator[Body]:
+# Requests for Responses
+
+
+def _responses_body(request: Request, model: str) -> _Body:
+    """Return the request for the Responses API."""
+    # Nothing is stored with the service, so reasoning comes and goes back encrypted.
+    messages = [each for message in request["messages"] for each in _responses_items(message)]
+    body: _Body = {"input": _system_messages(request) + messages, "store": False}
+    body["max_output_tokens"] = max(request["max_tokens"], _LEAST_CAP)
+    if not _NEVER_REASONS.search(model):
+        body["include"] = ["reasoning.encrypted_content"]
+    return body | _responses_settings(request)
+
+
+def _responses_settings(request: Request) -> _Body:
+    """Return the request's tools, schema and options. An option may be in either API's spelling."""
+    given = _chat_settings(request)
+    settings = {
+        name: given[name] for name in given if name not in (*_NESTED_IN_RESPONSES, *_CAP_NAMES)
+    }
+    for name, value in given.items():
+        if name in _CAP_NAMES:
+            settings["max_output_tokens"] = value
+        elif name in _NESTED_IN_RESPONSES:
+            outer, inner = _NESTED_IN_RESPONSES[name]
+            others = settings.get(outer)
+            settings[outer] = (others if isinstance(others, dict) else {}) | {
+                inner: _flattened(value)
+            }
+        elif name == "tool_choice":
+            settings[name] = _flattened(value)
+        elif name == "tools" and isinstance(value, list):
+            settings[name] = list(map(_responses_tool, value))
+    return settings
+
+
+def _responses_items(message: _Body) -> Iterator[_Body]:
     if output := at(message, "original.output"):
         yield from output  # whole, since a reasoning item is refused without the one after it
         return
@@ -271,11 +287,11 @@ def _responses_part(part: Block) -> Block:
 
 def _responses_tool(tool: Any) -> Any:
     # Unless told not to, Responses makes a schema strict, and so every argument required.
-    return {"strict": False} | _flat(tool) if at(tool, "function") else tool
+    return {"strict": False} | _flattened(tool) if at(tool, "function") else tool
 
 
-def _flat(value: Any) -> Any:
-    """Chat's `{"type": "x", "x": {"name": …}}` is `{"type": "x", "name": …}` in Responses."""
+def _flattened(value: Any) -> Any:
+    """Turn Chat's `{"type": "x", "x": {"name": …}}` into Responses' `{"type": "x", "name": …}`."""
     match value:
         case {"type": str(kind)} if isinstance(value.get(kind), dict):
             return {"type": kind, **value[kind]}

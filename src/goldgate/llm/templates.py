@@ -9,6 +9,8 @@ from goldgate.records.errors import Quoting, UsageError
 
 
 class PromptTemplate:
+    """A template that raises UsageError, naming its file, if it does not parse or render."""
+
     def __init__(self, source: str, path: str) -> None:
         import jinja2.meta
         import jinja2.sandbox
