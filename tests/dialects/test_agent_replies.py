@@ -14,8 +14,8 @@ from goldgate.config.fields import listed
 from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.secrets import note_secrets
 from goldgate.suite.case_record import read_case
-from tests.dialects import test_providers as providers
-from tests.dialects.test_providers import damaged, sse
+from tests.dialects import test_model_replies as providers
+from tests.dialects.test_model_replies import damaged, sse
 
 # fmt: off
 PAID = (ToolCall("pay", {"sum": 3}, "ok"),)

@@ -117,7 +117,7 @@ NEW_CHECK = '''
 from goldgate.checks import forms
 from goldgate.checks import registry
 from goldgate.config import fields
-from goldgate.records.base_check import Check
+from goldgate.records.cases import Check
 
 class MaxWords(Check, frozen=True):
     """The output has at most this many words."""
@@ -138,7 +138,7 @@ class MaxWords(Check, frozen=True):
 
 registry.CHECKS.append(MaxWords)
 
-from goldgate.checks.grading import fault_in
+from goldgate.checks.grading import first_failure
 from goldgate.edits.case_edits import case_edits
 from goldgate.records.answers import Answer
 from tests.suite.parsing import parse_cases
@@ -148,7 +148,7 @@ one, two, none = (
     parse_cases(f"id,input,rubric,max_words\\na,q,r,{n}".encode(), "c.csv") for n in (1, 2, "")
 )
 answer = Answer("a b")
-print(fault_in(one[0].expectation, answer).check, fault_in(two[0].expectation, answer))
+print(first_failure(one[0].expectation, answer).check, first_failure(two[0].expectation, answer))
 print(*(case_edits(*pair, "s")[0].kind for pair in ((one, none), (none, one), (one, two))))
 print(cases_schema()["$defs"]["max_words"]["description"])
 '''

@@ -6,7 +6,7 @@ import pytest
 
 from goldgate.records.errors import ServiceDown, UsageError
 from tests.judge.judging import CHEAP, STRICT, Bench, item, label
-from tests.judge.test_batch import MIXED, contents, prefetch
+from tests.judge.test_ladder_batches import MIXED, contents, prefetch
 from tests.standins.anthropic import Anthropic, error, message
 from tests.standins.other_providers import Gemini, OpenAI
 from tests.suite.test_settings_file import parse

@@ -98,6 +98,7 @@ def test_one_oversized_answer_is_an_error_of_its_own(project, anthropic):
     assert "too large" in huge.reason
 
 
+@pytest.mark.slow
 def test_a_hung_judge_is_found_by_a_ping(project, anthropic, quick_pings, monkeypatch):
     monkeypatch.setattr("goldgate.llm.endpoint.LAST_CHANCE", 0.1)
     anthropic.handle = lambda _: HANG
@@ -105,6 +106,7 @@ def test_a_hung_judge_is_found_by_a_ping(project, anthropic, quick_pings, monkey
         Bench(project).grade_all(items(40))
 
 
+@pytest.mark.slow
 def test_a_judge_that_hangs_midway_is_found_too(project, anthropic, quick_pings, monkeypatch):
     monkeypatch.setattr("goldgate.llm.endpoint.LAST_CHANCE", 0.1)
     anthropic.latency = lambda _: 600 if len(anthropic.answered) > 3 else 0
@@ -112,6 +114,7 @@ def test_a_judge_that_hangs_midway_is_found_too(project, anthropic, quick_pings,
         Bench(project, concurrency=2).grade_all(items(10))
 
 
+@pytest.mark.slow
 def test_slow_thinking_is_not_taken_for_a_hang(project, anthropic, quick_pings):
     anthropic.latency = lambda body: 0 if body["max_tokens"] == 1 else 1.0
     assert Bench(project).grade().graded_by == CHEAP
@@ -127,6 +130,7 @@ def test_the_strict_judge_stands_in_for_a_dead_cheap_one(project, anthropic, qui
     assert {(grade.status, grade.graded_by) for grade in grades} == {("pass", STRICT)}
 
 
+@pytest.mark.slow
 def test_a_judge_that_takes_four_at_once_loses_nothing(project, anthropic):
     anthropic.most_at_once, anthropic.latency = 4, 0.02
     grades = Bench(project).grade_all(items(60))

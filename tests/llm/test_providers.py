@@ -10,9 +10,10 @@ import pytest
 
 from goldgate.llm.faults import account_fault
 from goldgate.llm.messages import Reply as ModelReply
-from goldgate.llm.providers import PROVIDERS, Provider
+from goldgate.llm.providers import BY_PREFIX, PROVIDERS, Provider
 from goldgate.records.answers import Usage
 from goldgate.records.errors import ServiceDown
+from goldgate.records.secret_detection import is_secret_by_name
 from goldgate.records.secrets import note_secrets
 from tests.judge.judging import CHEAP, Bench, item, items
 from tests.standins.anthropic import error
@@ -110,10 +111,15 @@ class Parrot:
 
 
 def test_a_provider_is_one_client_and_one_registration(project, monkeypatch):
-    monkeypatch.setitem(PROVIDERS, "parrot", Provider("Parrot", f"{__name__}:Parrot", "nothing"))
+    monkeypatch.setitem(BY_PREFIX, "parrot", Provider("Parrot", client=f"{__name__}:Parrot"))
     monkeypatch.setenv("PARROT_SAYS", PASS)
     bench = only(project, "parrot:grey")
     assert (bench.grade().status, bench.ledger.spending()[0].model) == ("pass", "parrot:grey")
+
+
+@pytest.mark.parametrize("key", [key for provider in PROVIDERS for key in provider.keys])
+def test_every_providers_key_is_a_secret_by_its_name(key):
+    assert is_secret_by_name(key, "plain-looking-value")
 
 
 def test_gemini_judges_by_a_schema_and_its_thinking_is_paid_for(project, gemini):

@@ -94,7 +94,7 @@ def cached(text: str) -> Block:
 
 
 def blocks_of(content: Any) -> list[Block]:
-    """Return a message's `content`, or a `system`, as blocks. Text or other data makes one block."""
+    """Return a message's `content`, or a `system`, as blocks. Anything else makes a text block."""
     if isinstance(content, list) and all(isinstance(b, dict) and "type" in b for b in content):
         return content
     return [] if content is None else [text_block(as_text(content))]
