@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from goldgate.records.secrets import _KnownSecrets
 from tests.project import Project
 from tests.standins.anthropic import Anthropic
 from tests.standins.other_providers import ChatCompletions, Gemini
@@ -24,9 +25,7 @@ def isolated(monkeypatch):
             monkeypatch.delenv(name)
     for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "LANGFUSE_BASE_URL", "GITHUB_API_URL"):
         monkeypatch.setenv(name, NOWHERE)
-    monkeypatch.setattr("goldgate.records.secrets._noted", frozenset())
-    monkeypatch.setattr("goldgate.records.secrets._passwords", frozenset())
-    monkeypatch.setattr("goldgate.records.secrets._issued", [])
+    monkeypatch.setattr("goldgate.records.secrets._known", _KnownSecrets())
     monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", NOWHERE)
     for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY"):
         monkeypatch.delenv(name, raising=False)

@@ -1,6 +1,7 @@
 """What an agent did in one trial. These records are part of the stored format.
 
-None means that goldgate could not see something, and an empty value that there was none.
+Throughout, None means that goldgate could not see something, and an empty value that there was
+none.
 """
 
 import operator
@@ -13,7 +14,8 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import astuple, replace
 
-# user: the model that plays the user. start: the agent as it started, before this trial or any.
+# Who made a model call: the agent in a trial, the model that plays the user, or the agent while it
+# was starting up.
 Asker = Literal["agent", "user", "start"]
 # unavailable: the agent's server or its model kept failing in a way that usually passes.
 ErrorKind = Literal["crash", "timeout", "unavailable"]
@@ -40,7 +42,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
-    hour_write_tokens: int = 0  # of the written ones; they are kept longer, and cost more
+    hour_write_tokens: int = 0  # those of `cache_write_tokens` that are cached for an hour
     # What is billed apart from tokens.
     web_searches: int = 0
     audio_seconds: int = 0
@@ -51,13 +53,13 @@ class Usage(Struct, frozen=True, omit_defaults=True):
 
     @property
     def uncached(self) -> "Usage":
-        """What it would have been with no cache."""
+        """The usage that the same call would have had with no prompt cache."""
         cached = {"cache_read_tokens": 0, "cache_write_tokens": 0, "hour_write_tokens": 0}
         return replace(self, input_tokens=self.all_input_tokens, **cached)
 
     @classmethod
     def total(cls, usages: Iterable["Usage | None"]) -> "Usage | None":
-        """Of those that are known. None if none is."""
+        """Return the sum of the usages that are known, or None if none is."""
         known = [usage for usage in usages if usage]
         return sum(known, cls()) if known else None
 
@@ -68,22 +70,22 @@ class Usage(Struct, frozen=True, omit_defaults=True):
 class ModelCall(Struct, frozen=True, omit_defaults=True):
     """One call to a model, whether or not it was answered."""
 
-    digest: str  # of the request, with a blank for each made-up value
-    # The reply, which only that request opens. None if it never ended, or is no longer kept.
-    # Empty while it lies in the store.
+    digest: str  # of the request, with values that vary by trial (ids, dates) blanked out
+    # The reply, encrypted by `store/sealing.py`. None if it never ended, or is no longer kept.
+    # Empty if it is in the store and has not been loaded.
     sealed: str | None = None
     model: str | None = None
     usage: Usage | None = None
     seconds: float = 0.0  # that the model took, also where the call was replayed
     asker: Asker = "agent"
-    # None: the model was asked. timeless: a date may not mean what it did in the recording.
+    # None: the model was asked. timeless: replayed, though a date in the request has moved.
     replayed: Literal["exact", "timeless"] | None = None
     request: Any = None  # the body with those blanks, if there was room for it; never published
-    cost_usd: float | None = None  # as `usage`, what it would have been without goldgate
+    cost_usd: float | None = None  # like `usage`, as it would have been without goldgate
     key: str = ""  # the names of the variables that held its credential
     endpoint: str = ""  # a digest of where it went, and of which key it carried
     kind: str = ""  # the same for the calls that one place in the agent's code makes
-    dates: str = ""  # of the made-up ones in the request: how far from today, and which order
+    dates: str = ""  # for the blanked dates: how far each is from today, and their order
     error: str | None = None  # why the model gave no answer: it refused, or the call broke off
     # Earlier releases stored the reply's body as it came, in base64 if it was `binary`.
     reply: str | None = None
@@ -93,10 +95,12 @@ class ModelCall(Struct, frozen=True, omit_defaults=True):
 
     @property
     def billed(self) -> float:
+        """The dollars that the budget was charged for this call."""
         return (self.cost_usd or 0.0) if self.billed_usd is None else self.billed_usd
 
     @property
     def is_recorded(self) -> bool:
+        """Whether the reply is kept, so that the call can be replayed."""
         return self.sealed is not None or self.reply is not None
 
 
@@ -109,38 +113,40 @@ class Turn(Struct, frozen=True, omit_defaults=True):
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
+    """Everything that the agent said and did in one trial."""
+
     output: str = ""  # of a conversation: the last turn's
     tool_calls: tuple[ToolCall, ...] | None = None  # of all turns
     model: str | None = None
     usage: Usage | None = None
     revision: str | None = None
-    seconds: float = 0.0  # of a whole replay: at least what its recording took
+    seconds: float = 0.0  # if every call was replayed: at least what the recording took
     error: str | None = None  # the agent crashed, timed out or replied with nonsense
     whole: bool = True  # False once redacted or withheld: it cannot be graded again
     id: str = field(default_factory=new_id)
     turns: tuple[Turn, ...] = ()  # only for a case with `turns` or `user`
-    model_calls: tuple[ModelCall, ...] | None = None  # None: the relay did not stand in between
+    model_calls: tuple[ModelCall, ...] | None = None  # None: the calls did not go through the relay
     state: Any = None  # what `agent.after` returned
     cost_usd: float | None = None  # at list price, whether or not it was replayed
     log: str = ""  # the traceback and what the agent printed; never published
     lacks_results: bool = False  # its tools' results were seen, and then left out or masked
     data: str | None = None  # the reply's whole JSON, where `output` leaves out its sources
     lacks_args: bool = False  # the agent listed calls by their names alone
-    calls_deduced: bool = False  # from its messages, to which the relay adds; not stated by it
-    gist: str = ""  # a digest of its `conduct` less the trial's made-up values, if it had any
+    calls_deduced: bool = False  # the tool calls were read from messages, not stated by the agent
+    gist: str = ""  # a digest of `conduct` with the trial's varying values blanked, if it had any
     first_error: str | None = None  # of an attempt that crashed, before this one was made alone
-    was_held: bool = False  # goldgate held a model call back, which the agent may have noticed
+    was_held: bool = False  # goldgate delayed a model call, which the agent may have noticed
     length: int | None = None  # `characters`, kept for when the text is withheld, masked or cut
     error_kind: ErrorKind | None = None  # of its `error`; earlier releases stored none
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
-        """The tool calls that were seen. A check must ask `tool_calls`, which can be None."""
+        """The tool calls that were seen. Checks use `tool_calls`, to tell none from not seen."""
         return self.tool_calls or ()
 
     @property
     def characters(self) -> int | None:
-        """Of all that the agent said. None if that is no longer known."""
+        """The length of all that the agent said, or None if that is no longer known."""
         if not self.whole:
             return self.length
         return sum(len(turn.output) for turn in self.turns) or len(self.output)
@@ -161,7 +167,10 @@ class Answer(Struct, frozen=True, omit_defaults=True):
         return any(call.is_recorded for call in self.agent_calls)
 
     def replays(self, recording: "Answer") -> bool:
-        """Whether it replayed the recording's calls and made no others, or crashed among them."""
+        """Return whether this answer made exactly the model calls of `recording`, all replayed.
+
+        An answer that crashed need only have made some of them.
+        """
         calls, recorded = (
             [call for call in each.model_calls or () if call.asker != "start" and call.is_recorded]
             for each in (self, recording)
@@ -173,12 +182,12 @@ class Answer(Struct, frozen=True, omit_defaults=True):
 
     @property
     def conduct(self) -> object:
-        """Equal for two answers that say and do the same."""
+        """What the agent said and did, less ids, times and costs: for comparing two answers."""
         calls = [(call.name, call.args) for call in self.calls]
         return self.output, calls, self.turns, self.state, self.error, self.data
 
     def of_turn(self, index: int) -> "Answer":
-        """One turn of a conversation, as an answer of its own."""
+        """Return one turn of a conversation, counted from 0, as an answer of its own."""
         start, turn = sum(each.calls for each in self.turns[:index]), self.turns[index]
         calls = self.tool_calls and self.tool_calls[start : start + turn.calls]
         alone = Answer(turn.output, calls, self.model, whole=self.whole, id=self.id)

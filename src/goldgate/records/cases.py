@@ -1,4 +1,4 @@
-"""A case: what the agent is given, and what must hold of its answer."""
+"""A case: what the agent is given (`Stimulus`), and what its answer must meet (`Expectation`)."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -10,79 +10,9 @@ from msgspec import Struct, field
 from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
 
-# What every kind of check can do. The kinds are in `goldgate.checks`.
-
-
-JsonSchema = dict[str, Any]
-
-
-class Ungradable(Exception):
-    """A check could not be applied to this answer, so the trial is an error."""
-
-
-class Check(Struct, frozen=True, tag=True, omit_defaults=True):
-    """One demand on an answer. The first line of a subclass's docstring is shown in editors."""
-
-    key: ClassVar[str]  # its name in a case
-    spellings: ClassVar[tuple[str, ...]] = ()  # its other names
-    schema: ClassVar[JsonSchema]  # of the value that a case gives it
-    is_ban: ClassVar[bool] = False  # so that a single turn can be named as breaking it
-    fits_a_turn: ClassVar[bool] = True  # False if it reads what only a whole trial has
-
-    @classmethod
-    def read(cls, value: Any) -> Sequence["Check"]:
-        """The demands in a case's value, in a fixed order. Raises ValueError with the cause."""
-        raise NotImplementedError
-
-    def failure(self, answer: Answer) -> str | None:
-        """Why the answer fails, or None if it passes. May raise Ungradable."""
-        raise NotImplementedError
-
-    def words(self) -> str:
-        """What follows "now" or "no longer" when it is added or removed."""
-        raise NotImplementedError
-
-    def implies(self, other: "Check") -> bool:
-        """True only if every answer that passes this check passes the other."""
-        return digest(self) == digest(other)
-
-    @property
-    def topic(self) -> object:
-        """Equal for two checks of which one is best told as an alteration of the other."""
-        return self.key
-
-    def altered_to(self, new: Any) -> Iterable[str]:
-        """How a check with the same topic differs."""
-        return f"no longer {self.words()}", f"now {new.words()}"
-
-    @property
-    def needs_calls(self) -> bool:
-        """Whether it cannot be applied unless the tool calls were seen."""
-        return False
-
-    @property
-    def needs_results(self) -> bool:
-        """Whether it reads what the tools returned."""
-        return False
-
-    @property
-    def tools(self) -> tuple[str, ...]:
-        """The tools that it names."""
-        return ()
-
-    @property
-    def phrases(self) -> tuple[str, ...]:
-        """The phrases that it names."""
-        return ()
-
-    @property
-    def function(self) -> str | None:
-        """The user's own function, if it takes one to grade the answer."""
-        return None
-
-
 AGREES = "The answer agrees in substance with the reference answer."
 GROUNDED = "Each claim in the answer is supported by what the tools returned, or by the context."
+JsonSchema = dict[str, Any]
 
 
 class SimulatedUser(Struct, frozen=True):
@@ -91,6 +21,8 @@ class SimulatedUser(Struct, frozen=True):
 
 
 class Stimulus(Struct, frozen=True, omit_defaults=True, dict=True):
+    """What the agent is given. Cases with equal stimuli can share stored answers."""
+
     input: Any = None
     messages: list[dict[str, Any]] | None = None
     context: Any = None
@@ -104,7 +36,7 @@ class Stimulus(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def question(self) -> Any:
-        """The input, a script's opening, the user's last words in `messages`, or their goal."""
+        """What the user asks: the first turn, the goal, the last user message or the input."""
         if self.turns:
             return self.turns[0]
         if self.user and self.input is None and not self.messages:
@@ -119,8 +51,8 @@ class Stimulus(Struct, frozen=True, omit_defaults=True, dict=True):
         return "\n".join(said) or self.question
 
 
-class Asked(NamedTuple):
-    """One question for the judge."""
+class JudgeQuestion(NamedTuple):
+    """One criterion that the judge is asked about."""
 
     criterion: str
     reference: str | None
@@ -128,7 +60,7 @@ class Asked(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The field of the case that asks it."""
+        """The field of the case that the question comes from."""
         return {GROUNDED: "grounded", AGREES: "reference"}.get(self.criterion, "rubric")
 
 
@@ -142,14 +74,88 @@ class Score(Struct, frozen=True, omit_defaults=True):
 
     @property
     def words(self) -> str:
-        """Its kind and what it is given, such as "custom: evals.checks:f1"."""
+        """The score as a case defines it, such as "custom: evals.checks:f1"."""
         if self.retrieves:
             return f"retrieves: {as_text(self.retrieves)}"
         return f"judge: {self.judge}" if self.judge else f"custom: {self.custom}"
 
 
+class Ungradable(Exception):
+    """A check could not be applied to this answer, so the trial is an error."""
+
+
+class Check(Struct, frozen=True, tag=True, omit_defaults=True):
+    """One condition on an answer, which code can test. The subclasses are in `goldgate.checks`.
+
+    The first line of a subclass's docstring is shown in editors.
+    """
+
+    key: ClassVar[str]  # its name in a case
+    spellings: ClassVar[tuple[str, ...]] = ()  # its other names
+    schema: ClassVar[JsonSchema]  # of the value that a case gives it
+    is_ban: ClassVar[bool] = False  # it forbids something, so a single turn can break it
+    fits_a_turn: ClassVar[bool] = True  # False if it reads what only a whole trial has
+
+    @classmethod
+    def read(cls, value: Any) -> Sequence["Check"]:
+        """Return the checks that a case's value stands for, in a fixed order.
+
+        Raises ValueError with the cause if the value is not valid.
+        """
+        raise NotImplementedError
+
+    def failure(self, answer: Answer) -> str | None:
+        """Return why the answer fails, or None if it passes. May raise Ungradable."""
+        raise NotImplementedError
+
+    def words(self) -> str:
+        """Return a phrase such as "allows 50 words", to follow "now" or "no longer" in a report."""
+        raise NotImplementedError
+
+    def implies(self, other: "Check") -> bool:
+        """Return True only if every answer that passes this check also passes `other`."""
+        return digest(self) == digest(other)
+
+    @property
+    def topic(self) -> object:
+        """A key that pairs an old check with its edited version, for a report to show as one."""
+        return self.key
+
+    def altered_to(self, new: Any) -> Iterable[str]:
+        """Return phrases that say how `new`, which has the same topic, differs from this check."""
+        return f"no longer {self.words()}", f"now {new.words()}"
+
+    @property
+    def needs_calls(self) -> bool:
+        """Whether the check can be applied only if the tool calls were seen."""
+        return False
+
+    @property
+    def needs_results(self) -> bool:
+        """Whether the check reads what the tools returned."""
+        return False
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """The tools that the check names."""
+        return ()
+
+    @property
+    def phrases(self) -> tuple[str, ...]:
+        """The phrases that the check names."""
+        return ()
+
+    @property
+    def function(self) -> str | None:
+        """The user's "module:function" that grades the answer, if the check has one."""
+        return None
+
+
 class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
-    """Lists whose order means nothing are sorted, so equal meanings have equal keys."""
+    """What must hold of an answer.
+
+    Lists whose order means nothing are sorted, so that equal meanings have equal keys.
+    """
 
     checks: tuple[Check, ...] = ()  # all that needs no judge, in the order of grading
     rubric: tuple[str, ...] = ()
@@ -164,22 +170,23 @@ class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def own_criteria(self) -> tuple[str, ...]:
-        """The rubric, or else agreement with the reference."""
+        """The rubric, or else agreement with the reference. The turns' criteria are left out."""
         return (AGREES,) if self.reference and not self.rubric else self.rubric
 
     @property
-    def asked(self) -> tuple[Asked, ...]:
-        """What the judge is asked, one call each."""
+    def asked(self) -> tuple[JudgeQuestion, ...]:
+        """Every question for the judge, those of the turns first. Each takes one call."""
         asked = [
             each._replace(turn=number)
             for number, turn in enumerate(self.turns, 1)
             for each in turn.asked
         ]
-        asked += [Asked(criterion, self.reference) for criterion in self.own_criteria]
-        return (*asked, Asked(GROUNDED, None)) if self.grounded else tuple(asked)
+        asked += [JudgeQuestion(criterion, self.reference) for criterion in self.own_criteria]
+        return (*asked, JudgeQuestion(GROUNDED, None)) if self.grounded else tuple(asked)
 
     @property
     def criteria(self) -> tuple[str, ...]:
+        """The criterion of each question in `asked`."""
         if not (self.turns or self.grounded):
             return self.own_criteria
         return tuple(each.criterion for each in self.asked)
@@ -202,7 +209,7 @@ class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def all_checks(self) -> tuple[Check, ...]:
-        """Those of the turns too."""
+        """The checks on the whole answer, and those on each turn."""
         return sum((turn.checks for turn in self.turns), self.checks) if self.turns else self.checks
 
     @property
@@ -212,12 +219,13 @@ class Expectation(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def required_tools(self) -> frozenset[str]:
+        """The tools that are named by a check other than a ban."""
         wanted = (check for check in self.all_checks if not check.is_ban)
         return frozenset(name for check in wanted for name in check.tools)
 
     @property
     def phrases(self) -> tuple[str, ...]:
-        """The phrases that it looks for, less those that it bans."""
+        """The phrases that are named by a check other than a ban."""
         return tuple(text for each in self.all_checks if not each.is_ban for text in each.phrases)
 
     @property
@@ -235,10 +243,10 @@ class Case(Struct, frozen=True):
     meta: dict[str, Any] = field(default_factory=dict)
     draft: bool = False
     line: int = 0
-    path: str = ""  # the file that holds it
+    path: str = ""  # of the cases file
     critical: bool = False  # even an occasional failure matters
 
 
 def as_text(value: Any) -> str:
-    """A string as it is; other JSON data written out."""
+    """Return a string as it is, and any other data as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

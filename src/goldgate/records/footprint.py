@@ -1,4 +1,4 @@
-"""What an agent was seen to depend on. This record is part of the stored format."""
+"""The files and services that an agent was seen to use. This is part of the stored format."""
 
 from collections.abc import Iterable
 
@@ -8,34 +8,36 @@ from goldgate.records.digest import digest
 
 
 class Footprint(Struct, frozen=True, omit_defaults=True):
-    """Paths are from the repository's root, which is itself the folder ""."""
+    """What a run depended on. Paths are relative to the repository's root, which is ""."""
 
     opened: tuple[str, ...] = ()  # tracked files
     listed: tuple[str, ...] = ()  # folders
     imported_from: tuple[str, ...] = ()  # folders that Python listed in search of modules
-    written: tuple[str, ...] = ()  # digests of the paths never read, such as a log's
-    installed: tuple[str, ...] = ()  # folders whose code ran unseen: from a copy
+    written: tuple[str, ...] = ()  # digests of the paths written and never read, such as a log's
+    installed: tuple[str, ...] = ()  # folders whose code ran from an installed copy
     # Files that were read and that neither git nor the run made, with a digest of each.
     untracked: dict[str, str] = field(default_factory=dict)
-    # The keys of the stimuli that were answered. Of any other, the footprint says nothing.
+    # The keys of the stimuli that were answered. For any other, the agent may use other files.
     stimuli: tuple[str, ...] = ()
-    # A digest of the exact bytes of all that counts. While it holds, no file needs parsing.
+    # A digest of the exact bytes of the agent's files. If it is unchanged, none needs parsing.
     exact: str = ""
     code: tuple[str, ...] = ()  # the opened files that were only ever loaded as code
-    # The local ones that goldgate did not start, and files that an earlier step left elsewhere.
+    # Local services that goldgate did not start, and files that an earlier step left elsewhere.
     services: tuple[str, ...] = ()
     made: tuple[str, ...] = ()  # digests of the paths that the run created and left behind
-    has_gateway: bool = False  # one of the `services` is its model
+    has_gateway: bool = False  # the agent reaches its model through one of the `services`
 
     def has_made(self, path: str) -> bool:
+        """Return whether the run created this file and left it behind."""
         return hashed_name(path) in self.made
 
     def only_wrote(self, path: str) -> bool:
+        """Return whether the run wrote to this file and never read it."""
         return hashed_name(path) in self.written or path in self.written  # as format 2 has it
 
 
 def merge_footprints(footprints: Iterable[Footprint | None]) -> Footprint | None:
-    """All that any of them holds. None stands for every file, and so absorbs the rest."""
+    """Return the union of the footprints, or None if any is None, which means "every file"."""
     given = list(footprints)
     known = [each for each in given if each is not None]
     if len(known) < len(given):
@@ -61,10 +63,11 @@ def merge_footprints(footprints: Iterable[Footprint | None]) -> Footprint | None
 
 
 def stored_name(path: str) -> str:
-    """A path as a footprint holds it. One that is not UTF-8 could not be written as JSON."""
+    """Return a path as a footprint holds it: with bytes that are not UTF-8 escaped, for JSON."""
     return path if path.isascii() else path.encode(errors="backslashreplace").decode()
 
 
 def hashed_name(path: str) -> str:
-    """A digest of a path. The agent may name a file after a customer, and this is published."""
+    """Return a digest of a path."""
+    # The agent may name a file after a customer, and footprints are published.
     return digest(stored_name(path))

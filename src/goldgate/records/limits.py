@@ -12,7 +12,7 @@ REGEX_SECONDS = 2.0
 
 
 def too_deep(value: Any) -> bool:
-    """Whether JSON data has more than NESTING levels."""
+    """Return whether JSON data has more than NESTING levels."""
     level = [value]
     for _ in range(NESTING + 1):
         level = [

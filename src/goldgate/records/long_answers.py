@@ -1,4 +1,4 @@
-"""Large answers are graded whole, but only a few are held, stored and reported whole."""
+"""Cutting large answers short. All are graded whole, but only the first few are kept whole."""
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -11,21 +11,24 @@ from goldgate.records.strings import map_strings
 LONG = 100_000  # characters
 ROOM = 4_000_000  # characters of long answers, on one side of one suite
 ROOM_FOR_RESULTS = 16_000_000  # likewise, of the tool results and logs of trials that passed
-_START = 20_000
+_START = 20_000  # characters that are kept of a text that is cut
 
 
 class LongAnswers:
+    """Counts down the room that one side of one suite has for large answers."""
+
     def __init__(self) -> None:
         self._room, self._room_for_results = ROOM, ROOM_FOR_RESULTS
 
     def to_store(self, graded: Answer) -> Answer:
+        """Return the answer, abridged if it is long and the room for those is used up."""
         if len(graded.output) <= LONG:
             return graded
         self._room -= len(graded.output)
         return graded if self._room >= 0 else abridged(graded)
 
     def to_keep_in_memory(self, passed: Answer) -> Answer:
-        """Of a stored answer. Once there is no room, it has no tool results and no log."""
+        """Return a stored answer, less its tool results and log once their room is used up."""
         size = len(passed.log) + sum(len(call.result or "") for call in passed.calls)
         self._room_for_results -= size
         if not size or self._room_for_results >= 0:
@@ -35,7 +38,7 @@ class LongAnswers:
 
 
 def abridged(answer: Answer) -> Answer:
-    """The same object, unless it has a long text."""
+    """Return the answer with each long text cut short; the same object if it has none."""
     said = answer.output, answer.tool_calls, answer.turns
     if (short := map_strings(said, _start_of)) is said:
         return answer

@@ -1,4 +1,7 @@
-"""What a plan, a gate or a run comes to. Every format renders this one value."""
+"""What a plan, a check or a run comes to: a `Report`, and the records that it is made of.
+
+Every output format renders this one value. In its sentences, backticks mark names.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -9,9 +12,6 @@ from goldgate.records.answers import Answer, Usage
 from goldgate.records.errors import GoldgateError, NoKey, Quoting, ServiceDown
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Trial
-
-# What the gate finds: changes, golden edits, outcomes and what it spent.
-
 
 Verdict = Literal["pass", "blocked", "inconclusive"]
 Outcome = Literal[
@@ -25,6 +25,8 @@ EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "blocked": 1, "inconclusive": 3}
 
 
 class Place(Struct, frozen=True, omit_defaults=True):
+    """Some lines of a file in the repository."""
+
     path: str
     line: int | None
     last: int | None = None  # where it is several lines
@@ -32,7 +34,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
 
 
 class Change(Struct, frozen=True):
-    """In `summary`, as in every sentence of a report, backticks mark names."""
+    """One way in which head's agent, cases or settings differ from the base's."""
 
     kind: ChangeKind
     path: str
@@ -42,6 +44,8 @@ class Change(Struct, frozen=True):
 
 
 class GoldenEdit(Struct, frozen=True):
+    """An edit to a case, or to a setting that decides what passes."""
+
     id: str  # the base's id for the case, or a setting such as "gate.min_pass_rate"
     kind: EditKind
     suite: str | None = None
@@ -59,7 +63,8 @@ class GoldenEdit(Struct, frozen=True):
 
     @property
     def hides_failure(self) -> bool:
-        """Any other edit may only be keeping up with a change that was meant."""
+        """Whether head fails the old case, and the edit loosens or removes it."""
+        # Any other edit may only be keeping up with a change that was meant.
         return self.masks_failure and self.kind in ("loosened", "removed")
 
     @property
@@ -76,17 +81,13 @@ class Spend(Struct, frozen=True):
     usage: Usage
     cost_usd: float | None  # None: the calls were not seen, and may have been none
     is_estimate: bool = False  # the tokens were counted by size, or the price is the default
-    saved_usd: float = (
-        0.0  # by goldgate's cache marks, and by repeating cases while they are cached
-    )
+    # By goldgate's cache marks, and by repeating cases while they are cached.
+    saved_usd: float = 0.0
 
 
 def known_cost(spending: Iterable[Spend]) -> float:
-    """The part of the cost that is known."""
+    """Return the dollars spent, leaving out the stages whose cost is not known."""
     return sum(spend.cost_usd or 0.0 for spend in spending)
-
-
-# What stands in the way of a pass, other than cases and golden edits. `report/` words it.
 
 
 # The change is to blame for these.
@@ -107,7 +108,7 @@ Undecided = Literal[
     "base run settled nothing",
     "base without secrets",
 ]
-# Why a run as a whole could not be.
+# Why a run as a whole could not be decided.
 Unfinished = Literal[
     "stopped",
     "no cases",
@@ -152,6 +153,11 @@ _REMEDIES: dict[Code, Remedy] = {
 
 
 class Problem(Struct, frozen=True):
+    """Something other than a case or a golden edit that stands in the way of a pass.
+
+    It is a code with facts. `report/` puts it into words.
+    """
+
     code: Code
     detail: str = ""  # in the words of whatever failed: an agent, a service or a parser
     cases: tuple[str, ...] = ()
@@ -165,7 +171,7 @@ class Problem(Struct, frozen=True):
 
     @property
     def remedy(self) -> Remedy | None:
-        """None where `detail` has the way out, or an acceptance is the only one."""
+        """What to do about it. None if `detail` says so, or if it can only be accepted."""
         return _REMEDIES.get(self.code)
 
 
@@ -191,7 +197,7 @@ MEASURES = ("cost", "seconds", "length", "tool_calls", "failed_tool_calls", "fai
 
 
 class Moved(Struct, frozen=True):
-    """One case's mean on each side."""
+    """One case's mean score on the base and on head."""
 
     id: str
     base: float
@@ -210,9 +216,8 @@ class ScoreChange(Struct, frozen=True):
     cases: int
     interval: tuple[float, float] | None = None  # 99%, of head less base
     blocks: bool = False  # it is worse by more than `max_drop` or `max_growth` allows
-    moved: tuple[
-        Moved, ...
-    ] = ()  # furthest first: the few that moved most, and any that lost a text
+    # The few cases that moved most, furthest first, and any that lost a text.
+    moved: tuple[Moved, ...] = ()
 
     @property
     def is_measure(self) -> bool:
@@ -246,6 +251,8 @@ class RequestDifference(Struct, frozen=True):
 
 
 class CaseReport(Struct, frozen=True):
+    """One case's row in a report."""
+
     suite: str
     id: str
     place: Place
@@ -265,7 +272,7 @@ class CaseReport(Struct, frozen=True):
     unchanged: bool = False  # it sent the model the base's requests, and gave the base's answers
     forbidden: str | None = None  # something banned that head was seen to do, and the base never
     request_change: RequestDifference | None = None
-    may_be_worse: bool = False  # it looks so, but was not followed, as the check was red anyway
+    may_be_worse: bool = False  # it looks worse, but got no more trials, as the check was red
     undecided: bool = False  # it has results, but one of the report's problems leaves it open
 
 
@@ -309,18 +316,18 @@ class Report(Struct, frozen=True):
     problems: Sequence[Problem] = ()  # what was not evaluated
     notes: Sequence[str] = ()  # they change no verdict; one that quotes an agent is a `Quoting`
     accept_digest: str | None = None  # set when something stands, or stood, in the way
-    wider_digests: Sequence[str] = ()  # that stand for all of that, and more
+    wider_digests: Sequence[str] = ()  # these accept all that `accept_digest` does, and more
     accepted_by: str | None = None  # then the verdict is "pass" and the rest stays as it was
     estimated_calls: int | None = None
     spending: Sequence[Spend] = ()
     seconds: float = 0.0
     saved: Saved = Saved()
     confirmed: int = 0  # cases that were run live to check on replay
-    unreplayed: Sequence[tuple[str, RequestDifference]] = ()  # a case's id, and why it did not
+    unreplayed: Sequence[tuple[str, RequestDifference]] = ()  # a case's id, and what differed
     advises: bool = False  # gate.mode = "advise": no verdict fails the job
-    unseen_calls: Sequence[str] = ()  # notes on model calls that pass the relay by
+    unseen_calls: Sequence[str] = ()  # notes on model calls that bypass the relay
     traces: Sequence[Trace] = ()
-    withholds_answers: bool = False  # it has lost them to `publish_answers = false`
+    withholds_answers: bool = False  # they were removed, under `publish_answers = false`
     still_broken: int = 0  # cases that an earlier push broke, and that have not passed since
     scores: Sequence[ScoreChange] = ()  # the measures too
     changed_most: Sequence[tuple[str, str]] = ()  # a few cases' suite and id, by their answers
@@ -328,9 +335,11 @@ class Report(Struct, frozen=True):
     score_means: Sequence[ScoreMean] = ()  # of a run
 
     def having(self, outcome: Outcome) -> list[CaseReport]:
+        """Return the cases with that outcome."""
         return [case for case in self.cases if case.outcome == outcome]
 
     def is_covered_by(self, digest: str) -> bool:
+        """Return whether accepting this digest accepts all that stands in the way."""
         return digest == self.accept_digest or digest in self.wider_digests
 
     @property
@@ -345,6 +354,7 @@ class Report(Struct, frozen=True):
 
     @property
     def edits_in_the_way(self) -> list[GoldenEdit]:
+        """The golden edits that block the pull request until they are accepted."""
         return [
             edit
             for edit in self.golden_edits
@@ -357,7 +367,7 @@ class Report(Struct, frozen=True):
 
     @property
     def fixed(self) -> list[CaseReport]:
-        """Less the cases that the base fails only because they were edited to suit head."""
+        """The fixed cases, less those that the base fails only since they were edited."""
         edited = {(e.suite, e.renamed_to or e.id) for e in self.golden_edits if e.masks_failure}
         return [case for case in self.having("fixed") if (case.suite, case.id) not in edited]
 

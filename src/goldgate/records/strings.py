@@ -1,6 +1,7 @@
-"""Every string in a record or in plain data, with the key of the table that holds it.
+"""Walking over every string in a record or in plain data.
 
-A report of 10,000 cases is walked several times, so what can hold no string is passed over early.
+A report of 10,000 cases is walked several times, so values that can hold no string are skipped
+early.
 """
 
 import copy
@@ -19,7 +20,11 @@ _NO_TABLE = _NO_TEXT | {str}
 
 
 def map_strings(value: Any, change: Rewrite, key: str = "") -> Any:
-    """Whatever holds no changed string stays the same object. A number under a key may change."""
+    """Return the value with `change(string, key)` in place of each string, at any depth.
+
+    `key` is the dict key that the string is under, or "". An integer under a key is passed as a
+    string too, since it may be a PIN. Any part in which nothing changes stays the same object.
+    """
     if isinstance(value, str):
         return value if (changed := change(value, key)) == value else changed
     if type(value) in _NO_TEXT:
@@ -45,7 +50,7 @@ def map_strings(value: Any, change: Rewrite, key: str = "") -> Any:
 
 
 def fields_in(value: Any) -> Iterator[tuple[str, str]]:
-    """Each string that a table holds, with its key."""
+    """Yield (key, string) for each string that is under a dict key, at any depth."""
     waiting = [("", value)]
     while waiting:
         key, value = waiting.pop()
@@ -62,14 +67,18 @@ def fields_in(value: Any) -> Iterator[tuple[str, str]]:
 
 
 def _key(name: object, table: dict[Any, Any], outer: str) -> str:
-    """In {"name": "password", "value": ...}, as in a form or a header, the key is "password"."""
+    """Return the key that describes `table[name]`.
+
+    That is `name`, except in a form such as {"name": "password", "value": ...}, where the key of
+    the value is "password".
+    """
     if name == "value":
         name = next((table[each] for each in _LABELS if each in table), outer)
     return name if isinstance(name, str) else ""
 
 
 def _fields(value: Any) -> tuple[Sequence[str], Sequence[Any]]:
-    """A record's names and values. Anything else has none."""
+    """Return the names and the values of a record's fields; none for anything else."""
     if isinstance(value, Struct):
         return value.__struct_fields__, astuple(value)
     fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()

@@ -1,4 +1,4 @@
-"""Passes among trials: the one place for a rate, its interval and the majority rule."""
+"""Counting passes: a rate, its interval, the majority rule, and how each case of a run did."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -29,7 +29,7 @@ class Tally(Struct, frozen=True):
 
     @property
     def rate(self) -> float:
-        """0 where there is no trial."""
+        """The share that passed; 0 if there is no trial."""
         return self.passed / self.trials if self.trials else 0.0
 
     @property
@@ -46,15 +46,12 @@ class Tally(Struct, frozen=True):
         return low, high
 
     def scaled(self, trials: int) -> "Tally":
-        """The tally after that many trials, should the rate hold."""
+        """Return the tally that the same rate would give after that many trials."""
         trials = max(trials, self.trials)
         return Tally(round(self.rate * trials), trials)
 
     def __str__(self) -> str:
         return f"{self.passed}/{self.trials}"
-
-
-# How each case of a run did.
 
 
 class CaseTally(NamedTuple):
@@ -66,13 +63,17 @@ class CaseTally(NamedTuple):
 
 
 def case_status(passes: int, errors: int, trials: int) -> Status:
-    """`error` where the trials that could not be graded might have made it a pass."""
+    """Return how a case stands by the majority of its trials.
+
+    The status is "error" if the trials that could not be graded might have made it a pass.
+    """
     if Tally(passes, trials).most_passed:
         return "pass"
     return "error" if Tally(passes + errors, trials).most_passed else "fail"
 
 
 def case_tallies(trials: Sequence[Trial]) -> list[CaseTally]:
+    """Return a tally for each case, of the trials that count towards a run's results."""
     statuses = [trial.grade.status if trial.grade else "error" for trial in trials]
     positions = defaultdict(list)
     for position, trial in enumerate(trials):
@@ -87,4 +88,5 @@ def case_tallies(trials: Sequence[Trial]) -> list[CaseTally]:
 
 
 def pass_rate(tallies: Sequence[CaseTally]) -> Tally:
+    """Return how many of the cases passed most of their trials."""
     return Tally.of(Tally(case.passes, case.trials).most_passed for case in tallies)

@@ -17,7 +17,7 @@ Status = Literal["pass", "fail", "error"]
 # base, head: the two sides of a gate, reused only by the same pull request.
 Role = Literal["baseline", "local", "base", "head"]
 # Why a trial was made. Only a `case` counts towards a run's results.
-# base version: held to the base's version of an edited case. regrade: a stored answer under new
+# base version: graded by the base's version of an edited case. regrade: a stored answer under new
 # rules. probe: made in search of a cause. experiment: for `compare`, `mutate` or `suggest`.
 Purpose = Literal["case", "base version", "regrade", "probe", "experiment"]
 # How trials are kept apart, for an agent that gives wrong answers when they are not.
@@ -27,26 +27,13 @@ ISOLATIONS: tuple[Isolation, ...] = get_args(Isolation)
 Tools = dict[str, list[dict[str, Any]]]  # by MCP server
 
 
-def strictest(isolations: Iterable[Isolation]) -> Isolation:
-    return max(isolations, key=ISOLATIONS.index, default="together")
-
-
 def now() -> str:
     return days_ago(0)
 
 
 def days_ago(days: float) -> str:
-    """UTC, in a form that sorts as text and that SQLite's date functions read."""
+    """Return that time in UTC, in a form that sorts as text and that SQLite reads as a date."""
     return (datetime.now(UTC) - timedelta(days)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-
-
-def mean_scores(scored: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Each score's mean over the trials or cases that have it, in the order of the names."""
-    values = defaultdict(list)
-    for scores in scored:
-        for name, value in scores.items():
-            values[name].append(value)
-    return {name: math.fsum(own) / len(own) for name, own in sorted(values.items())}
 
 
 class Judgement(Struct, frozen=True, omit_defaults=True):
@@ -62,10 +49,12 @@ class Judgement(Struct, frozen=True, omit_defaults=True):
 
 
 class Grade(Struct, frozen=True, omit_defaults=True):
+    """Whether one answer passed, and why not."""
+
     status: Status
     reason: str = ""
     graded_by: str = DETERMINISTIC
-    judgements: tuple[Judgement, ...] = ()  # every rung that was asked, cheap before strict
+    judgements: tuple[Judgement, ...] = ()  # of each judge that was asked, cheap before strict
     check: str | None = None  # the key of the check that failed, such as "must_not_call"
     turn: int | None = None  # the turn at which it failed, from 1
     scores: dict[str, float] = field(default_factory=dict)  # by name, also where a check failed
@@ -75,6 +64,8 @@ class Grade(Struct, frozen=True, omit_defaults=True):
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):
+    """One answer to one case, with its grade."""
+
     case_id: str
     stimulus: str  # Stimulus.key
     answer: Answer
@@ -121,10 +112,24 @@ class Run(Struct, omit_defaults=True):
     isolation: Isolation = "together"
     dirty: bool = False  # the agent or its cases were not those of `git_sha`
     suite_size: int | None = None  # the cases that the suite had, of which this may hold a few
-    regressed: list[str] = field(default_factory=list)  # of head: the cases that the gate named
+    regressed: list[str] = field(default_factory=list)  # of head: the cases that it broke
     beside: str | None = None  # of a live base: the id of the run of head that it was asked with
-    against: list[str] = field(default_factory=list)  # of head: the commits that spoke for its base
+    against: list[str] = field(default_factory=list)  # of head: the commits of the base's results
     branch: str | None = None  # that was checked out, if any was
     unsure: list[str] = field(default_factory=list)  # of head: the cases listed as "may be worse"
     # The cases that failed on both sides of a gate, and wait for a run of the base branch.
     waiting: list[str] = field(default_factory=list)
+
+
+def strictest(isolations: Iterable[Isolation]) -> Isolation:
+    """Return the isolation that keeps trials furthest apart."""
+    return max(isolations, key=ISOLATIONS.index, default="together")
+
+
+def mean_scores(scored: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """Return each score's mean over the mappings that have it, sorted by name."""
+    values = defaultdict(list)
+    for scores in scored:
+        for name, value in scores.items():
+            values[name].append(value)
+    return {name: math.fsum(own) / len(own) for name, own in sorted(values.items())}

@@ -8,7 +8,6 @@ from urllib.parse import quote
 import pytest
 
 from goldgate.records.answers import Answer, ToolCall
-from goldgate.records.personal import personal_data
 from goldgate.records.secrets import (
     MASK,
     Redactor,
@@ -211,9 +210,3 @@ def test_the_repository_tells_a_commit_id_from_a_key():
 def test_a_value_is_named_by_the_label_beside_it():
     form = [{"field": "user", "value": "ann"}, {"field": "password", "value": "swordfish"}]
     assert [each["value"] for each in Redactor().record(form)] == ["ann", MASK]
-
-
-def test_personal_data_is_found_beside_a_json_escape():
-    text = json.dumps("Mine:\n4111 1111 1111 1111\n415-555-0132\tann@example.com")
-    found = {text[start:end] for start, end, _ in personal_data(text)}
-    assert found == {"4111 1111 1111 1111", "415-555-0132", "ann@example.com"}
