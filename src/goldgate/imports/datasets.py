@@ -32,8 +32,7 @@ from goldgate.imports.values import (
     messages_in,
 )
 from goldgate.records.cases import as_text
-from goldgate.suite.case_record import EXPECTED, KEYS
-from goldgate.suite.cases_file import loads
+from goldgate.suite.case_record import EXPECTED, KEYS, is_valid_field
 
 # A dataset's row on its way to a case, with a record of where each column went.
 
@@ -76,7 +75,7 @@ class Example:
                 if not _LISTS.fullmatch(key):
                     raise ValueError(f'the case already has a "{key}"')
                 joined[key] = listed(had) + listed(value)
-            if not loads(key, joined[key]):
+            if not is_valid_field(key, joined[key]):
                 raise ValueError(f'it is no value for "{key}"')
         self.fields |= joined
         self.columns += [(heading, key) for key in joined]

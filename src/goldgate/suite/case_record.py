@@ -1,4 +1,8 @@
-"""Turning one record, from a file of any format, into a case."""
+"""Turning one record, from a file of any format, into a case.
+
+A key that is no field of a case becomes a note in `meta`. The end of this file tells such a note
+from a misspelt field or another tool's check, which is refused.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,50 +20,77 @@ from goldgate.config import fields
 from goldgate.config.fields import Readers, likely_meant, read_each, snake_case
 from goldgate.records.cases import Case, Check, Expectation, SimulatedUser, Stimulus, as_text
 
-NOTHING = Expectation()
+_NO_CHECKS = Expectation()
 
 
-def read_case(record: dict[str, Any], shared: Expectation = NOTHING) -> Case:
-    """`shared` holds the suite's own checks. Raises ValueError with the cause."""
-    known, notes = _sort_keys(record)
-    own, given = read_each(known, _OWN), read_each(known, _STIMULUS)
+def read_case(record: dict[str, Any], shared: Expectation = _NO_CHECKS) -> Case:
+    """Return the case that a record describes, or raise ValueError with the cause.
+
+    `shared` holds the suite's own checks, which are added to the case's.
+    """
+    known, notes = _fields_and_notes(record)
+    own, given = read_each(known, _DESCRIPTIVE), read_each(known, _STIMULUS)
     if "id" not in own:
-        raise ValueError(f'the case has no "id"{hint("id", notes)}')
+        raise ValueError(f'the case has no "id"{_note_hint("id", notes)}')
     script = given.pop("turns", [])
     stimulus = Stimulus(turns=tuple(said for said, _ in script) or None, **given)
-    _check_openings(stimulus, notes)
-    expectation = _expectation(known, tuple(expected for _, expected in script))
-    if shared is not NOTHING:
-        expectation = _joined(expectation, shared)
-    if not (
-        own.get("draft") or expectation.all_checks or expectation.criteria or expectation.scores
-    ):
-        advice = hint("reference", notes) or '; add a check or a rubric, or "draft": true'
+    _require_one_input(stimulus, notes)
+    expectation = _read_expectation(known, tuple(expected for _, expected in script))
+    if shared is not _NO_CHECKS:
+        expectation = _with_shared(expectation, shared)
+    expects = expectation.all_checks or expectation.criteria or expectation.scores
+    if not expects and not own.get("draft"):
+        advice = _note_hint("reference", notes) or '; add a check or a rubric, or "draft": true'
         raise ValueError(f"the case expects nothing{advice}")
     own["meta"] = own.get("meta", {}) | notes
     return Case(stimulus=stimulus, expectation=with_a_limit(expectation, stimulus), **own)
 
 
 def read_shared(table: dict[str, Any]) -> Expectation:
-    """A suite's `checks`, which every case gets."""
-    known, _ = _sort_keys({"checks": table})
+    """Return what a suite's `checks` table expects of every case. Raises ValueError."""
+    known, _ = _fields_and_notes({"checks": table})
     if "reference" in known:
         raise ValueError("reference: an expected answer belongs to one case")
-    return _expectation(known) if known else NOTHING
+    return _read_expectation(known) if known else _NO_CHECKS
 
 
-def _check_openings(stimulus: Stimulus, notes: Iterable[str]) -> None:
+def with_a_limit(expectation: Expectation, stimulus: Stimulus) -> Expectation:
+    """Return the expectation with a limit on tool calls, if the case states none itself.
+
+    The limit is a sum over the turns: `CALLS_A_TURN` for each, or the turn's own if that is higher.
+    """
+    if _stated_limits(expectation):
+        return expectation
+    limit = CALLS_A_TURN * (stimulus.user.max_turns if stimulus.user else 1)
+    if expectation.turns:
+        limit = sum(max([CALLS_A_TURN, *_stated_limits(turn)]) for turn in expectation.turns)
+    return replace(expectation, checks=_in_order(*expectation.checks, MaxToolCalls(limit, True)))
+
+
+def is_valid_field(key: str, value: Any) -> bool:
+    """Return whether a case may have this value under this key."""
+    opening = {} if key in ("messages", "turns") else {"input": ""}
+    try:
+        read_case({"id": "any", "draft": True, "rubric": "any", **opening, key: value})
+    except ValueError:
+        return False
+    return True
+
+
+def _require_one_input(stimulus: Stimulus, notes: Iterable[str]) -> None:
+    """Raise ValueError unless the case says in just one way what the agent is asked."""
     has_input = stimulus.input is not None
     if stimulus.turns and (has_input or stimulus.user):
         other = "input" if has_input else "user"
         raise ValueError(f'give the case either "turns" or "{other}"')
-    if has_input == bool(stimulus.messages) and (
-        has_input or not (stimulus.turns or stimulus.user)
-    ):
-        raise ValueError(f'give the case either "input" or "messages"{hint("input", notes)}')
+    has_both = has_input and stimulus.messages
+    has_none = not (has_input or stimulus.messages or stimulus.turns or stimulus.user)
+    if has_both or has_none:
+        raise ValueError(f'give the case either "input" or "messages"{_note_hint("input", notes)}')
 
 
-def _expectation(known: dict[str, Any], turns: tuple[Expectation, ...] = ()) -> Expectation:
+def _read_expectation(known: dict[str, Any], turns: tuple[Expectation, ...] = ()) -> Expectation:
+    """Return the checks, criteria and scores among a record's fields."""
     checks: list[Check] = []
     for key in sorted(known.keys() & _CHECKS.keys(), key=_RANK.__getitem__):
         checks += _read_check(key, json.encode(known[key]))
@@ -72,7 +103,8 @@ def _read_check(key: str, value: bytes) -> Sequence[Check]:
     return checks
 
 
-def _joined(own: Expectation, shared: Expectation) -> Expectation:
+def _with_shared(own: Expectation, shared: Expectation) -> Expectation:
+    """Return a case's own expectation joined with that of its suite."""
     checks = _in_order(*own.checks, *shared.checks)
     # A rubric takes the place of agreement with the reference, but the suite's must not.
     rubric = sorted({*own.own_criteria, *shared.rubric}) if shared.rubric else own.rubric
@@ -84,36 +116,27 @@ def _joined(own: Expectation, shared: Expectation) -> Expectation:
     return replace(own, checks=checks, rubric=tuple(rubric), grounded=grounded, scores=scores)
 
 
-def with_a_limit(expectation: Expectation, stimulus: Stimulus) -> Expectation:
-    """Unless the case limits its tool calls, each turn adds its own limit or the default."""
-    if _stated_limits(expectation):
-        return expectation
-    limit = CALLS_A_TURN * (stimulus.user.max_turns if stimulus.user else 1)
-    if expectation.turns:
-        limit = sum(max([CALLS_A_TURN, *_stated_limits(turn)]) for turn in expectation.turns)
-    return replace(expectation, checks=_in_order(*expectation.checks, MaxToolCalls(limit, True)))
-
-
 def _stated_limits(expectation: Expectation) -> list[int]:
     return [check.limit for check in expectation.checks if type(check) is MaxToolCalls]
 
 
 def _in_order(*checks: Check) -> tuple[Check, ...]:
+    """Return the checks in the order in which they are applied."""
     return tuple(sorted(checks, key=lambda check: _RANK[check.key]))
 
 
-def _sort_keys(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _fields_and_notes(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Split a record into known fields, under their main names, and the user's own notes."""
     known: dict[str, Any] = {}
     notes: dict[str, Any] = {}
-    for key, value in [*record.items(), *_checks(record).items()]:
+    for key, value in [*record.items(), *_nested_checks(record).items()]:
         name = SPELLINGS.get(key, key)
         if value is None or key == "checks" or (value == "" and name not in ("input", "equals")):
             continue
         if name not in KEYS:
             # A key such as "score" or "stores" is a common note, so its value has to tell.
             if not is_note(key, KEYS if is_written_as_scores(value) else _BUT_SCORES):
-                raise ValueError(complaint(key, KEYS))
+                raise ValueError(_unknown_key_message(key, KEYS))
             notes[key] = value
         elif name not in known:
             known[name] = value
@@ -124,33 +147,37 @@ def _sort_keys(record: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     return known, notes
 
 
-def _checks(record: dict[str, Any]) -> dict[str, Any]:
+def _nested_checks(record: dict[str, Any]) -> dict[str, Any]:
+    """Return the record's `checks` object. Raises ValueError if it holds anything else."""
     checks = record.get("checks") or {}
     if not isinstance(checks, dict):
         raise ValueError('checks: expected an object, such as {"must_contain": ["3 March"]}')
     for key in checks:
         if SPELLINGS.get(key, key) not in EXPECTED:
-            raise ValueError(complaint(key, KEYS, "checks."))
+            raise ValueError(_unknown_key_message(key, KEYS, "checks."))
     return checks
 
 
-def _script(value: Any) -> list[tuple[Any, Expectation]]:
+def _read_turns(value: Any) -> list[tuple[Any, Expectation]]:
+    """Return the input and the expectation of each turn of a scripted conversation."""
     if not isinstance(value, list) or not value:
         raise ValueError('expected a list such as [{"input": "Hi"}]; notes belong under "meta"')
     turns = {f"turn {number}": turn for number, turn in enumerate(value, 1)}
-    return list(read_each(turns, dict.fromkeys(turns, _turn)).values())
+    return list(read_each(turns, dict.fromkeys(turns, _read_turn)).values())
 
 
-def _turn(value: Any) -> tuple[Any, Expectation]:
-    known, notes = _sort_keys(value if isinstance(value, dict) else {"input": fields.text(value)})
+def _read_turn(value: Any) -> tuple[Any, Expectation]:
+    known, notes = _fields_and_notes(
+        value if isinstance(value, dict) else {"input": fields.text(value)}
+    )
     if "input" not in known:
-        raise ValueError(f'has no "input"{hint("input", notes)}')
+        raise ValueError(f'has no "input"{_note_hint("input", notes)}')
     if misplaced := known.keys() - OF_A_TURN - {"input", "meta"}:
         raise ValueError(f'"{min(misplaced)}" belongs to the whole case')
-    return known["input"], _expectation(known)
+    return known["input"], _read_expectation(known)
 
 
-def _user(value: Any) -> SimulatedUser:
+def _read_user(value: Any) -> SimulatedUser:
     if not isinstance(value, dict):
         raise ValueError('expected {"goal": ...} for a model to play; notes belong under "meta"')
     readers: Readers = {"goal": fields.text, "max_turns": fields.count}
@@ -160,7 +187,8 @@ def _user(value: Any) -> SimulatedUser:
     return user
 
 
-_OWN: Readers = {
+# The reader of each field, grouped by the part of a case that it fills.
+_DESCRIPTIVE: Readers = {
     "id": fields.identifier,
     "tags": lambda value: tuple(sorted(set(fields.names(value)))),
     "meta": lambda value: value if isinstance(value, dict) else {"meta": value},
@@ -172,8 +200,8 @@ _STIMULUS: Readers = {
     "messages": fields.messages,
     "context": lambda value: value,
     "tool_results": fields.mapping,
-    "turns": _script,
-    "user": _user,
+    "turns": _read_turns,
+    "user": _read_user,
 }
 _JUDGED: Readers = {
     "rubric": lambda value: tuple(sorted(set(fields.texts(value)))),
@@ -184,24 +212,25 @@ _JUDGED: Readers = {
 _CHECKS: Readers = {check.key: check.read for check in CHECKS}
 _RANK = {key: rank for rank, key in enumerate(_CHECKS)}
 
+# Each other name that a field goes by, with its main name.
 SPELLINGS = {other: check.key for check in CHECKS for other in check.spellings}
 SPELLINGS["judge_expectation"] = "rubric"
-EXPECTED = frozenset({*_CHECKS, *_JUDGED})
+EXPECTED = frozenset({*_CHECKS, *_JUDGED})  # the fields that say what should happen
+# Those of them that one turn of a conversation may have.
 OF_A_TURN = EXPECTED - {check.key for check in CHECKS if not check.fits_a_turn} - {"scores"}
-KEYS = frozenset({*_OWN, *_STIMULUS, *EXPECTED, *SPELLINGS, "checks"})
+# Every key that a case may have, other than the user's notes.
+KEYS = frozenset({*_DESCRIPTIVE, *_STIMULUS, *EXPECTED, *SPELLINGS, "checks"})
 _BUT_SCORES = KEYS - {"scores"}
 
 
-# Telling a user's own note on a case from a field that is misspelt, or another tool's check.
-
-
 # Words that lie close to a field's name, but that people mean as they are.
-_ORDINARY = re.compile(
+_ORDINARY_WORDS = re.compile(
     r"customers?|contents?|preferences?|referenced_\w+|\wid|id\w|calls?|match"
     r"|stages?|stats|estate|slate|users|returns?|turn|criticality|rounded"
 )
-# Kept as notes, these would look like checks and check nothing. None: no field is like it.
-_BORROWED = {
+# Other tools' names for checks, each with the nearest field here, or None if there is none.
+# They are refused: kept as notes, they would look like checks and check nothing.
+_FOREIGN_CHECKS = {
     r"(expected|required)_(tool|function|call|action|trajectory)\w*|tools?_called": "must_call",
     r"(forbidden|banned|disallowed)_(tool|function|call|action)\w*": "must_not_call",
     r"(forbidden|banned|disallowed)_(pattern|regex)\w*|not_regex": "must_not_match",
@@ -233,7 +262,8 @@ _BORROWED = {
     r"|should(_not|nt)?_(mention|say|refuse|use|have)\w*|expect_\w+|expected_(json|args|arguments)"
     r"|case_(in)?sensitive|ignore_case|(word|token|length)_limit": None,
 }
-_STAND_INS = {
+# For a field that a case lacks, the notes that may have been meant as that field.
+_SIMILAR_NOTES = {
     "id": r"\w*id\w?|name",
     "input": r"question|query|prompt|content|user_\w+",
     "reference": r"expected\w*|answer",
@@ -243,32 +273,37 @@ _NEGATION = re.compile(r"not|n'?t_(?!any)|never|(^|_)(no|nto|ot)_|exclude")
 
 @lru_cache(maxsize=256)
 def is_note(key: str, known: frozenset[str]) -> bool:
-    return not (_borrowed(snake_case(key)) or _meant(key, known))
+    """Return whether an unknown key is a note: neither a near miss nor another tool's check."""
+    return not (_foreign_pattern(snake_case(key)) or _intended_field(key, known))
 
 
-def complaint(key: str, known: frozenset[str], prefix: str = "") -> str:
-    meant = _meant(key, known)
+def _unknown_key_message(key: str, known: frozenset[str], prefix: str = "") -> str:
+    meant = _intended_field(key, known)
     advice = f'did you mean "{meant}"?' if meant and meant != key else "it is not a check."
     return f'unknown key "{prefix}{key}"; {advice} Notes belong under "meta"'
 
 
-def hint(missing: str, notes: Iterable[str]) -> str:
-    """Names a note that may have been meant as the field that a case lacks."""
-    alike = (key for key in notes if re.fullmatch(_STAND_INS[missing], snake_case(key)))
+def _note_hint(missing: str, notes: Iterable[str]) -> str:
+    """Return advice that names a note which may be the `missing` field, or else ""."""
+    alike = (key for key in notes if re.fullmatch(_SIMILAR_NOTES[missing], snake_case(key)))
     return next((f'; "{key}" is only a note, did you mean "{missing}"?' for key in alike), "")
 
 
-def _borrowed(spelt: str) -> str | None:
-    return next((pattern for pattern in _BORROWED if re.fullmatch(pattern, spelt)), None)
+def _foreign_pattern(spelt: str) -> str | None:
+    """Return the key of `_FOREIGN_CHECKS` that a snake-case name matches, if any."""
+    return next((pattern for pattern in _FOREIGN_CHECKS if re.fullmatch(pattern, spelt)), None)
 
 
-def _meant(key: str, known: frozenset[str]) -> str | None:
+def _intended_field(key: str, known: frozenset[str]) -> str | None:
+    """Return the field that an unknown key was probably meant as, if there is one."""
     # A column's heading may carry a remark: "Rubric (optional)".
     spelt = snake_case(key.partition(" (")[0]).removeprefix("checks_")
-    if _ORDINARY.fullmatch(spelt) or (spelt in ("id", "input", "context", "user") and "(" in key):
+    if _ORDINARY_WORDS.fullmatch(spelt) or (
+        spelt in ("id", "input", "context", "user") and "(" in key
+    ):
         return None
-    if spelt not in known and (pattern := _borrowed(spelt)) and _BORROWED[pattern]:
-        return _BORROWED[pattern]
+    if spelt not in known and (pattern := _foreign_pattern(spelt)) and _FOREIGN_CHECKS[pattern]:
+        return _FOREIGN_CHECKS[pattern]
     # Checks as other tools name them: "should_call", "contains", "shouldnt_contain".
     verb = re.sub(r"^(must|should|expected|expect|does|do)_?", "", spelt).removesuffix("s")
     verb = re.sub(r"^(n'?t|no|never)_", "not_", verb)

@@ -10,14 +10,20 @@ from goldgate.git.tree import Tree
 
 
 def defining_files(tree: Tree, module: str) -> list[str]:
-    """A script, or a Python module and its packages. `module` is the first part of a target."""
+    """Return the files of a module: a script, or a Python module and its packages.
+
+    `module` is the part of a target before the colon, such as `app.agent` or `src/agent.ts`.
+    """
     if language_of(f"{module}:") == "python":
         return module_files(tree, module)
     return [module] if tree.resolve(module) else []
 
 
 def definition(tree: Tree, target: str) -> tuple[str, Node] | None:
-    """Its file and its syntax. None where the module takes the name from elsewhere."""
+    """Return the file and the syntax node that define a target such as `app.agent:answer`.
+
+    None if the module only imports that name, or cannot be parsed.
+    """
     module, _, dotted = target.partition(":")
     name = dotted.rpartition(".")[2]
     for path in reversed(defining_files(tree, module)):

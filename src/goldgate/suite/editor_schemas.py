@@ -49,7 +49,7 @@ _FIELDS: dict[str, tuple[str, JsonSchema]] = {
 
 
 def cases_schema() -> JsonSchema:
-    """It fits one case, a list of them, and a list under `cases`."""
+    """Return the schema of a cases file: one case, a list of them, or a list under `cases`."""
     case, cases = {"$ref": "#/$defs/case"}, {"type": "array", "items": {"$ref": "#/$defs/case"}}
     listed = {"type": "object", "required": ["cases"], "properties": {"cases": cases}}
     parts = _definitions({*_FIELDS, *EXPECTED}) | {
@@ -61,6 +61,7 @@ def cases_schema() -> JsonSchema:
 
 
 def settings_schema() -> JsonSchema:
+    """Return the schema of `goldgate.toml`."""
     tables = {"judge": JudgeSettings, "gate": GateSettings, "store": StoreSettings}
     structs = [Suite, dict[str, Price], *KINDS, *tables.values()]
     (_, prices, *used), parts = msgspec.json.schema_components(
@@ -81,6 +82,7 @@ def settings_schema() -> JsonSchema:
 
 
 def _definitions(keys: Set[str]) -> JsonSchema:
+    """Return the `$defs` of these fields of a case, each with its description."""
     known = _FIELDS | {check.key: (check.__doc__ or "", check.schema) for check in CHECKS}
     return {"text": _TEXT} | {
         key: {"description": words, **either(form, {"type": "null"})}
@@ -90,16 +92,18 @@ def _definitions(keys: Set[str]) -> JsonSchema:
 
 
 def _properties(keys: Set[str]) -> JsonSchema:
+    """Return a `$ref` for each of these fields, under each of its spellings."""
     names = {key: key for key in sorted(keys)} | SPELLINGS
     return {name: {"$ref": f"#/$defs/{key}"} for name, key in names.items() if key in keys}
 
 
 def _checks(keys: Set[str]) -> JsonSchema:
+    """Return the schema of a `checks` object, which may hold only these fields."""
     return {"type": "object", "properties": _properties(keys), "additionalProperties": False}
 
 
 def _with_notes(required: str, keys: Set[str]) -> JsonSchema:
-    """Other keys are notes, unless they start like a check."""
+    """Return the schema of an object with these fields, and any other key but `must_*`."""
     properties = _properties(keys) | {"checks": _checks(EXPECTED & keys)}
     names = either(
         {"enum": [name for name in properties if name.startswith("must_")]},
@@ -110,7 +114,10 @@ def _with_notes(required: str, keys: Set[str]) -> JsonSchema:
 
 
 def _as_typed(part: Any) -> Any:
-    """msgspec's schema, as TOML is written: one text will do for a list, and no key is unknown."""
+    """Return msgspec's schema, adjusted to what a user may type in TOML.
+
+    One text will do for a list, a number or a flag for a named text, and unknown keys are refused.
+    """
     if isinstance(part, list):
         return [*map(_as_typed, part)]
     if not isinstance(part, dict):

@@ -1,4 +1,4 @@
-"""One-line notes on a suite that has stopped earning its keep. None changes a verdict."""
+"""One-line advice on a suite that is small, stale or misses tools. None changes a verdict."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -27,12 +27,15 @@ def health_notes(
     *,
     judge_key: str | None,
 ) -> list[str]:
-    """`judge_key` is None where no case uses the judge."""
+    """Return the advice that applies to a suite.
+
+    `tools` are the agent's, from `tools_seen`. `judge_key` is None where no case uses the judge.
+    """
     cases = [case for case in cases if not case.draft]
     notes = [
-        _few_cases(suite, len(cases)),
-        _age(store, suite, cases),
-        _uncovered(suite, cases, tools),
+        _few_cases_note(suite, len(cases)),
+        _age_note(store, suite, cases),
+        _uncovered_tools_note(suite, cases, tools),
     ]
     if judge_key and not store.calibrated(judge_key):
         notes.append(
@@ -43,7 +46,7 @@ def health_notes(
 
 
 def tools_seen(store: Store, run: Run) -> set[str]:
-    """The tools that the agent offered its model or called, and those of its MCP servers."""
+    """Return the tools that the agent offered its model or called, and its MCP servers' tools."""
     names = {tool["name"] for listed in run.mcp_tools.values() for tool in listed}
     names.update(call.name for trial in run.trials for call in trial.answer.calls)
     answers = list({trial.case_id: trial.answer for trial in run.trials}.values())
@@ -54,11 +57,12 @@ def tools_seen(store: Store, run: Run) -> set[str]:
 
 
 def not_yet_given(store: Store, notes: Iterable[str]) -> list[str]:
-    """The notes that are new to this store, which then remembers them. A new count is no news."""
+    """Return the notes that this store has not seen before, and record them as given."""
+    # Numbers are left out of the key, so that a note is not repeated when only its count changes.
     return [note for note in notes if store.note_reminder(digest(re.sub(r"\b\d+\b", "", note)))]
 
 
-def _few_cases(suite: str, count: int) -> str | None:
+def _few_cases_note(suite: str, count: int) -> str | None:
     if count >= FEWEST_CASES:
         return None
     return (
@@ -67,7 +71,8 @@ def _few_cases(suite: str, count: int) -> str | None:
     )
 
 
-def _age(store: Store, suite: str, cases: Sequence[Case]) -> str | None:
+def _age_note(store: Store, suite: str, cases: Sequence[Case]) -> str | None:
+    """Return a note if the newest baseline is old, or if no case has failed for a long time."""
     if not (newest := recorded_at(store, suite)):
         return None
     last = datetime.fromisoformat(newest)
@@ -76,7 +81,7 @@ def _age(store: Store, suite: str, cases: Sequence[Case]) -> str | None:
             f"The newest baseline of `{suite}` is {age} days old; "
             "record one on a schedule, or with `goldgate run --baseline`."
         )
-    if any(case.expectation.scores for case in cases):  # they find things while every case passes
+    if any(case.expectation.scores for case in cases):  # scores can fall while all cases pass
         return None
     first = perfect_since(store, suite)
     if first and (days := (last - datetime.fromisoformat(first)).days) >= PERFECT_DAYS:
@@ -87,7 +92,8 @@ def _age(store: Store, suite: str, cases: Sequence[Case]) -> str | None:
     return None
 
 
-def _uncovered(suite: str, cases: Sequence[Case], tools: Collection[str]) -> str | None:
+def _uncovered_tools_note(suite: str, cases: Sequence[Case], tools: Collection[str]) -> str | None:
+    """Return a note that names the tools which no case expects a call to, if any."""
     # A case that only forbids a tool would not notice it breaking.
     covered = {name for case in cases for name in case.expectation.required_tools}
     missed = sorted(tool for tool in tools if not any(is_tool(name, tool) for name in covered))

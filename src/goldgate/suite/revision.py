@@ -1,4 +1,4 @@
-"""A revision's files, with the settings and cases that they hold."""
+"""Loading the settings and cases of one revision: strictly for the head, leniently for the base."""
 
 from dataclasses import dataclass, field
 
@@ -19,24 +19,33 @@ from goldgate.suite.cases_file import CaseReader, files_matching
 from goldgate.suite.definitions import defining_files, definition
 from goldgate.suite.settings_file import parse_settings
 
+_RESULTS = "tool_results"
+_NOT_CODE = (".md", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
+
 
 @dataclass
 class Revision:
+    """The files of a commit or of the working tree, with the settings and cases in them."""
+
     tree: Tree
     settings: Settings
     cases: dict[str, list[Case]]  # by suite, drafts included; no entry where the file is missing
     unreadable: list[str] = field(default_factory=list)  # base only: its files that do not load
-    # Also by suite:
+    # The rest is by suite too.
     files: dict[str, list[str]] = field(default_factory=dict)  # what its `cases` setting finds
-    read_from: dict[str, list[str]] = field(default_factory=dict)  # those, and the texts they name
+    read_from: dict[str, list[str]] = field(default_factory=dict)  # those, and each `$file`
     shared: dict[str, Expectation] = field(default_factory=dict)  # its `checks`, for every case
 
     def active(self, suite: str) -> list[Case]:
+        """Return the suite's cases that run, which are all but its drafts."""
         return [case for case in self.cases.get(suite, []) if not case.draft]
 
 
 def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> Revision:
-    """Raises one UsageError with every bad line of every suite."""
+    """Return the revision in a tree, and register the secrets that its agents are given.
+
+    Raises one UsageError that lists every bad line of every suite.
+    """
     # A committed store could hold ready-made answers, which the gate would reuse.
     if any(path[:10].lower() in (".goldgate", ".goldgate/") for path in tree.files):
         raise UsageError(".goldgate is tracked by git; run `git rm -r --cached .goldgate`")
@@ -44,7 +53,7 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
     if data is None and config != SETTINGS_FILE:
         raise UsageError(f"{config}: no such settings file in the repository")
     settings = parse_settings(data, environment, config)
-    revision = _with_files(tree, settings)
+    revision = _without_cases(tree, settings)
     problems: list[Diagnostic] = []
     for name, suite in settings.suites.items():
         note_secrets(variables.passed_on(suite.agent.passed_on, environment))
@@ -56,7 +65,7 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
                 f"run `goldgate init`, or set `cases` in {config}"
             )
             for pattern in suite.cases
-            if not _found(tree, settings, pattern)
+            if not _files_of(tree, settings, pattern)
         ]
         problems += [each for _, each in _read_suite(revision, name).problems]
         problems += [
@@ -66,7 +75,7 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
                 case.path,
                 case.line,
             )
-            for case in unread(tree, settings, suite, revision.cases[name])
+            for case in _cases_with_unread_results(tree, settings, suite, revision.cases[name])
         ]
     exempt_public_words(tree.has_match)
     # A case that did not load may be the one that has the score.
@@ -75,8 +84,66 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
     return revision
 
 
+def load_base(tree: Tree, head: Revision) -> Revision:
+    """Return as much of the base as loads, and list the other files in its `unreadable`.
+
+    This never raises, since a broken base must not stop the pull request that repairs it.
+    """
+    try:
+        base = _without_cases(tree, _base_settings(tree, head.settings))
+    except UsageError:
+        base = _without_cases(tree, head.settings)
+        base.unreadable.append(head.settings.path)
+    for name in (name for name, paths in base.files.items() if paths):
+        if _has_same_sources(head, base, name):
+            base.cases[name], base.shared[name] = head.cases[name], head.shared[name]
+        else:
+            base.unreadable += dict(_read_suite(base, name).problems)
+            base.cases[name] = _without_unread_results(base, head, name)
+    return base
+
+
+def blob_id(tree: Tree, path: str | None) -> str | None:
+    """Return git's hash of the file at a path, through symbolic links. None if there is no file."""
+    found = tree.resolve(path) if path else None
+    return tree.files[found].blob if found else None
+
+
+def _without_cases(tree: Tree, settings: Settings) -> Revision:
+    """Return a revision that knows its cases files, and has not read them yet."""
+    files = {
+        name: [
+            *dict.fromkeys(path for each in suite.cases for path in _files_of(tree, settings, each))
+        ]
+        for name, suite in settings.suites.items()
+    }
+    found = tuple(path for paths in files.values() for path in paths)
+    return Revision(tree, replace(settings, cases_files=found), {}, files=files)
+
+
+def _files_of(tree: Tree, settings: Settings, pattern: str) -> list[str]:
+    """Return the files that one entry of a `cases` setting names: a file, a folder or a glob."""
+    return [pattern] if tree.resolve(pattern) else files_matching(pattern, tree.files, settings)
+
+
+def _read_suite(revision: Revision, name: str) -> CaseReader:
+    """Put a suite's cases into the revision, and return the reader, which has the problems."""
+    tree, config = revision.tree, revision.settings.path
+    reader = CaseReader(tree.read)
+    try:
+        reader.share(revision.settings.suites[name].checks, config)
+    except ValueError as error:
+        problem = _about_setting(revision, f"suites.{name}.checks", str(error))
+        reader.problems.append((config, problem))
+    for path in revision.files[name]:
+        reader.add(path)
+    revision.cases[name], revision.shared[name] = reader.cases, reader.shared
+    revision.read_from[name] = reader.paths
+    return reader
+
+
 def _unknown_scores(revision: Revision) -> list[Diagnostic]:
-    """A message for each name in `max_drop` that no case has."""
+    """Return a diagnostic for each score in `gate.max_drop` that no case has."""
     if not (named := revision.settings.gate.max_drop):
         return []
     cases = (case for own in revision.cases.values() for case in own)
@@ -100,27 +167,17 @@ def _about_setting(revision: Revision, setting: str, text: str) -> Diagnostic:
     return Diagnostic(f"{setting}: {text}", config, line)
 
 
-def load_base(tree: Tree, head: Revision) -> Revision:
-    """Never raises: a base that is broken must not stop the pull request that repairs it."""
-    try:
-        base = _with_files(tree, _base_settings(tree, head.settings))
-    except UsageError:
-        base = _with_files(tree, head.settings)
-        base.unreadable.append(head.settings.path)
-    for name in (name for name, paths in base.files.items() if paths):
-        if _is_as_in(head, base, name):
-            base.cases[name], base.shared[name] = head.cases[name], head.shared[name]
-        else:
-            base.unreadable += dict(_read_suite(base, name).problems)
-            base.cases[name] = _less_unread_results(base, head, name)
-    return base
-
-
-def _less_unread_results(base: Revision, head: Revision, name: str) -> list[Case]:
-    """Removing `tool_results` that nothing read is a repair, and no edit."""
+def _without_unread_results(base: Revision, head: Revision, name: str) -> list[Case]:
+    """Return the base's cases, less the unread `tool_results` that the head has removed."""
+    # Removing results that nothing read is a repair, and must not count as an edit.
     bare = {case.id for case in head.cases.get(name, []) if not case.stimulus.tool_results}
     cases = [case for case in base.cases[name] if case.id in bare]
-    ids = {case.id for case in unread(base.tree, base.settings, base.settings.suites[name], cases)}
+    ids = {
+        case.id
+        for case in _cases_with_unread_results(
+            base.tree, base.settings, base.settings.suites[name], cases
+        )
+    }
     return [
         replace(case, stimulus=replace(case.stimulus, tool_results=None))
         if case.id in ids
@@ -130,37 +187,20 @@ def _less_unread_results(base: Revision, head: Revision, name: str) -> list[Case
 
 
 def _base_settings(tree: Tree, head: Settings) -> Settings:
+    """Return the base's settings. Where it has no file, they are the defaults or the head's."""
     if (data := tree.read(head.path)) is not None:
         return parse_settings(data, head.environment, head.path)
     # Without a file, the default rules are in force wherever the default cases file is.
-    users = [name for name, suite in head.suites.items() if suite.cases == Suite().cases]
     if head.path != SETTINGS_FILE or tree.read(Suite().cases[0]) is None:
         return head
-    suites = {name: Suite(agent=head.suites[name].agent) for name in users[:1]}
-    return Settings(
-        suites or parse_settings(None, head.environment).suites, environment=head.environment
-    )
+    for name, suite in head.suites.items():
+        if suite.cases == Suite().cases:
+            return Settings({name: Suite(agent=suite.agent)}, environment=head.environment)
+    return Settings(parse_settings(None, head.environment).suites, environment=head.environment)
 
 
-def _read_suite(revision: Revision, name: str) -> CaseReader:
-    """Puts into the revision all that loads. The reader holds the problems."""
-    tree, config = revision.tree, revision.settings.path
-    reader = CaseReader(tree.read)
-    try:
-        reader.share(revision.settings.suites[name].checks, config)
-    except ValueError as error:
-        reader.problems.append(
-            (config, _about_setting(revision, f"suites.{name}.checks", str(error)))
-        )
-    for path in revision.files[name]:
-        reader.add(path)
-    revision.cases[name], revision.shared[name] = reader.cases, reader.shared
-    revision.read_from[name] = reader.paths
-    return reader
-
-
-def _is_as_in(head: Revision, base: Revision, name: str) -> bool:
-    """Whether a suite's cases would be read from the same text again."""
+def _has_same_sources(head: Revision, base: Revision, name: str) -> bool:
+    """Return whether the base would read a suite from the same text as the head did."""
     old, new = base.settings.suites[name], head.settings.suites.get(name)
     if not new or base.files[name] != head.files[name] or repr(old.checks) != repr(new.checks):
         return False
@@ -169,48 +209,25 @@ def _is_as_in(head: Revision, base: Revision, name: str) -> bool:
     )
 
 
-def blob_id(tree: Tree, path: str | None) -> str | None:
-    found = tree.resolve(path) if path else None
-    return tree.files[found].blob if found else None
+def _cases_with_unread_results(
+    tree: Tree, settings: Settings, suite: Suite, cases: list[Case]
+) -> list[Case]:
+    """Return the cases whose `tool_results` no agent, hook, judge or custom check reads.
 
-
-def _with_files(tree: Tree, settings: Settings) -> Revision:
-    """A revision that knows its cases files, and has not read them yet."""
-    files = {
-        name: [
-            *dict.fromkeys(path for each in suite.cases for path in _found(tree, settings, each))
-        ]
-        for name, suite in settings.suites.items()
-    }
-    found = tuple(path for paths in files.values() for path in paths)
-    return Revision(tree, replace(settings, cases_files=found), {}, files=files)
-
-
-def _found(tree: Tree, settings: Settings, pattern: str) -> list[str]:
-    return [pattern] if tree.resolve(pattern) else files_matching(pattern, tree.files, settings)
-
-
-# Whether anything reads a case's `tool_results`. If nothing does, the agent's real tools run.
-
-
-FIELD = "tool_results"
-_NOT_CODE = (".md", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
-
-
-def unread(tree: Tree, settings: Settings, suite: Suite, cases: list[Case]) -> list[Case]:
-    """The cases whose results are sure to go unread."""
+    For such a case the agent's real tools would run, which its author meant to prevent.
+    """
     canned = [case for case in cases if case.stimulus.tool_results and not case.draft]
     if not canned or _agent_may_read(tree, suite):
         return []
 
     def is_read_by(*targets: str | None) -> bool:
         paths = (p for t in targets if t for p in defining_files(tree, t.partition(":")[0]))
-        return any(FIELD.encode() in (tree.read(path) or b"") for path in paths)
+        return any(_RESULTS.encode() in (tree.read(path) or b"") for path in paths)
 
     if is_read_by(suite.agent.before, suite.agent.after):
         return []
     prompt = settings.judge.prompt and tree.read(settings.judge.prompt)
-    is_judged_on = FIELD.encode() in (prompt or b"")
+    is_judged_on = _RESULTS.encode() in (prompt or b"")
     return [
         case
         for case in canned
@@ -220,6 +237,7 @@ def unread(tree: Tree, settings: Settings, suite: Suite, cases: list[Case]) -> l
 
 
 def _agent_may_read(tree: Tree, suite: Suite) -> bool:
+    """Return False only if the agent is sure to ignore a case's `tool_results`."""
     agent = suite.agent
     if (reads := agent.reads_tool_results(has_mcp=bool(suite.mcp))) is not None:
         return reads
@@ -228,5 +246,5 @@ def _agent_may_read(tree: Tree, suite: Suite) -> bool:
         if found and found[1].role is Role.FUNCTION:
             # Its body may well have a variable of that name, so only its parameters count.
             heading = (part for part in found[1].children if part.role is not Role.BODY)
-            return any(FIELD in node.token for part in heading for node in part.walk())
+            return any(_RESULTS in node.token for part in heading for node in part.walk())
     return any(not path.endswith(_NOT_CODE) for path in tree.grep("tool_?results"))

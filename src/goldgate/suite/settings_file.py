@@ -1,4 +1,4 @@
-"""Reading `goldgate.toml`."""
+"""Reading `goldgate.toml`. In this file, `where` is the dotted name of a table or a setting."""
 
 import posixpath
 import re
@@ -34,9 +34,9 @@ from goldgate.records.errors import ServiceDown, UsageError
 from goldgate.records.secrets import note_secrets
 
 # Expanded when an agent starts, so that `plan` and a fork's job work without the secrets.
-_LATE = {"url", "base_url", "headers", "env", "start", "command", "setup", "model", "body"}
-_LATE |= {"api_key"}
-_AS_WRITTEN = {"checks", "reply"}
+_EXPANDED_LATE = {"url", "base_url", "headers", "env", "start", "command", "setup", "model", "body"}
+_EXPANDED_LATE |= {"api_key"}
+_NEVER_EXPANDED = {"checks", "reply"}
 _TABLES: dict[str, type[Struct]] = {
     "judge": JudgeSettings,
     "gate": GateSettings,
@@ -44,16 +44,13 @@ _TABLES: dict[str, type[Struct]] = {
 }
 
 
-class _Bad(Exception):
-    def __init__(self, setting: str, cause: str) -> None:
-        super().__init__(f"{setting}: {cause}")
-        self.setting = setting
-
-
 def parse_settings(
     data: bytes | None, environment: Environment, path: str = SETTINGS_FILE
 ) -> Settings:
-    """The settings in a file; the defaults where there is no file."""
+    """Return the settings in a file's bytes, or the defaults if `data` is None.
+
+    Raises UsageError with the line of the first bad setting.
+    """
     text = decode(data or b"", path)
     try:
         given = _table(tomllib.loads(text), "", ("suites", "prices", *_TABLES))
@@ -64,7 +61,7 @@ def parse_settings(
         suites = {name: _suite(table, f"suites.{name}") for name, table in named.items()}
         priced = _table(given.get("prices", {}), "prices")
         prices = {name: _build(Price, table, f"prices.{name}") for name, table in priced.items()}
-    except _Bad as error:
+    except _Invalid as error:
         raise UsageError.at(path, line_of(text, error.setting), str(error)) from None
     except (ValueError, RecursionError) as error:
         place = re.search(r"\(at line (\d+)", str(error))
@@ -76,57 +73,66 @@ def parse_settings(
 
 
 def settings_on_disk(root: Path, environment: Environment, path: str) -> Settings:
-    """For commands that work before there is any commit or case."""
+    """Return the settings in the working tree, for commands that need no commit or case."""
     file = root / path
     if not file.is_file() and path != SETTINGS_FILE:
         raise UsageError(f"{path}: no such settings file in the repository")
     return parse_settings(file.read_bytes() if file.is_file() else None, environment, path)
 
 
+class _Invalid(Exception):
+    """A bad setting. `parse_settings` finds its line by the dotted name."""
+
+    def __init__(self, setting: str, cause: str) -> None:
+        super().__init__(f"{setting}: {cause}")
+        self.setting = setting
+
+
 def _expanded(
     table: dict[str, Any], environment: dict[str, str], where: str = ""
 ) -> dict[str, Any]:
-    """With `${NAME}` filled in, but for the settings that keep it until the agent starts."""
+    """Return the table with each `${NAME}` filled in, except where that is done later or never."""
     filled = dict(table)
     for key, item in table.items():
-        if key in _LATE | _AS_WRITTEN and not where.endswith(("suites.", ".mcp.")):
+        is_a_name = where.endswith(("suites.", ".mcp."))  # a suite may well be called "model"
+        if key in _EXPANDED_LATE | _NEVER_EXPANDED and not is_a_name:
             continue
         try:
-            is_table = isinstance(item, dict)
-            filled[key] = (
-                _expanded(item, environment, f"{where}{key}.")
-                if is_table
-                else variables.expand(item, environment)
-            )
+            if isinstance(item, dict):
+                filled[key] = _expanded(item, environment, f"{where}{key}.")
+            else:
+                filled[key] = variables.expand(item, environment)
         except ServiceDown as error:
-            raise _Bad(where + key, str(error)) from None
+            raise _Invalid(where + key, str(error)) from None
     return filled
 
 
 def _check_connections(judge: JudgeSettings) -> None:
-    """Whatever might send a key to a server that it is not meant for is an error."""
+    """Refuse judge settings that could send a key to a server it is not meant for."""
     cheap, strict = judge.connection("cheap"), judge.connection("strict")
     providers = {names.split(model)[0] for model in (judge.cheap, judge.strict)}
     for name in Connection._fields:
         where, value = f"judge.{name}", getattr(judge, name)
         if isinstance(value, str) and (len(providers) > 1 or cheap.base_url != strict.base_url):
-            raise _Bad(
+            raise _Invalid(
                 where,
                 f"`{judge.cheap}` and `{judge.strict}` are not on one server, so say whose it is: "
                 f"`{name}.cheap` or `{name}.strict`",
             )
         if judge.cheap == judge.strict and getattr(cheap, name) != getattr(strict, name):
-            raise _Bad(where, "both judges are one model, so give one value for both")
+            raise _Invalid(where, "both judges are one model, so give one value for both")
     for model, (url, key) in judge.connections.items():
         where = "judge.api_key" if url is None else "judge.base_url"
         if not (provider := names.split(model)[0]).url_variable:
-            raise _Bad(where, f"`{model}` takes none; it uses {provider.credentials}")
+            raise _Invalid(where, f"`{model}` takes none; it uses {provider.credentials}")
         if key is not None and not variables.is_reference(key):
-            raise _Bad("judge.api_key", 'name the variable that holds it, as in "${JUDGE_API_KEY}"')
+            raise _Invalid(
+                "judge.api_key", 'name the variable that holds it, as in "${JUDGE_API_KEY}"'
+            )
         if url is not None and not url.startswith(("http://", "https://", "${")):
-            raise _Bad(where, "expected an address that starts with https:// or http://")
+            raise _Invalid(where, "expected an address that starts with https:// or http://")
         if provider is AZURE and not (url and key):
-            raise _Bad(where, f"`{model}` needs both `base_url` and `api_key`, or neither")
+            raise _Invalid(where, f"`{model}` needs both `base_url` and `api_key`, or neither")
 
 
 def _suite(value: Any, where: str) -> Suite:
@@ -147,73 +153,77 @@ def _suite(value: Any, where: str) -> Suite:
 
 
 def _scope(pattern: str, value: Any, where: str) -> tuple[str, tuple[str, ...]]:
+    """Return the file pattern and the tags of one entry under `scopes`."""
     try:
         if not (tags := fields.names(value)):
             raise ValueError("give at least one tag; `ignore` is for a file that affects no case")
         return _pattern(pattern), tags
     except ValueError as error:
-        raise _Bad(where, str(error)) from None
+        raise _Invalid(where, str(error)) from None
 
 
 def _agent(table: dict[str, Any], where: str) -> Kind:
+    """Return the agent, of the kind that the table's keys select."""
     _table(table, where, tuple({key: 0 for kind in KINDS for key in kind.__struct_fields__}))
     named = [kind for kind in KINDS if any(key in table for key in kind.named_by)]
     if len(named) > 1:
-        raise _Bad(where, f"choose one of {', '.join(map(_name, KINDS))}")
+        raise _Invalid(where, f"choose one of {', '.join(map(_selecting_keys, KINDS))}")
     [kind] = named or KINDS[:1]
     for key in table:
         if key not in kind.__struct_fields__:
             owner = next(other for other in KINDS if key in other.__struct_fields__)
-            cause = f"goes with {_name(owner)}, and has no effect with {_name(kind)}; remove it"
-            raise _Bad(f"{where}.{key}", cause)
+            its_kind, this_kind = _selecting_keys(owner), _selecting_keys(kind)
+            cause = f"goes with {its_kind}, and has no effect with {this_kind}; remove it"
+            raise _Invalid(f"{where}.{key}", cause)
     agent: Kind = _build(kind, table, where)
     try:
         return agent.checked()
     except BadSetting as error:
-        raise _Bad(f"{where}.{error.setting}".rstrip("."), str(error)) from None
+        raise _Invalid(f"{where}.{error.setting}".rstrip("."), str(error)) from None
 
 
-def _name(kind: type[Kind]) -> str:
+def _selecting_keys(kind: type[Kind]) -> str:
+    """Return the keys that select a kind of agent, joined by "or" for a message."""
     return " or ".join(f"`{key}`" for key in kind.named_by)
 
 
 def _server(value: Any, where: str) -> McpServer:
     server: McpServer = _build(McpServer, value, where)
     if (server.command is None) == (server.url is None):
-        raise _Bad(where, "give the server either a command or a url")
+        raise _Invalid(where, "give the server either a command or a url")
     return server
 
 
 def _build(kind: type[Struct], value: Any, where: str) -> Any:
+    """Return the struct of this kind that a table describes."""
     table = _table(value, where, kind.__struct_fields__)
     for key, item in table.items():
         try:
-            table[key] = read(item) if (read := READERS.get(key)) else item
+            table[key] = read(item) if (read := _READERS.get(key)) else item
         except ValueError as error:
-            raise _Bad(f"{where}.{key}", str(error)) from None
+            raise _Invalid(f"{where}.{key}", str(error)) from None
     try:
         return msgspec.convert(table, kind, strict=False)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$")
-        raise _Bad(where + re.sub(r"\[.*|`", "", place), cause) from None
+        raise _Invalid(where + re.sub(r"\[.*|`", "", place), cause) from None
 
 
 def _table(value: Any, where: str, known: tuple[str, ...] | None = None) -> dict[str, Any]:
+    """Return a copy of a TOML table. Refuse any other value, and any key not in `known`."""
     if not isinstance(value, dict):
-        raise _Bad(where, "expected a table")
+        raise _Invalid(where, "expected a table")
     for key in value:
         if known is not None and key not in known:
             home = next((name for name, of in _TABLES.items() if key in of.__struct_fields__), "")
             otherwise = f"it goes under [{home}]" if home else f"known: {', '.join(known)}"
             advice = fields.advice(key, known, otherwise)
-            raise _Bad(f"{where}.{key}" if where else key, f"unknown setting; {advice}")
+            raise _Invalid(f"{where}.{key}" if where else key, f"unknown setting; {advice}")
     return dict(value)
 
 
-# How each setting's value is read, where its type does not say it all.
-
-
 def _pattern(text: str) -> str:
+    """Return a file pattern without outer spaces or a leading `./`."""
     # A backslash escapes, as in .gitignore, so a Windows path would silently match nothing.
     if re.search(r"\\(\w|\*|$)", text):
         raise ValueError(f"write {text} with forward slashes")
@@ -248,6 +258,7 @@ def _one_of(*words: str) -> Callable[[Any], str]:
 
 
 def _target(item: Any) -> str:
+    """Return the name of a function, such as `app.agent:answer` or `agent.ts:answer`."""
     target = fields.text(item).strip().replace("\\", "/").removeprefix("./")
     if not is_target(target):
         raise ValueError(f'expected "module:function" or "file.ts:function", not {item!r}')
@@ -261,6 +272,7 @@ def _command(item: Any) -> Any:
 
 
 def _flag_or_names(item: Any) -> bool | tuple[str, ...]:
+    """Return a flag, or else the names given. No names at all means true."""
     is_flag = str(item).strip().lower() in fields.FLAG_WORDS
     return fields.flag(item) if is_flag else fields.names(item) or True
 
@@ -285,7 +297,7 @@ def _numbers_by_name(item: Any, example: str) -> dict[str, float]:
     return fields.read_each(item, dict.fromkeys(item, fields.amount))
 
 
-def _drops(item: Any) -> dict[str, float]:
+def _max_drops(item: Any) -> dict[str, float]:
     for name, drop in (drops := _numbers_by_name(item, "{ complete = 0.1 }")).items():
         if name in LIMITED_MEASURES:
             raise ValueError(f'"{name}" is no score; it goes in `max_growth`')
@@ -294,7 +306,7 @@ def _drops(item: Any) -> dict[str, float]:
     return drops
 
 
-def _ratios(item: Any) -> dict[str, float]:
+def _max_growths(item: Any) -> dict[str, float]:
     for name, ratio in (ratios := _numbers_by_name(item, "{ cost = 2.0 }")).items():
         if name not in LIMITED_MEASURES:
             advice = fields.advice(name, LIMITED_MEASURES, f"known: {', '.join(LIMITED_MEASURES)}")
@@ -304,7 +316,9 @@ def _ratios(item: Any) -> dict[str, float]:
     return ratios
 
 
-READERS: fields.Readers = {
+# The reader of each setting whose type does not say it all. Each returns the tidied value, or
+# raises ValueError.
+_READERS: fields.Readers = {
     **dict.fromkeys(("watch", "ignore", "share"), _patterns),
     **dict.fromkeys(("prompt", "tools", "labels"), _path),
     **dict.fromkeys(("python", "node", "before", "after"), _target),
@@ -314,8 +328,8 @@ READERS: fields.Readers = {
     "cases": _paths,
     "relay": _flag_or_names,
     "vary": _expressions,
-    "max_drop": _drops,
-    "max_growth": _ratios,
+    "max_drop": _max_drops,
+    "max_growth": _max_growths,
     "api": _one_of("openai", "anthropic", "ai-sdk"),
     "golden_edits": _one_of("block", "warn"),
     "mode": _one_of("block", "advise"),

@@ -5,7 +5,7 @@ from importlib import import_module
 from posixpath import splitext
 from typing import Any, Protocol, cast
 
-# A record's line, and its JSON or why it has none.
+# The line on which a record starts, and the record as JSON text or the error that it has.
 Source = tuple[int, str | ValueError]
 
 BY_SUFFIX = {
@@ -16,16 +16,20 @@ BY_SUFFIX = {
 
 
 class CasesFormat(Protocol):
+    """What each format's module provides."""
+
     def sources(self, data: bytes, path: str) -> Iterable[Source]:
-        """Its cases. Raises UsageError where the file as a whole cannot be read."""
+        """Yield each record of a cases file. Raises UsageError if none can be read."""
 
     def documents(self, data: bytes, path: str) -> Iterable[Any]:
-        """What it holds, for a dataset in another tool's shape. Raises UsageError."""
+        """Yield the file's top-level values, for another tool's dataset. Raises UsageError."""
 
     def additions(self, text: str, path: str, records: list[dict[str, Any]]) -> dict[int, str]:
-        """What to insert at which places of the text, so that it ends with these records."""
+        """Return what to insert at which offsets of `text`, so that these records end it."""
 
 
 def format_of(path: str) -> CasesFormat:
+    """Return the module for a file's suffix, or JSON's if the suffix is unknown."""
     name = BY_SUFFIX.get(splitext(path)[1].lower(), "json_cases")
+    # Imported only now, so that a project with JSON cases never loads a YAML parser.
     return cast(CasesFormat, import_module(f"{__name__}.{name}"))

@@ -11,21 +11,19 @@ from itertools import islice, starmap
 from statistics import median_low
 from typing import Any, NamedTuple
 
-import openpyxl
-
 from goldgate.config.fields import snake_case
 from goldgate.config.user_files import decode
 from goldgate.records import limits
 from goldgate.records.errors import UsageError
 from goldgate.suite.case_record import KEYS
 
-_TITLE_ROWS = 20
+_TITLE_ROWS = 20  # how far down the header is looked for
 _WIDEST_TITLE = 2  # a label and its value, such as the date of an export
 
 
 class Row(NamedTuple):
     line: int
-    last_line: int
+    last_line: int  # a quoted cell may span several
     cells: list[str]
 
 
@@ -36,41 +34,43 @@ class Table(NamedTuple):
 
 
 def tables_in(data: bytes, path: str) -> list[Table]:
-    """One for each sheet that holds anything. Raises UsageError."""
+    """Return the table of a CSV file, or one for each sheet that has any. Raises UsageError."""
     if not path.lower().endswith(".xlsx"):
-        return list(filter(None, [csv_table(decode(data, path), path)]))
-
-    sheets = (
-        [Row(line, line, cells) for line, row in enumerate(sheet, 1) if any(cells := _bare(row))]
-        for sheet in sheets_in(data, path)
-    )
-    return [_table(rows) for rows in sheets if rows]
+        table = csv_table(decode(data, path), path)
+        return [table] if table else []
+    tables = []
+    for sheet in _workbook_cells(data, path):
+        numbered = enumerate(map(_stripped, sheet), 1)
+        if rows := [Row(line, line, cells) for line, cells in numbered if any(cells)]:
+            tables.append(_table(rows))
+    return tables
 
 
 def csv_table(text: str, path: str) -> Table | None:
-    """None if it is empty. Raises UsageError."""
-    delimiter = max(",;\t|", key=lambda each: _fit(text, each))
-    rows = list(_rows(text, path, delimiter))
+    """Return the table in CSV text, whatever its delimiter. None if empty. Raises UsageError."""
+    delimiter = max(",;\t|", key=lambda each: _delimiter_fit(text, each))
+    rows = list(_csv_rows(text, path, delimiter))
     return _table(rows)._replace(delimiter=delimiter) if rows else None
 
 
-def _fit(text: str, delimiter: str) -> tuple[bool, int]:
-    """How well a delimiter splits the first rows: into fields' names, or into even columns."""
+def _delimiter_fit(text: str, delimiter: str) -> tuple[bool, int]:
+    """Return a sort key: whether the header names fields, then how many rows fit it."""
     rows: list[Row] = []
     with contextlib.suppress(UsageError):  # the rows before a fault still tell
-        rows.extend(islice(_rows(text, "", delimiter), _TITLE_ROWS))
+        rows.extend(islice(_csv_rows(text, "", delimiter), _TITLE_ROWS))
     if not rows or len((header := _header(rows)).cells) == 1:
         return False, 0
     return _names_fields(header), sum(len(row.cells) == len(header.cells) for row in rows)
 
 
-def _rows(text: str, path: str, delimiter: str) -> Iterator[Row]:
+def _csv_rows(text: str, path: str, delimiter: str) -> Iterator[Row]:
+    """Yield the rows that hold anything. Raises UsageError at bad quoting."""
     csv.field_size_limit(limits.CASE_CHARACTERS)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:
         for row in reader:
-            if any(cells := _bare(row)):
+            if any(cells := _stripped(row)):
                 yield Row(line, reader.line_num, cells)
             line = reader.line_num + 1
     except csv.Error as error:
@@ -78,7 +78,7 @@ def _rows(text: str, path: str, delimiter: str) -> Iterator[Row]:
         raise UsageError.at(path, line, f"not valid CSV: {error}; {advice}") from None
 
 
-def _bare(cells: list[str]) -> list[str]:
+def _stripped(cells: list[str]) -> list[str]:
     return [cell.strip(" \u00a0") for cell in cells]
 
 
@@ -89,7 +89,7 @@ def _table(rows: list[Row]) -> Table:
 
 
 def _header(rows: list[Row]) -> Row:
-    """The first row that names a case's fields or, failing that, is too wide for a title."""
+    """Return the first row that names a case's fields or, failing that, is too wide for a title."""
     widths = [width for width in map(_width, rows) if width > 1]
     enough = min(median_low(widths or [1]), _WIDEST_TITLE + 1)
     return next(filter(_names_fields, rows), None) or next(r for r in rows if _width(r) >= enough)
@@ -101,14 +101,12 @@ def _names_fields(row: Row) -> bool:
 
 
 def _width(row: Row) -> int:
+    """Return the number of cells up to the last one that is filled."""
     return max(number for number, cell in enumerate(row.cells, 1) if cell)
 
 
-# The cells of an Excel workbook, as text.
-
-
-def sheets_in(data: bytes, path: str) -> list[list[list[str]]]:
-    """The rows of each visible sheet. Raises UsageError."""
+def _workbook_cells(data: bytes, path: str) -> list[list[list[str]]]:
+    """Return the text of each cell, by visible sheet and row. Raises UsageError."""
     try:
         parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
         if sum(part.file_size for part in parts) > limits.FILE_BYTES:
@@ -116,7 +114,7 @@ def sheets_in(data: bytes, path: str) -> list[list[list[str]]]:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             computed, typed = _sheets(data, computed=True), _sheets(data, computed=False)
         return [
-            [list(starmap(_text, zip(*row, strict=True))) for row in zip(*sheet, strict=True)]
+            [list(starmap(_cell_text, zip(*row, strict=True))) for row in zip(*sheet, strict=True)]
             for sheet in zip(computed, typed, strict=True)
         ]
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
@@ -124,6 +122,9 @@ def sheets_in(data: bytes, path: str) -> list[list[list[str]]]:
 
 
 def _sheets(data: bytes, computed: bool) -> list[list[Any]]:
+    """Return each visible sheet's rows, with formulas' results if `computed`, else formulas."""
+    import openpyxl  # slow to import, and only a workbook needs it
+
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=computed)
     sheets: list[Any] = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     for sheet in sheets:
@@ -131,7 +132,8 @@ def _sheets(data: bytes, computed: bool) -> list[list[Any]]:
     return [list(sheet.iter_rows()) for sheet in sheets]
 
 
-def _text(cell: Any, typed: Any) -> str:
+def _cell_text(cell: Any, typed: Any) -> str:
+    """Return a cell's value as text. `typed` is the same cell with its formula, if it has one."""
     value = cell.value
     if value is None and typed.data_type == "f" and cell.data_type != "str":
         raise ValueError(f"the formula in {typed.coordinate} has no value; save it in Excel")

@@ -22,15 +22,66 @@ _WORDS = {
     **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
 }
 # Under these keys 1.50 is a number. Elsewhere it is a phrase or an id, and keeps its spelling.
-_DATA = {"args", "state", "context", "tool_results", "json_schema", "meta", "messages"}
+_DATA_KEYS = {"args", "state", "context", "tool_results", "json_schema", "meta", "messages"}
+# What ends unquoted text against its author's wish: `order #7`, or `1,200` in a [list].
 _CUT_SHORT = re.compile(r" +#[^\s#]|(?<=\d),\d{3}(?!\d)")
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _write = json.JSONEncoder(ensure_ascii=False).encode
 
 
+def sources(data: bytes, path: str) -> Iterator[Source]:
+    text, line, counted = decode(data, path), 1, 0
+    for record in _records(text, path):
+        if isinstance(record, _Record) and record.start > counted:
+            line, counted = line + text.count("\n", counted, record.start), record.start
+        if isinstance(record, dict):
+            yield line, _write(record)
+        else:
+            yield line, ValueError('expected a case, such as "- id: refund"')
+
+
+def documents(data: bytes, path: str) -> Iterator[Any]:
+    return _Builder(decode(data, path), path).documents()
+
+
+def additions(text: str, path: str, records: list[dict[str, Any]]) -> dict[int, str]:
+    added = yaml.dump(records, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    had = len(list(_records(text, path)))
+    indent = min(re.findall(r"(?m)^( *)-\s", text), key=len, default="")
+    items = re.sub(r"(?m)^(?=.)", indent, added)
+    try:
+        continues = len(list(_records(f"{text}\n{items}", path))) == had + len(records)
+    except UsageError:
+        continues = False
+    # Where the file does not end in its list of cases, they get a document of their own.
+    return {len(text): items if continues else f"---\n{added}"}
+
+
+def _records(text: str, path: str) -> Iterator[Any]:
+    """Yield each case, whichever of the three layouts the file has."""
+    for document in _Builder(text, path).documents():
+        if isinstance(document, dict) and "cases" in document:
+            # Keys that start with "x-" are a place for anchors.
+            if others := [key for key in document if key != "cases" and key[:2] != "x-"]:
+                raise UsageError.at(path, 1, f'"{others[0]}" has no meaning beside "cases"')
+            document = document["cases"]
+        if document is not None:
+            yield from document if isinstance(document, list) else [document]
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_implicit_resolver("!number", _NUMBER, None)  # so that the text "1e3" is quoted
+
+
 class _Record(dict[str, Any]):
+    """A mapping that knows where it starts, so that an error can name its line."""
+
     __slots__ = ("start",)
-    start: int  # its place in the text
+    start: int  # its offset in the text
 
 
 class _Builder:
@@ -39,10 +90,10 @@ class _Builder:
     def __init__(self, text: str, path: str) -> None:
         self._text, self._path = text, path
         self._events = yaml.parse(text, _LOADER)
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}  # each one's value, and its size as text
         self._repeated = 0  # characters that aliases stand for
         self._reached = 0  # where the last value ended
-        self._in_check = False
+        self._in_check = False  # whether the node being read is under a `must_*` key
 
     def documents(self) -> Iterator[Any]:
         try:
@@ -57,6 +108,7 @@ class _Builder:
             raise self._error(place, f"not valid YAML: {cause}{stray}") from None
 
     def _node(self, event: Any, depth: int, is_data: bool) -> Any:
+        """Return the value that starts at an event. Where `is_data`, 1.50 is a number."""
         start, kind, before = event.start_mark.index, type(event), self._repeated
         if kind is yaml.AliasEvent:
             return self._alias(event.anchor, start)
@@ -75,6 +127,7 @@ class _Builder:
         return value
 
     def _children(self) -> Iterator[Any]:
+        """Yield the first event of each item, up to the end of the current list or mapping."""
         for event in self._events:
             if isinstance(event, yaml.CollectionEndEvent):
                 self._reached = event.end_mark.index  # type: ignore[union-attr]
@@ -108,7 +161,7 @@ class _Builder:
             value = next(self._events)
             holds_data = key in ("input", "equals") and type(value) is not yaml.ScalarEvent
             outside, self._in_check = self._in_check, self._in_check or key.startswith("must_")
-            record[key] = self._node(value, depth + 1, is_data or holds_data or key in _DATA)
+            record[key] = self._node(value, depth + 1, is_data or holds_data or key in _DATA_KEYS)
             self._in_check = outside
         merged = record.pop("<<", [])
         for other in merged if isinstance(merged, list) else [merged]:
@@ -129,50 +182,3 @@ class _Builder:
     def _error(self, place: int, cause: str) -> UsageError:
         line = self._text.count("\n", 0, min(place, len(self._text.rstrip()))) + 1
         return UsageError.at(self._path, line, cause)
-
-
-def documents(data: bytes, path: str) -> Iterator[Any]:
-    return _Builder(decode(data, path), path).documents()
-
-
-def sources(data: bytes, path: str) -> Iterator[Source]:
-    text, line, counted = decode(data, path), 1, 0
-    for record in _records(text, path):
-        if isinstance(record, _Record) and record.start > counted:
-            line, counted = line + text.count("\n", counted, record.start), record.start
-        if isinstance(record, dict):
-            yield line, _write(record)
-        else:
-            yield line, ValueError('expected a case, such as "- id: refund"')
-
-
-def _records(text: str, path: str) -> Iterator[Any]:
-    for document in _Builder(text, path).documents():
-        if isinstance(document, dict) and "cases" in document:
-            # Keys that start with "x-" are a place for anchors.
-            if others := [key for key in document if key != "cases" and key[:2] != "x-"]:
-                raise UsageError.at(path, 1, f'"{others[0]}" has no meaning beside "cases"')
-            document = document["cases"]
-        if document is not None:
-            yield from document if isinstance(document, list) else [document]
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-_Dumper.add_implicit_resolver("!number", _NUMBER, None)  # so that the text "1e3" is quoted
-
-
-def additions(text: str, path: str, records: list[dict[str, Any]]) -> dict[int, str]:
-    added = yaml.dump(records, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
-    had = len(list(_records(text, path)))
-    indent = min(re.findall(r"(?m)^( *)-\s", text), key=len, default="")
-    items = re.sub(r"(?m)^(?=.)", indent, added)
-    try:
-        continues = len(list(_records(f"{text}\n{items}", path))) == had + len(records)
-    except UsageError:
-        continues = False
-    # Where the file does not end in its list of cases, they get a document of their own.
-    return {len(text): items if continues else f"---\n{added}"}
