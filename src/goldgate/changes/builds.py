@@ -24,8 +24,8 @@ class StaleBuild(NamedTuple):
 
 
 def sources_of_committed(index: TreeIndex, opened: Collection[str]) -> set[str]:
-    """The `src/` beside each committed build that was read in place of it."""
-    return {path for _, folder in _committed(opened) for path in index.entries_at(folder)}
+    """Return the files in the `src/` beside each committed build that was read in its place."""
+    return {path for _, folder in _committed_builds(opened) for path in index.entries_at(folder)}
 
 
 def stale_builds(
@@ -35,31 +35,36 @@ def stale_builds(
     changed: Collection[str] | None,
     before: Footprint | None = None,
 ) -> Iterator[StaleBuild]:
-    """`seen` is of the work tree, in which the `changed` files differ from those of `before`.
+    """Yield each build that the agent read in place of a newer source.
 
-    With nothing to compare, only the times of the files can tell.
+    `seen` is the agent's footprint in the work tree at `root`. `before` is its footprint on the
+    base, from which the `changed` files differ. With no base, `changed` is None, and only the
+    times of the files can tell.
     """
     opened, files = set(seen.opened), index.tree.files
     built = [path for path in seen.untracked if not is_env_file(path)]
     suspects = changed if changed is not None else files if built else ()
     unread = (path for path in suspects if path in files and path not in opened)
     sources = sorted(path for path in unread if not paths.is_doc_or_test(path))
-    for build, folder in _committed(opened - set(built)):
+
+    for build, folder in _committed_builds(opened - set(built)):
         if changed and not any(path.startswith(build) for path in changed):
             yield from (StaleBuild(build, p) for p in sources if p.startswith(f"{folder}/"))
+
     # An agent that makes an index only if there is none reads the sources only that once.
-    passed_over = _passed_over(changed, files, seen, before) if changed and before and built else ()
-    for source in sorted(passed_over):
-        place = next(p for p in (source, *above(source)) if (root / p).exists())
-        edited = (root / place).stat().st_mtime_ns
-        yield from (StaleBuild(path, source) for path in built if _newest(root / path) < edited)
-    twins = {_stem(path): path for path in built}
-    # One file stands for each build, which is as new as the newest file that it has.
-    builds = {_top(index, path): path for path in built}
+    if changed and before and built:
+        for source in sorted(_no_longer_read(changed, files, seen, before)):
+            place = next(p for p in (source, *above(source)) if (root / p).exists())
+            edited = (root / place).stat().st_mtime_ns
+            yield from (StaleBuild(path, source) for path in built if _newest(root / path) < edited)
+
+    by_stem = {_stem(path): path for path in built}
+    # One file stands for each untracked folder, which is as new as the newest file in it.
+    builds = {_untracked_top(index, path): path for path in built}
     times = {top: _newest(root / top) for top in builds} if sources else {}
     for source in sources:
         edited = _newest(root / source)
-        if (twin := twins.get(_stem(source))) and _may_be_twins(source, twin):
+        if (twin := by_stem.get(_stem(source))) and _may_be_twins(source, twin):
             is_same = before is not None and before.untracked.get(twin) == seen.untracked[twin]
             if is_same or _newest(root / twin) < edited:
                 yield StaleBuild(twin, source)
@@ -68,10 +73,10 @@ def stale_builds(
             yield from (StaleBuild(path, source) for path in behind if _may_build(source, path))
 
 
-def _passed_over(
+def _no_longer_read(
     changed: Collection[str], files: Collection[str], seen: Footprint, before: Footprint
 ) -> Iterator[str]:
-    """Changed files that the agent used to open, or to look for, and now does not."""
+    """Yield the changed files that the agent used to open, or to look for, and now does not."""
     was_opened = {p for p in set(before.opened).difference(seen.opened) if not paths.is_source(p)}
     # A listing alone may have been an editor's.
     unlisted = set(before.listed).difference(seen.listed, seen.imported_from)
@@ -81,15 +86,15 @@ def _passed_over(
             yield path
 
 
-def _committed(opened: Collection[str]) -> list[tuple[str, str]]:
-    """Each build folder that was read from, and its sources' folder if no code there was."""
+def _committed_builds(opened: Collection[str]) -> list[tuple[str, str]]:
+    """Return pairs such as `("dist/", "src")`, where the agent opened only the first's code."""
     builds = {(m[0], f"{m[1]}src") for path in opened if (m := _BUILD_FOLDER.match(path))}
     code = [path for path in opened if paths.is_source(path)] if builds else []
     return sorted(pair for pair in builds if not any(p.startswith(f"{pair[1]}/") for p in code))
 
 
 def _may_be_twins(source: str, built: str) -> bool:
-    """For files of one name, such as `rules.yaml` and `rules.txt`."""
+    """Return whether a file may be built from its namesake, as `rules.txt` from `rules.yaml`."""
     found = _BUILD_FOLDER.match(built)
     if found and paths.is_source(built):  # `dist/index.js` is no twin of `site/index.html`
         return _may_build(source, built) or paths.language_of(source) is paths.language_of(built)
@@ -98,6 +103,7 @@ def _may_be_twins(source: str, built: str) -> bool:
 
 
 def _may_build(source: str, built: str) -> bool:
+    """Return whether, by their folders and languages, `built` may be made from `source`."""
     language, found = paths.language_of(source), _BUILD_FOLDER.match(built)
     if found and source.startswith(f"{found[1]}src/"):
         return True
@@ -110,11 +116,12 @@ def _stem(path: str) -> str:
     return posixpath.splitext(posixpath.basename(path))[0]
 
 
-def _top(index: TreeIndex, path: str) -> str:
-    """The widest untracked folder that holds the file, or else the file."""
+def _untracked_top(index: TreeIndex, path: str) -> str:
+    """Return the outermost untracked folder that holds the file, or else the file."""
     return [path, *(folder for folder in above(path) if folder not in index.tree.folders)][-1]
 
 
 def _newest(place: Path) -> int:
+    """Return when a file, or the newest file in a folder, was modified; 0 if there is none."""
     files = place.rglob("*") if place.is_dir() else [place]
     return max((file.stat().st_mtime_ns for file in files if file.is_file()), default=0)

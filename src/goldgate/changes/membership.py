@@ -1,4 +1,9 @@
-"""Which files count for an agent. This is the only place that decides."""
+"""Which files count for an agent, so that a change to one runs its suite.
+
+A file's content counts if the agent opened it, if the settings name or watch it, or if it shapes
+the installation, as a lock file does. Where goldgate could not observe the agent, more files count.
+Even a file that is never opened may count by existing, if the agent could notice it.
+"""
 
 import fnmatch
 import json
@@ -21,15 +26,13 @@ from goldgate.records.footprint import Footprint, stored_name
 _CONTAINER_TOOL = re.compile(r"\b(docker|podman|nerdctl)\b")
 
 
-def rule_files(settings: Settings) -> set[str]:
-    """goldgate's own files, less the texts that cases include, which the agent may read too."""
-    globs = [each.replace("**/", "*") for suite in settings.suites.values() for each in suite.cases]
-    texts = {p for p in settings.cases_files if not any(fnmatch.fnmatchcase(p, g) for g in globs)}
-    return settings.own_files - texts | {SETTINGS_FILE}
-
-
 class Membership:
-    """The first suite is the agent's own. A file counts if it would for any of them."""
+    """Decides which of one tree's files count for an agent with a given footprint.
+
+    `suites` starts with the agent's own suite, and a file counts if it would under any of them.
+    `identity` holds the agent's settings, which can name files. `footprint` is None if the agent
+    was never observed.
+    """
 
     def __init__(
         self,
@@ -41,66 +44,70 @@ class Membership:
     ) -> None:
         self._index, self._files, self._identity = index, index.tree.files, identity
         self._agent = suites[0].agent
-        self._own_files = rule_files(settings)
+        self._own_files = _goldgate_files(settings)
         self._ignores = [matcher(suite.ignore) for suite in suites]
         self._patterns = [pattern for each in suites for pattern in (*each.watch, *each.scopes)]
         self._matches = [matcher([*suite.watch, *suite.scopes]) for suite in suites]
-        self._is_watched = all(suite.watch for suite in suites)
-        self._seen = footprint or Footprint()
-        self.untracked = {p: key for p, key in self._seen.untracked.items() if not self.ignores(p)}
-        # What was not observed, or was made who knows how, may depend on any file.
-        self._builds = sorted(path for path in self.untracked if not is_env_file(path))
-        self._holds_all = footprint is None or bool(self._builds)
+        self._has_watch = all(suite.watch for suite in suites)
+        self._footprint = footprint or Footprint()
+        self.untracked = {
+            p: key for p, key in self._footprint.untracked.items() if not self.ignores(p)
+        }
+        # An agent that was never observed may use any file, and a build may be made from any.
+        self._untracked_builds = sorted(path for path in self.untracked if not is_env_file(path))
+        self._all_count = footprint is None or bool(self._untracked_builds)
 
     def counts(self, path: str) -> bool:
-        """Whether the content of one of the tree's files counts."""
+        """Return whether the content of this file of the tree counts."""
         if path in self.named:
             return True
-        if (path in self._own_files or self._is_left_behind(path)) and path not in self._opened:
+        if (path in self._own_files or self._is_agent_output(path)) and path not in self._opened:
             return False
         counts = (
-            self._holds_all
-            or path in self._standing
+            self._all_count
+            or path in self._direct
             or self._watches(path)
-            or (path.startswith(self._unseen) and not self._is_plainly_apart(path))
+            or (path.startswith(self._unobserved_prefixes) and not self._is_doc_or_test(path))
         )
         return counts and not self.ignores(path)
 
     def notices(self, entry: str) -> bool:
-        """Whether it counts that a file or folder is there, whatever it holds."""
+        """Return whether the mere existence of this file or folder counts."""
         if not self._presence or not self._presence.matters(entry) or entry in self._own_files:
             return False
-        if self._seen.only_wrote(entry) or self._is_left_behind(entry):  # git does not ignore it
+        if self._footprint.only_wrote(entry) or self._is_agent_output(entry):
             return False
         return not self.ignores(entry if entry in self._files else f"{entry}/")
 
     def noticed(self) -> Iterator[str]:
+        """Return the tree's files and folders whose existence counts."""
         entries = (*self._files, *self._index.tree.folders - {""}) if self._presence else ()
         return filter(self.notices, entries)
 
     def is_known(self, path: str) -> bool:
-        """Whether the agent is known to use the file, which is more than that it might."""
+        """Return whether the file is named, watched or opened, and so counts for certain."""
         return path in self.named or path in self._opened or self._watches(path)
 
     def is_code(self, path: str) -> bool:
-        """Whether the agent was seen to load the file as code, and in no other way."""
+        """Return whether the agent was seen to load the file as code, and in no other way."""
         return stored_name(path) in self._code
 
     def why_unread_counts(self, path: str) -> str | None:
-        """A sentence, if the file counts only because something cannot be seen."""
+        """Return a sentence for the report, if the file counts only as a precaution."""
         if path not in self._files or not self.counts(path):
             return None
-        if self.is_known(path) or path in self._standing:
+        if self.is_known(path) or path in self._direct:
             return None
-        if self._builds:
+        if self._untracked_builds:
+            builds = _first_and_count(self._untracked_builds)
             return (
-                f"Every change counts, since the agent reads {_some(self._builds)}, which git "
+                f"Every change counts, since the agent reads {builds}, which git "
                 "does not hold as it is. Make that in `setup`, or `ignore` it."
             )
-        if self._holds_all:
+        if self._all_count:
             return "Every change counts, since no stored run of the base shows what the agent uses."
-        if self._out_of_sight:
-            return f"Every change but docs and tests counts, since {self._out_of_sight}"
+        if self._why_unobservable:
+            return f"Every change but docs and tests counts, since {self._why_unobservable}"
         return (
             "Code counts whether or not it is used, since the agent runs from an installed copy. "
             "Install it as editable."
@@ -111,7 +118,7 @@ class Membership:
 
     @cached_property
     def named(self) -> set[str]:
-        """The prompt file and the tools file, which nothing can take out."""
+        """The files that the agent's `prompt` and `tools` name. They count despite `ignore`."""
         names = self._agent.named_files.values()
         return self._through_links(
             {path for name in names for path in self._index.entries_at(name)}
@@ -119,54 +126,57 @@ class Membership:
 
     @cached_property
     def _opened(self) -> set[str]:
-        opened = set(self._seen.opened)
+        """The tree's files that the agent opened."""
+        opened = set(self._footprint.opened)
         if opened <= self._files.keys():
             return opened
         return {path for path in self._files if stored_name(path) in opened}
 
     @cached_property
     def _code(self) -> frozenset[str]:
-        return frozenset(self._seen.code)
+        return frozenset(self._footprint.code)
 
     @cached_property
-    def _standing(self) -> set[str]:
+    def _direct(self) -> set[str]:
         """The files that were opened, and those that shape the agent without being opened."""
-        index, found = self._index, self._opened | workflow_files(self._index)
+        index = self._index
+        found = self._opened | _workflow_files(index)
         found |= self._through_links({*filter(self._watches, index.links)})
         if self._agent.runs_any_revision and not self._agent.is_observed:  # it is only a prompt
             return found
         watched = filter(self._watches, self._files) if self._patterns else ()
-        found |= manifests_of(index, [*self._opened, *watched])
+        found |= _manifests_of(index, [*self._opened, *watched])
         found |= sources_of_committed(index, self._opened)
         if self._agent.is_observed:
-            found.update(index.links)  # following a link is not seen
+            found.update(index.links)  # a footprint shows a link's target, and not the link
         if self.untracked:  # such as `.env.example`, from which `.env` may be copied
             found.update(filter(is_env_file, self._files))
         return found
 
     @cached_property
-    def _unseen(self) -> tuple[str, ...]:
-        """How the paths begin of files that may be in use where nothing can be seen."""
-        if self._out_of_sight:
+    def _unobserved_prefixes(self) -> tuple[str, ...]:
+        """The folders whose files may be in use unobserved, as `"pkg/"`; `""` for all."""
+        if self._why_unobservable:
             return ("",)
-        return tuple(f"{folder}/".lstrip("/") for folder in self._seen.installed)
+        return tuple(f"{folder}/".lstrip("/") for folder in self._footprint.installed)
 
     @cached_property
-    def _presence(self) -> "Presence | None":
-        if self._holds_all or not self._agent.is_observed:
+    def _presence(self) -> "_Presence | None":
+        if self._all_count or not self._agent.is_observed:
             return None
         settings = json.dumps(self._identity, ensure_ascii=False, default=str)
-        return Presence(self._index, self._opened, self._seen, settings)
+        return _Presence(self._index, self._opened, self._footprint, settings)
 
     @cached_property
-    def _out_of_sight(self) -> str | None:
-        """Why any file may be in use where that cannot be seen, and what to do about it."""
+    def _why_unobservable(self) -> str | None:
+        """The end of a sentence on why the footprint may miss any file; None if it cannot."""
         agent, tree = self._agent, self._index.tree
-        if not self._is_watched and not agent.runs_any_revision:
+        if not self._has_watch and not agent.runs_any_revision:
             return "goldgate does not start the agent. List its files in `watch`."
-        if not self._is_watched and self._seen.services:
+        if not self._has_watch and self._footprint.services:
+            services = _first_and_count(self._footprint.services)
             return (
-                f"the agent uses {_some(self._seen.services)}, a local service or a file that "
+                f"the agent uses {services}, a local service or a file that "
                 "goldgate did not start or make. List the files behind that in `watch`."
             )
         if not (agent.function or agent.program):
@@ -175,20 +185,23 @@ class Membership:
         if any(map(_CONTAINER_TOOL.search, [*scripts, str(agent.program)])):
             return "the agent runs in a container."
         programs = [p for p in self._opened if paths.is_program(p) or self._files[p].mode != FILE]
-        if not programs and not self._seen.installed:
+        if not programs and not self._footprint.installed:
             return "the agent opens no program in the repository."
         return None
 
-    def _is_left_behind(self, entry: str) -> bool:
-        """Whether the agent made this file or folder, and nobody has committed it."""
-        if not self._seen.made or not any(map(self._seen.has_made, (entry, *above(entry)))):
+    def _is_agent_output(self, entry: str) -> bool:
+        """Return whether the agent made this file or folder, and nobody has committed it."""
+        if not self._footprint.made or not any(
+            map(self._footprint.has_made, (entry, *above(entry)))
+        ):
             return False
         return self._index.entries_at(entry) <= self._index.tree.uncommitted
 
-    def _is_plainly_apart(self, path: str) -> bool:
+    def _is_doc_or_test(self, path: str) -> bool:
         return paths.is_doc_or_test(f"{path}/" if self._files[path].mode == SUBMODULE else path)
 
     def _watches(self, path: str) -> bool:
+        """Return whether `watch` or `scopes` matches the file."""
         if not self._patterns:
             return False
         if path in self._patterns or any(matches(path) for matches in self._matches):
@@ -202,6 +215,8 @@ class Membership:
         )
 
     def _through_links(self, start: set[str]) -> set[str]:
+        """Return these files, and all that the symlinks among them lead to."""
+
         def beyond(path: str) -> set[str]:
             is_link = self._files[path].mode == SYMLINK
             return self._index.entries_at(self._index.target(path)) if is_link else set()
@@ -209,113 +224,25 @@ class Membership:
         return closure(start, beyond)
 
 
-def _some(names: Sequence[str]) -> str:
+def _goldgate_files(settings: Settings) -> set[str]:
+    """Return goldgate's own files: settings, cases and the like.
+
+    Texts that cases include are left out, since the agent may read those too.
+    """
+    globs = [each.replace("**/", "*") for suite in settings.suites.values() for each in suite.cases]
+    texts = {p for p in settings.cases_files if not any(fnmatch.fnmatchcase(p, g) for g in globs)}
+    return settings.own_files - texts | {SETTINGS_FILE}
+
+
+def _first_and_count(names: Sequence[str]) -> str:
     return f"`{names[0]}`" + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")
 
 
-# The files and folders whose coming or going an agent could notice.
-#
-# A listing is seen, but a `stat` or an open that fails is not. For those, the question is whether
-# the agent could know the name.
+# Files that shape the agent without being opened by it
 
 
-_MOST_FILES_SEARCHED = 500
-_LARGEST_SEARCHED = 500_000
-_MODULE_SUFFIXES = (".py", ".pyc", ".so")
-
-_COMMENT = re.compile(r"""^\s*(?:#|//|/?\*).*|\s(?:#|//)\s[^"'`\n]*$""", re.MULTILINE)
-_WORD = re.compile(r"[\w.+-]+")
-# The last part of a quoted path, as in "./local", or the part before a blank, as in "texts/{id}".
-_PATH_END = re.compile(r"""["'`/]([\w .-]{1,100}+)(?=/?["'`]|/[\w.-]*+[{$%*])|(\w++)(?=/\$)""")
-_SUFFIX = re.compile(r"""["'`}*](\.\w+)(?=["'`])""")
-
-
-class Names(NamedTuple):
-    """What some text could use to find a file."""
-
-    words: frozenset[str]
-    path_ends: frozenset[str]
-    suffixes: frozenset[str]
-
-
-_names: dict[tuple[str, bool], Names] = {}
-
-
-class Presence:
-    """`settings` is the text of the agent's settings, which can name files too."""
-
-    def __init__(
-        self, index: TreeIndex, opened: Collection[str], seen: Footprint, settings: str
-    ) -> None:
-        self._index, self._opened, self._settings = index, opened, settings
-        self._listed, self._imported_from = set(seen.listed), set(seen.imported_from)
-        # An agent that opens `en.md` may try `fr.md`, and an importer tries `x.ts` before `x.js`.
-        self._stems = {posixpath.splitext(path)[0] for path in opened}
-        data = [path for path in opened if not paths.is_source(path) and not is_manifest(path)]
-        self._kinds = {(parent(path), posixpath.splitext(path)[1]) for path in data}
-        # A search path tries `brand/system.j2` before `base/system.j2`.
-        self._data_names = {posixpath.basename(path) for path in data}
-
-    def matters(self, entry: str) -> bool:
-        """Whether the agent could tell if this file or folder is there."""
-        folder, _, name = stored_name(entry).rpartition("/")
-        stem = name.rpartition(".")[0] or name
-        suffix = name[len(stem) :]
-        if folder in self._listed:
-            return True
-        if (names := self._names) is None:
-            return not paths.is_doc_or_test(entry)
-        if name in names.words or name in names.path_ends:
-            return True
-        if (within := folder.rpartition("/")[2]) in names.path_ends:
-            return True
-        if folder in self._imported_from and self._is_module(entry):
-            return True
-        is_like_one_read = (
-            (folder, suffix) in self._kinds
-            or (name in self._data_names and (not within or within in names.words))
-            or (folder in self._imported_from and suffix in names.suffixes)
-            or (stem in names.path_ends or entry.removesuffix(suffix) in self._stems)
-        )
-        return is_like_one_read and not paths.is_project_note(entry)
-
-    def _is_module(self, entry: str) -> bool:
-        return entry.endswith(_MODULE_SUFFIXES) or f"{entry}/__init__.py" in self._index.tree.files
-
-    @cached_property
-    def _names(self) -> Names | None:
-        """None if there is too much to search, and so any name may be known."""
-        if len(self._opened) > _MOST_FILES_SEARCHED:
-            return None
-        files = (path for path in self._opened if not is_manifest(path))
-        each = [_names_in(self._settings, is_code=True), *map(self._names_of, files)]
-        return Names(*(frozenset().union(*parts) for parts in zip(*each, strict=True)))
-
-    def _names_of(self, path: str) -> Names:
-        entry = self._index.tree.files[path]
-        key = (entry.blob, paths.is_program(path))
-        if key not in _names:
-            data = self._index.tree.blob(path)[:_LARGEST_SEARCHED] if entry.is_plain else b""
-            text = "" if b"\0" in data else data.decode(errors="replace")
-            _names[key] = _names_in(text, is_code=key[1])
-        return _names[key]
-
-
-def _names_in(text: str, *, is_code: bool) -> Names:
-    """Only code builds paths. Other text can hold a whole name."""
-    code = _COMMENT.sub("", text) if is_code else ""
-    words = set(_WORD.findall(code if is_code else text))
-    return Names(
-        frozenset(words).union(word.rstrip(".") for word in words),
-        frozenset(quoted or bare for quoted, bare in _PATH_END.findall(code)),
-        frozenset(_SUFFIX.findall(code)),
-    )
-
-
-# The files that shape an agent without being read by it: manifests, lock files, the workflow.
-
-
-# Installers read these, often in an earlier step. Runtimes look for some, and a look is not seen.
+# Installers read these, often in an earlier step. Runtimes only test that some exist. Neither
+# shows in a footprint.
 _MANIFEST = re.compile(
     r"""
     .*[.-]lock(b|file|\.json|\.ya?ml|\.toml)? | pylock\..*\.toml | npm-shrinkwrap\.json
@@ -337,29 +264,135 @@ _PATH = re.compile(r"[\w.][\w./-]*")
 
 
 def is_manifest(path: str) -> bool:
+    """Return whether the file says what to install or how to run, as a lock file or `.env` does."""
     return _MANIFEST.fullmatch(path.rpartition("/")[2]) is not None
 
 
-def manifests_of(index: TreeIndex, files: Iterable[str]) -> set[str]:
-    """The manifests and lock files of the projects that these files are in, and of the root."""
+def _manifests_of(index: TreeIndex, files: Iterable[str]) -> set[str]:
+    """Return the manifests of the projects that these files are in, and of the root."""
     projects = {""}.union(*map(above, {path.rpartition("/")[0] + "/" for path in files}))
     found = {p for folder in projects for p in index.by_folder.get(folder, ()) if is_manifest(p)}
     beside = (f"{folder}/{name}".lstrip("/") for folder in projects for name in _MANIFEST_FOLDERS)
     return found.union(*(index.by_folder.get(folder, ()) for folder in beside))
 
 
-def workflow_files(index: TreeIndex) -> set[str]:
-    """The workflows that run goldgate, with the local actions and the files that they name."""
+def _workflow_files(index: TreeIndex) -> set[str]:
+    """Return the workflows that run goldgate, with their local actions and the files they name."""
+    tree = index.tree
 
-    text = index.tree.text
-
-    def steps(path: str) -> set[str]:
-        used = _LOCAL_STEP.findall(text(path)) if path.endswith((".yml", ".yaml")) else []
+    def local_actions(path: str) -> set[str]:
+        used = _LOCAL_STEP.findall(tree.text(path)) if path.endswith((".yml", ".yaml")) else []
         return {file for place in used for file in index.entries_at(place.rstrip("/"))}
 
-    every = [path for folder in _WORKFLOW_FOLDERS for path in index.by_folder.get(folder, ())]
-    every += [path for path in _OTHER_PIPELINES if path in index.tree.files]
-    parts = (closure([workflow], steps) for workflow in every)
-    found = {p for own in parts if any("goldgate" in text(p).lower() for p in own) for p in own}
-    named = {name.removeprefix("./") for path in found for name in _PATH.findall(text(path))}
-    return found | {p for p in named if p in index.tree.files and not paths.is_doc_or_test(p)}
+    workflows = [path for folder in _WORKFLOW_FOLDERS for path in index.by_folder.get(folder, ())]
+    workflows += [path for path in _OTHER_PIPELINES if path in tree.files]
+    found: set[str] = set()
+    for workflow in workflows:
+        parts = closure([workflow], local_actions)
+        if any("goldgate" in tree.text(path).lower() for path in parts):
+            found |= parts
+    named = {name.removeprefix("./") for path in found for name in _PATH.findall(tree.text(path))}
+    return found | {p for p in named if p in tree.files and not paths.is_doc_or_test(p)}
+
+
+# Files that count by existing
+
+
+_MOST_FILES_SEARCHED = 500
+_LARGEST_SEARCHED = 500_000
+_MODULE_SUFFIXES = (".py", ".pyc", ".so")
+
+_COMMENT = re.compile(r"""^\s*(?:#|//|/?\*).*|\s(?:#|//)\s[^"'`\n]*$""", re.MULTILINE)
+_WORD = re.compile(r"[\w.+-]+")
+# The last part of a quoted path, as in "./local", or the part before a blank, as in "texts/{id}".
+_PATH_END = re.compile(r"""["'`/]([\w .-]{1,100}+)(?=/?["'`]|/[\w.-]*+[{$%*])|(\w++)(?=/\$)""")
+_SUFFIX = re.compile(r"""["'`}*](\.\w+)(?=["'`])""")
+
+
+class _Names(NamedTuple):
+    """The pieces of some text from which a file's name could be built."""
+
+    words: frozenset[str]
+    path_ends: frozenset[str]  # "local" in "./local"
+    suffixes: frozenset[str]  # ".md" in "{name}.md"
+
+
+_NAMES_BY_BLOB: dict[tuple[str, bool], _Names] = {}  # a cache that all revisions share
+
+
+class _Presence:
+    """Guesses which files and folders an agent would notice being added or removed.
+
+    A footprint shows the folders that were listed, but not a `stat` or an open that failed. For
+    those, the test is whether the name, or a telling part of it, appears in a file that the agent
+    opened or in `settings`, the text of its settings.
+    """
+
+    def __init__(
+        self, index: TreeIndex, opened: Collection[str], footprint: Footprint, settings: str
+    ) -> None:
+        self._index, self._opened, self._settings = index, opened, settings
+        self._listed, self._imported_from = set(footprint.listed), set(footprint.imported_from)
+        # An agent that opens `en.md` may try `fr.md`, and an importer tries `x.ts` before `x.js`.
+        self._stems = {posixpath.splitext(path)[0] for path in opened}
+        data = [path for path in opened if not paths.is_source(path) and not is_manifest(path)]
+        self._data_folders_and_suffixes = {
+            (parent(path), posixpath.splitext(path)[1]) for path in data
+        }
+        # A search path tries `brand/system.j2` before `base/system.j2`.
+        self._data_names = {posixpath.basename(path) for path in data}
+
+    def matters(self, entry: str) -> bool:
+        """Return whether the agent could tell if this file or folder is there."""
+        folder, _, name = stored_name(entry).rpartition("/")
+        stem = name.rpartition(".")[0] or name
+        suffix = name[len(stem) :]
+        if folder in self._listed:
+            return True
+        if (names := self._names) is None:
+            return not paths.is_doc_or_test(entry)
+        if name in names.words or name in names.path_ends:
+            return True
+        if (within := folder.rpartition("/")[2]) in names.path_ends:
+            return True
+        if folder in self._imported_from and self._is_module(entry):
+            return True
+        is_like_one_read = (
+            (folder, suffix) in self._data_folders_and_suffixes
+            or (name in self._data_names and (not within or within in names.words))
+            or (folder in self._imported_from and suffix in names.suffixes)
+            or (stem in names.path_ends or entry.removesuffix(suffix) in self._stems)
+        )
+        return is_like_one_read and not paths.is_project_note(entry)
+
+    def _is_module(self, entry: str) -> bool:
+        return entry.endswith(_MODULE_SUFFIXES) or f"{entry}/__init__.py" in self._index.tree.files
+
+    @cached_property
+    def _names(self) -> _Names | None:
+        """The names in all that the agent opened; None if that is too much to search."""
+        if len(self._opened) > _MOST_FILES_SEARCHED:
+            return None
+        files = (path for path in self._opened if not is_manifest(path))
+        each = [_names_in(self._settings, is_code=True), *map(self._names_of, files)]
+        return _Names(*(frozenset().union(*parts) for parts in zip(*each, strict=True)))
+
+    def _names_of(self, path: str) -> _Names:
+        entry = self._index.tree.files[path]
+        key = (entry.blob, paths.is_program(path))
+        if key not in _NAMES_BY_BLOB:
+            data = self._index.tree.blob(path)[:_LARGEST_SEARCHED] if entry.is_plain else b""
+            text = "" if b"\0" in data else data.decode(errors="replace")
+            _NAMES_BY_BLOB[key] = _names_in(text, is_code=key[1])
+        return _NAMES_BY_BLOB[key]
+
+
+def _names_in(text: str, *, is_code: bool) -> _Names:
+    """Return the names in a text. Parts of paths are taken only from code, which can join them."""
+    code = _COMMENT.sub("", text) if is_code else ""
+    words = set(_WORD.findall(code if is_code else text))
+    return _Names(
+        frozenset(words).union(word.rstrip(".") for word in words),
+        frozenset(quoted or bare for quoted, bare in _PATH_END.findall(code)),
+        frozenset(_SUFFIX.findall(code)),
+    )

@@ -1,5 +1,7 @@
-"""The data files that a custom check names. They are among the rules, so they must be known
-without running it."""
+"""The files that a source file refers to: those that it imports, and data files that it names.
+
+A custom check's files decide what counts as correct, so they must be known without running it.
+"""
 
 import fnmatch
 import posixpath
@@ -13,17 +15,30 @@ from goldgate.changes.detectors.syntax import Node, Role
 from goldgate.changes.tree_index import TreeIndex, index_of
 from goldgate.git.tree import Tree, above
 
-# Following a custom check's imports to the files of the same repository.
-
-
 _ROOTS = ("", "src")
 _SPECIFIER = re.compile(rb"""\b(?:from|import|require)\s*\(?\s*["']((?:\.|[@~#]/)[^"'\n]*)["']""")
 _SCRIPT_SUFFIXES = (".ts", ".tsx", ".js", ".mjs", ".cjs", ".jsx", ".mts")
-_names: dict[tuple[str, Language], list[str]] = {}
+
+_FILE_NAME = re.compile(r"[^\n\"'<>|]{1,200}\.[A-Za-z]\w{0,9}(?=(\?\w+)?$)")
+_ANY_FILE = re.compile(r"((\*\*|\{\})/)?(\*|\{\})\.\w+")
+_BARE_NAME = re.compile(r"[^/*{}\n]{1,200}\.[A-Za-z]\w{0,9}")
+_UNKNOWN_START = re.compile(r"^(?:(?:\.{1,2}|[@~]|\{\}|\*\*?)?/)+")
+_DATA = (Language.PROSE, Language.YAML, Language.TOML, Language.JSON)
+
+
+def closure(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """Return `start` and all that can be reached from it through `neighbours`."""
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        new = set(neighbours(pending.pop())) - reached
+        reached |= new
+        pending += new
+    return reached
 
 
 def module_files(tree: Tree, module_name: str, roots: Iterable[str] = _ROOTS) -> list[str]:
-    """What Python runs to import a module: its file and its packages' `__init__.py` files."""
+    """Return what Python runs to import a module: its file and its packages' `__init__.py`."""
     parts = re.split(r"[./]", module_name.removesuffix(".py").removeprefix("./"))
     stems = [
         posixpath.join(root, *parts[:length])
@@ -35,26 +50,21 @@ def module_files(tree: Tree, module_name: str, roots: Iterable[str] = _ROOTS) ->
 
 
 def imported_by(tree: Tree, path: str) -> list[str]:
-    language, found = paths.language_of(path), tree.resolve(path)
-    if found is None or not paths.is_parsed_code(path):
+    """Return the files of the tree that a Python, JavaScript or TypeScript file imports."""
+    if not paths.is_parsed_code(path) or (data := tree.read(path)) is None:
         return []
-    key = (tree.files[found].blob, language)
-    if key not in _names:
-        data = tree.read(found) or b""
-        specifiers = (name.decode(errors="replace") for name in _SPECIFIER.findall(data))
-        _names[key] = python.imports(data) if language is Language.PYTHON else list(specifiers)
-    resolve = _python_files if language is Language.PYTHON else _script_files
-    return [file for name in set(_names[key]) for file in resolve(tree, name, path)]
+    if paths.language_of(path) is Language.PYTHON:
+        return [
+            file for name in set(python.imports(data)) for file in _python_files(tree, name, path)
+        ]
+    specifiers = {name.decode(errors="replace") for name in _SPECIFIER.findall(data)}
+    return [file for name in specifiers for file in _script_files(tree, name, path)]
 
 
-def closure(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    reached = set(start)
-    pending = list(reached)
-    while pending:
-        new = set(neighbours(pending.pop())) - reached
-        reached |= new
-        pending += new
-    return reached
+def data_named_in(tree: Tree, path: str) -> set[str]:
+    """Return the data files of the tree whose names appear as strings in a source file."""
+    names = _file_names_in(reading.syntax_of(path, tree.read(path) or b""))
+    return {found for name in names for found in _files_matching(index_of(tree), name, path)}
 
 
 def _exists(tree: Tree, path: str) -> bool:
@@ -63,6 +73,7 @@ def _exists(tree: Tree, path: str) -> bool:
 
 
 def _python_files(tree: Tree, name: str, importer: str) -> list[str]:
+    """Return the files that `importer` may load by importing a dotted name."""
     module = name.lstrip(".")
     if level := len(name) - len(module):
         package = list(above(importer))[level - 1 : level]
@@ -72,6 +83,7 @@ def _python_files(tree: Tree, name: str, importer: str) -> list[str]:
 
 
 def _script_files(tree: Tree, specifier: str, importer: str) -> list[str]:
+    """Return the file that `importer` loads for a specifier such as `./tools`, if any."""
     if specifier.startswith("."):
         stems = [posixpath.join(posixpath.dirname(importer), specifier)]
     else:  # `@/lib/x`, by convention a project's root or its src/
@@ -84,20 +96,8 @@ def _script_files(tree: Tree, specifier: str, importer: str) -> list[str]:
     return []
 
 
-_FILE_NAME = re.compile(r"[^\n\"'<>|]{1,200}\.[A-Za-z]\w{0,9}(?=(\?\w+)?$)")
-_ANY_FILE = re.compile(r"((\*\*|\{\})/)?(\*|\{\})\.\w+")
-_BARE_NAME = re.compile(r"[^/*{}\n]{1,200}\.[A-Za-z]\w{0,9}")
-_UNKNOWN_START = re.compile(r"^(?:(?:\.{1,2}|[@~]|\{\}|\*\*?)?/)+")
-_DATA = (Language.PROSE, Language.YAML, Language.TOML, Language.JSON)
-
-
-def data_named_in(tree: Tree, path: str) -> set[str]:
-    names = _mentions(reading.syntax_of(path, tree.read(path) or b""))
-    return {found for name in names for found in _mentioned(index_of(tree), name, path)}
-
-
-def _mentions(root: Node) -> set[str]:
-    """Strings that may be the names of files; `{}` and `*` stand for unknown parts."""
+def _file_names_in(root: Node) -> set[str]:
+    """Return the strings that may name files to read; `{}` and `*` stand for unknown parts."""
     nodes = [node for node in root.walk() if node.text or node.name]
     written = {text for call in filter(_writes_file, nodes) for text in call.having(Role.TEXT)}
     strings = [node.text for node in nodes if node.role is Role.TEXT and node not in written]
@@ -117,7 +117,8 @@ def _writes_file(node: Node) -> bool:
     return node.name.endswith(("writeFile", "writeFileSync"))
 
 
-def _mentioned(index: TreeIndex, name: str, source: str) -> list[str]:
+def _files_matching(index: TreeIndex, name: str, source: str) -> list[str]:
+    """Return the data files that a name may stand for, when it is written in the file `source`."""
     ending = _UNKNOWN_START.sub("", name).replace("{}", "*")
     if "*" not in posixpath.basename(ending):
         candidates = index.by_name.get(posixpath.basename(ending), [])

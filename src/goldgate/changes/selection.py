@@ -19,7 +19,7 @@ Called = Mapping[str, Collection[str]]  # by case id, the tools that it called o
 
 class Selection(Struct, frozen=True):
     why: dict[str, str]  # the selected ids, each with its reason
-    uncovered: tuple[str, ...] = ()  # sentences
+    uncovered: tuple[str, ...] = ()  # a sentence for each change that no case tests
 
 
 def select(
@@ -29,12 +29,19 @@ def select(
     edited: Mapping[str, str],
     called: Callable[[], Called],
 ) -> Selection:
-    """Only the user's `scopes` leave a case out: a reworded tool can draw any case to itself."""
+    """Return the cases to run for these changes, each with its reason.
+
+    Every case runs unless `scopes` confines a changed prompt to some tags; nothing else narrows the
+    run, since even a reworded tool can affect any case. Smoke cases always run, and so do the
+    `edited` ones, given as ids with reasons. `called` is slow, and is used only if a tool changed.
+    """
     reached: dict[str, str] = {}
     uncovered = []
     # The first reason found for a case is kept, so the widest come first.
-    reach = {_reason(change): (change.path, _scope(change, scopes)) for change in changes}
-    for reason, (path, tags) in sorted(reach.items(), key=lambda item: bool(item[1][1])):
+    by_reason = {_reason(change): change for change in changes}
+    scoped = {reason: _scoped_tags(change, scopes) for reason, change in by_reason.items()}
+    for reason in sorted(scoped, key=lambda reason: bool(scoped[reason])):
+        path, tags = by_reason[reason].path, scoped[reason]
         tagged = [case for case in cases if tags.intersection(case.tags)]
         if tags and not tagged:
             uncovered.append(f"No case covers `{path}`, so the whole suite runs.")
@@ -46,7 +53,7 @@ def select(
     uncovered += [
         f"No case expects or has called the changed tool `{tool}`."
         for tool in tools
-        if not any(_uses(case, tool, history) for case in cases)
+        if not any(_uses_tool(case, tool, history) for case in cases)
     ]
 
     smoke = {case.id: "smoke case" for case in cases if changes and SMOKE in case.tags}
@@ -56,7 +63,8 @@ def select(
 
 
 def check_scopes(cases: Sequence[Case], scopes: Scopes) -> None:
-    """A misspelt tag would let a prompt change without its cases being run."""
+    """Raise UsageError if a scope names a tag that no case has."""
+    # A misspelt tag would let a prompt change without its cases being run.
     known = sorted({tag for case in cases for tag in case.tags})
     for pattern, tags in scopes.items():
         for tag in tags:
@@ -66,6 +74,7 @@ def check_scopes(cases: Sequence[Case], scopes: Scopes) -> None:
 
 
 def _reason(change: Change) -> str:
+    """Return why a change makes a case run, as in "tool refund changed"."""
     if change.kind == "prompt":
         return f"{change.path} changed"
     if change.kind == "tool" and change.name:
@@ -74,14 +83,15 @@ def _reason(change: Change) -> str:
     return f"{subject or 'code'} in {change.path} changed"
 
 
-def _scope(change: Change, scopes: Scopes) -> set[str]:
-    """The tags to which a change is confined; none if it is not."""
+def _scoped_tags(change: Change, scopes: Scopes) -> set[str]:
+    """Return the tags to which `scopes` confines a change; none if it is not confined."""
     if change.kind != "prompt":
         return set()
     patterns = [each for each in scopes if each == change.path or matcher([each])(change.path)]
     return {tag for pattern in patterns for tag in scopes[pattern]}
 
 
-def _uses(case: Case, tool: str, called: Called) -> bool:
+def _uses_tool(case: Case, tool: str, called: Called) -> bool:
+    """Return whether the case expects the tool, has a result for it, or called it on the base."""
     named = (*case.expectation.tools, *(case.stimulus.tool_results or {}), *called.get(case.id, ()))
     return any(is_tool(tool, name) or is_tool(name, tool) for name in named)

@@ -1,4 +1,4 @@
-"""A suite's agent at one revision: which files it depends on, and a key for what they hold."""
+"""A suite's agent at one revision: the files and settings that it depends on, and their hash."""
 
 import re
 from collections.abc import Callable
@@ -19,8 +19,8 @@ from goldgate.records.digest import digest
 from goldgate.records.errors import UsageError
 from goldgate.records.footprint import Footprint, stored_name
 
-# A fingerprint parses no more code than this. Of the rest every byte counts, so a comment there
-# costs stored answers their reuse, and nothing else.
+# A fingerprint parses no more code than this, and hashes the rest byte for byte. The only cost
+# is that a new comment there stops stored answers from being reused.
 _MOST_PARSED_FILES, _MOST_PARSED_BYTES = 200, 400_000
 
 
@@ -34,9 +34,11 @@ class SourceRange(NamedTuple):
 
 
 class Surface:
-    """With no `footprint`, an agent that runs here may depend on any file.
+    """The files and settings that make up one suite's agent in one tree.
 
-    `bound_by` is the base's suite, whose `watch` and `ignore` hold for a pull request too.
+    `footprint` is what the agent was seen to use; with None, an agent that goldgate starts may
+    depend on any file. `bound_by` is the base's suite, whose `watch` and `ignore` apply as well, so
+    that a pull request cannot take files out.
     """
 
     def __init__(
@@ -51,15 +53,16 @@ class Surface:
         self.suite = settings.suites[suite]
         self.footprint = self.suite.agent.footprint_from(footprint)
         self._bound_by, self._index = bound_by, index_of(tree)
-        self._others: dict[str, Surface] = {}
+        self._by_footprint: dict[str, Surface] = {}
 
     def under(self, footprint: Footprint | None) -> "Surface":
-        """The same revision with another footprint. Many runs have seen the same files."""
+        """Return the surface of the same revision with another footprint."""
+        # Many stored runs opened the same files, so they share one surface and its cached hashes.
         files = footprint and replace(footprint, stimuli=(), exact="")
-        if (key := digest(files)) not in self._others:
+        if (key := digest(files)) not in self._by_footprint:
             other = Surface(self.tree, self.settings, self.name, files, self._bound_by)
-            self._others[key], other._others = other, self._others
-        return self._others[key]
+            self._by_footprint[key], other._by_footprint = other, self._by_footprint
+        return self._by_footprint[key]
 
     @cached_property
     def members(self) -> Membership:
@@ -68,16 +71,18 @@ class Surface:
 
     @cached_property
     def paths(self) -> list[str]:
+        """The files whose content counts."""
         return sorted(filter(self.members.counts, self.tree.files))
 
     @cached_property
     def identity(self) -> dict[str, object]:
+        """The agent's settings that can change an answer."""
         return self.suite.agent.identity(self.settings.environment)
 
     @cached_property
     def fingerprint(self) -> str:
-        """Answers that were given with this footprint serve every revision that has this key."""
-        code = list(islice(filter(self._has_layout, self.paths), _MOST_PARSED_FILES + 1))
+        """A hash of all that counts. Revisions that share it can share stored answers."""
+        code = list(islice(filter(self._ignores_layout, self.paths), _MOST_PARSED_FILES + 1))
         parsed, size = set(), 0
         for path in code if self.footprint and len(code) <= _MOST_PARSED_FILES else ():
             if (size := size + len(self.tree.blob(path))) <= _MOST_PARSED_BYTES:
@@ -86,33 +91,37 @@ class Surface:
 
     @cached_property
     def exact(self) -> str:
-        """Where this is the same, so is the fingerprint. It is far quicker to work out."""
+        """A far quicker hash, of the raw bytes. Where it is equal, so is the fingerprint."""
         return self._key(self.tree.files.__getitem__)
 
     def state(self, path: str) -> object:
-        """Two versions of a file are the same to the agent if this is."""
+        """Return a value that differs between versions of a file only if the agent could tell."""
         entry = self.tree.files[path]
-        return (entry.mode, self._index.meaning(path)) if self._has_layout(path) else entry
+        return (entry.mode, self._index.meaning(path)) if self._ignores_layout(path) else entry
 
     def read(self, path: str) -> Reading:
+        """Return what the detectors find in a file."""
         return self._index.read(path, self._is_named(path, "prompt"))
 
     @cached_property
     def prompts(self) -> list[SourceRange]:
-        return self._spans("prompt")
+        """Where the agent's prompts are written."""
+        return self._ranges_of("prompt")
 
     @cached_property
     def tool_spans(self) -> list[SourceRange]:
-        return self._spans("tool")
+        """Where the agent's tools are defined."""
+        return self._ranges_of("tool")
 
     @cached_property
     def readings(self) -> dict[str, Reading]:
-        """The files that hold the agent's prompts, models and tools."""
+        """By path, what the detectors find in the files that hold prompts, models or tools."""
         named = self.members.named.intersection(self.paths)
         read = {p: self.read(p) for p in sorted(named.union(self._index.worth_parsing(self.paths)))}
         return {p: each for p, each in read.items() if each.is_found or self.members.is_known(p)}
 
     def check_named_files(self) -> None:
+        """Raise UsageError if `prompt`, `tools` or `scopes` names a missing file."""
         named = [(f"agent.{key}", path) for key, path in self.suite.agent.named_files.items()]
         named += [("scopes", path) for path in self.suite.scopes if not re.search(r"[*?\[]", path)]
         for setting, path in named:
@@ -128,31 +137,33 @@ class Surface:
 
     @cached_property
     def _present(self) -> list[tuple[str, str]]:
+        """The path and mode of each file or folder whose existence counts."""
         files = self.tree.files
         noticed = self.members.noticed()
         return sorted((stored_name(p), files[p].mode if p in files else "") for p in noticed)
 
-    def _has_layout(self, path: str) -> bool:
-        """Loaded code and the tools file are parsed. Any other file may reach a model as it is."""
+    def _ignores_layout(self, path: str) -> bool:
+        """Return whether comments and layout in this file make no difference to the agent."""
+        # That is so for loaded code and the tools file. Any other file may reach a model as it is.
         if not self._index.is_plain(path) or self._is_named(path, "prompt"):
             return False
         is_code = self.members.is_code(path) and paths.is_parsed_code(path)
         return is_code or self._is_named(path, "tools")
 
     def _is_named(self, path: str, setting: str) -> bool:
+        """Return whether this is the file that the agent's `prompt` or `tools` setting names."""
         named = self.suite.agent.named_files.get(setting)
         return named is not None and path in (named, self.tree.resolve(named))
 
     def _exists(self, path: str) -> bool:
+        if path in self.suite.scopes and path in self._index.by_name:
+            return True  # as in `.gitignore`, a bare name matches in any folder
         entries = self._index.entries_at(path.strip("/"))
-        linked = any(self.tree.files[entry].mode == SYMLINK for entry in entries)
+        has_link = any(self.tree.files[entry].mode == SYMLINK for entry in entries)
         is_folder = path.endswith("/") or not any(f"{path}/".startswith(f"{e}/") for e in entries)
-        is_bare_name = path in self.suite.scopes and path in self._index.by_name
-        return is_bare_name or bool(
-            self.tree.resolve(path) if linked and not is_folder else entries
-        )
+        return bool(self.tree.resolve(path) if has_link and not is_folder else entries)
 
-    def _spans(self, kind: Kind) -> list[SourceRange]:
+    def _ranges_of(self, kind: Kind) -> list[SourceRange]:
         return [
             SourceRange(path, found.name, found.line, found.end_line)
             for path, reading in self.readings.items()

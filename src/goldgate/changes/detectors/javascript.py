@@ -1,4 +1,4 @@
-"""JavaScript and TypeScript source, read with tree-sitter."""
+"""The syntax tree of JavaScript and TypeScript source, by tree-sitter."""
 
 import re
 from functools import cache
@@ -41,25 +41,18 @@ _BINDINGS = {
 }
 _CALLEES = {"call_expression": "function", "new_expression": "constructor"}
 _NAMED = {*_BINDINGS, *_CALLEES, "binary_expression"}
-# The tree's shape already says all that these do, and formatters add and remove them.
+# Left out of the tree: its shape implies them, and formatters add and remove them.
 _LAYOUT = {"comment", ";", ",", "(", ")", "{", "}", "empty_statement"}
 _WRAPPERS = {"parenthesized_expression", "formal_parameters", "arguments", "class_body"}
 _ESCAPED_QUOTE = re.compile(r"""(\\\\)|\\(["'`])""")
 
 
 def parse(data: bytes, *, jsx: bool) -> Node:
+    """Return the tree of a file, or raise UnparsableError."""
     root = parser(jsx).parse(data).root_node
-    if not _is_sound(root):
+    if not _is_valid(root):
         raise UnparsableError
     return _convert(root)
-
-
-def _is_sound(source: tree_sitter.Node) -> bool:
-    """The grammar trips over a bare `&` in markup, which is valid and harms nothing around it."""
-    if source.is_error:
-        in_markup = source.parent is not None and source.parent.type in ("string", "jsx_element")
-        return in_markup and _source(source).startswith("&")
-    return not source.is_missing and all(_is_sound(c) for c in source.children if c.has_error)
 
 
 @cache
@@ -67,6 +60,15 @@ def parser(jsx: bool) -> tree_sitter.Parser:
     grammars = tree_sitter_typescript
     grammar = grammars.language_tsx() if jsx else grammars.language_typescript()
     return tree_sitter.Parser(tree_sitter.Language(grammar))
+
+
+def _is_valid(source: tree_sitter.Node) -> bool:
+    """Return whether the source parsed without an error."""
+    # The grammar trips over a bare `&` in markup, which is valid and harms nothing around it.
+    if source.is_error:
+        in_markup = source.parent is not None and source.parent.type in ("string", "jsx_element")
+        return in_markup and _source(source).startswith("&")
+    return not source.is_missing and all(_is_valid(c) for c in source.children if c.has_error)
 
 
 def _source(source: tree_sitter.Node | None) -> str:
@@ -104,7 +106,7 @@ def _children(source: tree_sitter.Node) -> list[Node]:
 
 
 def _has_meaning(punctuation: tree_sitter.Node, parent: tree_sitter.Node) -> bool:
-    """As in `(a?.b).c`, `[, second]` and `for (;;)`."""
+    """Return whether punctuation changes the meaning, as in `(a?.b).c`, `[, b]` and `for (;;)`."""
     if parent.type == "member_expression":
         return punctuation.type in _WRAPPERS and "?." in _source(punctuation)
     if parent.type in ("array", "array_pattern") and punctuation.type == ",":
@@ -148,6 +150,7 @@ def _assign_role(node: Node, source: tree_sitter.Node) -> None:
 
 
 def _dotted(source: tree_sitter.Node | None) -> str:
+    """Return `a.b.c` for `a.b(...).c`; empty if the expression has no name."""
     if source is None:
         return ""
     field = source.child_by_field_name

@@ -38,7 +38,7 @@ _SUFFIXES = {
 _LANGUAGES = {s: language for language, names in _SUFFIXES.items() for s in names.split()}
 _SOURCE = {Language.PYTHON, Language.TYPESCRIPT, Language.JSX, Language.OTHER_SOURCE}
 
-_NEVER_THE_AGENT = re.compile(
+_HOUSEKEEPING = re.compile(
     r"""
     (^|/)(node_modules|site-packages|\.venv|\.yarn|\.next|\.vscode|\.idea|\.devcontainer|\.cursor
          |\.changeset|\.husky|\.circleci|__(tests|mocks|snapshots)__|[\w.-]+\.egg-info)/
@@ -54,15 +54,15 @@ _PROJECT_NOTES = re.compile(
     r"(([._-][\w-]+)?\.(mdx?|rst|txt)|[_-][a-z]{2})?$",
     re.IGNORECASE,
 )
-_APART = r"""
+_DOC_OR_TEST_PATTERN = r"""
     (^|/)(docs?|documentation|tests?|__tests__|testdata|e2e|cypress|\.github|\.vscode|\.idea)/
     | (^|/)(test_[^/]*\.py|conftest\.py|(AGENTS|CLAUDE|GEMINI|SECURITY)\.md|\.gitignore)$
     | [._](tests?|spec|stories)\.(py|go|rb|[cm]?[jt]sx?)$
 """
-_PLAINLY_APART = re.compile(_APART, re.VERBOSE)
+_DOC_OR_TEST = re.compile(_DOC_OR_TEST_PATTERN, re.VERBOSE)
 _NOT_SEARCHED = re.compile(
     rf"""
-    {_APART} | (^|/)(\.claude|locales?|i18n|mocks|fixtures|cassettes)/
+    {_DOC_OR_TEST_PATTERN} | (^|/)(\.claude|locales?|i18n|mocks|fixtures|cassettes)/
     | (^|/)(mock|fake|dummy|stub)s?([_-]?(llm|model|client|provider|data)s?)?\.(py|ts|js)$
     | (^|/)((unit)?tests?\.py|action\.ya?ml)$ | [._](tests?|spec|mock)\.\w+$
     | (^|[/_-])(results|outputs|logs)/.*\.(json|md|txt)$
@@ -74,6 +74,15 @@ _SCRIPT = re.compile(r"\.(sh|bash|zsh|pl|awk|mk)$|(^|/)([Mm]akefile|[Jj]ustfile)
 _PROMPT_HINT = re.compile("|".join([*vocabulary.PROMPT_WORDS, "system", "skill", "poml"]))
 _GUIDE = re.compile(r"prompts?[_-](guide|engineering|tips)\.mdx?$", re.IGNORECASE)
 _TEMPLATE_OF_CODE = re.compile(r"\.(html?|css|js|py|sh|conf|sql|xml|service)\.\w+$")
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """Return a test for paths against `.gitignore` patterns, as in `watch` and `ignore`."""
+    if not (lines := list(patterns)):
+        return lambda _: False
+    import pathspec
+
+    return pathspec.GitIgnoreSpec.from_lines(lines).match_file
 
 
 @cache
@@ -93,16 +102,18 @@ def is_prose(path: str) -> bool:
 
 
 def is_page(path: str) -> bool:
+    """Return whether the file is part of a web page, such as a React component."""
     is_component = path.endswith(".js") and "/components/" in f"/{path}"
     return is_component or path.endswith((".tsx", ".jsx", ".vue", ".svelte"))
 
 
 def is_logic(path: str) -> bool:
-    """Source that could take part in an answer, unlike a page."""
+    """Return whether the file is source that could take part in an answer, unlike a page."""
     return is_source(path) and not is_page(path)
 
 
 def is_parsed_code(path: str) -> bool:
+    """Return whether the file is in a programming language that goldgate can parse."""
     return language_of(path) in (Language.PYTHON, Language.TYPESCRIPT, Language.JSX)
 
 
@@ -115,25 +126,26 @@ def is_program(path: str) -> bool:
 
 
 def is_project_note(path: str) -> bool:
+    """Return whether the file is a README, changelog, licence or the like."""
     notes = _PROJECT_NOTES.search(path)
     return notes is not None and (notes[2].lower() == "readme" or not _in_prompt_folder(path))
 
 
 def is_housekeeping(path: str) -> bool:
-    """Lock files, READMEs and the like, which hold no prompt whatever words are in them."""
-    return is_project_note(path) or _NEVER_THE_AGENT.search(path) is not None
+    """Return whether the file holds no prompt whatever its words, as with a lock file or README."""
+    return is_project_note(path) or _HOUSEKEEPING.search(path) is not None
 
 
 def is_doc_or_test(path: str) -> bool:
-    """Plainly so: an agent that cannot be observed is taken not to depend on it."""
-    found = _PLAINLY_APART.search(path)
-    is_apart = found is not None and not _in_prompt_folder(path[: found.start()] + "/")
-    return is_apart or is_project_note(path)
+    """Return whether the file is plainly a doc or a test, and so of no use to an agent."""
+    found = _DOC_OR_TEST.search(path)
+    is_one = found is not None and not _in_prompt_folder(path[: found.start()] + "/")
+    return is_one or is_project_note(path)
 
 
 @cache
 def is_searched(path: str) -> bool:
-    """Whether detectors look at a file of their own accord. Docs, tests and data are passed by."""
+    """Return whether to run the detectors on a file that the agent is not known to use."""
     if is_housekeeping(path):
         return False
     found = _NOT_SEARCHED.search(path)
@@ -143,6 +155,7 @@ def is_searched(path: str) -> bool:
 
 @cache
 def says_prompt(path: str) -> bool:
+    """Return whether the file's name or folder suggests a prompt."""
     if not _PROMPT_HINT.search(path.lower()):
         return False  # the quick way out, for nearly every file of a large repository
     name = posixpath.basename(path)
@@ -164,15 +177,3 @@ def says_tool(path: str) -> bool:
 
 def _in_prompt_folder(path: str) -> bool:
     return any(f != "system" and vocabulary.names_prompt(f) for f in path.split("/")[:-1])
-
-
-# The patterns of `watch`, `ignore` and `scopes`.
-
-
-def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """A test for paths against patterns written as in `.gitignore`."""
-    if not (lines := list(patterns)):
-        return lambda _: False
-    import pathspec
-
-    return pathspec.GitIgnoreSpec.from_lines(lines).match_file

@@ -1,4 +1,4 @@
-"""Python source, read with the standard library's parser."""
+"""The syntax tree of Python source, by the standard library's parser."""
 
 import ast
 import re
@@ -25,6 +25,7 @@ _COMMENT = re.compile(r"#.*")
 
 
 def parse(data: bytes) -> Node:
+    """Return the tree of a module, less its `__version__`, or raise UnparsableError."""
     try:
         with warnings.catch_warnings(action="ignore"):  # the user's invalid escapes are theirs
             module = ast.parse(data)
@@ -34,19 +35,10 @@ def parse(data: bytes) -> Node:
     return _convert(module, "", 1)
 
 
-def _sets_version(statement: ast.stmt) -> bool:
-    match statement:
-        case ast.Assign(targets=[ast.Name(id="__version__")], value=ast.Constant()):
-            return True
-    return False
-
-
 def imports(data: bytes) -> list[str]:
-    """The dotted names that may be imported modules; relative ones keep their leading dots.
-
-    Every plan follows all of an agent's imports, so this avoids the cost of parsing. It also
-    reads files written for a newer Python. At worst it takes a docstring's example for an import.
-    """
+    """Return the dotted names that a module may import; relative ones keep their leading dots."""
+    # Searching is quicker than parsing, and also reads files written for a newer Python. At worst
+    # it takes a docstring's example for an import.
     source = _COMMENT.sub("", data.decode("utf-8-sig", errors="replace"))
     source = re.sub(r"\\\r?\n", " ", source)
     return _IMPORT_BY_CALL.findall(source) + [
@@ -56,11 +48,19 @@ def imports(data: bytes) -> list[str]:
     ]
 
 
+def _sets_version(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assign(targets=[ast.Name(id="__version__")], value=ast.Constant()):
+            return True
+    return False
+
+
 def _join(package: str, name: str) -> str:
     return f"{package}.{name}" if package.strip(".") else package + name
 
 
 def _convert(source: ast.AST, field: str, line: int) -> Node:
+    """Return the node for what stands in its parent's `field`. `line` serves if it has none."""
     line = getattr(source, "lineno", line)
     end_line = getattr(source, "end_lineno", line)
     node = Node(Role.OTHER, f"{field}:{type(source).__name__}", line, end_line)
@@ -85,7 +85,7 @@ def _convert(source: ast.AST, field: str, line: int) -> Node:
 
 
 def _fill(node: Node, source: ast.AST, skip: tuple[str, ...] = ("ctx",)) -> None:
-    """Copy each field. Empty ones are left out, as they vary between versions of Python."""
+    """Copy each field into the node, less the empty ones, which vary between Python versions."""
     children = []
     for field in source._fields:
         value = getattr(source, field, None)
@@ -122,6 +122,7 @@ def _assign_role(node: Node, source: ast.AST) -> None:
 
 
 def _bind_defaults(node: Node, source: ast.arguments) -> None:
+    """Turn each parameter's default into a binding that has the parameter's name."""
     positional = [*source.posonlyargs, *source.args]
     keyword = [a for a, value in zip(source.kwonlyargs, source.kw_defaults, strict=True) if value]
     owners = iter([*keyword, *positional[len(positional) - len(source.defaults) :]])
@@ -165,6 +166,7 @@ def _fill_definition(node: Node, source: _Definition) -> None:
 
 
 def _dotted(source: ast.expr) -> str:
+    """Return `a.b.c` for `a.b(...).c` or `a.b["c"]`; empty if the expression has no name."""
     match source:
         case ast.Name(id=name):
             return name

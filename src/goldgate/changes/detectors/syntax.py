@@ -1,9 +1,14 @@
-"""The small syntax tree that every language is turned into, so that each rule is written once."""
+"""The small syntax tree into which every language is parsed, and the marks that rules put on it.
+
+With one tree for all languages, each rule is written once.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Literal
+
+Kind = Literal["prompt", "model", "tool"]
 
 
 class Role(Enum):
@@ -33,7 +38,7 @@ class UnparsableError(Exception):
 class Node:
     role: Role
     token: str
-    """All that the node means apart from its children. Layout and comments are left out."""
+    """The node's own content, for comparing: no children, layout or comments."""
     line: int
     end_line: int
     children: Sequence["Node"] = ()
@@ -44,17 +49,20 @@ class Node:
 
     @property
     def value(self) -> "Node":
+        """The value of a binding."""
         return self.children[-1]
 
     def having(self, role: Role) -> list["Node"]:
+        """Return the children that have this role."""
         return [child for child in self.children if child.role is role]
 
     def fields(self) -> dict[str, "Node"]:
-        """The bindings of a mapping or class, or the named arguments of a call."""
+        """Return by name the bindings of a mapping or class, or the named arguments of a call."""
         holders = [self, *self.having(Role.MAPPING)] if self.role is Role.CALL else [self]
         return {field.name: field for holder in holders for field in holder.having(Role.BINDING)}
 
     def walk(self) -> Iterator["Node"]:
+        """Yield this node and all below it, in source order."""
         stack = [self]
         while stack:
             yield (node := stack.pop())
@@ -62,46 +70,27 @@ class Node:
                 stack.extend(reversed(node.children))
 
 
-# What a rule says of a piece of syntax, and the finding that comes of it.
-
-
-Kind = Literal["prompt", "model", "tool"]
-
-
 class Certainty(IntEnum):
-    POSSIBLE = 1  # only gives a better name to a change in a file that counts anyway
-    LIKELY = 2  # the file is an agent's if it also speaks of a model provider
-    SURE = 3  # the file is an agent's
+    POSSIBLE = 1  # a guess, which only gives a better name to a change
+    LIKELY = 2  # shows that the file is an agent's, if it also mentions a model provider
+    SURE = 3  # shows that the file is an agent's
 
 
 @dataclass(slots=True, eq=False)
 class Mark:
+    """A node that a rule takes for a prompt, a model or a tool."""
+
     kind: Kind
     name: str
     node: Node
     certainty: Certainty = Certainty.SURE
     is_code_too: bool = False
-    """An edit here may do more than the kind and name say, so it must not narrow a plan."""
+    """The node also holds logic, so an edit to it is a change of code as well."""
     is_name_known: bool = True
-    """Without a tool's real name, the cases that call it cannot be told from the rest."""
+    """False for a tool that the model may know by another name than `name`."""
     value: str = ""
+    """A model's id, if it is written out."""
     expression: str = ""
     """For code that picks a model: its value, with the file's variables written out."""
     parts: dict[Node, str | None] = field(default_factory=dict)
-    """Nodes that form a named part. None hands one back to the code, as with a tool's body."""
-
-
-@dataclass(frozen=True, slots=True)
-class Detection:
-    kind: Kind
-    name: str
-    line: int
-    end_line: int
-    certainty: Certainty
-    is_code_too: bool
-    is_name_known: bool
-    value: str
-    """The model id, for a model."""
-    expression: str
-    parts: dict[str, str]
-    """A digest for each part, such as a tool's description and its parameters."""
+    """The part of a tool that each node is, such as "description"; None for code, as its body."""

@@ -1,4 +1,4 @@
-"""The shapes that a tool's definition takes."""
+"""Recognise a tool's definition, in each of the shapes that SDKs and frameworks give it."""
 
 import re
 from collections import Counter
@@ -14,7 +14,9 @@ _VENDOR_TYPE = re.compile(
     r"[a-z_]*(bash|editor|computer|search|fetch|execution|memory|tool)[a-z_]*_20\d{6}"
     r"|web_search_preview|code_interpreter|file_search|computer_use_preview"
 )
-_DECORATOR = re.compile(r"(?<!call_)tool(_plain)?$|(kernel|ai|openai)_function$|_for_llm$", re.I)
+_DECORATOR = re.compile(
+    r"(?<!call_)tool(_plain)?$|(kernel|ai|openai)_function_tool$|_for_llm$", re.I
+)
 _FACTORY = re.compile(r"tool(\.from_?(function|defaults))?$|^zodFunction$|Declaration$", re.I)
 _TOOL_BASE = re.compile(r"Tool\b|OpenAISchema")
 _DESCRIBING_METHOD = re.compile(r"(?:get_?)?(?:(description)|parameters|input_?schema)", re.I)
@@ -22,22 +24,25 @@ _ARGUMENTS_NAME = re.compile(r"(Tool|Args|Arguments|Input|Params|Parameters)(Sch
 
 
 def mark_tool(node: Node, name: str, *, among_tools: bool, offered: set[str]) -> Mark | None:
-    """`name` is what the node is bound to; `offered` holds the names in the file's tool lists."""
+    """Return a mark if the node defines a tool.
+
+    `name` is what the node is bound to, and `offered` holds the names in the file's tool lists.
+    """
     if node.role is Role.CALL and _FACTORY.search(node.name):
-        return _factory_call(node, name)
+        return _factory_tool(node, name)
     if node.role in (Role.MAPPING, Role.CALL):
-        return _mapping(node, name, among_tools)
+        return _mapping_tool(node, name, among_tools)
     decorated = any(map(_declares_tool, node.having(Role.DECORATOR)))
     if node.role is Role.FUNCTION:
         listed = node.name in offered and node.having(Role.DOCSTRING)
-        return _function(node) if decorated or listed else None
+        return _function_tool(node) if decorated or listed else None
     if node.role is Role.CLASS:
-        return _record(node, node.name) if decorated or _is_tool_class(node, offered) else None
+        return _record_tool(node, node.name) if decorated or _is_tool_class(node, offered) else None
     return None
 
 
 def mark_schema(node: Node, name: str, *, in_tool_file: bool) -> Mark | None:
-    """A schema with descriptions. Which tool uses it, if any, is not known."""
+    """Return a mark if the node is a pydantic, zod or JSON schema that a tool may use."""
     is_pydantic = node.role is Role.CLASS and re.search("BaseModel|TypedDict", node.text)
     is_zod = node.role is Role.CALL and node.name.startswith(("z.object", "z.strictObject"))
     is_json = (
@@ -64,7 +69,7 @@ def mark_schema(node: Node, name: str, *, in_tool_file: bool) -> Mark | None:
 
 
 def offered_names(root: Node) -> set[str]:
-    """The identifiers in lists such as `tools=[search, refund]`."""
+    """Return the identifiers in lists such as `tools=[search, refund]`."""
     return {
         item.name
         for node in root.walk()
@@ -78,7 +83,7 @@ def offered_names(root: Node) -> set[str]:
 
 
 def adopt_definitions(root: Node, tools: list[Mark]) -> None:
-    """Make a schema or a text that is defined apart, and used by one tool only, part of it."""
+    """Add to each tool's `parts` the schemas and texts defined apart that only it uses."""
     uses = Counter(node.name for node in root.walk() if node.role is Role.NAME)
     definitions = {node.name: node for node in _top_level(root)}
     for tool in tools:
@@ -99,6 +104,7 @@ def _declares_tool(decorator: Node) -> bool:
 
 
 def _describing_methods(node: Node) -> dict[Node, str]:
+    """Return the part of a tool that each method such as `get_description` gives."""
     return {
         method: "description" if found[1] else "parameters"
         for method in node.having(Role.FUNCTION)
@@ -117,6 +123,7 @@ def _is_tool_class(node: Node, offered: set[str]) -> bool:
 
 
 def _top_level(node: Node) -> list[Node]:
+    """Return the variables and classes that are defined outside any function or class."""
     if node.role in (Role.BINDING, Role.CLASS):
         return [node]
     is_block = node.role in (Role.OTHER, Role.BRANCH)
@@ -124,6 +131,7 @@ def _top_level(node: Node) -> list[Node]:
 
 
 def _is_declarative(definition: Node) -> bool:
+    """Return whether a definition is a text or a schema, with no function in it."""
     if any(node.role is Role.FUNCTION for node in definition.walk()):
         return False
     if definition.role is Role.CLASS:
@@ -133,6 +141,7 @@ def _is_declarative(definition: Node) -> bool:
 
 
 def _literal(fields: dict[str, Node], *keys: str) -> str:
+    """Return the first string that one of these keys has as its value, or ""."""
     return next((fields[k].value.text for k in keys if k in fields and fields[k].value.text), "")
 
 
@@ -140,7 +149,8 @@ def _first_text(call: Node) -> str:
     return next((text.text for text in call.having(Role.TEXT)), "")
 
 
-def _function(node: Node) -> Mark:
+def _function_tool(node: Node) -> Mark:
+    """Return the mark for a tool that is written as a function."""
     mark = Mark("tool", node.name, node)
     for child in node.children:
         if child.role is Role.DECORATOR:
@@ -159,6 +169,7 @@ def _function(node: Node) -> Mark:
 
 
 def _parts(node: Node) -> dict[Node, str | None]:
+    """Return the part of a tool that each of a node's fields is; None for its code."""
     parts: dict[Node, str | None] = dict.fromkeys(node.having(Role.DOCSTRING), "description")
     if node.role is Role.CLASS:  # fields without a default
         parts |= dict.fromkeys(node.having(Role.OTHER), "parameters")
@@ -172,8 +183,8 @@ def _parts(node: Node) -> dict[Node, str | None]:
     return parts
 
 
-def _record(node: Node, name: str, inner: Node | None = None) -> Mark:
-    """A tool written as keys and values: in a mapping, in a call or in a class."""
+def _record_tool(node: Node, name: str, inner: Node | None = None) -> Mark:
+    """Return the mark for a tool that is written as keys and values, which `inner` may hold."""
     inner = inner or node
     given = _literal(inner.fields(), "name", "id", "name_override")
     mark = Mark("tool", given or name, node, parts=_parts(inner))
@@ -187,14 +198,15 @@ def _record(node: Node, name: str, inner: Node | None = None) -> Mark:
     return mark
 
 
-def _factory_call(node: Node, name: str) -> Mark | None:
+def _factory_tool(node: Node, name: str) -> Mark | None:
+    """Return a mark if a call such as `tool({...})` or `server.tool(...)` defines a tool."""
     keys, first = node.fields().keys(), _first_text(node)
     registers = vocabulary.could_be_alias(first) and (
         node.having(Role.FUNCTION) or len(node.having(Role.TEXT)) > 1
     )
     if not (registers or keys & _DESCRIPTION_KEYS or keys & _TOOL_SCHEMA_KEYS):
         return None
-    mark = _record(node, first if vocabulary.could_be_alias(first) else name)
+    mark = _record_tool(node, first if vocabulary.could_be_alias(first) else name)
     mark.is_name_known |= mark.name == first != ""
     if registers:  # server.tool("name", "description", {...}, handler)
         mark.parts |= dict.fromkeys(node.having(Role.TEXT)[1:], "description")
@@ -202,29 +214,30 @@ def _factory_call(node: Node, name: str) -> Mark | None:
     return mark
 
 
-def _mapping(node: Node, name: str, among_tools: bool) -> Mark | None:
+def _mapping_tool(node: Node, name: str, among_tools: bool) -> Mark | None:
+    """Return a mark if a mapping, or a call's named arguments, has the keys of a tool."""
     if not (fields := node.fields()):
         return None
     kind, keys = _literal(fields, "type"), fields.keys()
     if kind == "function" and "function" in keys:
         inner = fields["function"].value
         is_definition = inner.fields().keys() & {"description", "parameters"}
-        return _record(node, name, inner) if is_definition else None
+        return _record_tool(node, name, inner) if is_definition else None
     if _VENDOR_TYPE.fullmatch(kind):
-        return _record(node, kind)
+        return _record_tool(node, kind)
     described = bool(keys & _DESCRIPTION_KEYS)
     if keys & _TOOL_SCHEMA_KEYS and (described or "name" in keys):
-        return _record(node, name)
+        return _record_tool(node, name)
     # OpenAPI's operations and pipelines' steps have `parameters` too, but as a list.
     has_parameters = "parameters" in keys and fields["parameters"].value.role is not Role.LIST
     is_named = "name" in keys and (described or kind == "function")
     if has_parameters and (is_named or keys & _HANDLER_KEYS):
-        return _record(node, name)
+        return _record_tool(node, name)
     is_action = "name" in keys and "schema" in keys and fields["schema"].value.name.startswith("z.")
     if described and keys & _SCHEMA_KEYS and (among_tools or is_action or keys & _HANDLER_KEYS):
-        return _record(node, name)
+        return _record_tool(node, name)
     if among_tools and described and "name" in keys:
-        mark = _record(node, name)
+        mark = _record_tool(node, name)
         mark.certainty = Certainty.LIKELY
         return mark
     return None

@@ -39,18 +39,18 @@ _MODEL_CALL = re.compile(
     re.IGNORECASE,
 )
 
-_ORDERS = (
+_IMPERATIVES = (
     "answer|respond|reply|summarise|summarize|translate|classify|extract|rewrite|rephrase"
     "|generate|analyse|analyze"
 )
 _PERSONA = re.compile(
     r"(?:^|[.!:>\n]\s*)(?:you( a|.)re (an?|the) |you are [a-z]+, (an?|the) |act as (an?|the) "
     r"|you are (tasked|acting|given)|your (task|job|goal|role|objective) is"
-    rf"|you will be (given|provided)|({_ORDERS}|improve) the following)",
+    rf"|you will be (given|provided)|({_IMPERATIVES}|improve) the following)",
     re.IGNORECASE,
 )
 _CUE = re.compile(
-    rf"(?:^|[.!:,\n*-] *)(?:please )?({_ORDERS}|write|return|output|provide|use|do not|don't"
+    rf"(?:^|[.!:,\n*-] *)(?:please )?({_IMPERATIVES}|write|return|output|provide|use|do not|don't"
     r"|never|always|only|given|based on|make sure|ensure|think|explain|include|avoid|keep|call)\b"
     r"|\b(the following|the user|you (?:must|should|have access)|your (?:answer|response)"
     r"|step by step|json|tool call)",
@@ -97,7 +97,7 @@ _INPUT_CALLS = {
 }
 _HUMAN_NAMES = {"help", "label", "placeholder", "title", "tooltip", "class", "epilog", "usage"}
 
-_TELLING_TEXT = (
+_PREFILTER_WORDS = (
     "prompt|instruction|persona|backstory|preamble|system|role|template|structure|humanmessage|add_message|model"
     "|tool|_function|input_schema|inputschema|descri|parameters|endif|registry"
     "|bash_20|editor_20|computer_20|search_20|fetch_20|execution_20|memory_20"
@@ -108,30 +108,31 @@ PREFILTER = "\n".join(
     sorted(
         {
             re.split(r"[^\w -]", pattern)[0]
-            for pattern in "|".join([_TELLING_TEXT, _PROVIDERS, _HOSTS]).split("|")
+            for pattern in "|".join([_PREFILTER_WORDS, _PROVIDERS, _HOSTS]).split("|")
             + _MODEL_FAMILIES
         }
-        | {f"{order} " for order in _ORDERS.split("|")}
+        | {f"{order} " for order in _IMPERATIVES.split("|")}
     )
 )
-"""A file with none of these lines in it is not parsed. Git finds plain text fastest."""
+"""Plain texts for `git grep`, one a line. A file that holds none of them is not parsed."""
 
 
 @lru_cache(maxsize=8192)
 def words(name: str) -> tuple[str, ...]:
-    """`SYSTEM_PROMPTS` and `systemPrompt` both give ("system", "prompt")."""
+    """Split a name into singular words: `SYSTEM_PROMPTS` gives ("system", "prompt")."""
     found = (word.lower() for word in _WORD.findall(name))
     return tuple(
         w.removesuffix("s") if w not in ("is", "has") and w[-2:] != "ss" else w for w in found
     )
 
 
-def last_word(name: str) -> str:
+def _last_word(name: str) -> str:
     return "".join(words(name)[-1:])
 
 
 @lru_cache(maxsize=8192)
 def names_prompt(name: str) -> bool:
+    """Return whether a name is a prompt's, as `SYSTEM_PROMPT` is and `prompt_label` is not."""
     parts = words(name)
     if not parts or not _NOT_FOR_MODELS.isdisjoint([*parts, "".join(parts[:2])]):
         return False
@@ -142,17 +143,20 @@ def names_prompt(name: str) -> bool:
 
 
 def names_starters(name: str, *, on_page: bool) -> bool:
-    """Questions for a person to click. Away from a page, examples may be shown to the model."""
+    """Return whether a name is that of sample questions for a person to click."""
+    # Away from a page, examples may be shown to the model.
     parts = [*words(name), "".join(words(name)[:2])]
     return not (_STARTER_WORDS | (_EXAMPLE_WORDS if on_page else set())).isdisjoint(parts)
 
 
 def may_name_prompt(name: str) -> bool:
-    return last_word(name) in _TEMPLATE_WORDS or not PROMPT_WORDS.isdisjoint(words(name))
+    """Return whether a name loosely suggests a prompt, as `report_template` does."""
+    return _last_word(name) in _TEMPLATE_WORDS or not PROMPT_WORDS.isdisjoint(words(name))
 
 
 @lru_cache(maxsize=8192)
 def names_model(name: str) -> bool:
+    """Return whether a name is that of any kind of model, as `model_id` and `llm` are."""
     parts = words(name)
     while parts and parts[-1] in _MODEL_SUFFIXES:
         parts = parts[:-1]
@@ -161,6 +165,7 @@ def names_model(name: str) -> bool:
 
 
 def names_language_model(name: str) -> bool:
+    """Return whether a name is surely a language model's, as `chat_model` is."""
     is_default = name.startswith("DEFAULT_MODEL")
     uses = is_default or not _MODEL_USES.isdisjoint(words(name)) or names_provider(name)
     return uses and names_model(name)
@@ -168,7 +173,7 @@ def names_language_model(name: str) -> bool:
 
 @lru_cache(maxsize=8192)
 def makes_model(callee: str) -> bool:
-    """As in `openai("o1")` and `provider.languageModel("quick")`."""
+    """Return whether a call takes a model id, as `openai("o1")` and `x.languageModel("a")` do."""
     owner, _, method = callee.rpartition(".")
     is_host = (owner if method in ("chat", "responses", "image") else callee) in _HOSTS.split("|")
     return is_host or re.fullmatch("(language|image|textEmbedding)Model", method) is not None
@@ -176,10 +181,11 @@ def makes_model(callee: str) -> bool:
 
 @lru_cache(maxsize=8192)
 def names_tools(name: str) -> bool:
+    """Return whether a name is that of tools, as `tools` and `function_schemas` are."""
     parts = words(name)
     lists = ("definition", "schema", "list", "spec", "def", "declaration", "config")
     return parts[-1:] == ("tool",) or (
-        last_word(name) in lists and parts[-2:-1] in (("tool",), ("function",))
+        _last_word(name) in lists and parts[-2:-1] in (("tool",), ("function",))
     )
 
 
@@ -189,30 +195,32 @@ def names_provider(text: str) -> bool:
 
 @lru_cache(maxsize=8192)
 def calls_model(callee: str) -> bool:
+    """Return whether a call sends a request to a model, as `messages.create` does."""
     return _MODEL_CALL.search(callee) is not None
 
 
 def is_output_call(callee: str) -> bool:
-    """Logging, notices and styles."""
+    """Return whether a call logs, shows a notice or sets a style."""
     return _is_among(callee, _LOG_CALLS)
 
 
 def is_input_call(callee: str) -> bool:
-    """Command-line options and questions, and widgets."""
+    """Return whether a call makes a command-line option, a question or a widget."""
     return callee in ("prompt", "Prompt.ask", "window.prompt") or _is_among(callee, _INPUT_CALLS)
 
 
 def _is_among(callee: str, names: set[str]) -> bool:
-    return callee.partition(".")[0].lower() in names or last_word(callee) in names
+    return callee.partition(".")[0].lower() in names or _last_word(callee) in names
 
 
 def is_name_for_people(name: str) -> bool:
-    return last_word(name) in _HUMAN_NAMES or name in ("className", "PS1", "PS2")
+    """Return whether a name is that of text for people to read, as `help` and `label` are."""
+    return _last_word(name) in _HUMAN_NAMES or name in ("className", "PS1", "PS2")
 
 
 @lru_cache(maxsize=8192)
 def model_id(text: str) -> str | None:
-    """The model that a string names: alone, or as in `MODEL=...` and `--model ...`."""
+    """Return the known model that a string names, alone or as in `MODEL=...` and `--model ...`."""
     if len(text) > 300 or "://" in text:
         return None
     if " " in text.strip() and not re.search(r"--model|model\w*=", text, re.IGNORECASE):
@@ -225,11 +233,12 @@ def model_id(text: str) -> str | None:
 
 
 def could_be_alias(text: str) -> bool:
+    """Return whether a string is a single word that could name a model or a tool."""
     return _ALIAS.fullmatch(text) is not None
 
 
 def count_words(text: str) -> int:
-    """Words of prose; none in HTML, CSS or SQL, unless a model is addressed there too."""
+    """Return how many words of prose a text has; 0 for HTML, CSS or SQL that is not a prompt."""
     sample = text[:4000]
     if _MARKUP_OR_QUERY.search(sample) and not has_persona(sample) and count_cues(sample) < 3:
         return 0
@@ -237,10 +246,12 @@ def count_words(text: str) -> int:
 
 
 def has_persona(text: str) -> bool:
+    """Return whether a text gives a model its role or task, as with "You are a ..."."""
     return _PERSONA.search(text.strip()) is not None
 
 
 def is_terminal_text(text: str) -> bool:
+    """Return whether a text is for a person at a terminal, as with "Press enter"."""
     return len(text) < 150 and _TERMINAL_TEXT.search(text) is not None
 
 
@@ -249,9 +260,10 @@ def is_jinja(text: str) -> bool:
 
 
 def opens_with_order(text: str) -> bool:
-    return re.match(rf"\s*({_ORDERS})\b", text, re.IGNORECASE) is not None
+    """Return whether a text starts with a verb such as "Summarise"."""
+    return re.match(rf"\s*({_IMPERATIVES})\b", text, re.IGNORECASE) is not None
 
 
 def count_cues(text: str) -> int:
-    """How many different turns of phrase in the text are typical of orders to a model."""
+    """Return how many different phrases in a text are typical of prompts, such as "do not"."""
     return len({(order or phrase).lower() for order, phrase in _CUE.findall(text.strip())})

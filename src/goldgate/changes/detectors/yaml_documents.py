@@ -1,4 +1,4 @@
-"""YAML, read as PyYAML's node graph: it keeps line numbers and builds no objects."""
+"""The syntax tree of YAML, from PyYAML's node graph, which has lines and builds no objects."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ _MOST_DEPTH = 200  # the C composer recurses without a limit of its own
 
 
 def parse(data: bytes) -> Node:
+    """Return one tree for all the documents in a file, or raise UnparsableError."""
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
         _check_depth(yaml.parse(data, loader))
@@ -31,6 +32,7 @@ def _check_depth(events: Iterator[yaml.Event]) -> None:
 
 
 def _convert(source: yaml.Node, budget: Iterator[int]) -> Node:
+    """Return the node for a YAML node. Each takes one item from `budget`."""
     if next(budget, None) is None:
         raise UnparsableError
     line = source.start_mark.line + 1
