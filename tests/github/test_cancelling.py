@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from goldgate.store.refs import PREFIX, RESULTS
+from goldgate.store.refs import RECORDINGS, RESULTS
 from tests.gate import shop
 from tests.github.hosted import ZEROS, Hosted, launch
 
@@ -75,7 +75,7 @@ def push_job(hosted):
 
 
 def recordings(hosted):
-    listing = ("for-each-ref", "--format=%(refname)", PREFIX)
+    listing = ("for-each-ref", "--format=%(refname)", RECORDINGS)
     return hosted.author.git("--git-dir", str(hosted.remote), *listing).split()
 
 
@@ -125,7 +125,7 @@ def test_a_killed_job_loses_only_what_came_after_it_last_published(hosted, ratio
 
 
 @pytest.mark.parametrize("moment", ["pre-receive", "post-receive"])
-@pytest.mark.parametrize("ref", [PREFIX, RESULTS])
+@pytest.mark.parametrize("ref", [RECORDINGS, RESULTS])
 def test_a_job_that_is_cancelled_while_it_saves_still_saves(hosted, ration, moment, ref):
     def cancel(process):
         until(reached.exists)

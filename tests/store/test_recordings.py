@@ -8,7 +8,7 @@ from goldgate.records.footprint import Footprint
 from goldgate.records.trials import now
 from goldgate.store import run_file
 from goldgate.store.database import Store
-from goldgate.store.refs import PREFIX, RESULTS
+from goldgate.store.refs import RECORDINGS, RESULTS
 from goldgate.store.retention import expired, owner_of, prunable
 from goldgate.store.runs import Catalogue, Saver
 from tests.store.runs import pull_all, recorded_run, recorded_trial, run, runs_in
@@ -20,7 +20,7 @@ def replies(store, stored):
 
 
 def refs(origin):
-    return origin.git("for-each-ref", "--format=%(refname)", PREFIX).split()
+    return origin.git("for-each-ref", "--format=%(refname)", RECORDINGS).split()
 
 
 def fetched(origin, role="baseline", *, recordings=True):

@@ -8,20 +8,21 @@ from goldgate.records.secrets import note_secrets
 
 
 class Environment(Mapping[str, str]):
-    """It never changes, and never shows its values."""
+    """A read-only mapping of variables, whose `repr` never shows a value."""
 
     def __init__(self, values: Mapping[str, str] | None = None) -> None:
         self._values = dict(values or {})
 
     @classmethod
     def read(cls) -> "Environment":
-        """Its secrets are masked from now on."""
+        """Return the process's environment. The secrets in it are masked from now on."""
         note_secrets(os.environ.items())
         return cls(os.environ)
 
     @contextmanager
     def for_libraries(self) -> Iterator[None]:
-        """Makes it the process's own for a while: GitPython always hands that on to git."""
+        """Make these variables the process's own until the block ends."""
+        # GitPython always hands the process's environment on to git.
         before = dict(os.environ)
         _install(self)
         try:
@@ -30,6 +31,7 @@ class Environment(Mapping[str, str]):
             _install(before)
 
     def without(self, is_left_out: Callable[[str], bool]) -> "Environment":
+        """Return a copy without the variables whose names `is_left_out` accepts."""
         return Environment({name: value for name, value in self.items() if not is_left_out(name)})
 
     def __or__(self, more: Mapping[str, str]) -> "Environment":

@@ -170,6 +170,8 @@ class McpServer(Struct, frozen=True, omit_defaults=True):
 
 
 class Suite(Struct, frozen=True):
+    """One set of cases, with the agent that answers them."""
+
     cases: tuple[str, ...] = ("evals/cases.jsonl",)  # paths or globs
     agent: Agent = Agent()
     watch: tuple[str, ...] = ()
@@ -191,7 +193,7 @@ class Connection(NamedTuple):
 
 
 class JudgeSettings(Struct, frozen=True):
-    """A model is Anthropic's unless it starts with a provider's prefix, such as `openai:`."""
+    """The judge's settings. A model is Anthropic's unless it has a prefix such as `openai:`."""
 
     cheap: str = "claude-haiku-5-5"
     strict: str = "claude-opus-5-6"
@@ -210,16 +212,18 @@ class JudgeSettings(Struct, frozen=True):
 
     @property
     def connections(self) -> dict[str, Connection]:
-        """By model, for the judges that have a server or a key of their own."""
+        """The connection of each model that has a server or a key of its own."""
         both = {self.cheap: self.connection("cheap"), self.strict: self.connection("strict")}
         return {model: each for model, each in both.items() if each != Connection()}
 
     @property
     def key_variables(self) -> set[str]:
+        """The names of the variables that hold the judges' own keys."""
         return {each.key_variable for each in self.connections.values() if each.api_key}
 
     def identity(self, model: str) -> str:
-        """What its verdicts are cached by. On another server, a name may mean another model."""
+        """Return the name that a model's verdicts are cached under."""
+        # On another server, the same name may mean another model.
         url = self.connections.get(model, Connection()).base_url
         return f"{model} at {url}" if url else model
 
@@ -239,6 +243,7 @@ class GateSettings(Struct, frozen=True):
         return self.max_drop.get(score, DEFAULT_DROP)
 
     def call_budget(self, cases: int) -> int:
+        """Return the most calls to the agent that a run of so many cases may make."""
         return max(2000, 14 * cases + 300) if self.max_agent_calls is None else self.max_agent_calls
 
 

@@ -1,4 +1,4 @@
-"""Reading the files that people write: one JSON object a line, or one array of them."""
+"""Reading the files that people write: their text, their JSON records, and stray characters."""
 
 import json
 import re
@@ -15,10 +15,16 @@ _CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 _SEPARATOR = re.compile(r"\s*,?\s*")
 _SPREAD_OUT = re.compile(r"\s*(\[|\{(.*([\[{]|[^}],))?[ \t]*\n)")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_TOO_DEEP = f"nested more than {limits.NESTING} levels deep"
+_write = json.JSONEncoder(ensure_ascii=False).encode
+# What a paste from a chat or a web page leaves behind, and what to do about it.
+_FENCE = r"^\s*```", "remove the code fence (```)"
+_ODD_SPACE = "[\u00a0\u2007\u202f]", "replace the no-break space with an ordinary one"
+_TAB = r"^[ -]*\t", "indent with spaces, not with a tab"
 
 
 def decode(data: bytes, path: str) -> str:
-    """The text of a user's file, with Unix line ends."""
+    """Return the text of a user's file, with Unix line ends. Raises UsageError."""
     if len(data) > limits.FILE_BYTES:
         raise UsageError(f"{path}: larger than {limits.FILE_BYTES // limits.MIB} MiB; split it")
     try:
@@ -34,7 +40,10 @@ def decode(data: bytes, path: str) -> str:
 
 
 def read_records(data: bytes, path: str, build: Callable[[dict[str, Any], int], T]) -> list[T]:
-    """Call `build(object, line)` for each record. Its ValueErrors are all reported at once."""
+    """Return `build(object, line)` for each JSON object in a file.
+
+    The ValueErrors of all the records are raised together, as one UsageError.
+    """
     records, problems = [], []
     for line, source in json_sources(decode(data, path), path):
         try:
@@ -47,8 +56,55 @@ def read_records(data: bytes, path: str, build: Callable[[dict[str, Any], int], 
 
 
 def json_sources(text: str, path: str) -> Iterator[tuple[int, str]]:
-    """Each record's line and text."""
+    """Yield each record's line and JSON text, from JSON Lines, an array, or `jq`'s output."""
     return _spread_out(text, path) if _SPREAD_OUT.match(text) else _lines(text)
+
+
+def parse_object(source: str) -> dict[str, Any]:
+    """Return the JSON object in a text. Raises ValueError with the cause.
+
+    It is stricter than `json.loads`: it refuses a repeated key, NaN, and what is too large.
+    """
+    if len(source) > limits.CASE_CHARACTERS:
+        raise ValueError(f"longer than {limits.CASE_CHARACTERS:,} characters")
+    try:
+        value = _decoder.decode(source)
+    except json.JSONDecodeError as error:
+        raise ValueError(not_json(error)) from None
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    if not isinstance(value, dict):
+        raise ValueError("expected a JSON object")
+    if source.count("[") + source.count("{") > limits.NESTING and limits.too_deep(value):
+        raise ValueError(_TOO_DEEP)
+    if _SURROGATE.search(source) and re.search("[\ud800-\udfff]", _write(value)):
+        raise ValueError("a \\u escape is half of a surrogate pair")
+    return value
+
+
+def not_json(error: json.JSONDecodeError) -> str:
+    """Return the cause of a JSON syntax error, in words for the user."""
+    if error.doc.startswith(("#", "//", "```"), error.pos):
+        return "not valid JSON: remove the comment or code fence"
+    return f"not valid JSON: {error.msg} (column {error.colno})"
+
+
+def refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"not valid JSON: {name}")
+
+
+def stray_character_advice(text: str, line: int, allows_tabs: bool = False) -> str:
+    """Return advice to append to a YAML or TOML syntax error on this line, or "".
+
+    It names a code fence, a no-break space or a tab, which an editor may not show.
+    """
+    lines = text.split("\n")
+    # A parser may notice only on the next line.
+    for number in range(min(line, len(lines)), max(line - 2, 0), -1):
+        for pattern, advice in (_FENCE, _ODD_SPACE) if allows_tabs else (_FENCE, _ODD_SPACE, _TAB):
+            if re.search(pattern, lines[number - 1]):
+                return f"; on line {number}, {advice}"
+    return ""
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -60,7 +116,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _spread_out(text: str, path: str) -> Iterator[tuple[int, str]]:
-    """The items of an array, or objects of several lines each, as `jq` prints them."""
+    """Yield the items of an array, or objects of several lines each, with their first lines."""
     decoder, is_array = json.JSONDecoder(), text.lstrip().startswith("[")
     position, counted, line = text.index("[") + 1 if is_array else 0, 0, 1
     while True:
@@ -83,31 +139,6 @@ def _spread_out(text: str, path: str) -> Iterator[tuple[int, str]]:
         yield line, text[start:position]
 
 
-def parse_object(source: str) -> dict[str, Any]:
-    if len(source) > limits.CASE_CHARACTERS:
-        raise ValueError(f"longer than {limits.CASE_CHARACTERS:,} characters")
-    try:
-        value = _decoder.decode(source)
-    except json.JSONDecodeError as error:
-        raise ValueError(not_json(error)) from None
-    except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
-    if not isinstance(value, dict):
-        raise ValueError("expected a JSON object")
-    if source.count("[") + source.count("{") > limits.NESTING and limits.too_deep(value):
-        raise ValueError(_TOO_DEEP)
-    if _SURROGATE.search(source) and re.search("[\ud800-\udfff]", _write(value)):
-        raise ValueError("a \\u escape is half of a surrogate pair")
-    return value
-
-
-def not_json(error: json.JSONDecodeError) -> str:
-    """The cause, for a message."""
-    if error.doc.startswith(("#", "//", "```"), error.pos):
-        return "not valid JSON: remove the comment or code fence"
-    return f"not valid JSON: {error.msg} (column {error.colno})"
-
-
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
@@ -116,29 +147,4 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"not valid JSON: {name}")
-
-
-_TOO_DEEP = f"nested more than {limits.NESTING} levels deep"
-_write = json.JSONEncoder(ensure_ascii=False).encode
 _decoder = json.JSONDecoder(object_pairs_hook=_without_duplicates, parse_constant=refuse_constant)
-
-
-# What a paste from a chat or a web page leaves in YAML or TOML, and an editor does not show.
-
-
-_FENCE = r"^\s*```", "remove the code fence (```)"
-_ODD_SPACE = "[\u00a0\u2007\u202f]", "replace the no-break space with an ordinary one"
-_TAB = r"^[ -]*\t", "indent with spaces, not with a tab"
-
-
-def stray_character_advice(text: str, line: int, allows_tabs: bool = False) -> str:
-    """The end of a message about a syntax error on this line. Empty if nothing stray is there."""
-    lines = text.split("\n")
-    # A parser may notice only on the next line.
-    for number in range(min(line, len(lines)), max(line - 2, 0), -1):
-        for pattern, advice in (_FENCE, _ODD_SPACE) if allows_tabs else (_FENCE, _ODD_SPACE, _TAB):
-            if re.search(pattern, lines[number - 1]):
-                return f"; on line {number}, {advice}"
-    return ""

@@ -15,7 +15,7 @@ from goldgate.records.secrets import shaped_like_secrets
 INSTANCE = "GOLDGATE_INSTANCE"
 
 # Of a secret's digest: enough to see that it changed, and too few to single out one guess at it.
-_TELLING_DIGITS = 3
+_DIGEST_DIGITS = 3
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _INPUTS = "GITHUB[-_]TOKEN|ANTHROPIC[-_]API[-_]KEY|AGENT[-_]URL|CONFIG|CONCURRENCY|SHARD|JUNIT|JSON"
@@ -27,7 +27,7 @@ _RUNNER_ONLY = re.compile(
 
 
 def agent_environment(environment: Environment) -> dict[str, str]:
-    """The environment, less the GitHub token under any name and the runner's files."""
+    """Return the variables for the user's programs: none has the GitHub token or a runner file."""
     names = ("INPUT_GITHUB-TOKEN", "INPUT_GITHUB_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
     tokens = [token for name in names if len(token := environment.get(name, "")) >= 8]
     # Outside the action, `INPUT_CONFIG` is the user's own.
@@ -43,7 +43,10 @@ def agent_environment(environment: Environment) -> dict[str, str]:
 
 
 def expand(value: Any, environment: Mapping[str, str]) -> Any:
-    """Fill in every `${NAME}` in a string, or in the strings of a list or table."""
+    """Return a string, list or table with each `${NAME}` filled in.
+
+    Raises ServiceDown for a name that is not set.
+    """
 
     def look_up(match: re.Match[str]) -> str:
         if match[1] == INSTANCE:
@@ -57,15 +60,16 @@ def expand(value: Any, environment: Mapping[str, str]) -> Any:
 
 
 def is_reference(value: str) -> bool:
-    """Whether it is one `${NAME}` and nothing else."""
+    """Return whether the value is one `${NAME}` and nothing else."""
     return bool(_REFERENCE.fullmatch(value))
 
 
 def comparable(value: str, *names: str) -> str | None:
-    """What stands for a variable's value in a key that is published. It goes by these `names`.
+    """Return what stands for a variable's value in a fingerprint, which is published.
 
-    That is the value or, for a secret, a few digits that change with it. It is None for an address
-    or an issued key, since neither a new preview nor a rotated key makes another agent.
+    That is the value itself or, if one of its `names` marks it as a secret, a few digits that
+    change with it. It is None for an address or an issued key: neither a new preview nor a rotated
+    key makes another agent.
     """
     if "://" in value:
         return None
@@ -73,11 +77,11 @@ def comparable(value: str, *names: str) -> str | None:
         return value
     if holds_a_key(value) or shaped_like_secrets(value) == [(0, len(value))]:
         return None
-    return f"[secret {digest(value)[:_TELLING_DIGITS]}]"
+    return f"[secret {digest(value)[:_DIGEST_DIGITS]}]"
 
 
 def expand_public(value: Any, environment: Environment, setting: str = "") -> Any:
-    """Like `expand`, with what is `comparable`. Any other name stays as it is written."""
+    """Like `expand`, but fill in what `comparable` gives. Other names stay as they are written."""
 
     def look_up(match: re.Match[str]) -> str:
         name, found = match[1], environment.get(match[1], "")
@@ -89,13 +93,13 @@ def expand_public(value: Any, environment: Environment, setting: str = "") -> An
 
 
 def passed_on(table: Mapping[str, str], environment: Environment) -> Iterator[tuple[str, str]]:
-    """Each key of an `env` or `headers` table, with the value of each variable that it uses."""
+    """Yield each key of an `env` or `headers` table, with the value of each variable it uses."""
     for key, value in table.items():
         yield from ((key, environment.get(name, "")) for name in _REFERENCE.findall(value))
 
 
 def in_dotenv(text: str) -> Iterator[tuple[str, str]]:
-    """Each variable of a `.env` file, with `${NAME}` left as it is written."""
+    """Yield each name and value in the text of a `.env` file. `${NAME}` is not expanded."""
     from dotenv.parser import parse_stream
 
     # Not `dotenv_values`, which logs each line that it cannot read and keeps a name's last value.

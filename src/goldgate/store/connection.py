@@ -19,7 +19,10 @@ _LOCK_SECONDS = 60.0
 
 
 class Connection:
-    """One connection, which threads take turns at. No statement stays open between calls."""
+    """One SQLite connection, shared by threads under a lock. It migrates the file on opening.
+
+    SQLite's errors are raised as GoldgateError. No statement stays open between calls.
+    """
 
     def __init__(self, root: Path) -> None:
         self.path = root / FOLDER / "results.db"
@@ -32,7 +35,7 @@ class Connection:
         except (OSError, sqlite3.Error) as error:
             raise UsageError(f"cannot open {self.path} ({error}); it must be writable") from None
         try:
-            self._prepare()
+            self._migrate()
         except BaseException:
             self.close()
             raise
@@ -42,7 +45,7 @@ class Connection:
             self._db.close()
 
     def rows(self, sql: str, *values: object) -> list[Any]:
-        """Runs one statement, which is a transaction of its own unless inside `transaction`."""
+        """Run one statement and return its rows. It commits, unless it is inside `transaction`."""
         with self._lock:
             try:
                 return self._db.execute(sql, values).fetchall()
@@ -61,14 +64,14 @@ class Connection:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """A transaction in which records are decoded from the JSON in their rows."""
+        """Open a read transaction. JSON that fails to decode in it is reported as damage."""
         try:
             with self.transaction("DEFERRED") as db:
                 yield db
         except (msgspec.DecodeError, TypeError) as error:  # TypeError: JSON of another kind
             raise self._damaged(error) from None
 
-    def _prepare(self) -> None:
+    def _migrate(self) -> None:
         if self._version() < len(MIGRATIONS):
             self._use_wal()
             with self.transaction() as db:
@@ -112,11 +115,12 @@ class Connection:
 
 
 def placeholders(values: Sequence[object]) -> str:
-    """The placeholders for a list of values in a statement."""
+    """Return "?, ?, ?", with one mark for each value."""
     return ", ".join("?" * len(values))
 
 
 def newer_format(name: str, version: int, known: int) -> UsageError:
+    """Return the error for data that a later release wrote."""
     return UsageError(
         f"{name} has format version {version}, and this goldgate reads up to version {known}; "
         "upgrade goldgate"
@@ -128,7 +132,8 @@ def _code(error: sqlite3.Error) -> int:
 
 
 def _create_files(database: Path, root: Path) -> None:
-    """SQLite gives its own side files to the database's owner."""
+    """Create the folder, its .gitignore and the database, owned by the repository's owner."""
+    # In a container we are root. SQLite gives its own side files to the database's owner.
     folder, ignore, owner = database.parent, database.with_name(".gitignore"), root.stat()
     for path in (folder, ignore, database):
         if path.is_symlink():  # a commit could otherwise aim root's writes anywhere

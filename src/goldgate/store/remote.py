@@ -16,7 +16,15 @@ from goldgate.records.trials import Run
 from goldgate.store import run_file
 from goldgate.store.database import Store, without_recording
 from goldgate.store.privacy import Masker, PersonalDataMasker
-from goldgate.store.refs import FOOTPRINT, OLD_BRANCH, PREFIX, Outbox, ResultsRef, parse_ref, pull
+from goldgate.store.refs import (
+    FOOTPRINT,
+    OLD_BRANCH,
+    RECORDINGS,
+    Outbox,
+    ResultsRef,
+    parse_ref,
+    pull_recordings,
+)
 from goldgate.store.retention import expired
 from goldgate.store.run_file import RunEntry, footprint_path
 
@@ -28,7 +36,10 @@ _CARRIED_OVER = (
 
 
 class RemoteStore:
-    """Does nothing without an origin. Methods raise ServiceDown, and at once after the first."""
+    """Lists, pulls and publishes runs. Without an origin, it does nothing.
+
+    Its methods raise ServiceDown. Once origin has failed, they do so without trying again.
+    """
 
     def __init__(self, repo: Repository, store: Store) -> None:
         self._repo, self._store, self._origin = repo, store, repo.origin()
@@ -38,11 +49,11 @@ class RemoteStore:
         self._recordings: dict[str, str] = {}  # by the path of its file
         self._damaged: set[str] = set()
         self._down: ServiceDown | None = None
-        self._strangers: dict[frozenset[str], PersonalDataMasker] = {}
+        self._personal_data: dict[frozenset[str], PersonalDataMasker] = {}  # by commits
         self.warnings: list[str] = []
 
     def listing(self) -> list[RunEntry]:
-        """The fullest copy of each run, newest first. Only the first call uses the network."""
+        """Return the fullest copy of each run, newest first. Only the first call asks origin."""
         if self._listing is None:
             files = sorted(self.files(), key=lambda file: file.fullness)
             self._listing = sorted({file.run_id: file for file in files}.values(), reverse=True)
@@ -53,12 +64,12 @@ class RemoteStore:
         return self._listing
 
     def files(self) -> list[RunEntry]:
-        """Every run, with the copies that a fuller one has overtaken."""
+        """Return every copy of every run, also those that a fuller one has overtaken."""
         if not self._origin:
             return []
-        with self._reaching("read"):
+        with self._explaining_faults("read"):
             self._blobs = self._results.files()
-            refs = [ref for ref in self._refs.tips() if ref.startswith(PREFIX)]
+            refs = [ref for ref in self._refs.tips() if ref.startswith(RECORDINGS)]
         sound = (ref for ref in refs if ref not in self._damaged)
         self._recordings = {parse_ref(ref)[1]: ref for ref in sound}
         paths = {path for path in self._blobs if path.startswith("runs/")} - self._damaged
@@ -68,16 +79,19 @@ class RemoteStore:
         return [file for file in parsed.values() if file]
 
     def owners(self) -> dict[str, str]:
-        """By path, the branch or pull request of each listed run that still has recordings."""
+        """Return by path the branch or pull request of each listed run that has recordings."""
         return {path: parse_ref(ref)[0] for path, ref in self._recordings.items()}
 
     def has_more(self, file: RunEntry) -> bool:
-        """Whether the store lacks this copy of the run, or its recordings."""
+        """Return whether the local store lacks this copy of the run, or its recordings."""
         return bool(self._store.not_pulled([self._source(file, recordings=True)]))
 
     def footprints(self, files: Sequence[RunEntry]) -> Callable[[RunEntry], Footprint | None]:
-        """Downloads them in one request. A run that has none, or a damaged one, gives None."""
-        with self._reaching("read"):
+        """Download the runs' footprints in one request, and return a function that decodes one.
+
+        The function gives None for a run whose footprint is missing or damaged.
+        """
+        with self._explaining_faults("read"):
             blobs = {file.path: blob for file in files if (blob := self._footprint_blob(file))}
             self._refs.download(blobs.values())
 
@@ -92,25 +106,28 @@ class RemoteStore:
         return footprint
 
     def pull(self, files: Sequence[RunEntry], *, recordings: bool = False) -> None:
-        """Where a file proves damaged, another copy of its run is taken."""
+        """Copy these runs to the local store. For a damaged file, another copy is taken."""
         ids = {file.run_id for file in files}
         self.pull_chosen(lambda all_: [f for f in all_ if f.run_id in ids], recordings=recordings)
 
     def pull_chosen(
         self, choose: Callable[[list[RunEntry]], list[RunEntry]], *, recordings: bool = False
     ) -> None:
-        """Fills the store with what `choose` picks, asking again if a file proves damaged."""
+        """Copy the runs that `choose` picks from the listing to the local store.
+
+        `choose` is asked again if a file proves damaged.
+        """
         while wanted := self._store.not_pulled(
             self._source(file, recordings=recordings) for file in choose(self.listing())
         ):
-            with self._reaching("read"):
+            with self._explaining_faults("read"):
                 self._pull(wanted)
 
     def publish(self, runs: Sequence[Run], *, answers: bool) -> None:
-        """Their recordings, and the results of those that have ended."""
+        """Push the runs' recordings, and the results of those that have ended."""
         if not self._origin:
             return
-        with self._reaching("write"):
+        with self._explaining_faults("write"):
             try:
                 self._outbox.send(runs, self._masker(runs, answers))
             finally:
@@ -120,25 +137,25 @@ class RemoteStore:
             self._warn("An answer is too large for origin, so it cannot be replayed elsewhere.")
 
     def checkpoint(self, runs: Sequence[Run], *, answers: bool) -> None:
-        """Publishes runs in progress. Another thread may call it, and it raises nothing."""
+        """Push runs that are in progress. Another thread may call it, and it raises nothing."""
         if self._origin and not self._down:
             with contextlib.suppress(GitError):  # the next one sends this too
                 self._outbox.send(runs, self._masker(runs, answers))
 
     def tidy(self, in_use: Callable[[], Collection[str]]) -> None:
-        """Carries the old branch's runs over, and deletes the recordings that have expired."""
+        """Copy the old branch's runs over, and delete the recordings that have expired."""
         if not self._origin:
             return
         self._add_results([], answers=True)
         refs = {*self._refs.tips(), *self._outbox.pushed} - self._outbox.replaced
-        names = {ref: parse_ref(ref) for ref in refs if ref.startswith(PREFIX)}
+        names = {ref: parse_ref(ref) for ref in refs if ref.startswith(RECORDINGS)}
         runs = {ref: run for ref, (_, path) in names.items() if (run := run_file.parse_path(path))}
         old = set(expired({run: names[ref][0] for ref, run in runs.items()}, in_use))
         with contextlib.suppress(GitError):  # another job may be deleting them too
             self._delete([ref for ref, run in runs.items() if run in old])
 
     def remove(self, files: Sequence[RunEntry]) -> None:
-        """With their recordings, and so that the server can free their space."""
+        """Delete these runs and their recordings, so that the server can free the space."""
         gone = {path for file in files for path in (file.path, footprint_path(file.path))}
         refs = [ref for path, ref in self._recordings.items() if path in gone]
         with self._rewriting():
@@ -146,17 +163,20 @@ class RemoteStore:
             self._delete(refs)
 
     def remove_plain_replies(self, *, dry_run: bool) -> int:
-        """Returns how many runs of format 2 held them. It has to download every run."""
+        """Remove the unencrypted replies that format 2 published. Return how many runs had any.
+
+        It has to download every run.
+        """
         paths = [file.path for file in self.files() if file.path in self._blobs]
         cleaned = {}
-        with self._reaching("read"):
+        with self._explaining_faults("read"):
             if paths:
                 self._refs.download([self._blobs[path] for path in paths])
             for path in paths:
                 with contextlib.suppress(run_file.Damaged):
                     run = run_file.decode(self._refs.read(blob := self._blobs[path]), path)
                     if any(call.reply for t in run.trials for call in t.answer.model_calls or ()):
-                        cleaned[blob] = self._refs.write(run_file.encode(_lasting(run)))
+                        cleaned[blob] = self._refs.write(run_file.encode(_without_recordings(run)))
         if cleaned and not dry_run:
             with self._rewriting():
                 self._results.rewrite(
@@ -174,7 +194,7 @@ class RemoteStore:
 
     @cached_property
     def _outbox(self) -> Outbox:
-        """It has a scratch repository of its own, since it works beside the reading."""
+        """The outbox, with a scratch repository of its own, since another thread uses it."""
         return Outbox(self._connect([]), self._store)
 
     def _connect(self, prefixes: Sequence[str]) -> RemoteRefs:
@@ -182,7 +202,7 @@ class RemoteStore:
         return RemoteRefs(self._origin, prefixes, self._repo.scratch, self._repo.object_format)
 
     def _source(self, file: RunEntry, *, recordings: bool) -> str:
-        """The run's ref of recordings, if they are wanted or it has no file; else its file."""
+        """Return the run's file, or its ref of recordings if those are wanted or it has none."""
         has_file = file.path in self._blobs and file.path not in self._damaged
         return (
             self._recordings.get(file.path, file.path) if recordings or not has_file else file.path
@@ -200,7 +220,7 @@ class RemoteStore:
         for source in sources:
             try:
                 if source in refs:
-                    pull(source, refs[source], self._refs.read, self._store)
+                    pull_recordings(source, refs[source], self._refs.read, self._store)
                 else:
                     run = run_file.decode(self._refs.read(self._blobs[source]), source)
                     self._store.save_pulled(run, source)
@@ -208,34 +228,37 @@ class RemoteStore:
                 self._skip(source, str(error))
 
     def _add_results(self, runs: Sequence[Run], answers: bool) -> None:
-        with self._reaching("write"):
+        with self._explaining_faults("write"):
             new, paths = {}, list(map(run_file.path_of, runs))
             for path, run in zip(paths, runs, strict=True):
                 new[path] = self._refs.write(
-                    self._content(_lasting(run), self._masker(runs, answers))
+                    self._content(_without_recordings(run), self._masker(runs, answers))
                 )
                 if run.footprint:
                     new[footprint_path(path)] = self._refs.write(msgspec.json.encode(run.footprint))
             is_carrying, self._listing = self._results.has_runs_to_carry, None
             self._results.add(f"Record {len(runs)} run{'s' * (len(runs) != 1)}", new)
-        self.warnings += [_CARRIED_OVER] * is_carrying
+        if is_carrying:
+            self._warn(_CARRIED_OVER)
         for path, run in zip(paths, runs, strict=True):
             self._store.note_published(path, run.id)
 
     def _content(self, run: Run, mask: Masker) -> bytes:
+        """Return the run's file as it is published: masked, and without answers if too large."""
         if len(data := run_file.encode(mask.run(run))) <= run_file.LARGEST:
             return data
         self._warn(f"A run of `{run.suite}` is too large for origin; only its grades are kept.")
         return run_file.encode(self._masker([run], answers=False).run(run))
 
     def _masker(self, runs: Sequence[Run], answers: bool) -> Masker:
-        if (commits := frozenset(run.git_sha for run in runs)) not in self._strangers:
-            self._strangers[commits] = PersonalDataMasker.for_repository(self._repo, commits)
-        return Masker(self._strangers[commits], answers=answers)
+        if (commits := frozenset(run.git_sha for run in runs)) not in self._personal_data:
+            self._personal_data[commits] = PersonalDataMasker.for_repository(self._repo, commits)
+        return Masker(self._personal_data[commits], answers=answers)
 
     @contextlib.contextmanager
     def _rewriting(self) -> Iterator[None]:
-        with self._reaching("write"):
+        """Wrap a removal, and warn if the old branch still has what was removed."""
+        with self._explaining_faults("write"):
             self._listing = None
             yield
             if OLD_BRANCH in self._refs.tips():
@@ -253,10 +276,12 @@ class RemoteStore:
             self._warn(f"Skipped the damaged file `{source}` on origin: {why}.")
 
     def _warn(self, sentence: str) -> None:
-        self.warnings += [sentence] * (sentence not in self.warnings)
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)
 
     @contextlib.contextmanager
-    def _reaching(self, verb: str) -> Iterator[None]:
+    def _explaining_faults(self, verb: str) -> Iterator[None]:
+        """Turn a GitError into ServiceDown with advice. `verb` is "read" or "write"."""
         if self._down:
             raise self._down
         try:
@@ -274,10 +299,11 @@ class RemoteStore:
             raise self._down from None
 
 
-def _lasting(run: Run) -> Run:
+def _without_recordings(run: Run) -> Run:
     return replace(run, trials=[replace(t, answer=without_recording(t.answer)) for t in run.trials])
 
 
 def _brief(error: GitError) -> str:
+    """Return git's message on one line, without its hints."""
     lines = (line.strip() for line in str(error).splitlines() if not line.startswith("hint:"))
     return " ".join(lines)

@@ -1,4 +1,4 @@
-"""Which runs' recordings nothing is likely to replay any more."""
+"""Which recordings expire by themselves, and which runs `goldgate prune` may remove."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,42 +8,51 @@ from goldgate.store.run_file import RunEntry, safe_name
 
 # Whole passes over a suite whose recordings stay: as many as a baseline pools, and as many local
 # checks of a branch, or pushes of a pull request, as its next one replays.
-BASELINE_PASSES, LOCAL_PASSES, OTHER_PASSES = 5, 10, 2
+_BASELINE_PASSES, LOCAL_PASSES, _OTHER_PASSES = 5, 10, 2
 # The pull requests, and the branches, that keep one pass although they are not known to be in use.
-LINGERING = 3
+_IDLE_OWNERS_KEPT = 3
 
 
 def owner_of(pull_request: int | None, branch: str | None = None) -> str:
-    """Whom a run's recordings are kept for, as a name that is safe in a ref."""
+    """Return the pull request or branch that a run's recordings are kept for, as part of a ref."""
     return f"pr-{pull_request}" if pull_request else safe_name(branch or "detached")
 
 
 def expired(
     owners: Mapping[RunEntry, str], in_use: Callable[[], Collection[str]]
 ) -> list[RunEntry]:
-    """`in_use` gives the open pull requests and their base branches, as `owner_of` names them."""
+    """Return the runs whose recordings nothing is likely to replay any more.
+
+    `owners` gives each run's owner, and `in_use` the open pull requests and their base branches,
+    all as `owner_of` names them.
+    """
     groups: dict[tuple[str, str, str], list[RunEntry]] = defaultdict(list)
     for run in sorted(owners, reverse=True):
         groups[owners[run], run.suite, run.role].append(run)
-    if len({owner for owner, _, _ in groups}) <= LINGERING and not any(
-        beyond_passes(1, runs) for runs in groups.values()
-    ):
-        return []
-    live, lingering = set(in_use()), defaultdict[bool, list[str]](list)
+    has_few_owners = len(set(owners.values())) <= _IDLE_OWNERS_KEPT
+    if has_few_owners and not any(beyond_passes(1, runs) for runs in groups.values()):
+        return []  # without calling `in_use`, which may ask GitHub
+
+    active = set(in_use())
+    # The owners that are not in use, newest first: of baselines, and of other runs.
+    idle: dict[bool, list[str]] = {True: [], False: []}
     found = []
     for (owner, _, role), runs in groups.items():
-        if owner in live:
-            usual = LOCAL_PASSES if role == "head" and not runs[0].pull_request else OTHER_PASSES
-            found += beyond_passes(BASELINE_PASSES if role == "baseline" else usual, runs)
+        if owner in active:
+            found += beyond_passes(_passes_kept(runs[0]), runs)
             continue
-        newer = lingering[role == "baseline"]
-        newer += [] if owner in newer else [owner]
-        found += beyond_passes(1, runs) if newer.index(owner) < LINGERING else runs
+        peers = idle[role == "baseline"]
+        if owner not in peers:
+            peers.append(owner)
+        found += beyond_passes(1, runs) if peers.index(owner) < _IDLE_OWNERS_KEPT else runs
     return found
 
 
 def beyond_passes(passes: int, newest_first: list[RunEntry]) -> list[RunEntry]:
-    """The runs after so many whole passes. A shard, or a run of a few cases, is part of one."""
+    """Return the runs that are older than the newest `passes` whole passes over the suite.
+
+    A shard, or a run of a few cases, is only part of a pass.
+    """
     sizes = [run.cases * run.shards for run in newest_first if run.state != "partial"]
     left = passes * max([1, *sizes])
     for index, run in enumerate(newest_first):
@@ -53,13 +62,10 @@ def beyond_passes(passes: int, newest_first: list[RunEntry]) -> list[RunEntry]:
     return []
 
 
-# Removing old runs, here or on the remote.
-
-
 def prunable(runs: Sequence[RunEntry], before: str, owners: Mapping[str, str]) -> list[RunEntry]:
-    """The runs that began before that time, less each suite's newest baseline.
+    """Return the runs that began before that time, less each suite's newest baseline.
 
-    That of each branch stays too, where `owners` names it by the run's path.
+    Each branch's newest baseline stays too, where `owners` gives the branch by the run's path.
     """
     baselines = defaultdict(list)
     for run in sorted(runs, reverse=True):
@@ -70,8 +76,15 @@ def prunable(runs: Sequence[RunEntry], before: str, owners: Mapping[str, str]) -
     return [run for run in runs if run.ran_at < before and run.path not in kept]
 
 
+def _passes_kept(newest: RunEntry) -> int:
+    if newest.role == "baseline":
+        return _BASELINE_PASSES
+    return LOCAL_PASSES if newest.role == "head" and not newest.pull_request else _OTHER_PASSES
+
+
 def _newest_baseline(newest_first: Sequence[RunEntry]) -> list[RunEntry]:
-    """Every shard's newest run, and its last of more cases: the newest may be of a single one."""
+    """Return the newest run of each shard, with the last earlier one that had more cases."""
+    # The newest may be a run of a single case.
     newest, shards = newest_first[0], defaultdict(list)
     for run in newest_first:
         # Runs of one revision have other fingerprints if their cases used other files.
@@ -85,5 +98,6 @@ def _newest_baseline(newest_first: Sequence[RunEntry]) -> list[RunEntry]:
 
 
 def _is_wider(older: RunEntry, newer: RunEntry) -> bool:
+    """Return whether the older run covers enough further cases to be worth keeping."""
     is_same_agent = older.fingerprint == newer.fingerprint
     return older.cases > newer.cases if is_same_agent else older.cases >= 2 * newer.cases

@@ -24,6 +24,7 @@ _PATH = re.compile(
 )
 _PLAIN = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # Windows cannot check these out
+_FORMAT_1_HIDDEN = "\0"  # started the id of every trial that did not count towards results
 
 
 class Damaged(ValueError):
@@ -31,9 +32,12 @@ class Damaged(ValueError):
 
 
 class RunEntry(NamedTuple):
-    """What a path tells. Names are as `safe_name` writes them."""
+    """A run as it is known from its path alone. Entries sort by time.
 
-    stamp: str
+    `suite`, `fingerprint` and `run_id` are as `safe_name` writes them.
+    """
+
+    stamp: str  # when it began, such as 20270102T030405678901
     path: str
     suite: str
     pull_request: int | None
@@ -57,11 +61,12 @@ class RunEntry(NamedTuple):
 
     @property
     def is_published(self) -> bool:
-        """Whether this is a file of the remote. A run in the store has its id for a path."""
+        """Whether the run is on the remote. For one in the local store, `path` is its id."""
         return self.path.startswith("runs/")
 
     @property
     def fullness(self) -> tuple[bool, int, int]:
+        """A sort key by which the fullest of several copies of one run comes last."""
         return self.state != "partial", self.cases, self.passed
 
 
@@ -74,7 +79,7 @@ class _File(_Version):
 
 
 def safe_name(name: str) -> str:
-    """A path segment that no other name shares, on any file system."""
+    """Return a path segment for the name, which no other name gets on any file system."""
     if _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name):
         return name
     hint = re.sub("[^a-z0-9]+", "-", name.lower())[:24].strip("-")
@@ -82,6 +87,11 @@ def safe_name(name: str) -> str:
 
 
 def path_of(run: Run) -> str:
+    """Return the path of the run's file.
+
+    For example, `runs/shop/baseline/2027-01/TIME.FINGERPRINT.ID.1of1.complete-9of10.json` is shard
+    1 of 1, in which 9 of 10 cases passed.
+    """
     if run.complete:
         rate = pass_rate(case_tallies(run.trials))
         state = f"{'suspect' if run.suspect else 'complete'}-{rate.passed}of{rate.trials}"
@@ -98,11 +108,12 @@ def path_of(run: Run) -> str:
 
 
 def footprint_path(path: str) -> str:
-    """A run's footprint has a small file of its own too, which a plan can read without the run."""
+    """Return the path of the run's footprint, a small file that a plan reads without the run."""
     return "footprints/" + path.removeprefix("runs/")
 
 
 def parse_path(path: str) -> RunEntry | None:
+    """Return what a path says of its run, or None if `path_of` did not write it."""
     if not (match := _PATH.fullmatch(path)):
         return None
     suite, pr, role, stamp, fingerprint, run_id, shard, shards, state, *counts = match.groups()
@@ -117,7 +128,7 @@ def encode(run: Run) -> bytes:
 
 
 def decode(data: bytes, path: str) -> Run:
-    """Raises Damaged, or UsageError for a newer format."""
+    """Return the run in a file. Raises Damaged, or UsageError for a newer format."""
     try:
         if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
             raise newer_format(f"{path} on origin", version, FORMAT)
@@ -125,21 +136,16 @@ def decode(data: bytes, path: str) -> Run:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(error) from None
     if version == 1:
-        run.trials = list(map(upgraded, run.trials))
+        run.trials = list(map(from_format_1, run.trials))
     if path_of(run) != path:
         raise Damaged("its content does not match its name")
     return run
 
 
-# Reading what the first release wrote as JSON: run files, and the trials of unfinished runs.
-
-
-_HIDDEN = "\0"  # started the id of every trial that did not count towards results
-
-
-def upgraded(trial: Trial) -> Trial:
-    if not trial.case_id.startswith(_HIDDEN):
+def from_format_1(trial: Trial) -> Trial:
+    """Return a trial as format 1 wrote it in today's form. Any other is returned as it is."""
+    if not trial.case_id.startswith(_FORMAT_1_HIDDEN):
         return trial
-    case_id = trial.case_id.removeprefix(_HIDDEN)
+    case_id = trial.case_id.removeprefix(_FORMAT_1_HIDDEN)
     is_probe = case_id.startswith(("probe ", "with files "))
     return replace(trial, case_id=case_id, purpose="probe" if is_probe else "base version")

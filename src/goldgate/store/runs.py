@@ -1,4 +1,4 @@
-"""A suite's runs, here and on the remote, known by name and footprint until one is needed."""
+"""Finding and saving runs in both places that keep them: the local store and the remote."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -26,7 +26,10 @@ _FOOTPRINTS_AT_ONCE, _RUNS_AT_ONCE = 25, 5  # in one request, for each shard
 
 
 class Catalogue:
-    """Once the remote has failed, it goes on with what is here, and `fault` says why."""
+    """Finds a suite's runs by their entries, and downloads only those that are needed.
+
+    Once the remote has failed, it goes on with the local store alone, and `fault` says why.
+    """
 
     def __init__(self, store: Store, remote: Callable[[], "RemoteStore"]) -> None:
         self._store, self._remote = store, remote
@@ -34,20 +37,21 @@ class Catalogue:
         self.fault: ServiceDown | None = None
 
     def entries(self, suite: str, role: Role, *, with_remote: bool) -> list[RunEntry]:
-        """Newest first, each run in its fullest copy. That of a run here has its id for a path."""
+        """Return an entry for the fullest copy of each run, newest first."""
         found = {each.run_id: each for each in self._store.listing(suite, role)}
         published = self._from_remote(lambda remote: remote.listing()) if with_remote else None
         for file in published or ():
             if (file.suite, file.role) == (safe_name(suite), role):
                 here = found.get(file.run_id)
-                is_no_worse = not here or here.state == "partial" or file.state != "partial"
-                if not here or (is_no_worse and self._remote().has_more(file)):
+                is_worse = here and here.state != "partial" and file.state == "partial"
+                if not here or (not is_worse and self._remote().has_more(file)):
                     found[file.run_id] = file
         return sorted(found.values(), reverse=True)
 
     def footprints(
         self, entries: Iterable[RunEntry]
     ) -> Iterator[tuple[RunEntry, Footprint | None]]:
+        """Yield each entry with its footprint, downloading a batch at a time."""
         for some in _batches(entries, _FOOTPRINTS_AT_ONCE):
             self._download(some)
             for each in some:
@@ -57,6 +61,7 @@ class Catalogue:
                     yield each, read(each)
 
     def runs(self, entries: Iterable[RunEntry], *, recordings: bool) -> Iterator[Run]:
+        """Yield the runs of the entries that still have one, downloading a batch at a time."""
         for some in _batches(entries, _RUNS_AT_ONCE):
             self._pull(some, recordings)
             yield from filter(None, map(self._store.run, some))
@@ -71,6 +76,7 @@ class Catalogue:
             self._from_remote(lambda remote: remote.pull(files, recordings=recordings))
 
     def _from_remote(self, ask: Callable[["RemoteStore"], T]) -> T | None:
+        """Return what `ask` does, or None if the remote fails or has failed."""
         if not self.fault:
             try:
                 return ask(self._remote())
@@ -80,22 +86,26 @@ class Catalogue:
 
 
 def _batches(entries: Iterable[RunEntry], size: int) -> Iterator[Sequence[RunEntry]]:
-    """An entry that is here comes alone, so that looking ahead costs only where it saves."""
+    """Yield the entries in batches of `size` for each shard.
+
+    A batch that would start with a local entry holds only that one: it may be all that the caller
+    needs, and costs no request.
+    """
     rest = iter(entries)
     for first in rest:
         yield [first, *islice(rest, size * first.shards - 1 if first.is_published else 0)]
 
 
-# Storing a command's runs: here as it goes, and on the remote if it is a job that may write.
-
-
 @dataclass
 class Saver:
-    """Faults of the remote become `notes`."""
+    """Saves a command's runs locally and, if there is a `remote`, there too.
+
+    Faults of the remote become `notes`.
+    """
 
     store: Store
     remote: RemoteStore | None
-    answers: bool  # whether they may be published
+    answers: bool  # whether the answers may be published, and not only the grades
     is_published: bool = True  # False if runs were meant for the remote and did not reach it
     notes: list[str] = field(default_factory=list)
 
@@ -111,13 +121,13 @@ class Saver:
                 self.notes.append(f"The results were not stored: {error}")
 
     def checkpoint(self, runs: Sequence[Run]) -> Callable[[], None]:
-        """A function that publishes the runs as they stand now, and that a thread may call."""
+        """Return a function that publishes the runs as they stand now. A thread may call it."""
         copies = [replace(run, complete=False, batches=list(run.batches)) for run in runs]
         remote = self.remote
         return lambda: remote.checkpoint(copies, answers=self.answers) if remote else None
 
     def tidy(self, in_use: Callable[[], Collection[str]]) -> None:
-        """Drops the recordings that have expired. `in_use` is that of `expired`."""
+        """Drop the recordings that have expired. `in_use` is as for `retention.expired`."""
         if not self.remote:
             branches, runs = self.store.branches(), self.store.listing()
             owners = {run: owner_of(run.pull_request, branches.get(run.run_id)) for run in runs}

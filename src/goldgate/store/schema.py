@@ -1,4 +1,8 @@
-"""The tables of results.db. A change is a new migration; released ones are never edited."""
+"""The tables of results.db, and converting records to their rows and back.
+
+A change to a table is a new migration; released ones are never edited. A field that has no column
+of its own goes into the JSON of `details`.
+"""
 
 from typing import Any
 
@@ -9,7 +13,7 @@ from goldgate.records.answers import Answer
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Grade, Judgement, Run, Trial
 
-FIRST = """
+_FIRST = """
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
@@ -119,7 +123,7 @@ LEFT JOIN reviews ON reviews.run = tallies.run AND reviews.case_id = tallies.cas
 
 # `details` is a JSON object of the record's fields that have no column. Format 1 wrote "no calls"
 # also where an agent had reported none, so an empty list of its is taken as not known.
-SECOND = """
+_SECOND = """
 ALTER TABLE runs ADD COLUMN details TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE answers ADD COLUMN calls_known INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE answers ADD COLUMN details TEXT NOT NULL DEFAULT '{}';
@@ -131,19 +135,16 @@ UPDATE trials SET purpose = iif(case_id GLOB 'probe *' OR case_id GLOB 'with fil
 """
 
 # A cache. `calls` are an answer's model calls less their replies, and `replies` the same with them.
-THIRD = """
+_THIRD = """
 CREATE TABLE recordings (answer TEXT PRIMARY KEY, calls TEXT NOT NULL, replies TEXT NOT NULL)
 """
 
-FOURTH = "ALTER TABLE judgements ADD COLUMN rating REAL"
+_FOURTH = "ALTER TABLE judgements ADD COLUMN rating REAL"
 
-FIFTH = "CREATE TABLE reminders (key TEXT PRIMARY KEY) WITHOUT ROWID"
+_FIFTH = "CREATE TABLE reminders (key TEXT PRIMARY KEY) WITHOUT ROWID"
 
 # The format version, kept in `PRAGMA user_version`, is the number of these that have been applied.
-MIGRATIONS = (FIRST, SECOND, THIRD, FOURTH, FIFTH)
-
-
-# Records to table rows, and back. A field that has no column of its own goes into `details`.
+MIGRATIONS = (_FIRST, _SECOND, _THIRD, _FOURTH, _FIFTH)
 
 
 Row = tuple[Any, ...]
@@ -171,6 +172,7 @@ def run_row(run: Run, rate: Tally) -> Row:
 
 
 def read_run(row: Row, trials: list[Trial]) -> Run:
+    """Return the run in a row of RUN_COLUMNS."""
     id_, suite, sha, fingerprint, role, pull_request, shard, shards, *rest = row
     ran_at, model, complete, suspect, tools, batches, drifted, _, _, details = rest
     given = _decode(details) | {
@@ -218,6 +220,7 @@ def trial_row(run: int, position: int, trial: Trial) -> Row:
 
 
 def read_trial(row: Row) -> Trial:
+    """Return the trial in a row of TRIAL_COLUMNS."""
     case_id, stimulus, rules, status, reason, graded_by, judged, purpose, details = row[:9]
     grade = None
     if status:
@@ -233,7 +236,7 @@ def read_judgement(row: Row) -> Judgement:
 
 
 def _details(record: Struct, after: str) -> str:
-    """The fields that follow the last one with a column, less those that are not set."""
+    """Return as JSON the fields that follow the one named `after`, less those that are None."""
     names = record.__struct_fields__
     values = ((name, getattr(record, name)) for name in names[names.index(after) + 1 :])
     return as_json({name: value for name, value in values if value is not None})

@@ -1,7 +1,7 @@
-"""A recorded reply is encrypted with a key that only its own request gives.
+"""Encrypting a recorded reply, with a key that is derived from its request.
 
-So it needs no masking: whoever can open it could have asked the model the same. Where that takes
-an account, the account's key goes into the seal too.
+A sealed reply needs no masking: whoever can open it could have asked the model the same. Where
+asking takes an account, the account's API key goes into the encryption key too.
 """
 
 import base64
@@ -17,13 +17,15 @@ _KEYED = "key:"  # starts a reply that takes the account's key to open
 
 
 class Response(msgspec.Struct, frozen=True):
+    """A model's HTTP response."""
+
     status: int
     headers: dict[str, str]  # by lower-case name
     content: bytes
 
     @property
     def text(self) -> str:
-        """`with_text` gives the same bytes back, also where they are not UTF-8."""
+        """The content as text. `with_text` turns it back into the same bytes, UTF-8 or not."""
         return self.content.decode(errors="surrogateescape")
 
     def with_text(self, text: str) -> "Response":
@@ -31,10 +33,12 @@ class Response(msgspec.Struct, frozen=True):
 
 
 def is_keyed(sealed: str | None) -> bool:
+    """Return whether it takes the account's API key to open this reply."""
     return (sealed or "").startswith(_KEYED)
 
 
 def seal(response: Response, request: str, account_key: str = "") -> str:
+    """Return the response compressed and encrypted, as text."""
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     nonce, packed = os.urandom(_NONCE_BYTES), zlib.compress(msgspec.msgpack.encode(response))
@@ -43,7 +47,7 @@ def seal(response: Response, request: str, account_key: str = "") -> str:
 
 
 def unseal(call: ModelCall, request: str, account_key: str = "") -> Response | None:
-    """None if the call's reply is damaged, or was sealed with another request or key."""
+    """Return the call's reply, or None if it is damaged or was sealed by another request or key."""
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
