@@ -13,7 +13,7 @@ CODES = [code for group in get_args(Code) for code in get_args(group)]
 
 @pytest.mark.parametrize("code", CODES)
 def test_every_problem_has_words(code):
-    blanks = {name for _, name, _, _ in Formatter().parse(wording._SENTENCES[code]) if name}
+    blanks = {name for _, name, _, _ in Formatter().parse(wording._PROBLEMS[code]) if name}
     facts = dict.fromkeys(blanks - {"detail", "aside"}, "7")
     assert sentence(Problem.of(code, "a {brace}", **facts)).strip()
 

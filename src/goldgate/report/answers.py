@@ -1,4 +1,4 @@
-"""An answer as the steps that a reader follows: who said what, and what the tools did."""
+"""Lays out an agent's answer step by step, and finds where two answers differ."""
 
 import difflib
 import re
@@ -14,57 +14,80 @@ from goldgate.records.report import CaseReport
 from goldgate.report.plain import clip, inert
 
 Kind = Literal["user", "call", "result", "agent", "state"]
-_LEADS = {"user": "User: ", "call": "→ ", "result": "  ← ", "agent": "Agent: ", "state": "State: "}
+_STEP_PREFIXES = {
+    "user": "User: ",
+    "call": "→ ",
+    "result": "  ← ",
+    "agent": "Agent: ",
+    "state": "State: ",
+}
+_LONGEST_CALL = 200
+_MOST_CALLS = 15
+# Text with no spaces, as in Chinese or Japanese, is compared a character at a time.
+_WORD = re.compile(r"[\u3000-\u9fff]\s*|[^\s\u3000-\u9fff]+\s*|\s+")
+_MOST_WORDS = 400  # that are compared, from the first that differs; matching is quadratic
+_CHARACTERS_BEFORE, _CHARACTERS_AFTER = 60, 300  # quoted around the first changed word
+_DIFFERENCE_PREFIXES = {"call": "calls ", "user": "the user says: ", "state": "leaves the state "}
+
+
+# One answer.
 
 
 class TranscriptStep(NamedTuple):
+    """One event of a trial: a message, a tool call, its result, or the end state."""
+
     kind: Kind
     text: str  # neither masked nor shortened
     turn: int | None = None  # from 1; None outside a conversation
 
     def __str__(self) -> str:
-        return _LEADS[self.kind] + self.text
+        return _STEP_PREFIXES[self.kind] + self.text
 
 
 def transcript(answer: Answer) -> list[TranscriptStep]:
-    """No step of kind `call` means "not seen" where `answer.tool_calls` is None."""
-    steps, told = [], 0
+    """Return the answer's steps in order.
+
+    There are no tool calls among them if none was made, and also if goldgate could not see them.
+    """
+    steps, calls_shown = [], 0
     for number, turn in enumerate(answer.turns, 1):
         steps.append(TranscriptStep("user", as_text(turn.input), number))
-        steps += _calls(answer.calls[told : told + turn.calls], number)
+        steps += _call_steps(answer.calls[calls_shown : calls_shown + turn.calls], number)
         # The answer's own text, or its error, is the last turn's.
         said = answer if number == len(answer.turns) else answer.of_turn(number - 1)
         steps.append(TranscriptStep("agent", answer_text(said), number))
-        told += turn.calls
+        calls_shown += turn.calls
     if not answer.turns:
-        steps += (*_calls(answer.calls, None), TranscriptStep("agent", answer_text(answer)))
+        steps += (*_call_steps(answer.calls, None), TranscriptStep("agent", answer_text(answer)))
     if answer.state is not None:
         steps.append(TranscriptStep("state", as_text(answer.state)))
     return steps
 
 
-def _calls(calls: Sequence[ToolCall], turn: int | None) -> Iterator[TranscriptStep]:
+def answer_text(answer: Answer) -> str:
+    """Return what the agent said, or its error, or a note that there is no text."""
+    if answer.error:
+        return f"(error) {answer.error}"
+    return answer.output.strip() or ("(no text)" if answer.whole else "(text not stored)")
+
+
+def _call_steps(calls: Sequence[ToolCall], turn: int | None) -> Iterator[TranscriptStep]:
     for call in calls:
         yield TranscriptStep("call", f"{call.name} {as_text(call.args)}".removesuffix(" {}"), turn)
         if isinstance(call.result, str):
             yield TranscriptStep("result", call.result, turn)
 
 
-# A case's question and the answers to it, as labelled passages.
-
-
-_LONGEST_CALL = 200
-_MOST_CALLS = 15
-
-
 @dataclass(frozen=True)
 class Exchange:
+    """A case's question, with the answer of each side."""
+
     name: str
     question: str
     answers: dict[str, Answer]  # by the name of the side
 
     def lines(self, longest: int, wrap_at: int | None = None) -> list[str]:
-        """Aligned and inert, with each text cut at `longest` characters."""
+        """Return labelled lines that are safe to print, each text cut at `longest` characters."""
         passages = {"Asked": clip(self.question, longest).splitlines()}
         passages |= {side: _answer_lines(answer, longest) for side, answer in self.answers.items()}
         if wrap_at:
@@ -90,13 +113,6 @@ def exchange(name: str, case: CaseReport) -> Exchange:
     return Exchange(name, case.question, {side: answer for side, answer in pairs if answer})
 
 
-def answer_text(answer: Answer) -> str:
-    """What the agent said, or why there is nothing to show."""
-    if answer.error:
-        return f"(error) {answer.error}"
-    return answer.output.strip() or ("(no text)" if answer.whole else "(text not stored)")
-
-
 def _answer_lines(answer: Answer, longest: int) -> list[str]:
     calls = answer.calls
     lines = [clip(f"→ {c.name} {as_text(c.args)}", _LONGEST_CALL) for c in calls[:_MOST_CALLS]]
@@ -105,17 +121,12 @@ def _answer_lines(answer: Answer, longest: int) -> list[str]:
     return lines + clip(answer_text(answer), longest).splitlines()
 
 
-# Where two answers to one case first differ, with the changed words picked out.
-
-
-# Text with no spaces, as in Chinese or Japanese, is compared a character at a time.
-_WORD = re.compile(r"[\u3000-\u9fff]\s*|[^\s\u3000-\u9fff]+\s*|\s+")
-_MOST_WORDS = 400  # that are compared, from the first that differs; matching is quadratic
-_LEAD, _QUOTED = 60, 300  # characters before the first changed word, and from it on
-_DIFF_LEADS = {"call": "calls ", "user": "the user says: ", "state": "leaves the state "}
+# Where two answers differ.
 
 
 class Words(NamedTuple):
+    """A stretch of text that is either all changed or all unchanged."""
+
     text: str
     changed: bool = False
 
@@ -123,31 +134,40 @@ class Words(NamedTuple):
 Marked = tuple[Words, ...]
 
 
-class Parting(NamedTuple):
+class Difference(NamedTuple):
+    """The step at which two answers differ, with the changed words marked."""
+
     turn: int | None
     before: Marked
     after: Marked
-    is_all: bool  # neither answer holds anything more
+    is_complete: bool  # it shows both answers whole
 
 
-def partings(base: Answer, head: Answer, failed_turn: int | None) -> tuple[Parting, ...]:
-    """The first difference and, if a conversation fails at a later turn, the first in that one."""
-    old, new = _published_steps(base, head)
-    first = _first(old, new, is_all=len(transcript(base)) == len(transcript(head)) == 1)
+def first_differences(
+    base: Answer, head: Answer, failed_turn: int | None
+) -> tuple[Difference, ...]:
+    """Return the first difference and, if a later turn is what fails, the first in that turn."""
+    old, new = _comparable_steps(base, head)
+    first = _first_difference(
+        old, new, is_complete=len(transcript(base)) == len(transcript(head)) == 1
+    )
     later = None
     if first and first.turn and failed_turn and failed_turn > first.turn:
         old, new = ([s for s in steps if s.turn == failed_turn] for steps in (old, new))
-        later = _first(old, new, is_all=False)
+        later = _first_difference(old, new, is_complete=False)
     return tuple(filter(None, (first, later)))
 
 
-def changes(base: Answer, head: Answer) -> tuple[Parting, ...]:
-    """The first call that differs, if other tools are called, and the first reply that does."""
-    old, new = _published_steps(base, head)
+def main_differences(base: Answer, head: Answer) -> tuple[Difference, ...]:
+    """Return the first tool call that differs, and the first reply that does.
 
-    def first(kind: Kind) -> Parting | None:
+    If the reply differs but the same tools were called, return only the reply.
+    """
+    old, new = _comparable_steps(base, head)
+
+    def first(kind: Kind) -> Difference | None:
         was, now = ([s for s in steps if s.kind == kind] for steps in (old, new))
-        return _first(was, now, is_all=False)
+        return _first_difference(was, now, is_complete=False)
 
     call, reply = first("call"), first("agent")
     if reply and [each.name for each in base.calls] == [each.name for each in head.calls]:
@@ -155,8 +175,8 @@ def changes(base: Answer, head: Answer) -> tuple[Parting, ...]:
     return tuple(filter(None, (call, reply)))
 
 
-def unseen_kinds(base: Answer, head: Answer) -> set[Kind]:
-    """The kinds of step that cannot be compared, since one side lacks them or had them masked."""
+def incomparable_kinds(base: Answer, head: Answer) -> set[Kind]:
+    """Return the kinds of step that one answer lacks, or has only in masked form."""
     if not all(each.whole or each.output or each.error for each in (base, head)):
         return set(get_args(Kind))  # the text was not stored
     if base.tool_calls is None or head.tool_calls is None:
@@ -166,7 +186,11 @@ def unseen_kinds(base: Answer, head: Answer) -> set[Kind]:
 
 
 def marked(before: str, after: str, *, is_one_kind: bool = True) -> tuple[Marked, Marked]:
-    """Both texts whole. Past the words that are compared, nothing is marked."""
+    """Return both texts with the words that differ marked.
+
+    `is_one_kind` is false if the texts are of different kinds of step. In a very long text, only
+    the first few hundred words from the first change are compared.
+    """
     if not is_one_kind:  # the words that a tool call shares with a reply mean nothing
         return (Words(before, changed=True),), (Words(after, changed=True),)
     old, new = _WORD.findall(before), _WORD.findall(after)
@@ -176,34 +200,21 @@ def marked(before: str, after: str, *, is_one_kind: bool = True) -> tuple[Marked
     matcher = difflib.SequenceMatcher(None, was, now, autojunk=False)
     blocks = matcher.get_matching_blocks()
     return (
-        tuple(_runs(old, same, [(block.a, block.size) for block in blocks])),
-        tuple(_runs(new, same, [(block.b, block.size) for block in blocks])),
+        tuple(_marked_runs(old, same, [(block.a, block.size) for block in blocks])),
+        tuple(_marked_runs(new, same, [(block.b, block.size) for block in blocks])),
     )
 
 
-def _published_steps(base: Answer, head: Answer) -> Iterator[list[TranscriptStep]]:
-    """Those of each side that can be compared, less tool results."""
-    left_out = {"result", *unseen_kinds(base, head)}
+def _comparable_steps(base: Answer, head: Answer) -> Iterator[list[TranscriptStep]]:
+    """Yield each side's steps that can be compared. Tool results are never published."""
+    left_out = {"result", *incomparable_kinds(base, head)}
     return ([s for s in transcript(each) if s.kind not in left_out] for each in (base, head))
 
 
-def _runs(words: list[str], same: int, kept: Sequence[tuple[int, int]]) -> Iterator[Words]:
-    """`kept`: the start and length of each run that both texts have, counted from `same`."""
-    done, plain = same, "".join(words[:same])
-    for start, size in kept:
-        if changed := "".join(words[done : same + start]):
-            yield from [Words(plain)] * bool(plain)
-            yield Words(changed.rstrip(), changed=True)
-            plain = changed[len(changed.rstrip()) :]
-        done = same + start + size
-        plain += "".join(words[same + start : done])
-    if rest := plain + "".join(words[done:]):
-        yield Words(rest)
-
-
-def _first(
-    old: Sequence[TranscriptStep], new: Sequence[TranscriptStep], is_all: bool
-) -> Parting | None:
+def _first_difference(
+    old: Sequence[TranscriptStep], new: Sequence[TranscriptStep], is_complete: bool
+) -> Difference | None:
+    """Return the first pair of steps that differ in more than spacing, or None."""
     for was, now in zip_longest(old, new):
         if was != now:
             texts = [" ".join(step.text.split()) if step else "" for step in (was, now)]
@@ -212,26 +223,50 @@ def _first(
             whole = marked(*texts, is_one_kind=not (was and now) or was.kind == now.kind)
             before, after = map(_excerpt, whole)
             turn = min((step.turn for step in (was, now) if step and step.turn), default=None)
-            is_all = is_all and (before, after) == whole
-            return Parting(turn, _led(was, before), _led(now, after), is_all)
+            is_complete = is_complete and (before, after) == whole
+            return Difference(
+                turn, _with_prefix(was, before), _with_prefix(now, after), is_complete
+            )
     return None
 
 
+def _marked_runs(words: list[str], same: int, kept: Sequence[tuple[int, int]]) -> Iterator[Words]:
+    """Yield the words as alternating unchanged and changed stretches.
+
+    The first `same` words are unchanged. `kept` has the start, counted from there, and the length
+    of each further stretch that both texts share.
+    """
+    done, plain = same, "".join(words[:same])
+    for start, size in kept:
+        if changed := "".join(words[done : same + start]):
+            if plain:
+                yield Words(plain)
+            yield Words(changed.rstrip(), changed=True)
+            plain = changed[len(changed.rstrip()) :]
+        done = same + start + size
+        plain += "".join(words[same + start : done])
+    if rest := plain + "".join(words[done:]):
+        yield Words(rest)
+
+
 def _excerpt(text: Marked) -> Marked:
-    """From just before the first changed word. It ends with how much is left out."""
-    kept, room, cut = [], _QUOTED, ""
+    """Return the text around its first changed word, with a note of how much was cut."""
+    kept, room, cut = [], _CHARACTERS_AFTER, ""
     for number, words in enumerate(text):
         if number == 0 and not words.changed:
-            is_long = len(words.text) > 2 * _LEAD
-            lead = words.text[-_LEAD:].split(" ", 1)[-1] or words.text[-_LEAD:]  # whole words
+            is_long = len(words.text) > 2 * _CHARACTERS_BEFORE
+            tail = words.text[-_CHARACTERS_BEFORE:]
+            lead = tail.split(" ", 1)[-1] or tail  # start at a whole word
             kept.append(Words("…" + lead) if is_long else words)
         else:
-            kept += [Words(words.text[:room], words.changed)] * (room > 0)
+            if room:
+                kept.append(Words(words.text[:room], words.changed))
             cut += words.text[room:]
             room = max(0, room - len(words.text))
     return (*kept, Words(f"… ({len(cut):,} more characters)")) if cut else tuple(kept)
 
 
-def _led(step: TranscriptStep | None, text: Marked) -> Marked:
-    lead = _DIFF_LEADS.get(step.kind) if step else "(nothing more)"
+def _with_prefix(step: TranscriptStep | None, text: Marked) -> Marked:
+    """Return the text after words that say what kind of step it is, such as "calls"."""
+    lead = _DIFFERENCE_PREFIXES.get(step.kind) if step else "(nothing more)"
     return (Words(lead), *text) if lead else text

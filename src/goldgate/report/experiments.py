@@ -1,4 +1,4 @@
-"""The results of `compare`, `mutate` and `suggest`, as sections."""
+"""Words the estimates and results of `compare`, `mutate` and `suggest`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,6 +23,7 @@ _CONFIRMED = {"regressed": " worse", "fixed": " better"}
 
 
 def matrix_sections(matrix: Matrix) -> Iterator[Section]:
+    """Yield the result of `compare`: the variants, their scores, and the cases that differ."""
     header = [
         "Variant",
         "Pass",
@@ -32,7 +33,7 @@ def matrix_sections(matrix: Matrix) -> Iterator[Section]:
         "Slowest",
         "Against the first",
     ]
-    yield Section("Variants", header, [_variant(variant) for variant in matrix.variants])
+    yield Section("Variants", header, [_variant_row(variant) for variant in matrix.variants])
     names = [variant.name for variant in matrix.variants]
     if scores := sorted({score for variant in matrix.variants for score in variant.scores}):
         rows = [[score, *(_mean(each, score) for each in matrix.variants)] for score in scores]
@@ -54,26 +55,15 @@ def matrix_sections(matrix: Matrix) -> Iterator[Section]:
         yield Section("No case differs in how often it passes")
 
 
-def _mean(variant: Variant, score: str) -> str:
-    return f"{variant.scores[score]:.2f}" if score in variant.scores else "error"
-
-
-def _variant(variant: Variant) -> list[str]:
-    low, high = variant.interval
-    against = [f"{count} {word}" for word, count in variant.preferred.items()]
-    return [
-        variant.name,
-        f"{variant.passed} ({wording.percent(variant.passed)})",
-        f"{low:.0%} to {high:.0%}",
-        "unknown" if variant.cost_usd is None else wording.dollars(variant.cost_usd),
-        f"{variant.median_seconds:.2f} s",
-        f"{variant.slowest_seconds:.2f} s",
-        ", ".join(["worse as a whole"] * variant.broad_drop + against),
-    ]
-
-
 def mutate_estimate(estimate: Estimate) -> str:
     return f"{_agent_calls(estimate)}, and a few more to confirm each catch. {_REPLAY}"
+
+
+def mutant_sections(results: Sequence[MutantResult]) -> Iterator[Section]:
+    """Yield the result of `mutate`: the deletions that no case caught, and a total."""
+    yield from _sections_by_fate(results, *_FATES)
+    caught = sum(each.fate == "caught" for each in results)
+    yield Section(f"The suite caught {caught} of {_count_deletions(results)}.")
 
 
 def suggest_estimate(estimate: Estimate, model: str, gate: GateSettings) -> str:
@@ -83,6 +73,41 @@ def suggest_estimate(estimate: Estimate, model: str, gate: GateSettings) -> str:
         f"{_agent_calls(estimate)}, and up to {calls:,} calls to {model} for drafts{cost}. "
         f"{_REPLAY} It stops at the budget of ${gate.max_cost_usd:g}."
     )
+
+
+def suggestion_sections(results: Sequence[Suggestion], added: int, path: str) -> Iterator[Section]:
+    """Yield the result of `suggest`, which added `added` drafts to the file at `path`."""
+    if drafted := [[*_mutant_row(each), each.draft] for each in results if each.draft]:
+        yield Section("A draft fails when this is deleted", [*_HEADER, "Draft"], drafted)
+    if still_open := [each for each in results if each.fate == "missed" and not each.draft]:
+        rows = [[*_mutant_row(each), _why_rejected(each)] for each in still_open]
+        yield Section("No draft was good enough", [*_HEADER, "Why"], rows)
+    yield from _sections_by_fate(results, "broken", "untested")
+    caught = sum(each.fate == "caught" for each in results)
+    deletions = _count_deletions(results)
+    title = f"Of {deletions}, the suite catches {caught} and drafts {len(drafted)} more."
+    advice = 'Read each, then remove its "draft" field to put it to work.'
+    rows = [[path, f"{wording.count(added, 'model-written draft')} added. {advice}"]]
+    yield Section(title, ["File", "What to do"], rows) if added else Section(title)
+
+
+def _variant_row(variant: Variant) -> list[str]:
+    low, high = variant.interval
+    against = ["worse as a whole"] if variant.broad_drop else []
+    against += [f"{count} {word}" for word, count in variant.preferred.items()]
+    return [
+        variant.name,
+        f"{variant.passed} ({wording.percent(variant.passed)})",
+        f"{low:.0%} to {high:.0%}",
+        "unknown" if variant.cost_usd is None else wording.dollars(variant.cost_usd),
+        f"{variant.median_seconds:.2f} s",
+        f"{variant.slowest_seconds:.2f} s",
+        ", ".join(against),
+    ]
+
+
+def _mean(variant: Variant, score: str) -> str:
+    return f"{variant.scores[score]:.2f}" if score in variant.scores else "error"
 
 
 def _agent_calls(estimate: Estimate) -> str:
@@ -95,42 +120,23 @@ def _agent_calls(estimate: Estimate) -> str:
     )
 
 
-def mutant_sections(results: Sequence[MutantResult]) -> Iterator[Section]:
-    yield from _by_fate(results, *_FATES)
-    caught = sum(each.fate == "caught" for each in results)
-    yield Section(f"The suite caught {caught} of {_deletions(results)}.")
-
-
-def suggestion_sections(results: Sequence[Suggestion], added: int, path: str) -> Iterator[Section]:
-    if drafted := [[*_row(each), each.draft] for each in results if each.draft]:
-        yield Section("A draft fails when this is deleted", [*_HEADER, "Draft"], drafted)
-    if still_open := [each for each in results if each.fate == "missed" and not each.draft]:
-        rows = [[*_row(each), _why_rejected(each)] for each in still_open]
-        yield Section("No draft was good enough", [*_HEADER, "Why"], rows)
-    yield from _by_fate(results, "broken", "untested")
-    caught = sum(each.fate == "caught" for each in results)
-    title = f"Of {_deletions(results)}, the suite catches {caught} and drafts {len(drafted)} more."
-    advice = 'Read each, then remove its "draft" field to put it to work.'
-    rows = [[path, f"{wording.count(added, 'model-written draft')} added. {advice}"]]
-    yield Section(title, ["File", "What to do"], rows) if added else Section(title)
-
-
-def _why_rejected(result: Suggestion) -> str:
-    return "\n".join(FLAWS[flaw] for flaw in dict.fromkeys(result.rejected)) or "none was offered"
-
-
-def _by_fate(results: Sequence[MutantResult], *fates: str) -> Iterator[Section]:
+def _sections_by_fate(results: Sequence[MutantResult], *fates: str) -> Iterator[Section]:
+    """Yield a table of the mutants that have each fate, and one of the files never read."""
     for fate in fates:
-        if rows := [_row(each) for each in results if each.fate == fate]:
+        if rows := [_mutant_row(each) for each in results if each.fate == fate]:
             yield Section(_FATES[fate], _HEADER, rows)
     if unread := Counter(each.path for each in results if each.fate == "unread"):
         rows = [[path, str(count)] for path, count in unread.items()]
         yield Section(_UNREAD, ["File", "Rules and tools"], rows)
 
 
-def _row(result: MutantResult) -> list[str]:
+def _mutant_row(result: MutantResult) -> list[str]:
     return [f"{result.path}:{result.line}", result.kind, clip(result.deleted, 90)]
 
 
-def _deletions(results: Sequence[MutantResult]) -> str:
+def _why_rejected(result: Suggestion) -> str:
+    return "\n".join(FLAWS[flaw] for flaw in dict.fromkeys(result.rejected)) or "none was offered"
+
+
+def _count_deletions(results: Sequence[MutantResult]) -> str:
     return wording.count(sum(each.fate != "unread" for each in results), "deletion")

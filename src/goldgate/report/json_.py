@@ -1,8 +1,9 @@
-"""A report as one JSON object. docs/troubleshooting.md describes it; fields are only ever added."""
+"""Renders a report as JSON. Fields are only ever added; docs/troubleshooting.md lists them."""
 
 import json
 import re
 from collections.abc import Sequence
+from itertools import starmap
 
 from msgspec import to_builtins
 from msgspec.structs import asdict, replace
@@ -17,6 +18,7 @@ SCHEMA = 1
 
 
 def as_json(report: Report) -> str:
+    """Return the report as one JSON object, with its secrets redacted."""
     report = Redactor().record(replace(report, traces=()))
     tallies = {"base": report.base_rate, "head": report.head_rate}
     data = {
@@ -42,7 +44,11 @@ def as_json(report: Report) -> str:
         "score_means": report.score_means,
         "blockers": list(map(sentence, report.blockers)),
         "problems": list(map(sentence, report.problems)),
-        "notes": [*report.notes, *report.unseen_calls, *map(wording.unreplayed, report.unreplayed)],
+        "notes": [
+            *report.notes,
+            *report.unseen_calls,
+            *starmap(wording.unreplayed, report.unreplayed),
+        ],
         "accept_digest": report.accept_digest,
         "accepted_by": report.accepted_by,
         "estimated_calls": report.estimated_calls,
@@ -58,6 +64,7 @@ def as_json(report: Report) -> str:
 
 
 def costs(spending: Sequence[Spend]) -> dict[str, object]:
+    """Return the fields about cost, which every command's JSON has."""
     return {
         "cost_usd": round(known_cost(spending), 8),
         "cost_is_complete": all(s.cost_usd is not None and not s.is_estimate for s in spending),
@@ -67,12 +74,12 @@ def costs(spending: Sequence[Spend]) -> dict[str, object]:
 
 
 def dumps(data: object, indent: int | None = None) -> str:
-    """JSON that is safe in a job log: in ASCII, only `##[` could still be taken for a command."""
+    """Return JSON that is safe in a job log: ASCII only, and with no `##[` for a runner to obey."""
     return json.dumps(data, default=as_builtins, indent=indent).replace("##[", "##\\u005b")
 
 
 def readable(data: object, indent: int | None = None) -> str:
-    """`dumps` for a person, with the letters of other scripts left as they are."""
+    """Return what `dumps` does, but with letters outside ASCII left readable."""
 
     def unescape(escape: re.Match[str]) -> str:
         character = chr(int(escape[1] or "0", 16))
@@ -82,10 +89,12 @@ def readable(data: object, indent: int | None = None) -> str:
 
 
 def as_builtins(record: object) -> object:
+    """Return a record as plain dicts, lists and strings."""
     return to_builtins(record, enc_hook=_plain_text)
 
 
 def _plain_text(value: object) -> str:
+    """Return an instance of a subclass of `str` as a plain string."""
     if not isinstance(value, str):
         raise TypeError(f"{type(value).__name__} has no form in JSON")
     return str(value)

@@ -1,4 +1,4 @@
-"""What `judge calibrate`, `judge probe`, `judge audit` and `review` print."""
+"""Words the results of `judge calibrate`, `judge probe`, `judge audit` and `review`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -21,13 +21,15 @@ _LONGEST = 400  # characters of a reason or an answer in a list
 
 
 def as_json(verdict: Verdict, result: Mapping[str, object], spending: Sequence[Spend]) -> str:
-    fields = {name: _spelt_out(v) if isinstance(v, Tally) else v for name, v in result.items()}
+    """Return a command's result as redacted JSON, with what it cost."""
+    fields = {name: _tally_data(v) if isinstance(v, Tally) else v for name, v in result.items()}
     data = {"schema": SCHEMA, "verdict": verdict, **fields, **costs(spending)}
     return dumps(Redactor().record(as_builtins(data)))
 
 
 def as_lines(lines: Iterable[str], spending: Sequence[Spend]) -> str:
-    paid = [_spend(spend) for spend in spending] or ["No model call was paid for."]
+    """Return a command's lines as text that is safe to print, with what it cost."""
+    paid = [_spending_line(spend) for spend in spending] or ["No model call was paid for."]
     return "\n".join(map(plain, [*lines, "", *paid]))
 
 
@@ -42,9 +44,9 @@ def calibration_lines(result: Calibration) -> Iterator[str]:
     else:
         low, high = result.kappa_interval
         yield f"  Cohen's kappa     {result.kappa:.2f}, roughly {low:.2f} to {high:.2f}"
-    yield from _listed("Disagreements", map(_disagreement, result.disagreements))
-    yield from _listed("No verdict", (f"{each.id}: {each.reason}" for each in result.errors))
-    yield from _listed("Notes", result.notes)
+    yield from _titled_list("Disagreements", map(_disagreement, result.disagreements))
+    yield from _titled_list("No verdict", (f"{each.id}: {each.reason}" for each in result.errors))
+    yield from _titled_list("Notes", result.notes)
 
 
 def probe_lines(findings: Mapping[str, ProbeResult]) -> Iterator[str]:
@@ -77,16 +79,19 @@ def audit_lines(result: Audit) -> Iterator[str]:
             f"  strict: {_short(each.strict_reason)}",
         )
     ]
-    yield from _listed("Passed wrongly", wrong)
-    yield from _listed("No verdict", result.errors)
+    yield from _titled_list("Passed wrongly", wrong)
+    yield from _titled_list("No verdict", result.errors)
 
 
 def card(sample: Sample) -> list[tuple[str, list[str]]]:
-    """What a reviewer is shown, by heading: all that the judge saw, and nothing that it said."""
+    """Return the headings and lines that `review` shows for one answer.
+
+    They hold all that the judge saw, but not its verdict, which would sway the person's own.
+    """
     given, expected = sample.stimulus, sample.expectation
     parts = {
         "Context": given.context,
-        "Question": _exchanges(sample.answer) or given.transcript,
+        "Question": _earlier_turns(sample.answer) or given.transcript,
         "Tool calls": _calls(sample.answer) or None,
         "Answer": sample.answer.output or "(empty)",
         "Reference": expected.reference,
@@ -100,13 +105,13 @@ def card(sample: Sample) -> list[tuple[str, list[str]]]:
     ]
 
 
-def _spelt_out(tally: Tally) -> dict[str, object]:
+def _tally_data(tally: Tally) -> dict[str, object]:
     rate = tally.rate if tally.trials else None
     return {"count": tally.passed, "total": tally.trials, "rate": rate, "interval": tally.interval}
 
 
-def _exchanges(answer: Answer) -> str:
-    """A conversation, as far as the last reply."""
+def _earlier_turns(answer: Answer) -> str:
+    """Return a conversation up to, but not including, its last reply."""
     lines = []
     for number, turn in enumerate(answer.turns, 1):
         lines += [f"{number}. user: {as_text(turn.input)}", f"{number}. agent: {turn.output}"]
@@ -120,7 +125,7 @@ def _calls(answer: Answer) -> str:
     )
 
 
-def _listed(title: str, items: Iterable[str]) -> list[str]:
+def _titled_list(title: str, items: Iterable[str]) -> list[str]:
     lines = [f"  {item}" for item in items]
     return ["", title, *lines] if lines else []
 
@@ -139,10 +144,11 @@ def _short(text: str) -> str:
     return clip(plain(text), _LONGEST)
 
 
-def _spend(spend: Spend) -> str:
+def _spending_line(spend: Spend) -> str:
     usage = spend.usage
     cost = "cost unknown" if spend.cost_usd is None else f"${dollars(spend.cost_usd)}"
-    cost += " (an estimate)" * spend.is_estimate
+    if spend.is_estimate:
+        cost += " (an estimate)"
     return (
         f"{spend.stage} {spend.model}: {count(spend.calls, 'call')}, "
         f"{usage.all_input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"

@@ -1,4 +1,4 @@
-"""A report as JUnit XML, which is red exactly when the exit status is not 0."""
+"""Renders a report as JUnit XML, which has a failure or error exactly when the command fails."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,11 +18,12 @@ _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def as_junit(report: Report) -> str:
+    """Return the XML, with a test suite for each suite, and one for what belongs to no case."""
     report = Redactor().record(replace(report, traces=()))
     suites: dict[str, list[Element]] = defaultdict(list)
     for case in report.cases:
         suites[case.suite].append(_case(case, report))
-    suites[_GATE] += _beyond_cases(report)
+    suites[_GATE] += _gate_tests(report)
     tests = [test for each in suites.values() for test in each]
     red = any(result.tag != "skipped" for test in tests for result in test)
     if report.exit_status and not red:
@@ -52,18 +53,22 @@ def _case(case: CaseReport, report: Report) -> Element:
 
 
 def _result(case: CaseReport, report: Report) -> str | None:
-    """A case that fails without standing in the way is skipped: neither green nor red."""
+    """Return the tag of the case's result element, or None if it passed.
+
+    A case that fails without blocking is "skipped", which is neither green nor red.
+    """
     if case.outcome == "errored":
-        return _unless_passed("error", report)
-    blamed = case.outcome == ("drifted" if report.kind == "drift" else "regressed")
-    if blamed or (report.kind == "run" and wording.fails(case)):
-        return _unless_passed("failure", report)
+        return _if_red("error", report)
+    is_red = case.outcome == ("drifted" if report.kind == "drift" else "regressed")
+    if is_red or (report.kind == "run" and wording.fails(case)):
+        return _if_red("failure", report)
     ran = case.selected and case.head and case.head.trials
     return None if ran and not wording.fails(case) else "skipped"
 
 
-def _beyond_cases(report: Report) -> Iterator[Element]:
-    failure, error = _unless_passed("failure", report), _unless_passed("error", report)
+def _gate_tests(report: Report) -> Iterator[Element]:
+    """Yield a test for each golden edit, score, blocker and problem that is in the way."""
+    failure, error = _if_red("failure", report), _if_red("error", report)
     if report.partial:
         yield _test(_GATE, "whole check", "skipped", wording.verdict(report))
     for edit in report.edits_in_the_way:
@@ -79,7 +84,8 @@ def _beyond_cases(report: Report) -> Iterator[Element]:
         yield _test(_GATE, f"not evaluated {number}", error, sentence(problem))
 
 
-def _unless_passed(result: str, report: Report) -> str:
+def _if_red(result: str, report: Report) -> str:
+    """Return `result`, or "skipped" if the command exits with 0 anyway, as after an acceptance."""
     return result if report.exit_status else "skipped"
 
 

@@ -1,4 +1,4 @@
-"""Other people's text, made safe to print in a terminal or a job log."""
+"""Makes text from an agent or a user safe to print in a terminal or a job log."""
 
 import re
 
@@ -15,20 +15,23 @@ _WORKFLOW_COMMAND = re.compile(r"^\s*:(?=:)|##(?=\[)")
 
 
 def plain(text: str) -> str:
-    """One line without secrets, which neither a terminal nor a workflow runner acts on."""
+    """Return the text as one line without secrets, on which no terminal or runner will act."""
     return inert(Redactor().text(text))
 
 
 def inert(text: str) -> str:
-    """`plain` for text that is redacted already. A backslash shows where it was disarmed."""
+    """Do what `plain` does, to text that is already redacted.
+
+    Anything that would be a workflow command is broken with a backslash.
+    """
     return _WORKFLOW_COMMAND.sub(r"\g<0>\\", visible(_BREAKS.sub(" ", text)))
 
 
 def visible(text: str) -> str:
-    """With whatever cannot be printed spelt out. Tabs and line breaks stay."""
+    """Return the text with unprintable characters spelt out. Tabs and line breaks stay."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def clip(text: str, most: int) -> str:
-    """Redact first: half a secret is no longer recognised as one."""
+    """Return the text cut to `most` characters. Redact first: half a secret is not recognised."""
     return text if len(text) <= most else text[: most - 1] + "…"

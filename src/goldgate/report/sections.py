@@ -1,46 +1,52 @@
-"""The parts that a report is written in, whatever the format."""
+"""The building blocks of a report, which each format lays out in its own way."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from goldgate.records.report import Place
-from goldgate.report.answers import Exchange, Parting
+from goldgate.report.answers import Difference, Exchange
 
 _MOST_TALLIES = 2
 
 
 @dataclass(frozen=True)
 class Item:
+    """One entry of a list."""
+
     sentence: str
     names: Sequence[str] = ()  # the ids or paths that it is about
 
 
 @dataclass(frozen=True)
 class Cause:
-    places: Sequence[Place]  # none: not found. Several: only together
-    names: Sequence[str]  # none: every case of the section
+    """The changed lines that break some cases."""
+
+    places: Sequence[Place]  # empty if not found; several break the cases only together
+    names: Sequence[str]  # the cases; empty means all of the section's
 
 
 @dataclass(frozen=True)
 class Diff:
-    item: Item
+    """A sentence, followed by the lines of a request to the model that changed."""
+
+    sentence: str
     lines: Sequence[str]  # each starts with "-" or "+"
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """Cases whose answers part from the base's in the same way."""
+    """Cases whose answers differ from the base's in the same way."""
 
-    names: Sequence[str]  # none: every case that newly fails, of which there are several
-    question: str  # empty unless they share it
-    partings: Sequence[Parting]
+    names: Sequence[str]  # the cases; empty means all of the several that newly fail
+    question: str  # empty unless the cases ask the same
+    differences: Sequence[Difference]
 
 
 @dataclass(frozen=True)
 class Group:
-    """Rows that say the same."""
+    """Rows that differ only in their names and tallies, shown as one."""
 
     names: Sequence[str]
     cells: Sequence[str]
@@ -48,7 +54,9 @@ class Group:
 
 @dataclass(frozen=True)
 class Section:
-    title: str  # never holds anyone else's text
+    """A heading, with any of a table, a list, causes, answers and a command under it."""
+
+    title: str  # is not escaped, so it must hold only goldgate's own words
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()  # a name, then cells that hold a sentence a line
     items: Sequence[Item] = ()
@@ -61,11 +69,12 @@ class Section:
 
     @property
     def quotes(self) -> bool:
-        """Whether it shows the agent's or the model's text, which is the first to give way."""
+        """Whether it quotes the agent or the model. Such sections go first if space is short."""
         return bool(self.exchanges or self.diffs or self.contrasts)
 
     @cached_property
     def groups(self) -> list[Group]:
+        """The rows, with those that say the same joined into one."""
         alike: dict[tuple[str, ...], list[Sequence[str]]] = defaultdict(list)
         for row in self.rows:
             cells = zip(self.header[1:], row[1:], strict=True)
@@ -75,13 +84,7 @@ class Section:
 
 
 def _distinct(cells: Sequence[str]) -> str:
+    """Return the first few different cells, joined by commas."""
     found = list(dict.fromkeys(filter(None, cells)))
-    return ", ".join(found[:_MOST_TALLIES]) + ", …" * (len(found) > _MOST_TALLIES)
-
-
-def filled(sections: Iterable[Section]) -> list[Section]:
-    return [each for each in sections if each.rows or each.items or each.quotes]
-
-
-def of_sentences(title: str, sentences: Iterable[str]) -> Section:
-    return Section(title, items=list(map(Item, sentences)))
+    shown = ", ".join(found[:_MOST_TALLIES])
+    return f"{shown}, …" if found[_MOST_TALLIES:] else shown
