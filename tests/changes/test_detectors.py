@@ -172,6 +172,11 @@ def test_the_body_of_a_tool_is_code(path):
     assert [change.kind for change in edit(path, TOOLS[path], "pay(1)", "pay(2)")] == ["code"]
 
 
+@pytest.mark.parametrize("decorator", ["kernel_function", "ai_function", "register_for_llm"])
+def test_other_frameworks_decorators_make_a_tool(decorator):
+    assert found_kinds("a.py", f"@{decorator}\ndef refund(order): ...") == {"tool"}
+
+
 def test_every_form_passes_the_prefilter():
     sources = [*TOOLS.values(), *(source.format(old) for _, source, old, _ in MODELS)]
     sources += [text for path, text in PROMPTS.items() if not says_prompt(path)]

@@ -14,9 +14,7 @@ _VENDOR_TYPE = re.compile(
     r"[a-z_]*(bash|editor|computer|search|fetch|execution|memory|tool)[a-z_]*_20\d{6}"
     r"|web_search_preview|code_interpreter|file_search|computer_use_preview"
 )
-_DECORATOR = re.compile(
-    r"(?<!call_)tool(_plain)?$|(kernel|ai|openai)_function_tool$|_for_llm$", re.I
-)
+_DECORATOR = re.compile(r"(?<!call_)tool(_plain)?$|(kernel|ai|openai)_function$|_for_llm$", re.I)
 _FACTORY = re.compile(r"tool(\.from_?(function|defaults))?$|^zodFunction$|Declaration$", re.I)
 _TOOL_BASE = re.compile(r"Tool\b|OpenAISchema")
 _DESCRIBING_METHOD = re.compile(r"(?:get_?)?(?:(description)|parameters|input_?schema)", re.I)
