@@ -1,4 +1,11 @@
-"""Every outside spelling of a message, tool call, usage and stream, one module a dialect.
+"""Reading the messages, tool calls, usage and streams that providers and frameworks write.
 
-`model_replies.py`, `requests.py`, `agent_replies.py` and `streams.py` choose among them.
+Each outside format, or *dialect*, is one module. It has whichever of these functions apply, and
+each returns None for data that is not in its format:
+
+- `reply(data)` reads a whole reply, and `stream(events)` a streamed one, into a `Message`.
+- `message(data)` reads one message of a conversation.
+- `usage(counts)` reads the counts of tokens.
+
+`model_replies.py` and `agent_replies.py` try the dialects in turn.
 """

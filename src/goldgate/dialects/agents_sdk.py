@@ -2,7 +2,7 @@
 
 from goldgate.dialects import openai_responses
 from goldgate.dialects.loose import Data, mapping
-from goldgate.dialects.messages import Message, joined, read_messages
+from goldgate.dialects.messages import Message, join_messages, read_messages
 
 _RAW = ("raw_response_event", "raw_model_stream_event")
 
@@ -10,8 +10,8 @@ _RAW = ("raw_response_event", "raw_model_stream_event")
 def stream(events: list[Data]) -> Message | None:
     raw = [mapping(event, "data.event", "data") for event in events if event.get("type") in _RAW]
     made = (event for event in events if event.get("type") == "run_item_stream_event")
-    items = joined(read_messages([mapping(event, "item.rawItem") for event in made]))
-    said = openai_responses.stream(raw) or (items if items.text or items.calls else None)
-    if said:
-        said.results = items.results
-    return said
+    items = join_messages(read_messages([mapping(event, "item.rawItem") for event in made]))
+    message = openai_responses.stream(raw) or (items if items.text or items.calls else None)
+    if message:
+        message.results = items.results
+    return message

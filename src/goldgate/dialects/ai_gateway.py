@@ -1,10 +1,10 @@
-"""Vercel's AI Gateway. On the wire are the calls that the AI SDK makes to any of its providers."""
+"""Vercel's AI Gateway, whose requests and replies are the AI SDK's own calls to a provider."""
 
 from typing import Any
 
 from goldgate.dialects import ai_sdk
 from goldgate.dialects.loose import Data, count, objects, string
-from goldgate.dialects.messages import Message, read_parts, tokens
+from goldgate.dialects.messages import Message, make_usage, read_parts
 from goldgate.records.answers import Usage
 
 MODEL_HEADERS = ("ai-language-model-id", "ai-model-id")
@@ -20,38 +20,16 @@ _EVENTS = ("stream-start", "response-metadata", "text-", "reasoning-", "tool-", 
 
 
 def request(model: str, body: Data) -> Data:
-    """The body with its model, and with the names that other APIs give its fields.
+    """Return the body with its model, and with the names that other APIs give its fields.
 
-    It leaves out the copy of the HTTP headers, which holds the SDK's version.
+    The copy of the HTTP headers is left out, since it holds the SDK's version.
     """
     fields = {_USUAL_NAMES.get(key, key): value for key, value in body.items() if key != "headers"}
     return fields | {"model": model}
 
 
 def reply(data: Data) -> Message | None:
-    return _said(data) if "finishReason" in data and "content" in data else None
-
-
-def _said(data: Data) -> Message:
-    said = read_parts([part for part in objects(data["content"]) if not part.get("preliminary")])
-    finish = string(data, "finishReason.unified", "finishReason")
-    said.stop_reason = _STOP_REASONS.get(finish, finish) or None
-    said.error = ai_sdk.STOPPED if finish == "error" else None
-    # Not `response.modelId`, which changes with the host that the gateway picks for the model.
-    said.model = string(data, "providerMetadata.gateway.routing.canonicalSlug") or None
-    said.id = string(data, "response.id") or None
-    said.usage, said.body = usage(data.get("usage")), data
-    return said
-
-
-def usage(given: Any) -> Usage | None:
-    """An embedding has only `tokens`. Until version 6, the SDK's own spelling was on the wire."""
-    return tokens(
-        count(given, "inputTokens.total", "tokens"),
-        count(given, "outputTokens.total"),
-        count(given, "inputTokens.cacheRead"),
-        count(given, "inputTokens.cacheWrite"),
-    ) or ai_sdk.usage(given)
+    return _read(data) if "finishReason" in data and "content" in data else None
 
 
 def stream(events: list[Data]) -> Message | None:
@@ -68,4 +46,26 @@ def stream(events: list[Data]) -> Message | None:
             whole["response"] = event
         elif kind == "finish":
             whole = event | whole
-    return _said(whole)
+    return _read(whole)
+
+
+def usage(counts: Any) -> Usage | None:
+    # An embedding has only `tokens`. Until version 6, the SDK's own spelling was on the wire.
+    return make_usage(
+        count(counts, "inputTokens.total", "tokens"),
+        count(counts, "outputTokens.total"),
+        count(counts, "inputTokens.cacheRead"),
+        count(counts, "inputTokens.cacheWrite"),
+    ) or ai_sdk.usage(counts)
+
+
+def _read(data: Data) -> Message:
+    message = read_parts([part for part in objects(data["content"]) if not part.get("preliminary")])
+    finish = string(data, "finishReason.unified", "finishReason")
+    message.stop_reason = _STOP_REASONS.get(finish, finish) or None
+    message.error = ai_sdk.STOPPED if finish == "error" else None
+    # Not `response.modelId`, which changes with the host that the gateway picks for the model.
+    message.model = string(data, "providerMetadata.gateway.routing.canonicalSlug") or None
+    message.id = string(data, "response.id") or None
+    message.usage, message.body = usage(data.get("usage")), data
+    return message

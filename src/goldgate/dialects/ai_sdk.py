@@ -8,11 +8,11 @@ from goldgate.dialects.loose import Data, at, count, objects, parse, string
 from goldgate.dialects.messages import (
     CUT_SHORT,
     Message,
-    joined,
+    join_messages,
+    make_usage,
     read_calls,
     read_parts,
     read_result,
-    tokens,
 )
 from goldgate.records.answers import Usage
 from goldgate.records.cases import as_text
@@ -34,35 +34,18 @@ _CODES = {
 
 
 def reply(data: Data) -> Message | None:
-    """Of `generateText`, whose `text` is a getter that JSON leaves out, or `generateObject`."""
+    """Read a result of `generateText` or `generateObject`."""
+    # `text` may be missing: it is a getter, which JSON leaves out.
     steps = [step for step in objects(data.get("steps")) if "finishReason" in step]
     if not steps and not ("finishReason" in data and data.keys() & {"text", "object"}):
         return None
-    read = [_step(step) for step in steps or [data]]
-    said = joined(read)
+    read = [_read_step(step) for step in steps or [data]]
+    message = join_messages(read)
     value = at(data, "object", "output", "_output", "experimental_output", "text")
-    said.text = read[-1].text if value is None else as_text(value)
-    said.usage = usage(data.get("totalUsage")) or said.usage or usage(data.get("usage"))
-    said.lists_calls = bool(steps) or "toolCalls" in data
-    return said
-
-
-def _step(step: Data) -> Message:
-    said = read_parts(step.get("content"))
-    said.text = said.text or string(step, "text")
-    said.calls = said.calls or read_calls(step.get("toolCalls"))
-    said.results = said.results or list(map(read_result, objects(step.get("toolResults"))))
-    said.model, said.usage = string(step, "response.modelId") or None, usage(step.get("usage"))
-    return said
-
-
-def usage(given: Any) -> Usage | None:
-    return tokens(
-        count(given, "inputTokens", "promptTokens"),
-        count(given, "outputTokens", "completionTokens"),
-        count(given, "inputTokenDetails.cacheReadTokens", "cachedInputTokens"),
-        count(given, "inputTokenDetails.cacheWriteTokens"),
-    )
+    message.text = read[-1].text if value is None else as_text(value)
+    message.usage = usage(data.get("totalUsage")) or message.usage or usage(data.get("usage"))
+    message.lists_calls = bool(steps) or "toolCalls" in data
+    return message
 
 
 def stream(events: list[Data]) -> Message | None:
@@ -85,19 +68,22 @@ def stream(events: list[Data]) -> Message | None:
             steps[-1].usage = usage(event.get("usage"))
     for step, pieces in zip(steps, texts, strict=True):
         step.text = "".join(pieces)
-    said = joined(steps)
-    # Steps are the SDK's own doing; a route that writes only text parts says nothing of tools.
-    said.lists_calls = len(steps) > 1
+    message = join_messages(steps)
+    # Only the SDK writes steps. A route that writes text parts itself says nothing of tools.
+    message.lists_calls = len(steps) > 1
     last_step = max((at for at, kind in enumerate(kinds) if kind in _STEP_STARTS), default=None)
     if last_step is not None and not set(_ENDS) & set(kinds[last_step:]):
-        said.error = CUT_SHORT
+        message.error = CUT_SHORT
     elif events[-1].get("finishReason") == "error":
-        said.error = STOPPED
-    return said
+        message.error = STOPPED
+    return message
 
 
 def data_stream_events(text: str) -> list[Data] | None:
-    """Lines such as `0:"Hello"`, which the SDK sent until version 5, as the events of today."""
+    """Return the events in lines such as `0:"Hello"`, which the SDK sent until version 5.
+
+    They are converted to the events of later versions. None if the text is no such stream.
+    """
     lines = frames.lines(text)
     if not all(map(_CODED_LINE.match, lines)) or not any(line[0] in "039f" for line in lines):
         return None
@@ -112,3 +98,24 @@ def data_stream_events(text: str) -> list[Data] | None:
         elif code in _CODES and isinstance(value, dict):
             events.append({**value, "type": _CODES[code]})
     return [{"type": "text-delta"}, *events]
+
+
+def usage(counts: Any) -> Usage | None:
+    return make_usage(
+        count(counts, "inputTokens", "promptTokens"),
+        count(counts, "outputTokens", "completionTokens"),
+        count(counts, "inputTokenDetails.cacheReadTokens", "cachedInputTokens"),
+        count(counts, "inputTokenDetails.cacheWriteTokens"),
+    )
+
+
+def _read_step(step: Data) -> Message:
+    message = read_parts(step.get("content"))
+    message.text = message.text or string(step, "text")
+    message.calls = message.calls or read_calls(step.get("toolCalls"))
+    message.results = message.results or list(map(read_result, objects(step.get("toolResults"))))
+    message.model, message.usage = (
+        string(step, "response.modelId") or None,
+        usage(step.get("usage")),
+    )
+    return message

@@ -4,8 +4,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from goldgate.dialects.frames import split_at
 from goldgate.dialects.loose import Data, count, mapping, objects, string, unpack
-from goldgate.dialects.messages import CUT_SHORT, Message, joined, read_parts, tokens
+from goldgate.dialects.messages import CUT_SHORT, Message, join_messages, make_usage, read_parts
 from goldgate.records.answers import Usage
 
 _EVENTS = ("message_start", "content_block_start", "content_block_delta")
@@ -16,21 +17,11 @@ def reply(data: Data) -> Message | None:
         return None
     if "stop_reason" not in data and "usage" not in data:
         return None
-    said = read_parts(data["content"])
-    said.id, said.model = string(data, "id") or None, string(data, "model") or None
-    said.usage, said.stop_reason = usage(data.get("usage")), string(data, "stop_reason") or None
-    said.body = data
-    return said
-
-
-def usage(given: Any) -> Usage | None:
-    names = ("input", "output", "cache_read_input", "cache_creation_input")
-    found = tokens(*(count(given, f"{name}_tokens") for name in names), apart=True)
-    for_an_hour = count(given, "cache_creation.ephemeral_1h_input_tokens")
-    searches = count(given, "server_tool_use.web_search_requests")
-    return found and replace(
-        found, hour_write_tokens=min(for_an_hour, found.cache_write_tokens), web_searches=searches
-    )
+    parsed = read_parts(data["content"])
+    parsed.id, parsed.model = string(data, "id") or None, string(data, "model") or None
+    parsed.usage, parsed.stop_reason = usage(data.get("usage")), string(data, "stop_reason") or None
+    parsed.body = data
+    return parsed
 
 
 def stream(events: list[Data]) -> Message | None:
@@ -38,15 +29,25 @@ def stream(events: list[Data]) -> Message | None:
         return None
     # An agent's stream may hold several messages, with its tools run in between.
     starts = [at for at, event in enumerate(events) if event.get("type") == "message_start"]
-    bounds = zip([0, *starts[1:]], [*starts[1:], len(events)], strict=True)
-    replies = [reply(_assembled(events[start:end])) or Message() for start, end in bounds]
-    said = joined(replies)
-    if starts and not said.stop_reason and events[-1].get("type") != "message_stop":
-        said.error = CUT_SHORT
-    return said
+    replies = [reply(_assembled(run)) or Message() for run in split_at(events, starts[1:])]
+    parsed = join_messages(replies)
+    if starts and not parsed.stop_reason and events[-1].get("type") != "message_stop":
+        parsed.error = CUT_SHORT
+    return parsed
+
+
+def usage(counts: Any) -> Usage | None:
+    names = ("input", "output", "cache_read_input", "cache_creation_input")
+    found = make_usage(*(count(counts, f"{name}_tokens") for name in names), cache_is_separate=True)
+    for_an_hour = count(counts, "cache_creation.ephemeral_1h_input_tokens")
+    searches = count(counts, "server_tool_use.web_search_requests")
+    return found and replace(
+        found, hour_write_tokens=min(for_an_hour, found.cache_write_tokens), web_searches=searches
+    )
 
 
 def _assembled(events: list[Data]) -> Data:
+    """Return the body that one message's events would have been without streaming."""
     message: Data = {"role": "assistant", "stop_reason": None}
     blocks: dict[int, Data] = {}
     pieces: dict[tuple[int, str], list[str]] = {}

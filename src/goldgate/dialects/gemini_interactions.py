@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from goldgate.dialects.frames import split_at
 from goldgate.dialects.loose import Data, count, mapping, objects, string
 from goldgate.dialects.messages import (
     CUT_SHORT,
     Message,
-    joined,
+    join_messages,
     last_turn_start,
+    make_usage,
     read_messages,
-    tokens,
 )
 from goldgate.records.answers import Usage
 
@@ -25,31 +26,11 @@ _EVENTS = ("interaction.", "step.")
 def reply(data: Data) -> Message | None:
     steps, status = objects(data.get("steps")), string(data, "status")
     has_output = any(step.get("type") == "model_output" for step in steps)
-    is_like_one = status and (has_output or usage(data.get("usage")))
-    if data.get("object") != "interaction" and not is_like_one:
+    looks_like_one = status and (has_output or usage(data.get("usage")))
+    if data.get("object") != "interaction" and not looks_like_one:
         return None
     # One that runs in the background is polled, and only its last state may count.
-    return Message(id=string(data, "id") or None) if status in _UNFINISHED else _said(data)
-
-
-def _said(data: Data) -> Message:
-    messages, status = read_messages(data.get("steps")), string(data, "status")
-    said = joined(messages[last_turn_start(messages) :])
-    said.id, said.model = string(data, "id") or None, string(data, "model") or None
-    said.usage, said.body = usage(data.get("usage")), data
-    said.stop_reason = None if status in _UNFINISHED else _STOP_REASONS.get(status, status)
-    if status in ("failed", "cancelled"):
-        causes = (string(error, "message") for error in objects(data.get("errors")))
-        said.error = next(filter(None, causes), f"the interaction's status is {status}")
-    return said
-
-
-def usage(given: Any) -> Usage | None:
-    return tokens(
-        count(given, "total_input_tokens") + count(given, "total_tool_use_tokens"),
-        count(given, "total_output_tokens") + count(given, "total_thought_tokens"),
-        count(given, "total_cached_tokens"),
-    )
+    return Message(id=string(data, "id") or None) if status in _UNFINISHED else _read(data)
 
 
 def stream(events: list[Data]) -> Message | None:
@@ -58,14 +39,34 @@ def stream(events: list[Data]) -> Message | None:
         return None
     # An agent's stream may hold several interactions, with its tools run in between.
     starts = [at for at, e in enumerate(events) if at and e["event_type"] == "interaction.created"]
-    bounds = zip([0, *starts], [*starts, len(events)], strict=True)
-    said = joined([_said(_assembled(events[start:end])) for start, end in bounds])
-    if not said.stop_reason and events[0]["event_type"] == "interaction.created":
-        said.error = CUT_SHORT
-    return said
+    message = join_messages([_read(_assembled(run)) for run in split_at(events, starts)])
+    if not message.stop_reason and events[0]["event_type"] == "interaction.created":
+        message.error = CUT_SHORT
+    return message
+
+
+def usage(counts: Any) -> Usage | None:
+    return make_usage(
+        count(counts, "total_input_tokens") + count(counts, "total_tool_use_tokens"),
+        count(counts, "total_output_tokens") + count(counts, "total_thought_tokens"),
+        count(counts, "total_cached_tokens"),
+    )
+
+
+def _read(data: Data) -> Message:
+    messages, status = read_messages(data.get("steps")), string(data, "status")
+    message = join_messages(messages[last_turn_start(messages) :])
+    message.id, message.model = string(data, "id") or None, string(data, "model") or None
+    message.usage, message.body = usage(data.get("usage")), data
+    message.stop_reason = None if status in _UNFINISHED else _STOP_REASONS.get(status, status)
+    if status in ("failed", "cancelled"):
+        causes = (string(error, "message") for error in objects(data.get("errors")))
+        message.error = next(filter(None, causes), f"the interaction's status is {status}")
+    return message
 
 
 def _assembled(events: list[Data]) -> Data:
+    """Return the body that one interaction's events would have been without streaming."""
     whole: Data = {}
     steps: dict[int, Data] = {}
     for event in events:

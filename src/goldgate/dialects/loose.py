@@ -11,7 +11,7 @@ Data = dict[str, Any]
 
 
 def parse(text: str) -> Any:
-    """JSON as loggers write it, NaN included. Raises ValueError."""
+    """Parse JSON as loggers write it, with NaN and Infinity as None. Raises ValueError."""
     try:
         value = json.loads(text, parse_constant=lambda _: None)
     except RecursionError:
@@ -22,7 +22,7 @@ def parse(text: str) -> Any:
 
 
 def unpack(value: Any) -> Any:
-    """The object or list that a string holds; anything else as it is."""
+    """Return the object or list that a JSON string holds. Any other value is returned as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             return parse(value)
@@ -32,22 +32,21 @@ def unpack(value: Any) -> Any:
 
 
 def at(data: Any, *paths: str) -> Any:
-    """What the first of these dotted paths holds. `toolCalls` finds `tool_calls` too."""
+    """Return the value at the first of these dotted paths that has one, or None.
+
+    A key in camel case finds its snake case too: `at({"a": {"tool_calls": []}}, "a.toolCalls")`.
+    """
     for path in paths:
         value = data
-        for key, snake in _keys(path):
+        for key, snake in _spellings(path):
             value = value.get(key, value.get(snake)) if isinstance(value, dict) else None
         if value is not None:
             return value
     return None
 
 
-@functools.cache
-def _keys(path: str) -> list[tuple[str, str]]:
-    return [(key, re.sub("(?<=[a-z])(?=[A-Z])", "_", key).lower()) for key in path.split(".")]
-
-
 def string(data: Any, *paths: str) -> str:
+    """Return the first text at these paths that is not empty, or ""."""
     for path in paths:
         if (value := at(data, path)) and isinstance(value, str):
             return value
@@ -55,6 +54,7 @@ def string(data: Any, *paths: str) -> str:
 
 
 def count(data: Any, *paths: str) -> int:
+    """Return the first positive integer at these paths, or 0."""
     for path in paths:
         if type(value := at(data, path)) is int and value > 0:
             return value
@@ -62,9 +62,16 @@ def count(data: Any, *paths: str) -> int:
 
 
 def mapping(data: Any, *paths: str) -> Data:
+    """Return the first object at these paths, or {}."""
     found = (at(data, path) for path in paths)
     return next((value for value in found if isinstance(value, dict)), {})
 
 
 def objects(value: Any) -> list[Data]:
+    """Return the objects in a list. Any other value has none."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+@functools.cache
+def _spellings(path: str) -> list[tuple[str, str]]:
+    return [(key, re.sub("(?<=[a-z])(?=[A-Z])", "_", key).lower()) for key in path.split(".")]

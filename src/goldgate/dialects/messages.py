@@ -1,4 +1,8 @@
-"""Whether a tool's result is an error."""
+"""The `Message` that every dialect is read into, and reading the parts of one.
+
+Frameworks pass one provider's parts on inside another's message, so the parts of all dialects
+are read here.
+"""
 
 import re
 from collections import defaultdict, deque
@@ -12,52 +16,12 @@ from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
 from goldgate.records.answers import ToolCall, Usage
 from goldgate.records.cases import as_text
 
-_MARKS = {
-    "status": ("error", "failed"),  # Bedrock, LangChain, tools that OpenAI runs
-    "outcome": ("failed", "retried"),  # pydantic-ai
-    "partKind": ("retry-prompt",),  # pydantic-ai
-    "type": ("tool-error",),  # the AI SDK's steps
-    "output.type": ("error-text", "error-json"),  # the AI SDK's messages
-}
-_OPENING = re.compile(
-    r"""
-      ([\w.]*(Error|Exception) | error | ERROR) [:(]  # TypeError: no such order
-    | Error \ \w+ing \ .*:                            # Error executing tool pay: no such order
-    | An \ error \ occurred                           # OpenAI's Agents SDK
-    | Tool \ '.+' \ failed                            # LangChain
-    | Invalid \ input \ for \ tool                    # the AI SDK
-    | Traceback \ \(
-    """,
-    re.VERBOSE,
-)
-_RETRY_ENDING = "Fix the errors and try again."  # older versions of pydantic-ai
-
-
-def is_marked_as_error(part: Any) -> bool:
-    """Whether the message or part that holds a result has a field which says that it failed."""
-    return _holds_error(part) or any(string(part, key) in marks for key, marks in _MARKS.items())
-
-
-def reads_as_error(result: str) -> bool:
-    """Whether a result calls itself an error. OpenAI's APIs have no field for that.
-
-    True of `{"error": "No such order"}` and `KeyError: 'order'`, but not of `Found 2 errors`.
-    """
-    text = result.strip()
-    return bool(_OPENING.match(text)) or text.endswith(_RETRY_ENDING) or _holds_error(unpack(text))
-
-
-def _holds_error(data: Any) -> bool:
-    return any(at(data, key) for key in ("error", "errorText", "isError"))
-
-
-# What every dialect is read into.
-
-
 CUT_SHORT = "the stream ended before the reply was complete"
 
 
 class Call(NamedTuple):
+    """A tool call, with the id by which its result refers to it."""
+
     id: str  # empty where the dialect gives none
     tool: ToolCall
 
@@ -76,9 +40,10 @@ class Message(Struct):
     calls: list[Call] = field(default_factory=list)
     results: list[ToolResult] = field(default_factory=list)
     role: str = "assistant"  # or user, system, tool
-    # Whether no calls means that none were made. An agent's last message alone does not say.
+    # Whether `calls` is complete, so that an empty list means that no tool was called. An agent's
+    # last message alone does not show that.
     lists_calls: bool = False
-    states_calls: bool = False  # the agent's own code wrote that list
+    states_calls: bool = False  # the agent's own code listed the calls
     model: str | None = None
     usage: Usage | None = None
     stop_reason: str | None = None  # end_turn, tool_use, max_tokens, refusal, or the provider's own
@@ -89,7 +54,7 @@ class Message(Struct):
 
 
 def calls_with_results(messages: Iterable[Message]) -> tuple[ToolCall, ...]:
-    """The calls to the agent's tools in these messages, each with its result where one follows.
+    """Return the calls to the agent's tools in these messages, each with its result if one follows.
 
     A result answers the first unanswered call of its id. Clients make up ids for calls that came
     without one, so a result with an unknown id goes by its tool's name, or else by order.
@@ -109,22 +74,16 @@ def calls_with_results(messages: Iterable[Message]) -> tuple[ToolCall, ...]:
             if queue:
                 first = queue[0]
                 calls[first] = msgspec.structs.replace(calls[first], result=text, failed=failed)
-    return tuple(_with_error_noted(call) for call in calls if not is_output_tool(call.name))
-
-
-def _with_error_noted(call: ToolCall) -> ToolCall:
-    if isinstance(call.result, str) and reads_as_error(call.result):
-        return msgspec.structs.replace(call, failed=True)
-    return call
+    return tuple(_with_failure_from_text(call) for call in calls if not is_output_tool(call.name))
 
 
 def is_output_tool(name: str) -> bool:
-    """Whether it is how pydantic-ai asks for a structured answer, and so none of the agent's."""
+    """Return whether this is the tool by which pydantic-ai asks for a structured answer."""
     return name == "final_result" or name.startswith("final_result_")
 
 
-def joined(steps: list[Message]) -> Message:
-    """Several replies that were shown one after another, as one."""
+def join_messages(steps: list[Message]) -> Message:
+    """Return consecutive replies as one, with all their text, calls, results and usage."""
     if len(steps) == 1:
         return steps[0]
     return msgspec.structs.replace(
@@ -139,40 +98,40 @@ def joined(steps: list[Message]) -> Message:
     )
 
 
+def last_turn(messages: list[Message]) -> Message:
+    """Return the assistant's last text, with all the calls that it made since the user spoke."""
+    steps = [each for each in messages[last_turn_start(messages) :] if each.role != "system"]
+    text = next((step.text for step in reversed(steps) if step.role == "assistant"), "")
+    return msgspec.structs.replace(
+        join_messages(steps), text=text, role="assistant", lists_calls=True
+    )
+
+
 def last_turn_start(messages: list[Message]) -> int:
-    """Where the messages after the user's last words begin."""
+    """Return the index of the first message after the user last spoke."""
     asked = (at + 1 for at, each in enumerate(messages) if each.role == "user" and not each.results)
     return max(asked, default=0)
 
 
-def last_turn(messages: list[Message]) -> Message:
-    """What the assistant said last, and all that it did since the user spoke."""
-    steps = [each for each in messages[last_turn_start(messages) :] if each.role != "system"]
-    text = next((step.text for step in reversed(steps) if step.role == "assistant"), "")
-    return msgspec.structs.replace(joined(steps), text=text, role="assistant", lists_calls=True)
-
-
-def tokens(
-    given: int, written: int, cache_read: int = 0, cache_write: int = 0, *, apart: bool = False
+def make_usage(
+    input_tokens: int,
+    output_tokens: int,
+    cache_read: int = 0,
+    cache_write: int = 0,
+    *,
+    cache_is_separate: bool = False,
 ) -> Usage | None:
-    """`apart`: the count of input tokens leaves out the cached ones, as few dialects do."""
-    fresh = given if apart else max(given - cache_read - cache_write, 0)
-    usage = Usage(fresh, written, cache_read, cache_write)
+    """Return the usage, or None if every count is 0.
+
+    Most dialects count the cached tokens in `input_tokens` too. For others, `cache_is_separate`.
+    """
+    if not cache_is_separate:
+        input_tokens = max(input_tokens - cache_read - cache_write, 0)
+    usage = Usage(input_tokens, output_tokens, cache_read, cache_write)
     return None if usage == Usage() else usage
 
 
-def error_in(data: Any) -> str | None:
-    """The message of an error event, or of a body's `error`."""
-    error, kind = at(data, "error"), string(data, "type", "event").lower()
-    if "tool" in kind or (not error and kind not in ("error", "run_error", "abort")):
-        return None  # the model goes on after a tool's error
-    inner = error or at(data, "errorText", "data") or data
-    return string(inner, "message", "error.message", "detail", "content", "text") or as_text(inner)
-
-
-# Messages and their parts.
-#
-# Frameworks pass one provider's parts on inside another's message, so all are read in one place.
+# Reading messages
 
 
 _ROLES = {
@@ -181,8 +140,8 @@ _ROLES = {
     **dict.fromkeys(("system", "developer", "system_input"), "system"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
-_TEXTS = ("", "text", "input_text", "output_text", "refusal")
-_ASIDES = ("thinking", "redacted_thinking", "reasoning", "source", "web_search_tool_result")
+_TEXT_TYPES = ("", "text", "input_text", "output_text", "refusal")
+_HIDDEN_TYPES = ("thinking", "redacted_thinking", "reasoning", "source", "web_search_tool_result")
 _RESULT_ENDINGS = (
     "tool_result",
     "function_result",
@@ -202,8 +161,98 @@ _BUILT_IN_ENDINGS = tuple(f"{name}_call" for name in _BUILT_IN)
 _CALL_ID = ("toolCallId", "toolUseId", "callId", "id")
 
 
+def read_messages(messages: Any) -> list[Message]:
+    return [parsed for parsed in map(read_message, objects(messages)) if parsed]
+
+
+def read_message(message: Any) -> Message | None:
+    """Return a message, or a call or result that stands among messages, or else None."""
+    role = role_of(message)
+    if role is None:
+        # The Responses API lists its calls and results among the messages.
+        parsed = read_parts([message]) if isinstance(message, dict) else Message()
+        if parsed.results and not parsed.calls:
+            parsed.role = "tool"
+        return parsed if parsed.calls or parsed.results else None
+    content = message.get("parts") or message.get("content")
+    parsed = read_parts(content, role)
+    if role == "tool" and not parsed.results:
+        id_, name = string(message, "toolCallId"), string(message, "name", "toolName")
+        result = ToolResult(id_, name, result_text(content), _is_flagged_as_error(message))
+        return Message(results=[result], role=role)
+    # LangChain lists a call both in the content and beside it, where it is complete.
+    listed = read_calls(at(message, "toolCalls") or at(message, "functionCall", "toolInvocations"))
+    listed += read_calls(at(message, "invalidToolCalls"))
+    ids = {call.id for call in listed}
+    if listed:
+        parsed.calls = [call for call in parsed.calls if call.id and call.id not in ids] + listed
+    parsed.text = parsed.text or string(message, "refusal", "audio.transcript")
+    return parsed
+
+
+def role_of(message: Any) -> str | None:
+    """Return a message's role, with "human" as "user" and so on. None if it has none."""
+    if role := string(message, "role").lower():
+        return _ROLES.get(role, role)
+    kind = string(message, "type").lower()  # LangChain's, and a step of Gemini's
+    return _ROLES.get(kind) if at(message, "content") is not None else None
+
+
+def is_content(value: Any) -> bool:
+    """Return whether this is a message's list of parts, and not an agent's own list of objects."""
+    kinds = [string(part, "type").replace("-", "_") for part in objects(value)]
+    if not kinds or len(kinds) != len(value):
+        return False
+    known = all(kind in _HIDDEN_TYPES or kind.endswith(("text", *_CALL_ENDINGS)) for kind in kinds)
+    parsed = read_parts(value)
+    return known and bool(parsed.text or parsed.calls or "thinking" in value[0])
+
+
+def read_parts(content: Any, role: str = "assistant") -> Message:
+    """Return the message whose `content` this is: a text, a part, or a list of them."""
+    parsed, texts = Message(role=role), []
+    for part in content if isinstance(content, list) else [content]:
+        if isinstance(part, str):
+            texts.append(part)
+        elif isinstance(part, dict):
+            texts.append(_read_part(part, parsed))
+    # A model's text is split in mid-sentence, at each citation.
+    parsed.text = ("" if role == "assistant" else "\n").join(filter(None, texts))
+    return parsed
+
+
+def _read_part(part: Data, parsed: Message) -> str:
+    """Return the part's text. If it is a call or a result, add it to `parsed` instead."""
+    written_type = string(part, "type", "partKind")
+    kind = written_type.replace("-", "_")
+    if result := mapping(part, "functionResponse", "toolResult"):
+        parsed.results.append(read_result(result))
+    elif call := mapping(part, "functionCall", "toolUse", "toolInvocation"):
+        parsed.calls += read_calls(call)
+    elif kind.endswith(_RESULT_ENDINGS):
+        parsed.results.append(read_result(part))
+    elif kind.endswith(_CALL_ENDINGS):
+        parsed.calls += read_calls(part)
+    elif kind.endswith(_BUILT_IN_ENDINGS):
+        parsed.calls += read_calls({**part, "name": kind[:-5], "args": part.get("action")})
+    elif "toolCallId" in part and "state" in part:  # a part of the AI SDK's UI message
+        parsed.calls += read_calls(
+            {"name": part.get("toolName", written_type.partition("-")[2]), **part}
+        )
+    elif kind in _TEXT_TYPES and not part.get("thought"):
+        return string(part, "text", "text.value", "content", "refusal")
+    return ""
+
+
+def read_calls(given: Any) -> list[Call]:
+    """Return the calls in a list, or a single call. Those without a name are left out."""
+    listed = given if isinstance(given, list) else [given]
+    found = ((string(each, *_CALL_ID), read_call(each)) for each in listed)
+    return [Call(id_, tool) for id_, tool in found if tool and tool.name]
+
+
 def read_call(given: Any) -> ToolCall | None:
-    """A call in any spelling, or only a tool's name."""
+    """Return a tool call in any dialect, or one given only by its name. None if it has no name."""
     if isinstance(given, str):
         return ToolCall(given)
     call = mapping(given, "function", "custom", "functionCall", "toolUse") or given
@@ -218,112 +267,92 @@ def read_call(given: Any) -> ToolCall | None:
         name,
         args if isinstance(args, dict) else {"arguments": args},
         UNSET if result is None else result_text(result),
-        is_marked_as_error(given),
+        _is_flagged_as_error(given),
     )
-
-
-def read_calls(given: Any) -> list[Call]:
-    """A list of calls, or one."""
-    listed = given if isinstance(given, list) else [given]
-    found = ((string(each, *_CALL_ID), read_call(each)) for each in listed)
-    return [Call(id_, tool) for id_, tool in found if tool and tool.name]
-
-
-def result_text(value: Any) -> str:
-    """What a tool gave back: its text parts if that is all it has, or else its JSON."""
-    if isinstance(value, dict) and value.keys() == {"type", "value"}:  # the AI SDK's wrapper
-        value = value["value"]
-    if isinstance(value, dict) and value.keys() == {"type", "text"}:
-        value = [value]
-    parts = objects(value)
-    if parts and len(parts) == len(value) and all(map(_is_plain, parts)):
-        return "\n".join(as_text(at(part, "text", "json")) for part in parts)
-    return "" if value is None else as_text(value)
-
-
-def _is_plain(part: Data) -> bool:
-    typed = part.get("type") in _TEXTS and isinstance(part.get("text"), str)
-    return typed or part.keys() in ({"text"}, {"json"})
-
-
-def role_of(message: Any) -> str | None:
-    if role := string(message, "role").lower():
-        return _ROLES.get(role, role)
-    kind = string(message, "type").lower()  # LangChain's, and a step of Gemini's
-    return _ROLES.get(kind) if at(message, "content") is not None else None
-
-
-def read_message(message: Any) -> Message | None:
-    """A message, or a part that stands among messages as the Responses API's calls do."""
-    role = role_of(message)
-    if role is None:
-        said = read_parts([message]) if isinstance(message, dict) else Message()
-        if said.results and not said.calls:
-            said.role = "tool"
-        return said if said.calls or said.results else None
-    content = message.get("parts") or message.get("content")
-    said = read_parts(content, role)
-    if role == "tool" and not said.results:
-        id_, name = string(message, "toolCallId"), string(message, "name", "toolName")
-        result = ToolResult(id_, name, result_text(content), is_marked_as_error(message))
-        return Message(results=[result], role=role)
-    # LangChain lists a call both in the content and beside it, where it is complete.
-    listed = read_calls(at(message, "toolCalls") or at(message, "functionCall", "toolInvocations"))
-    listed += read_calls(at(message, "invalidToolCalls"))
-    ids = {call.id for call in listed}
-    said.calls = [c for c in said.calls if not listed or (c.id and c.id not in ids)] + listed
-    said.text = said.text or string(message, "refusal", "audio.transcript")
-    return said
-
-
-def read_messages(messages: Any) -> list[Message]:
-    return [said for said in map(read_message, objects(messages)) if said]
-
-
-def is_content(value: Any) -> bool:
-    """Whether this is a message's list of parts, and not someone's own list of typed things."""
-    kinds = [string(part, "type").replace("-", "_") for part in objects(value)]
-    if not kinds or len(kinds) != len(value):
-        return False
-    known = all(kind in _ASIDES or kind.endswith(("text", *_CALL_ENDINGS)) for kind in kinds)
-    said = read_parts(value)
-    return known and bool(said.text or said.calls or "thinking" in value[0])
-
-
-def read_parts(content: Any, role: str = "assistant") -> Message:
-    said, texts = Message(role=role), []
-    for part in content if isinstance(content, list) else [content]:
-        if isinstance(part, str):
-            texts.append(part)
-        elif isinstance(part, dict):
-            texts.append(_read_part(part, said))
-    # A model's text is split in mid-sentence, at each citation.
-    said.text = ("" if role == "assistant" else "\n").join(filter(None, texts))
-    return said
-
-
-def _read_part(part: Data, said: Message) -> str:
-    """Adds a call or a result to `said`, or returns the part's text."""
-    spelt = string(part, "type", "partKind")
-    kind = spelt.replace("-", "_")
-    if result := mapping(part, "functionResponse", "toolResult"):
-        said.results.append(read_result(result))
-    elif call := mapping(part, "functionCall", "toolUse", "toolInvocation"):
-        said.calls += read_calls(call)
-    elif kind.endswith(_RESULT_ENDINGS):
-        said.results.append(read_result(part))
-    elif kind.endswith(_CALL_ENDINGS):
-        said.calls += read_calls(part)
-    elif kind.endswith(_BUILT_IN_ENDINGS):
-        said.calls += read_calls({**part, "name": kind[:-5], "args": part.get("action")})
-    elif "toolCallId" in part and "state" in part:  # a part of the AI SDK's UI message
-        said.calls += read_calls({"name": part.get("toolName", spelt.partition("-")[2]), **part})
-    elif kind in _TEXTS and not part.get("thought"):
-        return string(part, "text", "text.value", "content", "refusal")
-    return ""
 
 
 def read_result(part: Data) -> ToolResult:
     value = at(part, "content", "output", "response", "result", "error", "errorText")
     id_, name = string(part, *_CALL_ID), string(part, "name", "toolName")
-    return ToolResult(id_, name, result_text(value), is_marked_as_error(part))
+    return ToolResult(id_, name, result_text(value), _is_flagged_as_error(part))
+
+
+def result_text(value: Any) -> str:
+    """Return a tool's result as text: its text parts if it has no others, or else its JSON."""
+    if isinstance(value, dict) and value.keys() == {"type", "value"}:  # the AI SDK's wrapper
+        value = value["value"]
+    if isinstance(value, dict) and value.keys() == {"type", "text"}:
+        value = [value]
+    parts = objects(value)
+    if parts and len(parts) == len(value) and all(map(_is_text_or_json, parts)):
+        return "\n".join(as_text(at(part, "text", "json")) for part in parts)
+    return "" if value is None else as_text(value)
+
+
+def _is_text_or_json(part: Data) -> bool:
+    typed = part.get("type") in _TEXT_TYPES and isinstance(part.get("text"), str)
+    return typed or part.keys() in ({"text"}, {"json"})
+
+
+# Recognising errors
+
+
+_ERROR_FLAGS = {
+    "status": ("error", "failed"),  # Bedrock, LangChain, tools that OpenAI runs
+    "outcome": ("failed", "retried"),  # pydantic-ai
+    "partKind": ("retry-prompt",),  # pydantic-ai
+    "type": ("tool-error",),  # the AI SDK's steps
+    "output.type": ("error-text", "error-json"),  # the AI SDK's messages
+}
+_ERROR_OPENING = re.compile(
+    r"""
+      ([\w.]*(Error|Exception) | error | ERROR) [:(]  # TypeError: no such order
+    | Error \ \w+ing \ .*:                            # Error executing tool pay: no such order
+    | An \ error \ occurred                           # OpenAI's Agents SDK
+    | Tool \ '.+' \ failed                            # LangChain
+    | Invalid \ input \ for \ tool                    # the AI SDK
+    | Traceback \ \(
+    """,
+    re.VERBOSE,
+)
+_RETRY_ENDING = "Fix the errors and try again."  # older versions of pydantic-ai
+
+
+def error_in(data: Any) -> str | None:
+    """Return the message of an error event, or of a body's `error`. None if there is no error."""
+    error, kind = at(data, "error"), string(data, "type", "event").lower()
+    if "tool" in kind or (not error and kind not in ("error", "run_error", "abort")):
+        return None  # the model goes on after a tool's error
+    inner = error or at(data, "errorText", "data") or data
+    return string(inner, "message", "error.message", "detail", "content", "text") or as_text(inner)
+
+
+def _is_flagged_as_error(part: Any) -> bool:
+    """Return whether the message or part that holds a result has a field saying that it failed."""
+    return _has_error_field(part) or any(
+        string(part, key) in marks for key, marks in _ERROR_FLAGS.items()
+    )
+
+
+def _with_failure_from_text(call: ToolCall) -> ToolCall:
+    if isinstance(call.result, str) and _reads_as_error(call.result):
+        return msgspec.structs.replace(call, failed=True)
+    return call
+
+
+def _reads_as_error(result: str) -> bool:
+    """Return whether a result's own text says that it is an error.
+
+    True of `{"error": "No such order"}` and `KeyError: 'order'`, but not of `Found 2 errors`.
+    """
+    # OpenAI's APIs have no field for that.
+    text = result.strip()
+    return (
+        bool(_ERROR_OPENING.match(text))
+        or text.endswith(_RETRY_ENDING)
+        or _has_error_field(unpack(text))
+    )
+
+
+def _has_error_field(data: Any) -> bool:
+    return any(at(data, key) for key in ("error", "errorText", "isError"))

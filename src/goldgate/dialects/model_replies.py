@@ -1,4 +1,4 @@
-"""A model's reply, whole or streamed, in whichever dialect it is."""
+"""Reading a model's reply, whole or streamed, in whichever dialect it is."""
 
 import re
 from typing import Any
@@ -15,9 +15,9 @@ from goldgate.dialects import (
 from goldgate.dialects.loose import at, objects, unpack
 from goldgate.dialects.messages import CUT_SHORT, Message, error_in
 
-PROVIDERS = (openai_chat, openai_responses, gemini, gemini_interactions, anthropic_messages)
-# What an agent passes on in the gateway's spelling is the AI SDK's own result or stream.
-_ON_THE_WIRE = (*PROVIDERS, ai_gateway)
+PROVIDER_DIALECTS = (openai_chat, openai_responses, gemini, gemini_interactions, anthropic_messages)
+# The gateway is not among those: from an agent, its format is read as the AI SDK's own.
+_WIRE_DIALECTS = (*PROVIDER_DIALECTS, ai_gateway)
 
 _CLOSING_EVENTS = ("message_stop", *openai_responses.ENDS)
 # Server-sent events, or the JSON list that Gemini streams unless it is asked for those.
@@ -25,9 +25,9 @@ _STREAM_START = re.compile(r'\s*((data|event)?:|\[\s*\{\s*"candidates")')
 
 
 def read_reply(body: Any) -> Message | None:
-    """From JSON data, its text, or server-sent events. None if it is no provider's reply.
+    """Return the reply in JSON data, its text, or server-sent events. None if it is no model's.
 
-    A stream that broke off has the provider's error if it gave one, and otherwise CUT_SHORT.
+    If a stream broke off, `error` is the provider's error if it gave one, and otherwise CUT_SHORT.
     """
     if isinstance(body, bytes):
         body = body.decode("utf-8-sig", errors="replace")
@@ -35,37 +35,38 @@ def read_reply(body: Any) -> Message | None:
     events: list[Any]
     if isinstance(body, dict):
         events = [body]
-        said = next(filter(None, (dialect.reply(body) for dialect in _ON_THE_WIRE)), None)
+        message = next(filter(None, (dialect.reply(body) for dialect in _WIRE_DIALECTS)), None)
     else:
         events = frames.sse_events(body) if isinstance(body, str) else objects(body)
-        said = _read_stream(events, body if isinstance(body, str) else "")
+        message = _read_stream(events, body if isinstance(body, str) else "")
     if error := next(filter(None, map(error_in, events)), None):
-        said = said or Message()
-        said.error = error
-    return said
+        message = message or Message()
+        message.error = error
+    return message
 
 
 def _read_stream(events: list[Any], text: str) -> Message | None:
-    """Stricter than for an agent's stream, which may pass on only a model's pieces of text."""
-    for dialect in _ON_THE_WIRE:
-        said: Message | None = dialect.stream(objects(events))
-        if said:
+    """Return the streamed reply, with an error unless the stream came to a proper end."""
+    # This is stricter than for an agent's stream, which may pass on only the pieces of text.
+    for dialect in _WIRE_DIALECTS:
+        message: Message | None = dialect.stream(objects(events))
+        if message:
             closed = any(at(event, "type") in _CLOSING_EVENTS for event in events)
             closed |= dialect is openai_chat and frames.is_done(text)
-            ended = said.stop_reason != "error" and (said.stop_reason or closed)
-            if not ended or _is_half(events[-1]):
-                said.error = said.error or CUT_SHORT
-            return said
+            ended = message.stop_reason != "error" and (message.stop_reason or closed)
+            if not ended or _is_truncated(events[-1]):
+                message.error = message.error or CUT_SHORT
+            return message
     if _STREAM_START.match(text) and not frames.is_done(text) and all(map(_is_preamble, events)):
         return Message(error=CUT_SHORT)
     return None
 
 
 def _is_preamble(event: Any) -> bool:
-    """Whether it may come before any dialect shows, as a ping or Azure's content filter does."""
-    return at(event, "type") == "ping" or at(event, "choices") == [] or _is_half(event)
+    """Return whether the event may come first in any dialect, as a ping or Azure's filter does."""
+    return at(event, "type") == "ping" or at(event, "choices") == [] or _is_truncated(event)
 
 
-def _is_half(event: Any) -> bool:
+def _is_truncated(event: Any) -> bool:
     data = at(event, "data") if at(event, "event") else event
     return data in ("", "{") or frames.is_cut_short(data)

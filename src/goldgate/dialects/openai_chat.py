@@ -4,7 +4,14 @@ import json
 from typing import Any
 
 from goldgate.dialects.loose import Data, at, count, mapping, objects, string
-from goldgate.dialects.messages import Message, error_in, joined, read_message, read_parts, tokens
+from goldgate.dialects.messages import (
+    Message,
+    error_in,
+    join_messages,
+    make_usage,
+    read_message,
+    read_parts,
+)
 from goldgate.records.answers import Usage
 
 _STOP_REASONS = {
@@ -23,28 +30,13 @@ def reply(data: Data) -> Message | None:
         message = {"content": choice.get("text")}
     if not message.keys() & {"content", "tool_calls", "role"}:
         return None
-    said = read_message({**message, "role": "assistant"}) or Message()
+    parsed = read_message({**message, "role": "assistant"}) or Message()
     finish = string(choice, "finish_reason")
-    said.stop_reason = "refusal" if message.get("refusal") else _STOP_REASONS.get(finish, finish)
-    said.stop_reason = said.stop_reason or None
-    said.id, said.model = string(data, "id") or None, string(data, "model") or None
-    said.usage, said.error, said.body = usage(data.get("usage")), error_in(choice), data
-    return said
-
-
-def usage(given: Any) -> Usage | None:
-    if string(given, "type") == "duration":  # of a transcription
-        return Usage(audio_seconds=count(given, "seconds"))
-    return tokens(
-        count(given, "prompt_tokens"),
-        count(given, "completion_tokens"),
-        count(given, "prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens"),
-        count(given, "prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens"),
-    )
-
-
-def _first_choice(data: Data) -> Data:
-    return next((each for each in objects(data.get("choices")) if not count(each, "index")), {})
+    parsed.stop_reason = "refusal" if message.get("refusal") else _STOP_REASONS.get(finish, finish)
+    parsed.stop_reason = parsed.stop_reason or None
+    parsed.id, parsed.model = string(data, "id") or None, string(data, "model") or None
+    parsed.usage, parsed.error, parsed.body = usage(data.get("usage")), error_in(choice), data
+    return parsed
 
 
 def stream(events: list[Data]) -> Message | None:
@@ -61,10 +53,26 @@ def stream(events: list[Data]) -> Message | None:
             finished = False
         completions[-1].append(chunk)
         finished = finished or bool(choice.get("finish_reason"))
-    return joined([reply(_assembled(each)) or Message() for each in completions])
+    return join_messages([reply(_assembled(each)) or Message() for each in completions])
+
+
+def usage(counts: Any) -> Usage | None:
+    if string(counts, "type") == "duration":  # of a transcription
+        return Usage(audio_seconds=count(counts, "seconds"))
+    return make_usage(
+        count(counts, "prompt_tokens"),
+        count(counts, "completion_tokens"),
+        count(counts, "prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens"),
+        count(counts, "prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens"),
+    )
+
+
+def _first_choice(data: Data) -> Data:
+    return next((each for each in objects(data.get("choices")) if not count(each, "index")), {})
 
 
 def _assembled(chunks: list[Data]) -> Data:
+    """Return the body that one completion's chunks would have been without streaming."""
     whole: Data = {}
     ending: Data = {}
     texts, refusals = [], []
@@ -75,19 +83,17 @@ def _assembled(chunks: list[Data]) -> Data:
         ending |= {key: choice[key] for key in ("finish_reason", "error") if choice.get(key)}
         texts.append(read_parts(at(choice, "delta.content")).text)
         refusals.append(string(choice, "delta.refusal"))
-        older = [{"function": call}] if (call := at(choice, "delta.function_call")) else []
-        fragments += objects(at(choice, "delta.tool_calls")) or older
-    calls = [call for name, run in _runs(fragments) for call in _calls(name, run)]
+        legacy_calls = [{"function": call}] if (call := at(choice, "delta.function_call")) else []
+        fragments += objects(at(choice, "delta.tool_calls")) or legacy_calls
+    calls = [call for name, run in _fragments_by_tool(fragments) for call in _calls_in(name, run)]
     message = {"content": "".join(texts), "refusal": "".join(refusals), "tool_calls": calls}
     message = {"role": "assistant", **{key: value for key, value in message.items() if value}}
     return {**whole, "object": "chat.completion", "choices": [{"message": message, **ending}]}
 
 
-def _runs(fragments: list[Data]) -> list[tuple[str, list[Data]]]:
-    """Each tool's name, with the fragments that follow at its index until another is named.
-
-    Ids cannot tell calls apart: gateways leave them empty, or make a new one for each fragment.
-    """
+def _fragments_by_tool(fragments: list[Data]) -> list[tuple[str, list[Data]]]:
+    """Group the fragments of tool calls: each name, with those that follow at its index."""
+    # Ids cannot tell calls apart: gateways leave them empty, or make a new one for each fragment.
     runs: list[tuple[str, list[Data]]] = []
     latest: dict[int, tuple[str, list[Data]]] = {}
     for fragment in fragments:
@@ -99,8 +105,9 @@ def _runs(fragments: list[Data]) -> list[tuple[str, list[Data]]]:
     return runs
 
 
-def _calls(name: str, run: list[Data]) -> list[Data]:
-    """One call for each object in the run's arguments, since gateways give many the same index."""
+def _calls_in(name: str, run: list[Data]) -> list[Data]:
+    """Return one call for each JSON object in the fragments' arguments."""
+    # Gateways may give several calls the same index.
     text = "".join(string(fragment, "function.arguments", "custom.input") for fragment in run)
     arguments = _split_objects(text)
     ids = list(dict.fromkeys(filter(None, (string(fragment, "id") for fragment in run))))
@@ -113,7 +120,7 @@ def _calls(name: str, run: list[Data]) -> list[Data]:
 
 
 def _split_objects(text: str) -> list[str]:
-    """The text, cut wherever a JSON object opens after a complete one."""
+    """Split the text between JSON objects: '{"a": 1}{"a": 2}' gives two texts."""
     found = []
     while True:
         try:

@@ -2,8 +2,16 @@
 
 from typing import Any
 
+from goldgate.dialects.frames import split_at
 from goldgate.dialects.loose import Data, count, mapping, objects, string
-from goldgate.dialects.messages import CUT_SHORT, Message, error_in, joined, read_messages, tokens
+from goldgate.dialects.messages import (
+    CUT_SHORT,
+    Message,
+    error_in,
+    join_messages,
+    make_usage,
+    read_messages,
+)
 from goldgate.records.answers import Usage
 
 _ITEMS = ("message", "function_call", "custom_tool_call", "reasoning")
@@ -16,35 +24,23 @@ def reply(data: Data) -> Message | None:
     if data.get("object") != "response" and not any(map(_is_item, items)):
         return None
     messages = ({"role": "assistant"} | i if i.get("type") == "message" else i for i in items)
-    said = joined(read_messages(list(messages)))
-    said.id, said.model = string(data, "id") or None, string(data, "model") or None
-    said.usage, said.error, said.body = usage(data.get("usage")), error_in(data), data
-    if said.usage:
+    message = join_messages(read_messages(list(messages)))
+    message.id, message.model = string(data, "id") or None, string(data, "model") or None
+    message.usage, message.error, message.body = usage(data.get("usage")), error_in(data), data
+    if message.usage:
         searches = sum(item.get("type") == "web_search_call" for item in items)
-        said.usage += Usage(web_searches=searches)
+        message.usage += Usage(web_searches=searches)
     parts = (part for item in items for part in objects(item.get("content")))
     if reason := string(data, "incomplete_details.reason"):
-        said.stop_reason = _INCOMPLETE.get(reason, reason)
+        message.stop_reason = _INCOMPLETE.get(reason, reason)
     elif any(part.get("type") == "refusal" for part in parts):
-        said.stop_reason = "refusal"
+        message.stop_reason = "refusal"
     elif data.get("status") in (None, "completed"):
-        waits = any(item.get("type") in ("function_call", "custom_tool_call") for item in items)
-        said.stop_reason = "tool_use" if waits else "end_turn"
-    return said
-
-
-def _is_item(item: Data) -> bool:
-    known = item.get("type") in _ITEMS
-    return known and (isinstance(item.get("content"), list) or "name" in item or "summary" in item)
-
-
-def usage(given: Any) -> Usage | None:
-    return tokens(
-        count(given, "inputTokens"),
-        count(given, "outputTokens"),
-        count(given, "inputTokensDetails.cached_tokens"),
-        count(given, "inputTokensDetails.cache_write_tokens"),
-    )
+        awaits_results = any(
+            item.get("type") in ("function_call", "custom_tool_call") for item in items
+        )
+        message.stop_reason = "tool_use" if awaits_results else "end_turn"
+    return message
 
 
 def stream(events: list[Data]) -> Message | None:
@@ -53,18 +49,35 @@ def stream(events: list[Data]) -> Message | None:
         return None
     # An agent's stream may hold several responses, with its tools run in between.
     ends = [at + 1 for at, event in enumerate(events[:-1]) if event["type"] in ENDS]
-    bounds = zip([0, *ends], [*ends, len(events)], strict=True)
-    return joined([_streamed(events[start:end]) for start, end in bounds])
+    return join_messages([_read_one_stream(run) for run in split_at(events, ends)])
 
 
-def _streamed(events: list[Data]) -> Message:
-    def of(kind: str) -> list[Data]:
+def usage(counts: Any) -> Usage | None:
+    return make_usage(
+        count(counts, "inputTokens"),
+        count(counts, "outputTokens"),
+        count(counts, "inputTokensDetails.cached_tokens"),
+        count(counts, "inputTokensDetails.cache_write_tokens"),
+    )
+
+
+def _is_item(item: Data) -> bool:
+    known = item.get("type") in _ITEMS
+    return known and (isinstance(item.get("content"), list) or "name" in item or "summary" in item)
+
+
+def _read_one_stream(events: list[Data]) -> Message:
+    def of_type(kind: str) -> list[Data]:
         return [event for event in events if event["type"] == f"response.{kind}"]
 
     response = next((each for e in reversed(events) if (each := mapping(e, "response"))), {})
-    items = objects(response.get("output")) or [mapping(e, "item") for e in of("output_item.done")]
-    said = reply({**response, "object": "response", "output": items}) or Message()
-    said.text = said.text or "".join(string(event, "delta") for event in of("output_text.delta"))
+    items = objects(response.get("output")) or [
+        mapping(e, "item") for e in of_type("output_item.done")
+    ]
+    message = reply({**response, "object": "response", "output": items}) or Message()
+    message.text = message.text or "".join(
+        string(event, "delta") for event in of_type("output_text.delta")
+    )
     if events[-1]["type"] not in ENDS:
-        said.stop_reason, said.error = None, CUT_SHORT if response else None
-    return said
+        message.stop_reason, message.error = None, CUT_SHORT if response else None
+    return message

@@ -1,4 +1,4 @@
-"""A request to a model, in the spelling of Anthropic, OpenAI, Gemini or Bedrock."""
+"""Reading a request to a model, in any provider's format."""
 
 from typing import Any
 
@@ -28,6 +28,7 @@ class ModelRequest(Struct, frozen=True):
 
 
 def read_request(body: Any) -> ModelRequest:
+    """Return the parts of a request's body. Whatever is missing or malformed is left empty."""
     body = body if isinstance(body, dict) else {}
     given = at(body, *_MESSAGES)
     if isinstance(given, str):
@@ -48,7 +49,8 @@ def read_request(body: Any) -> ModelRequest:
 
 
 def _with_role(item: Data) -> Data:
-    """Gemini lets a user's message go without a role, and a user's text without a message."""
+    """Return the item as a user's message, if it is a message or a text that has no role."""
+    # Gemini lets a user's message go without a role, and a user's text without a message.
     if role_of(item) or item.get("type") not in (None, "text"):
         return item
     return {"content": [item], **item, "role": "user"}
