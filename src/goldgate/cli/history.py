@@ -92,20 +92,22 @@ def cases_named(
     """
     from difflib import get_close_matches
 
-    from goldgate.history.analysis import newest
-    from goldgate.history.queries import SHOWN
+    from goldgate.history.analysis import newest_result
+    from goldgate.history.queries import SHOWN_ROLES
 
     suites = archive.suites()
     qualified = [(s, name.removeprefix(f"{s}/")) for s in suites if name.startswith(f"{s}/")]
     for meanings in (qualified, [(suite, name) for suite in suites]):
         for suite, case_id in meanings:
-            archive.fill_to_last_pass(suite, [case_id], limit)
-        if found := [(s, id_) for s, id_ in meanings if newest(archive.past(s), id_, pull_request)]:
+            archive.fetch_to_last_pass(suite, [case_id], limit)
+        if found := [
+            (s, id_) for s, id_ in meanings if newest_result(archive.history(s), id_, pull_request)
+        ]:
             return found
     known = {
         f"{past.suite}/{case_id}" if qualified else case_id
-        for past in map(archive.past, suites)
-        for run in past.latest(SHOWN, 3)
+        for past in map(archive.history, suites)
+        for run in past.latest(SHOWN_ROLES, 3)
         for case_id in past.results(run)
     }
     close = get_close_matches(name, known - {name}, n=1)
@@ -142,27 +144,27 @@ def history_command(
 ) -> None:
     """Show the last runs, or the commit at which CASE began to fail."""
     from goldgate.history import pages as view
-    from goldgate.history.queries import SHOWN
+    from goldgate.history.queries import SHOWN_ROLES
 
     if baselines and pr:
         raise click.UsageError("a pull request's runs are never baselines; give one of the two")
     if case and case_option and case != case_option:
         raise click.UsageError("give one case, as CASE or with --case")
-    case, roles = case or case_option, SHOWN[:1] if baselines else SHOWN
+    case, roles = case or case_option, SHOWN_ROLES[:1] if baselines else SHOWN_ROLES
     with open_archive(suite, config) as archive:
-        archive.fill(roles, limit, pr)
+        archive.fetch(roles, limit, pr)
         pages: list[view.Page] = []
         if case:
             for name, case_id in cases_named(archive, case, pr, limit):
-                own = archive.past(name)
+                own = archive.history(name)
                 results = list(islice(own.results_of(case_id, own.runs(roles, pr)), limit))
                 pages.append(view.CasePage(own, archive.versions(name), case_id, results, limit))
         else:
             today = archive.today
             for name in known_suites(archive):
                 if not pr:
-                    archive.fill_to_whole_run(name)
-                own = archive.past(name)
+                    archive.fetch_to_whole_run(name)
+                own = archive.history(name)
                 notes = _notes(own.store, today, name) if today and name in today.cases else []
                 pages.append(view.SuitePage(own, own.latest(roles, limit, pr), notes, now=not pr))
         click.echo(view.as_json(pages) if format_ == "json" else view.as_text(pages))
@@ -202,19 +204,19 @@ _RECENT = 10
 def show_command(case: str, suite: str | None, pr: int | None, format_: str, config: str) -> None:
     """Show the newest answer to CASE (an id, or SUITE/ID) beside an earlier one."""
     from goldgate.history import pages as view
-    from goldgate.history.analysis import newest
-    from goldgate.history.queries import SHOWN
+    from goldgate.history.analysis import newest_result
+    from goldgate.history.queries import SHOWN_ROLES
     from goldgate.history.side_by_side import SideBySide
 
     with open_archive(suite, config) as archive:
-        archive.fill(SHOWN, _RECENT, pr)
+        archive.fetch(SHOWN_ROLES, _RECENT, pr)
         pages = []
         for name, case_id in cases_named(archive, case, pr, _RECENT):
-            head = newest(archive.past(name), case_id, pr)
+            head = newest_result(archive.history(name), case_id, pr)
             assert head
             if head.run.pull_request:
-                archive.fill(("base",), _RECENT, head.run.pull_request)
-            pages.append(SideBySide(archive.past(name), archive.versions(name), head))
+                archive.fetch(("base",), _RECENT, head.run.pull_request)
+            pages.append(SideBySide(archive.history(name), archive.versions(name), head))
         click.echo(view.as_json(pages) if format_ == "json" else view.as_text(pages))
 
 
@@ -238,7 +240,7 @@ def report_command(output: Path, suite: str | None, limit: int, config: str) -> 
     from goldgate.report.plain import plain
 
     with open_archive(suite, config) as archive:
-        archive.fill(ROLES, limit)
+        archive.fetch(ROLES, limit)
         if not (names := known_suites(archive)):
             raise UsageError("there are no runs to report yet; `goldgate run` records one")
         page = as_html(archive, names, limit)

@@ -1,1 +1,1 @@
-"""Past runs: the queries, and the pages that show them."""
+"""`history`, `show` and `report`: fetching past runs, analysing them and showing them."""

@@ -1,4 +1,4 @@
-"""The store, filled from the remote only as far back as a question needs."""
+"""Fetches past runs from origin into the local store, only as far back as a question needs."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -7,9 +7,9 @@ from functools import partial
 
 from goldgate.git.repository import Repository
 from goldgate.history import queries
-from goldgate.history.analysis import counted, needs_older_runs
+from goldgate.history.analysis import counted_runs, needs_older_runs
 from goldgate.history.case_versions import CaseVersions
-from goldgate.history.queries import Past
+from goldgate.history.queries import END_OF_TIME, SuiteHistory
 from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Role
 from goldgate.store.database import Store
@@ -17,15 +17,16 @@ from goldgate.store.remote import RemoteStore
 from goldgate.store.run_file import RunEntry, safe_name
 from goldgate.suite.revision import Revision
 
-_FIRST_LOOK = 10  # baseline runs; each further look is twice as deep
+_FIRST_FETCH = 10  # baseline runs
 
 
 class Archive:
-    """Where the remote cannot be reached, it carries on with what is here and warns."""
+    """The stored runs. If origin cannot be reached, it uses the local ones and adds a warning."""
 
     def __init__(
         self, repo: Repository, store: Store, suite: str | None, today: Revision | None
     ) -> None:
+        """`suite` limits it to one suite. `today` has the current cases, if they load."""
         self.store, self.suite, self.today = store, suite, today
         self._repo, self._remote = repo, RemoteStore(repo, store)
         self._offline: list[str] = []
@@ -38,20 +39,21 @@ class Archive:
         return [name for name in queries.suites(self.store) if self.suite in (None, name)]
 
     def other_suites(self) -> list[str]:
-        """The names to suggest when the one asked for has no runs."""
+        """Return the names to suggest when the chosen suite has no runs."""
         listed = set() if self._offline else {file.suite for file in self._remote.listing()}
         return sorted(listed.union(queries.suites(self.store)) - {self.suite})
 
-    def past(self, suite: str, since: str = "") -> Past:
+    def history(self, suite: str, since: str = "") -> SuiteHistory:
+        """Return the suite's runs that have been fetched so far."""
         today = self.today
         ids = {case.id for case in today.active(suite)} if today and suite in today.cases else None
-        return Past(self.store, suite, ids, since)
+        return SuiteHistory(self.store, suite, ids, since)
 
     def versions(self, suite: str) -> CaseVersions:
         return CaseVersions(self._repo, self.today, suite)
 
-    def fill(self, roles: Sequence[Role], limit: int, pull_request: int | None = None) -> None:
-        """Each suite's newest runs in these roles; with `pull_request`, only that one's."""
+    def fetch(self, roles: Sequence[Role], limit: int, pull_request: int | None = None) -> None:
+        """Fetch each suite's newest runs in these roles; with `pull_request`, only that one's."""
 
         def choose(listing: list[RunEntry]) -> list[RunEntry]:
             by_suite = defaultdict(list)
@@ -64,30 +66,36 @@ class Archive:
 
         self._pull(choose)
 
-    def fill_to_whole_run(self, suite: str, no_later_than: str = "~") -> None:
-        """Baselines back to a run of the whole suite, on which its state rests."""
+    def fetch_to_whole_run(self, suite: str, no_later_than: str = END_OF_TIME) -> None:
+        """Fetch baselines back to a run of the whole suite, which `SuiteState` starts from."""
 
-        def needs_more(past: Past) -> bool:
-            runs = (run for run in counted(past) if run.ran_at <= no_later_than)
-            whole = [run for run in runs if run.role == "baseline" and past.is_whole(run)]
-            return len(whole) < (1 if past.has_commits else _FIRST_LOOK)
+        def needs_more(history: SuiteHistory) -> bool:
+            runs = (run for run in counted_runs(history) if run.ran_at <= no_later_than)
+            whole = [run for run in runs if run.role == "baseline" and history.is_whole(run)]
+            # With no clean baseline so far, look a little further back for one.
+            return len(whole) < (1 if history.has_clean_baseline else _FIRST_FETCH)
 
-        self._deepen(suite, 1, needs_more)
+        self._fetch_while(suite, 1, needs_more)
 
-    def fill_to_last_pass(self, suite: str, ids: Sequence[str], limit: int = _FIRST_LOOK) -> None:
-        """Baselines back to before these cases' latest failures, or to before they existed."""
-        self._deepen(suite, limit, lambda past: any(map(partial(needs_older_runs, past), ids)))
+    def fetch_to_last_pass(self, suite: str, ids: Sequence[str], limit: int = _FIRST_FETCH) -> None:
+        """Fetch baselines back to before these cases' latest failures, or before they existed."""
+        self._fetch_while(
+            suite, limit, lambda history: any(map(partial(needs_older_runs, history), ids))
+        )
 
-    def _deepen(self, suite: str, limit: int, needs_more: Callable[[Past], bool]) -> None:
-        reached = "~"
-        while (chosen := self._baselines(suite, limit)) and chosen[-1].ran_at < reached:
+    def _fetch_while(
+        self, suite: str, limit: int, needs_more: Callable[[SuiteHistory], bool]
+    ) -> None:
+        """Fetch twice as many baselines each time, while more are needed and more exist."""
+        reached = END_OF_TIME
+        while (chosen := self._fetch_baselines(suite, limit)) and chosen[-1].ran_at < reached:
             reached = chosen[-1].ran_at
-            # What is older than the deepest look may have gaps, so it proves nothing yet.
-            if not needs_more(self.past(suite, since=reached)):
+            # Local runs from before those fetched may have gaps between them, so they are ignored.
+            if not needs_more(self.history(suite, since=reached)):
                 return
             limit *= 2
 
-    def _baselines(self, suite: str, limit: int) -> list[RunEntry]:
+    def _fetch_baselines(self, suite: str, limit: int) -> list[RunEntry]:
         name = safe_name(suite)
         return self._pull(
             lambda listing: _newest(
@@ -96,6 +104,7 @@ class Archive:
         )
 
     def _pull(self, choose: Callable[[list[RunEntry]], list[RunEntry]]) -> list[RunEntry]:
+        """Fetch and return the runs that `choose` picks from origin's list; none if offline."""
         try:
             self._remote.pull_chosen(choose)
             return choose(self._remote.listing())
@@ -105,7 +114,10 @@ class Archive:
 
 
 def _newest(files: Sequence[RunEntry], limit: int) -> list[RunEntry]:
-    """So many complete runs, a shard counting 1/n, with as many suspect ones from among them."""
+    """Return the newest `limit` complete runs, and up to as many suspected outages among them.
+
+    One of n shards counts as 1/n of a run.
+    """
     chosen, counts = [], defaultdict[str, Fraction](Fraction)
     for file in (each for each in files if each.state != "partial" and each.cases):
         if counts["complete"] >= limit:

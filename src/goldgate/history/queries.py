@@ -1,4 +1,4 @@
-"""Past runs as people read them: the shards of one invocation are a single run."""
+"""Reads past runs and their results from the database, joining the shards of each run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -15,12 +15,15 @@ from goldgate.store import schema
 from goldgate.store.connection import placeholders
 from goldgate.store.database import Store
 
-SHOWN: tuple[Role, ...] = ("baseline", "local", "head")  # a gate's base side repeats a baseline
-_PAGE = 64
+SHOWN_ROLES: tuple[Role, ...] = ("baseline", "local", "head")  # "base" only repeats a baseline
+END_OF_TIME = "~"  # sorts after every timestamp
+_BATCH = 64  # runs read by one query
 _NEIGHBOURS = 10  # earlier baselines that suggest the size of a suite
 
 
 class PastRun(Struct, array_like=True):
+    """One complete run of a suite."""
+
     run_id: str
     ran_at: str
     git_sha: str
@@ -28,26 +31,27 @@ class PastRun(Struct, array_like=True):
     fingerprint: str
     role: Role
     pull_request: int | None
-    suspect: bool
-    dirty: bool
+    suspect: bool  # it looked like an outage
+    dirty: bool  # it had uncommitted work
     all_errors: bool
     cases: int
     suite_size: int | None  # None in format 1
-    against: list[str]  # of head: the commits that spoke for its base; empty in format 1
+    against: list[str]  # in a check, the commits whose results stood for the base; [] in format 1
     parts: dict[int, int]  # each shard's `runs.number`
 
     @property
     def is_graded(self) -> bool:
-        """An outage, or nothing but errors, says nothing of the agent."""
+        """Whether it says anything about the agent: it was no outage, and not all errors."""
         return not (self.suspect or self.all_errors)
 
     @property
-    def is_committed(self) -> bool:
+    def is_clean_baseline(self) -> bool:
+        """Whether it is a baseline run with no uncommitted work."""
         return self.role == "baseline" and not self.dirty
 
 
 class PastResult(NamedTuple):
-    """One case in one run. From `reason` on, it is of a trial that shows why."""
+    """One case's result in one run. The fields from `reason` on are of a typical trial."""
 
     run: PastRun
     case_id: str
@@ -66,24 +70,26 @@ class PastResult(NamedTuple):
 
 
 def suites(store: Store) -> list[str]:
+    """Return the names of the suites that have a run to show."""
     sql = f"""SELECT DISTINCT suite FROM runs WHERE cases
-        AND role IN ({placeholders(SHOWN)}) ORDER BY 1"""
-    return [suite for (suite,) in store.connection.rows(sql, *SHOWN)]
+        AND role IN ({placeholders(SHOWN_ROLES)}) ORDER BY 1"""
+    return [suite for (suite,) in store.connection.rows(sql, *SHOWN_ROLES)]
 
 
-class Past:
-    """One suite's complete runs. It remembers them, so make a new one after a pull."""
+class SuiteHistory:
+    """One suite's complete runs. It caches them, so make a new one after fetching more."""
 
     def __init__(
-        self, store: Store, suite: str, ids_today: Collection[str] | None = None, since: str = ""
+        self, store: Store, suite: str, current_ids: Collection[str] | None = None, since: str = ""
     ) -> None:
-        self.store, self.suite, self.ids_today = store, suite, ids_today
+        """`current_ids` are the suite's cases today, if known. Runs before `since` are ignored."""
+        self.store, self.suite, self.current_ids = store, suite, current_ids
         self._read: list[PastRun] = []
-        self._unread = _whole_runs(store, suite, since)
+        self._unread = _read_runs(store, suite, since)
         self._scores: dict[str, dict[str, dict[str, float]]] = {}  # by run
 
     def runs(self, roles: Sequence[Role], pull_request: int | None = None) -> Iterator[PastRun]:
-        """Newest first and lazily; with `pull_request`, only that one's."""
+        """Yield the runs in these roles, newest first; with `pull_request`, only that one's."""
         for index in count():
             if index == len(self._read):
                 if not (run := next(self._unread, None)):
@@ -99,11 +105,15 @@ class Past:
         return list(islice(self.runs(roles, pull_request), limit))
 
     @cached_property
-    def has_commits(self) -> bool:
-        return any(run.is_committed and run.is_graded for run in self.runs(("baseline",)))
+    def has_clean_baseline(self) -> bool:
+        """Whether any run of a clean commit was graded."""
+        return any(run.is_clean_baseline and run.is_graded for run in self.runs(("baseline",)))
 
     def size_at(self, run: PastRun) -> int:
-        """How many cases the suite had. For a run of format 1, its neighbours suggest it."""
+        """Return how many cases the suite had at the time of the run.
+
+        Format 1 did not store that, so for its runs the size is guessed from earlier baselines.
+        """
         if run.suite_size is not None:
             return max(run.suite_size, run.cases)
         sql = f"""SELECT coalesce(max(cases), 0) FROM (
@@ -111,11 +121,12 @@ class Past:
             UNION SELECT ran_at, cases FROM listed WHERE suite = ?1 AND ran_at < ?2
             ORDER BY ran_at DESC LIMIT {_NEIGHBOURS})"""
         size: int = self.store.connection.rows(sql, self.suite, run.ran_at)[0][0]
-        if self.ids_today is not None and run.role != "head":  # it may have shrunk
-            size = min(size, len(self.ids_today))
+        if self.current_ids is not None and run.role != "head":  # it may have shrunk
+            size = min(size, len(self.current_ids))
         return max(size, run.cases)
 
     def is_whole(self, run: PastRun) -> bool:
+        """Return whether the run covered every case of the suite."""
         return run.cases == self.size_at(run)
 
     def results(self, run: PastRun) -> dict[str, PastResult]:
@@ -125,15 +136,15 @@ class Past:
         return Counter(result.status for result in self._results([run]))
 
     def results_of(self, case_id: str, runs: Iterable[PastRun]) -> Iterator[PastResult]:
-        """One case through those of the runs that hold it, in their order and lazily."""
+        """Yield one case's result in each run that has it, reading only as far as needed."""
         runs, at_once = iter(runs), 2
         while some := list(islice(runs, at_once)):
             found = {result.run.run_id: result for result in self._results(some, case_id)}
             yield from (found[run.run_id] for run in some if run.run_id in found)
-            at_once = min(_PAGE, 4 * at_once)
+            at_once = min(_BATCH, 4 * at_once)
 
     def scores(self, run: PastRun) -> dict[str, dict[str, float]]:
-        """For each case of the run that has scores, their means over its trials."""
+        """Return the mean of each score over each case's trials, by case id and score name."""
         if run.run_id not in self._scores:
             numbers = list(run.parts.values())
             sql = f"""SELECT case_id, key, avg(value) FROM trials, json_each(details, '$.scores')
@@ -149,7 +160,7 @@ class Past:
         return self.scores(result.run).get(result.case_id, {})
 
     def grade(self, result: PastResult) -> Grade | None:
-        """Of the trial whose answer the result names."""
+        """Return the grade of the result's typical trial."""
         numbers = list(result.run.parts.values())
         sql = f"""SELECT {schema.TRIAL_COLUMNS} FROM (
                 SELECT run AS own, typical FROM tallies
@@ -164,7 +175,7 @@ class Past:
         return schema.read_answer(row)
 
     def failed_answers(self, result: PastResult) -> Iterator[Answer]:
-        """Of the case's trials in that run, those that did not pass."""
+        """Yield the answers of the result's trials that did not pass, the typical one first."""
         numbers = list(result.run.parts.values())
         sql = f"""SELECT answer FROM trials WHERE run IN ({placeholders(numbers)}) AND case_id = ?
             AND purpose = 'case' AND status IS NOT 'pass' ORDER BY answer != ?, position"""
@@ -172,7 +183,7 @@ class Past:
         return (self.answer(answer_id) for (answer_id,) in found)
 
     def _results(self, runs: Sequence[PastRun], *only: str) -> Iterator[PastResult]:
-        """A person's review outranks the grade."""
+        """Yield every case's result, or only the given case's. A review overrides the grade."""
         by_number = {number: run for run in runs for number in run.parts.values()}
         sql = f"""
             SELECT t.run, t.case_id, passes, errors, t.trials, reviews.passed,
@@ -188,7 +199,8 @@ class Past:
             yield PastResult(by_number[number], case_id, status, tally, human is not None, *why)
 
 
-def _whole_runs(store: Store, suite: str, since: str) -> Iterator[PastRun]:
+def _read_runs(store: Store, suite: str, since: str) -> Iterator[PastRun]:
+    """Yield the suite's complete runs, newest first, with the shards of each joined."""
     # A `local` run that gives no size is of format 1, which had no `dirty` to say why it is local.
     sql = f"""
         SELECT id, ran_at, git_sha, agent_model, fingerprint, role, pull_request, suspect,
@@ -199,21 +211,22 @@ def _whole_runs(store: Store, suite: str, since: str) -> Iterator[PastRun]:
                coalesce(json_extract(details, '$.against'), '[]'),
                number, coalesce(shard, 1), coalesce(shards, 1)
         FROM runs WHERE suite = ? AND (ran_at, number) < (?, ?) AND ran_at >= ? AND cases
-        ORDER BY ran_at DESC, number DESC LIMIT {_PAGE}"""
-    after = ("~", 0)
+        ORDER BY ran_at DESC, number DESC LIMIT {_BATCH}"""
+    after = (END_OF_TIME, 0)
     waiting: list[tuple[object, PastRun]] = []
     while page := store.connection.rows(sql, suite, *after, since):
         after = page[-1][1], page[-1][-3]
         for *fields, against, number, shard, shards in page:
             part = convert([*fields, json.decode(against), {shard: number}], PastRun, strict=False)
-            _join(waiting, (part.git_sha, part.role, part.pull_request, shards), part)
-        # The newest page's runs wait for the next, which may hold more of their shards.
-        yield from (run for _, run in waiting[:-_PAGE])
-        del waiting[:-_PAGE]
+            _add_shard(waiting, (part.git_sha, part.role, part.pull_request, shards), part)
+        # The last runs read are held back, since the next batch may have more of their shards.
+        yield from (run for _, run in waiting[:-_BATCH])
+        del waiting[:-_BATCH]
     yield from (run for _, run in waiting)
 
 
-def _join(waiting: list[tuple[object, PastRun]], key: object, part: PastRun) -> None:
+def _add_shard(waiting: list[tuple[object, PastRun]], key: object, part: PastRun) -> None:
+    """Join `part` to the latest run with the same key that lacks its shard, or start a new run."""
     whole = next((run for other, run in reversed(waiting) if other == key), None)
     if whole is None or whole.parts.keys() & part.parts.keys():
         waiting.append((key, part))

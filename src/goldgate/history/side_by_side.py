@@ -1,4 +1,4 @@
-"""What `show` prints: one case's answers in two columns, and what a failed trial printed."""
+"""Puts one case's newest answer beside an earlier one, for `goldgate show` and the HTML report."""
 
 import io
 import shutil
@@ -10,22 +10,27 @@ from typing import Any, NamedTuple
 from msgspec import to_builtins
 
 from goldgate.history import pages
-from goldgate.history.analysis import before
+from goldgate.history.analysis import earlier_result
 from goldgate.history.case_versions import CaseVersion, CaseVersions
-from goldgate.history.queries import Past, PastResult
+from goldgate.history.queries import PastResult, SuiteHistory
 from goldgate.records.answers import Answer
 from goldgate.records.secrets import Redactor
 from goldgate.records.trials import Grade
 from goldgate.report.answers import transcript
 from goldgate.report.plain import inert, plain
 
-# One case's answer and the one to hold it against, as labelled passages. Nothing is masked yet.
-
-
-_LOST = "(not known: it is in no commit that this clone has)"
+_NOT_KNOWN = "(not known: it is in no commit that this clone has)"
+_LONGEST = 20_000  # characters of one cell
+_LABEL_ORDER = (
+    *("Run", "Model", "Result", "Why", "Scores"),
+    *("Asked", "Expected", "Tools", "Turn", "Answer", "End"),
+)
+_RUN_LABELS = _LABEL_ORDER[:3]
 
 
 class ShownAnswer(NamedTuple):
+    """One side of the comparison."""
+
     title: str
     result: PastResult
     answer: Answer
@@ -33,68 +38,142 @@ class ShownAnswer(NamedTuple):
 
     @property
     def commit(self) -> str:
-        return pages.commit(self.result.run)
+        return pages.run_commit(self.result.run)
+
+
+class SideBySide:
+    """What `goldgate show` prints: the comparison in columns, and a failed trial's output."""
+
+    def __init__(self, history: SuiteHistory, versions: CaseVersions, head: PastResult) -> None:
+        self._history, self._case_id = history, head.case_id
+        self._compared = CaseComparison(history, versions, head)
+
+    def lines(self) -> Iterator[str]:
+        yield plain(f"Case {self._case_id} of suite {self._history.suite}")
+        for label, text in self._compared.about().items():
+            for number, line in enumerate(_cell_lines(text)):
+                yield inert(f"{' ' * (len(label) + 1) if number else label + ':'} {line}")
+        yield ""
+        # Wrapping may have moved `::` to the start of a line.
+        yield from (inert(line).rstrip() for line in self._table().splitlines())
+        if not self._compared.base:
+            yield from ("", "There is no earlier run to compare with.")
+        for side in self._compared.sides:
+            if log := self._log(side):
+                yield from ("", f"Printed in a trial that did not pass ({side.title}):")
+                yield from (f"  {line}".rstrip() for line in _cell_lines(log))
+
+    def data(self) -> dict[str, Any]:
+        compared = self._compared
+        return {
+            "suite": self._history.suite,
+            "case": self._case_id,
+            "question": compared.question,
+            "edits": compared.edits,
+            "base": compared.base and self._side_data(compared.base),
+            "head": self._side_data(compared.head),
+        }
+
+    def _side_data(self, side: ShownAnswer) -> dict[str, Any]:
+        case = {"question": side.version.question, "expects": side.version.expects}
+        seen = {"answer": to_builtins(side.answer), "log": self._log(side)}
+        return pages.result_data(self._history, side.result) | case | seen
+
+    def _log(self, side: ShownAnswer) -> str:
+        """Return what a failed trial printed, even if the answer shown is of one that passed."""
+        return next(
+            (each.log for each in self._history.failed_answers(side.result) if each.log), ""
+        )
+
+    def _table(self) -> str:
+        from rich.box import HORIZONTALS
+        from rich.console import Console
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        sides = self._compared.sides
+        columns = [self._compared.passages(side, tool_results=True) for side in sides]
+        titles = (Column(side.title, overflow="fold", ratio=1) for side in sides)
+        table = Table("", *titles, box=HORIZONTALS, show_edge=False, expand=True, pad_edge=False)
+        names = dict.fromkeys(label for column in columns for label in column)
+        for label in sorted(names, key=lambda label: _LABEL_ORDER.index(label.split()[0])):
+            if any(cells := [column.get(label, "") for column in columns]):
+                table.add_row(label, *(Text("\n".join(_cell_lines(cell))) for cell in cells))
+            if label not in _RUN_LABELS:
+                table.add_section()
+        width = shutil.get_terminal_size((120, 24)).columns
+        Console(file=(drawn := io.StringIO()), width=width, color_system=None).print(table)
+        return drawn.getvalue()
 
 
 class CaseComparison:
+    """A result and the one to compare it with, as labelled passages that are not yet redacted."""
+
     def __init__(
-        self, past: Past, versions: CaseVersions, head: PastResult, later: PastResult | None = None
+        self,
+        history: SuiteHistory,
+        versions: CaseVersions,
+        head: PastResult,
+        later: PastResult | None = None,
     ) -> None:
-        """`later` is a result since head's that does not count, such as of uncommitted work."""
+        """`later` is a newer result that does not count, such as one of uncommitted work."""
 
         def shown(title: str, result: PastResult) -> ShownAnswer:
             return ShownAnswer(
-                title, result, past.answer(result.answer_id), versions.as_run(result)
+                title, result, history.answer(result.answer_id), versions.at_run(result)
             )
 
-        self._past = past
-        base = before(past, head)
+        self._history = history
+        base = earlier_result(history, head)
         self.base = shown(_title_of_base(base, head), base) if base else None
         self.head = shown(_title_of_head(head), head)
         self.sides = [self.base, self.head] if self.base else [self.head]
-        self.sides += [shown(_title_of_head(later), later)] if later else []
-        self._today = versions.current(head.case_id)
-        self.question = (self._today or self.head.version).question
+        if later:
+            self.sides.append(shown(_title_of_head(later), later))
+        self._current = versions.current(head.case_id)
+        self.question = (self._current or self.head.version).question
         self.edits = [
             f"The case's {edit} changed between {old.commit} and {new.commit}."
             for old, new in pairwise(self.sides)
-            if (edit := old.version.differences(new.version))
+            if (edit := old.version.edited_parts(new.version))
         ]
         last = self.sides[-1].version
-        edit = last.differences(self._today) if self._today else ""
-        self.edits += [f"The case on disk differs from its last run in its {edit}."] if edit else []
-        self._tells_today = bool(self._today and (edit or not last.expectation))
+        edit = last.edited_parts(self._current) if self._current else ""
+        if edit:
+            self.edits.append(f"The case on disk differs from its last run in its {edit}.")
+        self._shows_current = bool(self._current and (edit or not last.expectation))
 
     def about(self) -> dict[str, str]:
-        """What holds of all sides. Where the case was edited, each has its own question."""
-        case = self._today or self.head.version
+        """Return the passages common to all sides: the question, or how the case was edited."""
+        case = self._current or self.head.version
         if not self.edits:
             return {"Asked": case.question or "", "Expects": case.expects or ""}
         about = {"Edited": "\n".join(self.edits)}
-        if self._tells_today:
+        if self._shows_current:
             about |= {"Now asks": case.question or "", "Now expects": case.expects or ""}
         return about
 
     def passages(self, side: ShownAnswer, *, tool_results: bool) -> dict[str, str]:
+        """Return one side's passages by label. If the case was edited, they include its version."""
         _, result, answer, version = side
         run = result.run
         passages = {
-            "Run": f"{pages.commit(run)}, {pages.kind(run)}, {pages.when(run)}",
+            "Run": f"{pages.run_commit(run)}, {pages.run_kind(run)}, {pages.run_time(run)}",
             "Model": answer.model or run.agent_model or "",
-            "Result": pages.outcome(result),
+            "Result": pages.result_text(result),
             "Why": result.reason,
             "Scores": "\n".join(self._scores(side)),
         }
         if self.edits:
-            passages["Asked"] = _LOST if version.question is None else version.question
-            passages["Expected"] = _LOST if version.expects is None else version.expects
-        return passages | _conduct(answer, result, tool_results)
+            passages["Asked"] = _NOT_KNOWN if version.question is None else version.question
+            passages["Expected"] = _NOT_KNOWN if version.expects is None else version.expects
+        return passages | _answer_passages(answer, result, tool_results)
 
     def _scores(self, side: ShownAnswer) -> Iterator[str]:
-        """Each score's mean over the case's trials, and why the shown answer got its own."""
-        if not (means := self._past.scores_of(side.result)):
+        """Yield a line for each score, with its mean and the reason for this answer's value."""
+        if not (means := self._history.scores_of(side.result)):
             return
-        grade = self._past.grade(side.result) or Grade("error")
+        grade = self._history.grade(side.result) or Grade("error")
         criteria = side.version.expectation.rated if side.version.expectation else {}
         reasons = {each.criterion: each.reason for each in grade.ratings}
         for name, mean in means.items():
@@ -108,7 +187,8 @@ class CaseComparison:
             yield line
 
 
-def _conduct(answer: Answer, result: PastResult, tool_results: bool) -> dict[str, str]:
+def _answer_passages(answer: Answer, result: PastResult, tool_results: bool) -> dict[str, str]:
+    """Return the answer's tool calls, text and end state, or its turns, by label."""
     lines: dict[str, list[str]] = defaultdict(list)
     if not answer.calls:
         lines["Tools"].append("(not seen)" if answer.tool_calls is None else "(none)")
@@ -140,76 +220,8 @@ def _title_of_head(head: PastResult) -> str:
     return "Newest" if head.run.is_graded else "Not graded"
 
 
-_LONGEST = 20_000  # characters of one cell
-_ORDER = (
-    *("Run", "Model", "Result", "Why", "Scores"),
-    *("Asked", "Expected", "Tools", "Turn", "Answer", "End"),
-)
-_OF_THE_RUN = _ORDER[:3]
-
-
-class SideBySide:
-    def __init__(self, past: Past, versions: CaseVersions, head: PastResult) -> None:
-        self._past, self._case_id = past, head.case_id
-        self._compared = CaseComparison(past, versions, head)
-
-    def lines(self) -> Iterator[str]:
-        yield plain(f"Case {self._case_id} of suite {self._past.suite}")
-        for label, text in self._compared.about().items():
-            for number, line in enumerate(_cell_lines(text)):
-                yield inert(f"{' ' * (len(label) + 1) if number else label + ':'} {line}")
-        yield ""
-        # Wrapping may have moved `::` to the start of a line.
-        yield from (inert(line).rstrip() for line in self._table().splitlines())
-        if not self._compared.base:
-            yield from ("", "There is no earlier run to compare with.")
-        for side in self._compared.sides:
-            if log := self._log(side):
-                yield from ("", f"Printed in a trial that did not pass ({side.title}):")
-                yield from (f"  {line}".rstrip() for line in _cell_lines(log))
-
-    def data(self) -> dict[str, Any]:
-        compared = self._compared
-        return {
-            "suite": self._past.suite,
-            "case": self._case_id,
-            "question": compared.question,
-            "edits": compared.edits,
-            "base": compared.base and self._side_data(compared.base),
-            "head": self._side_data(compared.head),
-        }
-
-    def _side_data(self, side: ShownAnswer) -> dict[str, Any]:
-        case = {"question": side.version.question, "expects": side.version.expects}
-        seen = {"answer": to_builtins(side.answer), "log": self._log(side)}
-        return pages.result_data(self._past, side.result) | case | seen
-
-    def _log(self, side: ShownAnswer) -> str:
-        """Also where most trials passed, and the answer that is shown is one of those."""
-        return next((each.log for each in self._past.failed_answers(side.result) if each.log), "")
-
-    def _table(self) -> str:
-        from rich.box import HORIZONTALS
-        from rich.console import Console
-        from rich.table import Column, Table
-        from rich.text import Text
-
-        sides = self._compared.sides
-        columns = [self._compared.passages(side, tool_results=True) for side in sides]
-        titles = (Column(side.title, overflow="fold", ratio=1) for side in sides)
-        table = Table("", *titles, box=HORIZONTALS, show_edge=False, expand=True, pad_edge=False)
-        names = dict.fromkeys(label for column in columns for label in column)
-        for label in sorted(names, key=lambda label: _ORDER.index(label.split()[0])):
-            if any(cells := [column.get(label, "") for column in columns]):
-                table.add_row(label, *(Text("\n".join(_cell_lines(cell))) for cell in cells))
-            if label not in _OF_THE_RUN:
-                table.add_section()
-        width = shutil.get_terminal_size((120, 24)).columns
-        Console(file=(drawn := io.StringIO()), width=width, color_system=None).print(table)
-        return drawn.getvalue()
-
-
 def _cell_lines(text: str) -> list[str]:
+    """Return the text as redacted lines that are safe to print, cut if it is very long."""
     text = Redactor().text(text)
-    more = ["… (`--format json` has the rest)"] * (len(text) > _LONGEST)
+    more = ["… (`--format json` has the rest)"] if len(text) > _LONGEST else []
     return [*map(inert, text[:_LONGEST].splitlines()), *more]
