@@ -5,7 +5,7 @@ import time
 import pytest
 
 from goldgate.github.api import GitHubRefusal
-from goldgate.github.sticky import Sticky
+from goldgate.github.sticky import StickyComment
 from goldgate.records.errors import ServiceDown
 from goldgate.records.report import CaseReport, Place, Report
 from goldgate.records.tally import Tally
@@ -26,7 +26,7 @@ def blocked(*ids):
 def post(api, github):
     github.set_pull(1, base=("main", "b" * 40), head=("change", HEAD), merge=None)
     pull = api.pull(1)
-    return lambda *ids, config="goldgate.toml": Sticky(api, config).keep_comment(
+    return lambda *ids, config="goldgate.toml": StickyComment(api, config).write(
         pull, blocked(*ids), api.comments(1)
     )
 

@@ -20,15 +20,15 @@ def push(*cases, head="b" * 40, **fields):
     return Report("run", head, "a" * 40, cases=cases, **fields)
 
 
-def fall_of(report, commits=1):
-    return issues.fall_of(report, report.cases, [Commit(report.head, (7,))] * commits)
+def breakage_of(report, commits=1):
+    return issues.breakage_of(report, report.cases, [Commit(report.head, (7,))] * commits)
 
 
 def test_a_users_text_stays_text():
     text = "@team #12 <img src=x> [a](http://b.example)\n<!-- goldgate:falls [] -->"
     report = push(row(text, reason=text))
-    body = issues.written([fall_of(report)], report, "<b>`main", ROOM)
-    assert issues.read(body.replace("\n", "\r\n")) == [fall_of(report)]
+    body = issues.issue_text([breakage_of(report)], report, "<b>`main", ROOM)
+    assert issues.read_state(body.replace("\n", "\r\n")) == [breakage_of(report)]
     html = cmarkgfm.github_flavored_markdown_to_html(body)
     prose = "".join(part.partition("<code>")[0] for part in html.split("</code>"))
     assert [word for word in ("@team", "#12", "img", "href", "<b>") if word in prose] == []
@@ -37,16 +37,18 @@ def test_a_users_text_stays_text():
 
 def test_any_number_of_cases_and_pushes_fits_in_an_issue():
     cases = [row(f"{n} {'é' * 300}", reason="long " * 300) for n in range(5000)]
-    small = [fall_of(push(*cases[n : n + 40], head=f"{n:040}"), 100) for n in range(0, 2000, 40)]
-    for many in (small, [*small, fall_of(push(*cases), 100)]):
-        body = issues.written(many, push(*cases), "main", ROOM)
+    small = [
+        breakage_of(push(*cases[n : n + 40], head=f"{n:040}"), 100) for n in range(0, 2000, 40)
+    ]
+    for many in (small, [*small, breakage_of(push(*cases), 100)]):
+        body = issues.issue_text(many, push(*cases), "main", ROOM)
         assert len(body.encode()) <= ROOM
-        assert issues.read(body)[-1] == many[-1]
+        assert issues.read_state(body)[-1] == many[-1]
 
 
 @pytest.mark.parametrize("state", ["", "[{]", '[{"head": 1}]'])
 def test_a_damaged_state_holds_nothing(state):
-    assert issues.read(f"Text.\n<!-- goldgate:falls {state} -->") == []
+    assert issues.read_state(f"Text.\n<!-- goldgate:falls {state} -->") == []
 
 
 @pytest.mark.parametrize(
@@ -62,5 +64,5 @@ def test_a_damaged_state_holds_nothing(state):
     ],
 )
 def test_when_a_case_counts_as_mended(later, still_fails):
-    fall = fall_of(push(row("refund")))
-    assert bool(issues.failing([issues.after(fall, later)])) is still_fails
+    breakage = breakage_of(push(row("refund")))
+    assert bool(issues.still_failing([issues.without_fixed(breakage, later)])) is still_fails

@@ -12,28 +12,33 @@ from goldgate.records.errors import ServiceDown
 from goldgate.records.limits import FILE_BYTES
 from goldgate.records.secrets import note_secrets
 
-LEAVE_NO_TRACE: GitSettings = [
+_LEAVE_NO_TRACE: GitSettings = [
     ("core.splitIndex", "false"),
     ("core.fsmonitor", "false"),
     ("core.hooksPath", "/dev/null"),
     ("core.safecrlf", "false"),
 ]
+_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*"
+)
+_LONGEST_POINTER = 1024
 
 
 class Clone(Git):
-    """What git fetches or writes goes to `objects`, a scratch store laid over the clone's own."""
+    """Git in the user's clone. New objects go to `objects`, a scratch store laid over its own."""
 
     def __init__(
         self, root: Path, objects: Path, common: Path, token: str | None, environment: Environment
     ) -> None:
         listed = Git(root, environment=environment).names("config", "-z", "--list", "--show-scope")
-        rows = [(scope, *row.partition("\n")[::2]) for scope, row in _pairs(listed)]
+        scoped = zip(listed[::2], listed[1::2], strict=True)
+        rows = [(scope, *row.partition("\n")[::2]) for scope, row in scoped]  # scope, key, value
         # actions/checkout leaves its credential here, where an agent can come across it.
         note_secrets((key, value) for _, key, value in rows if key.endswith(("header", ".url")))
         self.is_partial = any(key.endswith((".promisor", ".partialclone")) for _, key, _ in rows)
         self._root, self._token, self._environment = root, token, environment
         scratch = objects.parent / "lfs.git"  # git-lfs stores each file that git hashes
-        self._settings = [*LEAVE_NO_TRACE, ("lfs.storage", str(scratch / "lfs"))]
+        self._settings = [*_LEAVE_NO_TRACE, ("lfs.storage", str(scratch / "lfs"))]
         if self.is_partial and (origin := self.origin()):
             self._settings += origin.settings  # git fetches what it lacks by itself
         self._objects = {"GIT_OBJECT_DIRECTORY": str(objects)}
@@ -48,8 +53,9 @@ class Clone(Git):
             return None
         return Remote(url if ":" in url else str(self._root / url), self._token, self._environment)
 
-    def gather(self, old: str | None, new: str, *pathspecs: str) -> None:
-        """Fetches the blobs that differ between two trees at once; git would ask for each alone."""
+    def prefetch(self, old: str | None, new: str, *pathspecs: str) -> None:
+        """In a partial clone, fetch the blobs that differ between two trees in one request."""
+        # Git would ask for each of them alone.
         if not self.is_partial:
             return
         old = old or self.line("hash-object", "-t", "tree", "--stdin")
@@ -65,7 +71,7 @@ class Clone(Git):
             ) from None
 
     def write(self, tree_id: str, folder: Path, index: Path) -> None:
-        """A tree's files as this clone has its own: as sparse, and with LFS content or without."""
+        """Write a tree's files to a folder, with this clone's sparse and LFS settings."""
         settings = [*self._settings, ("index.sparse", "false"), ("submodule.recurse", "false")]
         settings += [(f"filter.lfs.{key}", "") for key in ("process", "smudge", "clean")]
         settings += [("filter.lfs.required", "false")]
@@ -79,20 +85,9 @@ class Clone(Git):
             self.large.fill(folder / path, path)
 
 
-def _pairs(items: list[str]) -> list[tuple[str, str]]:
-    return list(zip(items[::2], items[1::2], strict=True))
-
-
-# Git LFS. Another revision gets a file's content if the work tree did, and else its pointer.
-
-
-_POINTER = re.compile(
-    rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*"
-)
-_LONGEST_POINTER = 1024
-
-
 class LargeFiles:
+    """Git LFS. Another revision gets a file's content if the work tree has it, else its pointer."""
+
     def __init__(
         self,
         root: Path,
@@ -104,38 +99,43 @@ class LargeFiles:
         """`store` is the clone's LFS folder, and `settings` are its own for LFS."""
         self._root, self._store, self._scratch = root, store, scratch
         self._settings, self._origin = settings, origin
-        self._turn = threading.Lock()
+        self._download_lock = threading.Lock()
 
     def content(self, data: bytes, path: str) -> bytes:
-        """What a blob stands for. One too large to read as a prompt or cases stays a pointer."""
+        """Return the content that a blob points to, or the blob itself if it is no LFS pointer.
+
+        A file that is too large to read as a prompt or as cases stays a pointer.
+        """
         pointer = _POINTER.fullmatch(data)
         if pointer and 0 < int(pointer[2]) <= FILE_BYTES and self._is_wanted(path):
             return self._object(pointer, path).read_bytes()
         return data
 
     def fill(self, file: Path, path: str) -> None:
-        """Puts the content in the place of a pointer that was checked out."""
+        """Replace a pointer that was checked out with its content."""
         if (pointer := _pointer_in(file)) and int(pointer[2]) and self._is_wanted(path):
             shutil.copyfile(self._object(pointer, path), file)
 
     def _is_wanted(self, path: str) -> bool:
+        """Return whether the clone has this file's content, or that of LFS files in general."""
         if (here := self._root / path).is_file():
             return not _pointer_in(here)
         has_filter = any(key.startswith("filter.") for key, _ in self._settings)
         return has_filter or any((self._store / "objects").glob("??/??/*"))
 
     def _object(self, pointer: re.Match[bytes], path: str) -> Path:
+        """Return the file that holds a pointer's content, downloading it if need be."""
         name = pointer[1].decode()
         place = f"objects/{name[:2]}/{name[2:4]}/{name}"
         if (self._store / place).is_file():
             return self._store / place
-        with self._turn:
+        with self._download_lock:
             if not (file := self._scratch / "lfs" / place).is_file():
                 self._download(pointer[0], path)
         return file
 
     def _download(self, pointer: bytes, path: str) -> None:
-        """In a scratch repository, since git-lfs writes settings and hooks wherever it runs."""
+        """Download into a scratch repository: git-lfs writes settings and hooks where it runs."""
         try:
             if not (origin := self._origin()):
                 raise GitError("the clone has no remote named origin")

@@ -1,4 +1,4 @@
-"""Running one git command, with a time limit."""
+"""Running git commands: in a local folder, and with the credentials of a remote."""
 
 import base64
 import logging
@@ -14,19 +14,21 @@ from urllib.parse import urlsplit
 from goldgate.config.environment import Environment
 from goldgate.records.errors import GoldgateError, UsageError
 
-OLDEST = (2, 31)
-NEEDS_GIT = "goldgate needs git {}.{} or later".format(*OLDEST)
+_OLDEST = (2, 31)
+_NEEDS_GIT = "goldgate needs git {}.{} or later".format(*_OLDEST)
 
 try:
     import git
 except ImportError:  # GitPython runs git as it is imported
-    raise UsageError(f"{NEEDS_GIT} on the PATH; install it") from None
+    raise UsageError(f"{_NEEDS_GIT} on the PATH; install it") from None
 
 log = logging.getLogger(__name__)
 
 GitSettings = list[tuple[str, str]]
 
 _NO_UPKEEP = [("gc.auto", "0"), ("maintenance.auto", "false")]
+TRANSFER_SECONDS = 300.0
+_STALL_SECONDS = "10"
 
 
 class GitError(GoldgateError):
@@ -34,7 +36,7 @@ class GitError(GoldgateError):
 
 
 class Git:
-    """Git in one folder, with settings that reach neither a file nor a command line."""
+    """Runs git in one folder. Settings go by variables, so no file or command line has them."""
 
     def __init__(
         self,
@@ -43,7 +45,7 @@ class Git:
         environment: Environment | None = None,
         **env: str,
     ) -> None:
-        """`environment` may hold the user's own settings for git, which these follow."""
+        """`environment` may hold the user's own settings for git. `config` comes after those."""
         # In a container the workspace belongs to someone else, which git otherwise refuses.
         config = [("safe.directory", "*"), *_NO_UPKEEP, *(config or [])]
         first = int((environment or Environment()).get("GIT_CONFIG_COUNT") or 0)
@@ -65,6 +67,10 @@ class Git:
         timeout: float | None = None,
         allow: tuple[int, ...] = (0,),
     ) -> bytes:
+        """Run a command and return its output.
+
+        Raises GitError if it runs out of time, or its exit status is not one of `allow`.
+        """
         log.debug("git %s", " ".join(args))
         running = self._git.execute(
             ["git", *args],
@@ -88,14 +94,15 @@ class Git:
         return bytes(output)
 
     def line(self, *args: str, env: Mapping[str, str] | None = None) -> str:
+        """Run a command and return its output as text, less the last line break."""
         return os.fsdecode(self.run(*args, env=env)).removesuffix("\n")
 
     def names(self, *args: str, allow: tuple[int, ...] = (0,), **env: str) -> list[str]:
-        """The NUL-separated output of a command that was given `-z`."""
+        """Run a command that was given `-z`, and return the NUL-separated items of its output."""
         return os.fsdecode(self.run(*args, allow=allow, env=env)).split("\0")[:-1]
 
     def read(self, object_id: str) -> bytes:
-        """An object's bytes, through one long-lived process."""
+        """Return an object's bytes. One long-lived process serves every call."""
         try:
             with self._reading:
                 return self._git.get_object_data(object_id)[3]
@@ -103,22 +110,17 @@ class Git:
             raise GitError(f"git has no object {object_id}") from None
 
     def require_version(self) -> None:
-        if (found := self._git.version_info[:2]) < OLDEST:
-            raise UsageError(f"{NEEDS_GIT}, and this is {found[0]}.{found[1]}; upgrade it")
+        if (found := self._git.version_info[:2]) < _OLDEST:
+            raise UsageError(f"{_NEEDS_GIT}, and this is {found[0]}.{found[1]}; upgrade it")
 
     def close(self) -> None:
         self._git.clear_cache()
 
 
-# Where commits and results are fetched from, and with which credentials.
-
-
-TRANSFER_SECONDS = 300.0
-_STALL_SECONDS = "10"
-
-
 @dataclass(frozen=True)
 class Remote:
+    """The address of a remote, and the token for it."""
+
     url: str
     token: str | None = field(default=None, repr=False)
     environment: Environment = field(default_factory=Environment)
@@ -132,7 +134,7 @@ class Remote:
 
     @property
     def settings(self) -> GitSettings:
-        """They send the token to this remote's server, and to no other."""
+        """Settings for git that send the token to this remote's server, and to no other."""
         settings = [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", _STALL_SECONDS)]
         if self.token and self.server:
             key = f"http.{self.server}/.extraheader"
@@ -142,5 +144,5 @@ class Remote:
         return settings
 
     def git(self, folder: Path, more: GitSettings | None = None) -> Git:
-        """Git in a scratch repository, able to reach this remote."""
+        """Return a `Git` for a scratch repository, which can reach this remote."""
         return Git(folder, [*self.settings, *(more or ())], self.environment, GIT_DIR=str(folder))

@@ -1,4 +1,4 @@
-"""Some refs of a remote, read and written from a scratch repository that holds little of them."""
+"""Reading and writing refs of a remote through a scratch repository that fetches few blobs."""
 
 import os
 import random
@@ -51,11 +51,11 @@ Files = Mapping[str, str]  # blob ids by path
 
 
 class PushRefused(GitError):
-    """The remote answered, and said no."""
+    """The remote was reached, and refused the push."""
 
 
 class RemoteRefs:
-    """Every method raises GitError. The refs are those whose names start with a given prefix."""
+    """The remote's refs whose names start with one of `prefixes`. Every method raises GitError."""
 
     def __init__(
         self, remote: Remote, prefixes: Sequence[str], scratch: Path, object_format: str
@@ -71,13 +71,13 @@ class RemoteRefs:
         self._unpushed = 0  # bytes
 
     def tips(self) -> dict[str, str]:
-        """Commit ids by ref, as first seen. One request gets them with their trees, and no blob."""
+        """Return each ref's commit. The first call fetches them with their trees, but no blob."""
         if self._tips is None:
             self._tips = self._list()
         return self._tips
 
     def files(self, ref: str) -> Files:
-        """Nothing, if there is no such ref."""
+        """Return the blob of each file in a ref; none if there is no such ref."""
         if not (commit := self.tips().get(ref)):
             return {}
         if commit not in self._files:
@@ -86,7 +86,7 @@ class RemoteRefs:
         return self._files[commit]
 
     def download(self, blobs: Collection[str]) -> None:
-        """In one request, after which each can be `read`."""
+        """Fetch these blobs in one request, so that each can be `read`."""
         if wanted := "".join(f"{blob}\n" for blob in blobs).encode():
             self._fetch("--stdin", "results", stdin=wanted, timeout=TRANSFER_SECONDS)
 
@@ -94,12 +94,12 @@ class RemoteRefs:
         return self._git.run("cat-file", "blob", blob, env=_UNATTENDED)
 
     def write(self, content: bytes) -> str:
-        """The id of a new blob."""
+        """Create a blob, and return its id."""
         self._unpushed += len(content)
         return self._git.run("hash-object", "-w", "--stdin", stdin=content).decode().strip()
 
     def commit(self, message: str, files: Files, parents: Sequence[str] = ()) -> str:
-        """The id of a new commit, whose blobs need not be here."""
+        """Create a commit, and return its id. Its blobs need not have been downloaded."""
         index = {"GIT_INDEX_FILE": str(self._folder / os.urandom(8).hex()), **_UNATTENDED}
         rows = b"".join(os.fsencode(f"100644 {blob}\t{path}\0") for path, blob in files.items())
         self._git.run("update-index", "--add", "-z", "--index-info", stdin=rows, env=index)
@@ -108,13 +108,13 @@ class RemoteRefs:
         return self._git.line("commit-tree", "--no-gpg-sign", "-m", message, *named, tree)
 
     def push(self, commits: Mapping[str, str | None], *options: str) -> None:
-        """Sets each ref to its commit, or with None deletes it."""
+        """Set each ref to its commit, or delete it if that is None."""
         specs = [f"{commit or ''}:{ref}" for ref, commit in commits.items()]
         options += ("-q", "--no-verify", "--no-signed", "--no-recurse-submodules")
         timeout = ANSWER_SECONDS + self._unpushed // _SLOWEST_UPLOAD
         try:
             # Only a thin push leaves out the blobs that an unrelated commit on the server has.
-            self._ask("push", "--thin", *options, "results", *specs, timeout=timeout)
+            self._run_with_retries("push", "--thin", *options, "results", *specs, timeout=timeout)
         except GitError as error:
             said = str(error)
             if _CHECK_TIMED_OUT in said:
@@ -128,9 +128,10 @@ class RemoteRefs:
             self._tips = {ref: tip for ref, tip in {**self._tips, **commits}.items() if tip}
 
     def update(self, ref: str, next_commit: Callable[[], str | None]) -> None:
-        """Moves a ref that others write too. `next_commit` is asked again after each lost race.
+        """Move a ref that others write too, asking `next_commit` again after each lost race.
 
-        The commit need not descend from the ref's, but it replaces only the one that was seen.
+        The new commit need not descend from the old one, but it replaces only the one that was
+        seen. If `next_commit` returns None, there is nothing to do.
         """
         unmoved = 0
         for race in range(1, _RACES + 1):
@@ -165,7 +166,9 @@ class RemoteRefs:
         return dict(row.split(" ") for row in rows)
 
     def _is_web_page(self) -> bool:
-        """Git reads a proxy's page as an empty repository, and objects only if asked by id."""
+        """Return whether the remote answers with a web page, as a proxy may."""
+        # Git reads such a page as an empty repository, and complains only if asked for an object by
+        # id.
         if not self._http:
             return False
         try:
@@ -179,17 +182,17 @@ class RemoteRefs:
         if self._local:
             options.append(f"--upload-pack={_LOCAL_SERVER} upload-pack")
         options += ["--no-recurse-submodules", *args]
-        self._ask("fetch", *options, stdin=stdin, timeout=timeout or ANSWER_SECONDS)
+        self._run_with_retries("fetch", *options, stdin=stdin, timeout=timeout or ANSWER_SECONDS)
 
-    def _ask(self, *args: str, stdin: bytes = b"", timeout: float) -> None:
+    def _run_with_retries(self, *args: str, stdin: bytes = b"", timeout: float) -> None:
         retrying = Retrying(
-            retry=_is_passing, stop=stop_after_attempt(3), wait=wait_fixed(RETRY_SECONDS),
+            retry=_is_transient, stop=stop_after_attempt(3), wait=wait_fixed(RETRY_SECONDS),
             reraise=True,
         )  # fmt: skip
         retrying(self._git.run, *args, stdin=stdin, env=_UNATTENDED, timeout=timeout)
 
 
-def _is_passing(state: RetryCallState) -> bool:
+def _is_transient(state: RetryCallState) -> bool:
     error = state.outcome and state.outcome.exception()
     is_quick = (state.seconds_since_start or 0) <= _QUICK_SECONDS
     said = str(error) if isinstance(error, GitError) else ""

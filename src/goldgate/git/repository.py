@@ -17,7 +17,7 @@ _READS = 10  # of the work tree; git gives up if a file goes meanwhile, as edito
 
 
 class NoRepository(UsageError):
-    """The folder is in none."""
+    """The folder is not inside a git repository."""
 
 
 class Repository:
@@ -47,7 +47,7 @@ class Repository:
         return self._git.origin()
 
     def commit(self, ref: str) -> str | None:
-        """The commit that a name stands for, if this clone has it."""
+        """Return the id of the commit that a name stands for, or None if this clone lacks it."""
         try:
             asked = ("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
             return self._git.line(*asked, env=_AS_IT_IS)
@@ -55,7 +55,7 @@ class Repository:
             return None
 
     def branch(self) -> str | None:
-        """The branch that is checked out, if any is."""
+        """Return the branch that is checked out, or None if HEAD is detached."""
         return self._git.line("branch", "--show-current") or None
 
     def branches(self) -> list[str]:
@@ -70,11 +70,11 @@ class Repository:
         return Tree(self._git, self._headers(sha, "tree")[0], sha)
 
     def empty_tree(self) -> Tree:
-        """Even a repository without a commit has this one."""
+        """Return the tree with no files, which even a repository without a commit has."""
         return Tree(self._git, self._git.line("hash-object", "-t", "tree", "/dev/null"), "")
 
     def work_tree(self) -> Tree:
-        """The files on disk, with uncommitted and untracked work, less what git ignores."""
+        """Return the files on disk: with uncommitted and untracked work, less what git ignores."""
         if not self.commit("HEAD"):
             raise UsageError("the repository has no commit yet; make one first")
         head = self.tree("HEAD")
@@ -92,7 +92,7 @@ class Repository:
         return head if tree_id == head.id else Tree(self._git, tree_id, head.sha, dirty=True)
 
     def untracked(self) -> list[str]:
-        """What a checkout of HEAD would lack, ignored files too. Folders end in a slash."""
+        """Return the paths that git does not track, ignored ones too. Folders end in a slash."""
         return self._git.names("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
 
     def merge_base(self, ref: str, other: str = "HEAD") -> str:
@@ -111,13 +111,13 @@ class Repository:
             self._fetch("--depth=1", *missing)
 
     def fetch_merge_base(self, ref: str, other: str) -> str:
-        """The merge base of two commits or refs of origin, however shallow this clone is."""
+        """Return the merge base of two commits or refs of origin, however shallow the clone is."""
         if found := self.fetch_merge_bases((ref, other))[0]:
             return found
         raise UsageError(f"{ref} and {other} share no commit")
 
     def fetch_merge_bases(self, *pairs: tuple[str, str]) -> list[str]:
-        """One for each pair, which is empty if the two share no commit."""
+        """Return the merge base of each pair, or "" for a pair that shares no commit."""
         refs = dict.fromkeys(ref for pair in pairs for ref in pair)
         names = {ref: f"refs/wanted/{number}" for number, ref in enumerate(refs)}
         for depth in (64, 1024, 2**31 - 1):
@@ -128,7 +128,7 @@ class Repository:
         return [each.decode().strip() for each in found]
 
     def fetch_commits(self, since: str, until: str, most: int) -> list[str]:
-        """The commits by which a branch got from one to the other, newest first.
+        """Return at most `most` commits after `since` and up to `until`, newest first.
 
         A merge counts as one commit.
         """
@@ -137,7 +137,7 @@ class Repository:
         return git.line(*asked).split()
 
     def checkout(self, tree: Tree) -> Path:
-        """A scratch folder with the tree's files, in which `git rev-parse HEAD` works."""
+        """Return a scratch folder with the tree's files, in which `git rev-parse HEAD` works."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch)) / (self.root.name or "repository")
         folder.mkdir()
         Git(folder, GIT_DIR=str(folder / ".git")).run(*self._init())
@@ -156,13 +156,14 @@ class Repository:
                     module._write(module.tree(entry.blob), folder / path, module.scratch / "index")
 
     def _submodule(self, path: str) -> "Repository":
-        """It gets the token only if it is on this repository's own server."""
+        """Open a submodule. It gets the token only if it is on this repository's own server."""
         with Repository(self.root / path, None, self._environment) as module:
             theirs, ours = module.origin(), self.origin()
         token = ours.token if ours and theirs and ours.server == theirs.server else None
         return Repository(self.root / path, token, self._environment)
 
     def _fetch(self, depth: str, *wanted: str) -> Git:
+        """Fetch into the scratch store, and return a `Git` that sees what was fetched."""
         origin = self.origin()
         if origin is None:
             raise ServiceDown(f"cannot fetch {wanted[0]}: the clone has no remote named origin")
@@ -192,12 +193,13 @@ class Repository:
         raise UsageError(f"no commit is named {ref!r} here; check the name, or `git fetch` it")
 
     def _headers(self, sha: str, name: str) -> list[str]:
+        """Return the values of a commit's header lines with this name, such as "parent"."""
         header = self._git.read(sha).partition(b"\n\n")[0].decode(errors="replace")
         return [row.split()[1] for row in header.split("\n") if row.startswith(f"{name} ")]
 
 
 def _describe(git: Git) -> list[str]:
-    """The kind of hash, and the paths of the root, the git folder and three things in it."""
+    """Return the object format, then the paths of: root, git folder, objects, index, shallow."""
     asked = ["--show-object-format", "--path-format=absolute", "--show-toplevel"]
     asked += ["--git-common-dir", "--git-path", "objects", "--git-path", "index"]
     try:

@@ -15,17 +15,6 @@ _MOST_LINKS = 16
 _MOST_ARGUMENTS = 2000
 
 
-def parent(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
-def above(path: str) -> Iterator[str]:
-    """The folders that hold a path, nearest first; the last is the root, ""."""
-    while path:
-        path = parent(path)
-        yield path
-
-
 class Entry(NamedTuple):
     mode: str
     blob: str  # for a submodule, its commit
@@ -36,7 +25,7 @@ class Entry(NamedTuple):
 
 
 class Tree:
-    """`sha` is the commit; where `dirty`, the files differ from that commit's."""
+    """The files of a commit, `sha`. If it is `dirty`, they have changes on top of that commit."""
 
     def __init__(self, git: Clone, tree_id: str, sha: str, dirty: bool = False) -> None:
         self._git, self.id, self.sha, self.dirty = git, tree_id, sha, dirty
@@ -59,14 +48,14 @@ class Tree:
 
     @cached_property
     def uncommitted(self) -> set[str]:
-        """The files that its commit lacks."""
+        """The files that the tree has and its commit lacks."""
         if not self.dirty:
             return set()
         options = ("-r", "-z", "--no-renames", "--name-only", "--diff-filter=A")
         return set(self._git.names("diff-tree", *options, self.sha, self.id))
 
     def differing_on_disk(self, paths: Collection[str]) -> list[str]:
-        """Those of these files that the work tree holds with other content. Each must be there."""
+        """Return those of these files whose content on disk differs. Each must exist there."""
         there = [path for path in paths if self.files[path].is_plain]
         blobs: list[str] = []
         for start in range(0, len(there), _MOST_ARGUMENTS):
@@ -75,7 +64,7 @@ class Tree:
         return [p for p, blob in zip(there, blobs, strict=True) if blob != self.files[p].blob]
 
     def resolve(self, path: str) -> str | None:
-        """The file that a path leads to through symlinks, or None if it is not in the tree."""
+        """Return the file that a path leads to through symlinks, or None if the tree has none."""
         for _ in range(_MOST_LINKS):
             link, rest = path, ""
             while link and link not in self.files:
@@ -88,33 +77,33 @@ class Tree:
         return None
 
     def read(self, path: str) -> bytes | None:
-        """A file's bytes, through symlinks and Git LFS. None for a missing file or a submodule."""
+        """Return a file's bytes, through symlinks and LFS. None if it is missing or a submodule."""
         found = self.resolve(path)
         if found is None or self.files[found].mode == SUBMODULE:
             return None
         return self._git.large.content(self.blob(found), found)
 
     def text(self, path: str) -> str:
-        """For searching in: a missing file is empty, and no byte is an error."""
+        """Return a file's text for searching: "" if it is missing, and bad bytes replaced."""
         return (self.read(path) or b"").decode(errors="replace")
 
     def blob(self, path: str) -> bytes:
-        """The bytes of the entry itself: for a symlink, its target."""
+        """Return the bytes of the entry itself. For a symlink, that is its target."""
         return self._git.read(self.files[path].blob)
 
     def changed_paths(self, other: "Tree") -> list[str]:
-        """Paths that differ. A renamed file appears under both names."""
-        self._git.gather(self.id, other.id)
+        """Return the paths that differ in the other tree. A renamed file has both its names."""
+        self._git.prefetch(self.id, other.id)
         return self._diff(other, "--no-renames", "--name-only")
 
     def renames(self, newer: "Tree") -> dict[str, str]:
-        """Old path to new path."""
+        """Return the new path of each file that `newer` has renamed, by its old path."""
         row = self._diff(newer, "--find-renames", "--diff-filter=R", "--name-status")
         return dict(zip(row[1::3], row[2::3], strict=True))
 
     def grep(self, pattern: str, *pathspecs: str) -> list[str]:
-        """Text files that match an extended regular expression, ignoring ASCII case."""
-        self._git.gather(None, self.id, *pathspecs)
+        """Return the text files that match an extended regular expression, ignoring ASCII case."""
+        self._git.prefetch(None, self.id, *pathspecs)
         options = ("-l", "-z", "-I", "-i", "-E", "--no-color", "--no-recurse-submodules")
         found = self._git.names(
             "grep", *options, "-e", pattern, self.id, "--", *pathspecs, allow=(0, 1), LC_ALL="C"
@@ -122,16 +111,16 @@ class Tree:
         return [name.partition(":")[2] for name in found]
 
     def files_containing(self, text: str, *pathspecs: str) -> list[str]:
-        """`grep`, for a text as it is written."""
+        """Return the text files that contain this text, ignoring ASCII case."""
         return self.grep(re.sub(r"[][.^$*+?(){}|\\]", r"\\\g<0>", text), *pathspecs)
 
     def has_match(self, pattern: str) -> bool:
-        """Whether a path or a text file matches an extended regular expression."""
+        """Return whether any path or text file matches an extended regular expression."""
         return any(re.search(pattern, path) for path in self.files) or bool(self.grep(pattern))
 
     def matches(self, pattern: str) -> list[str]:
-        """Every match of an extended regular expression in the text files."""
-        self._git.gather(None, self.id)
+        """Return every match of an extended regular expression in the text files."""
+        self._git.prefetch(None, self.id)
         options = ("-o", "-h", "-I", "-E", "--no-color", "--no-line-number", "--no-column")
         found = self._git.run(
             "grep", *options, "-e", pattern, self.id, allow=(0, 1), env={"LC_ALL": "C"}
@@ -139,7 +128,7 @@ class Tree:
         return found.decode(errors="replace").split("\n")
 
     def edited(self, edits: Mapping[str, bytes | Entry | None]) -> "Tree":
-        """This tree with files replaced, added or (None) deleted."""
+        """Return a new tree with these files replaced, added or, for None, deleted."""
         rows = []
         for path, edit in edits.items():
             if isinstance(edit, bytes):
@@ -158,3 +147,15 @@ class Tree:
         return self._git.names(
             "diff-tree", "-r", "-z", "--ignore-submodules=none", *options, self.id, other.id
         )
+
+
+def parent(path: str) -> str:
+    """Return the folder that holds a path. The root is ""."""
+    return path.rpartition("/")[0]
+
+
+def above(path: str) -> Iterator[str]:
+    """Yield the folders that hold a path, nearest first. The last is the root, ""."""
+    while path:
+        path = parent(path)
+        yield path

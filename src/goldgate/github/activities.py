@@ -1,8 +1,7 @@
-"""Carrying out what an event calls for, as far as a report."""
+"""Carrying out the activity that an event calls for, as far as a report."""
 
 import re
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from msgspec import structs
 
@@ -12,12 +11,12 @@ from goldgate.github import revisions
 from goldgate.github.api import Api
 from goldgate.github.commands import with_acceptance
 from goldgate.github.event import Evaluate, Gate, GateQueue, Push, RunWithSecrets, WatchDrift
-from goldgate.github.issues import with_alarm
+from goldgate.github.issues import update_breakage_issue
 from goldgate.github.merges import Merges
 from goldgate.github.payloads import MergeGroup, Pull
 from goldgate.github.publishing import Publisher
 from goldgate.github.reruns import rerun_waiting, with_base_run
-from goldgate.github.runner import verdict_stands
+from goldgate.github.runner import warn_on_fault
 from goldgate.records.errors import GoldgateError, ServiceDown, UsageError
 from goldgate.records.report import Problem, Report
 from goldgate.records.trials import now
@@ -63,11 +62,13 @@ class Activities:
                 return self._watch_drift(activity)
 
     @property
-    def _started_on(self) -> str:
+    def _event_commit(self) -> str:
         return self.job.environment.get("GITHUB_SHA", "")
 
     def _gate(self, pull: Pull, has_secrets: bool) -> Report:
-        base, head = revisions.of_checkout(self.job.repo, self.job.on_disk, pull, self._started_on)
+        base, head = revisions.of_checkout(
+            self.job.repo, self.job.on_disk, pull, self._event_commit
+        )
         afterwards = _BY_ITSELF if has_secrets else _BY_HAND  # nothing is stored to say it waits
         report = self._check(base, head, pull.base.ref, pull.number, afterwards, has_secrets)
         if report.verdict == "pass" or has_secrets:
@@ -79,15 +80,17 @@ class Activities:
         return structs.replace(report, notes=[*report.notes, sentence(problem)])
 
     def _gate_queue(self, group: MergeGroup) -> Report:
-        revisions.require_checkout(self.job.on_disk, group.head_sha or self._started_on)
+        revisions.require_checkout(self.job.on_disk, group.head_sha or self._event_commit)
         base = revisions.fetch_tree(self.job.repo, group.base_sha)
         number = int(found[1]) if (found := _QUEUED.search(group.head_ref)) else None
         return self._check(base, self.job.on_disk, group.base_ref, number, _QUEUE_AGAIN)
 
     def _push(self, push: Push) -> Report:
-        """A branch that may yet be merged is gated: its job can pass for the required check."""
+        """Record a baseline of a branch that others merge into, and check any other branch."""
+        # The job of a push can pass for a pull request's required check, so it must not be green
+        # for a branch that may yet be merged.
         repo, head = self.job.repo, self.job.on_disk
-        revisions.require_checkout(head, push.after or self._started_on)
+        revisions.require_checkout(head, push.after or self._event_commit)
         if push.is_trunk:
             return self._record(push)
         pull = self.api.open_pull_from(push.branch)
@@ -100,7 +103,9 @@ class Activities:
         return self._check(base, head, target, pull.number if pull else None, _BY_HAND)
 
     def _is_a_base(self, branch: str) -> bool:
-        """Unreviewed work is not: it may share the trunk's fingerprint, and spoil its baseline."""
+        """Return whether the branch is protected, or has a pull request into it."""
+        # Other branches record nothing: unreviewed work may share the trunk's fingerprint, and
+        # spoil its baseline.
         is_protected = self.job.environment.get("GITHUB_REF_PROTECTED") == "true"
         return is_protected or self.api.has_pull_into(branch)
 
@@ -112,11 +117,8 @@ class Activities:
             before = revisions.fetch_tree(job.repo, push.before) if push.before else None
         except ServiceDown:  # a force push leaves it unreachable
             before = None
-        self.publisher.heed(job, filter(None, (before, job.on_disk)))
-        merges = Merges(self.api, job, self._faults)
-        own_counts = may_accept_own(job, before or job.on_disk, job.on_disk)
-        accepted = partial(merges.accepted, may_accept_own=own_counts)
-        return self._with_alarm(job, merges, record_push(job, before, accepted))
+        merges = self._begin_branch_run(job, before or job.on_disk)
+        return self._end_branch_run(job, merges, record_push(job, before, merges.accepted))
 
     def _watch_drift(self, watch: WatchDrift) -> Report:
         from goldgate.gate.drift import watch_drift
@@ -125,23 +127,23 @@ class Activities:
             watch.branch and (_LONG_LIVED.fullmatch(watch.branch) or self._is_a_base(watch.branch))
         )
         job, started = replace(self.job, branch=watch.branch, publish=is_base), now()
-        self.publisher.heed(job, [job.on_disk])
-        merges, own_counts = (
-            Merges(self.api, job, self._faults),
-            may_accept_own(job, job.on_disk, job.on_disk),
-        )
-        accepted = partial(merges.accepted, may_accept_own=own_counts)
-        report = watch_drift(job, batch=watch.batch, accepted=accepted)
-        if not is_base or job.part:
-            return report
-        with verdict_stands(self._faults):
-            rerun_waiting(self.api, job, report, started, self._faults)
-        return self._with_alarm(job, merges, report)
+        merges = self._begin_branch_run(job, job.on_disk)
+        report = watch_drift(job, batch=watch.batch, accepted=merges.accepted)
+        if job.publish and not job.part:
+            with warn_on_fault(self._faults):
+                rerun_waiting(self.api, job, report, started, self._faults)
+        return self._end_branch_run(job, merges, report)
 
-    def _with_alarm(self, job: Job, merges: Merges, report: Report) -> Report:
-        if not job.part:
-            with verdict_stands(self._faults):
-                return with_alarm(self.api, job, merges, self.publisher, report)
+    def _begin_branch_run(self, job: Job, before: Tree) -> Merges:
+        """Apply the settings of the branch, as it was and is. Return the reader of its merges."""
+        self.publisher.read_settings(job, [before, job.on_disk])
+        return Merges(self.api, job, self._faults, may_accept_own(job, before, job.on_disk))
+
+    def _end_branch_run(self, job: Job, merges: Merges, report: Report) -> Report:
+        """Update the issue about broken cases, if the run is a whole baseline of its branch."""
+        if job.publish and not job.part:
+            with warn_on_fault(self._faults):
+                return update_breakage_issue(self.api, job, merges, self.publisher, report)
         return report
 
     def _check(
@@ -153,11 +155,12 @@ class Activities:
         afterwards: str,
         has_secrets: bool = True,
     ) -> Report:
+        """Check head against base, then apply acceptances and start any run that it waits for."""
         # What an agent says without its secrets must not be reused once it has them.
         publish = has_secrets and number is not None
         job = replace(self.job, pull_request=number, publish=publish, has_secrets=has_secrets)
         branch = target.removeprefix("refs/heads/")
-        self.publisher.heed(job, [base, head])
+        self.publisher.read_settings(job, [base, head])
         report = check(job, base, head, base_name=branch)
         if number is not None and report.accept_digest:
             try:
@@ -168,6 +171,7 @@ class Activities:
 
 
 def may_accept_own(job: Job, base: Tree, head: Tree) -> bool:
+    """Return the base's `gate.accept_own`, or head's if the base has no settings file."""
     settings = base.read(job.config)
     try:
         found = head.read(job.config) if settings is None else settings

@@ -1,4 +1,4 @@
-"""What goldgate asks of GitHub's API."""
+"""What goldgate asks of GitHub's API, through PyGithub, with a bound on every wait."""
 
 import itertools
 import logging
@@ -14,7 +14,7 @@ from urllib.parse import quote
 import msgspec
 
 from goldgate.config.environment import Environment
-from goldgate.github.payloads import Comment, End, Issue, Pull, User, WorkflowRun, WorkflowRuns
+from goldgate.github.payloads import Comment, Issue, Pull, PullSide, User, WorkflowRun, WorkflowRuns
 from goldgate.records.errors import GoldgateError, ServiceDown
 from goldgate.records.secrets import Redactor
 
@@ -22,12 +22,39 @@ if TYPE_CHECKING:
     from github import Github
     from github.Repository import Repository
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
-Landed = Callable[[], bool]
+# Whether a write that seemed to fail has taken effect. It is asked before the write is repeated.
+TookEffect = Callable[[], bool]
 
 ACTIONS_BOT = "github-actions[bot]"
 _COMMENTS, _ISSUES, _RUNS = "pull-requests: write", "issues: write", "actions: write"
+
+
+TIMEOUT = 7.0  # seconds for one request
+PATIENCE = 15.0  # seconds for a request with its retries
+FIRST_WAIT = 0.5  # it doubles with each attempt
+ATTEMPTS = 5
+# A run can be repeated for 30 days and 50 times. After that, the 403 is about no permission.
+_NO_MORE_RERUNS = re.compile(r"retr(y|ied)|re-?run|attempts", re.IGNORECASE)
+
+
+class GitHubRefusal(GoldgateError):
+    """GitHub was reached, and refused the request."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Transient(Exception):
+    """A fault that may be gone after a wait of at least `wait` seconds."""
+
+    def __init__(self, message: str, wait: float) -> None:
+        super().__init__(message)
+        self.wait = wait
 
 
 class _Permission(msgspec.Struct):
@@ -35,7 +62,7 @@ class _Permission(msgspec.Struct):
 
 
 class _Head(msgspec.Struct):
-    head: End | None = None
+    head: PullSide | None = None
 
 
 class _Merged(msgspec.Struct):
@@ -44,21 +71,23 @@ class _Merged(msgspec.Struct):
 
 
 class Api:
-    """Every method raises GitHubRefusal or ServiceDown with a sentence fit for the user."""
+    """One repository's API. Every method raises GitHubRefusal or ServiceDown, with advice."""
 
     def __init__(self, environment: Environment, token: str | None) -> None:
         self._name = environment.get("GITHUB_REPOSITORY", "")
-        self._client = Client(environment.get("GITHUB_API_URL") or "https://api.github.com", token)
+        self._client = _Client(environment.get("GITHUB_API_URL") or "https://api.github.com", token)
 
     def pull(self, number: int) -> Pull:
         pull, _ = self._get(f"pulls/{number}", Pull, "read the pull request", _COMMENTS)
         return msgspec.structs.replace(pull, number=number)
 
     def head_of(self, number: int) -> str | None:
+        """Return the commit that is now the pull request's head, if the server says."""
         found, _ = self._get(f"pulls/{number}", _Head, "read the pull request", _COMMENTS)
         return found.head.sha if found.head else None
 
     def open_pull_from(self, branch: str) -> Pull | None:
+        """Return the open pull request from this branch of the repository itself, if any."""
         head = f"{self._name.partition('/')[0]}:{branch}"
         pulls = self._pages("pulls", list[Pull], "list pull requests", _COMMENTS, head=head)
         return next((p for p in pulls if p.head.ref == branch and not p.from_fork), None)
@@ -68,14 +97,14 @@ class Api:
         return any(pull.base.ref == branch and not pull.from_fork for pull in pulls)
 
     def active_pulls(self, closed_since: str) -> list[Pull]:
-        """The open ones, and the last few that were closed since that time."""
+        """Return the open pull requests, and the last few that were closed since that time."""
         doing, newest = "list pull requests", {"sort": "updated", "direction": "desc"}
         closed, _ = self._get("pulls", list[Pull], doing, _COMMENTS, state="closed", **newest)
         recent = [pull for pull in closed if (pull.closed_at or "") >= closed_since]
         return [*self._pages("pulls", list[Pull], doing, _COMMENTS), *recent]
 
     def merged_pulls(self, sha: str) -> list[int]:
-        """The pull requests whose merge, squash or rebase brought the commit."""
+        """Return the pull requests whose merge, squash or rebase brought the commit."""
         doing = "name a commit's pull request"
         pulls = self._pages(f"commits/{sha}/pulls", list[_Merged], doing, _COMMENTS)
         return [pull.number for pull in pulls if pull.merged_at]
@@ -91,7 +120,7 @@ class Api:
         return found.permission in ("write", "maintain", "admin", "owner")
 
     def is_self(self, user: User | None) -> bool:
-        """Whether the token writes as this user."""
+        """Return whether the token writes as this user."""
         if user is None or self._person:
             return user is not None and user.login == self._person
         return user.login == ACTIONS_BOT or (user.is_bot and user.login == self._app)
@@ -99,9 +128,9 @@ class Api:
     def comments(self, number: int) -> list[Comment]:
         return self._pages(f"issues/{number}/comments", list[Comment], "read comments", _COMMENTS)
 
-    def add_comment(self, number: int, body: str, landed: Landed) -> None:
+    def add_comment(self, number: int, body: str, took_effect: TookEffect) -> None:
         self._write(
-            "comment", _COMMENTS, lambda r: r.get_issue(number).create_comment(body), landed
+            "comment", _COMMENTS, lambda r: r.get_issue(number).create_comment(body), took_effect
         )
 
     def edit_comment(self, number: int, comment: Comment, body: str) -> None:
@@ -119,14 +148,17 @@ class Api:
         )
 
     def own_issues(self, **query: str) -> list[Issue]:
+        """Return the issues that match the query and were opened by the token's user."""
         creator = self._person or self._app
         return self._pages("issues", list[Issue], "list issues", _ISSUES, creator=creator, **query)
 
-    def open_issue(self, title: str, body: str, landed: Landed) -> None:
-        self._write("open an issue", _ISSUES, lambda repo: repo.create_issue(title, body), landed)
+    def open_issue(self, title: str, body: str, took_effect: TookEffect) -> None:
+        self._write(
+            "open an issue", _ISSUES, lambda repo: repo.create_issue(title, body), took_effect
+        )
 
     def edit_issue(self, number: int, body: str, *, close: bool) -> None:
-        """It never reopens one, which a person may just have closed."""
+        """Replace an issue's text. It is never reopened, since a person may just have closed it."""
         state: dict[str, Any] = {"state": "closed"} if close else {}
         self._write(
             "update its issue", _ISSUES, lambda r: r.get_issue(number).edit(body=body, **state)
@@ -138,16 +170,16 @@ class Api:
     def dispatched_runs(self, branch: str) -> list[WorkflowRun]:
         return self._runs("list runs", event="workflow_dispatch", branch=branch)
 
-    def rerun(self, run: WorkflowRun, landed: Landed) -> None:
-        self._start("re-run the check", f"runs/{run.id}/rerun", None, landed)
+    def rerun(self, run: WorkflowRun, took_effect: TookEffect) -> None:
+        self._start("re-run the check", f"runs/{run.id}/rerun", None, took_effect)
 
-    def dispatch(self, workflow: str, branch: str, landed: Landed) -> None:
+    def dispatch(self, workflow: str, branch: str, took_effect: TookEffect) -> None:
         path = f"workflows/{quote(workflow, safe='')}/dispatches"
-        self._start("start the workflow", path, {"ref": branch}, landed)
+        self._start("start the workflow", path, {"ref": branch}, took_effect)
 
     @cached_property
     def _person(self) -> str | None:
-        """The owner of a personal token. GitHub refuses this question from any other."""
+        """The owner of a personal token. None for any other, to which GitHub refuses this."""
         try:
             return self._get("/user", User, "name the token's owner", "")[0].login
         except GitHubRefusal:
@@ -155,6 +187,8 @@ class Api:
 
     @cached_property
     def _app(self) -> str:
+        """The bot that an app's token writes as."""
+
         def ask(github: "Github") -> str:
             _, reply = github.requester.graphql_query("query { viewer { login } }", {})
             return f"{reply['data']['viewer']['login'].removesuffix('[bot]')}[bot]"
@@ -165,18 +199,20 @@ class Api:
             return ACTIONS_BOT
 
     def _runs(self, doing: str, **query: str) -> list[WorkflowRun]:
-        """The newest hundred."""
+        """Return the newest hundred workflow runs that match the query."""
         found, _ = self._get("actions/runs", WorkflowRuns, doing, _RUNS, per_page=100, **query)
         return found.workflow_runs
 
-    def _start(self, doing: str, path: str, body: dict[str, str] | None, landed: Landed) -> None:
+    def _start(
+        self, doing: str, path: str, body: dict[str, str] | None, took_effect: TookEffect
+    ) -> None:
         # PyGithub's own `rerun` and `create_dispatch` hide why GitHub refused.
         url = f"/repos/{self._name}/actions/{path}"
         self._client.call(
             doing,
             _RUNS,
             lambda github: github.requester.requestJsonAndCheck("POST", url, input=body),
-            landed,
+            took_effect,
         )
 
     def _write(
@@ -184,9 +220,11 @@ class Api:
         doing: str,
         permission: str,
         change: Callable[["Repository"], object],
-        landed: Landed = lambda: False,
+        took_effect: TookEffect = lambda: False,
     ) -> None:
-        self._client.call(doing, permission, lambda hub: change(hub.get_repo(self._name)), landed)
+        self._client.call(
+            doing, permission, lambda hub: change(hub.get_repo(self._name)), took_effect
+        )
 
     def _pages(
         self, path: str, kind: type[list[T]], doing: str, permission: str, **query: Any
@@ -202,7 +240,7 @@ class Api:
     def _get(
         self, path: str, kind: type[T], doing: str, permission: str, **query: Any
     ) -> tuple[T, bool]:
-        """A reply, and whether there is a next page."""
+        """Return the reply, and whether there is a next page."""
         url = path if path.startswith("/") else f"/repos/{self._name}/{path}"
 
         # Plain records, since PyGithub's objects go back to the server for each absent field.
@@ -215,57 +253,33 @@ class Api:
         return found
 
 
-# PyGithub, with a bound on every wait and one message for each way of failing.
+class _Client:
+    """Sends requests one at a time, and retries them. After an outage it fails fast for a while."""
 
-
-log = logging.getLogger(__name__)
-
-
-TIMEOUT = 7.0  # seconds for one request
-PATIENCE = 15.0  # seconds for a request with its retries
-FIRST_WAIT = 0.5  # it doubles with each attempt
-ATTEMPTS = 5
-# A run can be repeated for 30 days and 50 times. After that, the 403 is about no permission.
-_NO_MORE_RERUNS = re.compile(r"retr(y|ied)|re-?run|attempts", re.IGNORECASE)
-
-
-class GitHubRefusal(GoldgateError):
-    """GitHub works, and said no."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class _Passing(Exception):
-    """A fault that may be gone after a wait, which is at least `wait` seconds."""
-
-    def __init__(self, message: str, wait: float) -> None:
-        super().__init__(message)
-        self.wait = wait
-
-
-class Client:
     def __init__(self, url: str, token: str | None) -> None:
         self._url, self._token = url, token
         self._down, self._down_until = "", 0.0
-        self._turn = threading.RLock()  # PyGithub's connection serves one request at a time
+        self._lock = threading.RLock()  # PyGithub's connection serves one request at a time
 
     def call(
         self,
         doing: str,
         permission: str,
         request: Callable[["Github"], T],
-        landed: Landed = lambda: False,
+        took_effect: TookEffect = lambda: False,
     ) -> T | None:
-        """Gives None where `landed` finds that a write which seemed to fail took effect."""
-        with self._turn:
+        """Return the result of `request`, or None if it seemed to fail but `took_effect`.
+
+        `doing` and `permission` go into the message if GitHub refuses: "GitHub refused to {doing};
+        the job needs {permission}".
+        """
+        with self._lock:
             if time.monotonic() < self._down_until:
                 raise ServiceDown(self._down)
-            return self._retry(doing, permission, request, landed)
+            return self._retry(doing, permission, request, took_effect)
 
     def _retry(
-        self, doing: str, permission: str, request: Callable[["Github"], T], landed: Landed
+        self, doing: str, permission: str, request: Callable[["Github"], T], took_effect: TookEffect
     ) -> T | None:
         from tenacity import (
             RetryCallState,
@@ -279,17 +293,17 @@ class Client:
 
         def wait(state: RetryCallState) -> float:
             fault = state.outcome and state.outcome.exception()
-            assert isinstance(fault, _Passing)
+            assert isinstance(fault, _Transient)
             return max(fault.wait, FIRST_WAIT * 2.0 ** (state.attempt_number - 1))
 
         stop = stop_after_attempt(ATTEMPTS) | stop_before_delay(PATIENCE)
-        passing = retry_if_exception_type(_Passing)
+        is_transient = retry_if_exception_type(_Transient)
         try:
-            for attempt in Retrying(retry=passing, stop=stop, wait=wait, reraise=True):
+            for attempt in Retrying(retry=is_transient, stop=stop, wait=wait, reraise=True):
                 with attempt:
-                    if attempt.retry_state.attempt_number == 1 or not landed():
+                    if attempt.retry_state.attempt_number == 1 or not took_effect():
                         return self._ask(doing, permission, request, deadline)
-        except _Passing as fault:
+        except _Transient as fault:
             self._down = f"GitHub is not answering ({fault}); re-run the job when it is back"
             self._down_until = time.monotonic() + PATIENCE
             raise ServiceDown(self._down) from None
@@ -303,7 +317,7 @@ class Client:
         try:
             return reply.result(max(0, min(TIMEOUT, deadline - time.monotonic())))
         except Exception as error:  # PyGithub lets assertion, JSON and socket errors through
-            fault = _Passing(*_passing_fault(error, doing, permission))
+            fault = _Transient(*_transient_fault(error, doing, permission))
         log.debug("GitHub: %s", fault)
         del self._github  # a request that was given up on may still hold its connection
         raise fault
@@ -323,7 +337,7 @@ class Client:
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's, this thread never keeps the process from ending."""
+    """Run `work` in a thread that, unlike an executor's, never keeps the process from ending."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -336,8 +350,11 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-def _passing_fault(error: Exception, doing: str, permission: str) -> tuple[str, float]:
-    """What went wrong, and the wait that GitHub asks for. Raises if retrying is futile."""
+def _transient_fault(error: Exception, doing: str, permission: str) -> tuple[str, float]:
+    """Return what went wrong, and the wait that GitHub asks for.
+
+    Raises GitHubRefusal if a retry would not help.
+    """
     from github import GithubException, RateLimitExceededException
 
     if not isinstance(error, GithubException):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from goldgate.gate.verdict import accepted
 from goldgate.github.api import Api
-from goldgate.github.event import Obey, PassOn, RunWithSecrets, Skip
+from goldgate.github.event import PassOnAcceptance, ReadCommand, RunWithSecrets, Skip
 from goldgate.github.payloads import Comment, User
 from goldgate.github.sticky import MARKER_START
 from goldgate.records.errors import UsageError
@@ -16,58 +16,18 @@ from goldgate.records.report import Report
 _COMMAND = re.compile(r"/goldgate +(accept|run)(?: +(\S+?)[.,]?)?(?:\s.*)?")
 
 
-def commands(comment: Comment) -> list[tuple[str, str]]:
-    """Each verb with its argument, as a person typed it in their own voice."""
-    body, user = comment.body or "", comment.user
-    # Anyone with write permission can edit a comment, so an edited one may not be its author's.
-    edited = "" < comment.created_at < comment.updated_at
-    if "/goldgate" not in body or MARKER_START in body or edited or not user or user.is_bot:
-        return []
-    found = (_COMMAND.fullmatch(line.strip()) for line in _own_words(body))
-    return [(match[1], (match[2] or "").strip("`").lower()) for match in found if match]
-
-
-def acceptances(api: Api, thread: Sequence[Comment]) -> list[tuple[str, User]]:
-    """Each digest that someone who now has write permission has accepted, with that person."""
-    given = [
-        (digest, comment.user)
-        for comment in thread
-        for verb, digest in commands(comment)
-        if verb == "accept" and digest and comment.user
-    ]
-    writers = set(filter(api.can_write, {user for _, user in given}))
-    return [(digest, user) for digest, user in given if user in writers]
-
-
-def with_acceptance(api: Api, report: Report, number: int, may_accept_own: bool) -> Report:
-    """The report as a pass, if someone who has write permission now has accepted its digest."""
-    thread = api.comments(number)
-    accepting = [c for c in thread if any(report.is_covered_by(given) for _, given in commands(c))]
-    notes = []
-    for digest, user in dict.fromkeys(acceptances(api, accepting)):
-        if not report.is_covered_by(digest):
-            continue
-        if may_accept_own or user.login != (api.pull(number).user or user).login:
-            return accepted(report, digest, user.login)
-        notes.append(
-            "The author's own acceptance does not count here (`gate.accept_own`); "
-            "someone else with write permission must give it."
-        )
-    return replace(report, notes=[*report.notes, *notes[:1]])
-
-
-def obey(api: Api, order: Obey) -> RunWithSecrets | PassOn | Skip:
-    """Check a new comment's command."""
-    given, user = dict(commands(order.comment)), order.comment.user
+def read_command(api: Api, command: ReadCommand) -> RunWithSecrets | PassOnAcceptance | Skip:
+    """Return what a new comment's command calls for, if its author may give it."""
+    given, user = dict(_commands(command.comment)), command.comment.user
     if not given or not user:
         return Skip("there is no new command")
     if not api.can_write(user):
         return Skip(f"{user.login} has no write permission")
-    pull = api.pull(order.number)
+    pull = api.pull(command.number)
     if pull.state != "open":
         return Skip("the pull request is closed")
     if "run" not in given:
-        return PassOn(pull, given["accept"], user)
+        return PassOnAcceptance(pull, given["accept"], user)
     # Whoever writes both commits can make two share a short id in seconds.
     if len(given["run"]) < len(pull.head.sha):
         raise UsageError(
@@ -82,8 +42,48 @@ def obey(api: Api, order: Obey) -> RunWithSecrets | PassOn | Skip:
     return RunWithSecrets(pull)
 
 
+def with_acceptance(api: Api, report: Report, number: int, may_accept_own: bool) -> Report:
+    """Return the report as a pass if someone with write permission has accepted its digest."""
+    thread = api.comments(number)
+    accepting = [c for c in thread if any(report.is_covered_by(given) for _, given in _commands(c))]
+    notes = []
+    for digest, user in dict.fromkeys(acceptances(api, accepting)):
+        if not report.is_covered_by(digest):
+            continue
+        if may_accept_own or user.login != (api.pull(number).user or user).login:
+            return accepted(report, digest, user.login)
+        notes.append(
+            "The author's own acceptance does not count here (`gate.accept_own`); "
+            "someone else with write permission must give it."
+        )
+    return replace(report, notes=[*report.notes, *notes[:1]])
+
+
+def acceptances(api: Api, thread: Sequence[Comment]) -> list[tuple[str, User]]:
+    """Return each digest that someone who now has write permission accepted, with that person."""
+    given = [
+        (digest, comment.user)
+        for comment in thread
+        for verb, digest in _commands(comment)
+        if verb == "accept" and digest and comment.user
+    ]
+    writers = set(filter(api.can_write, {user for _, user in given}))
+    return [(digest, user) for digest, user in given if user in writers]
+
+
+def _commands(comment: Comment) -> list[tuple[str, str]]:
+    """Return the verb and argument of each command that a person typed, and did not quote."""
+    body, user = comment.body or "", comment.user
+    # Anyone with write permission can edit a comment, so an edited one may not be its author's.
+    edited = "" < comment.created_at < comment.updated_at
+    if "/goldgate" not in body or MARKER_START in body or edited or not user or user.is_bot:
+        return []
+    found = (_COMMAND.fullmatch(line.strip()) for line in _own_words(body))
+    return [(match[1], (match[2] or "").strip("`").lower()) for match in found if match]
+
+
 def _own_words(body: str) -> Iterator[str]:
-    """The lines of top-level paragraphs: no quotation, list, code or HTML."""
+    """Yield the lines of a comment's top-level paragraphs: no quotation, list, code or HTML."""
     from markdown_it import MarkdownIt
 
     for block in MarkdownIt().parse(body):

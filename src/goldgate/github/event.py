@@ -1,4 +1,4 @@
-"""The event that started the job, and what it calls for."""
+"""The event that started the job, and the activity that it calls for."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,31 +12,37 @@ from goldgate.records.errors import UsageError
 
 @dataclass(frozen=True)
 class Gate:
+    """Check a pull request."""
+
     pull: Pull
     has_secrets: bool
 
 
 @dataclass(frozen=True)
 class GateQueue:
+    """Check a group of the merge queue."""
+
     group: MergeGroup
 
 
 @dataclass(frozen=True)
-class Obey:
+class ReadCommand:
+    """See whether a new comment gives a command that its author may give."""
+
     number: int
     comment: Comment
 
 
 @dataclass(frozen=True)
 class RunWithSecrets:
-    """What obeying `/goldgate run` comes to, once its author and its commit are checked."""
+    """Check a pull request for `/goldgate run`, whose author and commit have been verified."""
 
     pull: Pull
 
 
 @dataclass(frozen=True)
-class PassOn:
-    """What obeying `/goldgate accept` comes to. Only the check itself decides if it counts."""
+class PassOnAcceptance:
+    """Re-run a check after `/goldgate accept`. Only that check decides if the acceptance counts."""
 
     pull: Pull
     digest: str
@@ -45,6 +51,8 @@ class PassOn:
 
 @dataclass(frozen=True)
 class Push:
+    """Record a baseline of the pushed branch, or check the branch if it may yet be merged."""
+
     branch: str
     default_branch: str
     before: str | None
@@ -54,6 +62,8 @@ class Push:
 
 @dataclass(frozen=True)
 class WatchDrift:
+    """Run a branch again, to compare it with its own baseline."""
+
     branch: str | None  # None for a tag
     batch: bool
     is_trunk: bool
@@ -61,11 +71,13 @@ class WatchDrift:
 
 @dataclass(frozen=True)
 class Skip:
+    """Do nothing, and say why."""
+
     why: str
 
 
 Evaluate = Gate | RunWithSecrets | GateQueue | Push | WatchDrift
-Activity = Evaluate | Obey | Skip
+Activity = Evaluate | ReadCommand | Skip
 
 
 @dataclass(frozen=True)
@@ -90,7 +102,11 @@ def read_event(environment: Environment) -> Event:
 
 
 def activity(event: Event) -> Activity:
-    """Only an event whose job cannot count as a pull request's check is ever skipped."""
+    """Return what the event calls for. Raises UsageError for an event that is not supported.
+
+    Only an event whose job cannot count as a pull request's check is ever skipped, since a skipped
+    job is green.
+    """
     payload = event.payload
     match event.name:
         case "pull_request" | "pull_request_review" if payload.pull_request:
@@ -131,7 +147,7 @@ def _on_comment(payload: Payload) -> Activity:
         return Skip("the comment is not on a pull request")
     if payload.action != "created" or not comment or "/goldgate" not in (comment.body or ""):
         return Skip("there is no new command")
-    return Obey(issue.number, comment)
+    return ReadCommand(issue.number, comment)
 
 
 def _on_push(event: Event) -> Activity:

@@ -1,4 +1,7 @@
-"""An issue that goldgate opens, edits and closes, and the one about drift."""
+"""The issues that goldgate opens, edits and closes: one for drift, and one for broken cases.
+
+The second remembers which push broke what, as JSON in a hidden line of its own text.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,9 +26,76 @@ from goldgate.report.plain import clip
 from goldgate.report.wording import count
 from goldgate.sampling.job import Job
 
+_RERUN_DAYS = 31  # after which GitHub no longer re-runs a job
+_STATE = re.compile(rf"^{MARKER_START}falls (\[.*\]) -->", re.MULTILINE)
+_MOST_STATE = 40_000  # characters, of the 65,536 that an issue holds
+_MOST_CASES = 2000  # of one push
+_MOST_LISTED = 30  # cases, and commits, of one push
+_LONGEST_TEXT = 200
 
-class KeptIssue:
-    """There is one for each settings file and `subject`."""
+
+class Breakage(Struct, frozen=True):
+    """The cases that one push broke. This record is stored in the issue."""
+
+    base: str | None  # the commit of the baseline that it was compared with
+    head: str
+    commits: list[Commit]
+    fails: dict[str, bool]  # whether each case still fails, by a digest of its name
+    more_commits: bool = False
+
+
+def update_drift_issue(api: Api, config: str, report: Report, links: Links) -> None:
+    """Open, edit or close the issue about drift. An inconclusive run leaves it as it is."""
+    if report.verdict == "inconclusive":
+        return
+    issue = _StickyIssue(api, config, "the agent has drifted from its baseline")
+    text = markdown.comment(report, limit=issue.marker.room, links=links)
+    issue.write(issue.open_ones(), text, is_open=bool(report.having("drifted") or report.blockers))
+
+
+def update_breakage_issue(
+    api: Api, job: Job, merges: Merges, publisher: Publisher, report: Report
+) -> Report:
+    """Open, edit or close the issue about the broken cases of the job's branch.
+
+    Returns the report, with a note if an earlier issue is still open.
+    """
+    branch, has_broken = job.branch or "", bool(report.having("regressed"))
+    issue = _StickyIssue(api, job.config, f"cases have broken on {branch}", "broken", branch)
+    try:
+        found = [each for each in issue.open_ones() if read_state(each.body)]
+    except GitHubRefusal:
+        if has_broken:
+            raise
+        return report  # a token that cannot list issues has opened none
+    if not (found or has_broken):
+        return report
+
+    public = publisher.report(report, job, with_traces=False)
+    before = [breakage for each in found for breakage in read_state(each.body)]
+    # The job of an older commit, as on a re-run, may be from before the cases broke.
+    now = (
+        [without_fixed(breakage, public) for breakage in before]
+        if found and _is_tip(job)
+        else before
+    )
+    if has_broken:
+        closed = issue.closed_since(days_ago(_RERUN_DAYS).partition(".")[0] + "Z")
+        known = [*before, *(breakage for each in closed for breakage in read_state(each.body))]
+        if cases := _unreported(public, known):
+            now = [*now, breakage_of(public, cases, merges.commits(report.base))]
+    broken = len(still_failing(now))
+    if now != before or len(found) > 1:
+        issue.write(found, issue_text(now, public, branch, issue.marker.room), is_open=broken > 0)
+    if not (found and broken):
+        return report
+    cases_are = count(broken, "case is", "cases are")
+    note = f"{cases_are} still broken on `{branch}`; see issue {found[0].number}."
+    return replace(report, still_broken=broken, notes=[note, *report.notes])
+
+
+class _StickyIssue:
+    """An issue that is edited in place. There is one for each settings file and `subject`."""
 
     def __init__(self, api: Api, config: str, title: str, *subject: str) -> None:
         self._api = api
@@ -34,137 +104,59 @@ class KeptIssue:
         self.marker = Marker(api, config, *subject)
 
     def open_ones(self) -> list[Issue]:
-        """Two jobs that both found none leave two."""
+        """Return the open issues. There can be two, if two jobs both found none."""
         return self.marker.own(self._api.own_issues(state="open"))
 
     def closed_since(self, time: str) -> list[Issue]:
         return self.marker.own(self._api.own_issues(state="closed", since=time))
 
-    def keep(self, found: Sequence[Issue], text: str, *, is_open: bool) -> None:
-        """Writes the text to the open issues that were found, and leaves at most one open."""
-        body = self.marker.after(text)
+    def write(self, found: Sequence[Issue], text: str, *, is_open: bool) -> None:
+        """Put the text in the issues that were `found`. Leave one open if `is_open`, else none."""
+        body = self.marker.append_to(text)
         for issue in found:
             close = not is_open or issue is not found[0]
             if close or body != issue.body:
                 self._api.edit_issue(issue.number, body, close=close)
         if is_open and not found:
-            self._api.open_issue(self._title, body, landed=lambda: bool(self.open_ones()))
+            self._api.open_issue(self._title, body, took_effect=lambda: bool(self.open_ones()))
 
 
-def keep_drift_issue(api: Api, config: str, report: Report, links: Links) -> None:
-    """A night that could not be evaluated neither opens the issue nor closes it."""
-    if report.verdict == "inconclusive":
-        return
-    issue = KeptIssue(api, config, "the agent has drifted from its baseline")
-    text = markdown.comment(report, limit=issue.marker.room, links=links)
-    issue.keep(issue.open_ones(), text, is_open=bool(report.having("drifted") or report.blockers))
-
-
-# The issue that a push opens when it breaks cases on its branch, and that later runs close.
-
-
-_RERUN_DAYS = 31  # after which GitHub no longer re-runs a job
-
-
-def with_alarm(api: Api, job: Job, merges: Merges, publisher: Publisher, report: Report) -> Report:
-    """Brings the issue of the job's branch up to date. Returns the report, saying if it is open."""
-    branch, has_fallen = job.branch or "", bool(report.having("regressed"))
-    issue = KeptIssue(api, job.config, f"cases have broken on {branch}", "broken", branch)
-    try:
-        found = [each for each in issue.open_ones() if read(each.body)]
-    except GitHubRefusal:
-        if has_fallen:
-            raise
-        return report  # a token that cannot list issues has opened none
-    if not (found or has_fallen):
-        return report
-
-    public = publisher.report(report, job, with_traces=False)
-    before = [fall for each in found for fall in read(each.body)]
-    # The job of an older commit, as on a re-run, may be from before the cases broke.
-    now = [after(fall, public) for fall in before] if found and _is_tip(job) else before
-    if has_fallen:
-        closed = issue.closed_since(days_ago(_RERUN_DAYS).partition(".")[0] + "Z")
-        known = [*before, *(fall for each in closed for fall in read(each.body))]
-        if cases := unreported(public, known):
-            now = [*now, fall_of(public, cases, merges.commits(report.base))]
-    broken = len(failing(now))
-    if now != before or len(found) > 1:
-        issue.keep(found, written(now, public, branch, issue.marker.room), is_open=broken > 0)
-    if not (found and broken):
-        return report
-    cases_are = count(broken, "case is", "cases are")
-    note = f"{cases_are} still broken on `{branch}`; see issue {found[0].number}."
-    return replace(report, still_broken=broken, notes=[note, *report.notes])
-
-
-def _is_tip(job: Job) -> bool:
-    ref = f"refs/heads/{job.branch}"
-    return job.repo.fetch_merge_base(ref, ref) == job.on_disk.sha
-
-
-# The cases that pushes have broken on a branch, as the text and hidden state of its issue.
-
-
-_STATE = re.compile(rf"^{MARKER_START}falls (\[.*\]) -->", re.MULTILINE)
-_MOST_STATE = 40_000  # characters, of the 65,536 that an issue holds
-_MOST_CASES = 2000  # of one push
-_MOST_LISTED = 30  # cases, and commits, of one push
-_LONGEST_TEXT = 200
-
-
-class Fall(Struct, frozen=True):
-    """What one push broke."""
-
-    base: str | None  # the commit of the baseline that it was compared with
-    head: str
-    commits: list[Commit]
-    fails: dict[str, bool]  # by a digest of each case's name: whether it has not passed since
-    more_commits: bool = False
-
-
-def unreported(report: Report, known: Sequence[Fall]) -> list[CaseReport]:
-    """The regressed cases, less those already told for this commit.
-
-    Pushes in quick succession share a baseline, so a later one finds the same cases again.
-    """
-    told = {key for fall in known if fall.head == report.head for key in fall.fails}
-    told |= failing([fall for fall in known if fall.base == report.base])
-    return [case for case in report.having("regressed") if _key(case) not in told]
-
-
-def fall_of(report: Report, cases: Sequence[CaseReport], commits: list[Commit]) -> Fall:
+def breakage_of(report: Report, cases: Sequence[CaseReport], commits: list[Commit]) -> Breakage:
     fails = dict.fromkeys(map(_key, cases[:_MOST_CASES]), True)
     has_more = len(commits) > _MOST_LISTED
-    return Fall(report.base, report.head, commits[:_MOST_LISTED], fails, has_more)
+    return Breakage(report.base, report.head, commits[:_MOST_LISTED], fails, has_more)
 
 
-def after(fall: Fall, report: Report) -> Fall:
-    """The fall, less the cases that a later run has seen pass or that are gone."""
+def without_fixed(breakage: Breakage, report: Report) -> Breakage:
+    """Return the breakage with the cases that now pass, or are gone, marked as fixed."""
     passes = {_key(case): _passes(case) for case in report.cases}
     if_absent = not report.problems  # a suite that could not run has no rows
-    fails = {key: still and not passes.get(key, if_absent) for key, still in fall.fails.items()}
-    return replace(fall, fails=fails)
+    fails = {key: still and not passes.get(key, if_absent) for key, still in breakage.fails.items()}
+    return replace(breakage, fails=fails)
 
 
-def failing(falls: Sequence[Fall]) -> set[str]:
-    return {key for fall in falls for key, fails in fall.fails.items() if fails}
+def still_failing(breakages: Sequence[Breakage]) -> set[str]:
+    """Return the keys of the cases that have not passed since they broke."""
+    return {key for breakage in breakages for key, fails in breakage.fails.items() if fails}
 
 
-def read(body: str | None) -> list[Fall]:
-    """Empty, if someone has removed or damaged the state."""
+def read_state(body: str | None) -> list[Breakage]:
+    """Return the breakages in an issue's text; none if someone has removed or damaged them."""
     found = _STATE.search(body or "")
     try:
-        return msgspec.json.decode(found[1], type=list[Fall]) if found else []
+        return msgspec.json.decode(found[1], type=list[Breakage]) if found else []
     except msgspec.DecodeError:
         return []
 
 
-def written(falls: Sequence[Fall], report: Report, branch: str, room: int) -> str:
-    """The issue's text. `falls` are oldest first, and `report` has the names of their cases."""
-    kept = list(falls)
+def issue_text(breakages: Sequence[Breakage], report: Report, branch: str, room: int) -> str:
+    """Return the issue's text, of at most `room` bytes, ending in its hidden state.
+
+    `breakages` are oldest first. The names of their cases come from `report`.
+    """
+    kept = list(breakages)
     while len(state := msgspec.json.encode(kept).decode()) > _MOST_STATE:
-        kept.remove(next((fall for fall in kept if not failing([fall])), kept[0]))
+        kept.remove(next((breakage for breakage in kept if not still_failing([breakage])), kept[0]))
     end = f"\n{MARKER_START}falls {state} -->"
     text = ""
     for line in _lines(kept, report, branch):
@@ -172,6 +164,20 @@ def written(falls: Sequence[Fall], report: Report, branch: str, room: int) -> st
             break
         text += f"{line}\n"
     return text + end
+
+
+def _unreported(report: Report, known: Sequence[Breakage]) -> list[CaseReport]:
+    """Return the regressed cases that no known breakage has reported yet."""
+    # Pushes in quick succession share a baseline, so a later one finds the same cases again.
+    reported = {key for breakage in known if breakage.head == report.head for key in breakage.fails}
+    reported |= still_failing([breakage for breakage in known if breakage.base == report.base])
+    return [case for case in report.having("regressed") if _key(case) not in reported]
+
+
+def _is_tip(job: Job) -> bool:
+    """Return whether the job's commit is still the newest of its branch."""
+    ref = f"refs/heads/{job.branch}"
+    return job.repo.fetch_merge_base(ref, ref) == job.on_disk.sha
 
 
 def _key(case: CaseReport) -> str:
@@ -185,8 +191,8 @@ def _passes(case: CaseReport) -> bool:
     return case.head.most_passed and not is_luck
 
 
-def _lines(falls: Sequence[Fall], report: Report, branch: str) -> Iterator[str]:
-    if broken := len(failing(falls)):
+def _lines(breakages: Sequence[Breakage], report: Report, branch: str) -> Iterator[str]:
+    if broken := len(still_failing(breakages)):
         yield (
             f"**{count(broken, 'case is', 'cases are')} broken on {code(branch)},** and no "
             "acceptance covered that. Pull requests are now compared with the broken baseline. "
@@ -197,17 +203,23 @@ def _lines(falls: Sequence[Fall], report: Report, branch: str) -> Iterator[str]:
         yield f"**No case is broken on {code(branch)} any more,** as of {report.head}."
     rows = {_key(case): case for case in report.cases}
     names_suites = len({case.suite for case in report.cases}) > 1
-    for fall in reversed(falls):
-        yield f"\n#### Broken by the push of {fall.head}\n"
-        keys = sorted(fall.fails.keys() & rows, key=lambda k: (not fall.fails[k], rows[k].id))
+    for breakage in reversed(breakages):
+        yield f"\n#### Broken by the push of {breakage.head}\n"
+        keys = sorted(
+            breakage.fails.keys() & rows, key=lambda k: (not breakage.fails[k], rows[k].id)
+        )
         for key in keys[:_MOST_LISTED]:
-            yield _case_line(rows[key], fall.fails[key], names_suites)
-        if others := len(fall.fails) - len(keys[:_MOST_LISTED]):
+            yield _case_line(rows[key], breakage.fails[key], names_suites)
+        if others := len(breakage.fails) - len(keys[:_MOST_LISTED]):
             yield f"- {count(others, 'other case')}"
-        yield f"\nCommits since the baseline at {fall.base}:\n" if fall.base else "\nCommits:\n"
-        for commit in fall.commits:
+        yield (
+            f"\nCommits since the baseline at {breakage.base}:\n"
+            if breakage.base
+            else "\nCommits:\n"
+        )
+        for commit in breakage.commits:
             yield " ".join(["-", commit.sha, *(f"(#{number})" for number in commit.pulls)])
-        if fall.more_commits:
+        if breakage.more_commits:
             yield "- and earlier ones"
 
 

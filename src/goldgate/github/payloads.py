@@ -21,7 +21,7 @@ class Repo(Struct, frozen=True):
     private: bool = False
 
 
-class End(Struct, frozen=True):
+class PullSide(Struct, frozen=True):
     """The base or the head of a pull request."""
 
     sha: str
@@ -30,8 +30,8 @@ class End(Struct, frozen=True):
 
 
 class Pull(Struct, frozen=True):
-    base: End
-    head: End
+    base: PullSide
+    head: PullSide
     number: int = 0
     state: str = "open"
     user: User | None = None
@@ -48,6 +48,7 @@ class Pull(Struct, frozen=True):
 
     @property
     def check_may_comment(self) -> bool:
+        """Whether its check has a token that can write. A fork's and Dependabot's do not."""
         return not self.from_fork and not (self.user and self.user.login == DEPENDABOT)
 
 
@@ -108,5 +109,5 @@ class Payload(Struct, frozen=True):
 
 
 def workflow_in(reference: str) -> str:
-    """The file's name in a reference such as `.github/workflows/gate.yml@main`."""
+    """Return the file's name in a reference such as `.github/workflows/gate.yml@main`."""
     return reference.partition("@")[0].rpartition("/")[2]

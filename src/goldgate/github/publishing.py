@@ -6,7 +6,6 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from enum import Enum, auto
 from functools import cache
 from typing import Any, TypeVar
 
@@ -37,23 +36,69 @@ from goldgate.records.secrets import Redactor
 from goldgate.records.tally import Tally
 from goldgate.report.links import Links
 from goldgate.sampling.job import Job
-from goldgate.store.privacy import Masker, PersonalDataMasker
+from goldgate.store.privacy import RULES as STORED_RULES
+from goldgate.store.privacy import Masker, PersonalDataMasker, Rule, field_rules
 from goldgate.suite.settings_file import parse_settings
+
+S = TypeVar("S", bound=Struct)
+_IsPublic = Callable[[str], bool]  # whether the repository holds this text
+_NAME = re.compile(r"`(.*?)`", re.DOTALL)
 
 _LONGEST_SOUGHT = 1000  # characters of a text that is looked for in the repository
 
+# What is left of a report under `publish_answers = false`. A field that has no rule is dropped.
+# Under any rule, a `Quoting` loses its quote and a record follows its own rules.
+RULES: dict[type[Struct], dict[str, Rule]] = {
+    Report: field_rules(
+        kept="""kind head base base_name config dirty verdict base_rate head_rate changes left_out
+            score_means
+            cases golden_edits edits_block blockers problems notes accept_digest accepted_by
+            estimated_calls spending seconds saved confirmed unreplayed advises unseen_calls
+            withholds_answers still_broken wider_digests scores changed_most partial""",
+        if_public="models",
+    ),
+    CaseReport: field_rules(
+        kept="""suite id place selected why outcome base head seconds cause turn unchanged
+            request_change may_be_worse undecided""",
+        reason="reason forbidden",
+    ),
+    Problem: field_rules(kept="code cases place facts advice", reason="detail"),
+    RequestDifference: field_rules(
+        kept="call by_chance", names_if_public="part others", if_public="before after"
+    ),
+    GoldenEdit: field_rules(
+        kept="id kind suite path line details content is_case renamed_to masks_failure"
+    ),
+    Change: field_rules(kept="kind path line name summary"),
+    Spend: field_rules(kept="stage calls usage cost_usd is_estimate saved_usd", if_public="model"),
+    Usage: STORED_RULES[Usage],
+    Place: field_rules(kept="path line last removed"),
+    ScoreChange: field_rules(kept="suite name base head change cases interval blocks moved"),
+    Moved: field_rules(kept="id base head lost"),
+    Saved: field_rules(kept="calls cost_usd"),
+    ScoreMean: field_rules(kept="suite name mean cases"),
+    CaseScore: field_rules(kept="id mean missed"),
+    Tally: field_rules(kept="passed trials"),
+}
+
 
 class Publisher(ExitStack):
-    """Passes on what a job may publish. While it is open and `withholds`, nothing is logged."""
+    """Masks what the job publishes, and applies `publish_answers = false`.
+
+    It is a context manager. While it is open and `withholds`, nothing is logged.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.withholds = False
         self._trees: list[Tree] = []
 
-    def heed(self, job: Job, trees: Iterable[Tree]) -> None:
-        """Call it before an agent runs. One revision's `publish_answers = false` is enough."""
-        self._trees = list(trees)
+    def read_settings(self, job: Job, trees: Iterable[Tree]) -> None:
+        """Start withholding answers if any of these revisions asks for it.
+
+        Call it before an agent runs.
+        """
+        self._trees = list(dict.fromkeys(trees))
         if self.withholds or all(_publishes_answers(job, tree) for tree in self._trees):
             return
         self.withholds = True
@@ -63,56 +108,47 @@ class Publisher(ExitStack):
         self.enter_context(warnings.catch_warnings(action="ignore"))
 
     def report(self, report: Report, job: Job, *, with_traces: bool) -> Report:
-        """The report less secrets and strangers' data and, if it `withholds`, less answers."""
+        """Return the report less secrets and personal data and, if it `withholds`, less answers."""
         if self.withholds:
             report = withheld(report, cache(self._is_public))
         if not report.relevant:  # no agent has spoken
             return report
-        strangers = PersonalDataMasker.for_repository(
-            job.repo, filter(None, (report.base, report.head))
-        )
+        commits = filter(None, (report.base, report.head))
+        personal_data = PersonalDataMasker.for_repository(job.repo, commits)
         traces = report.traces if with_traces else ()
         if job.is_public:
-            mask = Masker(strangers).trial
+            mask = Masker(personal_data).trial
             traces = [
                 replace(t, base=t.base and mask(t.base), head=t.head and mask(t.head))
                 for t in traces
             ]
         # Secrets go first: the end of a URL's password, with its host, looks like an address.
-        hidden = strangers.mask(Redactor().record(replace(report, traces=traces)))
+        masked = personal_data.mask(Redactor().record(replace(report, traces=traces)))
         # A digest that happens to be all digits is no card number.
-        return replace(hidden, accept_digest=report.accept_digest)
+        return replace(masked, accept_digest=report.accept_digest)
 
     def problems(self, error: GoldgateError) -> list[Problem]:
-        """Those of a job that this error has ended."""
+        """Return the problems that an error amounts to, masked as a report is."""
         message, diagnostics = error.message, error.diagnostics
         if self.withholds and message != message.unquoted:
             diagnostics = [Diagnostic(message.unquoted)]
         return stopped_by(UsageError(*PersonalDataMasker().mask(Redactor().record(diagnostics))))
 
     def _is_public(self, text: str) -> bool:
+        """Return whether one of the revisions holds this line of text."""
         line = text.strip("…").strip()
         can_be_sought = 0 < len(line) <= _LONGEST_SOUGHT and line.replace("\t", " ").isprintable()
         return can_be_sought and any(tree.files_containing(line) for tree in self._trees)
 
 
 def without_message(bug: Exception) -> GoldgateError:
-    """An error that gives a bug's type and traceback. Its message may quote an answer."""
+    """Return an error with a bug's type and traceback but not its message, which may quote."""
     frames = "".join(traceback.format_tb(bug.__traceback__))
     return GoldgateError(f"a bug in goldgate:\n{frames}{type(bug).__name__}")
 
 
-def _publishes_answers(job: Job, tree: Tree) -> bool:
-    settings = tree.read(job.config)
-    if b"publish_answers" not in (settings or b""):
-        return True
-    try:
-        return parse_settings(settings, job.environment).store.publish_answers
-    except GoldgateError:
-        return False
-
-
 def links_of(report: Report, inputs: Inputs, pull_request: int | None) -> Links:
+    """Return the addresses of the job, its HTML page and the diff, for a report to link to."""
     names = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
     server, repository, run_id = (inputs.environment.get(name) for name in names)
     if not (server and repository):
@@ -126,68 +162,9 @@ def links_of(report: Report, inputs: Inputs, pull_request: int | None) -> Links:
     return Links(run, page, f"{server}/{repository}/{diff}")
 
 
-# A report with nothing that an agent or a model said. A field that has no rule is dropped.
-
-
-S = TypeVar("S", bound=Struct)
-IsPublic = Callable[[str], bool]  # whether the repository holds this text
-
-_NAME = re.compile(r"`(.*?)`", re.DOTALL)
-
-
-class Rule(Enum):
-    """A `Quoting` loses its quote under any of them, and a record follows its own rules."""
-
-    OURS = auto()  # numbers, and the words of goldgate or the repository: as they are
-    THEIRS = auto()  # only that there was something is told
-    IF_PUBLIC = auto()  # kept where the repository holds it
-    NAMING = auto()  # our words, around names in backticks that are kept IF_PUBLIC
-
-
-def _rules(**names: str) -> dict[str, Rule]:
-    return {name: Rule[rule.upper()] for rule, listed in names.items() for name in listed.split()}
-
-
-RULES: dict[type[Struct], dict[str, Rule]] = {
-    Report: _rules(
-        ours="""kind head base base_name config dirty verdict base_rate head_rate changes left_out
-            score_means
-            cases golden_edits edits_block blockers problems notes accept_digest accepted_by
-            estimated_calls spending seconds saved confirmed unreplayed advises unseen_calls
-            withholds_answers still_broken wider_digests scores changed_most partial""",
-        if_public="models",
-    ),
-    CaseReport: _rules(
-        ours="""suite id place selected why outcome base head seconds cause turn unchanged
-            request_change may_be_worse undecided""",
-        theirs="reason forbidden",
-    ),
-    Problem: _rules(ours="code cases place facts advice", theirs="detail"),
-    RequestDifference: _rules(
-        ours="call by_chance", naming="part others", if_public="before after"
-    ),
-    GoldenEdit: _rules(
-        ours="id kind suite path line details content is_case renamed_to masks_failure"
-    ),
-    Change: _rules(ours="kind path line name summary"),
-    Spend: _rules(ours="stage calls usage cost_usd is_estimate saved_usd", if_public="model"),
-    Usage: _rules(
-        ours="""input_tokens output_tokens cache_read_tokens cache_write_tokens
-            hour_write_tokens web_searches audio_seconds"""
-    ),
-    Place: _rules(ours="path line last removed"),
-    ScoreChange: _rules(ours="suite name base head change cases interval blocks moved"),
-    Moved: _rules(ours="id base head lost"),
-    Saved: _rules(ours="calls cost_usd"),
-    ScoreMean: _rules(ours="suite name mean cases"),
-    CaseScore: _rules(ours="id mean missed"),
-    Tally: _rules(ours="passed trials"),
-}
-
-
-def withheld(report: Report, is_public: IsPublic) -> Report:
-    """The report with its verdict, ids, counts and places, and none of the agent's words."""
-    bare = _record(report, is_public)
+def withheld(report: Report, is_public: _IsPublic) -> Report:
+    """Return the report with its verdict, ids, counts and places, and none of the agent's words."""
+    bare = _withheld_record(report, is_public)
     return replace(
         bare,
         # Those that differed only in their quotes are now the same.
@@ -197,33 +174,45 @@ def withheld(report: Report, is_public: IsPublic) -> Report:
     )
 
 
-def _record(record: S, is_public: IsPublic) -> S:
-    """Made anew from the fields that have a rule, so that any other takes its default."""
+def _publishes_answers(job: Job, tree: Tree) -> bool:
+    """Return the setting `publish_answers`. False if settings that name it do not load."""
+    settings = tree.read(job.config)
+    if b"publish_answers" not in (settings or b""):
+        return True
+    try:
+        return parse_settings(settings, job.environment).store.publish_answers
+    except GoldgateError:
+        return False
+
+
+def _withheld_record(record: S, is_public: _IsPublic) -> S:
+    """Return a record built from the fields that have a rule. Any other takes its default."""
     rules = RULES[type(record)].items()
-    fields = {name: _value(getattr(record, name), rule, is_public) for name, rule in rules}
+    fields = {name: _withheld_value(getattr(record, name), rule, is_public) for name, rule in rules}
     return type(record)(**fields)
 
 
-def _value(value: Any, rule: Rule, is_public: IsPublic) -> Any:
+def _withheld_value(value: Any, rule: Rule, is_public: _IsPublic) -> Any:
     if isinstance(value, Struct):
-        return _record(value, is_public) if type(value) in RULES else None
+        return _withheld_record(value, is_public) if type(value) in RULES else None
     if isinstance(value, list | tuple):
-        items = (_value(item, rule, is_public) for item in value)
+        items = (_withheld_value(item, rule, is_public) for item in value)
         return type(value)(item for item in items if item is not None)
     if isinstance(value, str):
-        return value and _text(value, rule, is_public)
+        return value and _withheld_text(value, rule, is_public)
     return value if isinstance(value, int | float) else None
 
 
-def _text(text: str, rule: Rule, is_public: IsPublic) -> str | None:
+def _withheld_text(text: str, rule: Rule, is_public: _IsPublic) -> str | None:
     if isinstance(text, Quoting):
         return text.unquoted
     match rule:
-        case Rule.OURS:
+        case Rule.KEPT:
             return text
-        case Rule.THEIRS:
+        case Rule.REASON:
             return WITHHELD
-        case Rule.IF_PUBLIC:
-            return text if is_public(text) else None
-        case Rule.NAMING:
+        case Rule.IF_PUBLIC if is_public(text):
+            return text
+        case Rule.NAMES_IF_PUBLIC:
             return _NAME.sub(lambda name: name[0] if is_public(name[1]) else "`…`", text)
+    return None

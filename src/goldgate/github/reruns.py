@@ -1,4 +1,10 @@
-"""Re-running a pull request's check, which no other event's job can turn green."""
+"""Re-running a pull request's check, and starting the run of the base branch that it waits for.
+
+Only its own job can turn a check green, so an acceptance or a new baseline has to re-run it.
+
+A check stores that it waits before it looks for a run of the base, and that run stores its baseline
+before it looks for checks. So whichever of the two comes second sees the other.
+"""
 
 import time
 from collections.abc import Collection
@@ -15,12 +21,17 @@ from goldgate.sampling.job import Job
 from goldgate.sampling.stored_runs import Results
 from goldgate.suite.settings_file import parse_settings
 
+PATIENCE = 120.0  # seconds for all the checks that are still running
+POLL = 5.0
+_WAITING_REMEDY = "run the base branch"
+_TO_THE_SECOND = len("2027-01-01T00:00:00")
+
 
 def rerun_check(api: Api, pull: Pull, environment: Environment, *, only_if_red: bool) -> str:
-    """Returns a sentence on what was done."""
+    """Re-run the pull request's check if that can help, and return a sentence on what was done."""
 
     def restarted() -> bool:
-        return is_running(api, pull, environment)
+        return _is_running(api, pull, environment)
 
     run = last_check(api, pull, environment)
     if run is None:
@@ -32,50 +43,30 @@ def rerun_check(api: Api, pull: Pull, environment: Environment, *, only_if_red: 
     # A run for the old head would take the place of the new head's, which shares its group.
     if (head := api.head_of(pull.number) or pull.head.sha) != pull.head.sha:
         return f"the head has moved to {head[:7]}, which has a check of its own"
-    api.rerun(run, landed=restarted)
+    api.rerun(run, took_effect=restarted)
     return "the check is running again"
 
 
-def is_running(api: Api, pull: Pull, environment: Environment) -> bool:
-    run = last_check(api, pull, environment)
-    return run is not None and run.status != "completed"
-
-
-def workflow_file(environment: Environment) -> str:
-    """The name of this job's workflow file; empty if the runner does not tell."""
-    return workflow_in(environment.get("GITHUB_WORKFLOW_REF", ""))
-
-
 def last_check(api: Api, pull: Pull, environment: Environment) -> WorkflowRun | None:
-    """Of this workflow; or, where comments have a workflow apart, of one named for goldgate."""
+    """Return the newest workflow run that checks the pull request's head, if there is one.
+
+    It is a run of this job's workflow or, if comments have their own, of one named for goldgate.
+    """
     runs = api.pull_request_runs(pull.head.sha)
-    name, file = environment.get("GITHUB_WORKFLOW"), workflow_file(environment)
+    name, file = environment.get("GITHUB_WORKFLOW"), _workflow_file(environment)
     same_file = [run for run in runs if file and run.file == file]
     same_name = [run for run in runs if not (name and run.name) or name == run.name]
     named = [run for run in runs if "goldgate" in f"{run.name} {run.path}".lower()]
     return max(same_file or named or same_name, key=lambda run: run.id, default=None)
 
 
-# The run of the base branch that a check waits for: starting it, and re-running those checks.
-#
-# A check stores that it waits before it looks for a run, and a run stores its baseline before it
-# looks for checks. So whichever of the two comes second sees the other.
-
-
-PATIENCE = 120.0  # seconds for all the checks that are still running
-POLL = 5.0
-
-_WAITS = "run the base branch"
-_TO_THE_SECOND = len("2027-01-01T00:00:00")
-
-
 def with_base_run(api: Api, job: Job, report: Report, branch: str, afterwards: str) -> Report:
-    """The report, saying what was done about a run of `branch` if it waits for one.
+    """If the report waits for a run of `branch`, start one, and return the report saying so.
 
-    `afterwards` says how this check gets its verdict once that run has ended.
+    `afterwards` tells the user how this check gets its verdict once that run has ended.
     """
-    workflow = workflow_file(job.environment)
-    waits = any(problem.remedy == _WAITS for problem in report.problems)
+    workflow = _workflow_file(job.environment)
+    waits = any(problem.remedy == _WAITING_REMEDY for problem in report.problems)
     if not (waits and workflow) or report.accepted_by or job.part:
         return report
     try:
@@ -87,33 +78,45 @@ def with_base_run(api: Api, job: Job, report: Report, branch: str, afterwards: s
             f'To start it by hand, press "Run workflow" under Actions, `{workflow}`, and choose '
             f"`{branch}`; then re-run this check"
         )
-    problems = [replace(p, advice=advice) if p.remedy == _WAITS else p for p in report.problems]
+    problems = [
+        replace(p, advice=advice) if p.remedy == _WAITING_REMEDY else p for p in report.problems
+    ]
     return replace(report, problems=problems)
 
 
 def rerun_waiting(api: Api, job: Job, report: Report, since: str, faults: list[str]) -> None:
-    """Re-runs the checks that wait for a baseline which the job's branch has got since that time.
-
-    Without one, a check would only start the same run again.
-    """
-    numbers = _answered(job, {case.suite for case in report.cases}, since)
+    """Re-run the checks that wait for a baseline which the job's branch has got since then."""
+    # Without a new baseline, a check would only start the same run again.
+    numbers = _waiting_pulls(job, {case.suite for case in report.cases}, since)
     if not numbers:
         return
     settings = parse_settings(job.on_disk.read(job.config), job.environment)
     only_if_red = settings.gate.mode != "advise"  # where a check that waits is green
     deadline = time.monotonic() + PATIENCE
     for number in sorted(numbers):
-        with runner.verdict_stands(faults):
+        with runner.warn_on_fault(faults):
             pull = api.pull(number)
             if pull.state != "open" or pull.base.ref != job.branch:
                 continue
-            while is_running(api, pull, job.environment) and time.monotonic() < deadline:
+            while _is_running(api, pull, job.environment) and time.monotonic() < deadline:
                 time.sleep(POLL)
             done = rerun_check(api, pull, job.environment, only_if_red=only_if_red)
             runner.annotate("notice", f"#{pull.number} waited for this run: {done}")
 
 
+def _is_running(api: Api, pull: Pull, environment: Environment) -> bool:
+    run = last_check(api, pull, environment)
+    return run is not None and run.status != "completed"
+
+
+def _workflow_file(environment: Environment) -> str:
+    """Return the name of this job's workflow file, or "" if the runner does not say."""
+    return workflow_in(environment.get("GITHUB_WORKFLOW_REF", ""))
+
+
 def _start_once(api: Api, job: Job, workflow: str, branch: str, suites: Collection[str]) -> None:
+    """Start the workflow on the branch, unless a run that will see this check is on its way."""
+
     def is_coming() -> bool:
         try:
             runs = api.dispatched_runs(branch)
@@ -125,11 +128,11 @@ def _start_once(api: Api, job: Job, workflow: str, branch: str, suites: Collecti
         )
 
     if not is_coming():
-        api.dispatch(workflow, branch, landed=is_coming)
+        api.dispatch(workflow, branch, took_effect=is_coming)
 
 
 def _has_stored(job: Job, run: WorkflowRun, suites: Collection[str]) -> bool:
-    """Whether it may have looked for waiting checks already."""
+    """Return whether the run has stored a baseline, and so may have looked for checks already."""
     if run.status != "in_progress":
         return False
     started = (run.run_started_at or run.created_at)[:_TO_THE_SECOND]
@@ -141,8 +144,8 @@ def _has_stored(job: Job, run: WorkflowRun, suites: Collection[str]) -> bool:
         )
 
 
-def _answered(job: Job, suites: Collection[str], since: str) -> set[int]:
-    """The pull requests that wait in a suite whose new baseline has reached the remote."""
+def _waiting_pulls(job: Job, suites: Collection[str], since: str) -> set[int]:
+    """Return the pull requests that wait in a suite whose new baseline has reached the remote."""
     from goldgate.store.remote import RemoteStore
     from goldgate.store.run_file import safe_name
 
@@ -158,6 +161,7 @@ def _answered(job: Job, suites: Collection[str], since: str) -> set[int]:
 
 
 def _why_not(error: GoldgateError, job: Job, workflow: str, branch: str) -> str:
+    """Return why the run could not be started and what to change, as part of a sentence."""
     status = error.status if isinstance(error, GitHubRefusal) else None
     if status == 422 and "workflow_dispatch" in str(error):
         return (

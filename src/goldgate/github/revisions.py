@@ -1,4 +1,4 @@
-"""The two commits to compare. Whatever else is checked out is refused, never gated."""
+"""Finding the two commits to compare. A checkout of any other commit is an error."""
 
 import contextlib
 
@@ -9,7 +9,10 @@ from goldgate.records.errors import ServiceDown, UsageError
 
 
 def of_checkout(repo: Repository, head: Tree, pull: Pull, started_on: str) -> tuple[Tree, Tree]:
-    """Base and head of the pull request that is checked out. `started_on` is the event's commit."""
+    """Return base and head of the pull request that is checked out as `head`.
+
+    `started_on` is the commit that the event names, GITHUB_SHA.
+    """
     if head.sha == pull.head.sha:
         return _fork_point(repo, pull), head
     parents = repo.parents(head.sha)
@@ -27,7 +30,7 @@ def of_checkout(repo: Repository, head: Tree, pull: Pull, started_on: str) -> tu
 
 
 def fetch_pull(repo: Repository, pull: Pull) -> tuple[Tree, Tree]:
-    """Base and head of a pull request that is not checked out, as its own check sees them."""
+    """Return base and head of a pull request that is not checked out, as its check sees them."""
     if merge := pull.merge_commit_sha:
         with contextlib.suppress(ServiceDown):  # GitHub replaces test merges, and drops old ones
             repo.fetch(merge)
@@ -42,11 +45,13 @@ def fetch_tree(repo: Repository, sha: str) -> Tree:
 
 
 def require_checkout(head: Tree, sha: str) -> None:
+    """Raise UsageError unless this commit is the one that is checked out. "" allows any."""
     if head.sha != (wanted := sha or head.sha):
         raise _wrong_checkout(head, f"this event's commit {wanted[:7]}")
 
 
 def _base_of_test_merge(repo: Repository, merge: str, pull: Pull) -> Tree | None:
+    """Return the base of GitHub's test merge, or None if the merge is out of date."""
     parents = repo.parents(merge)
     if parents[1:] != [pull.head.sha] or _is_former_base(repo, parents[0], pull):
         return None
@@ -54,7 +59,7 @@ def _base_of_test_merge(repo: Repository, merge: str, pull: Pull) -> Tree | None
 
 
 def _is_former_base(repo: Repository, merged_into: str, pull: Pull) -> bool:
-    """After a pull request is given another base, its test merge can still be with the old one."""
+    """Return whether the test merge is with a branch that is no longer the pull request's base."""
     # The payload's base.sha can also differ just because the base has moved.
     if merged_into == pull.base.sha:
         return False
@@ -69,6 +74,7 @@ def _is_former_base(repo: Repository, merged_into: str, pull: Pull) -> bool:
 
 
 def _fork_point(repo: Repository, pull: Pull) -> Tree:
+    """Return the commit at which the pull request left its base branch."""
     try:
         return repo.tree(repo.fetch_merge_base(f"refs/heads/{pull.base.ref}", pull.head.sha))
     except ServiceDown:  # the base of a stacked pull request is deleted when it merges

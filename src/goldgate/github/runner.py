@@ -1,4 +1,4 @@
-"""The action's inputs, as a runner or a user's own step passes them."""
+"""What the job gets from its runner and leaves with it: inputs, outputs, summary, annotations."""
 
 import os
 import posixpath
@@ -25,10 +25,14 @@ Level = Literal["error", "warning", "notice"]
 
 # The model SDK and the settings' `${NAME}` read these from the environment.
 _EXPORTED = {"anthropic-api-key": "ANTHROPIC_API_KEY", "agent-url": "AGENT_URL"}
+_MOST_PER_LEVEL = 10  # GitHub drops the rest
+_LONGEST_ANNOTATION = 1000
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """The action's inputs, as a runner or a user's own step passes them."""
+
     github_token: str | None = field(repr=False)
     config: str
     concurrency: str
@@ -39,6 +43,7 @@ class Inputs:
     environment: Environment  # the job's, with the inputs that are read as variables
 
     def parallelism(self) -> int | None:
+        """Return `concurrency` as a number, or None if it is not given."""
         if not self.concurrency:
             return None
         if not self.concurrency.isdecimal() or not int(self.concurrency):
@@ -66,13 +71,13 @@ def read_inputs(environment: Environment) -> Inputs:
     )
 
 
-# What a job leaves behind for people and for later steps.
-
-
 def write_results(report: Report, inputs: Inputs, links: Links, *, partial: bool) -> None:
-    """`partial`: one shard's cases, which make no verdict."""
+    """Write the job's outputs, summary, log and annotations, and the files that were asked for.
+
+    `partial` is for one shard's cases, which make no verdict.
+    """
     environment = inputs.environment
-    set_outputs(
+    _set_outputs(
         environment,
         {
             "verdict": "partial" if partial else str(report.verdict),
@@ -82,10 +87,10 @@ def write_results(report: Report, inputs: Inputs, links: Links, *, partial: bool
         },
     )
     if partial:
-        add_summary(
+        _add_summary(
             environment, f"Shard {markdown.escape(inputs.shard)}; the merging job decides.\n"
         )
-    add_summary(environment, markdown.summary(report, links))
+    _add_summary(environment, markdown.summary(report, links))
     terminal.show(report, on_github=True)
     for annotation in () if partial else annotations(report):
         annotate(*annotation)
@@ -104,33 +109,35 @@ def write_results(report: Report, inputs: Inputs, links: Links, *, partial: bool
 
 
 def write_skip(why: str, environment: Environment) -> None:
-    set_outputs(environment, {"verdict": "skipped"})
-    add_summary(environment, f"Nothing to evaluate: {markdown.escape(why)}.")
+    _set_outputs(environment, {"verdict": "skipped"})
+    _add_summary(environment, f"Nothing to evaluate: {markdown.escape(why)}.")
     print(plain(f"Nothing to evaluate: {why}."))
 
 
-def _rate(tally: Tally | None) -> str:
-    return str(round(tally.rate, 4)) if tally and tally.trials else ""
-
-
-def _save(name: str, text: str) -> None:
-    """In a container we are root, but later steps must be able to remove what we made."""
-    path = Path(name).absolute()
+@contextmanager
+def warn_on_fault(faults: list[str], may_write: bool = True) -> Iterator[None]:
+    """Turn a failure to reach GitHub into a warning, added to `faults`. The verdict stands."""
     try:
-        made = [folder for folder in path.parents if not folder.exists()]
-        owner = path.parents[len(made)].stat()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-        for each in (path, *made) if os.geteuid() == 0 else ():
-            os.lchown(each, owner.st_uid, owner.st_gid)
-    except OSError as error:
-        annotate("warning", f"cannot write {name}: {error.strerror}")
+        yield
+    except GoldgateError as error:
+        if isinstance(error, GitHubRefusal) and not may_write:
+            annotate("notice", "this job's token cannot comment; see the job summary")
+            return
+        annotate("warning", str(error))
+        faults.append(str(error))
 
 
-# The lines of a pull request that a report points at.
-
-
-_MOST_PER_LEVEL = 10  # GitHub drops the rest
+def annotate(
+    level: Level, message: str, place: Place | None = None, title: str = "goldgate"
+) -> None:
+    """Print an annotation, which GitHub shows on the job and beside the line."""
+    where = {"file": place.path, "line": place.line} if place else {}
+    properties = ",".join(
+        f"{name}={_escape(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in (where | {"title": title}).items()
+        if value is not None
+    )
+    sys.stdout.write(f"::{level} {properties}::{_escape(message)}\n")
 
 
 class Annotation(NamedTuple):
@@ -141,6 +148,7 @@ class Annotation(NamedTuple):
 
 
 def annotations(report: Report) -> list[Annotation]:
+    """Return the report's most urgent annotations, as many as GitHub will show."""
     count: Counter[Level] = Counter()
     kept = []
     for annotation in _most_urgent_first(report):
@@ -159,9 +167,9 @@ def _most_urgent_first(report: Report) -> Iterator[Annotation]:
     yield from _golden_edits(report, red)
     drift = red if report.kind == "drift" else "warning"
     levels: dict[str | None, Level] = {"regressed": red, "drifted": drift, "errored": "warning"}
-    told = {None, *(problem.detail for problem in report.problems)}
+    reported = {None, *(problem.detail for problem in report.problems)}
     for case in report.cases:
-        if case.outcome == "errored" and case.reason in told:
+        if case.outcome == "errored" and case.reason in reported:
             continue
         level = levels.get(case.outcome) or ("warning" if case.outcome == "new" else None)
         if level and (case.reason or case.outcome != "new"):
@@ -171,6 +179,7 @@ def _most_urgent_first(report: Report) -> Iterator[Annotation]:
 
 
 def _causes(report: Report, level: Level) -> Iterator[Annotation]:
+    """Yield an annotation for each changed line that was found to break cases."""
     broken: dict[Place, list[str]] = {}
     for case in report.having("regressed"):
         for place in case.cause or ():
@@ -181,7 +190,7 @@ def _causes(report: Report, level: Level) -> Iterator[Annotation]:
 
 
 def _scores(report: Report, level: Level) -> Iterator[Annotation]:
-    """Each is placed at the case that moved most."""
+    """Yield an annotation for each score that blocks, at the case that moved most."""
     for score in report.blocking_scores:
         furthest = {(score.suite, moved.id) for moved in score.moved[:1]}
         place = next((c.place for c in report.cases if (c.suite, c.id) in furthest), None)
@@ -202,45 +211,33 @@ def _golden_edits(report: Report, red: Level) -> Iterator[Annotation]:
         yield Annotation(red if edit in in_the_way else mild, message, place, "Golden edit")
 
 
-# What a job tells its runner: annotations, outputs and the summary.
-
-
-_LONGEST_ANNOTATION = 1000
-
-
-def annotate(
-    level: Level, message: str, place: Place | None = None, title: str = "goldgate"
-) -> None:
-    where = {"file": place.path, "line": place.line} if place else {}
-    properties = ",".join(
-        f"{name}={_escape(str(value)).replace(':', '%3A').replace(',', '%2C')}"
-        for name, value in (where | {"title": title}).items()
-        if value is not None
-    )
-    sys.stdout.write(f"::{level} {properties}::{_escape(message)}\n")
-
-
-@contextmanager
-def verdict_stands(faults: list[str], may_write: bool = True) -> Iterator[None]:
-    """Failing to tell GitHub is only a warning, which is added to `faults`."""
-    try:
-        yield
-    except GoldgateError as error:
-        if isinstance(error, GitHubRefusal) and not may_write:
-            annotate("notice", "this job's token cannot comment; see the job summary")
-            return
-        annotate("warning", str(error))
-        faults.append(str(error))
-
-
-def set_outputs(environment: Environment, outputs: Mapping[str, str]) -> None:
+def _set_outputs(environment: Environment, outputs: Mapping[str, str]) -> None:
     # One line each, so that no value can add an output.
     lines = "".join(f"{name}={plain(text)}\n" for name, text in outputs.items())
     _append(environment.get("GITHUB_OUTPUT"), lines)
 
 
-def add_summary(environment: Environment, markdown: str) -> None:
+def _add_summary(environment: Environment, markdown: str) -> None:
     _append(environment.get("GITHUB_STEP_SUMMARY"), markdown.rstrip() + "\n")
+
+
+def _rate(tally: Tally | None) -> str:
+    return str(round(tally.rate, 4)) if tally and tally.trials else ""
+
+
+def _save(name: str, text: str) -> None:
+    """Write a file, owned like the folder that it goes into."""
+    # In a container we are root, but later steps must be able to remove what we made.
+    path = Path(name).absolute()
+    try:
+        made = [folder for folder in path.parents if not folder.exists()]
+        owner = path.parents[len(made)].stat()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        for each in (path, *made) if os.geteuid() == 0 else ():
+            os.lchown(each, owner.st_uid, owner.st_gid)
+    except OSError as error:
+        annotate("warning", f"cannot write {name}: {error.strerror}")
 
 
 def _append(path: str | None, text: str) -> None:

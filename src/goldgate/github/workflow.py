@@ -21,9 +21,10 @@ def workflow(
     has_url: bool = False,
     caches: Collection[str] = (),
 ) -> str:
-    """`uses` is `owner/repo@ref` or a local `./path`; `steps` is a YAML list, run before it.
+    """Return the workflow's YAML.
 
-    `caches` names the languages, `python` or `node`, whose downloads are kept between jobs.
+    `uses` is `owner/repo@ref` or a local `./path`. `steps` is a YAML list, run before it. `caches`
+    names the languages, `python` or `node`, whose downloads are kept between jobs.
     """
     if host:
         place, at, ref = uses.partition("@")
