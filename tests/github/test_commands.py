@@ -107,6 +107,7 @@ def test_a_refused_rerun_names_the_permission(hosted, github):
     assert "actions: write" in done.log
 
 
+@pytest.mark.slow
 def test_accept_own_is_read_from_the_base(hosted, github):
     hosted.push({"goldgate.toml": SETTINGS + "[gate]\naccept_own = false\n"})
     event = hosted.pull(BREAK | {"goldgate.toml": SETTINGS})

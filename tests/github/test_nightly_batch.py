@@ -1,6 +1,9 @@
+import pytest
+
 from tests.github.hosted import CASES
 
 
+@pytest.mark.slow
 def test_a_batch_that_outlasts_the_nightly_job_is_resumed_by_the_next(hosted, anthropic):
     settings = (hosted.author.root / "goldgate.toml").read_text()
     judged = [case | {"rubric": 'Says "nine".'} for case in CASES]

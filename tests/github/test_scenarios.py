@@ -12,6 +12,7 @@ import pytest
 from tests.github.hosted import APP, BREAK, CASES, GATE, HARMLESS, PROMPT, RULES, Hosted, launch
 
 
+@pytest.mark.slow
 def test_a_break_is_red_until_a_push_fixes_it(hosted, github):
     assert hosted.record().result == (0, "pass")
 

@@ -241,6 +241,7 @@ def test_a_read_only_token_is_tried_once(origin):
     assert sum(map(pushing, server.requests)) == 1
 
 
+@pytest.mark.slow
 def test_a_lock_that_nobody_wins_ends_soon(origin):
     origin.hook("echo try >> tries")
     (origin.path / "refs/goldgate").mkdir()
