@@ -34,7 +34,7 @@ async def opened(project, agent, files=None):
         workplaces = Workplaces(repo, tree, models.environment, models)
         agent = settings.suites["s"].agent
         relay = Relay(replace(agent, relay=False), tree, repo.root, models)
-        instance = Instance(agent, tree, workplaces, models, relay)
+        instance = Instance(agent, agent.open, tree, workplaces, models, relay)
         try:
             yield instance
         finally:

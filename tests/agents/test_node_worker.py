@@ -137,7 +137,7 @@ def test_a_function_gets_what_its_parameters_name(project):
                 found = [await ask(each) for each in turns("a", "b", session=name, context=7)]
                 assert json.loads(found[1].output) == last
             request = AgentRequest(Stimulus("q"), "one")
-            assert await instance.hook("app.mjs:after", request) == {"session": "one"}
+            assert await instance.call_hook("app.mjs:after", request) == {"session": "one"}
             assert await functions.takes_session("app.mjs:after")
             assert not await functions.takes_session("app.mjs:before")
             checked = await functions.call("check", "app.mjs:check", [{"output": "a"}, {"id": "a"}])

@@ -3,10 +3,12 @@ import json
 
 import pytest
 
+from goldgate.agents.instance import Instance
 from goldgate.agents.kinds import PromptAgent
-from goldgate.agents.prompt import MOST_STEPS, NO_RESULT, PromptLoop
+from goldgate.agents.prompt import MOST_STEPS, NO_RESULT
 from goldgate.agents.prompt_files import parse_tools
 from goldgate.agents.request import AgentRequest
+from goldgate.agents.workplace import Workplaces
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
 from goldgate.llm.endpoint import Models
@@ -28,11 +30,13 @@ FOUND = ToolCall("lookup", {"id": "7"}, '{"city": "Köln"}')
 def ask(project, *stimuli, files=None, ledger=None, concurrency=None, one_trial=False, **settings):
     async def invocation():
         async with Models(ledger or Ledger(10, 0), Environment.read(), concurrency) as models:
-            prompted = PromptLoop(agent, repo.work_tree(), models)
+            tree = repo.work_tree()
+            workplaces = Workplaces(repo, tree, models.environment, models)
+            prompted = await Instance(agent, agent.open, tree, workplaces, models, None).open()
             if one_trial:
                 memory = {}
-                return [await prompted.ask(AgentRequest(one, memory=memory)) for one in stimuli]
-            return await asyncio.gather(*(prompted.ask(AgentRequest(one)) for one in stimuli))
+                return [await prompted(AgentRequest(one, memory=memory)) for one in stimuli]
+            return await asyncio.gather(*(prompted(AgentRequest(one)) for one in stimuli))
 
     project.commit(FILES | (files or {}))
     defaults = {"prompt": "system.md", "tools": "tools.json", "model": "claude-sonnet-5-6"}

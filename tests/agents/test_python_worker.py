@@ -105,7 +105,7 @@ def test_a_trial_that_is_alone_has_the_main_thread_and_its_loop(project, functio
                 checking = functions.call("check", "app:check", [{}])
                 said, checked = await asyncio.gather(outcome(ask, question), checking)
                 assert (said.output, said.error, checked["value"]) == (question, None, True)
-            assert await instance.hook("app:before", AgentRequest(Stimulus("q"))) == "state"
+            assert await instance.call_hook("app:before", AgentRequest(Stimulus("q"))) == "state"
 
     asyncio.run(run())
 
@@ -160,7 +160,7 @@ def test_two_files_of_one_name_are_two_modules(project):
     async def run():
         async with opened(project, APP, files) as instance:
             request = AgentRequest(Stimulus("q"))
-            return [await instance.hook(f"{path}:f", request) for path in files]
+            return [await instance.call_hook(f"{path}:f", request) for path in files]
 
     assert asyncio.run(run()) == ["agent", "checks"]
 
@@ -210,7 +210,7 @@ def before():
         async with opened(project, APP, {"app.py": app}) as instance:
             request, functions = AgentRequest(Stimulus("q")), await instance.functions()
             await (await instance.open())(request)
-            assert await instance.hook("app:after", request) == {"seen": "q", "context": None}
+            assert await instance.call_hook("app:after", request) == {"seen": "q", "context": None}
             assert await functions.takes_session("app:after")
             assert not await functions.takes_session("app:before")
 

@@ -6,16 +6,16 @@ from functools import partial
 
 import pytest
 
-from goldgate.agents.retries import RESTS, Load, Traffic
-from goldgate.agents.time_limit import TimeLimit
+from goldgate.agents.retries import RESTS, Retrier
+from goldgate.agents.time_limit import ask_within
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import ServiceDown
 from goldgate.throttle import Throttle
-from goldgate.together import together
+from goldgate.together import SharedLock, together
 from tests.clock import now, run_at_once
 
-LIMIT = TimeLimit(15)
+LIMIT = 15
 
 
 class Agent:
@@ -23,30 +23,30 @@ class Agent:
 
     def __init__(self, serve, beside=None):
         self.serve, self.calls, self.in_flight, self.restarts = serve, 0, 0, 0
-        self.shared = beside.shared if beside else (Traffic(), [])
+        self.shared = beside.shared if beside else (SharedLock(), [])
         throttle = Throttle("the agent", start=64, most=128)
-        self.load = Load(*self.shared, throttle, LIMIT, self.restart, self.attempt)
+        self.retrier = Retrier(*self.shared, throttle, LIMIT, self.restart, self.attempt)
 
     async def restart(self):
         self.restarts += 1
 
     async def attempt(self, stimulus, recording=None):
         self.calls, self.in_flight = self.calls + 1, self.in_flight + 1
+
+        async def ask(request):
+            is_answered = await asyncio.shield(self.serve(self, stimulus.input))
+            return Answer() if is_answered else Answer(error="HTTP 500", error_kind="crash")
+
         try:
-            is_answered, seconds = await LIMIT.apply(
-                asyncio.shield(self.serve(self, stimulus.input))
-            )
-        except TimeoutError:
-            return Answer(error=LIMIT.message)
+            return await ask_within(LIMIT, ask, None)
         finally:
             self.in_flight -= 1
-        return Answer(error=None if is_answered else "HTTP 500", seconds=seconds)
 
     async def failures(self, cases):
         async def ask(case):
             stimulus = Stimulus(case)
             attempt = partial(self.attempt, stimulus)
-            return await self.load.ask(stimulus, attempt, alone=False, retry=True)
+            return await self.retrier.ask(stimulus, attempt, alone=False, retry=True)
 
         answers = await together(map(ask, cases))
         return [case for case, answer in zip(cases, answers, strict=True) if answer.error]
@@ -78,7 +78,7 @@ def by_the_minute(allowed):
 
 def test_an_agent_that_takes_no_two_at_once_loses_no_case():
     agent, failed, _ = run(after_a_second(lambda agent, case: agent.in_flight == 1), range(200))
-    assert (failed, agent.restarts, agent.load.needs_rest) == ([], 0, False)
+    assert (failed, agent.restarts, agent.retrier.is_rate_limited) == ([], 0, False)
 
 
 def test_one_wave_of_failures_halves_the_throttle_once():
@@ -106,7 +106,7 @@ def test_a_server_that_answers_one_at_a_time_loses_no_case(seconds):
 
 def test_a_rate_limit_by_the_minute_loses_no_case():
     agent, failed, _ = run(by_the_minute(50), range(200))
-    assert (failed, agent.load.needs_rest) == ([], True)
+    assert (failed, agent.retrier.is_rate_limited) == ([], True)
 
 
 def test_nor_does_one_that_another_revision_has_used_up():
@@ -138,12 +138,12 @@ def test_a_spoilt_process_is_restarted_and_needs_no_rest():
         return [await agent.failures(cases) for cases in ([0], range(20))]
 
     assert run_at_once(two_rounds())[0] == [[], []]
-    assert (agent.restarts, agent.load.needs_rest) == (1, False)
+    assert (agent.restarts, agent.retrier.is_rate_limited) == (1, False)
 
 
 def test_a_broken_case_is_asked_again_once_and_its_failures_count():
     agent, failed, _ = run(after_a_second(lambda agent, case: case != 7), [*range(20)] * 3)
-    assert (failed, agent.restarts, agent.load.mended) == ([7] * 3, 0, [])
+    assert (failed, agent.restarts, agent.retrier.recovered_errors) == ([7] * 3, 0, [])
     assert agent.calls == 60 + 1 + 3  # the retry, and a canary for each failure
 
 
@@ -152,7 +152,7 @@ def test_many_cases_that_hang_among_others_do_not_each_take_a_second_time_out():
         return asyncio.sleep(600 if case >= 30 else 1, True)
 
     _, failed, seconds = run(serve, range(60))
-    assert failed == [*range(30, 60)] and seconds < 10 * LIMIT.seconds
+    assert failed == [*range(30, 60)] and seconds < 10 * LIMIT
 
 
 def test_an_agent_that_crashes_on_everything_is_seldom_asked_again():
@@ -172,7 +172,7 @@ def test_an_agent_that_hangs_is_given_up(answered, most_time_outs):
 
     _, error, seconds = run(serve, range(200))
     assert isinstance(error, ServiceDown) and "case after case timed out" in str(error)
-    assert seconds < most_time_outs * LIMIT.seconds + 1
+    assert seconds < most_time_outs * LIMIT + 1
 
 
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.9])
@@ -182,19 +182,10 @@ def test_crashes_at_random_are_not_all_mended(share):
     assert sum(bool(run(serve, [*range(20)] * 3)[1]) for _ in range(20)) >= 13
 
 
-def test_a_trial_that_must_be_alone_waits_its_turn_and_holds_the_rest_back():
-    traffic, began = Traffic(), {}
-
-    async def trial(name, alone):
-        async with traffic.enter(alone=alone):
-            began[name] = round(now())
+def test_a_crash_is_no_time_out_whatever_its_message_says():
+    class Crashing(Agent):
+        async def attempt(self, stimulus, recording=None):
             await asyncio.sleep(1)
+            return Answer(error=f"OSError: timed out after {LIMIT} s", error_kind="crash")
 
-    async def all_of_them():
-        tasks = {name: asyncio.create_task(trial(name, name.isupper())) for name in "abCdEfg"}
-        await asyncio.sleep(0.5)
-        tasks["E"].cancel()
-        await asyncio.wait(tasks.values())
-
-    run_at_once(all_of_them())
-    assert began == {"a": 0, "b": 0, "C": 1, "d": 2, "f": 2, "g": 2}
+    assert run_at_once(Crashing(None).failures(range(50)))[0] == [*range(50)]

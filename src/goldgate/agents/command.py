@@ -1,31 +1,31 @@
-"""Running a command agent for one turn."""
+"""Asking an agent that is a command."""
 
 import asyncio
 import json
 
-from goldgate.agents.kinds import CommandAgent
-from goldgate.agents.processes import Crash, Launcher, end_group, exited, failure
+from goldgate.agents.processes import Crash, Launcher
 from goldgate.agents.replies import answer_in_text, read_limited
 from goldgate.agents.request import AgentRequest
+from goldgate.config.settings import Command
 from goldgate.records.answers import Answer
 
 
-async def ask_command(launcher: Launcher, agent: CommandAgent, request: AgentRequest) -> Answer:
-    arguments = launcher.arguments(agent.command)
-    async with launcher.start(arguments, talks=True, **request.variables) as (process, output):
-        assert process.stdin and process.stdout
-        process.stdin.write(json.dumps(request.as_json(agent), ensure_ascii=False).encode() + b"\n")
-        process.stdin.close()
+async def ask_command(launcher: Launcher, command: Command, request: AgentRequest) -> Answer:
+    """Run the command with the request on its stdin, and return the answer on its stdout."""
+    arguments = launcher.arguments(command)
+    async with launcher.start(arguments, piped=True, **request.variables) as program:
+        program.stdin.write(json.dumps(request.as_json(), ensure_ascii=False).encode() + b"\n")
+        program.stdin.close()
         # A child left in the background would hold stdout open until the time limit.
-        ending = asyncio.create_task(exited(process))
-        ending.add_done_callback(lambda task: None if task.cancelled() else end_group(process))
+        status = asyncio.create_task(program.exit_status())
+        status.add_done_callback(lambda task: None if task.cancelled() else program.kill())
         try:
-            text = await read_limited(process.stdout.read)
-            if await ending:
+            text = await read_limited(program.stdout.read)
+            if await status:
                 request.log.add(text)
-                raise Crash(await failure(process, output))
-            await output.settle()
+                raise Crash(await program.failure())
+            await program.wait_for_output()
         finally:
-            ending.cancel()
-            request.log.add(output.log.text())
+            status.cancel()
+            request.log.add(program.log.text())
     return answer_in_text(text)

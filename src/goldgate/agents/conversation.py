@@ -8,127 +8,140 @@ from typing import Any
 from msgspec.structs import replace
 
 from goldgate.agents.instance import Instance
+from goldgate.agents.kinds import Kind
 from goldgate.agents.logs import Log
 from goldgate.agents.processes import Crash, ProcessDied
 from goldgate.agents.request import AgentRequest, Ask
 from goldgate.agents.simulated_user import UserModel
-from goldgate.agents.time_limit import TimeLimit
+from goldgate.agents.time_limit import timed_out
 from goldgate.records.answers import Answer, Turn, Usage
 from goldgate.records.cases import Stimulus
 from goldgate.relay import tape
 
 logger = logging.getLogger(__name__)
 
-_NOTHING = Answer()
+_NO_HOOK = Answer()
 _NOT_QUOTED = "its output may hold a credential, so only `--verbose` shows it, outside CI"
 
 
 @dataclass(frozen=True)
 class Conversation:
-    """Most have one turn. Each turn and each hook has the agent's `timeout` to itself."""
+    """Runs a trial on an open agent. Each turn and each hook has the agent's `timeout` to itself.
 
+    A case with a plain `input` is a conversation of one turn.
+    """
+
+    agent: Kind
     instance: Instance
     ask: Ask
-    limit: TimeLimit
     user: UserModel
 
-    async def carry_out(self, stimulus: Stimulus) -> Answer:
-        is_conversation, agent = bool(stimulus.turns or stimulus.user), self.instance.agent
-        whole = AgentRequest(stimulus, is_conversation=is_conversation)
+    async def run(self, stimulus: Stimulus) -> Answer:
+        """Return the trial's answer. A crash or a time-out is an answer with an `error`."""
+        trial = AgentRequest(
+            stimulus,
+            is_conversation=bool(stimulus.turns or stimulus.user),
+            has_hooks=bool(self.agent.before or self.agent.after),
+        )
         if playing := tape.current.get():
-            tagged = {"headers": playing.headers, "variables": playing.variables}
-            whole = replace(whole, session=playing.session, **tagged)
-        if agent.address and agent.before:
-            answer = await self._sign_in(agent.before, whole)
-        else:
-            answer = await self._hook("before", agent.before, whole)
-        if answer.error is None:
-            whole = replace(whole, from_before=answer.state)
-            try:
-                answer = await (self._converse if is_conversation else self._turn)(whole)
-            except Exception:
-                await self._hook("after", agent.after, whole)  # it may have to clean up
-                raise
-            end = await self._hook("after", agent.after, whole)
-            state = end.state if agent.after else answer.state  # a reply may hold it
-            answer = replace(answer, state=state, error=answer.error or end.error)
-        return replace(answer, log=whole.log.text())
+            trial = replace(
+                trial, session=playing.session, headers=playing.headers, variables=playing.variables
+            )
+        answer = before = await self._before(trial)
+        if before.error is None:
+            answer = await self._turns_and_after(replace(trial, from_before=before.state))
+        return replace(answer, log=trial.log.text())
 
-    async def _sign_in(self, target: str, whole: AgentRequest) -> Answer:
-        """Run a server's `before`, keeping what it prints and raises out of the answer."""
+    async def _before(self, trial: AgentRequest) -> Answer:
+        if not (self.agent.address and self.agent.before):
+            return await self._hook("before", self.agent.before, trial)
+        # A server's `before` may sign in. Masking cannot know a token that the hook has not
+        # returned, so nothing that it prints or raises is stored, or shown in a job's log.
         log = Log()
-        try:
-            async with asyncio.timeout(self.limit.seconds):
-                return Answer(state=await self.instance.hook(target, replace(whole, log=log)))
-        except TimeoutError:
-            return Answer(error=f"`before` failed: {self.limit.message}")
-        except Crash as crash:
-            cause = crash.summary or "its process ended"
-            if isinstance(crash, ProcessDied):
-                self.instance.death = f"`before` failed: {cause}"
-            return Answer(error=f"`before` failed: {cause}; {_NOT_QUOTED}")
-        finally:
-            in_ci = self.instance.workplaces.environment.keys() & {"CI", "GITHUB_ACTIONS"}
-            if not in_ci and (printed := log.text()):
-                logger.debug("`before` printed:\n%s", printed)
+        answer = await self._hook("before", self.agent.before, replace(trial, log=log), quote=False)
+        in_ci = any(name in self.instance.environment for name in ("CI", "GITHUB_ACTIONS"))
+        if not in_ci and (printed := log.text()):
+            logger.debug("`before` printed:\n%s", printed)
+        return answer
 
-    async def _hook(self, name: str, target: str | None, whole: AgentRequest) -> Answer:
-        """Its result is the answer's `state`."""
+    async def _turns_and_after(self, trial: AgentRequest) -> Answer:
+        try:
+            answer = await (self._all_turns if trial.is_conversation else self._turn)(trial)
+        except Exception:
+            await self._hook("after", self.agent.after, trial)  # it may have to clean up
+            raise
+        if not self.agent.after:
+            return answer  # whose `state` the reply may have given
+        after = await self._hook("after", self.agent.after, trial)
+        failed = answer if answer.error else after
+        return replace(answer, state=after.state, error=failed.error, error_kind=failed.error_kind)
+
+    async def _hook(
+        self, name: str, target: str | None, trial: AgentRequest, *, quote: bool = True
+    ) -> Answer:
+        """Call a hook, and return an answer that has its result as `state`, or else an error.
+
+        Without `quote`, the error holds none of the hook's own words.
+        """
         if not target:
-            return _NOTHING
+            return _NO_HOOK
         try:
-            async with asyncio.timeout(self.limit.seconds):
-                return Answer(state=await self.instance.hook(target, whole))
-        except (Crash, TimeoutError) as error:
-            cause = self._crashed(error) if isinstance(error, Crash) else self.limit.message
-            return Answer(error=f"`{name}` failed: {cause}")
-
-    async def _turn(self, request: AgentRequest) -> Answer:
-        try:
-            if (
-                self.instance.agent.call_route == "direct"
-            ):  # it keeps its own time, less the model's queue
-                return await self.ask(request)
-            answer, seconds = await self.limit.apply(self.ask(request))
-        except Crash as error:
-            return Answer(error=self._crashed(error))
+            async with asyncio.timeout(self.agent.timeout):
+                return Answer(state=await self.instance.call_hook(target, trial))
         except TimeoutError:
-            return Answer(error=self.limit.message, seconds=self.limit.seconds)
-        return replace(answer, seconds=round(seconds, 3))
+            failed = timed_out(self.agent.timeout)
+        except Crash as crash:
+            failed = self._crashed(
+                crash, str(crash) if quote else f"{crash.summary}; {_NOT_QUOTED}"
+            )
+        return Answer(error=f"`{name}` failed: {failed.error}", error_kind=failed.error_kind)
 
-    def _crashed(self, crash: Crash) -> str:
-        """Its message. An instance whose process has died is marked, and so is not used again."""
-        if isinstance(crash, ProcessDied):
-            self.instance.death = str(crash)
-        return str(crash)
-
-    async def _converse(self, whole: AgentRequest) -> Answer:
-        stimulus, user = whole.stimulus, whole.stimulus.user
-        said, inputs, answers = list(stimulus.messages or ()), list[Any](), list[Answer]()
+    async def _all_turns(self, trial: AgentRequest) -> Answer:
+        """Play the scripted turns and then the simulated user's, until they end or one fails."""
+        stimulus, user = trial.stimulus, trial.stimulus.user
+        history = list(stimulus.messages or ())
         script = list(stimulus.turns or ([] if stimulus.input is None else [stimulus.input]))
-        if user and not script and said and said[-1]["role"] == "user":
-            script = [said.pop()["content"]]  # the given history ends with the opening
+        if user and not script and history and history[-1]["role"] == "user":
+            script = [history.pop()["content"]]  # the case's history ends with the opening
+        inputs: list[Any] = []
+        answers: list[Answer] = []
         for number in range(user.max_turns if user else len(script)):
             if number < len(script):
                 inputs.append(script[number])
-            elif user and (text := await self.user.next_message(user.goal, said, number)):
+            elif user and (text := await self.user.next_message(user.goal, history, number)):
                 inputs.append(text)
             else:
                 break
-            said.append({"role": "user", "content": inputs[-1]})
-            turn = replace(stimulus, input=None, messages=list(said), turns=None, user=None)
-            answers.append(await self._turn(replace(whole, stimulus=turn)))
+            history.append({"role": "user", "content": inputs[-1]})
+            turn = replace(stimulus, input=None, messages=list(history), turns=None, user=None)
+            answer = await self._turn(replace(trial, stimulus=turn))
+            answers.append(answer)
             tape.end_turn()
-            if answers[-1].error is not None:
+            if answer.error is not None:
                 break
-            if answers[-1].output:  # the providers refuse an empty message
-                said.append({"role": "assistant", "content": answers[-1].output})
+            # The providers refuse an empty message. A kind that can send tool calls back keeps
+            # a fuller history of its own.
+            if answer.output:
+                history.append({"role": "assistant", "content": answer.output})
         return _joined(inputs, answers)
+
+    async def _turn(self, request: AgentRequest) -> Answer:
+        try:
+            return await self.agent.ask_in_time(self.ask, request)
+        except Crash as crash:
+            return self._crashed(crash, str(crash))
+
+    def _crashed(self, crash: Crash, message: str) -> Answer:
+        """Return the failed answer. If a process died, mark the instance to be replaced."""
+        if isinstance(crash, ProcessDied):
+            self.instance.death = message
+        return Answer(error=message, error_kind="crash")
 
 
 def _joined(inputs: list[Any], answers: list[Answer]) -> Answer:
-    """An agent may leave `tool_calls` out of a turn in which it made none."""
+    """Return one answer for all the turns: the last output, with every call and the totals."""
     last = answers[-1]
+    # An agent may leave `tool_calls` out of a turn in which it made none.
     calls_seen = any(answer.tool_calls is not None for answer in answers)
     costs = [answer.cost_usd for answer in answers if answer.cost_usd is not None]
     return replace(

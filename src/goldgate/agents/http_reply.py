@@ -1,4 +1,4 @@
-"""What an endpoint sent back, as an answer or a fault."""
+"""Reading what an agent's server sent back, as an answer or as an error."""
 
 import codecs
 import contextlib
@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 from msgspec.structs import replace
 
-from goldgate.agents.logs import Log, shortened
+from goldgate.agents.logs import shortened
 from goldgate.agents.processes import Crash
 from goldgate.agents.replies import answer_of, answer_of_body, read_limited
 from goldgate.dialects import frames
@@ -24,38 +24,37 @@ _WEB_PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
 _SIGN_IN = "; check its `headers`, or sign in with a `before` that returns headers or cookies"
 
 
-async def text_of(response: aiohttp.ClientResponse) -> str:
-    return await read_limited(response.content.read, _encoding(response))
-
-
-def answer_in(
-    response: aiohttp.ClientResponse, text: str, path: str | None, log: Log, *, is_signed_in: bool
-) -> Answer:
-    try:
-        _check_let_in(response, text, is_signed_in)
-        _check_status(response, text)
-        if _WEB_PAGE.match(text):
-            raise Unavailable("it sent a web page in place of an answer")
-        kind = response.content_type
-        return _at_path(path, text, kind) if path else answer_of_body(text, kind)
-    except Crash:
-        log.add(f"HTTP {response.status}\n{text}\n")
-        raise
-
-
-def _encoding(response: aiohttp.ClientResponse) -> str:
+async def read_text(response: aiohttp.ClientResponse) -> str:
+    """Return the response's body. Raises Crash if it is longer than an answer may be."""
+    encoding = "utf-8"
     with contextlib.suppress(LookupError):
-        if (name := codecs.lookup(response.charset or "utf-8").name) != "utf-8":
-            return name
-    return "utf-8-sig"
+        encoding = codecs.lookup(response.charset or "utf-8").name
+    return await read_limited(
+        response.content.read, "utf-8-sig" if encoding == "utf-8" else encoding
+    )
 
 
-def _check_let_in(response: aiohttp.ClientResponse, text: str, is_signed_in: bool) -> None:
-    """Raises for a refusal, and for a redirect to what is meant for a browser.
+def read_answer(
+    response: aiohttp.ClientResponse, text: str, reply_path: str | None, is_signed_in: bool
+) -> Answer:
+    """Return the answer in a response's `text`, found by the `reply` setting if there is one.
 
-    That is ServiceDown, unless the trial has signed in: a server that refuses the credential
-    which it has just issued is at fault itself, and a pull request can cause that.
+    Raises Crash if the agent failed, Unavailable if it is worth asking again, and ServiceDown if
+    it does not let goldgate in.
     """
+    _check_access(response, text, is_signed_in)
+    _check_status(response, text)
+    if _WEB_PAGE.match(text):
+        raise Unavailable("it sent a web page in place of an answer")
+    if reply_path:
+        return _answer_at(reply_path, text, response.content_type)
+    return answer_of_body(text, response.content_type)
+
+
+def _check_access(response: aiohttp.ClientResponse, text: str, is_signed_in: bool) -> None:
+    """Raise for HTTP 401, and for a redirect to a sign-in page."""
+    # A server that refuses the credential which it has just issued is at fault itself, and a
+    # pull request can cause that.
     fault, advice = (
         (Crash, ", although `before` signed in") if is_signed_in else (ServiceDown, _SIGN_IN)
     )
@@ -79,15 +78,22 @@ def _check_status(response: aiohttp.ClientResponse, text: str) -> None:
     if response.status in (408, 502, 503, 504):
         raise Unavailable(status)
     if response.status >= 300:
-        said = "" if _WEB_PAGE.match(text) else " ".join(shortened(text).split())
+        said = "" if _WEB_PAGE.match(text) else _one_line(text)
         raise Crash(f"{status}: {said}" if said else status)
 
 
-def _at_path(path: str, text: str, content_type: str) -> Answer:
-    """The text is where `reply` says. Calls, usage and revision may still stand beside it."""
-    found = _search(path, text, content_type)
+def _one_line(text: str) -> str:
+    return " ".join(shortened(text).split())
+
+
+# The `reply` setting, which is a JMESPath.
+
+
+def _answer_at(path: str, text: str, content_type: str) -> Answer:
+    """Return the answer at the path, with any calls, usage and revision that stand beside it."""
+    found = _find_in_body(path, text, content_type)
     if found is None:
-        raise Crash(f"`reply` finds nothing at {path} in: {' '.join(shortened(text).split())}")
+        raise Crash(f"`reply` finds nothing at {path} in: {_one_line(text)}")
     answer, whole = answer_of(found), Answer()
     with contextlib.suppress(Crash):
         whole = answer_of_body(text, content_type)
@@ -96,33 +102,33 @@ def _at_path(path: str, text: str, content_type: str) -> Answer:
     return replace(answer, **{k: getattr(whole, k) for k in beside if getattr(answer, k) is None})
 
 
-def _search(path: str, text: str, content_type: str) -> Any:
-    """In a stream, the path is tried on each event, and the texts that it finds are joined."""
+def _find_in_body(path: str, text: str, content_type: str) -> Any:
+    """Return the value at the path, or None. In a stream, the texts of all events are joined."""
     if content_type == "text/event-stream" or frames.is_sse(text):
         events: list[Any] | None = frames.sse_events(text)
     else:
         try:
-            return _at(path, parse(text))
+            return _find(path, parse(text))
         except ValueError:
             events = frames.json_lines(text)
     if events is None:
         return None
     if error := next(filter(None, map(error_in, events)), None):
         raise Crash(f"the agent replied with an error: {shortened(error)}")
-    pieces = [piece for event in events if (piece := _in_event(path, event)) is not None]
+    pieces = [piece for event in events if (piece := _find_in_event(path, event)) is not None]
     if pieces and all(isinstance(piece, str) for piece in pieces):
         return "".join(pieces)
     return pieces[-1] if pieces else None
 
 
-def _in_event(path: str, event: Any) -> Any:
-    """One that has a name is `{"event": name, "data": ...}`. The path may start at either level."""
-    found = _at(path, event)
+def _find_in_event(path: str, event: Any) -> Any:
+    # A named event is `{"event": name, "data": ...}`, and the path may start at either level.
+    found = _find(path, event)
     is_named = isinstance(event, dict) and event.keys() == {"event", "data"}
-    return _at(path, event["data"]) if found is None and is_named else found
+    return _find(path, event["data"]) if found is None and is_named else found
 
 
-def _at(path: str, value: Any) -> Any:
+def _find(path: str, value: Any) -> Any:
     import jmespath
 
     with contextlib.suppress(jmespath.exceptions.JMESPathError):  # a function met another type
@@ -130,27 +136,27 @@ def _at(path: str, value: Any) -> Any:
     return None
 
 
-# The message that `useChat` builds from a route's stream, and sends back in later turns.
+# The message that the AI SDK's `useChat` builds from a stream, and sends back in later turns.
 
-
-_OUTCOMES = {
+_TOOL_STATES = {
     "tool-output-available": "output-available",
     "tool-output-error": "output-error",
     "tool-input-error": "output-error",
 }
-_OF_A_CALL = ("toolCallId", "input", "output", "errorText", "providerExecuted")
+_TOOL_KEYS = ("toolCallId", "input", "output", "errorText", "providerExecuted")
 
 
-def ui_messages(stream: str, output: str) -> list[Data]:
+def ui_messages(stream: str, output: str) -> list[dict[str, Any]]:
     """Return the assistant's message for the history, or none if it has no text and no tools."""
-    message = {"role": "assistant", "content": output}
-    if parts := _parts_with_tools(stream):
+    message: dict[str, Any] = {"role": "assistant", "content": output}
+    parts = _ui_parts(stream)
+    if any("toolCallId" in part for part in parts):
         return [message | {"parts": parts}]
     return [message] if output else []
 
 
-def _parts_with_tools(stream: str) -> list[Data] | None:
-    """The message's steps, texts, reasoning and tool calls. None if no tool gave a result."""
+def _ui_parts(stream: str) -> list[dict[str, Any]]:
+    """Return the message's steps, texts and reasoning, and its tool calls that have a result."""
     parts: list[dict[str, Any]] = []
     by_id: dict[tuple[str, str], dict[str, Any]] = {}
     for event in objects(events_in(stream)):
@@ -164,10 +170,7 @@ def _parts_with_tools(stream: str) -> list[Data] | None:
                 parts.append(by_id[key])
             (_add_to_call if kind == "tool" else _add_to_text)(by_id[key], event)
     # The SDK refuses a history with a call that has no result, as one for the browser to run.
-    whole = [
-        part for part in parts if "toolCallId" not in part or part.keys() >= {"state", "input"}
-    ]
-    return [*whole] if any("toolCallId" in part for part in whole) else None
+    return [part for part in parts if "toolCallId" not in part or part.keys() >= {"state", "input"}]
 
 
 def _add_to_text(part: dict[str, Any], event: Data) -> None:
@@ -177,11 +180,11 @@ def _add_to_text(part: dict[str, Any], event: Data) -> None:
 
 
 def _add_to_call(part: dict[str, Any], event: Data) -> None:
-    part |= {key: event[key] for key in _OF_A_CALL if key in event}
+    part |= {key: event[key] for key in _TOOL_KEYS if key in event}
     if name := string(event, "toolName"):
         dynamic = {"type": "dynamic-tool", "toolName": name}
         part |= dynamic if event.get("dynamic") else {"type": f"tool-{name}"}
         if "providerMetadata" in event:
             part["callProviderMetadata"] = event["providerMetadata"]
-    if state := _OUTCOMES.get(string(event, "type")):
+    if state := _TOOL_STATES.get(string(event, "type")):
         part["state"] = state

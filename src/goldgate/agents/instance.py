@@ -1,18 +1,19 @@
-"""One opening of an agent. A second instance of the same agent shares no process with it."""
+"""One running copy of an agent: its processes, its worker and its ports on the relay."""
 
 import contextlib
 import shutil
 import tempfile
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from goldgate.agents.functions import Functions
-from goldgate.agents.kinds import Kind
 from goldgate.agents.processes import Crash, Launcher
 from goldgate.agents.request import AgentRequest, Ask
 from goldgate.agents.workplace import Workplaces
+from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.llm.endpoint import Models
@@ -23,56 +24,57 @@ from goldgate.together import Once
 
 @dataclass
 class Instance:
-    """Each process starts when it is first needed, and ends with `close`."""
+    """Each process starts when it is first needed, and ends with `close`.
+
+    Two instances of one agent share its checkout, and no process.
+    """
 
     agent: Agent
+    open_agent: Callable[["Instance"], Awaitable[Ask]]  # the `open` of the agent's kind
     tree: Tree
     workplaces: Workplaces
     models: Models
     relay: Relay
     stack: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
-    death: str | None = None  # how its worker or server ended under a trial
-    origin: str | None = None  # of its server, once that is open
+    death: str | None = None  # how its worker or server ended, if one did during a trial
+    origin: str | None = None  # the scheme, host and port of its server, once that is open
     _once: Once = field(default_factory=Once)
+
+    @property
+    def environment(self) -> Environment:
+        """goldgate's own environment. The agent's is the `launcher`'s."""
+        return self.workplaces.environment
 
     @cached_property
     def tap(self) -> Tap:
         return Tap(self.relay)
 
     async def open(self) -> Ask:
-        """What it returns raises Crash if a turn fails, or if the agent did not start."""
+        """Start the agent if need be, and return the function that asks it one turn.
+
+        If the agent crashes as it starts, that function raises the crash in every trial.
+        """
         return await self._once.do("agent", self._open)
 
-    async def hook(self, target: str, request: AgentRequest) -> Any:
-        """What a `before` or `after` function returns. Raises Crash."""
+    async def call_hook(self, target: str, request: AgentRequest) -> Any:
+        """Return the result of a `before` or `after` function. Raises Crash."""
         server = {"agent_origin": self.origin} if self.origin else {}
-        return await (await self.functions()).hook(target, request, **server)
+        return await (await self.functions()).call_hook(target, request, **server)
+
+    async def functions(self) -> Functions:
+        """Return the revision's functions: the agent if it is one, its hooks and custom checks."""
+        return await self._once.do("functions", self._open_functions)
 
     async def launcher(self) -> Launcher:
-        """What it starts calls its model through the relay."""
+        """Return a launcher whose programs run in the checkout, and call models by the relay."""
         launcher = await self.workplaces.prepare(self.tree, await self.relay.prepare())
         watch = partial(self.workplaces.watch, launcher, self.tree, self.agent)
         self.relay.follow(launcher.folder, watch)
         environment = launcher.environment | self.tap.variables()
-        if environment.get(AI_GATEWAY.url_variable):
+        if environment.get(AI_GATEWAY.url_variable):  # which the AI SDK does not read by itself
             options = environment.get("NODE_OPTIONS", "")
-            environment["NODE_OPTIONS"] = f'{options} --require "{self._preload}"'.lstrip()
+            environment["NODE_OPTIONS"] = f'{options} --require "{self._node_preload}"'.lstrip()
         return replace(launcher, environment=environment)
-
-    @cached_property
-    def _preload(self) -> Path:
-        """A copy, since the agent's user may not be able to read goldgate's own files."""
-        folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="goldgate-")))
-        copy = shutil.copyfile(
-            Path(__file__).parent / "node_worker/carry.cjs", folder / "carry.cjs"
-        )
-        folder.chmod(0o711)
-        copy.chmod(0o644)
-        return copy
-
-    async def functions(self) -> Functions:
-        """The revision's own code: the agent if it is a function, its hooks and custom checks."""
-        return await self._once.do("functions", self._open_functions)
 
     async def close(self) -> None:
         await self._once.cancel()
@@ -80,9 +82,8 @@ class Instance:
         await self.tap.close()
 
     async def _open(self) -> Ask:
-        assert isinstance(self.agent, Kind)
         try:
-            return await self.agent.open(self)
+            return await self.open_agent(self)
         except Crash as error:
             message, printed = str(error), error.log.text() if error.log else ""
 
@@ -97,3 +98,14 @@ class Instance:
         functions = Functions(launcher, self.workplaces.interpreter(launcher, self.agent))
         self.stack.push_async_callback(functions.close)
         return functions
+
+    @cached_property
+    def _node_preload(self) -> Path:
+        """The script that leads a Node program's model calls to the relay."""
+        # A copy, since the agent's user may not be able to read goldgate's own files.
+        folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="goldgate-")))
+        script = Path(__file__).parent / "node_worker/carry.cjs"
+        copy = shutil.copyfile(script, folder / script.name)
+        folder.chmod(0o711)
+        copy.chmod(0o644)
+        return copy

@@ -56,7 +56,7 @@ def _cause(error: Exception, printed: IO[str]) -> str:
     printed.seek(0)
     for line in printed:
         log.add(line)
-    return f"{cause}; it said: {said}" if (said := log.gist()) else cause
+    return f"{cause}; it said: {said}" if (said := log.summary()) else cause
 
 
 async def _transport(

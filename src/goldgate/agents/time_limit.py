@@ -1,51 +1,47 @@
-"""The time limit on a turn, less the time for which the relay held its model calls back."""
+"""The time limit on a turn. Time for which the relay delays a model call does not count."""
 
 import asyncio
-from collections.abc import Awaitable
-from dataclasses import dataclass
-from typing import TypeVar
 
+from msgspec.structs import replace
+
+from goldgate.agents.request import AgentRequest, Ask
 from goldgate.records.answers import Answer
 from goldgate.relay import tape
-
-T = TypeVar("T")
 
 _RECHECK_SECONDS = 0.05
 
 
-@dataclass(frozen=True)
-class TimeLimit:
-    seconds: float
+async def ask_within(seconds: float, ask: Ask, request: AgentRequest) -> Answer:
+    """Return the agent's answer with the time that it took, or a `timed_out` answer."""
+    loop = asyncio.get_running_loop()
 
-    @property
-    def message(self) -> str:
-        return f"timed out after {self.seconds:g} s"
+    def agent_time() -> float:
+        return loop.time() - tape.waited()
 
-    def ran_out(self, answer: Answer) -> bool:
-        return answer.error is not None and answer.error.endswith(self.message)
+    started = agent_time()
+    timer: asyncio.TimerHandle
 
-    async def apply(self, turn: Awaitable[T]) -> tuple[T, float]:
-        """The result and the seconds that it took. Raises TimeoutError."""
-        loop = asyncio.get_running_loop()
+    # `scope` is an argument: this closure refers to itself, and would keep the answer alive.
+    def check_deadline(scope: asyncio.Timeout) -> None:
+        nonlocal timer
+        if (left := started + seconds - agent_time()) > 0:
+            timer = loop.call_later(max(left, _RECHECK_SECONDS), check_deadline, scope)
+        else:
+            scope.reschedule(loop.time())
 
-        def own_time() -> float:
-            return loop.time() - tape.waited()
-
-        started = own_time()
-        timer: asyncio.TimerHandle
-
-        # As a closure, which refers to itself, it would keep `scope`'s task and answer alive.
-        def when_due(scope: asyncio.Timeout) -> None:
-            nonlocal timer
-            if (left := started + self.seconds - own_time()) > 0:
-                timer = loop.call_later(max(left, _RECHECK_SECONDS), when_due, scope)
-            else:
-                scope.reschedule(loop.time())
-
+    try:
         async with asyncio.timeout(None) as scope:
-            timer = loop.call_later(self.seconds, when_due, scope)
+            timer = loop.call_later(seconds, check_deadline, scope)
             try:
-                result = await turn
+                answer = await ask(request)
             finally:
                 timer.cancel()
-        return result, own_time() - started
+    except TimeoutError:
+        return timed_out(seconds)
+    return replace(answer, seconds=round(agent_time() - started, 3))
+
+
+def timed_out(seconds: float, so_far: Answer | None = None) -> Answer:
+    """Return the answer for a turn that reached this time limit, with what it had done `so_far`."""
+    error = f"timed out after {seconds:g} s"
+    return replace(so_far or Answer(), error=error, error_kind="timeout", seconds=seconds)
