@@ -1,1 +1,1 @@
-"""The kinds of golden edit: to cases, to settings and to the files that grade."""
+"""Golden edits: changes to what counts as correct. `golden.golden_edits` lists them all."""

@@ -1,4 +1,4 @@
-"""Pairing the cases of two revisions, and naming what happened to each."""
+"""Pair the cases of two revisions, and say how each was loosened, tightened or rewritten."""
 
 import unicodedata
 from collections import defaultdict, deque
@@ -11,29 +11,28 @@ from msgspec.structs import replace
 
 from goldgate.checks.matching import is_same
 from goldgate.checks.quoting import quoted
-from goldgate.edits.differences import Difference, details, gravest, reworded, switched
+from goldgate.edits.differences import Difference, details, most_serious, reworded, switched
 from goldgate.records.cases import Case, Check, Expectation, Score, Stimulus
 from goldgate.records.digest import digest
 from goldgate.records.report import EditKind, GoldenEdit
 from goldgate.suite.case_record import with_a_limit
 
+# The fields that this module has a rule for. A change to any other rewrites the case.
 _CASE_FIELDS = (
-    "id",
-    "stimulus",
-    "expectation",
-    "tags",
-    "meta",
-    "draft",
-    "line",
-    "path",
-    "critical",
-)
+    "id", "stimulus", "expectation", "tags", "meta", "draft", "line", "path", "critical",
+)  # fmt: skip
+
+_EXPECTATION_FIELDS = ("checks", "rubric", "reference", "grounded", "turns", "scores")
 
 
 def case_edits(
-    base: Sequence[Case], head: Sequence[Case], suite: str, told: Collection[Difference] = ()
+    base: Sequence[Case], head: Sequence[Case], suite: str, shared: Collection[Difference] = ()
 ) -> list[GoldenEdit]:
-    """`told` is left out: what changed in the suite's own checks, and so in every case."""
+    """Return an edit for each case of a suite that was added, removed, renamed or changed.
+
+    `shared` holds the differences in the suite's own checks. They show in every case, and are left
+    out here so that they are reported once.
+    """
     old, new = ({case.id: case for case in side if not case.draft} for side in (base, head))
     drafts = {case.id: case for case in head if case.draft}
     added = {id_: case for id_, case in new.items() if id_ not in old}
@@ -52,14 +51,14 @@ def case_edits(
     edits = []
     for was in old.values():
         if now := new.get(was.id):
-            found = [] if _is_same_text(was, now) else [*_differences(was, now)]
-            found = [each for each in found if each not in told]
-            if kind := gravest(found):
-                kind = gravest(_in_stimulus(was.stimulus, now.stimulus)) or kind
+            found = [] if _is_same_text(was, now) else [*_in_case(was, now)]
+            found = [each for each in found if each not in shared]
+            if kind := most_serious(found):
+                kind = most_serious(_in_stimulus(was.stimulus, now.stimulus)) or kind
                 edits.append(edit(kind, was, now, details(found)))
         elif now := renames.get(was.id):
             del added[now.id]
-            edits.append(edit("renamed", was, now, details(_differences(was, now))))
+            edits.append(edit("renamed", was, now, details(_in_case(was, now))))
         elif now := drafts.get(was.id):
             edits.append(edit("removed", was, now, ["is now a draft, so it no longer runs"]))
         else:
@@ -67,63 +66,70 @@ def case_edits(
     return edits + [edit("added", None, now, []) for now in added.values()]
 
 
+def shared_differences(old: Expectation, new: Expectation) -> Iterator[Difference]:
+    """Yield the differences in the checks that a suite applies to all its cases."""
+    # The suite's limit on tool calls replaces the default one, so that is what it is compared with.
+    return _in_expectation(*(with_a_limit(side, Stimulus()) for side in (old, new)))
+
+
 def _content(case: Case | None) -> object:
+    """Return all of a case that bears on its result. An edit's digest is made from this."""
     if case is None or case.draft:
         return None
-    return case.id, case.stimulus.key, case.expectation.key, case.tags, _meta(case), case.critical
-
-
-def _meta(case: Case) -> dict[str, Any]:
-    """Notes are part of the test where a custom check can read them."""
-    return case.meta if case.expectation.custom else {}
+    meta = case.meta if case.expectation.custom else {}  # only a custom check can read the notes
+    return case.id, case.stimulus.key, case.expectation.key, case.tags, meta, case.critical
 
 
 def _renames(missing: list[Case], added: list[Case]) -> dict[str, Case]:
-    """The new case for each old id: one that is the same, or else one that asks the same."""
-    likenesses: list[Callable[[Case], object]] = [
+    """Return the added case that each missing id became: its equal, or one with its stimulus."""
+    keys: list[Callable[[Case], object]] = [
         lambda case: (case.stimulus.key, case.expectation.key),
         lambda case: case.stimulus.key,
     ]
     renames: dict[str, Case] = {}
-    for likeness in likenesses if missing else []:
+    for key_of in keys if missing else []:
         taken = {case.id for case in renames.values()}
         free: dict[object, deque[Case]] = defaultdict(deque)
         for case in added:
             if case.id not in taken:
-                free[likeness(case)].append(case)
+                free[key_of(case)].append(case)
         for case in missing:
-            if case.id not in renames and (alike := free[likeness(case)]):
+            if case.id not in renames and (alike := free[key_of(case)]):
                 renames[case.id] = alike.popleft()
     return renames
 
 
 def _is_same_text(old: Case, new: Case) -> bool:
-    """Cases read from the same text share their parts, which spares the digests."""
+    """Return whether two cases were read from the same text, without computing digests."""
+    # Such cases share their parts.
     is_shared = old.stimulus is new.stimulus and old.expectation is new.expectation
     return is_shared and replace(old, line=new.line, path=new.path) == new
 
 
-def _differences(old: Case, new: Case) -> Iterator[Difference]:
+# The differences in each part of a case
+
+
+def _in_case(old: Case, new: Case) -> Iterator[Difference]:
     yield from _in_stimulus(old.stimulus, new.stimulus)
-    yield from differences(old.expectation, new.expectation)
+    yield from _in_expectation(old.expectation, new.expectation)
     if old.expectation.custom and not is_same(old.meta, new.meta):
         yield Difference("rewritten", reworded("the meta of its custom check", old.meta, new.meta))
     for tag in sorted(set(old.tags) ^ set(new.tags)):
         yield switched(f"has the tag {quoted(tag)}", tag in new.tags)
     if old.critical != new.critical:
         yield switched("counts as critical", new.critical)
-    yield from unexplained(old, new, _CASE_FIELDS)
+    yield from _in_other_fields(old, new, _CASE_FIELDS)
 
 
 def _in_stimulus(old: Stimulus, new: Stimulus) -> Iterator[Difference]:
-    for number, said in enumerate(zip_longest(old.turns or (), new.turns or ()), 1):
-        yield from in_turn(number, _in_given("input", *said))
+    for number, turns in enumerate(zip_longest(old.turns or (), new.turns or ()), 1):
+        yield from _in_turn(number, _in_stimulus_field("input", *turns))
     for field in Stimulus.__struct_fields__:
         if field != "turns":
-            yield from _in_given(field, getattr(old, field), getattr(new, field))
+            yield from _in_stimulus_field(field, getattr(old, field), getattr(new, field))
 
 
-def _in_given(field: str, old: Any, new: Any) -> Iterator[Difference]:
+def _in_stimulus_field(field: str, old: Any, new: Any) -> Iterator[Difference]:
     was, now = to_builtins(old), to_builtins(new)
     if is_same(was, now):
         return
@@ -135,17 +141,7 @@ def _in_given(field: str, old: Any, new: Any) -> Iterator[Difference]:
         yield Difference("rewritten", reworded(f"the {field}", was, now))
 
 
-# How two expectations differ in meaning.
-#
-# A check that no new check implies is lost. That loosens the case, or rewrites it if another
-# check of its kind, and not just a weaker one, takes its place. A new check that no old one
-# implies tightens.
-
-
-_EXPECTATION_FIELDS = ("checks", "rubric", "reference", "grounded", "turns", "scores")
-
-
-def differences(old: Expectation, new: Expectation) -> Iterator[Difference]:
+def _in_expectation(old: Expectation, new: Expectation) -> Iterator[Difference]:
     if old.key == new.key:
         return
     yield from _in_checks(old.checks, new.checks)
@@ -154,57 +150,61 @@ def differences(old: Expectation, new: Expectation) -> Iterator[Difference]:
     if old.grounded != new.grounded:
         yield switched("requires every claim to be grounded", new.grounded)
     for number, pair in enumerate(zip_longest(old.turns, new.turns, fillvalue=Expectation()), 1):
-        yield from in_turn(number, differences(*pair))
-    yield from unexplained(old, new, _EXPECTATION_FIELDS)
+        yield from _in_turn(number, _in_expectation(*pair))
+    yield from _in_other_fields(old, new, _EXPECTATION_FIELDS)
 
 
-def in_shared(old: Expectation, new: Expectation) -> Iterator[Difference]:
-    """For a suite's own checks. Its limit on tool calls takes the place of the default."""
-    return differences(*(with_a_limit(side, Stimulus()) for side in (old, new)))
-
-
-def in_turn(number: int, found: Iterable[Difference]) -> Iterator[Difference]:
+def _in_turn(number: int, found: Iterable[Difference]) -> Iterator[Difference]:
     return (Difference(kind, f"turn {number}: {words}") for kind, words in found)
 
 
-def unexplained(old: Struct, new: Struct, explained: Sequence[str]) -> Iterator[Difference]:
-    """A field that has no rule of its own must not change unseen."""
+def _in_other_fields(old: Struct, new: Struct, with_rules: Sequence[str]) -> Iterator[Difference]:
+    """Yield a difference for each changed field that has no rule, so that none goes unnoticed."""
     for name in new.__struct_fields__:
-        if name not in explained and digest(getattr(old, name)) != digest(getattr(new, name)):
+        if name not in with_rules and digest(getattr(old, name)) != digest(getattr(new, name)):
             yield Difference("rewritten", f"{quoted(name)} changed")
 
 
 def _in_checks(old: Sequence[Check], new: Sequence[Check]) -> Iterator[Difference]:
-    def kind(check: Check, others: Sequence[Check], unless_implied: EditKind) -> EditKind | None:
-        return None if any(other.implies(check) for other in others) else unless_implied
+    """Yield the differences between two lists of checks, by what each check implies.
 
-    come = added = _without(new, old)
+    An old check that no new one implies is lost. That loosens the case, or rewrites it if another
+    check of the same key, and not just a weaker one, takes its place. A new check that no old one
+    implies tightens the case.
+    """
+
+    def unless_implied(check: Check, others: Sequence[Check], kind: EditKind) -> EditKind | None:
+        return None if any(other.implies(check) for other in others) else kind
+
+    unpaired = added = _without(new, old)
     for before in _without(old, new):
         is_replaced = any(each.key == before.key and not before.implies(each) for each in added)
-        lost = kind(before, new, "rewritten" if is_replaced else "loosened")
-        after = next((each for each in come if each.topic == before.topic), None)
+        lost = unless_implied(before, new, "rewritten" if is_replaced else "loosened")
+        after = next((each for each in unpaired if each.topic == before.topic), None)
         if after is None:
             yield Difference(lost, f"no longer {before.words()}")
             continue
-        come = [each for each in come if each is not after]
-        told = list(before.altered_to(after)) or [f"{quoted(before.key)} changed"]
-        yield from (Difference(lost or kind(after, old, "tightened"), words) for words in told)
-    for after in come:
-        yield Difference(kind(after, old, "tightened"), f"now {after.words()}")
+        unpaired = [each for each in unpaired if each is not after]
+        kind = lost or unless_implied(after, old, "tightened")
+        for words in list(before.altered_to(after)) or [f"{quoted(before.key)} changed"]:
+            yield Difference(kind, words)
+    for after in unpaired:
+        yield Difference(unless_implied(after, old, "tightened"), f"now {after.words()}")
 
 
 def _without(checks: Sequence[Check], others: Sequence[Check]) -> list[Check]:
+    """Return the checks to which none of `others` is equivalent."""
     return [a for a in checks if not any(a.implies(b) and b.implies(a) for b in others)]
 
 
 def _in_rubric(old: Expectation, new: Expectation) -> Iterator[Difference]:
     before, after = ({_tidy(each) for each in side.own_criteria} for side in (old, new))
-    gone, come = sorted(before - after), sorted(after - before)
-    paired = min(len(gone), len(come))
-    for was, now in zip(gone, come, strict=False):
+    removed, added = sorted(before - after), sorted(after - before)
+    paired = min(len(removed), len(added))
+    for was, now in zip(removed, added, strict=False):
         yield Difference("rewritten", reworded("a criterion", was, now))
-    yield from (Difference("loosened", f"no longer judges {quoted(c)}") for c in gone[paired:])
-    yield from (Difference("tightened", f"now also judges {quoted(c)}") for c in come[paired:])
+    yield from (Difference("loosened", f"no longer judges {quoted(c)}") for c in removed[paired:])
+    yield from (Difference("tightened", f"now also judges {quoted(c)}") for c in added[paired:])
 
     was, now = _tidy(old.reference or ""), _tidy(new.reference or "")
     if was and now and was != now:
@@ -212,13 +212,14 @@ def _in_rubric(old: Expectation, new: Expectation) -> Iterator[Difference]:
     elif was and not now:
         yield Difference("loosened", f"no longer has the reference {quoted(was)}")
     elif now and not was:
-        # The judge reads the old criteria in its light, so it can excuse as well as demand.
+        # The judge reads the old criteria with the reference, which may make them easier to meet.
         kind: EditKind = "rewritten" if before or old.rated else "tightened"
         yield Difference(kind, f"now has the reference {quoted(now)}")
 
 
 def _in_scores(old: Sequence[Score], new: Sequence[Score]) -> Iterator[Difference]:
-    """A score is no stricter for one more text to retrieve, so any change to one rewrites it."""
+    """Yield the scores that were added, removed or changed."""
+    # A score is no stricter for one more text to retrieve, so any change to one rewrites it.
     before, after = ({score.name: _tidy(score.words) for score in side} for side in (old, new))
     for name in sorted(before | after):
         was, now = before.get(name), after.get(name)

@@ -8,25 +8,33 @@ from goldgate.checks.quoting import LONGEST_QUOTE, masked_words, quoted
 from goldgate.records.cases import as_text
 from goldgate.records.report import EditKind
 
-_GRAVEST_FIRST: tuple[EditKind, ...] = ("removed", "loosened", "rewritten", "tightened", "added")
+_MOST_SERIOUS_FIRST: tuple[EditKind, ...] = (
+    "removed",
+    "loosened",
+    "rewritten",
+    "tightened",
+    "added",
+)
 
 
 class Difference(NamedTuple):
-    kind: EditKind | None  # None: worth telling, but the other differences decide
-    words: str
+    kind: EditKind | None  # None if it is worth reporting, but makes no edit by itself
+    words: str  # "no longer forbids `usually`"
 
 
-def gravest(differences: Iterable[Difference]) -> EditKind | None:
+def most_serious(differences: Iterable[Difference]) -> EditKind | None:
+    """Return the kind of edit that these differences make together; None if they make none."""
     kinds = {difference.kind for difference in differences}
-    return next((kind for kind in _GRAVEST_FIRST if kind in kinds), None)
+    return next((kind for kind in _MOST_SERIOUS_FIRST if kind in kinds), None)
 
 
 def details(differences: Iterable[Difference]) -> tuple[str, ...]:
+    """Return the words of each difference, without repeats."""
     return tuple(dict.fromkeys(difference.words for difference in differences))
 
 
 def reworded(field: str, old: Any, new: Any) -> str:
-    """Long texts are quoted from just before the first word that differs."""
+    """Return "FIELD changed from A to B", quoting long texts from just before they differ."""
     if as_text(old).split() == as_text(new).split():
         return f"{field} changed in its spacing or type"
     before, after = masked_words(old), masked_words(new)
@@ -37,6 +45,7 @@ def reworded(field: str, old: Any, new: Any) -> str:
 
 
 def switched(demand: str, is_on: bool) -> Difference:
+    """Return the difference for a demand that was added ("now ...") or dropped."""
     if is_on:
         return Difference("tightened", f"now {demand}")
     return Difference("loosened", f"no longer {demand}")
