@@ -133,7 +133,7 @@ def test_a_function_gets_what_its_parameters_name(project):
         async with opened(project, APP, {"app.mjs": SIGNATURES}) as instance:
             functions = await instance.functions()
             for name, last in expected.items():
-                ask = await functions.agent(f"app.mjs:{name}")
+                ask = await functions.load_agent(f"app.mjs:{name}")
                 found = [await ask(each) for each in turns("a", "b", session=name, context=7)]
                 assert json.loads(found[1].output) == last
             request = AgentRequest(Stimulus("q"), "one")

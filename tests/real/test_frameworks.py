@@ -82,7 +82,9 @@ def with_functions(project, files, work):
             functions = await instance.functions()
 
             async def ask(name, request):
-                return await outcome(await functions.agent(f"{next(iter(files))}:{name}"), request)
+                return await outcome(
+                    await functions.load_agent(f"{next(iter(files))}:{name}"), request
+                )
 
             await work(ask)
 

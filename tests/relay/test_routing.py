@@ -245,7 +245,7 @@ def test_a_custom_check_can_still_ask_a_model_after_a_restart(rig, proxy):
     async def check(runner):
         await runner.ask(Stimulus("a"))
         async with runner.functions() as functions:
-            return await functions.hook("app:judge", AgentRequest(Stimulus("a")))
+            return await functions.call_hook("app:judge", AgentRequest(Stimulus("a")))
 
     assert rig.run(check).startswith("Good?")
 
