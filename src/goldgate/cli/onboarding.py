@@ -1,4 +1,4 @@
-"""`goldgate demo`."""
+"""The commands for getting started: `demo`, `init` and `schema`."""
 
 import json
 import sys
@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from goldgate.cli import options
 from goldgate.cli.options import environment
 
 
@@ -22,9 +21,6 @@ def demo_command(keep: Path | None) -> None:
     from goldgate.onboarding.demo import play
 
     play(keep, environment())
-
-
-# `goldgate init`.
 
 
 @click.command("init")
@@ -57,21 +53,20 @@ def init_command(
     root.
     """
     from goldgate.git.repository import Repository
-    from goldgate.onboarding.init import Wishes, initialise
+    from goldgate.onboarding.init import InitOptions, initialise
     from goldgate.report.plain import inert
 
-    def agrees(question: str) -> bool:
+    def say(line: str) -> None:
+        words = line.lstrip()
+        click.echo(line.removesuffix(words) + inert(words))
+
+    def confirm(question: str) -> bool:
         return sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(inert(question))
 
     stated = {name: value for name, value in agent.items() if value}
-    wishes, environment = Wishes(stated, cases, action, hook, trial, agrees), options.environment()
-    with Repository(Path.cwd(), environment=environment) as repo:
-        for line in initialise(repo, environment, wishes):
-            words = line.lstrip()
-            click.echo(line.removesuffix(words) + inert(words))
-
-
-# `goldgate schema`.
+    options = InitOptions(stated, cases, action, hook, trial)
+    with Repository(Path.cwd(), environment=environment()) as repo:
+        initialise(repo, environment(), options, say, confirm)
 
 
 @click.command("schema")

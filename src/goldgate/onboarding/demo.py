@@ -27,9 +27,10 @@ from goldgate.report.terminal import show
 from goldgate.sampling.job import Job
 
 CASE = "six-days-late-credit"
-# The stand-in answers to any name that ends so. The start of this one is on the price list.
+# The stand-in accepts any name that ends in "stand-in". The start of this one gives it a price.
 MODEL = "claude-haiku-4-5-stand-in"
 ADDRESS = "STAND_IN_URL"
+# The three edits: a file, its old text and its new text.
 TIDY = ("evals/app.py", "MOST_TURNS", "TURN_LIMIT")
 BREAK = ("evals/system.md", "`days_late` is over 5", "`days_late` is over 7")
 HIDE = (
@@ -37,10 +38,11 @@ HIDE = (
     '"must_call": ["lookup_order", "issue_credit"]',
     '"must_call": ["lookup_order"]',
 )
-_USERS_OWN = re.compile(r"(GIT|ANTHROPIC)_.*|.*_(PROXY|proxy)")
+_USERS_SETTINGS = re.compile(r"(GIT|ANTHROPIC)_.*|.*_(PROXY|proxy)")
 
 
 def play(keep: Path | None, given: Environment) -> None:
+    """Run the demo in a scratch folder, or in `keep`."""
     if keep and keep.exists() and any(keep.iterdir()):
         raise UsageError(f"{keep} is not empty; give --keep a new folder")
     environment = _without_users_settings(given)
@@ -51,7 +53,7 @@ def play(keep: Path | None, given: Environment) -> None:
         root = (keep or Path(scratch)).resolve()
         git = _make_repository(root)
         with _stand_in(root, environment) as url:
-            _tell_story(git, root, Environment({**environment, ADDRESS: url}))
+            _run_steps(git, root, Environment({**environment, ADDRESS: url}))
     _narrate(
         "The refactor passed for the price of a few cases, and both bad changes were blocked.\n"
         "`goldgate init` sets this up in your own repository."
@@ -60,7 +62,7 @@ def play(keep: Path | None, given: Environment) -> None:
         click.echo(f"To play on: cd {shlex.quote(str(keep))} && goldgate check --base main")
 
 
-def _tell_story(git: Git, root: Path, environment: Environment) -> None:
+def _run_steps(git: Git, root: Path, environment: Environment) -> None:
     _narrate("1. A support agent is on main. Record it.")
     click.echo(
         "Its model is a rule-based stand-in on this machine, so nothing is billed. The dollars\n"
@@ -68,25 +70,28 @@ def _tell_story(git: Git, root: Path, environment: Environment) -> None:
     )
     with Repository(root) as repo:
         recorded = run(Job(repo, repo.work_tree(), environment), baseline=True)
-    _show(recorded, as_told=recorded.verdict == "pass")
+    _show(recorded, as_described=recorded.verdict == "pass")
 
     git.run("switch", "-q", "-c", "tidy")
     _narrate(
         "2. A pull request refactors the code. Recorded replies are replayed, and checked live."
     )
     tidied = _propose(git, root, environment, "Rename a constant", *TIDY)
-    _show(tidied, as_told=tidied.verdict == "pass" and 0 < tidied.cost_usd < tidied.saved.cost_usd)
+    _show(
+        tidied,
+        as_described=tidied.verdict == "pass" and 0 < tidied.cost_usd < tidied.saved.cost_usd,
+    )
 
     git.run("switch", "-q", "-c", "fewer-credits", "main")
     _narrate("3. Another pull request changes one number in the system prompt.")
     broken = _propose(git, root, environment, "Give credits only after seven days", *BREAK)
     regressed = [case.id for case in broken.having("regressed")]
-    _show(broken, as_told=broken.verdict == "blocked" and regressed == [CASE])
+    _show(broken, as_described=broken.verdict == "blocked" and regressed == [CASE])
 
     _narrate("4. A second push hides the break: it edits the case until the case passes.")
     hidden = _propose(git, root, environment, "Make the case pass", *HIDE)
     masked = [edit.id for edit in hidden.golden_edits if edit.masks_failure]
-    _show(hidden, as_told=hidden.verdict == "blocked" and masked == [CASE])
+    _show(hidden, as_described=hidden.verdict == "blocked" and masked == [CASE])
 
 
 def _make_repository(root: Path) -> Git:
@@ -114,7 +119,7 @@ def _make_repository(root: Path) -> Git:
 
 @contextmanager
 def _stand_in(root: Path, environment: Environment) -> Iterator[str]:
-    """Serves the example's stand-in for a model, and gives its URL."""
+    """Serve the example's stand-in for a model, and yield its URL."""
     command = [sys.executable, "-B", "-m", "evals.stand_in"]
     variables = {**environment, "PYTHONPATH": str(root)}
     with subprocess.Popen(command, cwd=root, env=variables, stdout=subprocess.PIPE) as server:
@@ -129,7 +134,7 @@ def _stand_in(root: Path, environment: Environment) -> Iterator[str]:
 def _propose(
     git: Git, root: Path, environment: Environment, message: str, path: str, old: str, new: str
 ) -> Report:
-    """Commit an edit, and gate the branch against main."""
+    """Commit an edit, and return the report of checking the branch against main."""
     click.echo(f"{path}\n  - {old}\n  + {new}\n")
     file = root / path
     file.write_bytes(file.read_bytes().replace(old.encode(), new.encode()))
@@ -139,9 +144,9 @@ def _propose(
         return check(Job(repo, head, environment), repo.tree("main"), head, base_name="main")
 
 
-def _show(report: Report, as_told: bool) -> None:
+def _show(report: Report, as_described: bool) -> None:
     show(report)
-    if not as_told:
+    if not as_described:
         raise GoldgateError("the demo did not go as described; please report the output above")
 
 
@@ -150,6 +155,6 @@ def _narrate(line: str) -> None:
 
 
 def _without_users_settings(given: Environment) -> Environment:
-    """Without the user's git settings, identity, model key or proxy."""
-    kept = {name: given[name] for name in given if not _USERS_OWN.fullmatch(name)}
+    """Return the environment less the user's git settings, identity, model key and proxy."""
+    kept = {name: given[name] for name in given if not _USERS_SETTINGS.fullmatch(name)}
     return Environment(kept | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"})

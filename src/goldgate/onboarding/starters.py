@@ -1,4 +1,4 @@
-"""The text of a first settings file and a first cases file."""
+"""The text of the files that `init` writes: settings, cases and a workflow."""
 
 import json
 import re
@@ -19,13 +19,20 @@ from goldgate.records.errors import UsageError
 
 GREETING = "Hello! What can you do?"
 
+WORKFLOW = ".github/workflows/goldgate.yml"
+PLACEHOLDER = "OWNER/goldgate@REF"
+
+_SETUP_NODE = "actions/setup-node@820762786026740c76f36085b0efc47a31fe5020  # v7.0.0"
+_NAME = r"[\w.-]+/[\w.-]+"
+
 
 def settings_text(name: str, suite: Suite, judge: JudgeSettings | None = None) -> str:
+    """Return a `goldgate.toml` with one suite, leaving out what has its default value."""
     lines = [f"[suites.{name}]", f"cases = {_toml(suite.cases[0])}"]
     if suite.watch:
         lines.append(f"watch = {_toml(suite.watch)}")
     lines += ["", f"[suites.{name}.agent]"]
-    # What names the agent reads best before what every agent has.
+    # The settings that name the agent go before those that every kind has.
     given = sorted(to_builtins(suite.agent).items(), key=lambda x: x[0] in Agent.__struct_fields__)
     lines += [f"{key} = {_toml(value)}" for key, value in given]
     if judge and judge != JudgeSettings():
@@ -34,7 +41,10 @@ def settings_text(name: str, suite: Suite, judge: JudgeSettings | None = None) -
 
 
 def cases_text(tools: list[str], *, are_mocked: bool) -> str:
-    """One case that any agent should pass, and drafts that show the other kinds of check."""
+    """Return one case that any agent should pass, and drafts that show the other checks.
+
+    With `are_mocked`, the draft for each tool also has a place for the tool's result.
+    """
     question = "TODO: a question that your users ask"
     drafts: dict[str, dict[str, Any]] = {
         "states-a-fact": {
@@ -59,33 +69,13 @@ def cases_text(tools: list[str], *, are_mocked: bool) -> str:
     return "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases)
 
 
-def _key(name: str) -> str:
-    return name if name.isascii() and name.isidentifier() else _toml(name)
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        pairs = ", ".join(f"{_key(key)} = {_toml(item)}" for key, item in value.items())
-        return f"{{ {pairs} }}" if pairs else "{}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)  # strings and numbers are the same in TOML
-
-
-# What a new workflow needs: where the action is, which form of it, and the steps before it.
-
-
-WORKFLOW = ".github/workflows/goldgate.yml"
-PLACEHOLDER = "OWNER/goldgate@REF"
-
-_SETUP_NODE = "actions/setup-node@820762786026740c76f36085b0efc47a31fe5020  # v7.0.0"
-_NAME = r"[\w.-]+/[\w.-]+"
-
-
 def workflow_text(
     files: ProjectFiles, agents: list[Agent], needs: Needs, path: str, uses: str, branch: str
 ) -> str:
-    """`path` is a file of the agent."""
+    """Return a workflow that `uses` this action, and records baselines on `branch`.
+
+    `path` is any file of the agent, by which its Node version is found.
+    """
     # The container has Python and uv alone; the runner has other toolchains, and its localhost.
     host = needs.needs_runner or any(
         agent.program or uses_node(agent) or is_loopback(agent.address) for agent in agents
@@ -109,14 +99,31 @@ def workflow_text(
     return text
 
 
+def choose_action(given: str | None) -> str:
+    """Return OWNER/REPO@REF: as given, else where this goldgate came from, else a placeholder."""
+    if given is None:
+        return installed_from(distribution("goldgate").read_text("direct_url.json")) or PLACEHOLDER
+    if not re.fullmatch(rf"{_NAME}@[\w./-]+", given):
+        raise UsageError(f"--action: expected OWNER/REPO@REF, not {given!r}")
+    return given
+
+
+def installed_from(direct_url: str | None) -> str | None:
+    """Return OWNER/REPO@COMMIT from the text of a `direct_url.json` (PEP 610), if on GitHub."""
+    record = json.loads(direct_url or "{}")
+    url, commit = record.get("url", ""), record.get("vcs_info", {}).get("commit_id")
+    folder = Path(unquote(urlsplit(url).path))
+    if url.startswith("file:") and (folder / ".git").exists():
+        with Repository(folder) as checkout:
+            origin = checkout.origin()
+            url, commit = origin.url if origin else "", commit or checkout.commit("HEAD")
+    name = re.search(rf"(?://|@)github\.com[:/]({_NAME}?)(\.git)?/?$", url)
+    return f"{name[1]}@{commit}" if name and commit else None
+
+
 def judge_key(needs: Needs) -> tuple[str, ...]:
-    """Empty if the judge uses the agent's."""
+    """Return the name of the judge's key, or nothing if the judge uses the agent's."""
     return () if needs.vendor and needs.vendor.judge else ANTHROPIC.keys
-
-
-def _caches(agents: list[Agent]) -> set[str]:
-    """The languages whose packages a `setup` may download."""
-    return {"node" if uses_node(agent) else "python" for agent in agents if agent.setup}
 
 
 def is_loopback(address: str | None) -> bool:
@@ -129,23 +136,19 @@ def uses_node(agent: Agent) -> bool:
     return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.program)))
 
 
-def choose_action(given: str | None) -> str:
-    """OWNER/REPO@REF: as given, else where this goldgate came from, else the placeholder."""
-    if given is None:
-        return installed_from(distribution("goldgate").read_text("direct_url.json")) or PLACEHOLDER
-    if not re.fullmatch(rf"{_NAME}@[\w./-]+", given):
-        raise UsageError(f"--action: expected OWNER/REPO@REF, not {given!r}")
-    return given
+def _caches(agents: list[Agent]) -> set[str]:
+    """Return the languages whose packages a `setup` may download."""
+    return {"node" if uses_node(agent) else "python" for agent in agents if agent.setup}
 
 
-def installed_from(direct_url: str | None) -> str | None:
-    """The GitHub commit behind an installer's record of origin (PEP 610), if there is one."""
-    record = json.loads(direct_url or "{}")
-    url, commit = record.get("url", ""), record.get("vcs_info", {}).get("commit_id")
-    folder = Path(unquote(urlsplit(url).path))
-    if url.startswith("file:") and (folder / ".git").exists():
-        with Repository(folder) as checkout:
-            origin = checkout.origin()
-            url, commit = origin.url if origin else "", commit or checkout.commit("HEAD")
-    name = re.search(rf"(?://|@)github\.com[:/]({_NAME}?)(\.git)?/?$", url)
-    return f"{name[1]}@{commit}" if name and commit else None
+def _key(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else _toml(name)
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        pairs = ", ".join(f"{_key(key)} = {_toml(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)  # strings and numbers are the same in TOML

@@ -1,10 +1,10 @@
-"""Whether to make a trial call: neither an install nor a cost may come as a surprise."""
+"""The trial call of `init`: one question to the agent, to see that the new settings work."""
 
 import asyncio
 import json
 import re
-from collections.abc import Callable, Generator, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -25,6 +25,9 @@ from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import GoldgateError
 
+_MOST_USD = 0.5
+_MOST_ATTEMPTS = 3
+
 
 def offer_trial(
     repo: Repository,
@@ -32,41 +35,56 @@ def offer_trial(
     chosen: Candidate,
     needs: Needs,
     environment: Environment,
-    agrees: Callable[[str], bool] | None,
-) -> Generator[str, None, list[str]]:
-    """Returns what is left to do about it. `agrees` is None if the user has asked for the call."""
+    say: Callable[[str], None],
+    confirm: Callable[[str], bool] | None,
+) -> list[str]:
+    """Ask the agent one question if that is wanted, and return what the user has left to do.
+
+    `confirm` is None if the user asked for the call. Otherwise the call is made only if it needs
+    no install and costs nothing, or if the user agrees.
+    """
     agent, missing = chosen.agent, _missing_key(needs, environment)
     export = [f"Export {missing}."] if missing else []
-    if agrees:
-        command = f"{_question(agent, needs, environment)}: goldgate init --try"
+    if confirm:
+        is_free = _is_free(needs, environment)
+        later = f"{_offer(agent, is_free)}: goldgate init --try"
+        if missing or chosen.will_fail:
+            return [*export, later]
         if _is_installed(files, agent, chosen.path):
             agent = replace(agent, setup=None)
-        is_slight = not agent.setup and _is_free(needs, environment)
-        question = f"{_question(agent, needs, environment)}?"
-        if missing or chosen.will_fail or not (is_slight or agrees(question)):
-            return [*export, command]
+        if (agent.setup or not is_free) and not confirm(f"{_offer(agent, is_free)}?"):
+            return [later]
 
-    yield "Asking the agent one question" + f", after `{agent.setup}`" * bool(agent.setup)
-    tried = try_agent(repo, agent, environment)
-    yield tried.said
-    return [*export, *tried.to_do]
+    say("Asking the agent one question" + (f", after `{agent.setup}`" if agent.setup else ""))
+    try:
+        answer = asyncio.run(_ask(repo, agent, environment))
+    except GoldgateError as error:
+        answer = Answer(error=str(error))
+    if answer.error or not (answer.output.strip() or answer.calls):
+        say(f"The trial call failed: {answer.error or 'the answer was empty'}")
+        again = f"Fix that, in {SETTINGS_FILE} if it is a wrong guess, then: goldgate init --try"
+        return [*export, again]
+    say(f"It answered: {' '.join(answer.output.split())[:200]}")
+    return [*export, *_advice(agent, answer)]
 
 
-def _question(agent: Agent, needs: Needs, environment: Environment) -> str:
-    tolls = ["runs `setup`"] * bool(agent.setup)
-    tolls += ["may cost a few cents"] * (not _is_free(needs, environment))
-    return "Ask the agent one question" + f", which {' and '.join(tolls)}" * bool(tolls)
+def _offer(agent: Agent, is_free: bool) -> str:
+    """Return the words that offer the call, with what it would install and cost."""
+    costs = ["runs `setup`"] if agent.setup else []
+    if not is_free:
+        costs.append("may cost a few cents")
+    return "Ask the agent one question" + (f", which {' and '.join(costs)}" if costs else "")
 
 
 def _missing_key(needs: Needs, environment: Mapping[str, str]) -> str | None:
-    """The model's. A tool's key may not be needed for a greeting."""
+    """Return the name of the model's key if it is not set. A greeting may need no other."""
     keys = needs.vendor.keys if needs.vendor else ()
     is_set = any(environment.get(key) or needs.dotenv.get(key) for key in keys)
     return needs.keys[0] if keys and not is_set else None
 
 
 def _is_installed(files: ProjectFiles, agent: Agent, path: str) -> bool:
-    """Whether the agent can be tried without its `setup`, which would also do any build."""
+    """Return whether the agent can be tried without its `setup`, which may also build it."""
     if not agent.setup or "run build" in agent.setup:
         return not agent.setup
     if not uses_node(agent):
@@ -76,36 +94,13 @@ def _is_installed(files: ProjectFiles, agent: Agent, path: str) -> bool:
 
 
 def _is_free(needs: Needs, environment: Mapping[str, str]) -> bool:
-    """Only where its model is known to be on this machine, and it has no other service's key."""
+    """Return whether the agent's model is on this machine, and it has no other service's key."""
     if needs.vendor is None:
         return False
-    address = environment.get(needs.vendor.address, "")
+    address = environment.get(needs.vendor.url_variable, "")
     return (
         is_loopback(address) and not needs.dotenv and not any(map(environment.get, needs.keys[1:]))
     )
-
-
-# Asking a newly set-up agent one question, to see that the settings work.
-
-
-_MOST_USD = 0.5
-_MOST_ATTEMPTS = 3
-
-
-class Tried(NamedTuple):
-    said: str
-    to_do: tuple[str, ...] = ()
-
-
-def try_agent(repo: Repository, agent: Agent, environment: Environment) -> Tried:
-    try:
-        answer = asyncio.run(_ask(repo, agent, environment))
-    except GoldgateError as error:
-        answer = Answer(error=str(error))
-    if answer.error or not (answer.output.strip() or answer.calls):
-        again = f"Fix that, in {SETTINGS_FILE} if it is a wrong guess, then: goldgate init --try"
-        return Tried(f"The trial call failed: {answer.error or 'the answer was empty'}", (again,))
-    return Tried(f"It answered: {' '.join(answer.output.split())[:200]}", (*_left(agent, answer),))
 
 
 async def _ask(repo: Repository, agent: Agent, environment: Environment) -> Answer:
@@ -121,7 +116,8 @@ async def _ask(repo: Repository, agent: Agent, environment: Environment) -> Answ
             await runner.close()
 
 
-def _left(agent: Agent, answer: Answer) -> Iterator[str]:
+def _advice(agent: Agent, answer: Answer) -> Iterator[str]:
+    """Yield a sentence for each setting that the answer shows to be missing."""
     if answer.tool_calls is None and not answer.model_calls:
         yield (
             "goldgate saw no call to a model, so it cannot check tool calls. If you need that, "
@@ -138,7 +134,7 @@ def _left(agent: Agent, answer: Answer) -> Iterator[str]:
 
 
 def _texts(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    """Each text in a JSON value, with its JMESPath."""
+    """Yield each string in a JSON value with its JMESPath. Of a list, only the last item counts."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _texts(item, f"{path}.{key}")

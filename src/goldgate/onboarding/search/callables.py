@@ -1,4 +1,4 @@
-"""Agent objects, and functions that take a question: what `python` and `node` can name."""
+"""Candidates for the `python` and `node` settings: agent objects, and functions of a question."""
 
 import posixpath
 import re
@@ -12,32 +12,16 @@ from goldgate.onboarding.search import packages
 from goldgate.onboarding.search.code import Code, is_python
 from goldgate.onboarding.search.outline import Definition, Slot
 
-# Something that may be the agent.
-
-
-class Candidate(NamedTuple):
-    agent: Agent
-    what: str  # a phrase, for "Found ..."
-    to_check: tuple[str, ...] = ()  # what the guess takes for granted
-    entry: Definition | None = None
-    will_fail: bool = False  # until the user has seen to `to_check`
-    is_clear: bool = True  # False if the source leaves it in doubt that this is the agent
-
-    @property
-    def path(self) -> str:
-        """A file of its project."""
-        return self.entry.path if self.entry else SETTINGS_FILE
-
-
 QUESTION = re.compile(
     r"(user|human|customer|new|latest|last)?_?"
     r"(message|msg|question|query|prompt|input|text|content|utterance|request|task|q)(_?text)?",
     re.IGNORECASE,
 )
 _SUPPLIED = ("messages", "session", "context", "tool_results")  # by the worker, to any function
-_NOT_CALLED_BY_US = re.compile(r"tool|\.(post|get|route|on_\w+|websocket)|command|guardrail|prop")
+# Decorators that make a function a tool, a route or the like, and so not the agent.
+_OTHER_PURPOSE = re.compile(r"tool|\.(post|get|route|on_\w+|websocket)|command|guardrail|prop")
 # By the library that a file imports: the calls that make an agent object.
-_MAKERS = {
+_AGENT_CONSTRUCTORS = {
     r"(pydantic_ai|agents|@openai/agents)\b": r"\bAgent(\.create)?$",
     r"ai$": r"(ToolLoop|Experimental_|\b)Agent$",
     r"@?(lang(chain|graph)|deepagents)": r"\.compile\b|^\|$|\bAgentExecutor|WithMessageHistory$"
@@ -45,13 +29,29 @@ _MAKERS = {
 }
 
 
+class Candidate(NamedTuple):
+    """Something that may be the agent, with the settings that would run it."""
+
+    agent: Agent
+    what: str  # such as "a route: POST /chat in app.py"
+    to_check: tuple[str, ...] = ()  # sentences on what the user must check or fill in
+    entry: Definition | None = None  # where in the source it starts
+    will_fail: bool = False  # until the user has seen to `to_check`
+    is_clear: bool = True  # False if the source leaves it in doubt that this is the agent
+
+    @property
+    def path(self) -> str:
+        """A file of the agent's project, from which to find its manifest."""
+        return self.entry.path if self.entry else SETTINGS_FILE
+
+
 def in_langgraph_json(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
+    """Yield the graphs that a `langgraph.json` declares."""
     for config in files.matching(r"(^|/)langgraph\.json$"):
         graphs = files.table(config).get("graphs")
         for graph in graphs.values() if isinstance(graphs, dict) else ():
-            file, _, name = str(graph.get("path") if isinstance(graph, dict) else graph).partition(
-                ":"
-            )
+            target = graph.get("path") if isinstance(graph, dict) else graph
+            file, _, name = str(target).partition(":")
             path = posixpath.normpath(posixpath.join(posixpath.dirname(config), file))
             module = code.outlines.get(path) or code.module(config + ".py", file.replace(".", "/"))
             if module or files.has(path):
@@ -62,31 +62,31 @@ def in_langgraph_json(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
 
 
 def callables(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
+    """Yield each public agent object, factory of one, and function that takes a question."""
     for each in code.definitions():
-        if not each.is_public or _NOT_CALLED_BY_US.search(each.decorators):
+        if not each.is_public or _OTHER_PURPOSE.search(each.decorators):
             continue
-        name = _through_instance(code, each) if "." in each.name else each.name
-        if name and is_agent_object(code, each):
-            if not any(slot.is_required for slot in each.slots):
-                what = f"an agent object: {name}{'()' * (each.shape == 'function')} in {each.path}"
-                yield Candidate(_agent(files, code, each.path, name), what, entry=each)
-        elif name and each.shape == "function" and _takes_a_question(each):
-            what = (
-                f"a {'Python' if is_python(each.path) else 'Node'} agent: {name}() in {each.path}"
-            )
-            yield Candidate(_agent(files, code, each.path, name), what, entry=each)
+        if not (name := _callable_name(code, each) if "." in each.name else each.name):
+            continue
+        if is_agent_object(code, each):
+            if any(slot.is_required for slot in each.slots):
+                continue
+            what = f"an agent object: {name}{'()' * (each.shape == 'function')}"
+        elif each.shape == "function" and _takes_a_question(each):
+            what = f"a {'Python' if is_python(each.path) else 'Node'} agent: {name}()"
+        else:
+            continue
+        yield Candidate(_agent(files, code, each.path, name), f"{what} in {each.path}", entry=each)
 
 
 def is_agent_object(code: Code, made: Definition, depth: int = 0) -> bool:
-    """Also of a function that returns one."""
+    """Return whether a definition is a framework's agent, or a function that returns one."""
     sources = {each.source for each in code.outlines[made.path].imports.values()}
-    for library, maker in _MAKERS.items():
+    for library, maker in _AGENT_CONSTRUCTORS.items():
         if re.search(maker, made.made_by) and any(re.match(library, each) for each in sources):
             return True
-    if made.made_by.endswith(".compile") and "Graph" in "".join(
-        each.text for each in code.uses(made)
-    ):
-        return True  # of a builder from another file
+    if made.made_by.endswith(".compile") and any("Graph" in each.text for each in code.uses(made)):
+        return True  # a graph, whose builder comes from another file
     chain = re.sub(r"\.with_?[cC]onfig$", "", made.made_by)
     source = code.find(made.path, chain) if depth < 5 else None
     is_whole = source is not None and source.name == chain.rpartition(".")[2]
@@ -94,16 +94,16 @@ def is_agent_object(code: Code, made: Definition, depth: int = 0) -> bool:
 
 
 def python_module(files: ProjectFiles, code: Code, path: str) -> tuple[str, str]:
-    """The folder from which the project imports a file, and the module's name from there."""
+    """Return the folder from which the project imports a file, and the module's name there."""
     project = packages.python_folder(files, path)
     source = posixpath.join(project, "src")
     top = source if path.startswith(f"{source}/") else project
+    # An absolute import of one of the project's own modules shows where the import path starts.
     imports = code.outlines[path].imports.values() if path in code.outlines else ()
     for each in (each for each in imports if not each.source.startswith(".")):
         module = code.module(path, each.source)
-        found = module and re.search(
-            rf"(^|/){re.escape(each.source)}(/__init__)?\.py$", module.path
-        )
+        ending = rf"(^|/){re.escape(each.source)}(/__init__)?\.py$"
+        found = module and re.search(ending, module.path)
         if module and found and path.startswith(module.path[: found.end(1)]):
             is_package = files.has(module.path[: found.end(1)] + "__init__.py")
             if found.start() and is_package and each.name and not code.find(module.path, each.name):
@@ -123,8 +123,9 @@ def _agent(files: ProjectFiles, code: Code, path: str, name: str) -> Agent:
     return PythonAgent(python=f"{target}:{name}", setup=packages.python_setup(files, path), env=env)
 
 
-def _through_instance(code: Code, method: Definition) -> str | None:
-    """One that its module makes, or else one that the worker can."""
+def _callable_name(code: Code, method: Definition) -> str | None:
+    """Return `bot.send` or `Bot.send` for a method; None if there is no instance to be had."""
+    # The worker can make the instance itself, if the class needs no arguments.
     owner, _, name = method.name.partition(".")
     values = code.outlines[method.path].definitions.values()
     instance = next((v for v in values if v.shape == "value" and v.made_by == owner), None)

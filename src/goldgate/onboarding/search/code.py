@@ -9,14 +9,18 @@ from goldgate.changes.detectors.paths import is_page, is_searched
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search.outline import Definition, FileOutline, read_node, read_python
 
-_TRIAL = re.compile(r"(^|/)(test|try|debug)-[^/]*$")  # a script for trying things out by hand
+_SCRATCH_SCRIPT = re.compile(r"(^|/)(test|try|debug)-[^/]*$")
 _MOST_FILES = 3000  # nearest the root, and those named for an agent first
 
 
 class Code:
+    """The outlines of a project's source files, with each name resolved across them."""
+
     def __init__(self, files: ProjectFiles) -> None:
         paths = [p for p in files.matching(r"\.(py|[cm]?[jt]sx?)$") if is_searched(p)]
-        paths = [p for p in paths if (not is_page(p) or "/route." in p) and not _TRIAL.search(p)]
+        paths = [
+            p for p in paths if (not is_page(p) or "/route." in p) and not _SCRATCH_SCRIPT.search(p)
+        ]
         paths.sort(key=lambda path: len(paths) > _MOST_FILES and not re.search("agent|chat", path))
         self.outlines = {
             path: (read_python if is_python(path) else read_node)(path, files.text(path))
@@ -39,7 +43,7 @@ class Code:
             yield from outline.definitions.values()
 
     def reach(self, start: Definition) -> list[Definition]:
-        """It, and all that it uses, the nearest first."""
+        """Return a definition and all that it uses, directly or not, the nearest first."""
         found, seen = [start], {start}
         for each in found:
             fresh = [used for used in self.uses(each) if used not in seen]
@@ -48,6 +52,7 @@ class Code:
         return found
 
     def uses(self, user: Definition) -> list[Definition]:
+        """Return the project's definitions that this one names directly."""
         if user not in self._uses:
             outline, found = self.outlines[user.path], []
             for word in sorted(user.words):
@@ -59,7 +64,7 @@ class Code:
         return self._uses[user]
 
     def libraries(self, user: Definition) -> set[str]:
-        """Where the imported names that it uses come from."""
+        """Return the imports that a definition uses, as in `"openai/OpenAI"`."""
         imports = self.outlines[user.path].imports
         return {
             f"{source}/{name or ''}"
@@ -67,7 +72,7 @@ class Code:
         }
 
     def find(self, path: str, name: str, depth: int = 0) -> Definition | None:
-        """What a name, or `module.name`, stands for in a file."""
+        """Return the definition that a name, or `module.name`, refers to in a file."""
         outline, (first, _, rest) = self.outlines[path], name.partition(".")
         if own := outline.definitions.get(first):
             return own
@@ -83,7 +88,9 @@ class Code:
         return None
 
     def module(self, importer: str, source: str) -> FileOutline | None:
-        """Import paths and aliases are not read: the nearest file whose path ends so is taken."""
+        """Return the file that `importer` gets by importing `source`; None for a library."""
+        # Import paths and aliases are not read. The nearest file whose path has that ending is
+        # taken.
         if source.startswith("."):
             whole = _stem(posixpath.normpath(posixpath.join(posixpath.dirname(importer), source)))
             paths = [p for p in self._ending(importer, whole) if _stem(p) == whole]
@@ -112,4 +119,5 @@ def is_python(path: str) -> bool:
 
 
 def _stem(path: str) -> str:
+    """Return a path as an import would write it: no suffix, `/index` or `/__init__`."""
     return re.sub(r"(/(index|__init__))?(\.(py|[cm]?[jt]sx?))?$", "", path, count=1)

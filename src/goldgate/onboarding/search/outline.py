@@ -1,4 +1,7 @@
-"""What a source file holds, in the terms that Python and TypeScript share."""
+"""The outline of a source file: its definitions, imports and routes.
+
+`read_python` and `read_node` give the same records, so the search need not know the language.
+"""
 
 import ast
 import re
@@ -36,19 +39,22 @@ class Mount(NamedTuple):
 
 @dataclass(eq=False)
 class Definition:
+    """A function, class or variable at the top of a file, a method, or a POST route."""
+
     path: str
     name: str  # a method's is `Class.method`
     shape: Literal["function", "class", "value", "route"]
     text: str
-    slots: tuple[Slot, ...] = ()
-    made_by: str = ""  # what is called to make the value, or the function's result
+    slots: tuple[Slot, ...] = ()  # a function's parameters, or a class's or schema's fields
+    made_by: str = ""  # what is called to make the value or the function's result, as "Agent"
     is_public: bool = True
     decorators: str = ""
     owner: str = ""  # of a route: the app or router
-    route: str = ""
+    route: str = ""  # of a route: its path, as "/chat"
 
     @cached_property
     def words(self) -> set[str]:
+        """The identifiers in its text."""
         return set(re.findall(r"[\w$]+", self.text))
 
 
@@ -65,51 +71,53 @@ class FileOutline:
         self.definitions[definition.name] = definition
 
     def extend(self, statement: str) -> None:
-        """A statement such as `builder.add_node(step)` is a part of what it starts with."""
+        """Add a statement such as `builder.add_node(step)` to the definition of `builder`."""
         subject = re.match(r"[\w$]+(?=\.)", statement)
         if subject and (known := self.definitions.get(subject[0])):
             known.text += f"\n{statement}"
 
 
-# The outline of a Python file.
+# Python
 
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def read_python(path: str, text: str) -> FileOutline:
+    """Return the outline of a Python file; an empty one if it does not parse."""
     outline = FileOutline(path, text)
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(text)
-        for statement in _top_level(module.body):
+        for statement in _top_level_statements(module.body):
             _define_in_python(outline, statement)
         for node in ast.walk(module):
-            _note(outline, node)
+            _note_import_or_route(outline, node)
     except (SyntaxError, ValueError, RecursionError):
         return FileOutline(path, text)
     return outline
 
 
-def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+def _top_level_statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Yield the statements that run on import, looking inside `try`, `with` and `if`."""
     for statement in body:
         if not isinstance(statement, ast.Try | ast.With | ast.If):
             yield statement
         elif not ast.unparse(statement).startswith("if __name__"):
-            yield from _top_level(statement.body)
+            yield from _top_level_statements(statement.body)
 
 
 def _define_in_python(outline: FileOutline, node: ast.stmt) -> None:
     text = ast.unparse(node)
     match node:
         case ast.FunctionDef() | ast.AsyncFunctionDef():
-            outline.add(_function(outline.path, node.name, node))
+            outline.add(_python_function(outline.path, node.name, node))
             for decorator in node.decorator_list:  # `@agent.tool` makes it a part of the agent
                 outline.extend(f"{ast.unparse(decorator)}({node.name})")
         case ast.ClassDef(name):
-            outline.add(Definition(outline.path, name, "class", text, tuple(_fields(node))))
-            for method in (each for each in node.body if isinstance(each, Function)):
-                made = _function(outline.path, f"{name}.{method.name}", method)
+            outline.add(Definition(outline.path, name, "class", text, tuple(_class_fields(node))))
+            for method in (each for each in node.body if isinstance(each, _Function)):
+                made = _python_function(outline.path, f"{name}.{method.name}", method)
                 made.slots = made.slots[1:]
                 made.text += f"\n{name}"
                 outline.add(made)
@@ -124,8 +132,8 @@ def _define_in_python(outline: FileOutline, node: ast.stmt) -> None:
             outline.extend(text)
 
 
-def _note(outline: FileOutline, node: ast.AST) -> None:
-    """Imports, routes and mounts count wherever they stand, as in a `create_app`."""
+def _note_import_or_route(outline: FileOutline, node: ast.AST) -> None:
+    """Record an import, route or mount. These count at any depth, as inside a `create_app`."""
     match node:
         case ast.Import(names):
             for each in names:
@@ -142,12 +150,13 @@ def _note(outline: FileOutline, node: ast.AST) -> None:
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             for decorator in node.decorator_list:
                 if posted := _posted_to(decorator):
-                    route = _function(outline.path, f"{node.name}:{node.lineno}", node)
+                    route = _python_function(outline.path, f"{node.name}:{node.lineno}", node)
                     route.shape, (route.owner, route.route) = "route", posted
                     outline.add(route)
 
 
 def _posted_to(decorator: ast.expr) -> tuple[str, str] | None:
+    """Return the app's name and the path, if a decorator declares a POST route."""
     match decorator:
         case ast.Call(ast.Attribute(ast.Name(owner), method), [ast.Constant(str(path)), *_]):
             is_post = method.endswith("route") and "'POST'" in ast.unparse(decorator).upper()
@@ -155,7 +164,7 @@ def _posted_to(decorator: ast.expr) -> tuple[str, str] | None:
     return None
 
 
-def _function(path: str, name: str, node: Function) -> Definition:
+def _python_function(path: str, name: str, node: _Function) -> Definition:
     given = node.args
     ordered = [*given.posonlyargs, *given.args]
     defaults = [*[None] * (len(ordered) - len(given.defaults)), *given.defaults, *given.kw_defaults]
@@ -165,11 +174,12 @@ def _function(path: str, name: str, node: Function) -> Definition:
     )
     decorators = " ".join(map(ast.unparse, node.decorator_list))
     made = Definition(path, name, "function", ast.unparse(node), slots, decorators=decorators)
-    made.made_by, made.is_public = _result_maker(node), not node.name.startswith("_")
+    made.made_by, made.is_public = _result_callee(node), not node.name.startswith("_")
     return made
 
 
-def _result_maker(function: Function) -> str:
+def _result_callee(function: _Function) -> str:
+    """Return what is called to make the value that a function returns."""
     nodes = [*ast.walk(function)]
     assigned = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
     for node in nodes:  # the outermost first
@@ -179,7 +189,7 @@ def _result_maker(function: Function) -> str:
 
 
 def _python_callee(value: ast.expr | None) -> str:
-    """`a.b.c` for `a.b(...).c[T](...)`, and `|` for a chain."""
+    """Return `a.b.c` for `a.b(...).c[T](...)`, and `|` for a chain."""
     match value:
         case ast.Call(inner) | ast.Subscript(inner) | ast.Await(inner):
             return _python_callee(inner)
@@ -192,7 +202,7 @@ def _python_callee(value: ast.expr | None) -> str:
     return ""
 
 
-def _fields(node: ast.ClassDef) -> Iterator[Slot]:
+def _class_fields(node: ast.ClassDef) -> Iterator[Slot]:
     for each in node.body:
         match each:
             case ast.AnnAssign(ast.Name(name), annotation, ast.Call(_, given, keywords)):
@@ -203,7 +213,7 @@ def _fields(node: ast.ClassDef) -> Iterator[Slot]:
                 yield Slot(name, ast.unparse(annotation), default is None)
 
 
-# The outline of a JavaScript or TypeScript file.
+# JavaScript and TypeScript
 
 
 _FUNCTION = re.compile(r"(generator_)?function(_declaration|_expression)?$|arrow_function")
@@ -219,9 +229,10 @@ _APP_ROUTE = re.compile(r"(?:^|/)app(/(?:.+/)?)route\.\w+$")
 
 
 def read_node(path: str, text: str) -> FileOutline:
+    """Return the outline of a JavaScript or TypeScript file."""
     outline = FileOutline(path, text)
     for found in _FROM.finditer(text):
-        _import(outline, found[1] or found[3] or "", found[2] or found[4])
+        _note_import(outline, found[1] or found[3] or "", found[2] or found[4])
     root = parser(not path.endswith("ts")).parse(text.encode()).root_node
     # A list of exports may stand above the functions that it names.
     for statement in sorted(root.named_children, key=lambda n: bool(_EXPORTS.match(_text(n)))):
@@ -232,7 +243,7 @@ def read_node(path: str, text: str) -> FileOutline:
     return outline
 
 
-def _import(outline: FileOutline, names: str, source: str) -> None:
+def _note_import(outline: FileOutline, names: str, source: str) -> None:
     plain, _, listed = names.partition("{")
     if plain.strip() == "*":
         outline.stars.append(source)
@@ -251,32 +262,34 @@ def _define_in_node(outline: FileOutline, node: Node, *, is_public: bool) -> Non
         elif inner:
             _define_in_node(outline, inner, is_public=True)
         else:
-            _publish(outline, text)
+            _mark_exported(outline, text)
     elif node.type in ("lexical_declaration", "variable_declaration"):
         for each in node.named_children:
-            name, value = _part(each, "name"), each.child_by_field_name("value")
+            name, value = _field_text(each, "name"), each.child_by_field_name("value")
             if value and name not in outline.imports:
                 _bind(outline, name, value, is_public=is_public)
-    elif name := _part(node, "name"):
+    elif name := _field_text(node, "name"):
         _bind(outline, name, node, is_public=is_public)
     elif exported := re.match(r"(?:module\.)?exports(?:\.([\w$]+))?\s*=", text):
         value = node.named_children[0].child_by_field_name("right")
         if value and value.type == "object":
-            _publish(outline, text)
+            _mark_exported(outline, text)
         elif value and exported[1] != _text(value):
             _bind(outline, exported[1] or "default", value, is_public=True)
         else:
-            _publish(outline, text)
+            _mark_exported(outline, text)
     else:
         outline.extend(text)
 
 
-def _publish(outline: FileOutline, text: str) -> None:
+def _mark_exported(outline: FileOutline, text: str) -> None:
+    """Make public each definition that an export statement names."""
     for name in outline.definitions.keys() & re.findall(r"[\w$]+", text):
         outline.definitions[name].is_public = True
 
 
 def _bind(outline: FileOutline, name: str, value: Node, *, is_public: bool) -> None:
+    """Record the definition of `name` as a function, class or value."""
     made = Definition(outline.path, name, "value", _text(value), is_public=is_public)
     if _FUNCTION.match(value.type):
         made.shape, made.slots = "function", tuple(_parameters(value))
@@ -306,25 +319,29 @@ def _zod_fields(value: Node) -> Iterator[Slot]:
         for pair in (each for each in table.named_children if each.type == "pair"):
             methods = _node_callee(pair.child_by_field_name("value")).split(".")
             is_required = {"optional", "nullish", "default"}.isdisjoint(methods)
-            yield Slot(_part(pair, "key").strip("\"'"), _part(pair, "value"), is_required)
+            yield Slot(
+                _field_text(pair, "key").strip("\"'"), _field_text(pair, "value"), is_required
+            )
 
 
 def _parameters(function: Node) -> Iterator[Slot]:
-    if bare := _part(function, "parameter"):
+    if bare := _field_text(function, "parameter"):
         yield Slot(bare)
     listed = function.child_by_field_name("parameters")
     for each in listed.named_children if listed else ():
-        if pattern := _part(each, "pattern"):
-            is_required = each.type == "required_parameter" and not _part(each, "value")
-            yield Slot(pattern, _part(each, "type").lstrip(": "), is_required)
+        if pattern := _field_text(each, "pattern"):
+            is_required = each.type == "required_parameter" and not _field_text(each, "value")
+            yield Slot(pattern, _field_text(each, "type").lstrip(": "), is_required)
 
 
 def _node_callee(value: Node | None) -> str:
-    """`a.b.c` for `new a.b(...).c(...)`."""
+    """Return `a.b.c` for `new a.b(...).c(...)`."""
     if value is None or value.type == "identifier":
         return _text(value)
     if value.type == "member_expression":
-        return f"{_node_callee(value.child_by_field_name('object'))}.{_part(value, 'property')}"
+        return (
+            f"{_node_callee(value.child_by_field_name('object'))}.{_field_text(value, 'property')}"
+        )
     is_wrapper = value.type.endswith("_expression") and value.named_children
     return _node_callee(value.named_children[0]) if is_wrapper else ""
 
@@ -339,7 +356,7 @@ def _calls(root: Node) -> Iterator[Node]:
 
 
 def _note_route(outline: FileOutline, call: Node) -> None:
-    """As Express, Hono and Fastify write them."""
+    """Record a call that declares a route or mounts a router in Express, Hono or Fastify."""
     owner, _, chain = _node_callee(call).partition(".")
     method = chain.rpartition(".")[2]
     listed = call.child_by_field_name("arguments")
@@ -355,14 +372,14 @@ def _note_route(outline: FileOutline, call: Node) -> None:
 
 
 def _note_file_route(outline: FileOutline) -> None:
-    """Next.js, where a file's path is its route, less groups such as `(chat)`."""
+    """Record a Next.js route. Its path is the file's, less groups such as `(chat)`."""
     for pattern, name in ((_APP_ROUTE, "POST"), (_PAGES_ROUTE, "default")):
         if (found := pattern.search(outline.path)) and (handler := outline.definitions.get(name)):
             handler.shape, handler.slots = "route", ()
             handler.route = re.sub(r"/\([^/]*\)", "", found[1]).rstrip("/") or "/"
 
 
-def _part(node: Node, field: str) -> str:
+def _field_text(node: Node, field: str) -> str:
     return _text(node.child_by_field_name(field))
 
 

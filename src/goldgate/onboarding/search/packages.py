@@ -22,7 +22,7 @@ def node_folder(files: ProjectFiles, path: str) -> str:
 
 
 def python_setup(files: ProjectFiles, path: str) -> str | None:
-    """A command that fills the root's `.venv`, and leaves what a developer has added to it."""
+    """Return a command that installs into the root's `.venv`, and removes nothing from it."""
     folder = python_folder(files, path)
     project, listed, _ = (posixpath.join(folder, name) for name in _PYTHON_MANIFESTS)
     lock = files.nearest(path, "uv.lock") or ""
@@ -43,14 +43,17 @@ def python_setup(files: ProjectFiles, path: str) -> str | None:
 
 
 def node_setup(files: ProjectFiles, path: str, *, build: bool = False) -> str | None:
-    """Installs by the lock file, and builds the workspace's packages that the agent's needs."""
+    """Return a command that installs by the lock file, and builds the local packages needed.
+
+    With `build`, it also builds the package that holds `path`.
+    """
     folder = node_folder(files, path)
     lock = files.nearest(path, "pnpm-workspace.yaml", *_NODE_LOCKS)
     top = posixpath.dirname(lock) if lock else folder
     if not lock and "workspaces" in files.table("package.json"):
         top = ""
-    steps = [in_folder(top, _install(files, top))] if _needs(files, folder) else []
-    for each in [*_siblings(files, folder, {folder}), *[folder] * build]:
+    steps = [in_folder(top, _install(files, top))] if _dependencies(files, folder) else []
+    for each in [*_workspace_dependencies(files, folder, {folder}), *[folder] * build]:
         if "build" in scripts(files, each):
             steps.append(npm(each, "run build"))
     return " && ".join(steps) or None
@@ -61,7 +64,7 @@ def scripts(files: ProjectFiles, folder: str) -> dict[str, str]:
 
 
 def npm(folder: str, words: str) -> str:
-    """npm runs a package's scripts, whichever manager installed it."""
+    """Return an npm command for a folder. npm runs scripts, whichever manager installed them."""
     return f"npm --prefix {quote(folder)} {words}" if folder else f"npm {words}"
 
 
@@ -70,7 +73,8 @@ def in_folder(folder: str, line: str) -> str:
 
 
 def _install(files: ProjectFiles, top: str) -> str:
-    """Other managers come through npx, since not every Node has corepack."""
+    """Return the install command for the lock file in `top`."""
+    # Other managers come through npx, since not every Node has corepack.
     pinned = str(files.table(posixpath.join(top, "package.json")).get("packageManager"))
     version = re.search(r"@(\d[\d.]*)", pinned)
     pnpm, yarn, *bun, _ = (posixpath.join(top, name) for name in _NODE_LOCKS)
@@ -89,18 +93,18 @@ def _install(files: ProjectFiles, top: str) -> str:
     return "npm install --no-save --no-audit --no-fund"  # `npm ci` would empty node_modules
 
 
-def _siblings(files: ProjectFiles, folder: str, seen: set[str]) -> Iterator[str]:
-    """The folders of the repository's own packages that one depends on, in building order."""
-    needs = _needs(files, folder)
+def _workspace_dependencies(files: ProjectFiles, folder: str, seen: set[str]) -> Iterator[str]:
+    """Yield the folders of the repository's own packages that one needs, in build order."""
+    needs = _dependencies(files, folder)
     for manifest in files.matching(r"/package\.json$"):
         other = posixpath.dirname(manifest)
         if other not in seen and str(files.table(manifest).get("name")) in needs:
             seen.add(other)
-            yield from _siblings(files, other, seen)
+            yield from _workspace_dependencies(files, other, seen)
             yield other
 
 
-def _needs(files: ProjectFiles, folder: str) -> dict[str, str]:
+def _dependencies(files: ProjectFiles, folder: str) -> dict[str, str]:
     return _section(files, folder, "dependencies") | _section(files, folder, "devDependencies")
 
 

@@ -1,4 +1,4 @@
-"""Routes that answer a question, with the command that serves each."""
+"""Candidates for the `url` setting: POST routes, with the server to start and the body to send."""
 
 import posixpath
 import re
@@ -23,14 +23,17 @@ _LISTENS = re.compile(r"createServer\b|\.listen\(|\bserve\(")
 _COMPARED = re.compile(r"""(?:url|pathname)\s*[=!]==?\s*["'`](/(?!health)[\w/.-]*)["'`]""")
 
 
-class Server(NamedTuple):
+class _Server(NamedTuple):
+    """The settings that start a route's server, and sentences on what the user must check."""
+
     start: str
     setup: str | None
     env: dict[str, str]
-    faults: tuple[str, ...] = ()
+    to_check: tuple[str, ...] = ()
 
 
 def web_routes(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
+    """Yield a candidate for each POST route whose server goldgate could start."""
     for route in (each for each in code.definitions() if each.shape == "route"):
         prefix, app = _mounted(code, route.path, route.owner)
         if is_python(route.path):
@@ -43,7 +46,7 @@ def web_routes(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
 
 
 def bare_servers(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
-    """Node's own `http`, which has no routes to read."""
+    """Yield a candidate for each server on Node's own `http`, which declares no routes."""
     for outline in code.outlines.values():
         if "createServer" in outline.text and not is_python(outline.path):
             route = Definition(outline.path, "", "route", outline.text, owner="server")
@@ -51,29 +54,29 @@ def bare_servers(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
                 yield _candidate(code, route, [*_COMPARED.findall(outline.text), "/"][0], server)
 
 
-def _candidate(code: Code, route: Definition, path: str, server: Server) -> Candidate:
-    faults, settings = [*server.faults], _request_settings(code, route, path)
+def _candidate(code: Code, route: Definition, path: str, server: _Server) -> Candidate:
+    to_check, settings = [*server.to_check], _request_settings(code, route, path)
     if settings is None:
-        faults.append(f"Set `body` to what POST {path} takes (docs/agents.md#http).")
+        to_check.append(f"Set `body` to what POST {path} takes (docs/agents.md#http).")
     elif unknown := [*_unknown_keys(settings.get("body") or {})]:
-        faults.append(
+        to_check.append(
             f"In `body`, give a value for {', '.join(unknown)}. "
             "An id can be {{ session }} (per conversation) or {{ uuid }} (per message)."
         )
     if _SIGN_IN.search(route.text):
-        faults.append(f"POST {path} seems to need a sign-in (docs/agents.md#signing-in).")
+        to_check.append(f"POST {path} seems to need a sign-in (docs/agents.md#signing-in).")
     url = "http://127.0.0.1:${PORT}" + _PARAMETER.sub("{{ session }}", path)
     if _PARAMETER.search(path):
-        faults.append(f"Check what stands in `url` for the parameters of {path}.")
+        to_check.append(f"Check what stands in `url` for the parameters of {path}.")
     agent = HttpAgent(
         url=url, start=server.start, setup=server.setup, env=server.env, **(settings or {})
     )
     what = f"a route: POST {path or '/'} in {route.path}"
-    return Candidate(agent, what, tuple(faults), route, will_fail=bool(faults))
+    return Candidate(agent, what, tuple(to_check), route, will_fail=bool(to_check))
 
 
 def _mounted(code: Code, path: str, owner: str, depth: int = 0) -> tuple[str, tuple[str, str]]:
-    """The prefix of a router's routes, and the file and name of the app that serves them."""
+    """Return the prefix of a router's routes, and the file and name of the app that serves it."""
     router = code.find(path, owner)
     if router is None or depth > 5:
         return "", (path, owner)
@@ -93,7 +96,7 @@ def _mounted(code: Code, path: str, owner: str, depth: int = 0) -> tuple[str, tu
 
 
 def _literal(code: Code, source: str) -> str:
-    """A prefix's text, which may be that of a constant or a setting."""
+    """Return the text of a prefix that is written as a string, a constant or a setting."""
 
     def value(name: str) -> str:
         pattern = rf"""\b{re.escape(name.rpartition(".")[2])}\b[^=\n]*=[^"'\n]*["'](/[^"']*)"""
@@ -105,7 +108,8 @@ def _literal(code: Code, source: str) -> str:
     return re.sub(r"\$?\{([\w.]*)\}", lambda found: value(found[1]), text).rstrip("/")
 
 
-def _python_server(files: ProjectFiles, code: Code, path: str, name: str) -> Server | None:
+def _python_server(files: ProjectFiles, code: Code, path: str, name: str) -> _Server | None:
+    """Return how to serve the app or app factory `name`; None if it is only a router."""
     outline = code.outlines[path]
     made = [each for each in outline.definitions.values() if each.shape == "function"]
     factory = next((each for each in made if each.made_by in ("FastAPI", "Flask", "Quart")), None)
@@ -123,17 +127,18 @@ def _python_server(files: ProjectFiles, code: Code, path: str, name: str) -> Ser
         start = f"uvicorn {quote(target)}{' --factory' * (app is factory)} --port $PORT"
     folder = packages.python_folder(files, app.path)
     env = {} if top == folder else {"PYTHONPATH": posixpath.relpath(top or ".", folder or ".")}
-    return Server(f"cd {quote(folder)} && {start}" if folder else start, setup, env)
+    return _Server(f"cd {quote(folder)} && {start}" if folder else start, setup, env)
 
 
-def _node_server(files: ProjectFiles, code: Code, route: Definition) -> Server | None:
+def _node_server(files: ProjectFiles, code: Code, route: Definition) -> _Server | None:
+    """Return how to serve a route by Next.js, a package script or its main file; or None."""
     folder = packages.node_folder(files, route.path)
     scripts = packages.scripts(files, folder)
     if not route.owner:
         # `next dev` compiles the one route. A build needs every page's services and secrets.
         start = packages.in_folder(folder, "npx next dev --hostname 127.0.0.1 --port $PORT")
         setup = packages.node_setup(files, route.path)
-        return Server(start, setup, {"NEXT_TELEMETRY_DISABLED": "1"})
+        return _Server(start, setup, {"NEXT_TELEMETRY_DISABLED": "1"})
     own = [
         each
         for each in code.outlines.values()
@@ -147,18 +152,20 @@ def _node_server(files: ProjectFiles, code: Code, route: Definition) -> Server |
         start = f"{'npx --yes tsx' if main.endswith('ts') else 'node'} {quote(main)}"
     else:
         return None
-    faults = []
+    to_check = []
     if not any("PORT" in each.text for each in own):
         where = main or route.path
-        faults.append(f"Make {where} listen on process.env.PORT; goldgate picks the port.")
+        to_check.append(f"Make {where} listen on process.env.PORT; goldgate picks the port.")
     is_built = script == "start" and not re.search(r"\.ts\b", scripts["start"])
-    return Server(start, packages.node_setup(files, route.path, build=is_built), {}, tuple(faults))
+    return _Server(
+        start, packages.node_setup(files, route.path, build=is_built), {}, tuple(to_check)
+    )
 
 
-# What a route is to be sent, and where its reply holds the text.
+# The request and the reply
 
 
-UNKNOWN = "TODO"
+_UNKNOWN = "TODO"
 _INPUT = "{{ input }}"
 
 _SESSION = re.compile(r"(session|thread|conversation|chat|user)_?id|session", re.IGNORECASE)
@@ -202,67 +209,6 @@ def _request_settings(code: Code, route: Definition, url: str) -> dict[str, Any]
     return {"body": None if body == {"input": _INPUT} else body, "reply": _reply(near)}
 
 
-def _question_field(fields: list[Slot]) -> Slot | None:
-    """Return the field that is named like a question, a required one for preference."""
-    questions = (slot for slot in fields if QUESTION.fullmatch(slot.name))
-    return min(questions, key=lambda slot: not slot.is_required, default=None)
-
-
-def _message_object(
-    code: Code, schema: Definition, question: Slot, route: Definition
-) -> dict[str, Any] | None:
-    """Return the value of a question field that has a schema of its own, or else None.
-
-    For example, `{"id": "{{ uuid }}", "role": "user", "content": "{{ input }}"}`.
-    """
-    inner = code.find(schema.path, re.split(r"[^\w$]", question.type)[0])
-    fields = _schema_fields(code, inner) if inner else []
-    asked: dict[str, Any]
-    if any(slot.name == "parts" for slot in fields):  # the AI SDK's form of a message
-        asked = {"parts": [{"type": "text", "text": _INPUT}]}
-    elif text := _question_field(fields):
-        asked = {text.name: _INPUT}
-    else:
-        return None
-    others = [slot for slot in fields if slot.name not in asked]
-    return _other_values(others, route, in_message=True) | asked
-
-
-def _other_values(
-    fields: list[Slot], route: Definition, *, in_message: bool = False
-) -> dict[str, Any]:
-    """Return a value for the conversation's id and for each required field; `TODO` if unknown."""
-    # A bare `id` is the conversation's, as in `useChat`, unless another field is named for that.
-    has_session = any(_SESSION.fullmatch(f.name) and "user" not in f.name for f in fields)
-    body: dict[str, Any] = {}
-    for name, type_, is_required in fields:
-        value, is_uuid = _default_value(type_), bool(_UUID.search(type_))
-        # A route that looks an id up would not know one that goldgate made.
-        looks_up = re.search(rf"404|\b(get|find|load)_(?!or_)\w+\([\w.]*\b{name}\)", route.text)
-        can_invent = value == UNKNOWN and not looks_up
-        is_chat_id = name == "id" and is_uuid and not (in_message or has_session)
-        if can_invent and (_SESSION.fullmatch(name) or is_chat_id):
-            body[name] = "{{ session }}"
-        elif is_required:
-            body[name] = "{{ uuid }}" if can_invent and is_uuid else value
-    return body
-
-
-def _default_value(type_: str) -> Any:
-    if only := _ONLY_CHOICE.match(type_):
-        return only[1]
-    return _DEFAULT_VALUES.get(re.split(r"\W", type_.removeprefix("z.").lower())[0], UNKNOWN)
-
-
-def _unknown_keys(body: dict[str, Any]) -> Iterator[str]:
-    """Yield the dotted keys of a body whose values the user must give."""
-    for key, value in body.items():
-        if isinstance(value, dict):
-            yield from (f"{key}.{inner}" for inner in _unknown_keys(value))
-        elif value == UNKNOWN:
-            yield key
-
-
 def _request_schema(code: Code, route: Definition) -> Definition | None:
     """Return the pydantic model that a handler takes, or the zod schema that it checks with."""
     names = [slot.type for slot in route.slots if slot.is_required]
@@ -300,7 +246,72 @@ def _body_pattern(text: str) -> str:
     return "(?:{})".format("|".join([_BODY, *(rf"\b{re.escape(name)}\b" for name in names)]))
 
 
+def _question_field(fields: list[Slot]) -> Slot | None:
+    """Return the field that is named like a question, a required one for preference."""
+    questions = (slot for slot in fields if QUESTION.fullmatch(slot.name))
+    return min(questions, key=lambda slot: not slot.is_required, default=None)
+
+
+def _message_object(
+    code: Code, schema: Definition, question: Slot, route: Definition
+) -> dict[str, Any] | None:
+    """Return the value of a question field that has a schema of its own, or else None.
+
+    For example, `{"id": "{{ uuid }}", "role": "user", "content": "{{ input }}"}`.
+    """
+    inner = code.find(schema.path, re.split(r"[^\w$]", question.type)[0])
+    fields = _schema_fields(code, inner) if inner else []
+    asked: dict[str, Any]
+    if any(slot.name == "parts" for slot in fields):  # the AI SDK's form of a message
+        asked = {"parts": [{"type": "text", "text": _INPUT}]}
+    elif text := _question_field(fields):
+        asked = {text.name: _INPUT}
+    else:
+        return None
+    others = [slot for slot in fields if slot.name not in asked]
+    return _other_values(others, route, in_message=True) | asked
+
+
+def _other_values(
+    fields: list[Slot], route: Definition, *, in_message: bool = False
+) -> dict[str, Any]:
+    """Return a value for the conversation's id and for each required field; `TODO` if unknown."""
+    # A bare `id` is the conversation's, as in `useChat`, unless another field is named for that.
+    has_session = any(_SESSION.fullmatch(f.name) and "user" not in f.name for f in fields)
+    body: dict[str, Any] = {}
+    for name, type_, is_required in fields:
+        value, is_uuid = _default_value(type_), bool(_UUID.search(type_))
+        # A route that looks an id up would not know one that goldgate made.
+        looks_up = re.search(rf"404|\b(get|find|load)_(?!or_)\w+\([\w.]*\b{name}\)", route.text)
+        can_invent = value == _UNKNOWN and not looks_up
+        is_chat_id = name == "id" and is_uuid and not (in_message or has_session)
+        if can_invent and (_SESSION.fullmatch(name) or is_chat_id):
+            body[name] = "{{ session }}"
+        elif is_required:
+            body[name] = "{{ uuid }}" if can_invent and is_uuid else value
+    return body
+
+
+def _default_value(type_: str) -> Any:
+    if only := _ONLY_CHOICE.match(type_):
+        return only[1]
+    return _DEFAULT_VALUES.get(re.split(r"\W", type_.removeprefix("z.").lower())[0], _UNKNOWN)
+
+
+def _unknown_keys(body: dict[str, Any]) -> Iterator[str]:
+    """Yield the dotted keys of a body whose values the user must give."""
+    for key, value in body.items():
+        if isinstance(value, dict):
+            yield from (f"{key}.{inner}" for inner in _unknown_keys(value))
+        elif value == _UNKNOWN:
+            yield key
+
+
 def _reply(near: list[Definition]) -> str | None:
+    """Return the key that holds the text of the reply, if `reply` needs setting.
+
+    `near` is the route, followed by the definitions that it uses.
+    """
     route = near[0]
     if _STREAMS.search(route.text):
         return None
@@ -311,4 +322,4 @@ def _reply(near: list[Definition]) -> str | None:
     declared = re.findall(r"(?:response_model=|-> )(\w+)", route.text)
     keys += [slot.name for each in near if each.name in declared for slot in each.slots]
     key = next((key for key in (*_REPLIES, "message") if key in keys), None)
-    return None if key == "output" else key  # goldgate's own, with which tool calls are read too
+    return None if key == "output" else key  # read by default, along with the tool calls
