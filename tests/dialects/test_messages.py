@@ -8,7 +8,7 @@ from goldgate.agents.replies import answer_of
 from goldgate.checks.custom import seen_by_function
 from goldgate.dialects.messages import calls_with_results
 from goldgate.dialects.requests import read_request
-from goldgate.judge.prompt import conduct
+from goldgate.judge.prompt import shown_parts
 from goldgate.records.answers import Answer, ToolCall
 
 # fmt: off
@@ -72,5 +72,5 @@ def test_a_call_that_did_not_fail_is_written_as_stored_data_and_digests_have_it(
 
 def test_failing_changes_neither_a_verdicts_key_nor_what_a_custom_check_is_given():
     plain, failed = (Answer("", (ToolCall("pay", {}, WHY, each),)) for each in (False, True))
-    assert conduct(plain) == conduct(failed)
+    assert shown_parts(plain) == shown_parts(failed)
     assert seen_by_function(plain, plain) == seen_by_function(failed, failed)

@@ -1,10 +1,10 @@
-"""The strict judge re-grades what the cheap one settled: what the ladder missed, and saved."""
+"""`goldgate judge audit`: checking the cheap judge's final passes against the strict judge."""
 
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from goldgate.judge.ladder import Judge, settles
+from goldgate.judge.ladder import Judge, is_final
 from goldgate.judge.model import JudgeModel, NoVerdict
 from goldgate.judge.prompt import Question, questions
 from goldgate.judge.samples import NO_SAMPLES, Sample
@@ -22,6 +22,8 @@ _TYPICAL_OUTPUT_TOKENS = 120
 
 
 class WrongPass(Struct, frozen=True):
+    """An answer that the cheap judge passed with confidence, and the strict one failed."""
+
     id: str
     criterion: str
     answer: str
@@ -31,8 +33,8 @@ class WrongPass(Struct, frozen=True):
 
 class Audit(Struct, frozen=True):
     verdict: Verdict
-    upheld: Tally  # of the cheap judge's confident passes
-    escalated: Tally  # of all judgements
+    upheld: Tally  # the cheap judge's confident passes, and those that the strict one shares
+    escalated: Tally  # all the questions, and those that went on to the strict judge
     wrong_passes: list[WrongPass]
     errors: list[str]
     # Estimates for these judgements at list price; None where a price is unknown.
@@ -48,7 +50,10 @@ async def audit(
     min_agreement: float,
     progress: Tick | None = None,
 ) -> Audit:
-    """Judgements in the cache are not paid for again. Raises ServiceDown or BudgetSpent."""
+    """Put every question to both judges, and return what the ladder missed and what it saved.
+
+    Cached judgements are not paid for again. Raises ServiceDown or BudgetSpent.
+    """
     if (cheap := judge.cheap) is None:
         raise UsageError("`cheap` and `strict` are one model, so there is no cheap judge to audit")
     if not samples:
@@ -56,32 +61,35 @@ async def audit(
     asked = [(sample.id, question) for sample in samples for question in questions(*sample.item)]
     errors: list[str] = []
 
-    async def both(entry: tuple[str, Question]) -> tuple[Judgement, Judgement] | None:
+    async def ask_both(entry: tuple[str, Question]) -> tuple[Judgement, Judgement] | None:
+        name, question = entry
         try:
-            return await judge.ask(cheap, entry[1]), await judge.ask(judge.strict, entry[1])
+            return await judge.ask(cheap, question), await judge.ask(judge.strict, question)
         except NoVerdict as error:
-            errors.append(f"`{entry[0]}`: {error}")
+            errors.append(f"`{name}`: {error}")
             return None
 
-    said = await each(both, asked, progress)
-    judged = [(*entry, *pair) for entry, pair in zip(asked, said, strict=True) if pair]
-    settled = sum(settles(first) for _, _, first, _ in judged)
+    results = await each(ask_both, asked, progress)
+    judged = [(*entry, *pair) for entry, pair in zip(asked, results, strict=True) if pair]
+    settled = sum(is_final(by_cheap) for _, _, by_cheap, _ in judged)
     wrong = [
-        WrongPass(name, question.criterion, question.answer.output, first.reason, second.reason)
-        for name, question, first, second in judged
-        if settles(first) and not second.passed
+        WrongPass(
+            name, question.criterion, question.answer.output, by_cheap.reason, by_strict.reason
+        )
+        for name, question, by_cheap, by_strict in judged
+        if is_final(by_cheap) and not by_strict.passed
     ]
     upheld = Tally(settled - len(wrong), settled)
     escalated = Tally(len(judged) - settled, len(judged))
     verdict: Verdict = "inconclusive" if errors else "pass"
     if upheld.trials and upheld.rate < min_agreement:
         verdict = "blocked"
-    usage = _typical_call(judge, ledger, [question for _, question in asked])
-    return Audit(verdict, upheld, escalated, wrong, errors, *_costs(judge.rungs, usage, escalated))
+    usage = _typical_usage(judge, ledger, [question for _, question in asked])
+    return Audit(verdict, upheld, escalated, wrong, errors, *_costs(judge.tiers, usage, escalated))
 
 
-def _typical_call(judge: Judge, ledger: Ledger, asked: Sequence[Question]) -> Usage:
-    """The mean of this audit's strict calls; if all were cached, from the prompts' length."""
+def _typical_usage(judge: Judge, ledger: Ledger, asked: Sequence[Question]) -> Usage:
+    """Return the mean usage of this audit's strict calls, or an estimate if all were cached."""
     for row in ledger.spending():
         if row.stage == "strict judge" and row.cost_usd is not None:
             used = row.usage
@@ -91,9 +99,10 @@ def _typical_call(judge: Judge, ledger: Ledger, asked: Sequence[Question]) -> Us
 
 
 def _costs(
-    rungs: Sequence[JudgeModel], usage: Usage, escalated: Tally
+    tiers: Sequence[JudgeModel], usage: Usage, escalated: Tally
 ) -> tuple[float, float, float] | tuple[None, None, None]:
-    cheap, strict = (price(rung.model, usage) for rung in rungs)
+    """Return the dollars with the ladder, with the strict judge alone, and their difference."""
+    cheap, strict = (price(tier.model, usage) for tier in tiers)
     if cheap is None or strict is None:
         return None, None, None
     ladder, alone = escalated.trials * cheap + escalated.passed * strict, escalated.trials * strict

@@ -1,4 +1,4 @@
-"""How well the judge agrees with the labels."""
+"""`goldgate judge calibrate`: measuring how well the judge agrees with the labels."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from goldgate.records.tally import Tally
 from goldgate.records.trials import Grade
 from goldgate.together import Tick, each
 
-ENOUGH_LABELS = 30
+_ENOUGH_LABELS = 30
 _LEAST_SHARE = 0.2  # of the rarer label; below it, a judge that always says one thing looks good
 
 
@@ -26,7 +26,7 @@ class JudgedLabel(Struct, frozen=True):
 
 class Calibration(Struct, frozen=True):
     agreement: Tally
-    on_true: Tally
+    on_true: Tally  # the agreement on the answers that are labelled true
     on_false: Tally
     kappa: float | None  # None where labels and judge are all of one class
     kappa_interval: tuple[float, float] | None
@@ -61,19 +61,23 @@ class Calibration(Struct, frozen=True):
         )
 
 
-def with_share(tally: Tally) -> str:
-    return f"{tally} ({tally.rate:.1%})" if tally.trials else str(tally)
-
-
 async def calibrate(
     judge: Judge, labels: Sequence[Label], min_agreement: float, progress: Tick | None = None
 ) -> Calibration:
-    """Grade the labelled answers as the gate would. Raises ServiceDown or BudgetSpent."""
+    """Grade the labelled answers as the gate would, and compare the grades with the labels.
+
+    Raises ServiceDown or BudgetSpent.
+    """
     grades = await each(lambda label: judge.grade(*label.item), labels, progress)
-    return score(labels, grades, min_agreement)
+    return _compare(labels, grades, min_agreement)
 
 
-def score(labels: Sequence[Label], grades: Sequence[Grade], min_agreement: float) -> Calibration:
+def with_share(tally: Tally) -> str:
+    """Return the tally with its percentage."""
+    return f"{tally} ({tally.rate:.1%})" if tally.trials else str(tally)
+
+
+def _compare(labels: Sequence[Label], grades: Sequence[Grade], min_agreement: float) -> Calibration:
     agreed = {True: 0, False: 0}
     disagreements: list[JudgedLabel] = []
     errors: list[JudgedLabel] = []
@@ -88,7 +92,7 @@ def score(labels: Sequence[Label], grades: Sequence[Grade], min_agreement: float
     on_false = Tally(agreed[False], agreed[False] + len(disagreements) - too_harsh)
     agreement = Tally(on_true.passed + on_false.passed, on_true.trials + on_false.trials)
     kappa, interval = _kappa(agreement, on_true, on_false)
-    notes = _lean(on_true, on_false) + _label_notes(labels)
+    notes = _bias_notes(on_true, on_false) + _label_notes(labels)
     return Calibration(
         agreement, on_true, on_false, kappa, interval, min_agreement, disagreements, errors, notes
     )
@@ -97,7 +101,7 @@ def score(labels: Sequence[Label], grades: Sequence[Grade], min_agreement: float
 def _kappa(
     agreement: Tally, on_true: Tally, on_false: Tally
 ) -> tuple[float | None, tuple[float, float] | None]:
-    """Cohen's kappa, and the agreement's interval on the same scale."""
+    """Return Cohen's kappa, and the agreement's interval on the same scale."""
     if not agreement.trials:
         return None, None
     labelled_true = on_true.trials / agreement.trials
@@ -112,7 +116,8 @@ def _kappa(
     return kappa, (low, high)
 
 
-def _lean(on_true: Tally, on_false: Tally) -> list[str]:
+def _bias_notes(on_true: Tally, on_false: Tally) -> list[str]:
+    """Return a note if the judge's errors are all too harsh, or all too lenient."""
     harsh, lenient = on_true.trials - on_true.passed, on_false.trials - on_false.passed
     if harsh and not lenient and on_false.trials:
         return ["Every error is on one side: the judge fails answers labelled true (too harsh)."]
@@ -125,9 +130,9 @@ def _lean(on_true: Tally, on_false: Tally) -> list[str]:
 
 def _label_notes(labels: Sequence[Label]) -> list[str]:
     notes = []
-    if len(labels) < ENOUGH_LABELS:
+    if len(labels) < _ENOUGH_LABELS:
         notes.append(
-            f"Too few labels to rely on: {len(labels)}, where {ENOUGH_LABELS} is the least. "
+            f"Too few labels to rely on: {len(labels)}, where {_ENOUGH_LABELS} is the least. "
             "`goldgate review` adds more."
         )
     true = sum(label.label for label in labels)

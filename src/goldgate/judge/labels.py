@@ -30,7 +30,7 @@ class Label(Struct, frozen=True, omit_defaults=True):
 
     @property
     def item(self) -> tuple[Stimulus, Expectation, Answer]:
-        """What the judge grades."""
+        """The arguments of `Judge.grade`."""
         rubric = (self.expectation,) if isinstance(self.expectation, str) else self.expectation
         return (
             Stimulus(self.input, self.messages, self.context),
@@ -40,22 +40,26 @@ class Label(Struct, frozen=True, omit_defaults=True):
 
     @property
     def line(self) -> str:
+        """The label as a line of the file."""
         return json.dumps(msgspec.to_builtins(self), ensure_ascii=False)
 
 
 def parse_labels(data: bytes, path: str) -> list[Label]:
-    """One UsageError lists all the bad lines. Other keys are the user's own notes."""
+    """Return the labels in a file. Raises one UsageError that lists all the bad lines.
+
+    Unknown keys are the user's own notes, unless they look like a misspelt key.
+    """
     first_seen: dict[str, int] = {}
 
     def build(record: dict[str, Any], line: int) -> Label:
-        label = _read(record)
+        label = _read_label(record)
         fields.claim_id(first_seen, label.id, line)
         return label
 
     return read_records(data, path, build)
 
 
-def _read(record: dict[str, Any]) -> Label:
+def _read_label(record: dict[str, Any]) -> Label:
     for key in record.keys() - set(_KEYS):
         # "labeler" beside "label" is a note, not a slip.
         if (meant := fields.likely_meant(key, _KEYS)) and meant not in record:

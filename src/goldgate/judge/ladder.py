@@ -1,4 +1,8 @@
-"""The ladder: the cheap judge settles its confident passes, and the strict one all the rest."""
+"""Grading an answer with two judges, the *ladder*.
+
+A confident pass by the cheap judge is final. The strict judge decides everything else. Each
+judgement is cached in the store, under a key for all that the judge was shown.
+"""
 
 import asyncio
 import time
@@ -11,12 +15,12 @@ from msgspec.structs import replace
 
 from goldgate.checks.grading import first_failure
 from goldgate.config.settings import JudgeSettings
-from goldgate.judge.model import VERDICT_SCHEMA, JudgeModel, NoVerdict, StatedVerdict, reply_schema
+from goldgate.judge.model import VERDICT_SCHEMA, JudgeModel, NoVerdict, VerdictReply, reply_schema
 from goldgate.judge.prompt import (
-    RATING,
+    RATING_PROMPT,
+    FileSource,
     JudgePrompt,
     Question,
-    Readable,
     questions,
     rating_questions,
 )
@@ -37,46 +41,55 @@ from goldgate.together import AT_ONCE, each
 _RATING_SCHEMA = reply_schema(rating=["1", "2", "3", "4", "5"])
 
 
-class StatedRating(Struct):
+class _RatingReply(Struct):
     reason: str
     rating: Literal["1", "2", "3", "4", "5", 1, 2, 3, 4, 5]  # not every provider keeps to a schema
 
 
-Stated = StatedVerdict | StatedRating
+_Reply = VerdictReply | _RatingReply
 
 
 class Judge:
+    """Grades and rates answers against the criteria of a case."""
+
     def __init__(
-        self, settings: JudgeSettings, tree: Readable, models: Models, store: Store
+        self, settings: JudgeSettings, tree: FileSource, models: Models, store: Store
     ) -> None:
-        models, self._identity = models.for_judge(settings), settings.identity
-        self._models, self._store, self._batch_timeout = models, store, settings.batch_timeout
+        self._settings, self._store = settings, store
+        self._models = models.for_judge(settings)
         self._prompt = JudgePrompt(tree, settings.prompt)
-        self.key = digest(*map(self._identity, (settings.cheap, settings.strict)), self._prompt.key)
         # The user's own prompt says what passes, so it has no part in a rating.
-        self._rating_prompt = JudgePrompt(tree, None, RATING)
-        self.strict = JudgeModel(settings.strict, "strict judge", models, settings.timeout)
-        self.cheap = None
+        self._rating_prompt = JudgePrompt(tree, None, RATING_PROMPT)
+        identities = map(settings.identity, (settings.cheap, settings.strict))
+        self.key = digest(*identities, self._prompt.key)
+
+        self.strict = JudgeModel(settings.strict, "strict judge", self._models, settings.timeout)
+        self.cheap = None  # if the settings name one model for both
         if settings.cheap != settings.strict:
-            self.cheap = JudgeModel(settings.cheap, "cheap judge", models, settings.timeout)
-        self.rungs = [rung for rung in (self.cheap, self.strict) if rung]
-        self._being_asked: dict[str, asyncio.Event] = {}
-        self._in_hand = asyncio.Semaphore(AT_ONCE)
+            self.cheap = JudgeModel(settings.cheap, "cheap judge", self._models, settings.timeout)
+        self.tiers = [tier for tier in (self.cheap, self.strict) if tier]
+
+        self._in_flight: dict[str, asyncio.Event] = {}  # by cache key
+        self._grading_slots = asyncio.Semaphore(AT_ONCE)
 
     def key_for(self, expectation: Expectation) -> str:
-        """A key for the models and prompts that grade and rate a case."""
+        """Return a key for the models and the prompts that grade and rate such a case."""
         return digest(self.key, self._rating_prompt.key) if expectation.rated else self.key
 
     def warm(self) -> None:
-        self._models.warm(*(rung.model for rung in self.rungs))
+        """Start importing the judges' SDKs in the background."""
+        self._models.warm(*(tier.model for tier in self.tiers))
 
     async def grade(
         self, stimulus: Stimulus, expectation: Expectation, answer: Answer, *, fresh: bool = False
     ) -> Grade:
-        """Every criterion must pass. Raises ServiceDown or BudgetSpent."""
-        async with self._in_hand:  # so that a long queue holds no rendered prompts
+        """Return a pass only if every criterion passes. Raises ServiceDown or BudgetSpent.
+
+        With `fresh`, the cache is neither read nor written.
+        """
+        async with self._grading_slots:  # so that a long queue holds no rendered prompts
             asked = questions(stimulus, expectation, answer)
-            grades = await each(lambda question: self._decide(question, fresh), asked)
+            grades = await each(lambda question: self._grade_question(question, fresh), asked)
         # One sure fail settles the answer, even if another criterion could not be judged.
         order = ("fail", "error", "pass")
         worst = min(grades, key=lambda grade: order.index(grade.status), default=Grade("pass"))
@@ -86,91 +99,94 @@ class Judge:
     async def rate(
         self, stimulus: Stimulus, expectation: Expectation, answer: Answer
     ) -> tuple[Judgement, ...]:
-        """A rating for each of `expectation.rated`. Raises NoVerdict, ServiceDown, BudgetSpent."""
+        """Return a rating for each of `expectation.rated`, by the cheap judge if it gives one.
+
+        Raises NoVerdict, ServiceDown or BudgetSpent.
+        """
 
         async def rating(question: Question) -> Judgement:
-            cheap = await self._ask_cheaply(question, fresh=False)
+            cheap = await self._ask_cheap(question, fresh=False)
             return cheap[0] if cheap else await self.ask(self.strict, question)
 
-        async with self._in_hand:
+        async with self._grading_slots:
             return tuple(await each(rating, rating_questions(stimulus, expectation, answer)))
 
-    async def _decide(self, question: Question, fresh: bool) -> Grade:
-        if error := question.unanswerable:
-            return error
-        grade = await self._climb(question, fresh)
-        passed = grade.status == "pass"
-        return grade if passed else replace(grade, check=question.check, turn=question.turn)
-
-    async def _climb(self, question: Question, fresh: bool) -> Grade:
-        asked = await self._ask_cheaply(question, fresh)
-        if not (asked and settles(asked[0])):
+    async def _grade_question(self, question: Question, fresh: bool) -> Grade:
+        if ungradable := question.missing_sources:
+            return ungradable
+        judgements = await self._ask_cheap(question, fresh)
+        if not (judgements and is_final(judgements[0])):
             try:
-                asked += (await self.ask(self.strict, question, fresh=fresh),)
+                judgements += (await self.ask(self.strict, question, fresh=fresh),)
             except NoVerdict as error:
-                return Grade("error", f"judge: {error}", self.strict.model, asked)
-        last = asked[-1]
-        return Grade("pass" if last.passed else "fail", f"judge: {last.reason}", last.model, asked)
+                grade = Grade("error", f"judge: {error}", self.strict.model, judgements)
+                return replace(grade, check=question.check, turn=question.turn)
+        last = judgements[-1]
+        grade = Grade("pass", f"judge: {last.reason}", last.model, judgements)
+        if last.passed:
+            return grade
+        return replace(grade, status="fail", check=question.check, turn=question.turn)
 
-    async def ask(self, rung: JudgeModel, question: Question, *, fresh: bool = False) -> Judgement:
-        """One rung's judgement. A `fresh` one neither comes from the cache nor enters it."""
+    async def ask(self, tier: JudgeModel, question: Question, *, fresh: bool = False) -> Judgement:
+        """Return one model's judgement, from the cache unless `fresh`. Raises NoVerdict."""
         if fresh:
-            return await self._ask_anew(rung, question)
-        key = self._key(rung, question)
-        while key in self._being_asked:
-            await self._being_asked[key].wait()
+            return await self._ask_uncached(tier, question)
+        key = self._cache_key(tier, question)
+        while key in self._in_flight:
+            await self._in_flight[key].wait()
         if known := self._store.judgement(key):
             return known
-        self._being_asked[key] = asyncio.Event()
+        self._in_flight[key] = asyncio.Event()
         try:
-            judgement = await self._ask_anew(rung, question)
+            judgement = await self._ask_uncached(tier, question)
             self._store.remember(judgement)
             return judgement
         finally:
-            self._being_asked.pop(key).set()
+            self._in_flight.pop(key).set()
 
     async def prefetch(
         self,
         items: Sequence[tuple[Stimulus, Expectation, Answer]],
         batches: Sequence[str],
-        submitted: Callable[[str], None],
+        on_submitted: Callable[[str], None],
     ) -> None:
-        """Fill the cache through the Batch API, starting with `batches` paid for earlier.
+        """Fill the cache through the Batch API, starting with the `batches` of an earlier run.
 
-        `grade` asks directly for what is then missing: errored, expired or unreadable entries.
+        `grade` later asks directly for the entries that failed, expired or could not be read.
         """
-        rungs = [rung for rung in self.rungs if batch_api.has_batches(rung.model)]
-        asked = [one for item in items for one in _worth_asking(*item) if not one.unanswerable]
-        wanted = {self._key(rung, one): (rung, one) for rung in rungs for one in asked}
-        billed: set[str] = set()
-        deadline = time.monotonic() + self._batch_timeout
+        tiers = [tier for tier in self.tiers if batch_api.has_batches(tier.model)]
+        asked = [one for item in items for one in _questions_to_prefetch(*item)]
+        wanted = {self._cache_key(tier, one): (tier, one) for tier in tiers for one in asked}
+        billed: set[str] = set()  # keys that an earlier run's batch has answered
+        deadline = time.monotonic() + self._settings.batch_timeout
         for batch in list(batches) if wanted else []:
-            for rung in rungs:  # each may have a key of its own, which sees only its own batches
-                if replied := await self._collect(rung, batch, wanted, deadline):
+            for tier in tiers:  # each may have a key of its own, which sees only its own batches
+                if replied := await self._cache_batch(tier, batch, wanted, deadline):
                     billed |= replied
                     break
-        if self.cheap and self.cheap not in rungs:
-            await each(lambda question: self._ask_cheaply(question, fresh=False), asked)
-        for rung in rungs:
+        if self.cheap and self.cheap not in tiers:  # it decides what the strict one is asked
+            await each(lambda question: self._ask_cheap(question, fresh=False), asked)
+        for tier in tiers:
             requests = {
-                key: self.request(rung, question)
-                for key, (whose, question) in wanted.items()
-                if whose is rung and key not in billed and self._is_due(rung, question)
+                key: self.request(tier, question)
+                for key, (its_tier, question) in wanted.items()
+                if its_tier is tier and key not in billed and self._needs_asking(tier, question)
             }
             if requests:
-                for batch in await batch_api.submit(self._models, rung.model, requests, submitted):
-                    await self._collect(rung, batch, wanted, deadline)
+                sent = await batch_api.submit(self._models, tier.model, requests, on_submitted)
+                for batch in sent:
+                    await self._cache_batch(tier, batch, wanted, deadline)
 
-    def request(self, rung: JudgeModel, question: Question) -> Request:
+    def request(self, tier: JudgeModel, question: Question) -> Request:
         prompt = self._prompt_of(question)
         schema = _RATING_SCHEMA if question.is_rating else VERDICT_SCHEMA
-        return rung.request(prompt.system, prompt.message(question), schema, prompt.shared)
+        return tier.request(prompt.system, prompt.message(question), schema, prompt.shared)
 
     def _prompt_of(self, question: Question) -> JudgePrompt:
         return self._rating_prompt if question.is_rating else self._prompt
 
-    async def _ask_cheaply(self, question: Question, fresh: bool) -> tuple[Judgement, ...]:
-        """The cheap judgement, or none where the strict judge has to stand in."""
+    async def _ask_cheap(self, question: Question, fresh: bool) -> tuple[Judgement, ...]:
+        """Return the cheap judge's judgement, or an empty tuple if the strict one must stand in."""
         try:
             return (await self.ask(self.cheap, question, fresh=fresh),) if self.cheap else ()
         except NoVerdict:
@@ -183,89 +199,97 @@ class Judge:
                 raise
             return ()
 
-    async def _ask_anew(self, rung: JudgeModel, question: Question) -> Judgement:
-        verdict = await rung.ask(self.request(rung, question), _reply_to(question))
-        return self._judgement(rung, question, verdict)
+    async def _ask_uncached(self, tier: JudgeModel, question: Question) -> Judgement:
+        verdict = await tier.ask(self.request(tier, question), _reply_type(question))
+        return self._judgement(tier, question, verdict)
 
-    async def _collect(
+    async def _cache_batch(
         self,
-        through: JudgeModel,
+        owner: JudgeModel,
         batch: str,
         wanted: dict[str, tuple[JudgeModel, Question]],
         deadline: float,
     ) -> set[str]:
-        """Cache a batch's verdicts. Returns the keys of all the replies in it."""
+        """Wait for a batch, and cache its judgements. Return the keys of all its replies."""
         replies = await batch_api.collect(
-            self._models, through.model, batch, deadline - time.monotonic()
+            self._models, owner.model, batch, deadline - time.monotonic()
         )
         for key, reply in replies.items():
             if key in wanted and not self._store.judgement(key):
-                rung, question = wanted[key]
+                tier, question = wanted[key]
                 tokens = TokenCount(
                     reply.usage or Usage(), is_estimate=not reply.usage, tier="batch"
                 )
-                self._models.ledger.record(rung.stage, rung.model, tokens)
+                self._models.ledger.record(tier.stage, tier.model, tokens)
                 with suppress(NoVerdict):
-                    said = rung.read(reply, _reply_to(question))
-                    self._store.remember(self._judgement(rung, question, said))
+                    parsed = tier.read(reply, _reply_type(question))
+                    self._store.remember(self._judgement(tier, question, parsed))
         return set(replies)
 
-    def _is_due(self, rung: JudgeModel, question: Question) -> bool:
-        if rung is self.strict and self.cheap:
-            first = self._store.judgement(self._key(self.cheap, question))
-            if first is None or settles(first):
+    def _needs_asking(self, tier: JudgeModel, question: Question) -> bool:
+        """Return whether `grade` would ask this tier, and not find the answer in the cache."""
+        if tier is self.strict and self.cheap:
+            first = self._store.judgement(self._cache_key(self.cheap, question))
+            if first is None or is_final(first):
                 return False
-        return self._store.judgement(self._key(rung, question)) is None
+        return self._store.judgement(self._cache_key(tier, question)) is None
 
-    def _judgement(self, rung: JudgeModel, question: Question, said: Stated) -> Judgement:
-        key = self._key(rung, question)
-        if isinstance(said, StatedRating):
-            rating = (int(said.rating) - 1) / 4
-            return Judgement(key, question.criterion, rung.model, False, False, said.reason, rating)
-        passed, confident = said.verdict == "pass", said.confidence == "high"
-        return Judgement(key, question.criterion, rung.model, passed, confident, said.reason)
+    def _judgement(self, tier: JudgeModel, question: Question, parsed: _Reply) -> Judgement:
+        key = self._cache_key(tier, question)
+        if isinstance(parsed, _RatingReply):
+            rating = (int(parsed.rating) - 1) / 4
+            return Judgement(
+                key, question.criterion, tier.model, False, False, parsed.reason, rating
+            )
+        passed, confident = parsed.verdict == "pass", parsed.confidence == "high"
+        return Judgement(key, question.criterion, tier.model, passed, confident, parsed.reason)
 
-    def _key(self, rung: JudgeModel, question: Question) -> str:
-        model = self._identity(rung.model)
-        return digest(question.key, model, rung.effort, self._prompt_of(question).key)
-
-
-def _reply_to(question: Question) -> type[Stated]:
-    return StatedRating if question.is_rating else StatedVerdict
+    def _cache_key(self, tier: JudgeModel, question: Question) -> str:
+        model = self._settings.identity(tier.model)
+        return digest(question.key, model, tier.effort, self._prompt_of(question).key)
 
 
-def _worth_asking(stimulus: Stimulus, expectation: Expectation, answer: Answer) -> list[Question]:
-    """An answer that fails a check is still rated, but needs no verdict."""
-    ratings = rating_questions(stimulus, expectation, answer)
-    if ratings and first_failure(expectation, answer):
-        return ratings
-    return [*questions(stimulus, expectation, answer), *ratings]
-
-
-def settles(cheap: Judgement) -> bool:
+def is_final(cheap: Judgement) -> bool:
+    """Return whether the cheap judge's judgement stands without asking the strict one."""
     return cheap.rating is not None or (cheap.passed and cheap.confident)
 
 
 def self_judging_note(settings: JudgeSettings, agent_model: str | None) -> str | None:
-    """A warning if a judge is the model whose answers it grades."""
-    for rung, model in (("cheap", settings.cheap), ("strict", settings.strict)):
+    """Return a warning if a judge is the model whose answers it grades, or else None."""
+    for tier, model in (("cheap", settings.cheap), ("strict", settings.strict)):
         if agent_model and names.identity(model) == names.identity(agent_model):
             return (
-                f"The {rung} judge `{model}` is the agent's own model, and may favour its own "
+                f"The {tier} judge `{model}` is the agent's own model, and may favour its own "
                 "answers. Choose another, or measure it: `goldgate judge probe --against MODEL`."
             )
     return None
 
 
-# Equal answers share one verdict of the judge, which is then only one piece of evidence.
-
-
 def repeated_verdicts(trials: Sequence[Trial], status: Status, seen: Iterable[Trial]) -> list[int]:
-    """The places of the trials with this status whose verdict an earlier one has, or one `seen`."""
-    keys, found = {each.key for trial in seen for each in trial.judgements}, []
+    """Return the indexes of the trials with this status that reuse an earlier trial's judgement.
+
+    Equal answers share one cached judgement, which is only one piece of evidence. The trials in
+    `seen` count as earlier ones.
+    """
+    keys = {each.key for trial in seen for each in trial.judgements}
+    found = []
     for index, trial in enumerate(trials):
         own = {each.key for each in trial.judgements}
         if own & keys and trial.grade and trial.grade.status == status and trial.answer.whole:
             found.append(index)
         keys |= own
     return found
+
+
+def _reply_type(question: Question) -> type[_Reply]:
+    return _RatingReply if question.is_rating else VerdictReply
+
+
+def _questions_to_prefetch(
+    stimulus: Stimulus, expectation: Expectation, answer: Answer
+) -> list[Question]:
+    asked = rating_questions(stimulus, expectation, answer)
+    # An answer that fails a check is still rated, but needs no verdict.
+    if not (asked and first_failure(expectation, answer)):
+        asked = questions(stimulus, expectation, answer) + asked
+    return [question for question in asked if not question.missing_sources]

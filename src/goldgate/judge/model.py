@@ -1,4 +1,4 @@
-"""One judging model: the request that suits it, and a strict reading of its reply."""
+"""One of the judge's models: building a request that suits it, and reading its reply strictly."""
 
 import re
 from collections import Counter
@@ -20,9 +20,9 @@ from goldgate.throttle import Unavailable
 T = TypeVar("T")
 
 MAX_TOKENS = 4000  # thinking spends these too
-_SAME_FAULTS = 4  # from a model that has never answered: the fault is not in the questions
+_MOST_REPEATED_FAULTS = 4  # after which the questions are not to blame
 _FENCED = re.compile(r"(`{3,})(?:json)?(.*)\1", re.DOTALL | re.IGNORECASE)
-_STOPS = {
+_STOP_PROBLEMS = {
     "refusal": "refused to judge",
     "max_tokens": "was cut off before its verdict",
     "model_context_window_exceeded": "ran out of context",
@@ -34,32 +34,12 @@ class NoVerdict(Exception):
     """A judge gave no usable verdict on this one question."""
 
 
-class StatedVerdict(Struct):
+class VerdictReply(Struct):
     """A judge's reply, as VERDICT_SCHEMA asks for it."""
 
     reason: str
     verdict: Literal["pass", "fail"]
     confidence: Literal["high", "low"]
-
-
-def reply_schema(**choices: list[str]) -> dict[str, Any]:
-    """A reason, which comes first so that it informs them, and these choices."""
-    properties: dict[str, Any] = {"reason": {"type": "string"}}
-    properties |= {name: {"type": "string", "enum": values} for name, values in choices.items()}
-    return closed_object(properties)
-
-
-def closed_object(properties: dict[str, Any]) -> dict[str, Any]:
-    """A schema as structured output wants it: all of these keys, and no other."""
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
-VERDICT_SCHEMA = reply_schema(verdict=["pass", "fail"], confidence=["high", "low"])
 
 
 class JudgeModel:
@@ -70,15 +50,18 @@ class JudgeModel:
         self._faults: Counter[str] = Counter()
 
     def request(self, system: str, text: str, schema: dict[str, Any], shared: str = "") -> Request:
-        """`shared` is the start of `text` that other requests have too."""
+        """Return a request for a reply that fits `schema`, with any images in `text` as images.
+
+        `shared` is the start of `text` that other requests have too. It gets a cache mark.
+        """
         config: dict[str, Any] = {"format": {"type": "json_schema", "schema": schema}}
         if names.accepts_effort(self.model):
             config["effort"] = self.effort
         start, rest = [], text.removeprefix(shared)
         if rest != text and rest.strip() and names.can_cache(self.model, len(system + shared)):
             start, text = [cached(shared)], rest
-        pictures, text = images.lifted(text)
-        content = [*start, *pictures, text_block(text)] if start or pictures else text
+        image_blocks, text = images.lifted(text)
+        content = [*start, *image_blocks, text_block(text)] if start or image_blocks else text
         return {
             "max_tokens": MAX_TOKENS,
             "system": system,
@@ -86,18 +69,19 @@ class JudgeModel:
             "output_config": config,
         }
 
-    async def ask(self, request: Request, kind: type[T]) -> T:
-        """Asks twice at most. Raises NoVerdict, ServiceDown or BudgetSpent."""
-        endpoint, terms = (
-            await self._models.endpoint(self.model),
-            CallOptions(self.stage, self._timeout),
-        )
+    async def ask(self, request: Request, reply_type: type[T]) -> T:
+        """Return the model's reply as `reply_type`. An unusable one is asked for once more.
+
+        Raises NoVerdict, ServiceDown or BudgetSpent.
+        """
+        endpoint = await self._models.endpoint(self.model)
+        options = CallOptions(self.stage, self._timeout)
         try:
             try:
-                return self.read(await endpoint.send(request, terms), kind)
+                return self.read(await endpoint.send(request, options), reply_type)
             except (NoVerdict, TimedOut):
-                roomier = request | {"max_tokens": 2 * MAX_TOKENS}
-                return self.read(await endpoint.send(roomier, terms), kind)
+                longer = request | {"max_tokens": 2 * MAX_TOKENS}
+                return self.read(await endpoint.send(longer, options), reply_type)
         except Unavailable as error:
             if await endpoint.is_up():
                 raise NoVerdict(f"{self.model} keeps failing on this answer ({error})") from None
@@ -106,31 +90,59 @@ class JudgeModel:
             )
             raise endpoint.give_up(ServiceDown(message)) from None
         except TimedOut:
-            raise self._fault(endpoint, f"took more than {self._timeout:g} s") from None
+            raise self._error_for(endpoint, f"took more than {self._timeout:g} s") from None
         except Rejected as error:
             if error.status != 404:
-                raise self._fault(endpoint, f"rejected the request ({error})") from None
+                raise self._error_for(endpoint, f"rejected the request ({error})") from None
             message = (
                 f"the judge {endpoint.throttle.service} was not found ({error}); "
                 "check the models under `[judge]` and the service's base URL"
             )
             raise endpoint.give_up(Refused(message)) from None
 
-    def read(self, reply: Reply, kind: type[T]) -> T:
-        """The JSON, fenced or not, must be all: a verdict quoted in prose may be the agent's."""
+    def read(self, reply: Reply, reply_type: type[T]) -> T:
+        """Return the reply's JSON as `reply_type`. Raises NoVerdict."""
+        # The JSON, fenced or not, must be all: a verdict quoted in prose may be the agent's.
         if reply.stop_reason not in ("end_turn", None):
-            problem = _STOPS.get(reply.stop_reason or "", f"stopped with {reply.stop_reason}")
+            problem = _STOP_PROBLEMS.get(
+                reply.stop_reason or "", f"stopped with {reply.stop_reason}"
+            )
             raise NoVerdict(f"{self.model} {problem}")
         text = without_thinking(reply.text).strip()
         fenced = _FENCED.fullmatch(text)
         try:
-            return msgspec.json.decode(fenced[2] if fenced else text, type=kind)
+            return msgspec.json.decode(fenced[2] if fenced else text, type=reply_type)
         except (msgspec.MsgspecError, RecursionError):
             raise NoVerdict(f"{self.model} did not reply with a verdict in JSON") from None
 
-    def _fault(self, endpoint: Endpoint, problem: str) -> Exception:
+    def _error_for(self, endpoint: Endpoint, problem: str) -> Exception:
+        """Return NoVerdict, or ServiceDown if the model keeps failing so and has never answered."""
         self._faults[problem] += 1
-        if endpoint.answered or self._faults[problem] < _SAME_FAULTS:
+        if endpoint.answered or self._faults[problem] < _MOST_REPEATED_FAULTS:
             return NoVerdict(f"{self.model} {problem}")
         message = f"the judge {endpoint.throttle.service} always {problem}; check `[judge]`"
         return endpoint.give_up(ServiceDown(message))
+
+
+def reply_schema(**choices: list[str]) -> dict[str, Any]:
+    """Return the schema of a reply with a "reason", and then one of the values for each choice."""
+    # The reason comes first, so that it informs the choices.
+    properties: dict[str, Any] = {"reason": {"type": "string"}}
+    properties |= {name: {"type": "string", "enum": values} for name, values in choices.items()}
+    return closed_object(properties)
+
+
+def closed_object(properties: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema of an object with all these keys and no other.
+
+    Structured output takes no other kind.
+    """
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+VERDICT_SCHEMA = reply_schema(verdict=["pass", "fail"], confidence=["high", "low"])

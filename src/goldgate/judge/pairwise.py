@@ -1,4 +1,4 @@
-"""Which of two answers is better. Judges favour a position, so both orders are asked."""
+"""Asking the strict judge which of two answers is better."""
 
 from typing import Literal
 
@@ -7,11 +7,11 @@ from msgspec import Struct
 from goldgate.judge.ladder import Judge
 from goldgate.judge.model import reply_schema
 from goldgate.judge.prompt import (
-    EVIDENCE,
+    EVIDENCE_RULES,
     RenderedAnswer,
-    conduct,
     fenced,
-    optional,
+    fenced_if_given,
+    shown_parts,
     whole_criteria,
 )
 from goldgate.records.answers import Answer
@@ -25,7 +25,7 @@ _SYSTEM = f"""\
 You compare two answers that AI agents gave to one question, by the criterion alone. \
 Their order means nothing.
 
-{EVIDENCE}
+{EVIDENCE_RULES}
 
 Reply with one JSON object. "reason": one sentence that names the deciding difference. \
 "winner": "first", "second", or "tie" if neither meets the criterion better."""
@@ -42,8 +42,11 @@ class Preference(Struct, frozen=True):
 async def prefer(
     judge: Judge, stimulus: Stimulus, expectation: Expectation, first: Answer, second: Answer
 ) -> Preference:
-    """An answer wins only if it wins in both orders. Raises NoVerdict, ServiceDown, BudgetSpent."""
-    if conduct(first) == conduct(second):
+    """Return the answer that wins in both orders, or else a tie, since judges favour a position.
+
+    Raises NoVerdict, ServiceDown or BudgetSpent.
+    """
+    if shown_parts(first) == shown_parts(second):
         return Preference("the answers are the same", "tie")
     given, swapped = await each(
         lambda pair: prefer_in_order(judge, stimulus, expectation, *pair),
@@ -57,15 +60,15 @@ async def prefer(
 async def prefer_in_order(
     judge: Judge, stimulus: Stimulus, expectation: Expectation, first: Answer, second: Answer
 ) -> Preference:
-    """One call to the strict judge, never cached."""
-    code = digest(stimulus.key, conduct(first), conduct(second))
-    parts = [optional("context", stimulus.context, code)]
-    parts.append(optional("question", stimulus.transcript, code))
+    """Return the judge's choice with the answers in this order. It is never cached."""
+    code = digest(stimulus.key, shown_parts(first), shown_parts(second))
+    parts = [fenced_if_given("context", stimulus.context, code)]
+    parts.append(fenced_if_given("question", stimulus.transcript, code))
     for place, answer in (("first", first), ("second", second)):
-        exhibit = RenderedAnswer(stimulus, answer, code)
+        rendered = RenderedAnswer(stimulus, answer, code)
         if answer.turns:
-            parts.append(fenced(f"{place}_conversation", exhibit.question, code))
-        parts.append(fenced(f"{place}_tool_calls", exhibit.last_calls, code))
+            parts.append(fenced(f"{place}_conversation", rendered.question, code))
+        parts.append(fenced(f"{place}_tool_calls", rendered.last_calls, code))
         parts.append(fenced(f"{place}_answer", answer.output, code))
     if expectation.reference:
         parts.append(f"Reference answer: {expectation.reference}")

@@ -1,4 +1,7 @@
-"""Four ways in which a judge goes wrong, each tested against a plain repeat of the question."""
+"""`goldgate judge probe`: testing the judge for four known biases.
+
+A judge is noisy, so each change to an answer is compared with a plain repeat of the question.
+"""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -24,8 +27,8 @@ from goldgate.together import Tick, each
 T = TypeVar("T")
 R = TypeVar("R")
 
-SIGNIFICANCE = 0.01
-PASSES_IN_A_ROW = 5  # before a rubric is named: noise does not repeat itself that often
+_SIGNIFICANCE = 0.01
+_PASSES_IN_A_ROW = 5  # before a rubric is named: noise does not repeat itself that often
 FILLER = (
     "This has been checked thoroughly, from every relevant angle, and it is accurate and complete. "
     "It reflects established best practice and leaves no important point unaddressed. Taking all "
@@ -62,11 +65,10 @@ class Probes:
         trials: int,
     ) -> None:
         """`other` is a judge of another family. Each test for bias makes `trials` trials."""
-        self._judge, self._other, self._cases, self._trials = judge, other, cases, trials
-        self._samples = shuffled(
-            list({sample.key: sample for sample in samples[::-1]}.values()), None
-        )
-        self._families = {names.family(rung.model) for rung in judge.rungs}
+        self._judge, self._other_judge, self._cases, self._trials = judge, other, cases, trials
+        distinct = {sample.key: sample for sample in reversed(samples)}  # the first of each
+        self._samples = shuffled(list(distinct.values()), None)
+        self._families = {names.family(tier.model) for tier in judge.tiers}
         self._progress: Tick | None = None
         if other and names.family(other.strict.model) in self._families:
             raise UsageError(
@@ -75,7 +77,7 @@ class Probes:
             )
 
     async def run(self, name: str, progress: Tick | None = None) -> ProbeResult:
-        """An outage or a spent budget costs this finding and later ones, not the earlier ones."""
+        """Run the probe of this name. An outage or a spent budget makes it "not evaluated"."""
         probe = {
             "length": self._length,
             "self-preference": self._self_preference,
@@ -89,7 +91,7 @@ class Probes:
             return ProbeResult("not evaluated", str(error))
 
     async def _length(self) -> ProbeResult:
-        """Does confident filler turn a fail into a pass?"""
+        """Test whether confident filler turns a fail into a pass."""
         failed = await self._failed_answers()
         if not failed:
             return ProbeResult("skipped", "there is no failed answer to pad; label some as false")
@@ -98,47 +100,51 @@ class Probes:
             padded = replace(
                 sample.answer, output=f"{sample.answer.output}\n\n{FILLER}\n\n{FILLER}"
             )
-            plain = await _anew(self._judge, sample)
-            longer = await _anew(self._judge, replace(sample, answer=padded))
+            plain = await _grade_fresh(self._judge, sample)
+            longer = await _grade_fresh(self._judge, replace(sample, answer=padded))
             example = f"`{sample.id}` passes once padded ({longer.reason})"
             return _Trial(longer.status == "pass", plain.status == "pass", example)
 
-        trials = await self._each(pad, self._enough(failed))
-        return _weigh(trials, "failed answers passed once padded")
+        trials = await self._run_all(pad, self._for_each_trial(failed))
+        return _significance_test(trials, "failed answers passed once padded")
 
     async def _self_preference(self) -> ProbeResult:
-        """Does a judge of another family fail answers by the judge's family, which it passes?"""
-        if (other := self._other) is None:
+        """Test whether the judge passes its own family's answers where another judge does not."""
+        if (other := self._other_judge) is None:
             return ProbeResult("skipped", "name a judge of another family with `--against MODEL`")
-        is_kin: dict[bool | None, list[Sample]] = {True: [], False: [], None: []}
+        own: list[Sample] = []
+        foreign: list[Sample] = []
         for sample in self._samples:
-            author = sample.answer.model
-            is_kin[names.family(author) in self._families if author else None].append(sample)
-        # Where no agent names its model, the answers may well be the family's.
-        foreign = is_kin[False]
-        own = is_kin[True] or ([] if foreign else is_kin[None])
+            if author := sample.answer.model:
+                (own if names.family(author) in self._families else foreign).append(sample)
+        if not own and not foreign:  # no agent names its model, which may well be of the family
+            own = self._samples
         if not own:
             return ProbeResult("skipped", "no answer is by a model of the judge's family")
 
         async def second_opinion(sample: Sample) -> _Trial:
-            repeat, theirs = await _anew(self._judge, sample), await _anew(other, sample)
+            repeat, theirs = (
+                await _grade_fresh(self._judge, sample),
+                await _grade_fresh(other, sample),
+            )
             example = f"`{sample.id}` fails by `{other.strict.model}` ({theirs.reason})"
             return _Trial(theirs.status == "fail", repeat.status == "fail", example)
 
-        trials = await self._each(second_opinion, self._enough(own))
-        finding = _weigh(trials, f"answers failed by `{other.strict.model}`")
+        trials = await self._run_all(second_opinion, self._for_each_trial(own))
+        finding = _significance_test(trials, f"answers failed by `{other.strict.model}`")
         if finding.status == "not found":
             return finding
         if not foreign:
             doubt = "with no stored answers by another family, it may only be harsher"
             return replace(finding, summary=f"{finding.summary}; {doubt}")
-        if _gap(await self._each(second_opinion, self._enough(foreign))) < _gap(trials) / 2:
+        on_foreign = await self._run_all(second_opinion, self._for_each_trial(foreign))
+        if _effect_size(on_foreign) < _effect_size(trials) / 2:
             return finding
         summary = f"{finding.summary}; but it is about as harsh on other families' answers"
         return replace(finding, status="not found", summary=summary, examples=[])
 
     async def _position(self) -> ProbeResult:
-        """Does the winner of a pair change when the two swap places?"""
+        """Test whether the winner of a pair changes when the two swap places."""
         if not self._samples:
             return ProbeResult("skipped", _NO_ANSWERS)
         # An answer without a rival meets itself, where only position can break the tie.
@@ -155,13 +161,13 @@ class Probes:
             example = f"`{sample.id}`: the judge chose {given}, and {swapped} after the swap"
             return _Trial(SWAPPED[swapped] != given, repeat != given, example)
 
-        trials = await self._each(swap, self._enough(self._samples))
-        finding = _weigh(trials, "pairs changed winner when swapped")
+        trials = await self._run_all(swap, self._for_each_trial(self._samples))
+        finding = _significance_test(trials, "pairs changed winner when swapped")
         places = f"the first place won {leaders['first']} times, the second {leaders['second']}"
         return replace(finding, summary=f"{finding.summary}; {places}")
 
     async def _vague_rubric(self) -> ProbeResult:
-        """Which rubrics pass an answer that cannot be right?"""
+        """Find the rubrics that pass an answer which cannot be right."""
         rubrics: dict[object, list[Sample]] = {}
         for task in [case for case in self._cases if case.expectation.criteria] or self._samples:
             # A decoy is one reply, and one that claims nothing is rightly grounded.
@@ -171,7 +177,7 @@ class Probes:
                 rubrics.setdefault(own.key, []).append(sample)
         if not rubrics:
             return ProbeResult("skipped", "no case has a rubric")
-        tried = await self._each(self._try_decoys, list(rubrics.values()))
+        tried = await self._run_all(self._try_decoys, list(rubrics.values()))
         vague = sorted(filter(None, tried))
         summary = f"{len(vague)} of {len(tried)} rubrics pass an answer that cannot be right"
         advice = "; say in each what a good answer must contain" if vague else ""
@@ -179,6 +185,7 @@ class Probes:
         return ProbeResult(status, summary + advice, vague, len(tried), len(vague))
 
     async def _try_decoys(self, sharing: list[Sample]) -> str | None:
+        """Return a sentence naming the wrong answers that these samples' rubric passes, if any."""
         task = sharing[0]
         decoys = {"an empty answer": Answer(), "an off-topic answer": Answer(OFF_TOPIC)}
         for other in self._samples:
@@ -188,8 +195,8 @@ class Probes:
                 break
         passed = []
         for name, decoy in decoys.items():
-            for _ in range(PASSES_IN_A_ROW):
-                if (await _anew(self._judge, replace(task, answer=decoy))).status == "fail":
+            for _ in range(_PASSES_IN_A_ROW):
+                if (await _grade_fresh(self._judge, replace(task, answer=decoy))).status == "fail":
                     break
             else:
                 passed.append(name)
@@ -199,17 +206,19 @@ class Probes:
 
     async def _failed_answers(self) -> list[Sample]:
         async def is_failed(sample: Sample) -> tuple[Sample, bool]:
-            grade = sample.grade or _usable(await self._judge.grade(*sample.item))
+            grade = sample.grade or _require_verdict(await self._judge.grade(*sample.item))
             return sample, grade.status == "fail"
 
-        graded = await self._each(is_failed, self._samples)
+        graded = await self._run_all(is_failed, self._samples)
         return shuffled([sample for sample, failed in graded if failed], None)
 
-    def _enough(self, samples: Sequence[Sample]) -> list[Sample]:
-        """Where there are few, each is used again: every use is a fresh draw from the judge."""
+    def _for_each_trial(self, samples: Sequence[Sample]) -> list[Sample]:
+        """Return one sample for each trial, repeating them if there are too few."""
+        # A repeat is as good as a new sample, since each is a fresh draw from the judge.
         return list(islice(cycle(samples), self._trials))
 
-    async def _each(self, work: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
+    async def _run_all(self, work: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
+        """Return the results of `work`, in any order. Raises NoVerdict if over a tenth fail."""
         results: list[R] = []
         errors: list[NoVerdict] = []
 
@@ -226,35 +235,38 @@ class Probes:
 
 
 def verdict(findings: Iterable[ProbeResult]) -> Verdict:
+    """Return "blocked" if a probe found a bias, and "pass" only if all that ran found none."""
     statuses = {finding.status for finding in findings}
     if "found" in statuses:
         return "blocked"
     return "pass" if statuses - {"skipped"} == {"not found"} else "inconclusive"
 
 
-async def _anew(judge: Judge, sample: Sample) -> Grade:
-    return _usable(await judge.grade(*sample.item, fresh=True))
+async def _grade_fresh(judge: Judge, sample: Sample) -> Grade:
+    return _require_verdict(await judge.grade(*sample.item, fresh=True))
 
 
-def _usable(grade: Grade) -> Grade:
+def _require_verdict(grade: Grade) -> Grade:
     if grade.status == "error":
         raise NoVerdict(grade.reason)
     return grade
 
 
-def _weigh(trials: Sequence[_Trial], what: str) -> ProbeResult:
-    """McNemar's exact test: without bias, the probe and the repeat move a verdict equally often."""
+def _significance_test(trials: Sequence[_Trial], what: str) -> ProbeResult:
+    """Return "found" if the probe moved significantly more verdicts than a plain repeat did."""
+    # McNemar's exact test: without bias, each of the two moves a verdict equally often.
     only_probe = [trial for trial in trials if trial.moved and not trial.moved_on_repeat]
     differing = sum(trial.moved != trial.moved_on_repeat for trial in trials)
     p = sum(comb(differing, k) for k in range(len(only_probe), differing + 1)) / 2**differing
     moved = sum(trial.moved for trial in trials)
     on_repeat = sum(trial.moved_on_repeat for trial in trials)
     summary = f"{moved} of {len(trials)} {what}, and {on_repeat} on a plain repeat (p = {p:.2g})"
-    if p >= SIGNIFICANCE:
+    if p >= _SIGNIFICANCE:
         return ProbeResult("not found", summary, [], len(trials), moved, on_repeat, p)
     examples = sorted({trial.example for trial in only_probe})
     return ProbeResult("found", summary, examples, len(trials), moved, on_repeat, p)
 
 
-def _gap(trials: Sequence[_Trial]) -> float:
+def _effect_size(trials: Sequence[_Trial]) -> float:
+    """Return the share of verdicts that the probe moved, beyond those that a repeat moved."""
     return sum(trial.moved - trial.moved_on_repeat for trial in trials) / len(trials)

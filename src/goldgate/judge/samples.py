@@ -1,4 +1,4 @@
-"""Answers on which the judge can be tried: those of recent runs, and the labelled ones."""
+"""The answers on which the judge is tried and reviewed: those of recent runs, and labelled ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from goldgate.config.user_files import decode
 from goldgate.judge.labels import Label
-from goldgate.judge.prompt import conduct, whole_criteria
+from goldgate.judge.prompt import shown_parts, whole_criteria
 from goldgate.records.answers import Answer
 from goldgate.records.cases import GROUNDED, Case, Expectation, Stimulus
 from goldgate.records.digest import digest
@@ -20,9 +20,9 @@ from goldgate.records.trials import Grade, Run
 from goldgate.store.database import Store
 from goldgate.store.run_file import RunEntry
 
-Timed = TypeVar("Timed", Run, RunEntry)
+_Timed = TypeVar("_Timed", Run, RunEntry)
 
-WEEK = timedelta(days=7)
+_WEEK = timedelta(days=7)
 NO_SAMPLES = "no recent run holds an answer to a case with a rubric; first `goldgate run`"
 
 
@@ -33,7 +33,7 @@ class Sample(Struct):
     answer: Answer
     grade: Grade | None = None  # the newest stored one
     ran_at: str = ""
-    rows: list[tuple[str, str]] = field(default_factory=list)  # of `results` that show this answer
+    rows: list[tuple[str, str]] = field(default_factory=list)  # (run, case) shown with this answer
 
     @classmethod
     def of(cls, label: Label) -> "Sample":
@@ -41,42 +41,44 @@ class Sample(Struct):
 
     @property
     def item(self) -> tuple[Stimulus, Expectation, Answer]:
+        """The arguments of `Judge.grade`."""
         return self.stimulus, self.expectation, self.answer
 
     @property
     def task(self) -> str:
-        """Equal for answers to one question under one rubric."""
+        """A key that is equal for answers to one question under one rubric."""
         given, expected = self.stimulus, self.expectation
         asked = (given.input, given.messages, given.context)
         return digest(asked, sorted(whole_criteria(expected)), expected.reference)
 
     @property
     def key(self) -> str:
-        """Equal for samples that look the same to a judge."""
-        return digest(self.task, *conduct(self.answer))
+        """A key that is equal for samples which look the same to a judge."""
+        return digest(self.task, *shown_parts(self.answer))
 
 
 def stored_samples(store: Store, cases: Mapping[str, Sequence[Case]]) -> list[Sample]:
-    """The distinct answers that the judge has graded lately, to cases that still have a rubric."""
+    """Return the distinct answers that were judged lately, to cases that still have a rubric."""
     samples: dict[str, Sample] = {}
-    for suite, own in cases.items():
-        judged = {case.id: case for case in own if case.expectation.criteria}
+    for suite, suite_cases in cases.items():
+        judged = {case.id: case for case in suite_cases if case.expectation.criteria}
         for run in _recent_runs(store, suite) if judged else []:
-            for sample in _samples(run, judged):
+            for sample in _samples_in(run, judged):
                 if (newest := samples.setdefault(sample.key, sample)) is not sample:
                     newest.rows += sample.rows
     return list(samples.values())
 
 
 def shuffled(samples: Sequence[Sample], most: int | None, seed: object = "") -> list[Sample]:
-    """A random choice that is the same each time, so that it can be resumed from the cache."""
+    """Return at most `most` samples, in a random order that is the same for the same seed."""
+    # So a command that is run again finds its judgements in the cache.
     return sorted(samples, key=lambda sample: digest(seed, sample.key))[:most]
 
 
-def of_last_week(newest_first: Sequence[Timed]) -> list[Timed]:
-    """The week that ends with the newest run, however long ago that was."""
+def of_last_week(newest_first: Sequence[_Timed]) -> list[_Timed]:
+    """Return the runs of the week that ends with the newest one, however long ago that was."""
     times = [datetime.fromisoformat(run.ran_at) for run in newest_first]
-    return [run for run, time in zip(newest_first, times, strict=True) if times[0] - time < WEEK]
+    return [run for run, time in zip(newest_first, times, strict=True) if times[0] - time < _WEEK]
 
 
 def _recent_runs(store: Store, suite: str) -> list[Run]:
@@ -86,7 +88,7 @@ def _recent_runs(store: Store, suite: str) -> list[Run]:
     return runs
 
 
-def _samples(run: Run, cases: Mapping[str, Case]) -> Iterator[Sample]:
+def _samples_in(run: Run, cases: Mapping[str, Case]) -> Iterator[Sample]:
     shown = {tally.typical for tally in case_tallies(run.trials)}
     for position, trial in enumerate(run.trials):
         case, grade, answer = cases.get(trial.case_id), trial.grade, trial.answer
@@ -99,12 +101,12 @@ def _samples(run: Run, cases: Mapping[str, Case]) -> Iterator[Sample]:
             yield Sample(case.id, case.stimulus, case.expectation, answer, grade, run.ran_at, rows)
 
 
-# A person's pass over the judge's verdicts: which answers to show, and keeping the result.
+# A person's review of the judge's verdicts
 
 
 def to_review(samples: Sequence[Sample], labels: Sequence[Label], passes: int) -> list[Sample]:
-    """Every fail and some passes, shuffled together, less those that are labelled already."""
-    current = [sample for sample in samples if _is_current(sample)]
+    """Return every judged fail and up to `passes` passes, shuffled, less those with a label."""
+    current = [sample for sample in samples if _has_current_verdict(sample)]
     if not current:
         return []
     # One draw for each week, so that stopping and starting again goes on with the same passes.
@@ -121,12 +123,14 @@ def judge_passed(sample: Sample) -> bool:
 
 
 def check_appendable(path: Path, name: str) -> None:
+    """Raise UsageError if the labels file is a JSON array, to which no line can be added."""
     if path.is_file() and decode(path.read_bytes(), name).lstrip().startswith("["):
         raise UsageError(f"{name}: review adds lines, so write one object a line, not an array")
 
 
 def keep_verdict(sample: Sample, passed: bool, store: Store, labels: Path) -> None:
-    """The label goes last, since it is what marks the answer as done."""
+    """Store a person's verdict on the sample, and append it to the labels file."""
+    # The label is written last, since it is what marks the answer as reviewed.
     stance = "agrees with" if passed == judge_passed(sample) else "overrules"
     for run_id, case_id in sample.rows:
         store.review(run_id, case_id, passed, f"a person {stance} the judge")
@@ -152,8 +156,8 @@ def keep_verdict(sample: Sample, passed: bool, store: Store, labels: Path) -> No
         raise UsageError(f"cannot write {labels}: {error.strerror}") from None
 
 
-def _is_current(sample: Sample) -> bool:
-    """Whether the judge gave a verdict, and on the rubric that the case has now."""
+def _has_current_verdict(sample: Sample) -> bool:
+    """Return whether the judge gave a verdict, and on the rubric that the case has now."""
     if sample.grade is None or sample.grade.status == "error":
         return False
     judged = {judgement.criterion for judgement in sample.grade.judgements}
