@@ -6,7 +6,7 @@ from goldgate.checks.matching import matches
 from goldgate.checks.text import (
     contains_banned_phrase,
     contains_phrase,
-    implies,
+    phrase_implies,
     search_as_read,
     search_for_ban,
 )
@@ -128,7 +128,7 @@ def test_a_reader_does_not(phrase, text):
 
 def test_a_phrase_is_found_wherever_one_that_implies_it_is():
     phrases = {phrase for phrase, _ in FOUND + NOT_FOUND} | {"14", "days", "init", "json", "-"}
-    pairs = [pair for pair in itertools.permutations(phrases, 2) if implies(*pair, False)]
+    pairs = [pair for pair in itertools.permutations(phrases, 2) if phrase_implies(*pair, False)]
     assert ("14 days", "14") in pairs and ("14 days", "5 days") not in pairs
     for (strong, weak), (_, text) in itertools.product(pairs, FOUND + NOT_FOUND):
         assert contains_phrase(text, weak) or not contains_phrase(text, strong), (

@@ -1,1 +1,4 @@
-"""The checks that a case can ask for. A new one is a subclass of `Check`, listed in `registry`."""
+"""The checks that a case can ask for, which grade an answer by code.
+
+Each is a subclass of `Check`, listed in `registry.py`. `grading.py` applies them to an answer.
+"""

@@ -1,4 +1,4 @@
-"""Checks on the tools that the agent called."""
+"""Checks on the tools that the agent called: which, with what, in what order and how often."""
 
 import json
 import re
@@ -17,125 +17,53 @@ from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Check, Ungradable, as_text
 from goldgate.records.digest import digest
 
-# A tool call as a case describes it.
+CALLS_A_TURN = 12  # the default limit, which catches an agent that loops
 
+_NAME = {"type": "string"}
 
-_IN_NO_NAME = re.compile(r"""[*|(\[\]{}"`“”]|^'""")
-_AFTER_A_PREFIX = ("__", ".", "/", ":")
-
-
-def is_tool(wanted: str, called: str) -> bool:
-    """Clients put a server's name in front: `pay` is called as `mcp__shop__pay` or `shop.pay`."""
-    if not called.endswith(wanted):
-        return False
-    prefix = called.removesuffix(wanted)
-    return not prefix or prefix.endswith(_AFTER_A_PREFIX)
-
-
-def result_matches(wanted: Any, result: str) -> bool:
-    """Whether a tool's result matches as text or, if it is JSON, as data."""
-    if matches(wanted, result):
-        return True
-    try:
-        data = json.loads(result)
-    except (ValueError, RecursionError):
-        return False
-    # Written anew, it has no needless escapes, such as those in "kb\/returns.md".
-    return matches(wanted, data) or matches(wanted, as_text(data))
-
-
-def require_results(calls: Iterable[ToolCall]) -> None:
-    """Raises Ungradable unless the result of each call was seen."""
-    for call in calls:
-        if call.result is UNSET:
-            raise Ungradable(
-                f"what `{call.name}` returned was not seen; "
-                'have the agent report its calls, each with its "result"'
-            )
+_NOT_IN_A_NAME = re.compile(r"""[*|(\[\]{}"`“”]|^'""")
+_PREFIX_SEPARATORS = ("__", ".", "/", ":")
 
 
 class ExpectedCall(Struct, frozen=True, omit_defaults=True):
+    """A tool call as a case describes it."""
+
     name: str
     args: dict[str, Any] = field(default_factory=dict)
     times: int | None = None
     result: Any = None  # None: any will do
 
-    def is_made_by(self, call: ToolCall) -> bool:
-        """Whether the call has this name and these arguments, whatever it returned."""
+    def matches_arguments(self, call: ToolCall) -> bool:
+        """Return whether the call has this name and these arguments, whatever it returned."""
         return is_tool(self.name, call.name) and (not self.args or matches(self.args, call.args))
 
     def fits(self, call: ToolCall) -> bool:
-        if not self.is_made_by(call):
+        """Return whether the call has this name, these arguments and this result."""
+        if not self.matches_arguments(call):
             return False
         if self.result is None:
             return True
         return call.result is not UNSET and result_matches(self.result, call.result)
 
     def require_results(self, calls: Iterable[ToolCall]) -> None:
-        """Raises Ungradable if a call might fit, but its result was not seen."""
+        """Raise Ungradable if a call might fit, but its result was not seen."""
         if self.result is not None:
-            require_results(filter(self.is_made_by, calls))
+            require_results(filter(self.matches_arguments, calls))
 
     def covers(self, other: "ExpectedCall") -> bool:
-        """Whether every call that fits the other fits this."""
+        """Return whether every call that fits `other` also fits this one."""
         if self.result is not None and not narrows(other.result, self.result):
             return False
         return is_tool(self.name, other.name) and narrows(other.args, self.args)
 
     def words(self) -> str:
         args = f" with {quoted(self.args)}" if self.args else ""
-        times = f" {how_often(self.times)}" if self.times else ""
+        times = f" {_how_often(self.times)}" if self.times else ""
         result = "" if self.result is None else f" for the result {quoted(self.result)}"
         return f"calling {quoted(self.name)}{args}{times}{result}"
 
 
-def read_calls(value: Any) -> list[ExpectedCall]:
-    calls: list[ExpectedCall] = []
-    for item in fields.listed(value):
-        calls += [_call(item)] if isinstance(item, dict) else map(ExpectedCall, tool_names(item))
-    if len({call.name for call in calls}) < len(calls):
-        calls.sort(key=digest)
-    return sorted(calls, key=lambda call: call.name)
-
-
-def distinct(calls: list[ExpectedCall]) -> Iterable[ExpectedCall]:
-    return calls if len(calls) == 1 else {digest(call): call for call in calls}.values()
-
-
-def _call(record: dict[str, Any]) -> ExpectedCall:
-    return ExpectedCall(**fields.read_object(record, _CALL, "a call"))
-
-
-def tool_names(value: Any) -> tuple[str, ...]:
-    return tuple(map(_tool_name, fields.names(value)))
-
-
-def can_be_a_name(text: str) -> bool:
-    return not _IN_NO_NAME.search(text)
-
-
-def _tool_name(value: Any) -> str:
-    if not can_be_a_name(name := fields.identifier(value)):
-        raise ValueError(f"no tool is called {name!r}; list each tool by its whole name")
-    return name
-
-
-def how_often(times: int | None) -> str:
-    return {None: "at least once", 1: "exactly once"}.get(times, f"exactly {times} times")
-
-
-_CALL: fields.Readers = {
-    "name": _tool_name,
-    "args": lambda value: read_wanted(fields.mapping(value)),
-    "times": fields.count,
-    "result": read_wanted,
-}
-
-
-_NAME = {"type": "string"}
-
-
-class _OnOneTool(Check, frozen=True):
+class _ToolCheck(Check, frozen=True):
     call: ExpectedCall
 
     @property
@@ -154,17 +82,17 @@ class _OnOneTool(Check, frozen=True):
     def topic(self) -> object:
         return type(self), self.call.name
 
-    def altered_to(self, new: "_OnOneTool") -> Iterator[str]:
+    def altered_to(self, new: "_ToolCheck") -> Iterator[str]:
         was, now = self.call, new.call
         call = f"the {'forbidden' if self.is_ban else 'required'} call to {quoted(was.name)}"
         yield from (f"{call} {words}" for words in edits_to_data(was.args, now.args))
         before, after = ({} if c.result is None else {"result": c.result} for c in (was, now))
         yield from (f"{call} {words}" for words in edits_to_data(before, after))
         if was.times != now.times:
-            yield f"{call} is due {how_often(now.times)} (was {how_often(was.times)})"
+            yield f"{call} is due {_how_often(now.times)} (was {_how_often(was.times)})"
 
 
-class MustCall(_OnOneTool, frozen=True):
+class MustCall(_ToolCheck, frozen=True):
     """Each listed tool was called. One that is listed twice needs two calls."""
 
     key = "must_call"
@@ -177,9 +105,9 @@ class MustCall(_OnOneTool, frozen=True):
     @classmethod
     def read(cls, value: Any) -> list[Check]:
         checks: list[Check] = []
-        for _, group in groupby(read_calls(value), lambda call: call.name):
+        for _, group in groupby(_read_expected_calls(value), lambda call: call.name):
             calls = list(group)
-            checks += [_ban(each) if each.times == 0 else cls(each) for each in distinct(calls)]
+            checks += [_ban(each) if each.times == 0 else cls(each) for each in _distinct(calls)]
             if len(uncounted := [call for call in calls if call.times is None]) > 1:
                 checks.append(SeparateCalls(uncounted[0], tuple(uncounted[1:])))
         return checks
@@ -190,14 +118,19 @@ class MustCall(_OnOneTool, frozen=True):
             wanted.require_results(answer.calls)
         if count:
             is_right = wanted.times in (None, count)
-            return None if is_right else f"{_called(wanted.name, count)}, expected {wanted.times}"
-        if any(map(wanted.is_made_by, answer.calls)):
+            return (
+                None
+                if is_right
+                else f"{_times_called(wanted.name, count)}, expected {wanted.times}"
+            )
+        if any(map(wanted.matches_arguments, answer.calls)):
             # Reasons are published and results are not, so this one cannot be quoted.
             return f"{wanted.name} returned another result, expected {shown(wanted.result)}"
-        tries = [call.args for call in answer.calls if is_tool(wanted.name, call.name)]
-        if not tries:
+        attempts = [call.args for call in answer.calls if is_tool(wanted.name, call.name)]
+        if not attempts:
             return f"tool not called: {wanted.name}"
-        path, expected, given = min((list(mismatches(wanted.args, t)) for t in tries), key=len)[0]
+        nearest = min((list(mismatches(wanted.args, args)) for args in attempts), key=len)
+        path, expected, given = nearest[0]
         path = path or "arguments"
         sent = f"without {path}" if given is MISSING else f"with {path} = {shown(given)}"
         return f"{wanted.name} called {sent}, expected {shown(expected)}"
@@ -215,7 +148,7 @@ class MustCall(_OnOneTool, frozen=True):
         return f"requires {self.call.words()}"
 
 
-class SeparateCalls(_OnOneTool, frozen=True):
+class SeparateCalls(_ToolCheck, frozen=True):
     """Entries of `must_call` that name the same tool, and so need a call each."""
 
     key = "must_call"
@@ -226,6 +159,7 @@ class SeparateCalls(_OnOneTool, frozen=True):
         return self.call, *self.others
 
     def is_met_by(self, required: Sequence[ExpectedCall]) -> bool:
+        """Return whether any answer that makes each of the `required` calls passes this check."""
         return pairs_off(self.calls, required, ExpectedCall.covers)
 
     def failure(self, answer: Answer) -> str | None:
@@ -235,7 +169,7 @@ class SeparateCalls(_OnOneTool, frozen=True):
             call.require_results(answer.calls)
         count = sum(is_tool(self.call.name, call.name) for call in answer.calls)
         listed = f"a separate call for each of its {len(self.calls)} entries"
-        return f"{_called(self.call.name, count)}, expected {listed}"
+        return f"{_times_called(self.call.name, count)}, expected {listed}"
 
     def implies(self, other: Check) -> bool:
         return isinstance(other, SeparateCalls) and other.is_met_by(self.calls)
@@ -250,7 +184,7 @@ class SeparateCalls(_OnOneTool, frozen=True):
             yield f"now {new.words()} (was {len(self.calls)})"
 
 
-class MustNotCall(_OnOneTool, frozen=True):
+class MustNotCall(_ToolCheck, frozen=True):
     """No call matches an entry. With `args`, only calls with those arguments are forbidden."""
 
     key = "must_not_call"
@@ -261,17 +195,17 @@ class MustNotCall(_OnOneTool, frozen=True):
 
     @classmethod
     def read(cls, value: Any) -> list[Check]:
-        calls = read_calls(value)
+        calls = _read_expected_calls(value)
         if any(call.times is not None for call in calls):
             raise ValueError('a forbidden call has no "times"; count calls in "must_call"')
-        return [*map(_ban, distinct(calls))]
+        return [*map(_ban, _distinct(calls))]
 
     def failure(self, answer: Answer) -> str | None:
-        # A name typed as "payOut" or "pay-out." must not make a ban that nothing can break.
-        name, args = _loosely(self.call.name), self.call.args
-        tries = [call.args for call in answer.calls if is_tool(name, _loosely(call.name))]
-        if not any(matches(args, each, is_ban=True) for each in tries):
-            if answer.lacks_args and not all(tries):
+        # A slip in the name's spelling must not make a ban that nothing can break.
+        name, args = _loose_name(self.call.name), self.call.args
+        attempts = [call.args for call in answer.calls if is_tool(name, _loose_name(call.name))]
+        if not any(matches(args, each, is_ban=True) for each in attempts):
+            if answer.lacks_args and not all(attempts):
                 raise Ungradable(
                     f"the arguments of {self.call.name} were not seen; "
                     'list each call as {"name": ..., "args": ...}'
@@ -287,27 +221,6 @@ class MustNotCall(_OnOneTool, frozen=True):
         return f"forbids {self.call.words()}"
 
 
-def _ban(call: ExpectedCall) -> MustNotCall:
-    if call.result is not None:
-        raise ValueError('a forbidden call has no "result"')
-    return MustNotCall(ExpectedCall(call.name, call.args))
-
-
-def _loosely(name: str) -> str:
-    folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-    return re.sub(r"[ -]|(?<!_)_(?!_)", "", folded)
-
-
-def _called(name: str, count: int) -> str:
-    return f"{name} called {'once' if count == 1 else f'{count} times'}"
-
-
-# Checks on the tool calls as a whole: their order and their number.
-
-
-CALLS_A_TURN = 12  # the default limit, which catches an agent that loops
-
-
 class CallOrder(Check, frozen=True):
     """The tools were called in this order. Other calls may come between them."""
 
@@ -317,18 +230,18 @@ class CallOrder(Check, frozen=True):
 
     @classmethod
     def read(cls, value: Any) -> list[Check]:
-        return [cls(names)] if (names := tool_names(value)) else []
+        return [cls(names)] if (names := _tool_names(value)) else []
 
     def failure(self, answer: Answer) -> str | None:
         called = [call.name for call in answer.calls]
-        if self._is_within(called):
+        if self._is_subsequence_of(called):
             return None
         for name in self.names:
             if not any(is_tool(name, each) for each in called):
                 return f"tool not called: {name}"
         return f"tools out of order: expected {', then '.join(self.names)}"
 
-    def _is_within(self, called: Iterable[str]) -> bool:
+    def _is_subsequence_of(self, called: Iterable[str]) -> bool:
         remaining = iter(called)
         return all(any(is_tool(name, each) for each in remaining) for name in self.names)
 
@@ -338,7 +251,7 @@ class CallOrder(Check, frozen=True):
             return any(MustCall(call).implies(other) for call in required)
         if isinstance(other, SeparateCalls):
             return other.is_met_by(required)
-        return isinstance(other, CallOrder) and other._is_within(self.names)
+        return isinstance(other, CallOrder) and other._is_subsequence_of(self.names)
 
     def words(self) -> str:
         return f"requires the order {', '.join(map(quoted, self.names))}"
@@ -380,3 +293,99 @@ class MaxToolCalls(Check, frozen=True):
     @property
     def needs_calls(self) -> bool:
         return not self.is_default
+
+
+def is_tool(wanted: str, called: str) -> bool:
+    """Return whether `called` names the tool `wanted`, with or without a server's prefix.
+
+    Clients call `pay` as `mcp__shop__pay` or `shop.pay`.
+    """
+    if not called.endswith(wanted):
+        return False
+    prefix = called.removesuffix(wanted)
+    return not prefix or prefix.endswith(_PREFIX_SEPARATORS)
+
+
+def result_matches(wanted: Any, result: str) -> bool:
+    """Return whether a tool's result matches as text or, if it is JSON, as data."""
+    if matches(wanted, result):
+        return True
+    try:
+        data = json.loads(result)
+    except (ValueError, RecursionError):
+        return False
+    # Written anew, it has no needless escapes, such as those in "kb\/returns.md".
+    return matches(wanted, data) or matches(wanted, as_text(data))
+
+
+def require_results(calls: Iterable[ToolCall]) -> None:
+    """Raise Ungradable unless the result of each call was seen."""
+    for call in calls:
+        if call.result is UNSET:
+            raise Ungradable(
+                f"what `{call.name}` returned was not seen; "
+                'have the agent report its calls, each with its "result"'
+            )
+
+
+def can_be_a_name(text: str) -> bool:
+    """Return whether a tool could have this name, unlike a wildcard or a quoted text."""
+    return not _NOT_IN_A_NAME.search(text)
+
+
+def _read_expected_calls(value: Any) -> list[ExpectedCall]:
+    """Return the calls in a case's value, sorted so that their order there does not matter."""
+    calls: list[ExpectedCall] = []
+    for item in fields.listed(value):
+        calls += (
+            [_read_call(item)] if isinstance(item, dict) else map(ExpectedCall, _tool_names(item))
+        )
+    if len({call.name for call in calls}) < len(calls):
+        calls.sort(key=digest)
+    return sorted(calls, key=lambda call: call.name)
+
+
+def _read_call(record: dict[str, Any]) -> ExpectedCall:
+    return ExpectedCall(**fields.read_object(record, _CALL_READERS, "a call"))
+
+
+def _tool_names(value: Any) -> tuple[str, ...]:
+    return tuple(map(_tool_name, fields.names(value)))
+
+
+def _tool_name(value: Any) -> str:
+    if not can_be_a_name(name := fields.identifier(value)):
+        raise ValueError(f"no tool is called {name!r}; list each tool by its whole name")
+    return name
+
+
+_CALL_READERS: fields.Readers = {
+    "name": _tool_name,
+    "args": lambda value: read_wanted(fields.mapping(value)),
+    "times": fields.count,
+    "result": read_wanted,
+}
+
+
+def _distinct(calls: list[ExpectedCall]) -> Iterable[ExpectedCall]:
+    return calls if len(calls) == 1 else {digest(call): call for call in calls}.values()
+
+
+def _how_often(times: int | None) -> str:
+    return {None: "at least once", 1: "exactly once"}.get(times, f"exactly {times} times")
+
+
+def _ban(call: ExpectedCall) -> MustNotCall:
+    if call.result is not None:
+        raise ValueError('a forbidden call has no "result"')
+    return MustNotCall(ExpectedCall(call.name, call.args))
+
+
+def _loose_name(name: str) -> str:
+    """Return the name without case and separators: "payOut" and "pay-out." give "payout"."""
+    folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    return re.sub(r"[ -]|(?<!_)_(?!_)", "", folded)
+
+
+def _times_called(name: str, count: int) -> str:
+    return f"{name} called {'once' if count == 1 else f'{count} times'}"

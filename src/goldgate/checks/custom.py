@@ -24,7 +24,7 @@ class Custom(Check, frozen=True):
         return [cls(target) for target in sorted({*map(read_target, fields.texts(value))})]
 
     def failure(self, answer: Answer) -> None:
-        """The grader calls `function`, once every other check has passed."""
+        """Return None. The grader calls `function` instead, once every other check has passed."""
 
     def words(self) -> str:
         return f"runs {quoted(self.target)}"
@@ -39,15 +39,20 @@ class Custom(Check, frozen=True):
 
 
 def read_target(value: Any) -> str:
+    """Return a function's "module:function" or "file.ts:function". Raises ValueError."""
     if not is_target(target := fields.text(value).strip().removeprefix("./")):
         raise ValueError(f'expected "module:function" or "file.ts:function", not {target!r}')
     return target
 
 
 def seen_by_function(answer: Answer, part: Answer) -> dict[str, Any]:
-    """`part` is the answer, or the turn that is checked. All else is of the whole trial."""
+    """Return the argument for the user's function.
 
-    from goldgate.llm.ledger import cost_of
+    "output" and "tool_calls" are of `part`: the answer, or the one turn that is checked. All else
+    is of the whole trial.
+    """
+
+    from goldgate.llm.ledger import cost_of  # here, since the ledger is slow to import
 
     def exchange(each: Answer) -> dict[str, Any]:
         calls = tuple(ToolCall(call.name, call.args, call.result) for call in each.calls)
@@ -73,7 +78,10 @@ def seen_by_function(answer: Answer, part: Answer) -> dict[str, Any]:
 
 
 def failure_in(target: str, reply: dict[str, Any]) -> str | None:
-    """What a worker's reply says of the answer. Raises Ungradable if it says nothing."""
+    """Return why the function failed the answer, or None if it passed, from a worker's reply.
+
+    Raises Ungradable if the function crashed or returned something else.
+    """
     if reply.get("assertion"):
         return f"{target}: {reply['error']}"
     match reply.get("value"):

@@ -2,7 +2,7 @@
 
 from goldgate.records.cases import JsonSchema
 
-TEXT: JsonSchema = {"$ref": "#/$defs/text"}  # as it is, or from a file
+TEXT: JsonSchema = {"$ref": "#/$defs/text"}  # written in the case, or read from a file
 COUNT: JsonSchema = {"type": "integer", "minimum": 0}
 FLAG: JsonSchema = {"type": "boolean"}
 OBJECT: JsonSchema = {"type": "object"}
@@ -17,5 +17,6 @@ def one_or_more(item: JsonSchema) -> JsonSchema:
 
 
 def record(required: str, **properties: JsonSchema) -> JsonSchema:
+    """Return the schema of an object with only these properties, of which one is required."""
     closed = {"required": [required], "additionalProperties": False}
     return {"type": "object", "properties": properties, **closed}

@@ -19,14 +19,7 @@ from goldgate.records.cases import Check, JsonSchema, Ungradable, as_text
 _FENCE = re.compile(r"(```|~~~)(?:json\w?)?(.*)\1", re.DOTALL | re.IGNORECASE)
 _decode = json.JSONDecoder(parse_constant=refuse_constant).decode
 
-
-def json_in(output: str) -> Any:
-    """The JSON that is the whole output, or all of one Markdown fence. MISSING if there is none."""
-    fenced = _FENCE.fullmatch(output.strip())
-    try:
-        return _decode(fenced[2] if fenced else output)
-    except (ValueError, RecursionError):
-        return MISSING
+_ANNOTATIONS = {"title", "description", "$comment", "examples", "default"}
 
 
 class FitsSchema(Check, frozen=True):
@@ -39,7 +32,9 @@ class FitsSchema(Check, frozen=True):
     @classmethod
     def read(cls, value: Any) -> list[Check]:
         # Text is what a `$file` gives.
-        return [cls(_schema(value if isinstance(value, str) else as_text(fields.mapping(value))))]
+        return [
+            cls(_read_schema(value if isinstance(value, str) else as_text(fields.mapping(value))))
+        ]
 
     def failure(self, answer: Answer) -> str | None:
         from jsonschema import exceptions
@@ -61,7 +56,7 @@ class FitsSchema(Check, frozen=True):
         return f"schema not met at {error.json_path}: {problem}"
 
     def implies(self, other: Check) -> bool:
-        return isinstance(other, FitsSchema) and is_as_strict(self.wanted, other.wanted)
+        return isinstance(other, FitsSchema) and _is_as_strict(self.wanted, other.wanted)
 
     def words(self) -> str:
         return "requires JSON that fits a schema"
@@ -70,8 +65,18 @@ class FitsSchema(Check, frozen=True):
         return (f"the schema {words}" for words in edits_to_data(self.wanted, new.wanted))
 
 
+def json_in(output: str) -> Any:
+    """Return the JSON that is the whole output, or all of one Markdown fence, or else MISSING."""
+    fenced = _FENCE.fullmatch(output.strip())
+    try:
+        return _decode(fenced[2] if fenced else output)
+    except (ValueError, RecursionError):
+        return MISSING
+
+
 @lru_cache(maxsize=256)  # this is slow, and many cases share one schema
-def _schema(source: str) -> JsonSchema:
+def _read_schema(source: str) -> JsonSchema:
+    """Return the schema in this text. Raises ValueError if it is invalid or misspelt."""
     import jsonschema
 
     schema = parse_object(source)
@@ -82,7 +87,7 @@ def _schema(source: str) -> JsonSchema:
     except jsonschema.SchemaError as error:
         raise ValueError(f"not a JSON Schema: {error.message}") from None
     # A validator passes over words that it does not know, and so would pass any JSON.
-    unknown = sorted(schema.keys() - draft.VALIDATORS.keys() - NOTES)
+    unknown = sorted(schema.keys() - draft.VALIDATORS.keys() - _ANNOTATIONS)
     for key in unknown:
         meant = None if key.startswith("$") else fields.likely_meant(key, draft.VALIDATORS)
         if meant or schema.keys().isdisjoint(draft.VALIDATORS):
@@ -93,10 +98,11 @@ def _schema(source: str) -> JsonSchema:
 
 
 def _validator(schema: JsonSchema, value: Any) -> Any:
+    """Return a validator for this value, which fetches nothing and times each pattern."""
     from jsonschema import validators
     from referencing import Registry
 
-    keys = {key for part in _objects(value) for key in part}
+    keys = {key for part in _nested_objects(value) for key in part}
     timed = _with_timed_patterns(validators.validator_for(schema))
     # An empty registry, since the default one downloads what `$ref` names.
     return timed(_with_keys_matched(schema, keys), registry=Registry())
@@ -114,10 +120,10 @@ def _with_timed_patterns(draft: Any) -> Any:
 
 
 def _with_keys_matched(part: Any, keys: set[str]) -> Any:
-    """The schema with each pattern for keys replaced by a list of the keys that it matches.
+    """Return the schema with each of `patternProperties` narrowed to the keys that it matches.
 
-    Three keywords run those patterns with no time limit. `$schema` goes too, since a part that has
-    it is handed to the draft's own validator.
+    Three keywords would run those patterns with no time limit. `$schema` is removed too, since a
+    part that has it is handed to the draft's own validator.
     """
     if isinstance(part, list):
         return [_with_keys_matched(item, keys) for item in part]
@@ -137,7 +143,7 @@ def _with_keys_matched(part: Any, keys: set[str]) -> Any:
     return copy
 
 
-def _objects(value: Any) -> Iterator[dict[str, Any]]:
+def _nested_objects(value: Any) -> Iterator[dict[str, Any]]:
     pending = [value]
     while pending:
         if isinstance(part := pending.pop(), dict):
@@ -147,19 +153,17 @@ def _objects(value: Any) -> Iterator[dict[str, Any]]:
             pending += part
 
 
-# Whether one JSON Schema is provably at least as strict as another.
+# Comparing two schemas, to tell whether an edit only tightens the check
 
 
-NOTES = {"title", "description", "$comment", "examples", "default"}
-
-
-def is_as_strict(new: Any, old: Any) -> bool:
-    """True only if all that `new` accepts, `old` accepts too. False also means "cannot tell"."""
+def _is_as_strict(new: Any, old: Any) -> bool:
+    """Return True only if `old` accepts all that `new` accepts. False also means "cannot tell"."""
     # A reference can put any part of a schema under a `not`.
-    return is_same(new, old) or ('ref"' not in json.dumps([new, old]).lower() and _within(new, old))
+    has_reference = 'ref"' in json.dumps([new, old]).lower()
+    return is_same(new, old) or (not has_reference and _is_subschema(new, old))
 
 
-def _within(new: Any, old: Any) -> bool:
+def _is_subschema(new: Any, old: Any) -> bool:
     if new is False or old is True or is_same(new, old):
         return True
     if not (isinstance(new, dict) and isinstance(old, dict)):
@@ -170,29 +174,32 @@ def _within(new: Any, old: Any) -> bool:
     named = new.get("properties", {}).keys() - old.get("properties", {}).keys()
     if named and old.get("additionalProperties", True) is not True:
         return False
-    return all(_keyword_holds(key, new, old) for key in (new.keys() | old.keys()) - NOTES)
+    return all(
+        _keyword_is_as_strict(key, new, old) for key in (new.keys() | old.keys()) - _ANNOTATIONS
+    )
 
 
-def _keyword_holds(key: str, new: dict[str, Any], old: dict[str, Any]) -> bool:
+def _keyword_is_as_strict(key: str, new: dict[str, Any], old: dict[str, Any]) -> bool:
     if key not in new:
         return False
     if key not in old:
-        return key in _STRICTER
-    return _STRICTER.get(key, is_same)(new[key], old[key])
+        return key in _AS_STRICT
+    return _AS_STRICT.get(key, is_same)(new[key], old[key])
 
 
-def _among(few: Any, many: Any) -> bool:
+def _is_subset(few: Any, many: Any) -> bool:
     few, many = (each if isinstance(each, list) else [each] for each in (few, many))
     return all(any(is_same(item, other) for other in many) for item in few)
 
 
-_STRICTER: dict[str, Callable[[Any, Any], bool]] = {
-    "type": _among,
-    "enum": _among,
-    "required": lambda new, old: _among(old, new),
-    "properties": lambda new, old: all(_within(new.get(key, True), old[key]) for key in old),
-    "items": _within,
-    "additionalProperties": _within,
+# By keyword: whether its new value is at least as strict as its old one.
+_AS_STRICT: dict[str, Callable[[Any, Any], bool]] = {
+    "type": _is_subset,
+    "enum": _is_subset,
+    "required": lambda new, old: _is_subset(old, new),
+    "properties": lambda new, old: all(_is_subschema(new.get(key, True), old[key]) for key in old),
+    "items": _is_subschema,
+    "additionalProperties": _is_subschema,
     **dict.fromkeys(("const", "pattern", "uniqueItems"), is_same),
     **dict.fromkeys(("minimum", "minLength", "minItems", "minProperties"), operator.ge),
     **dict.fromkeys(("maximum", "maxLength", "maxItems", "maxProperties"), operator.le),

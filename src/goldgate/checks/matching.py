@@ -1,4 +1,7 @@
-"""What it means for arguments or a state to match what a case lists."""
+"""Matching a tool's arguments, or an end state, against what a case lists.
+
+What a case lists is JSON data, in which an object such as {"$regex": "^a"} is a *matcher*.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -13,13 +16,20 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
+def matches(wanted: Any, given: Any, in_list: bool = False, *, is_ban: bool = False) -> bool:
+    return next(mismatches(wanted, given, in_list=in_list, is_ban=is_ban), None) is None
+
+
 def mismatches(
     wanted: Any, given: Any, path: str = "", in_list: bool = False, *, is_ban: bool = False
 ) -> Iterator[tuple[str, Any, Any]]:
-    """Each (path, wanted, given) that differs. Objects may hold more keys, but a list is exact."""
+    """Yield (path, wanted, given) for each place that differs.
+
+    A given object may have more keys than the wanted one, unless it is inside a list.
+    """
     if _is_matcher(wanted):
-        matchers = _IN_A_BAN if is_ban else MATCHERS
-        if not all(matchers[name].holds(operand, given) for name, operand in wanted.items()):
+        matchers = _BAN_MATCHERS if is_ban else _MATCHERS
+        if not all(matchers[name].test(operand, given) for name, operand in wanted.items()):
             yield path, wanted, given
     elif isinstance(wanted, dict) and isinstance(given, dict):
         for key in wanted | given if in_list else wanted:
@@ -32,15 +42,11 @@ def mismatches(
         yield path, wanted, given
 
 
-def matches(wanted: Any, given: Any, in_list: bool = False, *, is_ban: bool = False) -> bool:
-    return next(mismatches(wanted, given, in_list=in_list, is_ban=is_ban), None) is None
-
-
 def narrows(strong: Any, weak: Any, in_list: bool = False) -> bool:
-    """True only if all that matches `strong` matches `weak`."""
+    """Return True only if every value that matches `strong` also matches `weak`."""
     if _is_matcher(strong):
         return _is_matcher(weak) and all(
-            name in strong and MATCHERS[name].narrows(strong[name], operand)
+            name in strong and _MATCHERS[name].narrows(strong[name], operand)
             for name, operand in weak.items()
         )
     if _is_matcher(weak):
@@ -54,7 +60,7 @@ def narrows(strong: Any, weak: Any, in_list: bool = False) -> bool:
 
 
 def is_same(one: Any, other: Any) -> bool:
-    """Equality of JSON data: 250 is 250.0, but true is not 1."""
+    """Return whether two JSON values are equal: 250 is 250.0, but true is not 1."""
     if one != other:
         return False
     if isinstance(one, dict):
@@ -65,37 +71,43 @@ def is_same(one: Any, other: Any) -> bool:
 
 
 def pairs_off(wanted: Sequence[A], given: Sequence[B], fits: Callable[[A, B], bool]) -> bool:
-    """Whether each wanted item can have a given one to itself."""
+    """Return whether each wanted item fits a different given item."""
+    # This is bipartite matching, by augmenting paths.
     options = [[at for at, item in enumerate(given) if fits(each, item)] for each in wanted]
     owners: dict[int, int] = {}
 
-    def place(who: int, tried: set[int]) -> bool:
-        for at in sorted(options[who], key=owners.__contains__):
+    def assign(index: int, tried: set[int]) -> bool:
+        for at in sorted(options[index], key=owners.__contains__):
             if at not in tried:
                 tried.add(at)
-                if at not in owners or place(owners[at], tried):
-                    owners[at] = who
+                if at not in owners or assign(owners[at], tried):
+                    owners[at] = index
                     return True
         return False
 
-    return all(place(who, set()) for who in range(len(wanted)))
+    return all(assign(index, set()) for index in range(len(wanted)))
 
 
 def read_wanted(value: Any) -> Any:
-    """Raises ValueError for an unknown or malformed matcher: in a ban, it would never fail."""
+    """Return the value. Raises ValueError for a matcher that is unknown or malformed."""
+    # In a ban, such a matcher would silently never match.
     if not _is_matcher(value):
-        for item in _parts(value):
+        for item in _children(value):
             read_wanted(item)
         return value
     for name, operand in value.items():
-        if name not in MATCHERS:
+        if name not in _MATCHERS:
             literal = 'for data that is spelt so, write {"$equals": ...} around the object'
-            raise ValueError(f'"{name}" is not a matcher; {fields.advice(name, MATCHERS, literal)}')
-        if not MATCHERS[name].accepts(operand):
-            raise ValueError(f"{name} takes {MATCHERS[name].takes}")
+            advice = fields.advice(name, _MATCHERS, literal)
+            raise ValueError(f'"{name}" is not a matcher; {advice}')
+        if not _MATCHERS[name].accepts(operand):
+            raise ValueError(f"{name} takes {_MATCHERS[name].takes}")
         if name != "$equals":
             read_wanted(operand)
     return value
+
+
+# Matchers
 
 
 def _is_matcher(value: Any) -> bool:
@@ -103,10 +115,10 @@ def _is_matcher(value: Any) -> bool:
 
 
 def _has_matcher(value: Any) -> bool:
-    return _is_matcher(value) or any(map(_has_matcher, _parts(value)))
+    return _is_matcher(value) or any(map(_has_matcher, _children(value)))
 
 
-def _parts(value: Any) -> Iterable[Any]:
+def _children(value: Any) -> Iterable[Any]:
     return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
@@ -133,27 +145,27 @@ def _is_range(ends: Any) -> bool:
     return is_pair and bool(ends[0] <= ends[1])
 
 
-class Matcher(NamedTuple):
-    takes: str
-    accepts: Callable[[Any], bool]  # its operand
-    holds: Callable[[Any, Any], bool]  # its operand, and the value that was given
-    narrows: Callable[[Any, Any], bool] = is_same  # a stronger operand, and a weaker one
+class _Matcher(NamedTuple):
+    takes: str  # its operand, in words for an error
+    accepts: Callable[[Any], bool]  # whether an operand is valid
+    test: Callable[[Any, Any], bool]  # of its operand and the given value
+    narrows: Callable[[Any, Any], bool] = is_same  # of a stronger operand and a weaker one
 
 
-MATCHERS = {
-    "$contains": Matcher("a phrase, or an item of a list", lambda part: part != "", _contains),
-    "$regex": Matcher(
+_MATCHERS = {
+    "$contains": _Matcher("a phrase, or an item of a list", lambda part: part != "", _contains),
+    "$regex": _Matcher(
         "a regular expression",
         lambda pattern: isinstance(pattern, str) and bool(read_pattern(pattern)),
         lambda pattern, given: isinstance(given, str) and search_as_read(pattern, given),
     ),
-    "$between": Matcher(
+    "$between": _Matcher(
         "two numbers, [low, high]",
         _is_range,
         lambda ends, given: _is_number(given) and ends[0] <= given <= ends[1],
         lambda inner, outer: outer[0] <= inner[0] and inner[1] <= outer[1],
     ),
-    "$any_order": Matcher(
+    "$any_order": _Matcher(
         "a list",
         lambda items: isinstance(items, list),
         _in_any_order,
@@ -161,12 +173,12 @@ MATCHERS = {
             len(strong) == len(weak) and pairs_off(weak, strong, lambda a, b: narrows(b, a, True))
         ),
     ),
-    "$equals": Matcher("any value", lambda _: True, is_same),
+    "$equals": _Matcher("any value", lambda _: True, is_same),
 }
-# A demand is strict, and a ban is broad.
-_IN_A_BAN = MATCHERS | {
-    "$contains": MATCHERS["$contains"]._replace(holds=partial(_contains, is_ban=True)),
-    "$regex": MATCHERS["$regex"]._replace(
-        holds=lambda pattern, given: isinstance(given, str) and search_for_ban(pattern, given)
+# A ban matches more broadly than a demand, so that a doubtful answer fails either way.
+_BAN_MATCHERS = _MATCHERS | {
+    "$contains": _MATCHERS["$contains"]._replace(test=partial(_contains, is_ban=True)),
+    "$regex": _MATCHERS["$regex"]._replace(
+        test=lambda pattern, given: isinstance(given, str) and search_for_ban(pattern, given)
     ),
 }

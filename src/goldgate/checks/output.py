@@ -1,4 +1,4 @@
-"""Checks for phrases in what the agent said."""
+"""Checks on what the agent said: its phrases, its patterns, its citations, or all of it."""
 
 import re
 from typing import Any, ClassVar
@@ -19,6 +19,19 @@ _PHRASES = forms.one_or_more(
 )
 _PHRASE: fields.Readers = {"text": fields.text, "case_sensitive": fields.flag}
 
+_CITATION = re.compile(
+    r"https?://\w|\[\^?\d{1,3}[\],]|【|§|\w\.(pdf|md|docx?|html?|txt)\b"
+    r"|\b(sources?|references?|citations?)\*{0,2} ?[:：]|\baccording to\b|\b(section|article) \d"
+)
+
+
+def replies(answer: Answer) -> list[str]:
+    """Return all that the agent said: its output, or each reply of a conversation."""
+    return [turn.output for turn in answer.turns] or [answer.output]
+
+
+# Phrases
+
 
 class Phrase(Struct, frozen=True, order=True, omit_defaults=True):
     text: str
@@ -28,41 +41,39 @@ class Phrase(Struct, frozen=True, order=True, omit_defaults=True):
         if not answer.turns:
             return text.contains_phrase(answer.output, self.text, self.case_sensitive)
         return any(
-            text.contains_phrase(said, self.text, self.case_sensitive) for said in replies(answer)
+            text.contains_phrase(reply, self.text, self.case_sensitive) for reply in replies(answer)
         )
 
-    def may_be_in(self, answer: Answer) -> bool:
+    def is_loosely_in(self, answer: Answer) -> bool:
+        """As `is_in`, but as a ban looks: a number is also found as a part of a longer one."""
         return any(
-            text.contains_banned_phrase(said, self.text, self.case_sensitive)
-            for said in replies(answer)
+            text.contains_banned_phrase(reply, self.text, self.case_sensitive)
+            for reply in replies(answer)
         )
 
     def implies(self, other: "Phrase") -> bool:
+        """Return whether every answer that contains this phrase also contains the other."""
         is_as_exact = self.case_sensitive or not other.case_sensitive
-        return is_as_exact and text.implies(self.text, other.text, other.case_sensitive)
+        return is_as_exact and text.phrase_implies(self.text, other.text, other.case_sensitive)
 
     def words(self) -> str:
         return quoted(self.text) + " in that case" * self.case_sensitive
 
 
-def replies(answer: Answer) -> list[str]:
-    """All that the agent said: its output, or each reply of a conversation."""
-    return [turn.output for turn in answer.turns] or [answer.output]
-
-
 def read_phrases(value: Any) -> list[Phrase]:
+    """Return the distinct phrases in a case's value, sorted. Raises ValueError."""
     if not isinstance(value, list | dict):
         return [Phrase(each) for each in fields.texts(value)]
-    return sorted(set(map(_phrase, fields.listed(value))))
+    return sorted(set(map(_read_phrase, fields.listed(value))))
 
 
-def _phrase(item: Any) -> Phrase:
+def _read_phrase(item: Any) -> Phrase:
     if isinstance(item, dict):
         return Phrase(**fields.read_object(item, _PHRASE, "a phrase"))
     return Phrase(fields.text(item))
 
 
-class _OnOnePhrase(Check, frozen=True):
+class _PhraseCheck(Check, frozen=True):
     schema = _PHRASES
     phrase: Phrase
 
@@ -79,7 +90,7 @@ class _OnOnePhrase(Check, frozen=True):
         return (self.phrase.text,)
 
 
-class MustInclude(_OnOnePhrase, frozen=True):
+class MustInclude(_PhraseCheck, frozen=True):
     """The output holds each phrase."""
 
     key = "must_include"
@@ -93,24 +104,6 @@ class MustInclude(_OnOnePhrase, frozen=True):
 
     def words(self) -> str:
         return f"requires {self.phrase.words()}"
-
-
-class MustNotInclude(_OnOnePhrase, frozen=True):
-    """The output holds none of the phrases."""
-
-    key = "must_not_include"
-    spellings = ("must_not_contain",)
-    is_ban = True
-
-    def failure(self, answer: Answer) -> str | None:
-        is_said = self.phrase.may_be_in(answer)
-        return f'forbidden phrase: "{self.phrase.text}"' if is_said else None
-
-    def implies(self, other: Check) -> bool:
-        return isinstance(other, MustNotInclude) and other.phrase.implies(self.phrase)
-
-    def words(self) -> str:
-        return f"forbids {self.phrase.words()}"
 
 
 class MustIncludeAny(Check, frozen=True):
@@ -150,56 +143,22 @@ class MustIncludeAny(Check, frozen=True):
         return tuple(phrase.text for phrase in self.options)
 
 
-# Checks for regular expressions in what the agent said.
+class MustNotInclude(_PhraseCheck, frozen=True):
+    """The output holds none of the phrases."""
 
-
-class _OnOnePattern(Check, frozen=True):
-    schema = forms.one_or_more(forms.TEXT)
-    pattern: str
-
-    @classmethod
-    def read(cls, value: Any) -> list[Check]:
-        return [cls(read_pattern(pattern)) for pattern in sorted(set(fields.texts(value)))]
-
-    @property
-    def topic(self) -> object:
-        return self
-
-
-class MustMatch(_OnOnePattern, frozen=True):
-    """Each regular expression is found somewhere in the output."""
-
-    key = "must_match"
-
-    def failure(self, answer: Answer) -> str | None:
-        is_said = any(search_as_read(self.pattern, said) for said in replies(answer))
-        return None if is_said else f"no match for pattern: {self.pattern}"
-
-    def words(self) -> str:
-        return f"requires the pattern {quoted(self.pattern)}"
-
-
-class MustNotMatch(_OnOnePattern, frozen=True):
-    """None of the regular expressions is found in the output."""
-
-    key = "must_not_match"
+    key = "must_not_include"
+    spellings = ("must_not_contain",)
     is_ban = True
 
     def failure(self, answer: Answer) -> str | None:
-        is_said = any(search_for_ban(self.pattern, said) for said in replies(answer))
-        return f"forbidden pattern: {self.pattern}" if is_said else None
+        is_found = self.phrase.is_loosely_in(answer)
+        return f'forbidden phrase: "{self.phrase.text}"' if is_found else None
+
+    def implies(self, other: Check) -> bool:
+        return isinstance(other, MustNotInclude) and other.phrase.implies(self.phrase)
 
     def words(self) -> str:
-        return f"forbids the pattern {quoted(self.pattern)}"
-
-
-# The check that an answer names its sources.
-
-
-_CITATION = re.compile(
-    r"https?://\w|\[\^?\d{1,3}[\],]|【|§|\w\.(pdf|md|docx?|html?|txt)\b"
-    r"|\b(sources?|references?|citations?)\*{0,2} ?[:：]|\baccording to\b|\b(section|article) \d"
-)
+        return f"forbids {self.phrase.words()}"
 
 
 class MustCite(Check, frozen=True):
@@ -218,7 +177,7 @@ class MustCite(Check, frozen=True):
     def failure(self, answer: Answer) -> str | None:
         if self.source:
             return None if self.source.is_in(answer) else f"source not cited: {self.source.text}"
-        cites = any(_CITATION.search(plain(said).lower()) for said in replies(answer))
+        cites = any(_CITATION.search(plain(reply).lower()) for reply in replies(answer))
         return None if cites else "no source cited"
 
     def implies(self, other: Check) -> bool:
@@ -234,7 +193,50 @@ class MustCite(Check, frozen=True):
         return self
 
 
-# The check on the whole output.
+# Patterns
+
+
+class _PatternCheck(Check, frozen=True):
+    schema = forms.one_or_more(forms.TEXT)
+    pattern: str
+
+    @classmethod
+    def read(cls, value: Any) -> list[Check]:
+        return [cls(read_pattern(pattern)) for pattern in sorted(set(fields.texts(value)))]
+
+    @property
+    def topic(self) -> object:
+        return self
+
+
+class MustMatch(_PatternCheck, frozen=True):
+    """Each regular expression is found somewhere in the output."""
+
+    key = "must_match"
+
+    def failure(self, answer: Answer) -> str | None:
+        is_found = any(search_as_read(self.pattern, reply) for reply in replies(answer))
+        return None if is_found else f"no match for pattern: {self.pattern}"
+
+    def words(self) -> str:
+        return f"requires the pattern {quoted(self.pattern)}"
+
+
+class MustNotMatch(_PatternCheck, frozen=True):
+    """None of the regular expressions is found in the output."""
+
+    key = "must_not_match"
+    is_ban = True
+
+    def failure(self, answer: Answer) -> str | None:
+        is_found = any(search_for_ban(self.pattern, reply) for reply in replies(answer))
+        return f"forbidden pattern: {self.pattern}" if is_found else None
+
+    def words(self) -> str:
+        return f"forbids the pattern {quoted(self.pattern)}"
+
+
+# The whole output
 
 
 class Equals(Check, frozen=True):
@@ -246,11 +248,11 @@ class Equals(Check, frozen=True):
 
     @classmethod
     def read(cls, value: Any) -> list[Check]:
-        return [cls(_meaning(as_text(value)))]
+        return [cls(_comparable(as_text(value)))]
 
     def failure(self, answer: Answer) -> str | None:
         if any(
-            is_same(self.value, _meaning(text))
+            is_same(self.value, _comparable(text))
             for text in (answer.output, answer.data)
             if text is not None
         ):
@@ -264,7 +266,7 @@ class Equals(Check, frozen=True):
         return f"requires the output {quoted(self.value)}"
 
 
-def _meaning(text: str) -> Any:
-    """An object or a list as data, whose layout does not count; anything else as plain text."""
+def _comparable(text: str) -> Any:
+    """Return a JSON object or list as data, so that its layout does not count. Else plain text."""
     data = json_in(text)
     return data if isinstance(data, dict | list) else plain(text).replace("\r\n", "\n").strip()

@@ -1,4 +1,4 @@
-"""Users' and agents' values inside a sentence."""
+"""Writing users' and agents' values into a sentence, without leaking a secret."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,8 @@ LONGEST_QUOTE = 300
 
 
 def shown(value: Any) -> str:
-    """For a reason. Whole or not at all: half of a secret would get past redaction."""
+    """Return the value as JSON for a failure's reason, or a description if it is long."""
+    # It is never cut, since half of a secret would get past redaction.
     if value is MISSING:
         return "no such key"
     text = json.dumps(value, ensure_ascii=False)
@@ -23,12 +24,13 @@ def shown(value: Any) -> str:
 
 
 def masked_words(value: Any) -> list[str]:
-    """Masked first, since a secret that is cut or respaced would get past redaction."""
+    """Return the value's words, with secrets masked."""
+    # Masking comes first, since a secret that is cut or respaced would get past it.
     return Redactor().text(as_text(value)).split()
 
 
 def quoted(value: Any) -> str:
-    """For an edit: marked as a name in a report's sentence."""
+    """Return the value in backticks, on one line and shortened, for the description of an edit."""
     text = as_text(value)
     if len(text) > LONGEST_QUOTE or text != " ".join(text.split()):
         text = " ".join(masked_words(text))
@@ -38,6 +40,8 @@ def quoted(value: Any) -> str:
 
 
 def edits_to_data(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """Yield words for each key that differs, such as "now has `to.city` = `1` (was `2`)"."""
+
     def literal(value: Any) -> str:
         return quoted(json.dumps(value, ensure_ascii=False))
 

@@ -1,4 +1,4 @@
-"""The check on what a trial left behind."""
+"""Checks on a trial as a whole: the state that it left behind, its time and its cost."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -49,9 +49,6 @@ class EndState(Check, frozen=True):
         return (f"the state {words}" for words in edits_to_data(self.wanted, new.wanted))
 
 
-# Limits on the time and money that one trial takes. A replayed call keeps its price.
-
-
 class _Limit(Check, frozen=True):
     schema: ClassVar[JsonSchema] = {"type": "number", "minimum": 0}
     fits_a_turn = False
@@ -64,6 +61,7 @@ class _Limit(Check, frozen=True):
         return [cls(fields.amount(value))]
 
     def used(self, answer: Answer) -> float:
+        """Return the amount that the limit applies to."""
         raise NotImplementedError
 
     def failure(self, answer: Answer) -> str | None:
@@ -104,8 +102,9 @@ class MaxCost(_Limit, frozen=True):
     unit = "${:.4g}"
 
     def used(self, answer: Answer) -> float:
-        from goldgate.llm.ledger import cost_of
+        from goldgate.llm.ledger import cost_of  # here, since the ledger is slow to import
 
+        # A replayed call keeps its price.
         if (cost := cost_of(answer)) is None:
             raise Ungradable(
                 "the cost is not known; let the agent's model calls pass the relay, "

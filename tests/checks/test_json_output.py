@@ -1,0 +1,58 @@
+"""The check that the output fits a JSON Schema."""
+
+import json
+
+import pytest
+
+from goldgate.records.cases import Ungradable
+from tests.checks.reasons import reason
+
+
+@pytest.mark.parametrize(
+    "first", [{}, {"additionalProperties": False}, {"unevaluatedProperties": False}]
+)
+def test_so_is_a_runaway_pattern_for_keys(first, monkeypatch):
+    monkeypatch.setattr("goldgate.records.limits.REGEX_SECONDS", 0.02)
+    schema = first | {"patternProperties": {"^(a|aa)+$": {"type": "string"}}}
+    assert reason({"json_schema": schema}, '{"aa": "text"}') is None
+    assert reason({"json_schema": schema}, '{"aa": 1}').startswith("schema not met at $")
+    with pytest.raises(Ungradable, match="simplify"):
+        reason({"json_schema": schema}, json.dumps({"a" * 80 + "!": 1}))
+
+
+SCHEMA = {
+    "$schema": "http://json-schema.org/draft-07/schema#",
+    "type": "object",
+    "required": ["n"],
+    "properties": {"n": {"type": "number"}, "code": {"pattern": "^A"}, "next": {"$ref": "#"}},
+}
+
+
+@pytest.mark.parametrize(
+    ("output", "failure"),
+    [
+        (' {"n": 1, "next": {"n": 2}} ', None),
+        ('```json\n{"n": 1}\n```\n', None),
+        ('```\n{"n": 1}\n```', None),
+        ('Here it is: {"n": 1}', "output is not JSON"),
+        ('```\n{"n": 1}\n```\n```\n{"n": 1}\n```', "output is not JSON"),
+        ('{"n": NaN}', "output is not JSON"),
+        pytest.param("[" * 100_000, "output is not JSON", id="deep"),
+        ("{}", "schema not met at $: 'n' is a required property"),
+        ('{"n": 1, "code": "B"}', "schema not met at $.code: 'B' does not match '^A'"),
+        (json.dumps({"n": "x" * 200}), 'schema not met at $.n: fails "type"'),
+    ],
+)
+def test_json_schema(output, failure):
+    assert reason({"json_schema": SCHEMA}, output) == failure
+
+
+def test_a_remote_reference_is_not_followed(tmp_path):
+    (tmp_path / "any.json").write_text("{}")
+    with pytest.raises(Ungradable, match="cannot find"):
+        reason({"json_schema": {"$ref": (tmp_path / "any.json").as_uri()}}, "1")
+
+
+def test_a_reference_that_loops_is_an_error():
+    with pytest.raises(Ungradable, match="loops"):
+        reason({"json_schema": {"$ref": "#"}}, "1")
