@@ -8,7 +8,7 @@ from goldgate.imports.additions import Additions
 from goldgate.imports.importer import Importer
 from goldgate.imports.logs import read_log
 from goldgate.imports.scrub import Scrubber
-from goldgate.imports.traces import Filters, Shapes
+from goldgate.imports.traces import Filters, TraceReader
 from goldgate.records.errors import UsageError
 from goldgate.suite.case_record import read_case
 
@@ -36,7 +36,9 @@ evaluators: [{MaxDuration: 2.5}, {IsInstance: str}]
 def imported(data, name="data.json", present=()):
     text = data if isinstance(data, str) else json.dumps(data)
     cases = Additions(map(read_case, present))
-    Importer(Shapes(), Filters(), Scrubber()).into(cases, read_log(text.encode(), name)[0], 500)
+    Importer(TraceReader(), Filters(), Scrubber()).add_to(
+        cases, read_log(text.encode(), name)[0], 500
+    )
     return cases.records
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from goldgate.imports.logs import read_log
-from goldgate.imports.traces import Shapes
+from goldgate.imports.traces import TraceReader
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
 
@@ -67,7 +67,7 @@ def read(export):
     text = export if isinstance(export, str) else json.dumps(export, indent=2)
     (rows,), bad_lines = read_log(text.encode(), "log")
     assert not bad_lines
-    return Shapes().trace(rows)
+    return TraceReader().read(rows)
 
 
 @pytest.mark.parametrize(

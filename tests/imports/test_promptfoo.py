@@ -22,7 +22,7 @@ def migrate(root, files=None, name="promptfooconfig.yaml", suite=None, prompt=No
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(text.encode())
     migration = Migration(root, Environment.read(), "goldgate.toml")
-    return migration.carry_out(root / name, suite, prompt, None)
+    return migration.run(root / name, suite, prompt, None)
 
 
 def fields(record):

@@ -8,7 +8,7 @@ import pytest
 from goldgate.imports.importer import draft
 from goldgate.imports.logs import read_log
 from goldgate.imports.scrub import Scrubber
-from goldgate.imports.traces import Shapes
+from goldgate.imports.traces import TraceReader
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
 from goldgate.suite.case_record import read_case
@@ -98,7 +98,7 @@ SHAPES = {
 
 def read(*records, **mapping):
     traces, _ = read_log(jsonl(records).encode(), "log")
-    return [Shapes([*mapping.items()]).trace(rows) for rows in traces]
+    return [TraceReader([*mapping.items()]).read(rows) for rows in traces]
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -44,6 +44,7 @@ def test_a_suite_with_scores_is_of_use_while_every_case_passes(store):
     assert notes(store, [run(days_ago=35), run()], [*CASES, scored]) == []
 
 
+@pytest.mark.slow
 def test_a_job_that_pulled_only_the_last_runs_still_sees_the_whole_month(tmp_path):
     origin = Origin(tmp_path)
     origin.publish(*(run(days_ago=day) for day in range(40, -1, -1)))

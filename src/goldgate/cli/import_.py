@@ -13,7 +13,7 @@ from goldgate.cli.options import config_option, environment
 from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
-    from goldgate.imports.datasets import Mapped
+    from goldgate.imports.datasets import FieldMap
     from goldgate.imports.importer import Importer
     from goldgate.imports.traces import Filters, Row
     from goldgate.suite.cases_file import SuiteOnDisk
@@ -35,7 +35,8 @@ def _time(_: click.Context, __: click.Parameter, given: str | None) -> datetime 
         raise click.BadParameter(str(error)) from None
 
 
-def _mapping(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> "Mapped":
+def _mapping(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> "FieldMap":
+    """Return the field and the path of each `--map` option."""
     from goldgate.config.fields import advice
     from goldgate.imports.traces import FIELDS
     from goldgate.suite.case_record import KEYS, SPELLINGS
@@ -81,6 +82,7 @@ _OPTIONS = (
 
 
 def _options(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that `langfuse` and `jsonl` share."""
     for option in reversed(_OPTIONS):
         function = option(function)
     return function
@@ -136,7 +138,7 @@ def promptfoo(file: Path, config: str, **chosen: str | None) -> None:
     from goldgate.imports.promptfoo.migration import Migration
     from goldgate.report.wording import count
 
-    made = Migration(_root(), environment(), config).carry_out(file, **chosen)
+    made = Migration(_root(), environment(), config).run(file, **chosen)
     drafts = [record for record in made.records if record.get("draft")]
     tests, live = len(made.records) + len(made.left_out), len(made.records) - len(drafts)
     added = f"{count(live, 'case')} and {count(len(drafts), 'draft')}"
@@ -162,19 +164,20 @@ def _filters(options: dict[str, Any]) -> "Filters":
 
 
 def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str, Any]) -> None:
+    """Append the cases that the traces make to a suite, and print a summary."""
     from goldgate.imports.additions import Additions
     from goldgate.imports.importer import Importer
     from goldgate.imports.scrub import Scrubber
-    from goldgate.imports.traces import Shapes
+    from goldgate.imports.traces import TraceReader
     from goldgate.report.wording import count
 
-    job = Importer(Shapes(options["mapping"]), filters, Scrubber(options["scrub"]))
+    job = Importer(TraceReader(options["mapping"]), filters, Scrubber(options["scrub"]))
     if options["show"]:
         _show(job, source)
         return
     suite = _suite(options["config"], options["suite"])
     cases, target = Additions(suite.cases()), suite.target
-    job.into(cases, source, options["limit"])
+    job.add_to(cases, source, options["limit"])
     suite.append(cases.records)
     drafts = [record for record in cases.records if record.get("draft")]
     added = count(len(drafts), "draft case")
@@ -191,12 +194,14 @@ def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str
     if cases.records:
         _say(_SCRUBBED)
         if traces := [draft for draft in drafts if "left_to_do" not in draft["meta"]]:
-            _say(_SUGGESTED * any("must_call" in draft for draft in traces) + _WHAT_NEXT)
+            has_calls = any("must_call" in draft for draft in traces)
+            _say(_SUGGESTED + _WHAT_NEXT if has_calls else _WHAT_NEXT)
     elif not job.read:
         _say("Nothing matched; widen --since or drop a filter.")
 
 
 def _show(job: "Importer", source: "Iterable[list[Row]]") -> None:
+    """Print the first matching record, and the case that it would become."""
     from goldgate.imports.importer import draft
     from goldgate.imports.values import unpack_all
     from goldgate.report.json_ import readable
@@ -206,7 +211,7 @@ def _show(job: "Importer", source: "Iterable[list[Row]]") -> None:
     click.echo(readable(job.scrubber.scrub(unpack_all(trace.record)), indent=2))
     job.note_columns(trace)
     _list_columns(job, "import", err=True)
-    if example := job.made_of(trace):
+    if example := job.case_of(trace):
         _say(f"\nIt would become a case with these fields:\n{readable(example[1])}", err=True)
     elif trace.stimulus:
         made = readable(draft(trace, job.scrubber))
@@ -216,6 +221,7 @@ def _show(job: "Importer", source: "Iterable[list[Row]]") -> None:
 
 
 def _suite(config: str, suite: str | None) -> "SuiteOnDisk":
+    """Return the suite that gets the cases: the one named, or the only one."""
     from goldgate.suite.cases_file import SuiteOnDisk
     from goldgate.suite.settings_file import settings_on_disk
 
@@ -235,7 +241,7 @@ def _root() -> Path:
 
 
 def _list_columns(job: "Importer", again: str, err: bool = False) -> None:
-    """Says where each column of a dataset went, and how to settle the unclear ones."""
+    """Print where each column of a dataset went, and how to settle the unclear ones."""
     lines = [f"  {name} -> {', '.join(fields)}" for name, fields in job.columns.items()]
     if job.readings:
         lines += [f"Some columns are unclear. To settle them, {again} with one line for each:"]
@@ -257,6 +263,7 @@ def _list_drafts(drafts: list[dict[str, Any]], most: int | None = None) -> None:
 
 
 def _say(lines: str, err: bool = False) -> None:
+    """Print text, some of it from the imported file, with nothing that would control a terminal."""
     from goldgate.report.plain import plain
 
     for line in lines.split("\n"):

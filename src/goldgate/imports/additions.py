@@ -1,4 +1,4 @@
-"""The cases that are about to join a suite, less those that it has."""
+"""The new cases of an import, without those that the suite already has."""
 
 import json
 import posixpath
@@ -15,34 +15,40 @@ from goldgate.records.cases import Case, Stimulus
 from goldgate.records.digest import digest
 from goldgate.suite.cases_file import CaseReader
 
-ALREADY = "already among the cases"
+_ALREADY = "already among the cases"
 _REFUSED = "that no case can hold ({})"
 
 
 class Additions:
+    """Collects `records` to append to a cases file. Each is known to load."""
+
     def __init__(self, present: Iterable[Case], root: Path | None = None, folder: str = "") -> None:
-        """With a `root`, a new case may name a `$file`, from the `folder` of its cases file."""
+        """With the repository's `root` and the cases' `folder`, a case may use `$file`."""
         self._root, self._folder = root, folder
         present = list(present)
-        self._known = {mark for case in present for mark in _marks(case)}
+        self._known = {each for case in present for each in _identifiers(case)}
         self._meanings = set(map(_meaning, present))
         self.records: list[Data] = []
 
     def add_draft(self, draft: Data) -> str | None:
-        """One made from a trace. Returns the reason if it is left out."""
+        """Add a draft made from a trace. Return the reason if it is left out."""
         if isinstance(case := self._parsed(draft), str):
             return _REFUSED.format(case)
-        if not self._known.isdisjoint(_marks(case)):
-            return ALREADY
+        if not self._known.isdisjoint(_identifiers(case)):
+            return _ALREADY
         self._known.add(case.id)
         self.records.append(draft)
         return None
 
     def add_test(self, name: str, fields: Data, gaps: list[str], source: Any = None) -> str | None:
-        """One that another tool ran. With anything in `gaps` it is a draft, and says why."""
+        """Add another tool's test as a case. Return the reason if it is left out.
+
+        `gaps` say why it cannot run; with any, it is a draft. `source` is what a second import
+        knows the test by, and defaults to its name and fields.
+        """
         origin = "test-" + digest(json.dumps(source or [name, fields], sort_keys=True))[:10]
         if origin in self._known:
-            return ALREADY
+            return _ALREADY
         slug = "-".join(re.findall(r"[^\W_]+", name.lower()))[:60].strip("-")
         id_ = fields.get("id") or slug or origin
         fields = {key: value for key, value in fields.items() if key != "id"}
@@ -56,7 +62,7 @@ class Additions:
             record = {"id": id_, "draft": True} | record | {"draft": True}
         case = self._parsed(record)
         if isinstance(case, Case) and source is None and _meaning(case) in self._meanings:
-            return ALREADY
+            return _ALREADY
         if isinstance(case, str):
             # Even a draft has to load, so what was refused is kept as a note.
             asked = fields.get("input") or ""
@@ -68,7 +74,8 @@ class Additions:
         return None
 
     def _parsed(self, record: Data) -> Case | str:
-        """The case, or why it is refused."""
+        """Return the case that a record would be in the cases file, or why it would be refused."""
+        probe = posixpath.join(self._folder, "new case")
 
         def read(name: str) -> bytes | None:
             if name == probe:
@@ -76,23 +83,25 @@ class Additions:
             file = self._root and self._root / name
             return file.read_bytes() if file and file.is_file() else None
 
-        reader, probe = CaseReader(read), posixpath.join(self._folder, "new case")
+        reader = CaseReader(read)
         reader.add(probe)
         return reader.problems[0][1].text if reader.problems else reader.cases[0]
 
 
 def id_of(stimulus: Stimulus) -> str:
-    """The same for the same question, whoever asked it. Words would carry names into history."""
+    """Return a trace's case id, which is the same for the same question whoever asked it."""
+    # A hash, since words of the question would carry people's names into the history.
     text = json.dumps(to_builtins(stimulus), sort_keys=True)
     return "trace-" + digest(PLACEHOLDER.sub(r"[\1]", text))[:10]
 
 
 def _meaning(case: Case) -> tuple[str, str, bool]:
+    """Return what is equal for two cases that differ only in their ids, tags and notes."""
     return case.stimulus.key, case.expectation.key, case.draft
 
 
-def _marks(case: Case) -> Iterable[str]:
-    """Any one of these recognises an imported case, whatever else the user has edited."""
+def _identifiers(case: Case) -> Iterable[str]:
+    """Yield the values of which any one recognises an imported case after it was edited."""
     yield from (case.id, id_of(case.stimulus), str(case.meta.get("imported_as", case.id)))
     if "trace" in case.meta and "at" in case.meta:  # an id alone may be a row number
         yield digest(str(case.meta["trace"]), str(case.meta["at"]))

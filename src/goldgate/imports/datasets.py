@@ -1,25 +1,39 @@
-"""One row of a dataset: each of its columns goes to a field of a case, or to its notes."""
+"""Reading one row of a dataset. Each of its columns goes to a field of a case, or to its notes.
+
+A column whose meaning is unclear makes the case a draft, and gets a list of readings: the `--map`
+options from which the user chooses.
+"""
 
 import contextlib
-import dataclasses
 import re
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from goldgate.config.fields import identifier, listed
 from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
 from goldgate.dialects.messages import last_turn_start
-from goldgate.imports import columns
 from goldgate.imports.columns import (
     NOTE,
     UNCLEAR,
     adk_turn,
+    assertion_fields,
+    evaluator_fields,
     field_for,
+    fields_for,
     inputs_among,
     is_a_conversation,
+    is_about_the_answer,
+    is_part_of_the_question,
+    may_be_the_answer,
+    may_describe_the_answer,
+    names_the_answer,
+    own_field,
+    parts_of_numbers,
+    require_unambiguous,
+    states_a_condition,
     surely_expects,
     words,
 )
@@ -34,88 +48,13 @@ from goldgate.imports.values import (
 from goldgate.records.cases import as_text
 from goldgate.suite.case_record import EXPECTED, KEYS, is_valid_field
 
-# A dataset's row on its way to a case, with a record of where each column went.
+FieldMap = Sequence[tuple[str, str]]  # from `--map`: a field, and the column or path that holds it
 
-
-_LISTS = re.compile(r"must_\w+|rubric|tags")
-
-
-class Reading(NamedTuple):
-    """One thing that an unclear column may mean, and the options that say so."""
-
-    options: str
-    condition: str
-
-
-@dataclass
-class Example:
-    name: str = ""
-    asked: Any = None  # the question as the record has it, unless `fields` has it
-    fields: Data = dataclasses.field(default_factory=dict)
-    notes: Data = dataclasses.field(default_factory=dict)
-    columns: list[tuple[str, str]] = dataclasses.field(
-        default_factory=list
-    )  # a heading, and its field
-    gaps: list[str] = dataclasses.field(default_factory=list)  # why it has to stay a draft
-    readings: dict[str, list[Reading]] = dataclasses.field(
-        default_factory=dict
-    )  # of each unclear column
-    expects: bool = False  # whether any column is for what should happen, filled or not
-    is_logged: bool = False  # a trace, in which a key such as `reference` may mean anything
-
-    @property
-    def has_question(self) -> bool:
-        return not self.fields.keys().isdisjoint(("input", "messages", "turns"))
-
-    def add(self, heading: str, fields: Data) -> None:
-        """Raises ValueError, and adds nothing, if a case could not hold them."""
-        joined = {key: value for key, value in fields.items() if not is_blank(value)}
-        for key, value in joined.items():
-            if (had := self.fields.get(key, value)) != value:
-                if not _LISTS.fullmatch(key):
-                    raise ValueError(f'the case already has a "{key}"')
-                joined[key] = listed(had) + listed(value)
-            if not is_valid_field(key, joined[key]):
-                raise ValueError(f'it is no value for "{key}"')
-        self.fields |= joined
-        self.columns += [(heading, key) for key in joined]
-        self.expects |= not joined.keys().isdisjoint((*EXPECTED, "turns", "user"))
-
-    def note(self, heading: str, value: Any) -> None:
-        self.columns.append((heading, NOTE))
-        if not is_blank(value):
-            self.notes |= value if heading == NOTE and isinstance(value, dict) else {heading: value}
-
-    def doubt(self, heading: str, cause: str, conditions: dict[str, str]) -> None:
-        """Make the case a draft until the user says where the column belongs.
-
-        `conditions` has each field that the column may be meant for, and when that is so.
-        """
-        if heading in self.readings:
-            return
-        self.gaps.append(f"`{heading}` {cause}")
-        self.readings[heading] = []
-        for target, condition in conditions.items():
-            # An input that is mapped replaces the one that was found, so that is named too.
-            kept = [name for name, own in self.columns if own == target == "input"]
-            options = " ".join(option(target, name) for name in (*kept, heading))
-            self.readings[heading].append(Reading(options, condition))
-
-
-def option(field: str, heading: str) -> str:
-    return f"--map {shlex.quote(f'{field}={heading}')}"
-
-
-def is_blank(value: Any) -> bool:
-    return value in (None, [], {}) or (isinstance(value, str) and not value.strip())
-
-
-Mapped = Sequence[tuple[str, str]]  # a field, and the column or path that the user says holds it
-
-_OF_A_RUN = {"run_type", "trace_id", "start_time", "timestamp", "time", "ts"}
+_KEYS_OF_A_RUN = {"run_type", "trace_id", "start_time", "timestamp", "time", "ts"}
 _LOG_LEVEL = re.compile(r"(?i)debug|info|warn(ing)?|error|fatal|critical|default|\d0")
-_OF_AN_EXAMPLE = ("dataset_id", "example_id", "split", "metadata.dataset_split")
-_SEVERAL = ("evaluators", "assert")  # lists of checks, in pydantic-evals and in promptfoo
+_KEYS_OF_AN_EXAMPLE = ("dataset_id", "example_id", "split", "metadata.dataset_split")
+_LISTS_OF_CHECKS = ("evaluators", "assert")  # in pydantic-evals and in promptfoo
+_LIST_FIELDS = re.compile(r"must_\w+|rubric|tags")
 _SHORTEST_PASSAGE = 200  # characters; labels, addresses and most remarks are shorter
 _FILE = re.compile(r'"file://([^"]+)"')  # a whole value, in JSON
 _NO_VALUE = re.compile(r"(?i)nan|#?n/a|<na>|null|[-–—]")  # as pandas and people fill a gap
@@ -136,40 +75,118 @@ _AS_SOURCE = {NOTE: "if the right answer was written from it, or it is a note"}
 _AS_GIVEN = "if your application hands it to the agent"
 
 
-def example_of(row: Data, mapped: Mapped = ()) -> Example:
-    return _Sorter(paired_with_turns(_without_file_objects(row)), mapped).example
+class Reading(NamedTuple):
+    """One thing that an unclear column may mean, and the options that say so."""
+
+    options: str
+    condition: str
 
 
-class _Sorter:
-    """Takes the question first, then the user's own choices, then the other columns."""
+class Example(Struct):
+    """A dataset's row on its way to a case, with a record of where each column went."""
 
-    def __init__(self, row: Data, mapped: Mapped) -> None:
+    name: str = ""
+    asked: Any = None  # the question as the record has it, unless `fields` has it
+    fields: Data = {}
+    notes: Data = {}
+    columns: list[tuple[str, str]] = []  # each heading, and a field that it went to
+    gaps: list[str] = []  # why the case has to stay a draft
+    readings: dict[str, list[Reading]] = {}  # of each unclear column
+    expects: bool = False  # whether any column is for what should happen, filled or not
+    is_logged: bool = False  # a trace, in which a key such as `reference` may mean anything
+
+    @property
+    def has_question(self) -> bool:
+        """Whether `fields` has the question already, so that `asked` is not needed."""
+        return not self.fields.keys().isdisjoint(("input", "messages", "turns"))
+
+    def add(self, heading: str, fields: Data) -> None:
+        """Add a column's fields, or none of them and raise ValueError if they are invalid."""
+        joined = {key: value for key, value in fields.items() if not _is_blank(value)}
+        for key, value in joined.items():
+            if (had := self.fields.get(key, value)) != value:
+                if not _LIST_FIELDS.fullmatch(key):
+                    raise ValueError(f'the case already has a "{key}"')
+                joined[key] = listed(had) + listed(value)
+            if not is_valid_field(key, joined[key]):
+                raise ValueError(f'it is no value for "{key}"')
+        self.fields |= joined
+        self.columns += [(heading, key) for key in joined]
+        self.expects |= not joined.keys().isdisjoint((*EXPECTED, "turns", "user"))
+
+    def note(self, heading: str, value: Any) -> None:
+        """Keep a column among the notes. The keys of a `meta` column become notes themselves."""
+        self.columns.append((heading, NOTE))
+        if not _is_blank(value):
+            self.notes |= value if heading == NOTE and isinstance(value, dict) else {heading: value}
+
+    def doubt(self, heading: str, cause: str, conditions: dict[str, str]) -> None:
+        """Make the case a draft until the user says where the column belongs.
+
+        `conditions` has each field that the column may be meant for, and when that is so.
+        """
+        if heading in self.readings:
+            return
+        self.gaps.append(f"`{heading}` {cause}")
+        self.readings[heading] = []
+        for target, condition in conditions.items():
+            # An input that is mapped replaces the one that was found, so that is named too.
+            kept = [name for name, own in self.columns if own == target == "input"]
+            options = " ".join(option(target, name) for name in (*kept, heading))
+            self.readings[heading].append(Reading(options, condition))
+
+
+def example_of(row: Data, mapped: FieldMap = ()) -> Example:
+    """Return the example that a row makes, under the user's `--map` options."""
+    return _RowReader(_with_answers_in_turns(_without_file_objects(row)), mapped).read()
+
+
+def option(field: str, heading: str) -> str:
+    """Return the `--map` option that sends a column to a field, quoted for a shell."""
+    return f"--map {shlex.quote(f'{field}={heading}')}"
+
+
+class _RowReader:
+    """Places the question first, then what the user mapped, then the other columns.
+
+    `path` is a column's whole name, such as `expect.tool`, and `heading` its last part.
+    """
+
+    def __init__(self, row: Data, mapped: FieldMap) -> None:
         self.example = Example(string(row, "name"), is_logged=_is_logged(row, mapped))
         self._row = {heading: value for heading, value in row.items() if value is not None}
-        self._chosen = {field for field, _ in mapped} - {NOTE}
+        self._mapped = mapped
+        self._chosen = {field for field, _ in mapped} - {NOTE}  # the fields that the user mapped
+        self._taken: set[str] = set()  # the `words` of the columns that have their place
+        # A row of a cases file is taken as it is, and nothing in it is doubted.
         self._is_a_case = "id" in row and row.keys() <= KEYS and not mapped
-        self._question(mapped)
-        self._taken = {words(name) for name, _ in self.example.columns}
-        for field, path in (pair for pair in mapped if pair[0] != "input"):
-            self._place(path, path, lookup(row, path), field if field in KEYS else NOTE)
-        self._taken |= {words(path) for _, path in mapped}
-        self._outputs()
-        for heading, value in self._row.items():
-            self._column(heading, heading, value, field_for(heading))
-        self._look_over_messages()
-        self._look_over_notes()
-        self._look_over_reference()
-        self._look_for_files()
 
-    def _question(self, mapped: Mapped) -> None:
+    def read(self) -> Example:
+        self._take_question()
+        self._taken |= {words(name) for name, _ in self.example.columns}
+        for field, path in self._mapped:
+            if field != "input":
+                self._place(path, path, lookup(self._row, path), field if field in KEYS else NOTE)
+        self._taken |= {words(path) for _, path in self._mapped}
+        self._take_outputs()
+        for heading, value in self._row.items():
+            self._take_column(heading, heading, value, field_for(heading))
+        self._review_messages()
+        self._review_notes()
+        self._review_reference()
+        self._review_file_names()
+        return self.example
+
+    def _take_question(self) -> None:
         row, example = self._row, self.example
-        paths = [path for field, path in mapped if field == "input"]
-        # A conversation that no case could hold is met again among the other columns.
-        with contextlib.suppress(ValueError):
-            is_named = any(lookup(row, path) is not None for path in paths)
-            if not is_named and take_conversation(row, example, partial(example_of, mapped=mapped)):
-                return
-        found = paths or columns.inputs_among(row)
+        paths = [path for field, path in self._mapped if field == "input"]
+        if all(lookup(row, path) is None for path in paths):
+            # A conversation that no case could hold is met again among the other columns.
+            with contextlib.suppress(ValueError):
+                if _take_conversation(row, example, self._mapped):
+                    return
+        found = paths or inputs_among(row)
+        # Several columns, or LangSmith's `input_city`, become the keys of one object.
         parts = {re.sub(r"(?i)^inputs?[._ ]", "", path): lookup(row, path) for path in found}
         is_whole = len(paths) == 1 or [*parts] == found[:1]
         asked = next(iter(parts.values()), None) if is_whole else parts
@@ -178,44 +195,49 @@ class _Sorter:
         if self._is_a_case:  # nothing is unwrapped
             example.fields |= {key: row[key] for key in found if row[key] != ""}
 
-    def _outputs(self) -> None:
-        """LangSmith's are the right ones in a dataset, but what was observed in a run."""
+    def _take_outputs(self) -> None:
+        """Place LangSmith's `outputs`, which are right in a dataset but only observed in a run."""
         is_paired = any(re.match("inputs|input_", name) for name in self._taken)
         has_reference = "reference" in (*self._chosen, *map(field_for, self._row))
         if not is_paired or has_reference or self.example.is_logged:
             return
         found = [name for name in self._row if re.match("outputs?_|outputs$", words(name))]
-        is_vouched_for = "outputs" in self._taken or first(self._row, *_OF_AN_EXAMPLE)
+        is_from_a_dataset = "outputs" in self._taken or first(self._row, *_KEYS_OF_AN_EXAMPLE)
         for name in found:
             key = re.sub("^outputs?_", "", words(name))
             field = "reference" if len(found) == 1 else field_for(key, is_expected=True)
-            if name == "outputs" and not is_vouched_for:
+            if name == "outputs" and not is_from_a_dataset:
                 cause = "may be what was observed, not what is right"
                 self.example.doubt(name, cause, _AS_ANSWER | _AS_OBSERVED)
-            self._column(name, key, self._row[name], field)
+            self._take_column(name, key, self._row[name], field)
             self._taken.add(words(name))
 
-    def _column(self, path: str, heading: str, value: Any, field: str) -> None:
-        # Other tools' `context` is as often the text from which the right answer was written.
+    def _take_column(self, path: str, heading: str, value: Any, field: str) -> None:
+        """Place a column for which the user gave no option, unless it has its place already."""
+        # A field that the user mapped takes no other column. Other tools' `context` is as often
+        # the text from which the right answer was written.
         is_withheld = field in self._chosen or (field == "context" and not self._is_a_case)
         if words(path) not in self._taken:
             self._place(path, heading, value, NOTE if is_withheld else field)
 
     def _place(self, path: str, heading: str, value: Any, field: str) -> None:
+        """Put a cell into `field`. If it does not fit, keep it as a note and mark it unclear."""
         example, is_expected = self.example, field in (*EXPECTED, UNCLEAR)
         example.expects |= is_expected
-        if is_blank(value):
+        if _is_blank(value):
             return
         if inner := _inner_columns(heading, unpack(value), field):
             for key, item, inner_field in inner:
                 # What the user chose for a field gives way to no other column, but may lie deeper.
-                place = self._place if field in self._chosen else self._column
+                place = self._place if field in self._chosen else self._take_column
                 place(f"{path}.{key}", key, item, inner_field)
         elif field == NOTE or (isinstance(value, str) and _NO_VALUE.fullmatch(value)):
             example.note(path, value)
         elif causes := self._fill(path, heading, value, field):
             example.note(path, value)
-            if heading in _SEVERAL:  # each names its own kind, so no field would take them all
+            if (
+                heading in _LISTS_OF_CHECKS
+            ):  # each names its own kind, so no field would take them all
                 example.gaps += causes
                 example.readings[path] = [Reading(option(NOTE, path), _UNCHECKED[NOTE])]
                 self._taken.add(words(path))
@@ -224,8 +246,8 @@ class _Sorter:
                 example.doubt(path, cause, _readings_of(heading, value, field))
 
     def _fill(self, path: str, heading: str, value: Any, field: str) -> list[str]:
-        """Adds what it can of a cell to the fields. Returns why it could not add the rest."""
-        is_several = heading in _SEVERAL and field == UNCLEAR
+        """Add what fits of a cell to the fields, and return why the rest does not."""
+        is_several = heading in _LISTS_OF_CHECKS and field == UNCLEAR
         causes = []
         for each in listed(value) if is_several else [value]:
             try:
@@ -235,24 +257,26 @@ class _Sorter:
         return causes
 
     def _fields(self, heading: str, value: Any, field: str) -> Data:
+        """Return the fields that one value gives. Raises ValueError with the cause."""
         if heading.startswith("__expected") and "reference" not in self._chosen:
-            return columns.assertion_fields(assertion_in(as_text(value)))
+            return assertion_fields(assertion_in(as_text(value)))
         if field == "id":
             return {"id": identifier(value)}
-        if field == columns.own_field(heading):
+        if field == own_field(heading):
             return {field: value}
         if field != UNCLEAR:
-            fields = columns.fields_for(field, heading, value)
+            fields = fields_for(field, heading, value)
             if field not in self._chosen:
-                columns.require_plain(heading, fields)
+                require_unambiguous(heading, fields)
             return fields
         if heading == "evaluators":
-            return columns.evaluator_fields(value, self._row.get("expected_output"))
+            return evaluator_fields(value, self._row.get("expected_output"))
         if heading == "assert":
-            return columns.assertion_fields(value)
+            return assertion_fields(value)
         raise ValueError("it looks like an expectation, but like none of the checks")
 
-    def _look_over_messages(self) -> None:
+    def _review_messages(self) -> None:
+        """Keep whatever would be lost when the question is reduced to its text."""
         example = self.example
         if example.expects and has_several_parts(example.asked):
             example.fields["input"] = unpack(example.asked)
@@ -266,8 +290,8 @@ class _Sorter:
             example.gaps.append(f"a message in `{name}` holds more than a role and text")
             example.readings[name] = [Reading(option("messages", name), "to send them as they are")]
 
-    def _look_over_notes(self) -> None:
-        """What may be the right answer, or a part of the question, is for the user to place."""
+    def _review_notes(self) -> None:
+        """Mark as unclear each note that may be a condition, the answer or part of the question."""
         example = self.example
         for name, value in example.notes.items():
             column = name if name in self._row else name.partition(".")[0]
@@ -275,12 +299,12 @@ class _Sorter:
                 continue
             if words(name) in self._taken or words(column) in self._taken:
                 continue
-            if columns.states_a_condition(name, value):
+            if states_a_condition(name, value):
                 example.doubt(name, "may say what the answer has to be", _UNCHECKED | _AS_RUBRIC)
-            elif columns.may_be_the_answer(name):
+            elif may_be_the_answer(name):
                 if "reference" not in example.fields:  # beside one, it is what an agent said
                     example.doubt(name, "may be the right answer", _AS_ANSWER | _AS_OBSERVED)
-            elif columns.is_part_of_the_question(name) or self._is_a_passage(name, value):
+            elif is_part_of_the_question(name) or self._is_a_passage(name, value):
                 given = {"context" if words(name) == "context" else "input": _AS_GIVEN}
                 # Prose beside a right answer is most often the text that it was written from.
                 is_prose = words(name) == "context" and not isinstance(unpack(value), dict)
@@ -288,13 +312,14 @@ class _Sorter:
                 example.doubt(name, "may be a part of the question", conditions)
 
     def _is_a_passage(self, heading: str, value: Any) -> bool:
-        """Whether a column is a text that the question may be about, such as an e-mail."""
+        """Return whether a cell is a text that the question may be about, such as an e-mail."""
         if not isinstance(value, str) or value.startswith(("[", "{")):
             return False
         is_long = len(value) > max(_SHORTEST_PASSAGE, len(as_text(self.example.asked or "")))
-        return is_long and not columns.is_about_the_answer(heading)
+        return is_long and not is_about_the_answer(heading)
 
-    def _look_over_reference(self) -> None:
+    def _review_reference(self) -> None:
+        """Drop a reference that `equals` repeats, and mark one that may be no answer."""
         example, fields = self.example, self.example.fields
         # An exact comparison leaves nothing for the judge to do.
         is_exact = "equals" in fields and as_text(fields["equals"]) == fields.get("reference")
@@ -302,45 +327,46 @@ class _Sorter:
             del fields["reference"]
             example.columns = [(n, "equals" if f == "reference" else f) for n, f in example.columns]
         if not self._is_a_case:
-            for phrase in columns.parts_of_numbers(fields):
+            for phrase in parts_of_numbers(fields):
                 example.gaps.append(f'"{phrase}" is only a part of a number in the reference')
         given = [name for name, field in example.columns if field == "reference"]
         is_settled = "reference" in self._chosen or self._is_a_case
-        if given and not is_settled and columns.may_describe_the_answer(given[0], fields):
+        if given and not is_settled and may_describe_the_answer(given[0], fields):
             name = given[0]
-            conditions = _fitting(name, lookup(self._row, name), _AS_RUBRIC) | _UNCHECKED
-            is_likely = columns.names_the_answer(name)
+            conditions = _fitting_fields(name, lookup(self._row, name), _AS_RUBRIC) | _UNCHECKED
+            is_likely = names_the_answer(name)
             conditions = _AS_ANSWER | conditions if is_likely else conditions | _AS_ANSWER
             example.doubt(name, "may describe the answer, and not be one", conditions)
 
-    def _look_for_files(self) -> None:
+    def _review_file_names(self) -> None:
+        """Make the case a draft if a value is a file's name, and not its text."""
         for name in sorted(set(_FILE.findall(as_text([self.example.asked, self.example.fields])))):
             self.example.gaps.append(f"it names the file {name}; put in its text, or a `$file`")
 
 
 def _readings_of(heading: str, value: Any, field: str) -> dict[str, str]:
-    """The fields that a cell may be meant for, where it did not plainly fit `field`."""
+    """Return the fields, with their conditions, for a cell that did not plainly fit `field`."""
     if field == "must_include":
-        return _fitting(heading, value, _AS_PHRASES) | _UNCHECKED
+        return _fitting_fields(heading, value, _AS_PHRASES) | _UNCHECKED
     if field == "must_call":
-        return _UNCHECKED | _fitting(heading, value, _AS_TOOLS)
+        return _UNCHECKED | _fitting_fields(heading, value, _AS_TOOLS)
     if field == "rubric":
         return _UNCHECKED | _AS_ANSWER
     return _UNCHECKED | _AS_ANY_FIELD
 
 
-def _fitting(heading: str, value: Any, conditions: dict[str, str]) -> dict[str, str]:
-    """Those of the fields that would take the cell, so that no option is offered and refused."""
+def _fitting_fields(heading: str, value: Any, conditions: dict[str, str]) -> dict[str, str]:
+    """Return the fields that would take the cell, so that no option is offered and refused."""
     fitting = {}
     for field, condition in conditions.items():
         with contextlib.suppress(ValueError):
-            Example().add(heading, columns.fields_for(field, heading, value))
+            Example().add(heading, fields_for(field, heading, value))
             fitting[field] = condition
     return fitting
 
 
 def _without_file_objects(value: Any) -> Any:
-    """The value with each `{"$file": PATH}` as `file://PATH`, which a draft can hold."""
+    """Return the value with each `{"$file": PATH}` as `file://PATH`, which a draft can hold."""
     if isinstance(value, list):
         return [_without_file_objects(item) for item in value]
     if not isinstance(value, dict):
@@ -351,7 +377,10 @@ def _without_file_objects(value: Any) -> Any:
 
 
 def _inner_columns(heading: str, value: Any, field: str) -> list[tuple[str, Any, str]]:
-    """Each key, value and field of an object that holds expectations. Of any other, nothing."""
+    """Return the key, value and field of each entry, if a cell is an object of expectations.
+
+    MLflow's `expectations` is one. For any other cell the list is empty.
+    """
     if not isinstance(value, dict) or heading == NOTE:
         return []
     if field in ("reference", "rubric") or (heading, field) == ("checks", UNCLEAR):
@@ -370,19 +399,20 @@ def _inner_columns(heading: str, value: Any, field: str) -> list[tuple[str, Any,
     return [(key, item, fields[key]) for key, item in value.items()] if opens else []
 
 
-def _is_logged(row: Data, mapped: Mapped) -> bool:
-    """Whether the record has the marks of a run, and says nothing of what should have happened."""
+def _is_blank(value: Any) -> bool:
+    return value in (None, [], {}) or (isinstance(value, str) and not value.strip())
+
+
+def _is_logged(row: Data, mapped: FieldMap) -> bool:
+    """Return whether a record has the keys of a logged run, and states no expectation."""
     stated = {field_for(name) for name in row if surely_expects(name)} | dict(mapped).keys()
-    marks = [value for heading, value in row.items() if words(heading) in _OF_A_RUN]
+    marks = [value for heading, value in row.items() if words(heading) in _KEYS_OF_A_RUN]
     has_level = bool(_LOG_LEVEL.fullmatch(str(row.get("level"))))
     return EXPECTED.isdisjoint(stated) and (any(marks) or has_level)
 
 
-# The rows of a dataset that are a script, or a goal for a simulated user.
-
-
-def paired_with_turns(row: Data) -> Data:
-    """The row, with a list of as many right answers as it has turns shared out among them."""
+def _with_answers_in_turns(row: Data) -> Data:
+    """Return the row with a list of answers shared out among as many `turns`, if it has both."""
     turns = unpack(row.get("turns"))
     if not isinstance(turns, list) or objects(turns):
         return row
@@ -394,8 +424,8 @@ def paired_with_turns(row: Data) -> Data:
     return row
 
 
-def take_conversation(row: Data, example: Example, read_turn: Callable[[Data], Example]) -> bool:
-    """Adds the row's conversation to the example. False if it has none."""
+def _take_conversation(row: Data, example: Example, mapped: FieldMap) -> bool:
+    """Add the row's script, or its goal for a simulated user. Return whether it has either."""
     for heading in row.keys() & {"session_input", "sessionInput", "initial_session"}:
         session = dict(mapping(row, heading))
         example.add(heading, {"context": session.pop("state", None)})
@@ -414,22 +444,21 @@ def take_conversation(row: Data, example: Example, read_turn: Callable[[Data], E
             example.note(heading, row[heading])
         return True
     if heading:
-        _take_script(heading, objects(unpack(row[heading])), example, read_turn)
+        _take_script(heading, objects(unpack(row[heading])), example, mapped)
     return bool(heading)
 
 
-def _take_script(
-    heading: str, turns: list[Data], example: Example, read_turn: Callable[[Data], Example]
-) -> None:
+def _take_script(heading: str, turns: list[Data], example: Example, mapped: FieldMap) -> None:
+    """Add a list of turns: plain messages as the question, and others each with its checks."""
     if len(messages_in(turns)) == len(turns):
         example.asked = turns
         example.columns.append((heading, "input"))
         return
     script = []
     for turn in turns:
-        is_adks = at(turn, "userContent", "expected_tool_use") is not None
-        fields, rest = adk_turn(turn) if is_adks else ({}, turn)
-        said = read_turn(rest)
+        is_adk = at(turn, "userContent", "expected_tool_use") is not None
+        fields, rest = adk_turn(turn) if is_adk else ({}, turn)
+        said = example_of(rest, mapped)
         said.add(heading, fields)
         notes = said.notes | ({"id": said.fields.pop("id")} if "id" in said.fields else {})
         script.append({"input": said.asked, **said.fields, NOTE: notes})
@@ -447,7 +476,7 @@ def _take_script(
 
 
 def _take_goal(row: Data, example: Example) -> bool:
-    """deepeval's `scenario`, or ADK's `conversation_scenario`."""
+    """Add deepeval's `scenario` or ADK's `conversation_scenario`. Return whether there is one."""
     heading = next((name for name in row if words(name).endswith("scenario")), "")
     goal = string(row.get(heading), "conversationPlan")
     if not goal and "expected_outcome" in map(words, row):

@@ -27,7 +27,7 @@ _LONGEST_TRACE = timedelta(days=1)  # a lower bound spares the server a search o
 
 
 def read_traces(filters: Filters, environment: Environment) -> Generator[list[Row], None, None]:
-    """The rows of each trace that has a matching row. Pages are fetched as they are needed."""
+    """Yield the rows of each trace that has a matching row, fetching pages as they are needed."""
     with asyncio.Runner() as runner:
         api = _Api(runner, environment)
         try:
@@ -39,7 +39,8 @@ def read_traces(filters: Filters, environment: Environment) -> Generator[list[Ro
 
 
 def _matching_ids(api: "_Api", filters: Filters) -> Iterator[Sequence[str]]:
-    """An error is often on an inner row and the input on the root, so rows only give the ids."""
+    """Yield the ids of the traces with a row that matches the filters, a page at a time."""
+    # An error is often on an inner row and the input on the root, so rows only give the ids.
     query = {"fields": "core", "limit": "1000"}
     for name, moment in (("fromStartTime", filters.since), ("toStartTime", filters.until)):
         if moment:
@@ -60,6 +61,7 @@ def _matching_ids(api: "_Api", filters: Filters) -> Iterator[Sequence[str]]:
 
 
 def _whole_traces(api: "_Api", ids: Sequence[str], filters: Filters) -> list[list[Row]]:
+    """Return every row of each of these traces, in the order of `ids`."""
     query = {
         "fields": "core,basic,io,metadata,trace_context",
         "limit": "200",
@@ -75,16 +77,19 @@ def _whole_traces(api: "_Api", ids: Sequence[str], filters: Filters) -> list[lis
 
 
 def _any_of(column: str, values: Sequence[str], kind: str = "stringOptions") -> dict[str, Any]:
+    """Return one condition of Langfuse's `filter` parameter."""
     return {"type": kind, "column": column, "operator": "any of", "value": list(values)}
 
 
 class _Api:
+    """A blocking client for the observations route, which retries passing faults."""
+
     def __init__(self, runner: asyncio.Runner, environment: Environment) -> None:
         names = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
         keys = [environment.get(name, "").strip() for name in names]
         if not all(keys):
             raise UsageError(f"set {' and '.join(names)} to the keys of your Langfuse project")
-        self._url = _server(environment)
+        self._url = _base_url(environment)
         basic = base64.b64encode(":".join(keys).encode()).decode()
         self._headers = {"authorization": f"Basic {basic}"}
         self._runner = runner
@@ -95,15 +100,15 @@ class _Api:
         self._runner.run(self._session.close())
 
     def pages(self, query: dict[str, str]) -> Iterator[list[Row]]:
-        """A page may be empty and still have a successor; only a missing cursor is the end."""
+        """Yield the rows of each page of a query."""
         cursors = set()
         while True:
             rows, cursor = self._runner.run(self._page(query))
             yield rows
-            if not cursor:
+            if not cursor:  # even an empty page may have a successor
                 return
             if cursor in cursors:
-                raise self._down("sent the same page twice; try a shorter time window")
+                raise self._error("sent the same page twice; try a shorter time window")
             cursors.add(cursor)
             query = query | {"cursor": cursor}
 
@@ -112,15 +117,16 @@ class _Api:
         return aiohttp.ClientSession(headers=self._headers, timeout=timeout, trust_env=True)
 
     async def _page(self, query: dict[str, str]) -> tuple[list[Row], str | None]:
+        """Return a page's rows and the next page's cursor. Raises ServiceDown."""
         try:
             body = await self._throttle.call(lambda: self._get(query))
         except Unavailable as error:
-            raise self._down(f"is not answering ({error}); try again later") from None
+            raise self._error(f"is not answering ({error}); try again later") from None
         try:
             page = json.loads(body)
             return [dict(row) for row in page["data"]], (page.get("meta") or {}).get("cursor")
         except (ValueError, LookupError, TypeError):
-            raise self._down("did not answer with observations; check LANGFUSE_BASE_URL") from None
+            raise self._error("did not answer with observations; check LANGFUSE_BASE_URL") from None
 
     async def _get(self, query: dict[str, str]) -> bytes:
         url = self._url + _ROUTE
@@ -135,13 +141,13 @@ class _Api:
             raise Busy("HTTP 429", response.headers)
         if status >= 500 and status != 501:
             raise Unavailable(f"HTTP {status}")
-        raise self._down(f"answered HTTP {status}: {_advice(status, body)}")
+        raise self._error(f"answered HTTP {status}: {_advice(status, body)}")
 
-    def _down(self, what: str) -> ServiceDown:
+    def _error(self, what: str) -> ServiceDown:
         return ServiceDown(f"Langfuse at {self._url} {what}")
 
 
-def _server(environment: Environment) -> str:
+def _base_url(environment: Environment) -> str:
     given = environment.get("LANGFUSE_BASE_URL") or environment.get("LANGFUSE_HOST") or _CLOUD
     url = given.strip().rstrip("/")
     if not url.startswith(("http://", "https://")) or "@" in urlsplit(url).netloc:
@@ -150,6 +156,7 @@ def _server(environment: Environment) -> str:
 
 
 def _advice(status: int, body: bytes) -> str:
+    """Return what to do about an HTTP status that retrying will not mend."""
     if status in (401, 403):
         return (
             "check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, "

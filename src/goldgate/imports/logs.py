@@ -1,4 +1,7 @@
-"""Reading a log, an export of spans or a dataset."""
+"""Splitting a file into the rows of each trace: a log, a dataset, or an export of spans.
+
+The exports that are read are OTLP's, Tempo's, Jaeger's and Langfuse's.
+"""
 
 import base64
 import contextlib
@@ -17,34 +20,50 @@ from goldgate.imports.columns import (
     surely_expects,
     words,
 )
-from goldgate.imports.datasets import Mapped
+from goldgate.imports.datasets import FieldMap
 from goldgate.imports.traces import TRACE_ID, Row
 from goldgate.imports.values import first, lookup, messages_in
 from goldgate.records.errors import UsageError
 from goldgate.suite.formats import format_of, json_cases
 
-_SPAN = ("spanId", "span_id", "context.span_id", "startTime", "run_type")
-_EXAMPLES = re.compile(r"(\w+_)?(cases|tests|examples|goldens|questions|queries)")
+_SPAN_KEYS = ("spanId", "span_id", "context.span_id", "startTime", "run_type")
+_LIST_OF_EXAMPLES = re.compile(r"(\w+_)?(cases|tests|examples|goldens|questions|queries)")
+_KEYS_OF_A_PAGE = {"data", "meta", "total", "limit", "offset", "errors", "next_cursor"}
+_BASE64_TRACE_ID = re.compile(r"[A-Za-z0-9+/]{22}==")
 
 
-def read_log(data: bytes, path: str, mapped: Mapped = ()) -> tuple[list[list[Row]], list[int]]:
-    """The rows of each trace, and the numbers of the lines that hold no JSON object."""
+def read_log(data: bytes, path: str, mapped: FieldMap = ()) -> tuple[list[list[Row]], list[int]]:
+    """Return the rows of each trace, and the numbers of the lines that hold no JSON object.
+
+    A row of a dataset counts as a trace of one row. Raises UsageError.
+    """
     documents, bad_lines = _documents(data, path)
     records = _records(documents, path)
     if not records:
         raise UsageError(f"{path}: found no record; expected a JSON object a line, YAML or CSV")
-    rows = [row for record in records for row in rows_in(record)]
+    rows = [row for record in records for row in _spans_or_record(record)]
     paths = [path for field, path in mapped if field == "input"]
     examples = (each for row in rows for each in _examples(row, paths, is_file=len(rows) == 1))
     traces: dict[object, list[Row]] = defaultdict(list)
     for number, row in enumerate(examples):
         # Only spans are parts of a whole. Other records stand alone, whatever ids they share.
-        trace_id = first(row, *_SPAN) and first(row, *TRACE_ID)
+        trace_id = first(row, *_SPAN_KEYS) and first(row, *TRACE_ID)
         traces[str(trace_id) if trace_id else number].append(row)
     return list(traces.values()), bad_lines
 
 
+def unquoted(row: Data) -> Data:
+    """Return a Langfuse row with its texts decoded, since it stores even a string as JSON."""
+    row = dict(row)
+    for name in ("input", "output", "metadata"):
+        if string(row, name).startswith('"'):
+            with contextlib.suppress(ValueError):
+                row[name] = parse(row[name])
+    return row
+
+
 def _documents(data: bytes, path: str) -> tuple[list[Any], list[int]]:
+    """Return the file's top-level values, and the numbers of a log's unreadable lines."""
     try:
         return list(format_of(path).documents(data, path)), []
     except UsageError as error:
@@ -68,6 +87,7 @@ def _documents(data: bytes, path: str) -> tuple[list[Any], list[int]]:
 
 
 def _records(documents: list[Any], path: str) -> list[Data]:
+    """Return the objects among the file's values, with top-level lists opened."""
     records = [record for document in documents for record in objects(listed(document))]
     if len(records) == 1 and records[0].keys() >= {"prompts", "providers"}:
         raise UsageError(f"{path} is a promptfoo config; use `goldgate import promptfoo`")
@@ -78,7 +98,7 @@ def _records(documents: list[Any], path: str) -> list[Data]:
 
 
 def _examples(record: Data, input_paths: list[str], is_file: bool) -> Iterator[Data]:
-    """The examples that a record holds, or else the record. `is_file`: it is the only one."""
+    """Yield the examples that a record holds, or else the record. `is_file`: it is the only one."""
     record = _unwrapped(record, input_paths)
     asked = [lookup(record, path) for path in input_paths or inputs_among(record)]
     if is_file and any(asked) and not messages_in(asked[0]) and (rows := _by_columns(record)):
@@ -87,14 +107,14 @@ def _examples(record: Data, input_paths: list[str], is_file: bool) -> Iterator[D
     lists = {
         key: rows
         for key, value in record.items()
-        if (rows := _rows(key, value)) and not is_a_conversation(key, rows)
+        if (rows := _listed_rows(key, value)) and not is_a_conversation(key, rows)
     }
-    named = [key for key in lists if _EXAMPLES.fullmatch(words(key))]
+    named = [key for key in lists if _LIST_OF_EXAMPLES.fullmatch(words(key))]
     if not named and is_file and not any(is_a_conversation(*each) for each in record.items()):
         named = [key for key, rows in lists.items() if inputs_among(_unwrapped(rows[0], []))] or [
             *lists
         ]
-    if any(asked) or not named or first(record, *_SPAN):
+    if any(asked) or not named or first(record, *_SPAN_KEYS):
         yield record
         return
     # What stands beside the list is true of each example in it.
@@ -107,7 +127,7 @@ def _examples(record: Data, input_paths: list[str], is_file: bool) -> Iterator[D
 
 
 def _unwrapped(record: Data, input_paths: list[str]) -> Data:
-    """The record, with the columns of the one object that holds its example moved to the top.
+    """Return the record, with the keys of the one object that holds its example moved up.
 
     OpenAI's Evals API has such an object under `item`, and Hugging Face's API under `row`.
     """
@@ -119,27 +139,27 @@ def _unwrapped(record: Data, input_paths: list[str]) -> Data:
         for key, inner in record.items()
         if isinstance(inner, dict) and (key == "item" if is_an_item else _is_an_example(inner))
     ]
-    if len(holders) != 1 or first(record, *_SPAN):
+    if len(holders) != 1 or first(record, *_SPAN_KEYS):
         return record
     return {**record[holders[0]], **{k: v for k, v in record.items() if k != holders[0]}}
 
 
 def _is_an_example(value: Data) -> bool:
-    """Whether an object holds both a question and what may be its answer."""
+    """Return whether an object holds both a question and what may be its answer."""
     answers = (key for key in value if may_be_the_answer(key) or surely_expects(key))
     return bool(inputs_among(value)) and any(answers)
 
 
-def _rows(heading: str, value: Any) -> list[Data]:
-    """The objects in a list, or the examples in an object whose keys are their ids."""
+def _listed_rows(heading: str, value: Any) -> list[Data]:
+    """Return the objects in a list, or the examples in an object whose keys are their ids."""
     is_keyed = isinstance(value, dict) and all(isinstance(row, dict) for row in value.values())
-    if is_keyed and _EXAMPLES.fullmatch(words(heading)):
+    if is_keyed and _LIST_OF_EXAMPLES.fullmatch(words(heading)):
         return [{"id": key} | row for key, row in value.items()]
     return objects(value)
 
 
 def _by_columns(record: Data) -> list[Data]:
-    """The rows of a table whose columns are lists or, as pandas writes them, numbered objects."""
+    """Return the rows of a table stored by columns: lists, or pandas' numbered objects. Else []."""
     columns = [
         list(each.values()) if isinstance(each, dict) and all(map(str.isdecimal, each)) else each
         for each in record.values()
@@ -149,47 +169,25 @@ def _by_columns(record: Data) -> list[Data]:
     return [dict(zip(record, cells, strict=True)) for cells in zip(*columns, strict=True)]
 
 
-# The spans in what tracing tools export: OTLP, Tempo, Jaeger and Langfuse.
-
-
-_BASE64_TRACE_ID = re.compile(r"[A-Za-z0-9+/]{22}==")
-
-
-def rows_in(record: Data) -> Iterator[Data]:
-    """The spans in a record, or else the record."""
+def _spans_or_record(record: Data) -> Iterator[Data]:
+    """Yield the spans in an exported record, or else the record."""
     batches = at(record, "resourceSpans", "batches", "trace.resourceSpans", "result.resourceSpans")
     page = objects(record.get("data"))
     if objects(batches):
-        yield from _otlp(objects(batches))
+        yield from _otlp_spans(objects(batches))
     elif objects(record.get("spans")) and "traceID" in record:
-        yield from map(_jaeger, objects(record["spans"]))
+        yield from map(_jaeger_span, objects(record["spans"]))
     elif isinstance(record.get("observations"), list):
-        yield from _langfuse(record)
-    elif page and record.keys() <= {
-        "data",
-        "meta",
-        "total",
-        "limit",
-        "offset",
-        "errors",
-        "next_cursor",
-    }:
-        yield from (row for each in page for row in rows_in(each))  # a page of an API's reply
+        yield from _langfuse_spans(record)
+    elif page and record.keys() <= _KEYS_OF_A_PAGE:  # a page of an API's reply
+        for each in page:
+            yield from _spans_or_record(each)
     else:
         yield record
 
 
-def unquoted(row: Data) -> Data:
-    """Langfuse stores even a plain string as JSON, quotes and all."""
-    row = dict(row)
-    for name in ("input", "output", "metadata"):
-        if string(row, name).startswith('"'):
-            with contextlib.suppress(ValueError):
-                row[name] = parse(row[name])
-    return row
-
-
-def _langfuse(record: Data) -> Iterator[Data]:
+def _langfuse_spans(record: Data) -> Iterator[Data]:
+    """Yield the rows of a downloaded Langfuse trace: the trace itself, then its observations."""
     trace = {k: v for k, v in (mapping(record, "trace") or record).items() if k != "observations"}
     rows = objects(record["observations"])
     id_ = trace.get("id") or next((row.get("traceId") for row in rows), None)
@@ -200,7 +198,8 @@ def _langfuse(record: Data) -> Iterator[Data]:
     )
 
 
-def _jaeger(span: Data) -> Data:
+def _jaeger_span(span: Data) -> Data:
+    """Return a Jaeger span with OTLP's names for its keys."""
     tags = {str(tag.get("key")): tag.get("value") for tag in objects(span.get("tags"))}
     parents = [each.get("spanID") for each in objects(span.get("references"))]
     return {
@@ -214,26 +213,29 @@ def _jaeger(span: Data) -> Data:
     }
 
 
-def _otlp(batches: list[Data]) -> Iterator[Data]:
+def _otlp_spans(batches: list[Data]) -> Iterator[Data]:
     for batch in batches:
         for scope in objects(at(batch, "scopeSpans", "instrumentationLibrarySpans")):
             for span in objects(scope.get("spans")):
                 id_ = string(span, "traceId")
                 # Tempo writes ids in base64, and shows them in hex as all others do.
                 id_ = base64.b64decode(id_).hex() if _BASE64_TRACE_ID.fullmatch(id_) else id_
-                yield span | {"traceId": id_, "attributes": _pairs(span.get("attributes"))}
+                yield span | {
+                    "traceId": id_,
+                    "attributes": _otlp_attributes(span.get("attributes")),
+                }
 
 
-def _pairs(listed: Any) -> Data:
-    return {str(pair.get("key")): _untyped(pair.get("value")) for pair in objects(listed)}
+def _otlp_attributes(pairs: Any) -> Data:
+    return {str(pair.get("key")): _otlp_value(pair.get("value")) for pair in objects(pairs)}
 
 
-def _untyped(value: Any) -> Any:
-    """OTLP wraps each value in an object whose one key names its type."""
+def _otlp_value(value: Any) -> Any:
+    """Return an attribute's plain value. OTLP wraps each in an object that names its type."""
     if not isinstance(value, dict):
         return value
     if at(value, "kvlistValue") is not None:
-        return _pairs(at(value, "kvlistValue.values"))
+        return _otlp_attributes(at(value, "kvlistValue.values"))
     if at(value, "arrayValue") is not None:
-        return [_untyped(item) for item in objects(at(value, "arrayValue.values"))]
+        return [_otlp_value(item) for item in objects(at(value, "arrayValue.values"))]
     return next(iter(value.values()), None)

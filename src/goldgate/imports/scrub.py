@@ -16,7 +16,7 @@ _LONG_NUMBER = re.compile(r"\d(?:[ .-]?\d){6,18}")
 
 
 class Scrubber:
-    """Placeholders are numbered, since a hash of a phone or card number is easily reversed."""
+    """Gives a value one placeholder throughout an import. `patterns` are the user's own."""
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         try:
@@ -24,16 +24,20 @@ class Scrubber:
         except re.error as error:
             raise UsageError(f"{error.pattern!r} is not a regular expression: {error}") from None
         self._redactor = Redactor()
+        # For each kind, the number of each value. A hash of a phone number is easily reversed.
         self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
-        self._detect = lru_cache(256)(lambda text, field: list(find(text, field)))  # asked twice
+        self._detect = lru_cache(256)(
+            lambda text, field: list(find(text, field))
+        )  # for both passes
 
     def scrub(self, value: Any) -> Any:
-        """JSON data with its strings, keys and numbers scrubbed."""
+        """Return JSON data with the personal data in its strings, keys and numbers replaced."""
         # A number that shows itself to be a phone number anywhere is one everywhere, so look twice.
         self._walk(value, "")
         return self._walk(value, "")
 
     def _walk(self, value: Any, field: str) -> Any:
+        """Scrub a value once. `field` is its key, which may mark a number as a phone's."""
         if isinstance(value, dict):
             return {self._text(key, ""): self._walk(item, key) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -57,6 +61,7 @@ class Scrubber:
         return self._redactor.text("".join(pieces) + text[done:])
 
     def _find(self, text: str, field: str) -> Iterator[Found]:
+        """Yield each span to replace, including bare numbers that were recognised elsewhere."""
         yield from self._detect(text, field)
         for pattern in self._own:
             yield from (Found(*hit.span(), "private") for hit in pattern.finditer(text) if hit[0])

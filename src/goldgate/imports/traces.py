@@ -1,4 +1,4 @@
-"""Where the common kinds of instrumentation keep each part of a trace."""
+"""Reading a trace from its rows, however it was instrumented, and choosing traces by filters."""
 
 import contextlib
 import re
@@ -13,8 +13,8 @@ from goldgate.dialects.agent_replies import Unreadable, read_value
 from goldgate.dialects.loose import at, unpack
 from goldgate.dialects.messages import Call, Message, is_output_tool, last_turn, read_calls
 from goldgate.imports.columns import INPUTS, OBSERVED_CALLS, words
-from goldgate.imports.datasets import Example, Mapped, example_of
-from goldgate.imports.values import arguments, first, lookup, messages_in, stimulus_in
+from goldgate.imports.datasets import Example, FieldMap, example_of
+from goldgate.imports.values import first, lookup, messages_in, stimulus_in, traced_argument
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
 
@@ -24,6 +24,7 @@ LEVELS = ("info", "warning", "error")
 
 _ANSWERED = ("answer", "response", "completion", "reply", "result")
 TRACE_ID = ("traceId", "trace_id", "context.trace_id")
+# Where each part of a trace is looked for, unless `--map` says.
 FIELDS: dict[str, tuple[str, ...]] = {
     "input": (*INPUTS, "request.messages", "request.input"),
     "context": (),
@@ -36,21 +37,15 @@ FIELDS: dict[str, tuple[str, ...]] = {
               "status_code"),
     "tags": ("tags", "metadata.tags"),
 }  # fmt: skip
-
-
-class _Step(NamedTuple):
-    """One row of a trace."""
-
-    row: Row
-    time: datetime | None
-    input: Any
-    output: Any
-    tool_run: tuple[str, Any] | None
-    by_library: bool  # its input is a library's arguments, not the application's
+_ERROR_WORDS = ("err", "fatal", "crit", "fail")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_LATEST_SECONDS = 1e11  # the year 5138: a larger number counts something finer than seconds
 
 
 @dataclass(frozen=True)
 class LoggedTrace:
+    """One request to the agent, from a span tree, a line of a log or a row of a dataset."""
+
     record: Row  # the row that holds the input, or would be expected to
     id: str | None
     time: datetime | None
@@ -62,37 +57,69 @@ class LoggedTrace:
     example: Example | None  # the record, read as a row of a dataset
 
 
-class Shapes:
-    """Reads traces. `mapped` gives the user's own paths for any of FIELDS, or of a case's."""
+@dataclass(frozen=True)
+class Filters:
+    """Which traces the user asked for."""
 
-    def __init__(self, mapped: Mapped = ()) -> None:
+    since: datetime | None = None
+    until: datetime | None = None
+    level: str | None = None  # this one or worse
+    tags: tuple[str, ...] = ()  # any of them
+    ids: tuple[str, ...] = ()
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The levels that pass the filter."""
+        return LEVELS[LEVELS.index(self.level) :] if self.level else LEVELS
+
+    def reason_to_skip(self, trace: LoggedTrace) -> str | None:
+        """Return why a trace is not wanted, in words that follow "Left out 3"; else None."""
+        if self.since or self.until:
+            if trace.time is None:
+                return "with no readable time (see --map time=PATH)"
+            early = self.since and trace.time < self.since
+            if early or (self.until and trace.time >= self.until):
+                return "outside the time window"
+        matches = (
+            trace.level in self.levels
+            and (not self.tags or not trace.tags.isdisjoint(self.tags))
+            and (not self.ids or trace.id in self.ids)
+        )
+        return None if matches else "not matching the filters"
+
+
+class _Step(NamedTuple):
+    """One row of a trace."""
+
+    row: Row
+    time: datetime | None
+    input: Any
+    output: Any
+    tool_run: tuple[str, Any] | None  # the tool's name and arguments, if the row is a tool's span
+    by_library: bool  # its input is a library's arguments, not the application's
+
+
+class TraceReader:
+    """Reads traces. `mapped` has the user's own paths for any of FIELDS, or a case's fields."""
+
+    def __init__(self, mapped: FieldMap = ()) -> None:
         self._mapped, self._mapping = mapped, dict(mapped)
-        self.unmatched = list(mapped)  # those that no row has had so far
+        self.unmatched = list(mapped)  # the options whose path no row has had so far
 
-    def trace(self, rows: Sequence[Row]) -> LoggedTrace:
+    def read(self, rows: Sequence[Row]) -> LoggedTrace:
+        """Return the trace that these rows make up."""
         every = sorted(map(self._step, rows), key=lambda s: s.time.timestamp() if s.time else 0)
         steps = [step for step in every if not step.tool_run] or every
-        main, stimulus = self._asked(steps)
-        replies = [self._reply(step) for step in steps]
-        own_output, own_calls = self._reply(main) if _is_root(main.row) else (None, [])
-        outputs = [output for output, _ in replies if output is not None]
-        # Each layer of a framework records the same call again.
-        calls = list({c.id or id(c): c for _, made in replies for c in made}.values())
-        wanted = [ToolCall(tool.name, tool.args) for _, tool in own_calls or calls]
-        executed = [] if "tool_calls" in self._mapping else _executed(every, wanted)
+        main, stimulus = self._question(steps)
+        output, requested = self._output_and_calls(main, steps)
+        executed = [] if "tool_calls" in self._mapping else _executed_calls(every, requested)
         id_ = self._field(main.row, "id")
         example = None if len(rows) > 1 else example_of(main.row, self._mapped)
         if example and example.asked is not None and not example.is_logged:
             # A dataset's system prompt is part of the question.
             roles = ("system",) if example.expects else ()
             stimulus = stimulus_in(example.asked, self._field(main.row, "context"), roles)
-        columns = example.columns if example else []
-        met = {words(name.rpartition("[].")[2]) for name, _ in columns}  # those of turns too
-        self.unmatched = [
-            (field, path)
-            for field, path in self.unmatched
-            if words(path) not in met and all(lookup(row, path) is None for row in rows)
-        ]
+        self._note_matches(rows, example)
         return LoggedTrace(
             record=main.row,
             id=None if id_ is None else str(id_),
@@ -100,10 +127,30 @@ class Shapes:
             level=max(map(self._level, rows), key=LEVELS.index),
             tags=frozenset(tag for row in rows for tag in self._tags(row)),
             stimulus=stimulus,
-            output=own_output or next(reversed(outputs), None),
-            calls=[call for call in executed or wanted if not is_output_tool(call.name)],
+            output=output,
+            calls=[call for call in executed or requested if not is_output_tool(call.name)],
             example=example,
         )
+
+    def _note_matches(self, rows: Sequence[Row], example: Example | None) -> None:
+        """Take out of `unmatched` each `--map` option whose path this trace has."""
+        columns = example.columns if example else []
+        met = {words(name.rpartition("[].")[2]) for name, _ in columns}  # those of turns too
+        self.unmatched = [
+            (field, path)
+            for field, path in self.unmatched
+            if words(path) not in met and all(lookup(row, path) is None for row in rows)
+        ]
+
+    def _output_and_calls(self, main: _Step, steps: list[_Step]) -> tuple[Any, list[ToolCall]]:
+        """Return the last output and the calls asked for. A root step's own come first."""
+        replies = [self._reply(step) for step in steps]
+        own_output, own_calls = self._reply(main) if _is_root(main.row) else (None, [])
+        outputs = [output for output, _ in replies if output is not None]
+        # Each layer of a framework records the same call again.
+        calls = {call.id or id(call): call for _, made in replies for call in made}.values()
+        requested = [ToolCall(tool.name, tool.args) for _, tool in own_calls or calls]
+        return own_output or next(reversed(outputs), None), requested
 
     def _step(self, row: Row) -> _Step:
         given = telemetry.attributes(row)
@@ -113,10 +160,11 @@ class Shapes:
             asked = telemetry.span_input(given)
         if "output" not in self._mapping and said is None:
             said = telemetry.span_output(given)
-        time, run = read_time(self._field(row, "time")), telemetry.tool_run(row, given)
+        time, run = _read_time(self._field(row, "time")), telemetry.tool_run(row, given)
         return _Step(row, time, asked, said, run, bool(telemetry.span_kind(given)))
 
     def _field(self, row: Row, name: str) -> Any:
+        """Return one of FIELDS from a row, by the user's path or else by the usual ones."""
         if name in self._mapping:
             return lookup(row, self._mapping[name])
         found = first(row, *FIELDS[name])
@@ -124,8 +172,12 @@ class Shapes:
             return first({words(key): cell for key, cell in row.items()}, *FIELDS[name])
         return found
 
-    def _asked(self, steps: list[_Step]) -> tuple[_Step, Stimulus | None]:
-        """What the outermost step was given, unless that is a library's bundle of arguments."""
+    def _question(self, steps: list[_Step]) -> tuple[_Step, Stimulus | None]:
+        """Return the step that holds the user's question, and that question if there is any.
+
+        It is the outermost step with an input, unless that input is a library's bundle of
+        arguments.
+        """
         found = [
             (step, stimulus)
             for step in sorted(steps, key=lambda step: not _is_root(step.row))
@@ -137,8 +189,8 @@ class Shapes:
         return found[0] if found else (min(steps, key=lambda step: not _is_root(step.row)), None)
 
     def _reply(self, step: _Step) -> tuple[Any, list[Call]]:
-        """What the agent said last and the tools that it asked for, after the last question."""
-        output = arguments(step.output)
+        """Return what the agent said last in a step, and its tool calls since the last question."""
+        output = traced_argument(step.output)
         listed_calls = read_calls(unpack(self._field(step.row, "tool_calls")))
         # A chat log keeps the reply in its input; a model's later calls only repeat earlier ones.
         before = last_turn(messages_in(step.input)) if _is_root(step.row) else Message()
@@ -152,6 +204,7 @@ class Shapes:
         return said.text or before.text or None, listed_calls or calls
 
     def _level(self, row: Row) -> str:
+        """Return a row's level as one of LEVELS."""
         given = self._field(row, "level")
         if isinstance(given, dict):  # an OpenTelemetry status
             given = "error" if given.get("code") == 2 else given.get("code")
@@ -169,74 +222,17 @@ class Shapes:
         return [str(tag).strip() for tag in tags]
 
 
-_ERROR_WORDS = ("err", "fatal", "crit", "fail")
+def typed_time(text: str) -> datetime:
+    """Return the moment that a user typed: a time, or an age such as `24h`. Raises ValueError."""
+    if age := re.fullmatch(r"(\d{1,4}) ?([mhdw])", text):
+        return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+    if moment := _read_time(text):
+        return moment
+    raise ValueError("expected an age such as 90m, 24h or 7d, or a time such as 2027-01-31T09:00")
 
 
-def _is_root(row: Row) -> bool:
-    parents = (
-        "parentObservationId",
-        "parentSpanId",
-        "parent_span_id",
-        "parent_id",
-        "parent_run_id",
-    )
-    return bool(row.get("isRootObservation")) or first(row, *parents) is None
-
-
-def _executed(steps: list[_Step], wanted: list[ToolCall]) -> list[ToolCall]:
-    calls: list[ToolCall] = []
-    for name, args in filter(None, (step.tool_run for step in steps)):
-        if isinstance(args, dict) and args.keys() == {"args", "kwargs"} and not args["args"]:
-            args = args["kwargs"]
-        if isinstance(args, dict) and args.keys() == {"input"}:
-            args = args["input"]
-        if not isinstance(args, dict):  # the one argument, without its name
-            asked_for = (call for call in wanted if call.name == name and call not in calls)
-            args = next((call.args for call in asked_for), args)
-        found = read_calls({"name": name, "args": args})
-        calls += [tool for _, tool in found if tool not in calls[-1:]]  # one run, several spans
-    return calls
-
-
-# Which traces the user asked for.
-
-
-@dataclass(frozen=True)
-class Filters:
-    since: datetime | None = None
-    until: datetime | None = None
-    level: str | None = None  # this one or worse
-    tags: tuple[str, ...] = ()  # any of them
-    ids: tuple[str, ...] = ()
-
-    @property
-    def levels(self) -> tuple[str, ...]:
-        return LEVELS[LEVELS.index(self.level) :] if self.level else LEVELS
-
-    def reason_to_skip(self, trace: LoggedTrace) -> str | None:
-        if self.since or self.until:
-            if trace.time is None:
-                return "with no readable time (see --map time=PATH)"
-            early = self.since and trace.time < self.since
-            if early or (self.until and trace.time >= self.until):
-                return "outside the time window"
-        wanted = (
-            trace.level in self.levels
-            and (not self.tags or not trace.tags.isdisjoint(self.tags))
-            and (not self.ids or trace.id in self.ids)
-        )
-        return None if wanted else "not matching the filters"
-
-
-# Moments, as logs record them and as people type them.
-
-
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_LATEST_SECONDS = 1e11  # the year 5138: a larger number counts something finer than seconds
-
-
-def read_time(value: Any) -> datetime | None:
-    """ISO 8601 (UTC unless it says otherwise), or Unix time in any unit down to nanoseconds."""
+def _read_time(value: Any) -> datetime | None:
+    """Return the moment in ISO 8601 (UTC by default) or Unix time in any unit; else None."""
     text = str(value).strip()
     try:
         if re.fullmatch(r"\d{9,19}(\.\d+)?", text):
@@ -250,10 +246,28 @@ def read_time(value: Any) -> datetime | None:
         return None
 
 
-def typed_time(text: str) -> datetime:
-    """A time, or an age such as `24h`. Raises ValueError."""
-    if age := re.fullmatch(r"(\d{1,4}) ?([mhdw])", text):
-        return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
-    if moment := read_time(text):
-        return moment
-    raise ValueError("expected an age such as 90m, 24h or 7d, or a time such as 2027-01-31T09:00")
+def _is_root(row: Row) -> bool:
+    parents = (
+        "parentObservationId",
+        "parentSpanId",
+        "parent_span_id",
+        "parent_id",
+        "parent_run_id",
+    )
+    return bool(row.get("isRootObservation")) or first(row, *parents) is None
+
+
+def _executed_calls(steps: list[_Step], requested: list[ToolCall]) -> list[ToolCall]:
+    """Return the calls that tools' spans record. `requested` supplies missing argument names."""
+    calls: list[ToolCall] = []
+    for name, args in filter(None, (step.tool_run for step in steps)):
+        if isinstance(args, dict) and args.keys() == {"args", "kwargs"} and not args["args"]:
+            args = args["kwargs"]
+        if isinstance(args, dict) and args.keys() == {"input"}:
+            args = args["input"]
+        if not isinstance(args, dict):  # the one argument, without its name
+            asked_for = (call for call in requested if call.name == name and call not in calls)
+            args = next((call.args for call in asked_for), args)
+        found = read_calls({"name": name, "args": args})
+        calls += [tool for _, tool in found if tool not in calls[-1:]]  # one run, several spans
+    return calls

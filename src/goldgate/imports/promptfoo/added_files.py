@@ -15,12 +15,14 @@ _SETTINGS = re.compile(r"^(const )?SETTINGS.* = \{\};?$", re.MULTILINE)
 
 
 class AddedFiles:
+    """Collects new files for one folder, and writes them all at the end."""
+
     def __init__(self, root: Path, folder: str) -> None:
         self._root, self._folder = root, folder
         self.texts: dict[str, str] = {}
 
     def add(self, name: str, text: str) -> str:
-        """Returns its path, which has a number if another file has the name."""
+        """Add a file and return its path, which is numbered if a different file has the name."""
         stem, suffix = posixpath.splitext(f"{self._folder}/{name}")
         for path in (f"{stem}{f'_{n}' * (n > 1)}{suffix}" for n in itertools.count(1)):
             file = self._root / path
@@ -31,10 +33,13 @@ class AddedFiles:
                 break
         return path
 
-    def carry(
+    def add_template(
         self, name: str, settings: Data, scripts: Iterable[str] = (), ending: str = ""
     ) -> str:
-        """A copy of a file in `carried/`. It names its `scripts`, so edits to them are followed."""
+        """Add a copy of a file in `carried/` with its settings filled in, and return its path.
+
+        The copy names the user's `scripts`, so that goldgate follows edits to them.
+        """
         settings = json.loads(json.dumps(settings))
         if name.endswith(".py"):
             settings |= {"scripts": sorted(scripts)} if scripts else {}
