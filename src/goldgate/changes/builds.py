@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from goldgate.agents.observing.private_names import path_finder
 from goldgate.agents.observing.untracked import is_env_file
 from goldgate.changes.detectors import paths
 from goldgate.changes.detectors.paths import Language
@@ -42,7 +43,9 @@ def stale_builds(
     times of the files can tell.
     """
     opened, files = set(seen.opened), index.tree.files
-    built = [path for path in seen.untracked if not is_env_file(path)]
+    find = path_finder(root)
+    built = {find(path): key for path, key in seen.untracked.items() if not is_env_file(path)}
+    built_before = {find(path): key for path, key in before.untracked.items()} if before else {}
     suspects = changed if changed is not None else files if built else ()
     unread = (path for path in suspects if path in files and path not in opened)
     sources = sorted(path for path in unread if not paths.is_doc_or_test(path))
@@ -65,8 +68,7 @@ def stale_builds(
     for source in sources:
         edited = _newest(root / source)
         if (twin := by_stem.get(_stem(source))) and _may_be_twins(source, twin):
-            is_same = before is not None and before.untracked.get(twin) == seen.untracked[twin]
-            if is_same or _newest(root / twin) < edited:
+            if built_before.get(twin) == built[twin] or _newest(root / twin) < edited:
                 yield StaleBuild(twin, source)
         else:
             behind = (path for top, path in builds.items() if times[top] < edited)

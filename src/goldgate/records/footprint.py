@@ -16,6 +16,7 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     written: tuple[str, ...] = ()  # digests of the paths written and never read, such as a log's
     installed: tuple[str, ...] = ()  # folders whose code ran from an installed copy
     # Files that were read and that neither git nor the run made, with a digest of each.
+    # Their names are masked, by `agents/observing/private_names.py`.
     untracked: dict[str, str] = field(default_factory=dict)
     # The keys of the stimuli that were answered. For any other, the agent may use other files.
     stimuli: tuple[str, ...] = ()

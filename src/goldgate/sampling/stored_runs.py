@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
+from goldgate.agents.observing.private_names import path_finder
 from goldgate.agents.observing.untracked import content_key, is_env_file
 from goldgate.changes.surface import Surface
 from goldgate.git.tree import Tree
@@ -59,7 +60,8 @@ class Reuse:
 
     def __init__(self, root: Path, on_disk: Tree) -> None:
         self._on_disk = on_disk
-        self._key_on_disk = cache(lambda path: content_key(root / path))
+        find = path_finder(root)
+        self._key_on_disk = cache(lambda path: content_key(root / find(path)))
 
     def serves(
         self,

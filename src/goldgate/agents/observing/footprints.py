@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from goldgate.agents.observing.connections import Connections
 from goldgate.agents.observing.files import Observer
+from goldgate.agents.observing.private_names import NameMasker
 from goldgate.agents.observing.services import (
     is_among,
     is_named,
@@ -88,10 +89,12 @@ class Witness:
         openings = self.files.openings(parties)
         code = {path for path in loads if openings[path] <= loads[path] and path not in texts}
         gateways, built = self._gateways(agent, accounts, dotenv), self._built_earlier(accounts)
+        services = self._services(agent, parties, accounts, seen, dotenv)
+        mask = NameMasker(self._root, self._tree, lambda: self._text_of(agent, seen))
         return replace(
-            seen,
+            mask.footprint(seen),
             code=tuple(sorted({*map(stored_name, code)}.intersection(seen.opened))),
-            services=(*gateways, *self._services(agent, parties, accounts, seen, dotenv), *built),
+            services=(*gateways, *services, *map(mask.path, built)),
             has_gateway=bool(gateways),
         )
 
