@@ -1,1 +1,4 @@
-"""The command line: thin commands, which import what they need when they run."""
+"""The command line. `main.COMMANDS` says which module has each command.
+
+Commands import what they need when they run, since start-up is most of the cost of a short one.
+"""

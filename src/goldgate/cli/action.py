@@ -1,4 +1,4 @@
-"""`goldgate action`."""
+"""`goldgate action`, which the GitHub Action runs."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`goldgate check`."""
+"""The commands that run the gate on the work tree: `check`, `plan` and `run`."""
 
 import dataclasses
 from pathlib import Path
@@ -10,7 +10,7 @@ from goldgate.cli import options
 from goldgate.cli.output import emit, html_option, output_options
 from goldgate.records.errors import UsageError
 
-_STALE = "The digest given to `--accept` is not that of what is in the way now."
+_STALE_DIGEST = "The digest given to `--accept` is not that of what is in the way now."
 _UNCONFIRMED = "To confirm the replayed replies with the live model, check without `--watch`."
 
 
@@ -57,7 +57,7 @@ def check_command(
             "--watch would pay for every answer on each save; leave out --all and --fresh"
         )
 
-    def once() -> NoReturn:
+    def check_once() -> NoReturn:
         with options.local_job(config, concurrency) as job:
             name = options.base_name(job.repo, base)
             tree = job.repo.tree(job.repo.merge_base(name))
@@ -73,7 +73,7 @@ def check_command(
         if digest and report.accept_digest:
             report = accepted(report, digest, "--accept")
             if not report.accepted_by:
-                report = replace(report, notes=[*report.notes, _STALE])
+                report = replace(report, notes=[*report.notes, _STALE_DIGEST])
         if watches and report.saved.calls:
             report = replace(report, notes=[*report.notes, _UNCONFIRMED])
         emit(report, format_, junit, html)
@@ -81,11 +81,8 @@ def check_command(
     if watches:
         from goldgate.cli.watch import watch
 
-        watch(once, config)
-    once()
-
-
-# `goldgate plan`.
+        watch(check_once, config)
+    check_once()
 
 
 @click.command("plan")
@@ -107,9 +104,6 @@ def plan_command(
             job, job.repo.tree(job.repo.merge_base(base)), job.on_disk, everything=everything
         )
     emit(replace(report, base_name=base), format_, junit)
-
-
-# `goldgate run`.
 
 
 @click.command("run")

@@ -1,4 +1,4 @@
-"""`goldgate compare`."""
+"""The commands that try variants of the agent: `compare`, `mutate` and `suggest`."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -58,10 +58,7 @@ def compare_command(
             matrix, totals = compare(session, variants, chosen[suite], trials, pairwise)
     matrix = Redactor().record(matrix)
     sections = matrix_sections(matrix) if matrix.variants else ()
-    print_result(totals, format_, asdict(matrix), sections)
-
-
-# `goldgate mutate`.
+    _print_result(totals, format_, asdict(matrix), sections)
 
 
 @click.command("mutate")
@@ -93,17 +90,14 @@ def mutate_command(
         estimate = estimate_mutate(job, surface, cases, mutants)
         click.echo(mutate_estimate(estimate), err=True)
         if dry_run:
-            print_estimate(format_, {"estimated_calls": estimate.agent_calls})
+            _print_estimate(format_, {"estimated_calls": estimate.agent_calls})
             return
         with open_session(job, revision, len(mutants)) as session:
             results, totals = mutate(session, surface, cases, mutants)
     results = [*map(Redactor().record, results)]
-    print_result(totals, format_, {"mutants": results}, mutant_sections(results))
+    _print_result(totals, format_, {"mutants": results}, mutant_sections(results))
     if any(result.fate == "missed" for result in results):
         raise click.exceptions.Exit(1)
-
-
-# `goldgate suggest`.
 
 
 @click.command("suggest")
@@ -148,17 +142,15 @@ def suggest_command(
     with options.local_job(config, concurrency) as job:
         revision = load(job.on_disk, job.environment, job.config)
         suite = choose_suite(revision.cases, suite)
-        on_disk, cases = (
-            SuiteOnDisk(job.repo.root, revision.settings, suite),
-            revision.active(suite),
-        )
+        on_disk = SuiteOnDisk(job.repo.root, revision.settings, suite)
+        cases = revision.active(suite)
         surface, mutants = find_mutants(job, revision, suite)
         model = model or revision.settings.judge.strict
         drafter = Drafter(model, surface, cases, texts, job.repo.root)
         estimate = estimate_suggest(job, surface, cases, mutants, drafter.likely_cost)
         click.echo(suggest_estimate(estimate, model, revision.settings.gate), err=True)
         if dry_run:
-            print_estimate(format_, {"estimate": estimate})
+            _print_estimate(format_, {"estimate": estimate})
             return
         with open_session(job, revision, len(mutants)) as session:
             suggester = Suggester(session, surface, mutants, drafter)
@@ -168,24 +160,21 @@ def suggest_command(
                 on_disk.append(suggester.records)
     results, added = [*map(Redactor().record, suggester.results)], suggester.records
     sections = suggestion_sections(results, len(added), on_disk.target)
-    print_result(totals, format_, {"mutants": results, "added": added}, sections)
+    _print_result(totals, format_, {"mutants": results, "added": added}, sections)
 
 
-# What `compare`, `mutate` and `suggest` share on the command line.
-
-
-def print_estimate(format_: str, data: dict[str, object]) -> None:
-    """For a dry run. The estimate in words has gone to standard error."""
+def _print_estimate(format_: str, data: dict[str, object]) -> None:
+    """Print a dry run's JSON, if that is the format. Its text has gone to standard error."""
     from goldgate.report.json_ import SCHEMA, dumps
 
     if format_ == "json":
         click.echo(dumps({"schema": SCHEMA, **data}))
 
 
-def print_result(
+def _print_result(
     totals: "Totals", format_: str, data: dict[str, object], sections: Iterable["Section"]
 ) -> None:
-    """Ends the command as inconclusive if anything was left undone."""
+    """Print `data` as JSON or `sections` as text; then raise if anything was left undone."""
     from goldgate.records.errors import GoldgateError
     from goldgate.records.secrets import Redactor
     from goldgate.report import terminal, wording

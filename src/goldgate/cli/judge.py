@@ -1,4 +1,4 @@
-"""`goldgate judge`: calibrate, probe and audit."""
+"""The commands that measure the judge: `judge calibrate`, `probe` and `audit`, and `review`."""
 
 import os
 import sys
@@ -20,7 +20,11 @@ if TYPE_CHECKING:
     from goldgate.judge.probes import ProbeResult
     from goldgate.judge.samples import Sample
 
+
 PROBES = ("length", "self-preference", "position", "vague-rubric")
+
+_KEYS = {"p": "pass", "y": "pass", "f": "fail", "n": "fail", "s": "skip", "q": "quit"}
+_END_OF_INPUT = ("", "\x04")
 
 
 @click.group("judge")
@@ -117,27 +121,19 @@ def probe(
         async def work() -> "dict[str, ProbeResult]":
             other = None
             if against:
-                other = judging.judge_on_disk(
-                    session,
-                    replace(settings, cheap=against, strict=against, base_url=None, api_key=None),
-                )
+                its = replace(settings, cheap=against, strict=against, base_url=None, api_key=None)
+                other = judging.judge_on_disk(session, its)
+            judge = judging.judge_on_disk(session, settings)
             with progress() as tick:
-                kit = probes.Probes(
-                    judging.judge_on_disk(session, settings), other, samples, cases, trials
-                )
+                kit = probes.Probes(judge, other, samples, cases, trials)
                 return {
                     name: await kit.run(name, partial(tick, name))
                     for name in dict.fromkeys(only or PROBES)
                 }
 
         findings = judging.result_of(work, session, format_)
-        judging.finish(
-            session,
-            format_,
-            probes.verdict(findings.values()),
-            {"probes": findings},
-            probe_lines(findings),
-        )
+        verdict = probes.verdict(findings.values())
+        judging.finish(session, format_, verdict, {"probes": findings}, probe_lines(findings))
 
 
 @judge_command.command()
@@ -173,13 +169,6 @@ def audit(sample: int | None, config: str, concurrency: int | None, format_: str
         judging.finish(session, format_, result.verdict, asdict(result), audit_lines(result))
 
 
-# `goldgate review`.
-
-
-_KEYS = {"p": "pass", "y": "pass", "f": "fail", "n": "fail", "s": "skip", "q": "quit"}
-_END_OF_INPUT = ("", "\x04")
-
-
 @click.command("review")
 @click.option(
     "--passes",
@@ -200,7 +189,6 @@ def review_command(passes: int, config: str, format_: str) -> None:
         keep_verdict,
         to_review,
     )
-    from goldgate.records.errors import UsageError
     from goldgate.report.plain import plain
 
     def say(line: str = "") -> None:
@@ -225,13 +213,8 @@ def review_command(passes: int, config: str, format_: str) -> None:
                     say(_reveal(sample, choice))
         reviewed, left = done.total(), len(waiting) - done.total()
         if format_ == "json":
-            judging.finish(
-                session,
-                format_,
-                "pass",
-                {"reviewed": reviewed, "agreed": done[True], "left": left},
-                [],
-            )
+            counts = {"reviewed": reviewed, "agreed": done[True], "left": left}
+            judging.finish(session, format_, "pass", counts, [])
         if reviewed:
             say(plain(f"You agreed with the judge on {done[True]} of {reviewed}. Commit {labels}."))
         say(f"{left} left; run `goldgate review` to go on." if left else "Nothing left to review.")
@@ -250,6 +233,7 @@ def _show(sample: "Sample", position: str, say: Callable[[str], None]) -> None:
 
 
 def _reveal(sample: "Sample", choice: str) -> str:
+    """Return the line that shows the judge's verdict, once the person has given theirs."""
     from goldgate.report.plain import plain
 
     assert sample.grade
@@ -259,6 +243,7 @@ def _reveal(sample: "Sample", choice: str) -> str:
 
 
 def _choose(read_key: Callable[[], str]) -> str:
+    """Wait for a known key, and return "pass", "fail", "skip" or "quit"."""
     while (key := read_key()) not in _END_OF_INPUT:
         if key.lower() in _KEYS:
             return _KEYS[key.lower()]
@@ -267,7 +252,7 @@ def _choose(read_key: Callable[[], str]) -> str:
 
 @contextmanager
 def _keyboard() -> Iterator[Callable[[], str]]:
-    """Single keys from a terminal, or characters from a pipe."""
+    """Yield a function that reads one key from a terminal, or one character from a pipe."""
     if not sys.stdin.isatty():
         yield lambda: sys.stdin.read(1)
         return

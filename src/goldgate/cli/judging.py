@@ -1,4 +1,7 @@
-"""What the `judge` and `review` commands work with. They import this only when they run."""
+"""What the `judge` and `review` commands read and print. It is slow to import, so stands apart.
+
+All is read from the disk, committed or not, so that a rubric or prompt can be tried at once.
+"""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -7,8 +10,8 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 import click
 
-from goldgate.cli import history
-from goldgate.cli.options import environment, in_repository
+from goldgate.cli.options import environment, in_repository, open_repository
+from goldgate.cli.output import warn
 from goldgate.config.settings import JudgeSettings
 from goldgate.judge.labels import Label, parse_labels
 from goldgate.judge.ladder import Judge
@@ -30,8 +33,8 @@ T = TypeVar("T")
 
 @contextmanager
 def session_on_disk(config: str, concurrency: int | None = None) -> Iterator[Session]:
-    """With the settings alone. No agent runs, so it needs neither cases nor a commit."""
-    with history.repository() as repo:
+    """Yield a session that has only settings. It runs no agent, so needs no case or commit."""
+    with open_repository() as repo:
         settings = settings_on_disk(repo.root, environment(), config)
         job = Job(repo, repo.empty_tree(), environment(), in_repository(repo, config), concurrency)
         with open_session(job, revision.Revision(job.on_disk, settings, {})) as session:
@@ -39,6 +42,8 @@ def session_on_disk(config: str, concurrency: int | None = None) -> Iterator[Ses
 
 
 class _Disk(NamedTuple):
+    """Stands in for a git tree where the judge reads its prompt."""
+
     root: Path
 
     def read(self, path: str) -> bytes | None:
@@ -51,6 +56,7 @@ def judge_on_disk(session: Session, settings: JudgeSettings) -> Judge:
 
 
 def cases_on_disk(session: Session) -> dict[str, list[Case]]:
+    """Return each suite's active cases; nothing if there is no cases file yet."""
     repo, settings = session.job.repo, session.rules.settings
     suites = (SuiteOnDisk(repo.root, settings, name) for name in settings.suites)
     if not any((repo.root / path).exists() for each in suites for path in each.files):
@@ -60,13 +66,14 @@ def cases_on_disk(session: Session) -> dict[str, list[Case]]:
 
 
 def labels_on_disk(session: Session, other: Path | None = None) -> list[Label]:
+    """Return the labels in the settings' file, or in `other`; none if it does not exist."""
     name = session.rules.settings.judge.labels
     path = other or session.job.repo.root / name
     return parse_labels(path.read_bytes(), str(other or name)) if path.is_file() else []
 
 
 def recent_samples(session: Session, cases: Mapping[str, list[Case]]) -> list[Sample]:
-    """The judged answers of the last week's runs, here and in CI."""
+    """Return the judged answers of the last week's runs, here and in CI."""
 
     def recent(files: list[RunEntry]) -> list[RunEntry]:
         whole = [file for file in files if file.state != "partial"]
@@ -77,14 +84,14 @@ def recent_samples(session: Session, cases: Mapping[str, list[Case]]) -> list[Sa
     try:
         remote.pull_chosen(recent)
     except ServiceDown as error:
-        history.warn(f"Only local runs are used: {error}")
+        warn(f"Only local runs are used: {error}")
     for warning in remote.warnings:
-        history.warn(warning)
+        warn(warning)
     return stored_samples(session.results.store, cases)
 
 
 def result_of(work: Callable[[], Awaitable[T]], session: Session, format_: str) -> T:
-    """An outage or a spent budget ends the command as inconclusive, with what it cost."""
+    """Return what `work` returns. An outage or a spent budget ends the command instead."""
     values, totals = session.carry_out([work])
     if not values:
         problems = [problem.detail for problem in totals.problems]
@@ -100,6 +107,7 @@ def finish(
     data: Mapping[str, object],
     lines: Iterable[str],
 ) -> NoReturn:
+    """Print `data` as JSON or `lines` as text, with the cost, and exit by the verdict."""
     spending = session.ledger.spending()
     if format_ == "json":
         click.echo(judging.as_json(verdict, data, spending))

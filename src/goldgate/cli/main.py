@@ -1,4 +1,4 @@
-"""The `goldgate` command: finds a subcommand, and turns its errors into an exit status."""
+"""The `goldgate` command: finds a subcommand, sets up its log, and turns errors into a status."""
 
 import atexit
 import gc
@@ -16,66 +16,6 @@ import click
 
 from goldgate.config.environment import Environment
 from goldgate.records.errors import GoldgateError
-
-# `--verbose`, which every command takes, and the log that it turns on.
-
-
-_LOGGER = logging.getLogger("goldgate")
-
-
-def _turn_on(_context: click.Context, _option: click.Parameter, given: bool) -> None:
-    if given:
-        _LOGGER.setLevel(logging.DEBUG)
-
-
-OPTION = click.Option(
-    ["--verbose"],
-    is_flag=True,
-    expose_value=False,
-    callback=_turn_on,
-    help="With any command: log steps and failed trials.",
-)
-
-
-def with_verbose(command: click.Command) -> click.Command:
-    if OPTION not in command.params:
-        command.params.append(OPTION)
-        for inner in command.commands.values() if isinstance(command, click.Group) else ():
-            with_verbose(inner)
-    return command
-
-
-@contextmanager
-def logging_to_stderr(environment: Environment) -> Iterator[None]:
-    handler = _Lines(published="GITHUB_ACTIONS" in environment)
-    _LOGGER.addHandler(handler)
-    if environment.get("RUNNER_DEBUG") == "1":  # a job that was re-run with debug logging
-        _LOGGER.setLevel(logging.DEBUG)
-    try:
-        yield
-    finally:
-        _LOGGER.removeHandler(handler)
-        _LOGGER.setLevel(logging.NOTSET)
-
-
-class _Lines(logging.Handler):
-    """Each line is masked, and neither a terminal nor a workflow runner acts on it."""
-
-    def __init__(self, published: bool) -> None:
-        super().__init__()
-        self._published = published
-
-    def emit(self, record: logging.LogRecord) -> None:
-        from goldgate.records.secrets import Redactor, without_passwords
-        from goldgate.report.plain import inert
-        from goldgate.store.privacy import PersonalDataMasker
-
-        record.args = without_passwords(record.args)
-        text = Redactor().text(self.format(record))  # before splitting: a key may span lines
-        text = PersonalDataMasker().mask(text) if self._published else text
-        level = record.levelname.lower()
-        click.echo("\n".join(f"{level}: {inert(line)}" for line in text.splitlines()), err=True)
-
 
 # Each command's module in this package, and its name there. Only the one that runs is imported.
 COMMANDS = {
@@ -98,8 +38,12 @@ COMMANDS = {
     "schema": "onboarding:schema_command",
 }
 
+_LOGGER = logging.getLogger("goldgate")
+
 
 class Goldgate(click.Group):
+    """A group that imports a subcommand only when it is needed."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # In the C locale with PYTHONUTF8=0, an id or a path beyond ASCII would match nothing.
         if sys.getfilesystemencoding() == "ascii":
@@ -113,10 +57,10 @@ class Goldgate(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, _, name = COMMANDS[cmd_name].partition(":")
-        return with_verbose(getattr(importlib.import_module(f"goldgate.cli.{module}"), name))
+        return _with_verbose(getattr(importlib.import_module(f"goldgate.cli.{module}"), name))
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Searching freshly imported modules for garbage would be a third of a short command.
+        # Collecting garbage among freshly imported modules would take a third of a short command.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
         ctx.obj = Environment.read()
@@ -148,8 +92,22 @@ def _fail(ctx: click.Context, message: str, status: int) -> None:
     ctx.exit(status)
 
 
+def _turn_on_log(_context: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given:
+        _LOGGER.setLevel(logging.DEBUG)
+
+
+_VERBOSE = click.Option(
+    ["--verbose"],
+    is_flag=True,
+    expose_value=False,
+    callback=_turn_on_log,
+    help="With any command: log steps and failed trials.",
+)
+
+
 @click.group(
-    cls=Goldgate, params=[OPTION], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=Goldgate, params=[_VERBOSE], context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(package_name="goldgate")
 def cli() -> None:
@@ -157,3 +115,48 @@ def cli() -> None:
 
     Exit status: 0 pass, 1 blocked, 2 bad usage, settings or cases, 3 inconclusive.
     """
+
+
+def _with_verbose(command: click.Command) -> click.Command:
+    """Give a command and its subcommands the `--verbose` option, and return it."""
+    if _VERBOSE not in command.params:
+        command.params.append(_VERBOSE)
+        for inner in command.commands.values() if isinstance(command, click.Group) else ():
+            _with_verbose(inner)
+    return command
+
+
+@contextmanager
+def logging_to_stderr(environment: Environment) -> Iterator[None]:
+    """Send goldgate's log to standard error while the block runs."""
+    handler = _MaskingHandler(published="GITHUB_ACTIONS" in environment)
+    _LOGGER.addHandler(handler)
+    if environment.get("RUNNER_DEBUG") == "1":  # a job that was re-run with debug logging
+        _LOGGER.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        _LOGGER.removeHandler(handler)
+        _LOGGER.setLevel(logging.NOTSET)
+
+
+class _MaskingHandler(logging.Handler):
+    """Logs with secrets masked, in lines on which no terminal or workflow runner will act.
+
+    A `published` log, such as a job's, also has personal data masked.
+    """
+
+    def __init__(self, published: bool) -> None:
+        super().__init__()
+        self._published = published
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from goldgate.records.secrets import Redactor, without_passwords
+        from goldgate.report.plain import inert
+        from goldgate.store.privacy import PersonalDataMasker
+
+        record.args = without_passwords(record.args)
+        text = Redactor().text(self.format(record))  # before splitting: a key may span lines
+        text = PersonalDataMasker().mask(text) if self._published else text
+        level = record.levelname.lower()
+        click.echo("\n".join(f"{level}: {inert(line)}" for line in text.splitlines()), err=True)

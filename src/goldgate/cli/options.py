@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from goldgate.config.environment import Environment
+from goldgate.records.errors import UsageError
 
 if TYPE_CHECKING:
     from goldgate.git.repository import Repository
@@ -51,14 +52,14 @@ trials_option = click.option(
 
 
 def environment() -> Environment:
-    """As it was when the command began."""
+    """Return the environment variables as they were when the command began."""
     given: Environment = click.get_current_context().obj
     return given
 
 
 @contextmanager
 def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
-    """A job on the work tree of the current directory, which shows its progress."""
+    """Yield a job on the work tree of the current directory, and show its progress."""
     from goldgate.cli.output import progress
     from goldgate.git.repository import Repository
     from goldgate.sampling.job import Job
@@ -77,14 +78,22 @@ def local_job(config: str, concurrency: int | None = None) -> Iterator["Job"]:
         )
 
 
+def open_repository() -> "Repository":
+    """Return the current directory's repository, with a job's token for fetching stored runs."""
+    from goldgate.git.repository import Repository
+
+    # On a developer's machine, GITHUB_TOKEN may be meant for another host than origin.
+    token = environment().get("GITHUB_TOKEN") if environment().get("GITHUB_ACTIONS") else None
+    return Repository(Path.cwd(), token, environment())
+
+
 def in_repository(repo: "Repository", config: str) -> str:
-    """`--config` as a path from the root, even if it was given in full."""
+    """Return `--config` as a path from the root, even if it was given in full."""
     return os.path.relpath(Path(config).resolve(), repo.root) if config.startswith("/") else config
 
 
 def base_name(repo: "Repository", given: str | None) -> str:
-    from goldgate.records.errors import UsageError
-
+    """Return the ref given with `--base`, or else the main branch's."""
     usual = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
     if name := given or next(filter(repo.commit, usual), None):
         return name

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., object])
 
-BAR_AFTER = 0.7  # seconds
-LINE_EVERY = 5.0
+BAR_AFTER = 0.7  # seconds before a terminal gets a progress bar
+LINE_EVERY = 5.0  # seconds between lines of progress anywhere else
 _NOT_BEGUN = ("working", 0, 0)
 
 
 def output_options(command: F) -> F:
+    """Give a command `--format` and `--junit`."""
     format_ = click.option(
         "--format",
         "format_",
@@ -65,11 +66,11 @@ def emit(
         render = {"json": as_json, "junit": _as_junit, "markdown": comment}[format_]
         click.echo(render(report).rstrip("\n"))
     if junit:
-        _write(junit, _as_junit(report), "--junit")
+        write_file(junit, _as_junit(report), "--junit")
     if html:
         from goldgate.report.page import as_html
 
-        _write(html, as_html(report), "--html")
+        write_file(html, as_html(report), "--html")
     raise click.exceptions.Exit(report.exit_status)
 
 
@@ -80,7 +81,14 @@ def show_error(message: str) -> None:
         click.echo(f"error: {plain(line)}", err=True)
 
 
-def _write(path: Path, text: str, option: str) -> None:
+def warn(sentence: str) -> None:
+    from goldgate.report.plain import plain
+
+    click.echo(f"warning: {plain(sentence)}", err=True)
+
+
+def write_file(path: Path, text: str, option: str) -> None:
+    """Write the file that an option names, or raise UsageError."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
@@ -96,7 +104,7 @@ def _as_junit(report: "Report") -> str:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Yields a function of label, done and total, which only notes them for a thread to show."""
+    """Yield a function of label, done and total. A thread shows them, so it never blocks."""
     meter = _Meter()
     thread = threading.Thread(target=meter.bar if sys.stderr.isatty() else meter.lines, daemon=True)
     thread.start()
@@ -108,6 +116,8 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
 
 class _Meter:
+    """The latest progress. `bar` or `lines` shows it until `finished` is set."""
+
     def __init__(self) -> None:
         self.finished = threading.Event()
         self._state = _NOT_BEGUN

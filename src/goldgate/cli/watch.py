@@ -1,8 +1,8 @@
-"""`check --watch`: check again on each save, and never for what the check itself wrote.
+"""`check --watch`: check again on each save, but never for what the check itself wrote.
 
-Nothing tells who wrote a file. Between checks no agent runs, so there a change is a save. During a
-check, code, prompts, cases and settings count as saved; another committed file may have been; and
-any other is taken for output, such as a log, and ignored until the next check.
+The file system does not say who wrote a file. Between checks no agent runs, so any change is the
+user's. During a check, a change to code, prompts, cases or settings is taken for the user's, and
+one to another committed file gets a note. Any other file is taken for output, such as a log.
 """
 
 import os
@@ -28,7 +28,7 @@ from goldgate.report.plain import plain
 from goldgate.store.database import Store
 from goldgate.suite.revision import load
 
-_MOST_IN_A_ROW = 3  # checks that one file may start by changing during the check before
+_MOST_IN_A_ROW = 3  # checks started by one file changing during a check; then it is ignored
 _QUIET_MS = 100  # a save may be several writes, and to several files
 _MOST_NAMED = 3
 _FILTER = watchfiles.DefaultFilter()  # leaves out `.git`, caches and editors' swap files
@@ -53,7 +53,7 @@ class _Snapshot:
 
 
 def watch(check: Callable[[], NoReturn], config: str) -> NoReturn:
-    """Ctrl-C between checks exits with the status of the last one."""
+    """Run `check` now and after each save. Ctrl-C between checks exits with the last status."""
     in_a_row, news = Counter[str](), "Checking."
     while True:
         before, began = _Snapshot.take(), now()
@@ -65,7 +65,7 @@ def watch(check: Callable[[], NoReturn], config: str) -> NoReturn:
             changed = after.changed_since(before)
             sources = _sources(changed, config)
             edited = sources | (changed & (before.files.keys() - before.uncommitted))
-            if edited:
+            if edited:  # the stored answers may come from a mix of two versions
                 with Store(after.root) as store:
                     store.stop_reusing_checks(since=began)
 
@@ -86,6 +86,7 @@ def watch(check: Callable[[], NoReturn], config: str) -> NoReturn:
 
 
 def _status_of(check: Callable[[], NoReturn]) -> int:
+    """Run one check, print any error, and return its exit status."""
     try:
         check()
     except click.exceptions.Exit as end:
@@ -96,7 +97,7 @@ def _status_of(check: Callable[[], NoReturn]) -> int:
 
 
 def _sources(paths: set[str], config: str) -> set[str]:
-    """Those that are code, prompts, cases or settings, which an agent seldom writes."""
+    """Return the paths that are code, prompts, cases or settings, which an agent seldom writes."""
     if not paths:
         return set()
     with _repository() as repo:
@@ -110,7 +111,7 @@ def _sources(paths: set[str], config: str) -> set[str]:
 
 
 def _next_save(last: _Snapshot, ignored: set[str]) -> set[str]:
-    """Waits, and returns the files. A save counts even if it changed nothing, so it can retry."""
+    """Wait for a save, and return its files. One that changes nothing counts, as a way to retry."""
     with closing(_batches(last.root)) as batches:
         touched = next(batches)  # what was saved before this shows only in the snapshot
         _say("Watching for changes. Ctrl-C ends.")
@@ -123,7 +124,7 @@ def _next_save(last: _Snapshot, ignored: set[str]) -> set[str]:
 
 
 def _batches(root: Path) -> Generator[set[str], None, None]:
-    """The paths of each burst of writes, and an empty set whenever all is quiet."""
+    """Yield the paths of each burst of writes, and an empty set whenever all is quiet."""
     try:
         for changes in watchfiles.watch(
             root,
