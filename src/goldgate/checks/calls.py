@@ -116,13 +116,10 @@ class MustCall(_ToolCheck, frozen=True):
         wanted, count = self.call, sum(map(self.call.fits, answer.calls))
         if wanted.times or not count:
             wanted.require_results(answer.calls)
+        if count and wanted.times in (None, count):
+            return None
         if count:
-            is_right = wanted.times in (None, count)
-            return (
-                None
-                if is_right
-                else f"{_times_called(wanted.name, count)}, expected {wanted.times}"
-            )
+            return f"{_times_called(wanted.name, count)}, expected {wanted.times}"
         if any(map(wanted.matches_arguments, answer.calls)):
             # Reasons are published and results are not, so this one cannot be quoted.
             return f"{wanted.name} returned another result, expected {shown(wanted.result)}"
@@ -337,9 +334,10 @@ def _read_expected_calls(value: Any) -> list[ExpectedCall]:
     """Return the calls in a case's value, sorted so that their order there does not matter."""
     calls: list[ExpectedCall] = []
     for item in fields.listed(value):
-        calls += (
-            [_read_call(item)] if isinstance(item, dict) else map(ExpectedCall, _tool_names(item))
-        )
+        if isinstance(item, dict):
+            calls.append(_read_call(item))
+        else:
+            calls += map(ExpectedCall, _tool_names(item))
     if len({call.name for call in calls}) < len(calls):
         calls.sort(key=digest)
     return sorted(calls, key=lambda call: call.name)

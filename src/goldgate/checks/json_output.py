@@ -32,9 +32,8 @@ class FitsSchema(Check, frozen=True):
     @classmethod
     def read(cls, value: Any) -> list[Check]:
         # Text is what a `$file` gives.
-        return [
-            cls(_read_schema(value if isinstance(value, str) else as_text(fields.mapping(value))))
-        ]
+        source = value if isinstance(value, str) else as_text(fields.mapping(value))
+        return [cls(_read_schema(source))]
 
     def failure(self, answer: Answer) -> str | None:
         from jsonschema import exceptions
@@ -174,9 +173,8 @@ def _is_subschema(new: Any, old: Any) -> bool:
     named = new.get("properties", {}).keys() - old.get("properties", {}).keys()
     if named and old.get("additionalProperties", True) is not True:
         return False
-    return all(
-        _keyword_is_as_strict(key, new, old) for key in (new.keys() | old.keys()) - _ANNOTATIONS
-    )
+    keywords = (new.keys() | old.keys()) - _ANNOTATIONS
+    return all(_keyword_is_as_strict(key, new, old) for key in keywords)
 
 
 def _keyword_is_as_strict(key: str, new: dict[str, Any], old: dict[str, Any]) -> bool:

@@ -5,11 +5,19 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from goldgate.checks import forms, text
+from goldgate.checks import forms
 from goldgate.checks.json_output import json_in
 from goldgate.checks.matching import is_same
 from goldgate.checks.quoting import quoted, shown
-from goldgate.checks.text import plain, read_pattern, search_as_read, search_for_ban
+from goldgate.checks.text import (
+    contains_banned_phrase,
+    contains_phrase,
+    phrase_implies,
+    plain,
+    read_pattern,
+    search_as_read,
+    search_for_ban,
+)
 from goldgate.config import fields
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Check, JsonSchema, as_text
@@ -39,22 +47,22 @@ class Phrase(Struct, frozen=True, order=True, omit_defaults=True):
 
     def is_in(self, answer: Answer) -> bool:
         if not answer.turns:
-            return text.contains_phrase(answer.output, self.text, self.case_sensitive)
+            return contains_phrase(answer.output, self.text, self.case_sensitive)
         return any(
-            text.contains_phrase(reply, self.text, self.case_sensitive) for reply in replies(answer)
+            contains_phrase(each, self.text, self.case_sensitive) for each in replies(answer)
         )
 
     def is_loosely_in(self, answer: Answer) -> bool:
         """As `is_in`, but as a ban looks: a number is also found as a part of a longer one."""
         return any(
-            text.contains_banned_phrase(reply, self.text, self.case_sensitive)
+            contains_banned_phrase(reply, self.text, self.case_sensitive)
             for reply in replies(answer)
         )
 
     def implies(self, other: "Phrase") -> bool:
         """Return whether every answer that contains this phrase also contains the other."""
         is_as_exact = self.case_sensitive or not other.case_sensitive
-        return is_as_exact and text.phrase_implies(self.text, other.text, other.case_sensitive)
+        return is_as_exact and phrase_implies(self.text, other.text, other.case_sensitive)
 
     def words(self) -> str:
         return quoted(self.text) + " in that case" * self.case_sensitive

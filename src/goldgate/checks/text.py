@@ -293,9 +293,8 @@ def _with_numbers_marked(parts: list[str]) -> str:
         elif re.fullmatch(_ONE_NUMBER, run) and not ("," in run and before.endswith("[")):
             parts[at] = _marked_number(run)
         else:  # a list, a date or a version
-            parts[at] = re.sub(
-                r"[\d.]+" if "," in run else r"\d+", lambda n: _marked_number(n[0]), run
-            )
+            item = r"[\d.]+" if "," in run else r"\d+"
+            parts[at] = re.sub(item, lambda found: _marked_number(found[0]), run)
         if _MAGNITUDE.match(parts[at + 1]):
             parts[at] = parts[at].removesuffix("\x03") + "\x04"
     return "".join(parts)

@@ -67,5 +67,6 @@ def _read(data: Data) -> Message:
     # Not `response.modelId`, which changes with the host that the gateway picks for the model.
     message.model = string(data, "providerMetadata.gateway.routing.canonicalSlug") or None
     message.id = string(data, "response.id") or None
-    message.usage, message.body = usage(data.get("usage")), data
+    message.usage = usage(data.get("usage"))
+    message.body = data
     return message

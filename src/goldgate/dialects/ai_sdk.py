@@ -114,8 +114,6 @@ def _read_step(step: Data) -> Message:
     message.text = message.text or string(step, "text")
     message.calls = message.calls or read_calls(step.get("toolCalls"))
     message.results = message.results or list(map(read_result, objects(step.get("toolResults"))))
-    message.model, message.usage = (
-        string(step, "response.modelId") or None,
-        usage(step.get("usage")),
-    )
+    message.model = string(step, "response.modelId") or None
+    message.usage = usage(step.get("usage"))
     return message

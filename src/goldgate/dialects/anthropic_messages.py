@@ -18,8 +18,10 @@ def reply(data: Data) -> Message | None:
     if "stop_reason" not in data and "usage" not in data:
         return None
     parsed = read_parts(data["content"])
-    parsed.id, parsed.model = string(data, "id") or None, string(data, "model") or None
-    parsed.usage, parsed.stop_reason = usage(data.get("usage")), string(data, "stop_reason") or None
+    parsed.id = string(data, "id") or None
+    parsed.model = string(data, "model") or None
+    parsed.usage = usage(data.get("usage"))
+    parsed.stop_reason = string(data, "stop_reason") or None
     parsed.body = data
     return parsed
 

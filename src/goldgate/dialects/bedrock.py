@@ -15,10 +15,8 @@ def reply(data: Data) -> Message | None:
         return None
     cited = (at(part, "citationsContent.content") or [part] for part in content)
     message = read_parts([part for parts in cited if isinstance(parts, list) for part in parts])
-    message.usage, message.stop_reason = (
-        usage(data.get("usage")),
-        string(data, "stopReason") or None,
-    )
+    message.usage = usage(data.get("usage"))
+    message.stop_reason = string(data, "stopReason") or None
     return message
 
 

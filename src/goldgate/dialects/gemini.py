@@ -25,11 +25,10 @@ def reply(data: Data) -> Message | None:
         if step.role == "user" and not step.results:
             break
         message.calls[:0], message.results[:0] = step.calls, step.results
-    message.id, message.model = (
-        string(data, "responseId") or None,
-        string(data, "modelVersion") or None,
-    )
-    message.usage, message.body = usage(at(data, "usageMetadata")), data
+    message.id = string(data, "responseId") or None
+    message.model = string(data, "modelVersion") or None
+    message.usage = usage(at(data, "usageMetadata"))
+    message.body = data
     return message
 
 

@@ -56,8 +56,10 @@ def usage(counts: Any) -> Usage | None:
 def _read(data: Data) -> Message:
     messages, status = read_messages(data.get("steps")), string(data, "status")
     message = join_messages(messages[last_turn_start(messages) :])
-    message.id, message.model = string(data, "id") or None, string(data, "model") or None
-    message.usage, message.body = usage(data.get("usage")), data
+    message.id = string(data, "id") or None
+    message.model = string(data, "model") or None
+    message.usage = usage(data.get("usage"))
+    message.body = data
     message.stop_reason = None if status in _UNFINISHED else _STOP_REASONS.get(status, status)
     if status in ("failed", "cancelled"):
         causes = (string(error, "message") for error in objects(data.get("errors")))

@@ -9,8 +9,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec import UNSET, Struct, field
+from msgspec.structs import replace
 
 from goldgate.dialects.loose import Data, at, mapping, objects, string, unpack
 from goldgate.records.answers import ToolCall, Usage
@@ -69,11 +69,11 @@ def calls_with_results(messages: Iterable[Message]) -> tuple[ToolCall, ...]:
             calls.append(tool)
         for id_, name, text, failed in message.results:
             queue = by_id[id_] if id_ and id_ in by_id else by_name[name]
-            while queue and calls[queue[0]].result is not msgspec.UNSET:
+            while queue and calls[queue[0]].result is not UNSET:
                 queue.popleft()
             if queue:
                 first = queue[0]
-                calls[first] = msgspec.structs.replace(calls[first], result=text, failed=failed)
+                calls[first] = replace(calls[first], result=text, failed=failed)
     return tuple(_with_failure_from_text(call) for call in calls if not is_output_tool(call.name))
 
 
@@ -86,7 +86,7 @@ def join_messages(steps: list[Message]) -> Message:
     """Return consecutive replies as one, with all their text, calls, results and usage."""
     if len(steps) == 1:
         return steps[0]
-    return msgspec.structs.replace(
+    return replace(
         steps[-1] if steps else Message(),
         text="\n\n".join(step.text for step in steps if step.text),
         calls=[call for step in steps for call in step.calls],
@@ -102,9 +102,7 @@ def last_turn(messages: list[Message]) -> Message:
     """Return the assistant's last text, with all the calls that it made since the user spoke."""
     steps = [each for each in messages[last_turn_start(messages) :] if each.role != "system"]
     text = next((step.text for step in reversed(steps) if step.role == "assistant"), "")
-    return msgspec.structs.replace(
-        join_messages(steps), text=text, role="assistant", lists_calls=True
-    )
+    return replace(join_messages(steps), text=text, role="assistant", lists_calls=True)
 
 
 def last_turn_start(messages: list[Message]) -> int:
@@ -236,9 +234,8 @@ def _read_part(part: Data, parsed: Message) -> str:
     elif kind.endswith(_BUILT_IN_ENDINGS):
         parsed.calls += read_calls({**part, "name": kind[:-5], "args": part.get("action")})
     elif "toolCallId" in part and "state" in part:  # a part of the AI SDK's UI message
-        parsed.calls += read_calls(
-            {"name": part.get("toolName", written_type.partition("-")[2]), **part}
-        )
+        name = part.get("toolName", written_type.partition("-")[2])  # its type is "tool-NAME"
+        parsed.calls += read_calls({"name": name, **part})
     elif kind in _TEXT_TYPES and not part.get("thought"):
         return string(part, "text", "text.value", "content", "refusal")
     return ""
@@ -329,14 +326,13 @@ def error_in(data: Any) -> str | None:
 
 def _is_flagged_as_error(part: Any) -> bool:
     """Return whether the message or part that holds a result has a field saying that it failed."""
-    return _has_error_field(part) or any(
-        string(part, key) in marks for key, marks in _ERROR_FLAGS.items()
-    )
+    has_flag = any(string(part, key) in values for key, values in _ERROR_FLAGS.items())
+    return has_flag or _has_error_field(part)
 
 
 def _with_failure_from_text(call: ToolCall) -> ToolCall:
     if isinstance(call.result, str) and _reads_as_error(call.result):
-        return msgspec.structs.replace(call, failed=True)
+        return replace(call, failed=True)
     return call
 
 

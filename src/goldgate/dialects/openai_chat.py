@@ -34,8 +34,11 @@ def reply(data: Data) -> Message | None:
     finish = string(choice, "finish_reason")
     parsed.stop_reason = "refusal" if message.get("refusal") else _STOP_REASONS.get(finish, finish)
     parsed.stop_reason = parsed.stop_reason or None
-    parsed.id, parsed.model = string(data, "id") or None, string(data, "model") or None
-    parsed.usage, parsed.error, parsed.body = usage(data.get("usage")), error_in(choice), data
+    parsed.id = string(data, "id") or None
+    parsed.model = string(data, "model") or None
+    parsed.usage = usage(data.get("usage"))
+    parsed.error = error_in(choice)
+    parsed.body = data
     return parsed
 
 

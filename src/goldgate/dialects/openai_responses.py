@@ -14,7 +14,8 @@ from goldgate.dialects.messages import (
 )
 from goldgate.records.answers import Usage
 
-_ITEMS = ("message", "function_call", "custom_tool_call", "reasoning")
+_CALLS = ("function_call", "custom_tool_call")
+_ITEMS = ("message", "reasoning", *_CALLS)
 ENDS = ("response.completed", "response.incomplete", "response.failed")
 _INCOMPLETE = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
 
@@ -25,8 +26,11 @@ def reply(data: Data) -> Message | None:
         return None
     messages = ({"role": "assistant"} | i if i.get("type") == "message" else i for i in items)
     message = join_messages(read_messages(list(messages)))
-    message.id, message.model = string(data, "id") or None, string(data, "model") or None
-    message.usage, message.error, message.body = usage(data.get("usage")), error_in(data), data
+    message.id = string(data, "id") or None
+    message.model = string(data, "model") or None
+    message.usage = usage(data.get("usage"))
+    message.error = error_in(data)
+    message.body = data
     if message.usage:
         searches = sum(item.get("type") == "web_search_call" for item in items)
         message.usage += Usage(web_searches=searches)
@@ -36,9 +40,7 @@ def reply(data: Data) -> Message | None:
     elif any(part.get("type") == "refusal" for part in parts):
         message.stop_reason = "refusal"
     elif data.get("status") in (None, "completed"):
-        awaits_results = any(
-            item.get("type") in ("function_call", "custom_tool_call") for item in items
-        )
+        awaits_results = any(item.get("type") in _CALLS for item in items)
         message.stop_reason = "tool_use" if awaits_results else "end_turn"
     return message
 
@@ -71,13 +73,12 @@ def _read_one_stream(events: list[Data]) -> Message:
         return [event for event in events if event["type"] == f"response.{kind}"]
 
     response = next((each for e in reversed(events) if (each := mapping(e, "response"))), {})
-    items = objects(response.get("output")) or [
-        mapping(e, "item") for e in of_type("output_item.done")
-    ]
+    finished = [mapping(event, "item") for event in of_type("output_item.done")]
+    items = objects(response.get("output")) or finished
     message = reply({**response, "object": "response", "output": items}) or Message()
-    message.text = message.text or "".join(
-        string(event, "delta") for event in of_type("output_text.delta")
-    )
+    if not message.text:
+        message.text = "".join(string(event, "delta") for event in of_type("output_text.delta"))
     if events[-1]["type"] not in ENDS:
-        message.stop_reason, message.error = None, CUT_SHORT if response else None
+        message.stop_reason = None
+        message.error = CUT_SHORT if response else None
     return message

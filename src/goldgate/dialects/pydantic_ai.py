@@ -38,7 +38,8 @@ def message(data: Any) -> Message | None:
         return None
     parsed = read_parts(parts)
     if data["kind"] == "response":
-        parsed.model, parsed.usage = string(data, "model_name") or None, usage(data.get("usage"))
+        parsed.model = string(data, "model_name") or None
+        parsed.usage = usage(data.get("usage"))
         return parsed
     asked = [part.get("content") for part in parts if part["part_kind"] == "user-prompt"]
     parsed.results += [read_result(part) for part in parts if part["part_kind"] == "retry-prompt"]

@@ -19,24 +19,20 @@ def attributes(span: Data) -> Data:
         unpack(span.get("attributes")),
     )
     flat = {key.removeprefix("attributes."): value for key, value in span.items() if "." in key}
-    for holder in places:
-        flat |= holder if isinstance(holder, dict) else {}
+    for place in places:
+        flat |= place if isinstance(place, dict) else {}
     tree: Data = _nested({"gen_ai": mapping(span, "gen_ai"), **flat})
     return tree
 
 
 def span_input(attrs: Data) -> Any:
     """Return the messages or the value that a span was given, from its `attributes`."""
-    return _numbered_messages(at(attrs, "llm.input_messages")) or _input_or_output(
-        attrs, "input", "prompt"
-    )
+    return _input_or_output(attrs, "input", "prompt")
 
 
 def span_output(attrs: Data) -> Any:
     """Return the messages or the value that a span returned, from its `attributes`."""
-    return _numbered_messages(at(attrs, "llm.output_messages")) or _input_or_output(
-        attrs, "output", "completion"
-    )
+    return _input_or_output(attrs, "output", "completion")
 
 
 def tool_run(span: Data, attrs: Data) -> tuple[str, Any] | None:
@@ -91,13 +87,13 @@ def _nested(value: Any, depth: int = limits.NESTING) -> Any:
 
 
 def _input_or_output(attrs: Data, side: str, legacy_name: str) -> Any:
-    numbered = _numbered_messages(at(attrs, f"gen_ai.{legacy_name}"))
+    for path in (f"llm.{side}_messages", f"gen_ai.{legacy_name}"):
+        if numbered := _numbered_messages(at(attrs, path)):
+            return numbered
     ai_sdk = ("ai.prompt.messages", "ai.prompt") if side == "input" else ("ai.response.text",)
     paths = (f"gen_ai.{side}.messages", f"gen_ai.{legacy_name}", f"{side}.value", *ai_sdk)
     adk = unpack(at(attrs, f"{_ADK}.llm_request" if side == "input" else f"{_ADK}.llm_response"))
-    return (
-        numbered or at(attrs, *paths, f"traceloop.entity.{side}") or at(adk, "contents", "content")
-    )
+    return at(attrs, *paths, f"traceloop.entity.{side}") or at(adk, "contents", "content")
 
 
 def _numbered_messages(listed: Any) -> list[Data]:

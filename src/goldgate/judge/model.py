@@ -102,13 +102,11 @@ class JudgeModel:
 
     def read(self, reply: Reply, reply_type: type[T]) -> T:
         """Return the reply's JSON as `reply_type`. Raises NoVerdict."""
-        # The JSON, fenced or not, must be all: a verdict quoted in prose may be the agent's.
-        if reply.stop_reason not in ("end_turn", None):
-            problem = _STOP_PROBLEMS.get(
-                reply.stop_reason or "", f"stopped with {reply.stop_reason}"
-            )
+        if (stop := reply.stop_reason) not in ("end_turn", None):
+            problem = _STOP_PROBLEMS.get(stop or "", f"stopped with {stop}")
             raise NoVerdict(f"{self.model} {problem}")
         text = without_thinking(reply.text).strip()
+        # The JSON, fenced or not, must be all: a verdict quoted in prose may be the agent's.
         fenced = _FENCED.fullmatch(text)
         try:
             return msgspec.json.decode(fenced[2] if fenced else text, type=reply_type)

@@ -123,10 +123,8 @@ class Probes:
             return ProbeResult("skipped", "no answer is by a model of the judge's family")
 
         async def second_opinion(sample: Sample) -> _Trial:
-            repeat, theirs = (
-                await _grade_fresh(self._judge, sample),
-                await _grade_fresh(other, sample),
-            )
+            repeat = await _grade_fresh(self._judge, sample)
+            theirs = await _grade_fresh(other, sample)
             example = f"`{sample.id}` fails by `{other.strict.model}` ({theirs.reason})"
             return _Trial(theirs.status == "fail", repeat.status == "fail", example)
 

@@ -177,13 +177,11 @@ class JudgePrompt:
     """The built-in prompt, or the user's Jinja file at `path` followed by what it leaves out."""
 
     def __init__(self, files: FileSource, path: str | None, system: str | None = None) -> None:
-        parts = (
-            [_TASK, EVIDENCE_RULES, _REPLY] if path else [_TASK, _GUIDANCE, EVIDENCE_RULES, _REPLY]
-        )
-        self.system = system or "\n\n".join(parts)
+        guidance = [] if path else [_GUIDANCE]
+        self.system = system or "\n\n".join([_TASK, *guidance, EVIDENCE_RULES, _REPLY])
         self.shared = ""  # the text with which every message starts
         self._template: PromptTemplate | None = None
-        self._used: set[str] = set()
+        self._used: set[str] = set()  # the variables that the user's template shows
         source = ""
         if path:
             if (data := files.read(path)) is None:
@@ -244,10 +242,8 @@ class RenderedAnswer:
         answer, code = self._answer, self._code
         if not answer.turns:
             return self._stimulus.transcript
-        parts = [
-            fenced(each["role"], each["content"], code)
-            for each in _opening_messages(self._stimulus)
-        ]
+        opening = _opening_messages(self._stimulus)
+        parts = [fenced(each["role"], each["content"], code) for each in opening]
         for index, turn in enumerate(answer.turns):
             parts += [f"Turn {index + 1}", fenced("user", turn.input, code)]
             if index + 1 < len(answer.turns):

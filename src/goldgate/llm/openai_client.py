@@ -90,7 +90,7 @@ class OpenAIClient:
                     raise
                 errors[form] = error
             else:
-                if not isinstance(errors.get(_RESPONSES), Unavailable):  # that may pass
+                if not isinstance(errors.get(_RESPONSES), Unavailable):  # that outage may end
                     self._working_forms[kind] = form
                 return reply
         raise errors[min(errors, key=lambda form: _only_refuses_the_form(errors[form], form))]
