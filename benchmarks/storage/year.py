@@ -90,8 +90,8 @@ def _real_day(team, agent, number):
 def _newest_run(job):
     with Store(job.workspace.root) as store:
         (run,) = store.latest_runs(None, 1)
-        run.trials = [replace(t, answer=store.recordings.restore(t.answer)) for t in run.trials]
-        return run
+        trials = [replace(t, answer=store.recordings.restore(t.answer)) for t in run.trials]
+        return replace(run, trials=trials)
 
 
 def _simulate_day(team, day, days, head, merged, nightly):

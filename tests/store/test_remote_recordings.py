@@ -79,7 +79,7 @@ def test_a_run_in_progress_is_shared_in_steps_and_each_answer_is_sent_once(origi
         footprints, (stored,), found = fetched(origin, "head")
         assert (footprints, stored.complete, len(found[0])) == ([seen], False, 4)
         assert not origin.git("for-each-ref", RESULTS)
-        made.complete = True
+        made = replace(made, complete=True)
         saver.save([made])
     (ref,) = refs(origin)
     assert origin.git("grep", "-c", "c2VhbGVk", ref).count("answers/") == 2
@@ -154,7 +154,7 @@ def test_expired_recordings_leave_origin_and_their_results_stay(origin):
 
 def test_and_the_local_store_but_not_an_answer_that_a_newer_run_uses(store):
     runs = [recorded_run(days_ago=day) for day in range(7)]
-    runs[0].trials = runs[6].trials
+    runs[0] = replace(runs[0], trials=runs[6].trials)
     saver = Saver(store, None, answers=True)
     saver.save(runs)
     saver.tidy(lambda: ["main"])

@@ -12,7 +12,7 @@ from goldgate.checks.quoting import shown
 from goldgate.config import fields
 from goldgate.records.answers import Answer
 from goldgate.records.cases import JsonSchema, Score, Ungradable
-from goldgate.records.report import MEASURES
+from goldgate.records.measures import MEASURES
 
 _NAME = r"\w[\w-]*"
 _EXAMPLE = '{"complete": {"judge": "Covers every step."}}'

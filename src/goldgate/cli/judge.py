@@ -76,7 +76,7 @@ def calibrate(
             with progress() as tick:
                 result = await calibration.calibrate(judge, labels, least, partial(tick, "labels"))
             if result.passed:
-                session.results.store.note_calibration(judge.key, result.agreement.rate)
+                session.stored_runs.store.note_calibration(judge.key, result.agreement.rate)
             return result
 
         result = judging.result_of(work, session, format_)
@@ -208,7 +208,7 @@ def review_command(passes: int, config: str, format_: str) -> None:
                 if (choice := _choose(read_key)) == "quit":
                     break
                 if choice != "skip":
-                    keep_verdict(sample, choice == "pass", session.results.store, path)
+                    keep_verdict(sample, choice == "pass", session.stored_runs.store, path)
                     done[judge_passed(sample) == (choice == "pass")] += 1
                     say(_reveal(sample, choice))
         reviewed, left = done.total(), len(waiting) - done.total()

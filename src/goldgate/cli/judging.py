@@ -52,7 +52,7 @@ class _Disk(NamedTuple):
 
 def judge_on_disk(session: Session, settings: JudgeSettings) -> Judge:
     """Its prompt is read from the disk, committed or not."""
-    return Judge(settings, _Disk(session.job.repo.root), session.models, session.results.store)
+    return Judge(settings, _Disk(session.job.repo.root), session.models, session.stored_runs.store)
 
 
 def cases_on_disk(session: Session) -> dict[str, list[Case]]:
@@ -80,19 +80,19 @@ def recent_samples(session: Session, cases: Mapping[str, list[Case]]) -> list[Sa
         by_suite = ([file for file in whole if file.suite == safe_name(name)] for name in cases)
         return [file for own in by_suite for file in of_last_week(own)]
 
-    remote = RemoteStore(session.job.repo, session.results.store)
+    remote = RemoteStore(session.job.repo, session.stored_runs.store)
     try:
         remote.pull_chosen(recent)
     except ServiceDown as error:
         warn(f"Only local runs are used: {error}")
     for warning in remote.warnings:
         warn(warning)
-    return stored_samples(session.results.store, cases)
+    return stored_samples(session.stored_runs.store, cases)
 
 
 def result_of(work: Callable[[], Awaitable[T]], session: Session, format_: str) -> T:
     """Return what `work` returns. An outage or a spent budget ends the command instead."""
-    values, totals = session.carry_out([work])
+    values, totals = session.run_all([work])
     if not values:
         problems = [problem.detail for problem in totals.problems]
         lines = [f"Inconclusive: {problem}" for problem in problems]

@@ -17,7 +17,6 @@ Command = str | tuple[str, ...]  # a shell line, or a program and its arguments
 Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[int, Meta(ge=1)]
 Ratio = Annotated[float, Meta(ge=1)]
-LIMITED_MEASURES = ("cost", "seconds", "length", "tool_calls")  # the keys of `max_growth`
 
 
 # direct: goldgate makes the calls itself. own ports: each trial's process gets its own.

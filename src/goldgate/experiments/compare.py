@@ -93,7 +93,7 @@ def compare(
                     session, subjects, other, first, problems
                 )
 
-    _, totals = session.carry_out([work])
+    _, totals = session.run_all([work])
     return matrix, replace(totals, problems=list(dict.fromkeys([*totals.problems, *problems])))
 
 

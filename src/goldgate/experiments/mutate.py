@@ -27,7 +27,7 @@ from goldgate.sampling.job import Job, Totals
 from goldgate.sampling.rounds import Reference, results_of, settle
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
-from goldgate.sampling.stored_runs import Results
+from goldgate.sampling.stored_runs import StoredRuns
 from goldgate.suite.revision import Revision
 
 FIRST_WAVE = 4  # cases tried first, the likeliest to notice; each later wave is four times larger
@@ -77,7 +77,7 @@ def estimate_mutate(
 ) -> Estimate:
     """Estimate the calls: from every mutant being caught at once, to none being caught."""
     count = sum(surface.members.counts(mutant.place.path) for mutant in mutants)
-    with Results(job) as results:
+    with StoredRuns(job) as results:
         trials = results.baseline(surface, len(cases)).trials
     costs = [cost for trial in trials if (cost := cost_of(trial.answer)) is not None]
     calls = (count * min(FIRST_WAVE, len(cases)), count * len(cases))
@@ -98,7 +98,7 @@ def mutate(
         for mutant, result in zip(mutants, results, strict=True):
             result.fate, result.caught_by = await tester.test(mutant)
 
-    _, totals = session.carry_out([work])
+    _, totals = session.run_all([work])
     return results, note_untested(totals, results)
 
 
@@ -131,8 +131,8 @@ class MutationTester:
         """Find which cases pass on the original agent, and which files it reads."""
         session, original = self._session, self.original
         subjects = [self.subject(case) for case in cases]
-        baseline = session.results.baseline(self._surface, len(cases))
-        await original.take(baseline, subjects, session.grader)
+        baseline = session.stored_runs.baseline(self._surface, len(cases))
+        await original.load(baseline, subjects, session.grader)
         unstored = [subject for subject in subjects if not original.stored[subject]]
         await original.draw(dict.fromkeys(unstored, 1))
         self.passing = [

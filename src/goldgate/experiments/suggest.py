@@ -99,7 +99,7 @@ class Suggester:
 
     def run(self) -> Totals:
         """Test every mutant, draft a case for each gap, and return what that cost."""
-        return note_untested(self._session.carry_out([self._work])[1], self.results)
+        return note_untested(self._session.run_all([self._work])[1], self.results)
 
     async def _work(self) -> None:
         self._tester = MutationTester(self._session, self._surface)

@@ -21,7 +21,7 @@ from goldgate.sampling.grader import Subject
 from goldgate.sampling.job import Job
 from goldgate.sampling.sampler import Sampler
 from goldgate.sampling.session import Session
-from goldgate.sampling.stored_runs import Results
+from goldgate.sampling.stored_runs import StoredRuns
 from goldgate.suite.revision import Revision, load_base
 
 
@@ -63,7 +63,7 @@ def variants_of(
 
 def as_observed(job: Job, surface: Surface) -> Surface:
     """Return `surface` without the files that stored runs show the agent never to read."""
-    with Results(job) as results:
+    with StoredRuns(job) as results:
         return surface.under(results.observed(surface))
 
 
@@ -83,11 +83,10 @@ def sampler_for(
         raise UsageError(
             "goldgate has to start each variant itself; give the agent a `start` command"
         )
-    earlier = session.results.earlier(variant, "local") if reuse else []
-    run = session.new_run(variant, "local", {})
-    run.complete = True
+    earlier = session.stored_runs.earlier(variant, "local") if reuse else []
+    run = replace(session.new_run(variant, "local", {}), complete=True)
     runner = session.new_runner(variant.tree, agent)
-    return Sampler(session, run, runner, earlier, recordings=recordings)
+    return Sampler(session, variant, run, runner, earlier, recordings=recordings)
 
 
 def _at_ref(repo: Repository, revision: Revision, suite: str, ref: str) -> Surface:

@@ -1,4 +1,4 @@
-"""Finding the line that broke a case, by running it on the base with some hunks applied."""
+"""Finding the lines that broke a case, by running mixes: the base with some of head's lines."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from goldgate.agents.runner import Runner
 from goldgate.blame import Hunk, Mix, apply, find_culprit, hunks_of
 from goldgate.changes.detectors.paths import is_doc_or_test
-from goldgate.gate.comparison import Comparison
+from goldgate.gate.sides import Sides
 from goldgate.records.answers import Answer
 from goldgate.records.digest import digest
 from goldgate.records.errors import BudgetSpent, ServiceDown, UsageError
@@ -22,11 +22,11 @@ FIRST_CASES, MOST_CASES, SEARCH_SECONDS = 3, 10, 300
 _KEPT_RUNNING = 2  # idle variants; each may be a process that holds the whole agent in memory
 
 
-async def causes(
-    sides: Comparison, regressed: Sequence[Subject], left_out: Sequence[str]
+async def find_causes(
+    sides: Sides, regressed: Sequence[Subject], left_out: Sequence[str]
 ) -> dict[str, tuple[Place, ...]]:
-    """By case id, for the cases that were searched. Empty where the search found nothing."""
-    search = _Experiment(sides, left_out)
+    """Return the places to blame, by the id of each case searched. Empty where none is found."""
+    search = _Search(sides, left_out)
     if len(search.hunks) == 1:
         search.found = {subject.case.id: tuple(search.hunks.values()) for subject in regressed}
     if len(search.lines) > 1 and sides.base.can_run:
@@ -36,14 +36,16 @@ async def causes(
     return search.found
 
 
-def _base_passes(sides: Comparison, subject: Subject) -> bool:
-    """If the change has reached the base too, every mix would fail."""
-    live = sides.base.trials(subject)[1]
+def _base_passes(sides: Sides, subject: Subject) -> bool:
+    """Return whether the live base passes the case. If not, every mix would fail it too."""
+    live = sides.base.trials(subject).live
     return not live or any(trial.passed for trial in live)
 
 
-class _Experiment:
-    def __init__(self, sides: Comparison, left_out: Sequence[str]) -> None:
+class _Search:
+    """The changed lines of one suite's agent, and the mixes of them that have been run."""
+
+    def __init__(self, sides: Sides, left_out: Sequence[str]) -> None:
         suite = sides.suite
         assert suite.base is not None
         self._sides = sides
@@ -71,7 +73,7 @@ class _Experiment:
         self.lines += lines
 
     async def explain_all(self, regressed: Sequence[Subject]) -> None:
-        """Where the first few cases share their cause, the others would only repeat it."""
+        """Fill in `found` for a few cases, and for more only if their causes differ."""
         if not all(agent.runs_any_revision for agent in self.agents):
             return
         first = await together(map(self._explain, regressed[:FIRST_CASES]))
@@ -79,7 +81,9 @@ class _Experiment:
             await together(map(self._explain, regressed[FIRST_CASES:MOST_CASES]))
 
     async def _explain(self, subject: Subject) -> tuple[Place, ...]:
-        """First the hunks, and then their lines. If no line is borne out, the hunks stand."""
+        """Return the places that break one case: its hunks, narrowed to lines if trials confirm
+        any.
+        """
         case_id, trials = subject.case.id, self._sides.head.trials[subject]
         is_crash = not any(trial.is_graded and not trial.passed for trial in trials)
         crashes = {trial.answer.error for trial in trials if is_crash}
@@ -95,7 +99,7 @@ class _Experiment:
         return self.found[case_id]
 
     def _places(self, hunks: Sequence[Mix], lines: Mix) -> Iterator[Place]:
-        """A hunk of which every line is to blame is one place."""
+        """Yield the places of the lines. A hunk of which every line is to blame is one place."""
         for hunk in hunks:
             own = (self.lines[number].place for number in sorted(hunk & lines))
             yield from [self.hunks[hunk]] if hunk <= lines else own
@@ -103,6 +107,8 @@ class _Experiment:
     async def _culprits(
         self, subject: Subject, parts: Sequence[Mix], is_the_fault: Callable[[str], bool]
     ) -> list[Mix]:
+        """Return the parts that break the case. A crash counts only if its error `is_the_fault`."""
+
         async def passes(chosen: Mix) -> bool | None:
             try:
                 trial = await self._probe(subject, Mix().union(*(parts[each] for each in chosen)))
@@ -115,13 +121,14 @@ class _Experiment:
         return [parts[number] for number in (await find_culprit(len(parts), passes)).hunks]
 
     async def _probe(self, subject: Subject, mix: Mix) -> Trial:
+        """Return one more trial of the case on this mix."""
         key = digest(subject.case.id, subject.case.stimulus.key, sorted(mix))
         index = self._asked[key]
         self._asked[key] += 1
         # A mix that sends the model what either side sent gets that side's reply, for nothing.
         sides = (self._sides.base.all_trials(subject), self._sides.head.trials[subject])
         recordings = [trial.answer for own in sides for trial in own[index : index + 1]]
-        recordings = [] if self._sides.head.recordings.mislead else recordings
+        recordings = [] if self._sides.head.recordings.are_distrusted else recordings
         trial = await self._sides.head.probe(
             f"blame {key} {index}", subject, lambda: self._ask(mix, subject, recordings)
         )

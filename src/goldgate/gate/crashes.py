@@ -1,4 +1,4 @@
-"""A change that makes the agent crash at times. Retries would hide it from the evidence rule."""
+"""Catching a change that makes the agent crash at times, which retries would hide."""
 
 import random
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from typing import Literal
 
 from goldgate.evidence.rule import NEARLY_ALL
 from goldgate.evidence.statistics import p_value
-from goldgate.gate.comparison import Comparison
 from goldgate.gate.results import Remarks
+from goldgate.gate.sides import Sides
 from goldgate.records.report import Problem
 from goldgate.records.secrets import without_passwords
 from goldgate.records.tally import Tally
@@ -20,35 +20,38 @@ from goldgate.together import together
 
 # Head is looked into once this many of its first attempts, and this share of them, have crashed.
 LEAST_CRASHES, LEAST_SHARE = 4, 0.1
-# Further calls to each side, at one time so that an outage hits both; and the luck that blocks.
+# Further calls to each side, at one time so that an outage hits both; and the p-value that blocks.
 CALLS, BAR = 48, 0.001
 CALLS_AGAIN = 12  # enough to see one call in five crash, nine times in ten
 
 
-async def look_into_crashes(sides: Comparison) -> Remarks:
-    """The calls that this takes are stored, crashes and all, so a re-run comes to the same."""
+async def look_into_crashes(sides: Sides, compared: Sequence[Subject]) -> Remarks:
+    """Return a blocker if head crashes more often than the base, or a problem if that is unclear.
+
+    The calls that this takes are stored, crashes and all, so a re-run comes to the same.
+    """
     head = sides.head
-    own = {s: head.trials[s] for s in (*sides.weighed, *sides.replayed)}
-    answered = [s for s, trials in own.items() if any(not t.answer.error for t in trials)]
-    answers = [trial.answer for subject in answered for trial in own[subject]]
+    answered = [s for s in compared if any(not t.answer.error for t in head.trials[s])]
+    answers = [trial.answer for subject in answered for trial in head.trials[subject]]
     crashed = sum(bool(answer.error or answer.first_error) for answer in answers)
     is_often = crashed >= max(LEAST_CRASHES, LEAST_SHARE * len(answers))
-    was_counted = head.has_probe(_name(0))
+    was_counted = head.has_probe(_probe_name(0))
     if not sides.base.can_run or not (is_often or was_counted):
         return Remarks()
     has_crashed = was_counted or any(answer.error for answer in answers)
-    if has_crashed or await _again(head, answered, "alone"):
+    if has_crashed or await _crashes_again(head, answered, "alone"):
         return Remarks(blockers=await _crashes_more(sides, answered))
     # An agent that crashes only beside other trials is unsafe under load, which gets a note.
     return Remarks(problems=await _crashes_only_once(sides, answered))
 
 
-async def _crashes_more(sides: Comparison, answered: Sequence[Subject]) -> list[Problem]:
+async def _crashes_more(sides: Sides, answered: Sequence[Subject]) -> list[Problem]:
+    """Call each side many times with no retry, and return a blocker if head crashes more."""
     head, base = sides.head, sides.base.live
 
     async def ask(side: Sampler, number: int, subject: Subject) -> Trial:
         ask_once = partial(side.runner.ask, subject.case.stimulus, retry=False)
-        return await side.probe(_name(number), subject, ask_once)
+        return await side.probe(_probe_name(number), subject, ask_once)
 
     turns = enumerate(islice(cycle(answered), CALLS))
     calls = [(side, *turn) for turn in turns for side in (base, head)]
@@ -65,8 +68,8 @@ async def _crashes_more(sides: Comparison, answered: Sequence[Subject]) -> list[
     return [Problem.of("crashes more", without_passwords(after[0]), **counts)]
 
 
-async def _crashes_only_once(sides: Comparison, answered: Sequence[Subject]) -> list[Problem]:
-    """A problem if nearly every case crashed at first, unless a crowd is seen to be the cause.
+async def _crashes_only_once(sides: Sides, answered: Sequence[Subject]) -> list[Problem]:
+    """Return a problem if nearly every case crashed at first, unless load is seen to be why.
 
     The first attempt may have left something, such as a row, that took the retry another way.
     """
@@ -75,18 +78,23 @@ async def _crashes_only_once(sides: Comparison, answered: Sequence[Subject]) -> 
     is_new = not any(trial.answer.first_error for trial in sides.base.baseline.trials)
     if not is_new or head.runner.is_rate_limited or len(errors) < NEARLY_ALL * len(answered):
         return []
-    if not await _again(head, answered, "new alone") and await _again(head, answered, "new crowd"):
+    if not await _crashes_again(head, answered, "new alone") and await _crashes_again(
+        head, answered, "new crowd"
+    ):
         return []
-    head.discredit([])  # it may have been an outage, so a re-run asks anew
+    head.mark_suspect()  # it may have been an outage, so a re-run asks anew
     return [Problem("crashes at first", without_passwords(errors[0]))]
 
 
-async def _again(
+async def _crashes_again(
     head: Sampler, subjects: Sequence[Subject], how: Literal["alone", "new alone", "new crowd"]
 ) -> bool:
-    """Whether any of a few more trials crashes. They replay head's own."""
+    """Return whether any of a few replays of head's own trials crashes.
+
+    `how` says whether they run one at a time or in a crowd, and "new" that the agent is restarted.
+    """
     alone = how != "new crowd"
-    way = strictest([head.run.isolation, "one at a time" if alone else "together"])
+    way = strictest([head.isolator.isolation, "one at a time" if alone else "together"])
     if how != "alone":
         await head.runner.restart()
 
@@ -101,5 +109,5 @@ async def _again(
     return any(await together(crashes(*turn) for turn in turns))
 
 
-def _name(number: int) -> str:
+def _probe_name(number: int) -> str:
     return f"crashes {number}"

@@ -1,4 +1,4 @@
-"""The few cases whose answers changed most, which a report shows before and after."""
+"""Choosing the answers that a report shows: those that changed most, and whole trials."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,6 +22,12 @@ _TRIALS, _CHARACTERS = 3, 4000  # of each side, and of each answer, that are com
 _OUTCOMES = ("passing", "fixed", "flaky")
 _ROUNDING = 1e-9
 
+# The HTML page holds whole trials while they fit, in this order.
+MOST_CASES, MOST_CHARACTERS = 500, 4_000_000
+_ORDER: tuple[Outcome, ...] = (
+    "regressed", "drifted", "errored", "new", "flaky", "failing", "fixed", "passing"
+)  # fmt: skip
+
 
 class _Change(NamedTuple):
     real: float  # the gap between the base's answers and head's
@@ -29,10 +35,10 @@ class _Change(NamedTuple):
 
 
 def with_changed_answers(report: Report, results: Sequence[SuiteResult]) -> Report:
-    """The report with `changed_most`, and both answers in the rows of those cases.
+    """Return the report with `changed_most`, and both answers in the rows of those cases.
 
-    A change is shown only if it is greater than any that shuffling a case's trials produces.
-    The case in which a score moved furthest comes first, since it shows what the number means.
+    A change is shown only if it is greater than any that shuffling a case's trials produces. The
+    case in which a score moved furthest comes first, since it shows what the number means.
     """
     compared = {
         (suite.name, each.case.id): each
@@ -41,8 +47,10 @@ def with_changed_answers(report: Report, results: Sequence[SuiteResult]) -> Repo
         if each.outcome in _OUTCOMES and not each.unchanged
     }
     measured = {key: _change(each) for key, each in compared.items()}
-    luck = max((each.by_chance for each in measured.values()), default=0.0)
-    changes = {key: each.real for key, each in measured.items() if each.real > luck + _ROUNDING}
+    by_chance = max((each.by_chance for each in measured.values()), default=0.0)
+    changes = {
+        key: each.real for key, each in measured.items() if each.real > by_chance + _ROUNDING
+    }
     scores = (s for s in report.scores if s.change != "same" and not s.is_measure)
     furthest = {(score.suite, moved.id) for score in scores for moved in score.moved[:1]}
     chosen = sorted(changes, key=lambda key: (key not in furthest, -changes[key]))[:_SHOWN]
@@ -56,6 +64,7 @@ def with_changed_answers(report: Report, results: Sequence[SuiteResult]) -> Repo
 
 
 def _change(result: CaseResult) -> _Change:
+    """Return how far the case's answers on head lie from those on the base."""
     base, head = (list(map(_words, graded(side)[:_TRIALS])) for side in (result.base, result.head))
     answers = [*base, *head]
     if not (base and head) or all(each == base[0] for each in answers):
@@ -81,35 +90,27 @@ def _words(trial: Trial) -> Counter[str]:
 
 
 def _distance(one: Counter[str], other: Counter[str]) -> float:
-    """The share of their words that only one of them has."""
+    """Return the share of their words that only one of them has."""
     return ((one - other) + (other - one)).total() / max(1, (one + other).total())
 
 
-# The whole trials that a report keeps for its HTML page: the most telling, while they fit.
-
-
-MOST_CASES, MOST_CHARACTERS = 500, 4_000_000
-_ORDER: tuple[Outcome, ...] = (
-    "regressed", "drifted", "errored", "new", "flaky", "failing", "fixed", "passing"
-)  # fmt: skip
-
-
 def traces_of(results: Sequence[SuiteResult]) -> list[Trace]:
+    """Return one whole trial from each side for as many cases as fit, the worst first."""
     wanted = (
-        (suite.name, each, is_held)
+        (suite.name, each, is_base_version)
         for outcome in _ORDER
         for suite in results
         # The base's version of an edited case is news only where head fails it.
-        for is_held, own in ((True, suite.held.values()), (False, suite.cases))
-        if outcome == "regressed" or not is_held
+        for is_base_version, own in ((True, suite.base_versions.values()), (False, suite.cases))
+        if outcome == "regressed" or not is_base_version
         for each in own
         if each.outcome == outcome and each.head
     )
     traces, room = [], MOST_CHARACTERS
-    for suite, result, is_held in islice(wanted, MOST_CASES):
+    for suite, result, is_base_version in islice(wanted, MOST_CASES):
         base, head = (trial and _bare(trial) for trial in shown_trials(result))
         asked = as_text(result.case.stimulus.transcript)
-        trace = Trace(suite, result.case.id, result.outcome, asked, base, head, is_held)
+        trace = Trace(suite, result.case.id, result.outcome, asked, base, head, is_base_version)
         if (size := len(repr(trace))) <= room:
             traces.append(trace)
             room -= size
@@ -117,6 +118,7 @@ def traces_of(results: Sequence[SuiteResult]) -> list[Trace]:
 
 
 def _bare(trial: Trial) -> Trial:
+    """Return the trial without its model calls, log or passwords."""
     answer = without_passwords(replace(trial.answer, model_calls=None, log=""))
     if grade := trial.grade:
         reason, judged, rated = without_passwords((grade.reason, grade.judgements, grade.ratings))

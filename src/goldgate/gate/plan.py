@@ -1,4 +1,4 @@
-"""The first stage: what changed between two revisions, and which cases that calls for."""
+"""The first stage of a check: what changed between two revisions, and which cases must run."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,17 +14,15 @@ from goldgate.git.tree import Tree
 from goldgate.records.cases import Case
 from goldgate.records.errors import UsageError
 from goldgate.records.footprint import Footprint, stored_name
-from goldgate.records.report import Change, GoldenEdit
+from goldgate.records.report import Change, ChangeKind, GoldenEdit
 from goldgate.sampling.job import Job
-from goldgate.sampling.stored_runs import Results
+from goldgate.sampling.stored_runs import StoredRuns
 from goldgate.suite.revision import Revision, load, load_base
-
-# The cases that `--suite`, `--tag` and `--case` choose.
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The suite's cases that have any of the tags or ids. What is not given narrows nothing."""
+    """The cases that `--suite`, `--tag` and `--case` choose. With none given, all."""
 
     suite: str | None = None
     tags: Collection[str] = ()
@@ -34,12 +32,12 @@ class Choice:
     def narrows(self) -> bool:
         return bool(self.suite is not None or self.tags or self.ids)
 
-    def holds(self, suite: str, case: Case) -> bool:
+    def includes(self, suite: str, case: Case) -> bool:
         is_named = case.id in self.ids or not set(self.tags).isdisjoint(case.tags)
         return self.suite in (None, suite) and (is_named or not (self.tags or self.ids))
 
     def check(self, revision: Revision) -> None:
-        """Raises UsageError for a name that would choose nothing."""
+        """Raise UsageError for a name that would choose nothing."""
         suites = [name for name in revision.cases if self.suite in (None, name)]
         if self.suite is not None and not suites:
             advice = fields.advice(self.suite, revision.cases, f"use {' or '.join(revision.cases)}")
@@ -49,11 +47,11 @@ class Choice:
         self._require("tag", self.tags, {tag for case in cases for tag in case.tags})
 
     def cases(self, revision: Revision, limit: int | None = None) -> dict[str, list[Case]]:
-        """By suite, the chosen cases, or the first `limit` of them."""
+        """Return the chosen cases by suite, or the first `limit` of them."""
         self.check(revision)
         everything = ((suite, case) for suite in revision.cases for case in revision.active(suite))
         chosen: dict[str, list[Case]] = {}
-        for suite, case in [each for each in everything if self.holds(*each)][:limit]:
+        for suite, case in [each for each in everything if self.includes(*each)][:limit]:
             chosen.setdefault(suite, []).append(case)
         return chosen
 
@@ -73,20 +71,24 @@ _JUDGE_SETTINGS = ("judge.cheap", "judge.strict", "judge.prompt", "judge.base_ur
 
 @dataclass(frozen=True)
 class SuitePlan:
-    head: Surface
+    """One suite on both sides, and what has changed in it."""
+
+    head: Surface  # the files and settings that make up the agent
     base: Surface | None  # None for a new suite
     cases: Sequence[Case]  # head's; none if the suite was deleted
     base_cases: dict[str, Case]  # by the id that head gives them
     changes: Sequence[Change]  # the agent's
     edited: dict[str, str]  # why each edited or named case runs
-    everything: bool
-    # The cases of which it is not known what they read, and the changed files that no other reads.
-    unobserved: frozenset[str] = frozenset()
-    unread: frozenset[str] = frozenset()
+    everything: bool  # `--all`
+    unobserved: frozenset[str] = frozenset()  # the cases whose use of files was never seen
+    unread: frozenset[str] = frozenset()  # the changed files that only those cases might read
     chosen: frozenset[str] | None = None  # in a partial check, the only cases that may run
 
     def is_chosen(self, case_id: str) -> bool:
         return self.chosen is None or case_id in self.chosen
+
+    def has_change(self, *kinds: ChangeKind) -> bool:
+        return any(change.kind in kinds for change in self.changes)
 
     @property
     def compares(self) -> bool:
@@ -95,6 +97,7 @@ class SuitePlan:
 
     @property
     def may_differ(self) -> bool:
+        """Whether there may be anything to run: the agent, a case or an MCP server has changed."""
         if self.changes or self.edited or self.everything:
             return True
         if self.base is None:
@@ -116,11 +119,13 @@ class SuitePlan:
 
     @property
     def why_all_counts(self) -> str | None:
-        """A sentence, if the suite runs for a file that its agent is not known to use."""
+        """A sentence for the report, if the suite runs for a file that its agent is not known to
+        use.
+        """
         return why_unread_files_count(self.base, self.head, self.changes) if self.base else None
 
     def select(self, called: Callable[[], Called]) -> Selection:
-        """`called` reads the baseline, and is used only where a tool changed."""
+        """Return the cases to run, with reasons. `called` gives the tools that each has used."""
         if self.everything or self.base is None:
             why = "--all was given" if self.everything else "the suite is new"
             return Selection({case.id: why for case in self.cases} | self.edited)
@@ -134,6 +139,8 @@ class SuitePlan:
 
 @dataclass(frozen=True)
 class Plan:
+    """Both revisions, their suites, and the edits to cases and rules."""
+
     base: Revision
     head: Revision
     suites: Sequence[SuitePlan]
@@ -164,18 +171,18 @@ class Plan:
 
 def make_plan(
     job: Job,
-    results: Results,
+    stored_runs: StoredRuns,
     base_tree: Tree,
     head_tree: Tree,
     everything: bool = False,
     choice: Choice = ALL_CASES,
 ) -> Plan:
-    """No agent is asked."""
+    """Return what has changed. No agent is asked."""
     head = load(head_tree, job.environment, job.config)
     choice.check(head)
     base = load_base(base_tree, head)
     edits = golden_edits(base, head)
-    suites = [_compared(results, suite) for suite in _suites(base, head, edits, everything)]
+    suites = [_with_changes(stored_runs, suite) for suite in _suites(base, head, edits, everything)]
     accounted = {change.path for suite in suites for change in suite.changes}
     accounted |= {edit.path for edit in edits} | head.settings.own_files
     # Where no suite has a base, no file was weighed, and so none was left out.
@@ -190,7 +197,7 @@ def make_plan(
 
 
 def shared_edit_ids(case: Case, suite: str) -> list[str]:
-    """The ids of the edits, other than its own, that would change how a case is graded."""
+    """Return the ids of the edits, other than its own, that would change how a case is graded."""
     custom = [f"custom.{name.partition(':')[0]}" for name in case.expectation.custom]
     return [*custom, f"suites.{suite}.checks"]
 
@@ -198,10 +205,15 @@ def shared_edit_ids(case: Case, suite: str) -> list[str]:
 def _suites(
     base: Revision, head: Revision, edits: list[GoldenEdit], everything: bool
 ) -> Iterator[SuitePlan]:
-    heirs = {edit.renamed_to: edit.suite for edit in edits if edit.renamed_to and not edit.is_case}
-    deleted = [name for name in base.cases if name not in head.cases and name not in heirs.values()]
+    """Yield each suite of either side, with its cases but not yet the changes to its agent."""
+    old_names = {
+        edit.renamed_to: edit.suite for edit in edits if edit.renamed_to and not edit.is_case
+    }
+    deleted = [
+        name for name in base.cases if name not in head.cases and name not in old_names.values()
+    ]
     for name in [*head.cases, *deleted]:
-        old_name = heirs.get(name) or name
+        old_name = old_names.get(name) or name
         before = Surface(base.tree, base.settings, old_name) if old_name in base.cases else None
         settings = base.settings if name in deleted else head.settings
         after = Surface(head.tree, settings, name, bound_by=before.suite if before else None)
@@ -221,8 +233,8 @@ def _suites(
         )
 
 
-def _compared(results: Results, suite: SuitePlan) -> SuitePlan:
-    """With the changes to the agent, going by what it was seen to use on the base."""
+def _with_changes(stored_runs: StoredRuns, suite: SuitePlan) -> SuitePlan:
+    """Return the suite with the changes to its agent, going by the files that the base used."""
     base, head = suite.base, suite.head
     if base is None:
         return suite
@@ -230,7 +242,7 @@ def _compared(results: Results, suite: SuitePlan) -> SuitePlan:
     # Any other of the rules' files, such as a table of questions, may be read by the agent too.
     if {base.settings.path, head.settings.path}.issuperset(base.tree.changed_paths(head.tree)):
         return replace(suite, changes=find_changes(base.under(seen), head.under(seen)))
-    footprint = results.observed(base, seen.stimuli)
+    footprint = stored_runs.observed(base, seen.stimuli)
     changes = find_changes(base.under(footprint), head.under(footprint))
     known = set((footprint or seen).stimuli)
     unseen = {name for name, case in suite.base_cases.items() if case.stimulus.key not in known}
@@ -248,12 +260,13 @@ def _compared(results: Results, suite: SuitePlan) -> SuitePlan:
 
 
 def _narrowed(suite: SuitePlan, choice: Choice) -> SuitePlan:
-    """The base keeps its other cases, whose stored results show whether it is sound.
+    """Return the suite as a partial check runs it.
 
-    It loses those that head has edited or deleted, since grading them anew may cost.
+    The base keeps its other cases, whose stored results show whether it is sound. It loses those
+    that head has edited or deleted, since grading them anew may cost.
     """
     cases = suite.base_cases | {case.id: case for case in suite.cases}
-    chosen = frozenset(id_ for id_, case in cases.items() if choice.holds(suite.head.name, case))
+    chosen = frozenset(id_ for id_, case in cases.items() if choice.includes(suite.head.name, case))
     kept = chosen | {case.id for case in suite.cases if case.id not in suite.edited}
     edited = dict.fromkeys(choice.ids, "it was named") | suite.edited
     return replace(
@@ -266,6 +279,7 @@ def _narrowed(suite: SuitePlan, choice: Choice) -> SuitePlan:
 
 
 def _edited(cases: list[Case], suite: str, edits: list[GoldenEdit]) -> dict[str, str]:
+    """Return, by case id, why each case that an edit touches has to run."""
     kinds = {e.renamed_to or e.id: e.kind for e in edits if e.is_case and e.suite == suite}
     others = {edit.id for edit in edits if not edit.is_case}
     why = {}

@@ -1,4 +1,4 @@
-"""What the model now sees: the first request of head's that the base did not make."""
+"""Showing what the model now sees: the first request of head's that the base did not make."""
 
 import contextlib
 import re
@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from goldgate.gate.comparison import Comparison
+from goldgate.gate.sides import Sides
+from goldgate.gate.subjects import Subjects
 from goldgate.git.tree import Tree
 from goldgate.records.answers import Answer
 from goldgate.records.errors import BudgetSpent, ServiceDown
@@ -20,11 +21,11 @@ _MOST_CASES = 10
 
 
 async def request_changes(
-    sides: Comparison, subjects: Sequence[Subject]
+    sides: Sides, subjects: Sequence[Subject]
 ) -> tuple[dict[str, RequestDifference], dict[str, Answer]]:
-    """By case id, less the cases whose model calls were not seen, or changed only by chance.
+    """Return each case's first changed request by case id, and the base's replays by answer id.
 
-    Also returns the base's replays of its own answers, by the id of each answer.
+    A case is left out if its model calls were not seen, or differ only by chance.
     """
     found, replays = {}, dict[str, Answer]()
     for subject in subjects[:_MOST_CASES]:
@@ -34,19 +35,20 @@ async def request_changes(
 
 
 async def why_not_replayed(
-    sides: Comparison, scores: Sequence[ScoreChange] = ()
+    sides: Sides, subjects: Subjects, scores: Sequence[ScoreChange] = ()
 ) -> dict[str, RequestDifference]:
-    """For one case, by its id: the one in which a score that blocks fell furthest.
+    """Return one case's first changed request, by its id, if the reader will wonder about it.
 
-    Or else for the first that missed, if the job lacked a key or the change left the prompts alone.
+    That is the case in which a blocking score fell furthest. Or else it is the first that could not
+    be replayed, if the job lacked a key or the change left the prompts, model and tools alone.
     """
     fallen = (moved.id for score in scores if score.blocks for moved in score.moved)
-    furthest = [sides.subjects[case_id] for case_id in fallen if case_id in sides.subjects][:1]
+    furthest = [subjects.of_head[case_id] for case_id in fallen if case_id in subjects.of_head][:1]
     found, _ = await request_changes(sides, furthest)
     if found:
         return found
     subject = sides.head.first_to_miss
-    reaches_model = any(each.kind in ("prompt", "model", "tool") for each in sides.suite.changes)
+    reaches_model = sides.suite.has_change("prompt", "model", "tool")
     if not subject or (reaches_model and not sides.head.lacks_key):
         return {}
     difference = await _difference(sides, subject, {})
@@ -54,7 +56,7 @@ async def why_not_replayed(
 
 
 async def _difference(
-    sides: Comparison, subject: Subject, replays: dict[str, Answer]
+    sides: Sides, subject: Subject, replays: dict[str, Answer]
 ) -> RequestDifference | None:
     found = None
     with contextlib.suppress(ServiceDown, BudgetSpent):  # the verdict does not hang on it
@@ -71,11 +73,11 @@ async def _difference(
 
 
 async def _in_replay(
-    sides: Comparison, subject: Subject, replays: dict[str, Answer]
+    sides: Sides, subject: Subject, replays: dict[str, Answer]
 ) -> RequestDifference | None:
-    """Both sides replay one answer of the base's, so they part by the change or by chance.
+    """Return where head's requests part from the base's, when both replay one recording.
 
-    It is chance where the base parts from its own recording too.
+    It is only chance where the base parts from its own recording too.
     """
     base, stimulus = sides.base, subject.case.stimulus
     trials = sorted(base.all_trials(subject), key=lambda trial: not trial.passed)
@@ -102,15 +104,15 @@ async def _in_replay(
 
 
 def _first_miss(replay: Answer) -> int | None:
-    """The number of the first model call that the recording lacked."""
+    """Return the number of the first model call that the recording lacked."""
     return next((n for n, call in enumerate(replay.agent_calls, 1) if not call.replayed), None)
 
 
-def with_tool_results(trials: Sequence[Trial], rebuilt: dict[str, Answer]) -> list[Trial]:
-    """The remote keeps no tool results, but a faithful replay has seen them again."""
+def with_tool_results(trials: Sequence[Trial], replays: dict[str, Answer]) -> list[Trial]:
+    """Return the trials with their tool results, which the remote drops and a replay shows."""
 
     def restored(old: Answer) -> Answer:
-        new = rebuilt.get(old.id, old)
+        new = replays.get(old.id, old)
         if not old.lacks_results or not is_unchanged(new, old):
             return old
         return replace(old, tool_calls=new.tool_calls, lacks_results=new.lacks_results)
@@ -118,16 +120,17 @@ def with_tool_results(trials: Sequence[Trial], rebuilt: dict[str, Answer]) -> li
     return [replace(trial, answer=restored(trial.answer)) for trial in trials]
 
 
-def _to_show(sides: Comparison, difference: RequestDifference) -> RequestDifference:
-    """Anyone may read a public report, and a request may hold what a tool or a user said.
+def _to_show(sides: Sides, difference: RequestDifference) -> RequestDifference:
+    """Return as much of the difference as the report may show.
 
-    So that has only the lines that stand in the repository, or else the shape of a changed
-    number, such as `T-####`.
+    Anyone may read a public report, and a request may hold what a tool or a user said. So that has
+    only the lines that stand in the repository, or else the shape of a changed number, such as
+    `T-####`.
     """
     if not sides.session.job.is_public:
         return difference
-    before = _known(difference.before, sides.base.runner.tree)
-    after = _known(difference.after, sides.suite.head.tree)
+    before = _in_repository(difference.before, sides.base.runner.tree)
+    after = _in_repository(difference.after, sides.suite.head.tree)
     old, new = (re.findall(r"[\w-]+", " ".join(x)) for x in (difference.before, difference.after))
     changed = next((pair for pair in zip(old, new, strict=False) if pair[0] != pair[1]), ())
     if len(shapes := {re.sub(r"\d", "#", word) for word in changed}) == 1 and not before + after:
@@ -136,6 +139,6 @@ def _to_show(sides: Comparison, difference: RequestDifference) -> RequestDiffere
     return replace(difference, before=before, after=after)
 
 
-def _known(lines: Sequence[str], tree: Tree) -> tuple[str, ...]:
+def _in_repository(lines: Sequence[str], tree: Tree) -> tuple[str, ...]:
     texts = ((line, line.strip("…").strip()) for line in lines)
     return tuple(line for line, text in texts if text and tree.files_containing(text))

@@ -1,11 +1,13 @@
-"""What asking the agents came to: the value that passes from `evaluate` to `verdict`."""
+"""The results of cases and suites, and the rows, rates and problems that a report makes of them."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from goldgate.evidence.rule import NEARLY_ALL
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Case, as_text
 from goldgate.records.errors import WITHHELD, Quoting
@@ -24,9 +26,16 @@ from goldgate.records.tally import Tally, case_status
 from goldgate.records.trials import Grade, Trial
 from goldgate.sampling.baseline import graded
 
+NOT_REACHED = "no change reaches it"
+NOT_CHOSEN = "left out by --case, --tag or --suite"
+_CAUSES_NAMED = 5
+_BANS = "must_not_"  # starts the key of every check that forbids something
+
 
 @dataclass(frozen=True, slots=True)
 class CaseResult:
+    """One case's outcome, with its trials on each side."""
+
     case: Case
     why: str  # it ran, or did not
     outcome: Outcome
@@ -42,21 +51,31 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class Remarks:
-    """What is about no one case."""
+    """What a report says that is about no one case."""
 
-    blockers: Sequence[Problem] = ()
-    problems: Sequence[Problem] = ()
-    notes: Sequence[str] = ()
+    blockers: Sequence[Problem] = ()  # they block the change
+    problems: Sequence[Problem] = ()  # they make the check inconclusive
+    notes: Sequence[str] = ()  # they change no verdict
     unseen_calls: Sequence[str] = ()  # notes on model calls that pass the relay by
+
+    def __add__(self, more: "Remarks") -> "Remarks":
+        return Remarks(
+            [*self.blockers, *more.blockers],
+            [*self.problems, *more.problems],
+            [*self.notes, *more.notes],
+            [*self.unseen_calls, *more.unseen_calls],
+        )
 
 
 @dataclass(frozen=True)
 class SuiteResult:
+    """All that running one suite came to."""
+
     name: str
     cases: Sequence[CaseResult]
     remarks: Remarks = field(default_factory=Remarks)
     # The base's version of each edited case, to which head is held as well; by head's id.
-    held: dict[str, CaseResult] = field(default_factory=dict)
+    base_versions: dict[str, CaseResult] = field(default_factory=dict)
     changes: Sequence[Change] = ()  # those that only its running MCP servers could show
     model: str | None = None
     listed_before: Sequence[Set[str]] = ()  # the cases in the way at each earlier check
@@ -65,27 +84,19 @@ class SuiteResult:
     scores: Sequence[ScoreChange] = ()  # the measures too
 
 
-# From cases' results to the rows, rates and problems of a report.
-
-
-NOT_REACHED = "no change reaches it"
-NOT_CHOSEN = "left out by --case, --tag or --suite"
-_CAUSES_NAMED = 5
-_BANS = "must_not_"  # starts the key of every check that forbids something
-
-
 def bare_row(suite: str, case: Case, why: str | None) -> CaseReport:
-    """With no results; `why` is None if the case is not selected."""
+    """Return the row of a case that has no results. `why` is None if it is not selected."""
     return CaseReport(suite, case.id, Place(case.path, case.line), bool(why), why or NOT_REACHED)
 
 
 def row_of(suite: str, result: CaseResult) -> CaseReport:
+    """Return the report's row for a case. It has answers only if a reader will look at them."""
     case, base, head, outcome = result.case, result.base, result.head, result.outcome
     place, ran = Place(case.path, case.line), outcome != "skipped"
     row = CaseReport(suite, case.id, place, ran, result.why, outcome, tally(base), tally(head))
     if not ran:
         return row
-    shown = _telling(head)
+    shown = _worst(head)
     failure = shown.grade if shown and not shown.passed else None
     row = replace(
         row,
@@ -103,6 +114,7 @@ def row_of(suite: str, result: CaseResult) -> CaseReport:
 
 
 def with_answers(row: CaseReport, result: CaseResult) -> CaseReport:
+    """Return the row with the question, and an answer from each side."""
     base, shown = shown_trials(result)
     if shown is None or not shown.answer.id:
         return row
@@ -115,8 +127,8 @@ def with_answers(row: CaseReport, result: CaseResult) -> CaseReport:
 
 
 def shown_trials(result: CaseResult) -> tuple[Trial | None, Trial | None]:
-    """The base's trial and head's that a reader compares."""
-    if (shown := _telling(result.head)) is None:
+    """Return the trial of the base and the trial of head that a reader should compare."""
+    if (shown := _worst(result.head)) is None:
         return None, None
     # Trial n of head replays trial n of the base, so those two differ only by the change.
     paired = result.base[result.head.index(shown) :][:1] if shown.answer.model_calls else ()
@@ -127,13 +139,13 @@ def shown_trials(result: CaseResult) -> tuple[Trial | None, Trial | None]:
 
 
 def tally(trials: Sequence[Trial]) -> Tally | None:
-    """A crash counts as a trial that did not pass. One that could not be graded does not count."""
+    """Return the passes among the trials. A crash is a failure; an ungraded answer is left out."""
     counted = [trial.passed for trial in trials if trial.is_graded or trial.answer.error]
     return Tally.of(counted) if counted else None
 
 
 def plain_outcome(trials: Sequence[Trial]) -> Outcome:
-    """How a case stands by itself, with nothing to compare it with."""
+    """Return how a case stands by itself, with nothing to compare it with."""
     passes = sum(trial.passed for trial in trials)
     if not trials or case_status(passes, len(trials) - len(graded(trials)), len(trials)) == "error":
         return "errored"
@@ -145,7 +157,7 @@ def always_crashes(trials: Sequence[Trial]) -> bool:
 
 
 def outcome_or_crash(trials: Sequence[Trial]) -> Outcome:
-    """As `plain_outcome`, but a case that always crashes is failing."""
+    """Return `plain_outcome`, except that a case which always crashes is failing."""
     return "failing" if always_crashes(trials) else plain_outcome(trials)
 
 
@@ -154,28 +166,29 @@ def mostly_pass(trials: Sequence[Trial]) -> bool:
 
 
 def first_error(trials: Iterable[Trial]) -> str:
+    """Return why the first ungraded trial has no grade, or an empty string."""
     errors = (t.grade.reason for t in trials if t.grade and not t.is_graded)
     return without_passwords(next(errors, ""))
 
 
 def pass_rate(tallies: Iterable[Tally | None]) -> Tally | None:
-    """A case without a tally has not passed. If none has one, there is no rate."""
+    """Return the cases that mostly pass, out of all. None if no case has a tally."""
     cases = list(tallies)
     return Tally.of(bool(each and each.most_passed) for each in cases) if any(cases) else None
 
 
 def pass_rates(rows: Sequence[CaseReport]) -> tuple[Tally | None, Tally | None]:
-    """The base's and head's, over the cases that they share; with none shared, over head's."""
+    """Return the base's rate and head's, over the cases that they share, or else over head's."""
     shared = [row for row in rows if row.base]
     return pass_rate(r.base for r in shared), pass_rate(r.head for r in shared or rows)
 
 
-def undecided(results: Iterable[CaseResult], told: Sequence[Problem]) -> list[Problem]:
-    """One problem for each cause, however many cases it met. What `told` says is not repeated."""
-    said = {problem.detail for problem in told}
+def undecided(results: Iterable[CaseResult], reported: Sequence[Problem]) -> list[Problem]:
+    """Return one problem for each cause of undecided cases, less those already `reported`."""
+    shown = {problem.detail for problem in reported}
     by_cause: dict[Problem, list[str]] = defaultdict(list)
     for result in results:
-        if (cause := result.undecided) and cause.detail not in said - {""}:
+        if (cause := result.undecided) and cause.detail not in shown - {""}:
             by_cause[cause].append(result.case.id)
     groups = sorted(by_cause.items(), key=lambda group: -len(group[1]))
     if rest := [case_id for _, ids in groups[_CAUSES_NAMED:] for case_id in ids]:
@@ -183,14 +196,36 @@ def undecided(results: Iterable[CaseResult], told: Sequence[Problem]) -> list[Pr
     return [replace(cause, cases=tuple(dict.fromkeys(ids))) for cause, ids in groups]
 
 
-def _telling(trials: Sequence[Trial]) -> Trial | None:
-    """The trial that a reader wants to see: a failure, else an error, else a pass."""
+def unless_mostly_crashes(results: list[CaseResult], others: int = 0) -> list[CaseResult]:
+    """Return the results, with those that always crash made undecided if nearly all do.
+
+    A few crashes are failures like any other. So many look like a missing key or service.
+    `others` is the number of cases that did not run, and always crashed in the baseline.
+    """
+
+    def is_in_doubt(result: CaseResult) -> bool:
+        return always_crashes(result.head) and result.outcome != "regressed"
+
+    if sum(map(is_in_doubt, results)) + others < NEARLY_ALL * len(results):
+        return results
+    error = first_error(trial for each in results if is_in_doubt(each) for trial in each.head)
+    problem = Problem("mostly crashes", error)
+    return [
+        dataclasses.replace(each, outcome="errored", undecided=problem)
+        if is_in_doubt(each)
+        else each
+        for each in results
+    ]
+
+
+def _worst(trials: Sequence[Trial]) -> Trial | None:
+    """Return the trial that a reader wants to see: a failure, else an error, else a pass."""
     others = [trial for trial in trials if trial.grade and not trial.passed]
     return next(iter(graded(others) or others or trials), None)
 
 
 def _reason(failure: Grade, answer: Answer) -> Quoting:
-    """Unquoted, it says only which check failed."""
+    """Return why the trial failed. Where answers are withheld, it only names the check."""
     if failure.status == "error":
         which = "crashed or timed out" if answer.error else WITHHELD
     else:
@@ -199,13 +234,15 @@ def _reason(failure: Grade, answer: Answer) -> Quoting:
 
 
 def _to_show(answer: Answer) -> Answer:
-    """A report is published, so it gets no tool result, request or log."""
+    """Return the answer without tool results, requests or logs, since a report is published."""
     calls = answer.tool_calls and tuple(ToolCall(call.name, call.args) for call in answer.calls)
-    said = Answer(answer.output, calls, error=answer.error, whole=answer.whole, id=answer.id)
-    return abridged(without_passwords(replace(said, turns=answer.turns, state=answer.state)))
+    shown = Answer(answer.output, calls, error=answer.error, whole=answer.whole, id=answer.id)
+    return abridged(without_passwords(replace(shown, turns=answer.turns, state=answer.state)))
 
 
 def _forbidden(base: Sequence[Trial], head: Sequence[Trial]) -> str | None:
+    """Return the first ban that head breaks and the base never does, in words."""
+
     def bans_broken(trials: Sequence[Trial]) -> list[str]:
         pairs = ((trial.grade, trial.answer) for trial in graded(trials))
         return [

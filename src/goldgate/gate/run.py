@@ -8,8 +8,8 @@ from goldgate.changes.detectors.paths import is_doc_or_test
 from goldgate.changes.diff import find_changes
 from goldgate.changes.surface import Surface
 from goldgate.gate.plan import ALL_CASES, Choice
-from goldgate.gate.record import Recorder, report_of
-from goldgate.gate.results import SuiteResult
+from goldgate.gate.record import OpenSuite, Recorder, open_suite, report_of
+from goldgate.gate.results import Remarks, SuiteResult
 from goldgate.gate.staleness import stale_build
 from goldgate.gate.verdict import concluded
 from goldgate.records.errors import UsageError
@@ -33,40 +33,53 @@ def run(
     baseline: bool = False,
     batch: bool = False,
 ) -> Report:
+    """Return the report of one run. On a clean commit the run becomes part of its baseline.
+
+    With `baseline`, it is an error if it cannot. `threshold` is the pass rate below which it fails.
+    """
     revision = load(job.on_disk, job.environment, job.config)
     chosen = choice.cases(revision, limit)
 
-    async def work(suite: str) -> SuiteResult:
-        recorder = await Recorder.open(session, suite, chosen[suite])
-        role: Role = "local" if _edits_the_commit(job, recorder.surface) else "baseline"
-        if baseline and role == "local":
-            raise UsageError(_UNCOMMITTED)
-        recorder.begin(role, recorder.unfinished(role) if batch else (), strict=baseline)
-
-        async def draw() -> None:
-            if trials > 1 or not baseline:
-                await recorder.sampler.draw(dict.fromkeys(recorder.subjects, trials), batch=batch)
-            if baseline:
-                await recorder.draw_for_baseline(batch=batch)
-
-        result = await recorder.carry_out(draw, "asked for", crashes_fail=False)
-        seen = recorder.sampler.surface()
-        stale, is_committed = stale_build(job.repo.root, seen, None), _is_committed(job, seen)
-        if stale or not is_committed:
-            recorder.sampler.run.role = "local"
-            recorder.sampler.run.dirty |= not is_committed
-        if baseline and not is_committed:
-            raise UsageError(_UNCOMMITTED)
-        remarks = dataclasses.replace(result.remarks, problems=[*result.remarks.problems, *stale])
-        return dataclasses.replace(result, remarks=remarks)
+    async def work(name: str) -> SuiteResult:
+        suite = await open_suite(session, name, chosen[name])
+        return await _run_suite(suite, trials, baseline=baseline, batch=batch)
 
     with open_session(job, revision, trials) as session:
-        results, totals = session.carry_out_suites(chosen, work)
-    return _decided(report_of("run", revision, results, totals), threshold)
+        results, totals = session.run_suites(chosen, work)
+    return _with_verdict(report_of("run", revision, results, totals), threshold)
+
+
+async def _run_suite(suite: OpenSuite, trials: int, *, baseline: bool, batch: bool) -> SuiteResult:
+    job = suite.session.job
+    role: Role = "local" if _edits_the_commit(job, suite.surface) else "baseline"
+    if baseline and role == "local":
+        raise UsageError(_UNCOMMITTED)
+    recorder = Recorder(suite, role, suite.unfinished(role) if batch else (), strict=baseline)
+
+    async def draw() -> None:
+        if trials > 1 or not baseline:
+            await recorder.sampler.draw(dict.fromkeys(suite.subjects, trials), batch=batch)
+        if baseline:
+            await recorder.draw_for_baseline(batch=batch)
+
+    await recorder.attempt(draw())
+    result = recorder.finish("asked for", crashes_fail=False)
+
+    # Only now is it known which files the agent used.
+    used = recorder.sampler.surface()
+    stale, is_committed = stale_build(job.repo.root, used, None), _is_committed(job, used)
+    if stale or not is_committed:
+        recorder.sampler.mark_local(dirty=not is_committed)
+    if baseline and not is_committed:
+        raise UsageError(_UNCOMMITTED)
+    return dataclasses.replace(result, remarks=result.remarks + Remarks(problems=stale))
 
 
 def _edits_the_commit(job: Job, surface: Surface) -> bool:
-    """What can be told before the run. An untracked file counts only once the agent has read it."""
+    """Return whether the work tree is known, before the run, to hold another agent than its commit.
+
+    An untracked file counts only once the agent has read it.
+    """
     if not surface.tree.dirty:
         return False
     commit, own = job.repo.tree(surface.tree.sha), surface.settings.own_files
@@ -77,14 +90,14 @@ def _edits_the_commit(job: Job, surface: Surface) -> bool:
 
 
 def _is_committed(job: Job, surface: Surface) -> bool:
-    """Whether the agent on disk is the commit's."""
+    """Return whether the agent on disk is the commit's."""
     if not surface.tree.dirty:
         return True
     commit = Surface(job.repo.tree(surface.tree.sha), surface.settings, surface.name)
     return not find_changes(commit.under(surface.footprint), surface)
 
 
-def _decided(report: Report, threshold: float | None) -> Report:
+def _with_verdict(report: Report, threshold: float | None) -> Report:
     rate = report.head_rate or Tally(0, len(report.cases))
     # Cases with errors get the benefit of the doubt here, and make the run inconclusive.
     at_best = rate.passed + len(report.having("errored"))

@@ -1,4 +1,4 @@
-"""Refusing to vouch for an agent that ran from a build older than its sources."""
+"""Noticing that an agent ran from a build older than its sources."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -13,7 +13,10 @@ from goldgate.records.report import Problem
 def stale_build(
     root: Path, surface: Surface, changed: Collection[str] | None, before: Footprint | None = None
 ) -> list[Problem]:
-    """`surface` is under the run's own footprint. With no `changed`, any file may be newer."""
+    """Return a problem if the agent used a built file that is older than a changed source.
+
+    `surface` is narrowed to the run's own footprint. With no `changed`, any file may be newer.
+    """
     if (seen := surface.footprint) is None:
         return []
     index, members = index_of(surface.tree), surface.members

@@ -1,4 +1,6 @@
-"""The third stage, and a pure one: from a plan and its results to a report."""
+"""The third stage of a check, and a pure one: from a plan and its results to a report and a
+verdict.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import islice, product
@@ -38,14 +40,15 @@ from goldgate.sampling.job import Totals
 
 T = TypeVar("T")
 
-# Under the floor, a flaky case counts as lost on less evidence than it takes to name it.
-FLOOR_LUCK = 0.02
+# Under `min_pass_rate`, a flaky case counts as lost at this p-value, which would not name it.
+FLOOR_BAR = 0.02
+_MOST_EARLIER = 200  # combinations of the suites' earlier lists
 
 
 def verdict(
     plan: Plan, results: Sequence[SuiteResult], others: Sequence[Remarks], totals: Totals
 ) -> Report:
-    """A suite with no result was not evaluated, or had no need to be."""
+    """Return the report of a check. A suite has no result if it did not run, or was stopped."""
     by_name = {result.name: result for result in results}
     edits, cases = list(plan.edits), list[CaseReport]()
     for suite in plan.suites:
@@ -56,15 +59,14 @@ def verdict(
     report = with_results(report, results, others, totals)
     report = replace(
         report,
-        problems=_with_silences(report),
+        problems=_problems(report),
         advises=plan.base.settings.gate.mode == "advise",
     )
     floor = _under_floor(report, plan.rules.settings.gate.min_pass_rate)
     report = replace(report, blockers=[*report.blockers, *floor])
-    # The floor compares like with like. The reader is told how the base does on its own cases.
+    # The floor compares like with like. The reader is reported how the base does on its own cases.
     report = replace(report, base_rate=_own_rate_of_base(report, results))
-    is_blocked = bool(report.having("regressed") or report.edits_in_the_way or report.blockers)
-    report = concluded(report, is_blocked or bool(report.blocking_scores))
+    report = concluded(report, is_blocked=_is_blocked(report))
     report = with_changed_answers(report, results)
     paths = sorted({change.path for change in report.changes})
     content = digest([plan.head.tree.files.get(path) for path in paths])
@@ -72,9 +74,9 @@ def verdict(
 
 
 def opening(plan: Plan, kind: Literal["plan", "check"], found: Iterable[Change] = ()) -> Report:
-    """What can be said before any case has run. `found` are changes that the plan lacks."""
+    """Return the part of a report that needs no results. `found` are changes beyond the plan's."""
     base, head = plan.base, plan.head
-    changes = _once([*(change for suite in plan.suites for change in suite.changes), *found])
+    changes = _unique([*(change for suite in plan.suites for change in suite.changes), *found])
     return Report(
         kind,
         head.tree.sha,
@@ -105,20 +107,20 @@ def opening(plan: Plan, kind: Literal["plan", "check"], found: Iterable[Change] 
 def with_results(
     report: Report, results: Sequence[SuiteResult], others: Sequence[Remarks], totals: Totals
 ) -> Report:
-    """The report, whose rows are in place, with all else that the results hold."""
+    """Return the report, whose rows are in place, with all else that the results hold."""
     remarks = [*(result.remarks for result in results), *others]
-    told = [*totals.problems, *(problem for each in remarks for problem in each.problems)]
-    cases = (case for result in results for case in (*result.cases, *result.held.values()))
+    reported = [*totals.problems, *(problem for each in remarks for problem in each.problems)]
+    cases = (case for result in results for case in (*result.cases, *result.base_versions.values()))
     base_rate, head_rate = pass_rates(report.cases)
     return replace(
         report,
         base_rate=base_rate,
         head_rate=head_rate,
-        models=_once(result.model for result in results if result.model),
+        models=_unique(result.model for result in results if result.model),
         blockers=[blocker for each in remarks for blocker in each.blockers],
-        problems=_once([*told, *undecided(cases, told)]),
-        notes=_once([*report.notes, *(note for r in remarks for note in r.notes), *totals.notes]),
-        unseen_calls=_once(note for each in remarks for note in each.unseen_calls),
+        problems=_unique([*reported, *undecided(cases, reported)]),
+        notes=_unique([*report.notes, *(note for r in remarks for note in r.notes), *totals.notes]),
+        unseen_calls=_unique(note for each in remarks for note in each.unseen_calls),
         traces=traces_of(results),
         scores=[score for result in results for score in result.scores],
         spending=totals.spending,
@@ -130,12 +132,21 @@ def with_results(
 
 
 def concluded(report: Report, is_blocked: bool) -> Report:
-    """What was not evaluated is never a pass."""
+    """Return the report with its verdict. What was not evaluated is never a pass."""
     otherwise: Verdict = "inconclusive" if report.problems else "pass"
     return replace(report, verdict="blocked" if is_blocked else otherwise)
 
 
-def _once(values: Iterable[T]) -> list[T]:
+def _is_blocked(report: Report) -> bool:
+    return bool(
+        report.having("regressed")
+        or report.blocking_scores
+        or report.edits_in_the_way
+        or report.blockers
+    )
+
+
+def _unique(values: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(values))
 
 
@@ -148,14 +159,14 @@ def _as_change(edit: GoldenEdit) -> Change:
 def _rows_and_edits(
     suite: SuitePlan, result: SuiteResult | None, edits: list[GoldenEdit]
 ) -> tuple[list[CaseReport], list[GoldenEdit]]:
-    """Where the base's version of a case has regressed, the edit that hides that is marked."""
+    """Return the suite's rows, and the edits with any marked that hides a regression."""
     name, edits = suite.head.name, list(edits)
     asked = {each.case.id: each for each in (result.cases if result else ())}
     own = {}
     for case in suite.cases:
         why = NOT_REACHED if suite.is_chosen(case.id) else NOT_CHOSEN
         own[case.id] = row_of(name, asked.get(case.id) or CaseResult(case, why, "skipped"))
-    for case_id, old in result.held.items() if result else ():
+    for case_id, old in result.base_versions.items() if result else ():
         row = own.get(case_id)
         if old.outcome != "regressed" or (row and row.outcome == "regressed"):
             continue
@@ -172,29 +183,31 @@ def _rows_and_edits(
 
 
 def _edit_of(old: CaseResult, suite: SuitePlan, edits: Sequence[GoldenEdit]) -> int | None:
-    """The edit to the case itself, or else to a check that it shares, or else to its suite."""
+    """Return the index of the edit to the case, or else to a shared check, or to its suite."""
     name, old_name = suite.head.name, (suite.base or suite.head).name
     places = {e.id: index for index, e in enumerate(edits) if e.suite in (old_name, name, None)}
     wanted = (old.case.id, *shared_edit_ids(old.case, name), f"suites.{old_name}")
     return next((places[each] for each in wanted if each in places), None)
 
 
-def _with_silences(report: Report) -> Sequence[Problem]:
-    """A relevant change on which nothing was graded is not evaluated, whatever the reason."""
+def _problems(report: Report) -> Sequence[Problem]:
+    """Return the report's problems, with one more if a relevant change had nothing graded."""
     if report.relevant and not report.cases:
-        return _once([*report.problems, Problem("no cases")])
+        return _unique([*report.problems, Problem("no cases")])
     if report.having("errored") and not report.head_rate and not report.problems:
         return [Problem("nothing evaluated")]
     return report.problems
 
 
 def _own_rate_of_base(report: Report, results: Sequence[SuiteResult]) -> Tally | None:
+    """Return the base's pass rate, with each edited case graded as the base has it."""
     unedited = {(r.name, each.case.id): each.base_unedited for r in results for each in r.cases}
     shared = (row for row in report.cases if row.base)
     return pass_rate(tally(unedited.get((r.suite, r.id), ())) or r.base for r in shared)
 
 
 def _under_floor(report: Report, floor: float) -> Iterator[Problem]:
+    """Yield a blocker if head's pass rate is under the floor, and did not fall by chance."""
     base, head = report.base_rate, report.head_rate
     is_whole = not (report.partial or report.problems)
     if not (base and head and is_whole) or head.passed >= floor * head.trials:
@@ -208,20 +221,16 @@ def _fell_by_chance(case: CaseReport) -> bool:
     if case.outcome != "flaky" or not case.base or not case.head:
         return False
     fell = case.base.most_passed > case.head.most_passed
-    return fell and p_value([(case.base, case.head)]) > FLOOR_LUCK
-
-
-# The digest by which a person can accept what stands in the way of a pass.
-
-
-_MOST_EARLIER = 200  # combinations of the suites' earlier lists
+    return fell and p_value([(case.base, case.head)]) > FLOOR_BAR
 
 
 def with_digests(report: Report, content: str, earlier: Mapping[str, Sequence[Set[str]]]) -> Report:
-    """The report with its own digest, and those that stood for all of this and more.
+    """Return the report with the digests by which a person can accept what blocks it.
 
-    `content` stands for the changed files, and `earlier` has the cases that each suite's earlier
-    checks listed. No commit id or sampled text enters a digest. A partial check has none.
+    One is its own. The others are those of earlier checks that listed all of this and more, so that
+    an acceptance outlives a push which only mends things. `content` stands for the changed files,
+    and `earlier` has the cases that each suite's earlier checks listed. No commit id or sampled
+    text enters a digest. A partial check has none.
     """
     if report.verdict == "pass" or report.partial:
         return report
@@ -247,7 +256,7 @@ def with_digests(report: Report, content: str, earlier: Mapping[str, Sequence[Se
 
 
 def accepted(report: Report, given: str, by: str) -> Report:
-    """The report as a pass, if `given` stands for all that is in its way."""
+    """Return the report as a pass if the `given` digest covers all that is in its way."""
     if not report.is_covered_by(given.strip().lower()):
         return report
     return replace(report, verdict="pass", accepted_by=by)

@@ -18,7 +18,7 @@ from goldgate.github.payloads import Pull, WorkflowRun, workflow_in
 from goldgate.records.errors import GoldgateError
 from goldgate.records.report import Report
 from goldgate.sampling.job import Job
-from goldgate.sampling.stored_runs import Results
+from goldgate.sampling.stored_runs import StoredRuns
 from goldgate.suite.settings_file import parse_settings
 
 PATIENCE = 120.0  # seconds for all the checks that are still running
@@ -136,7 +136,7 @@ def _has_stored(job: Job, run: WorkflowRun, suites: Collection[str]) -> bool:
     if run.status != "in_progress":
         return False
     started = (run.run_started_at or run.created_at)[:_TO_THE_SECOND]
-    with Results(job) as results:
+    with StoredRuns(job) as results:
         return any(
             stored.git_sha == run.head_sha and stored.ran_at >= started
             for suite in suites
@@ -149,7 +149,7 @@ def _waiting_pulls(job: Job, suites: Collection[str], since: str) -> set[int]:
     from goldgate.store.remote import RemoteStore
     from goldgate.store.run_file import safe_name
 
-    with Results(job) as results:
+    with StoredRuns(job) as results:
         stored = {
             file.suite
             for file in RemoteStore(job.repo, results.store).listing()

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from goldgate.records.answers import Answer, Usage
 from goldgate.records.errors import GoldgateError, NoKey, Quoting, ServiceDown
+from goldgate.records.measures import MEASURES
 from goldgate.records.tally import Tally
 from goldgate.records.trials import Trial
 
@@ -190,10 +191,6 @@ def stopped_by(error: GoldgateError | str) -> list[Problem]:
         else:
             problems.append(Problem("stopped", Quoting(text), place=Place(path, line)))
     return problems
-
-
-# Counted for every trial: dollars, seconds, characters of the answer, and three kinds of call.
-MEASURES = ("cost", "seconds", "length", "tool_calls", "failed_tool_calls", "failed_model_calls")
 
 
 class Moved(Struct, frozen=True):

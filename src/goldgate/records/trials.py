@@ -90,7 +90,7 @@ class Trial(Struct, frozen=True, omit_defaults=True):
         return self.grade.scores if self.grade else {}
 
 
-class Run(Struct, omit_defaults=True):
+class Run(Struct, frozen=True, omit_defaults=True):
     """The trials of one suite at one revision, in one invocation."""
 
     suite: str

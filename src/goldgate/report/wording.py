@@ -10,6 +10,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from goldgate.records.measures import MEASURES
 from goldgate.records.report import (
     CaseReport,
     Code,
@@ -202,17 +203,6 @@ def unreplayed(case_id: str, change: RequestDifference) -> str:
 # Scores and measures.
 
 
-# The unit of each measure, and the words for more and for less of it.
-_MEASURES = {
-    "cost": (" USD", "dearer", "cheaper"),
-    "seconds": (" s", "slower", "faster"),
-    "length": (" characters", "longer answers", "shorter answers"),
-    "tool_calls": ("", "more tool calls", "fewer tool calls"),
-    "failed_tool_calls": ("", "more failed tool calls", "fewer failed tool calls"),
-    "failed_model_calls": ("", "more failed model calls", "fewer failed model calls"),
-}
-
-
 def changed_scores(report: Report) -> list[ScoreChange]:
     """Return the scores and measures that moved: those that block, then scores, then measures."""
     scores = (score for score in report.scores if score.change != "same")
@@ -230,7 +220,7 @@ def score_sides(score: ScoreChange, base: float, head: float) -> str:
 
 
 def score_unit(score: ScoreChange) -> str:
-    return _MEASURES[score.name][0] if score.is_measure else ""
+    return MEASURES[score.name].unit if score.is_measure else ""
 
 
 def score_difference(score: ScoreChange) -> str:
@@ -303,8 +293,8 @@ def _score_amount(score: ScoreChange) -> str:
     amount = _signed(score, score.head - score.base).lstrip("+-")
     if not score.is_measure:
         return f"{amount} {score.change}"
-    _, more, less = _MEASURES[score.name]
-    return f"{amount} {more if score.head > score.base else less}"
+    measure = MEASURES[score.name]
+    return f"{amount} {measure.more if score.head > score.base else measure.less}"
 
 
 def _signed(score: ScoreChange, by: float) -> str:

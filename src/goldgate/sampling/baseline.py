@@ -1,9 +1,10 @@
-"""Stored trials: finding a case's among them, and pooling a revision's into its baseline."""
+"""Using stored trials: finding a case's, pooling them into a baseline, and replaying them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import islice
+from typing import NamedTuple
 
 from goldgate.checks.grading import drop_runs_without_calls
 from goldgate.evidence.rule import WATCHED_TRIALS, is_outage
@@ -17,9 +18,18 @@ _MOST_RUNS_READ = 300
 # Trials made for these are fair samples of their run's revision, whichever case asks for them.
 SAMPLES: tuple[Purpose, ...] = ("case", "base version", "experiment")
 
+Source = Callable[[Case], Sequence[Trial]]  # gives a case's recorded trials, in their order
+
+
+class LatestTrials(NamedTuple):
+    """The trials that a case got in the last run that asked it anew."""
+
+    ran_at: str  # when that run began; empty if there is none
+    trials: list[Trial]
+
 
 class StoredTrials:
-    """By stimulus, so that a renamed case or an edited expectation finds its answers."""
+    """Answered trials by stimulus, so that a renamed or re-graded case finds its answers."""
 
     def __init__(self, trials: Iterable[Trial] = ()) -> None:
         self._found: dict[str, dict[tuple[str, str], dict[str, Trial]]] = defaultdict(dict)
@@ -29,25 +39,28 @@ class StoredTrials:
                 answers.setdefault(trial.answer.id, trial)
 
     def of(self, case: Case, purpose: Purpose = "case") -> list[Trial]:
-        """Its own for that purpose, or else its own, or else those of any with its stimulus."""
+        """Return the case's trials for that purpose, or else any with the same stimulus."""
         found = self._found.get(case.stimulus.key, {})
         own = found.get((case.id, purpose)) or found.get((case.id, "case"))
         return list((own or next(iter(found.values()), {})).values())
 
 
 class Baseline:
-    """Pools runs, given newest first. Partial runs and suspected outages stay out."""
+    """The pooled trials of one agent's last whole runs. Suspected outages stay out."""
 
-    def __init__(self, runs: Iterable[Run] = (), suite_size: int = 0) -> None:
-        self.runs = least_loaded(drop_runs_without_calls(_recent(runs, suite_size)))
+    def __init__(
+        self, runs: Iterable[Run] = (), suite_size: int = 0, *, any_env: bool = False
+    ) -> None:
+        """`runs` come newest first. With `any_env`, they had another `.env` than today's."""
+        self.runs = most_isolated(drop_runs_without_calls(_recent(runs, suite_size)))
         self.isolation = strictest(run.isolation for run in self.runs)
         self.drifted: set[str] = set()  # cases that failed in the last scheduled run
         self.trials: list[Trial] = []
-        self.had_other_env = False  # than the `.env` that is here now
+        self.had_other_env = any_env and bool(self.runs)
         seen: set[str] = set()
         closed: set[str] = set()
         for run in self.runs:
-            # Trials from before a drift, or from during one that has ended, no longer speak.
+            # Trials from before a drift, or from during one that has ended, no longer count.
             self.drifted |= set(run.drifted) - seen
             closed |= seen.intersection(run.drifted)
             self.trials += [trial for trial in run.trials if trial.case_id not in closed]
@@ -67,19 +80,20 @@ class Baseline:
         return bool(calling) and not any(answer.is_recorded for answer in calling)
 
     def of(self, case: Case) -> list[Trial]:
+        """Return the case's newest answered trials."""
         return self._answered.of(case)[: WATCHED_TRIALS if case.critical else POOLED_TRIALS]
 
     def recordings(self, case: Case) -> list[Trial]:
-        """Its answers or, if it always crashed, its crashes."""
+        """Return the case's answered trials or, if it always crashed, its crashes."""
         return self.of(case) or list(self._crashed.get(case.stimulus.key, {}).values())
 
-    def latest(self, case: Case) -> tuple[str, list[Trial]]:
-        """The start of the last run that asked the case anew, and the trials that it added."""
-        return self._latest.get(case.stimulus.key, ("", []))
+    def latest(self, case: Case) -> LatestTrials:
+        """Return the trials of the last run that asked the case anew."""
+        return self._latest.get(case.stimulus.key, LatestTrials("", []))
 
     @cached_property
-    def _latest(self) -> dict[str, tuple[str, list[Trial]]]:
-        found: dict[str, tuple[str, list[Trial]]] = {}
+    def _latest(self) -> dict[str, LatestTrials]:
+        found: dict[str, LatestTrials] = {}
         seen: set[str] = set()
         for run in reversed(self.runs):
             added = defaultdict(list)
@@ -87,24 +101,29 @@ class Baseline:
                 if trial.purpose in SAMPLES and trial.answer.id not in seen:
                     added[trial.stimulus].append(trial)
                     seen.add(trial.answer.id)
-            found |= {stimulus: (run.ran_at, trials) for stimulus, trials in added.items()}
+            found |= {key: LatestTrials(run.ran_at, trials) for key, trials in added.items()}
         return found
 
     def always_crashed(self, case: Case) -> bool:
         return case.stimulus.key in self._crashed and not self.of(case)
 
     def tools_called(self, cases: Iterable[Case]) -> dict[str, set[str]]:
+        """Return, by case id, the names of the tools that its trials called."""
         return {
             case.id: {call.name for trial in self.of(case) for call in trial.answer.calls}
             for case in cases
         }
 
-    def collapsed_in(self, run: Run) -> bool:
+    def has_collapsed_in(self, run: Run) -> bool:
+        """Return whether the run fails most of the cases that the baseline passes."""
         return is_outage(_grades(self.runs), _grades([run]))
 
 
-def least_loaded(runs: Sequence[Run]) -> list[Run]:
-    """Of runs of one revision. Once one has had to keep its trials apart, the others are void."""
+def most_isolated(runs: Sequence[Run]) -> list[Run]:
+    """Return those runs of one revision that kept their trials furthest apart.
+
+    Once one run has needed isolation, the others' failures may have come from load.
+    """
     needed = strictest(run.isolation for run in runs)
     return [run for run in runs if run.isolation == needed]
 
@@ -114,6 +133,7 @@ def graded(trials: Iterable[Trial]) -> list[Trial]:
 
 
 def _recent(runs: Iterable[Run], suite_size: int) -> list[Run]:
+    """Return the newest whole runs, back to the last collapse or `POOLED_RUNS` passes."""
     kept: list[Run] = []
     covered = 0
     for run in islice(runs, _MOST_RUNS_READ):
@@ -137,25 +157,27 @@ def _grades(runs: Iterable[Run]) -> dict[str, list[bool]]:
     return grades
 
 
-# Earlier answers, whose model calls a new trial may replay.
-
-
-Source = Callable[[Case], Sequence[Trial]]
-
-
 class Recordings:
-    """Trial n is run against trial n of each source, so no reply stands in two samples."""
+    """Earlier answers, whose model calls a new trial may replay.
+
+    Trial n replays trial n of each source, so that no reply counts in two samples.
+    """
 
     def __init__(self, *sources: Source) -> None:
         self._sources = sources
-        self.mislead = False  # the live model has contradicted them, so nothing is replayed
+        self.are_distrusted = False
+
+    def distrust(self) -> None:
+        """Replay nothing from now on, as the live model has contradicted a replay."""
+        self.are_distrusted = True
 
     def of(self, case: Case, index: int) -> list[Answer]:
-        trials = [] if self.mislead else self._at(case, index)
+        """Return the answers that the case's trial of this number may replay."""
+        trials = [] if self.are_distrusted else self._at(case, index)
         return [trial.answer for trial in trials if trial.answer.model_calls]
 
-    def like(self, case: Case, index: int, answer: Answer) -> Trial | None:
-        """The recorded trial that differs from the answer only in its made-up values."""
+    def twin_of(self, case: Case, index: int, answer: Answer) -> Trial | None:
+        """Return the recorded trial that differs from the answer only in its made-up values."""
         for trial in self._at(case, index) if answer.gist else ():
             if trial.answer.gist == answer.gist and answer.replays(trial.answer):
                 return trial
@@ -166,13 +188,16 @@ class Recordings:
 
 
 def from_runs(runs: Iterable[Run]) -> list[Source]:
-    """Less what was said in an outage or a drift, which a fresh base would not be held to."""
+    """Return a source for each run, less the trials of an outage or a drift.
+
+    Head would fail on those replies, beside a live base that no longer gets them.
+    """
     sound = [run for run in runs if not run.suspect]
     return [StoredTrials(t for t in run.trials if t.case_id not in run.drifted).of for run in sound]
 
 
 def first_to_hold(sources: Sequence[Source], most: int) -> list[Source]:
-    """For each case, the first `most` of the sources that hold it."""
+    """Return `most` sources, which give each case the first ones that hold it."""
 
     def nth(number: int, case: Case) -> Sequence[Trial]:
         holding = filter(None, (source(case) for source in sources))
@@ -182,4 +207,5 @@ def first_to_hold(sources: Sequence[Source], most: int) -> list[Source]:
 
 
 def is_unchanged(answer: Answer, recording: Answer) -> bool:
+    """Return whether the answer replayed the whole recording, and said and did the same."""
     return answer.replays(recording) and answer.conduct == recording.conduct

@@ -34,7 +34,10 @@ _WARM_AFTER = 0.05
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Subject:
-    """One version of a case, as it is graded."""
+    """One version of a case, with all that it takes to grade it.
+
+    A case that a pull request edits has two: the base's and head's.
+    """
 
     case: Case
     rules: str  # a key for all that decides its grade
@@ -46,6 +49,8 @@ class Subject:
 
 
 class Grader:
+    """Grades answers, for all the suites and both sides of one command."""
+
     def __init__(self, make_judge: Callable[[], Judge]) -> None:
         self.judge_down: str | None = None
         self._make_judge = make_judge
@@ -63,20 +68,22 @@ class Grader:
         code = [self._code_of(checks.tree, name) for name in expectation.custom]
         return Subject(case, grading.rules_key(case, judge, code), checks, purpose)
 
-    def expect(self, subject: Subject) -> None:
-        """An answer is on its way, so get ready for it."""
+    def prepare_for(self, subject: Subject) -> None:
+        """Start loading the judge, if the answer that is on its way will need it."""
         if subject.case.expectation.is_judged and not self._warmed:
             self._warmed = True
             asyncio.get_running_loop().call_later(_WARM_AFTER, self.judge.warm)
 
-    async def graded(self, subject: Subject, trial: Trial, like: Trial | None = None) -> Trial:
-        """The trial under the subject's rules. It keeps a grade that those rules gave it.
+    async def graded(self, subject: Subject, trial: Trial, twin: Trial | None = None) -> Trial:
+        """Return the trial with its grade under the subject's rules. It keeps one that they gave
+        it.
 
-        If the judge has graded one that is `like` it, its verdict and its ratings stand.
+        If the judge has graded its `twin`, which differs only in made-up values, that verdict and
+        those ratings are used.
         """
         grade = trial.grade if is_graded_for(subject, trial) else None
         if grade is None:
-            known = like.grade if like and is_graded_for(subject, like) else None
+            known = twin.grade if twin and is_graded_for(subject, twin) else None
             grade = await _checked(subject, trial.answer)
             if known and known.judgements:
                 grade = grade or known
@@ -90,7 +97,7 @@ class Grader:
         return self.with_lapse(subject, trial)
 
     async def judged_again(self, subject: Subject, trial: Trial) -> Trial:
-        """The trial with a verdict of its own, in place of one that the judge gave another."""
+        """Return the trial with a verdict of its own, in place of a cached one."""
         case, answer = subject.case, trial.answer
         grade = await self._judged(case, answer, fresh=True)
         own = tuple(replace(each, key=digest(each.key, answer.id)) for each in grade.judgements)
@@ -98,12 +105,16 @@ class Grader:
             grade = replace(grade, scores=old.scores, missed=old.missed, ratings=old.ratings)
         return self.with_lapse(subject, replace(trial, grade=replace(grade, judgements=own)))
 
-    def hold_to(self, subject: Subject, base: Sequence[Trial]) -> None:
-        """From now on, a trial fails for a lapse that these trials of the base do not have."""
+    def learn_lapses(self, subject: Subject, base: Sequence[Trial]) -> None:
+        """From now on, fail a trial for any lapse that these trials of the base do not have.
+
+        A lapse is a required tool that only fails, or a model that answers no call.
+        """
         if answers := [trial.answer for trial in base]:
             self._usual[subject] = lapses.usual_lapses(subject.case.expectation, answers)
 
     def with_lapse(self, subject: Subject, trial: Trial) -> Trial:
+        """Return the trial, failed if it has a lapse that the base does not."""
         if not trial.grade:
             return trial
         expectation, usual = subject.case.expectation, self._usual.get(subject)
@@ -111,12 +122,15 @@ class Grader:
             trial, grade=lapses.with_lapse(trial.grade, expectation, trial.answer, usual)
         )
 
-    async def without_judge(self, subject: Subject, answer: Answer) -> Grade | None:
-        """The grade less its scores. None if the judge has a verdict or a rating to give."""
+    async def graded_with_no_calls(self, subject: Subject, trial: Trial) -> Trial:
+        """Return the trial, graded as if its answer had said that it called no tool."""
+        stated = replace(trial, answer=replace(trial.answer, tool_calls=()), grade=None)
+        return replace(await self.graded(subject, stated), answer=trial.answer)
+
+    async def needs_judge(self, subject: Subject, answer: Answer) -> bool:
+        """Return whether grading the answer takes a verdict or a rating from the judge."""
         grade = await _checked(subject, answer)
-        return (
-            None if grade and grade.status != "error" and subject.case.expectation.rated else grade
-        )
+        return grade is None or (grade.status != "error" and bool(subject.case.expectation.rated))
 
     async def _judged(self, case: Case, answer: Answer, *, fresh: bool = False) -> Grade:
         try:
@@ -130,7 +144,7 @@ class Grader:
     async def _scored(
         self, subject: Subject, answer: Answer, grade: Grade, ratings: tuple[Judgement, ...]
     ) -> Grade:
-        """The grade with every score, or else an error. `ratings` spare the judge, if given."""
+        """Return the grade with every score, or else an error. Given `ratings` spare the judge."""
         case = subject.case
         if answer.tool_calls is None and any(each.retrieves for each in case.expectation.scores):
             return _unscored(grade, grading.MEND_CALLS.format("retrieves"), grading.UNSEEN_CALLS)
@@ -151,18 +165,56 @@ class Grader:
         return replace(grade, scores=values, missed=missed, ratings=ratings)
 
     def _code_of(self, tree: Tree, target: str) -> str:
+        """Return a digest of the files that a custom check is made of."""
         key = (tree.id, target.partition(":")[0])
         if key not in self._code:
             self._code[key] = normalised_digest(tree, check_files(tree, key[1]))
         return self._code[key]
 
 
+class UnreportedCalls:
+    """Grades one side's answers that do not say which tools were called.
+
+    Many agents leave the list out when it is empty. So if the agent is known to report its calls,
+    such an answer is graded as having made none.
+    """
+
+    def __init__(
+        self, grader: Grader, earlier: Iterable[Trial], baselines: Callable[[], Iterable[Run]]
+    ) -> None:
+        """`baselines` gives the newest, and is called only if no answer here has reported calls."""
+        self._grader, self._baselines = grader, baselines
+        self._reports_calls = shows_calls(earlier)
+
+    def note(self, answer: Answer) -> None:
+        self._reports_calls |= answer.tool_calls is not None
+
+    async def graded(self, subject: Subject, trial: Trial) -> Trial:
+        """Return the graded trial, graded again if its missing list can be read as "no calls"."""
+        if not lacks_calls(trial):
+            return trial
+        reports, also_omits = (True, True) if self._reports_calls else self._in_baselines
+        if not reports:
+            return trial
+        regraded = await self._grader.graded_with_no_calls(subject, trial)
+        # If the baselines always had the list and this side never does, the change may have broken
+        # the reporting. That must not earn a pass.
+        return trial if regraded.passed and not also_omits else regraded
+
+    @cached_property
+    def _in_baselines(self) -> tuple[bool, bool]:
+        """Whether the newest baselines ever report tool calls, and whether they ever omit them."""
+        trials = [trial for run in self._baselines() for trial in run.trials]
+        return shows_calls(trials), omits_calls(trials)
+
+
 def is_graded_for(subject: Subject, trial: Trial) -> bool:
+    """Return whether the trial passed or failed under the subject's very rules."""
     return trial.rules == subject.rules and bool(trial.grade and trial.grade.status != "error")
 
 
 def is_usable_for(subject: Subject, trial: Trial) -> bool:
-    """Whether it has its grade, or all that it takes to grade it again."""
+    """Return whether the trial has its grade, or still holds all that grading it takes."""
     answer = trial.answer
     lacks = answer.lacks_results and subject.case.expectation.reads_results
     return (answer.whole and not lacks) or is_graded_for(subject, trial)
@@ -175,7 +227,7 @@ def log_failure(run: Run, trial: Trial) -> None:
 
 
 async def _checked(subject: Subject, answer: Answer) -> Grade | None:
-    """None if it takes the judge to say whether the answer passes."""
+    """Return the grade that code alone can give. None if the judge has to say."""
     if answer.error:
         return Grade("error", answer.error)
     expectation = subject.case.expectation
@@ -187,7 +239,7 @@ async def _checked(subject: Subject, answer: Answer) -> Grade | None:
 async def _computed_scores(
     subject: Subject, answer: Answer
 ) -> tuple[dict[str, float], dict[str, tuple[str, ...]]]:
-    """The scores that need no judge, and the texts that each missed. Raises Ungradable."""
+    """Return the scores that need no judge, and the texts that each missed. Raises Ungradable."""
     values, missed = {}, {}
     for score in subject.case.expectation.scores:
         if score.custom:
@@ -201,12 +253,13 @@ async def _computed_scores(
 
 
 def _unscored(grade: Grade, cause: str, check: str = "scores") -> Grade:
-    """An error, since a grade that lacked a score would be stored and never computed again."""
+    """Return an error grade. One that merely lacked a score would be stored, and never mended."""
     reason = f"not scored: {cause}" + (f"; also, {grade.reason}" if grade.status == "fail" else "")
     return Grade("error", reason, grade.graded_by, grade.judgements, check)
 
 
 async def _custom_fault(subject: Subject, answer: Answer) -> Grade | None:
+    """Return the grade from the first custom check that does not pass, if any."""
     for expected, part, turn in grading.parts(subject.case.expectation, answer):
         for check in (check for check in expected.checks if check.function):
             try:
@@ -219,7 +272,7 @@ async def _custom_fault(subject: Subject, answer: Answer) -> Grade | None:
 
 
 async def _call(subject: Subject, target: str, given: dict[str, Any]) -> dict[str, Any]:
-    """The worker's reply. Raises Ungradable if there is none."""
+    """Return the reply of the user's function. Raises Ungradable if there is none."""
     case, limit = subject.case, subject.checks.agent.timeout
     about = {"id": case.id, "tags": case.tags, "meta": case.meta, **request_of(case.stimulus)}
     try:
@@ -229,43 +282,3 @@ async def _call(subject: Subject, target: str, given: dict[str, Any]) -> dict[st
         raise Ungradable(f"{target}: {error}") from None
     except TimeoutError:
         raise Ungradable(f"{target}: timed out after {limit:g} s") from None
-
-
-# Grading an answer that says nothing of tool calls, by what the agent's other answers show.
-
-
-class SilentAnswers:
-    """For one side of one suite."""
-
-    def __init__(
-        self, grader: Grader, earlier: Iterable[Trial], baselines: Callable[[], Iterable[Run]]
-    ) -> None:
-        """`baselines` gives the newest, and is called only if no answer here has shown a call."""
-        self._grader, self._baselines = grader, baselines
-        self._shows_calls = shows_calls(earlier)
-
-    def note(self, answer: Answer) -> None:
-        self._shows_calls |= answer.tool_calls is not None
-
-    async def graded(self, subject: Subject, trial: Trial) -> Trial:
-        """A graded trial, graded again where its silence can be taken to mean "no calls"."""
-        if not lacks_calls(trial):
-            return trial
-        used_to_show, used_to_omit = (True, True) if self._shows_calls else self._recorded
-        if not used_to_show:
-            return trial
-        told = await as_no_calls(self._grader, subject, trial)
-        # An agent that always told, and now never does, is not taken at its silence.
-        return trial if told.passed and not used_to_omit else told
-
-    @cached_property
-    def _recorded(self) -> tuple[bool, bool]:
-        """Whether the newest baselines show tool calls, and whether they leave them out too."""
-        trials = [trial for run in self._baselines() for trial in run.trials]
-        return shows_calls(trials), omits_calls(trials)
-
-
-async def as_no_calls(grader: Grader, subject: Subject, trial: Trial) -> Trial:
-    """The trial, graded as if it had said that it made none."""
-    told = replace(trial, answer=replace(trial.answer, tool_calls=()), grade=None)
-    return replace(await grader.graded(subject, told), answer=trial.answer)

@@ -1,4 +1,4 @@
-"""What one invocation works with, and what it comes to apart from its results."""
+"""The inputs of one invocation, and its totals."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ Progress = Callable[[str, int, int], None]  # label, done, total
 
 @dataclass(frozen=True)
 class Job:
+    """The repository, the environment and the options that one command was given."""
+
     repo: Repository
     on_disk: Tree  # the revision that the work tree holds; any other runs in a scratch checkout
     environment: Environment
@@ -39,6 +41,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Totals:
+    """What a command's work came to, apart from its results."""
+
     problems: Sequence[Problem] = ()  # that ended some of the work
     notes: Sequence[str] = ()
     spending: Sequence[Spend] = ()

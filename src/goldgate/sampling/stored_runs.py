@@ -1,9 +1,11 @@
-"""A job's stored runs: the local store, filled from the remote when it is needed."""
+"""Finding stored runs, in the local store and on the remote, and the revisions that they serve.
+
+A run serves any revision in which the files that its agent used are the same.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, cached_property
 from itertools import islice, product, takewhile
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
@@ -11,7 +13,6 @@ from msgspec.structs import replace
 from goldgate.agents.observing.private_names import path_finder
 from goldgate.agents.observing.untracked import content_key, is_env_file
 from goldgate.changes.surface import Surface
-from goldgate.git.tree import Tree
 from goldgate.records.footprint import Footprint, merge_footprints
 from goldgate.records.trials import Role, Run, Tools
 from goldgate.sampling.baseline import SAMPLES, Baseline
@@ -23,69 +24,6 @@ if TYPE_CHECKING:
     from goldgate.store.run_file import RunEntry
     from goldgate.store.runs import Catalogue
 
-# Tying a run to all that its answers depended on, and telling which revisions it then serves.
-
-
-def footprint_of(run: Run, fresh: Footprint | None, earlier: Iterable[Run]) -> Footprint | None:
-    """`fresh` is what this job has seen. An answer from an `earlier` run brings that run's."""
-    unexplained = {trial.answer.id for trial in run.trials}
-    parts = []
-    for old in earlier:
-        if used := unexplained.intersection(trial.answer.id for trial in old.trials):
-            parts.append(old.footprint)
-            unexplained -= used
-    whole = merge_footprints([*parts, *([fresh] if unexplained else [])])
-    return whole and replace(whole, stimuli=tuple(sorted(_seen_through(run))))
-
-
-def _seen_through(run: Run) -> set[str]:
-    """The stimuli for which the agent got as far as all the files that it needs.
-
-    A crash may come before that. So may a wrong answer, where most are wrong, as in an outage.
-    """
-    samples = [t for t in run.trials if t.purpose in SAMPLES and t.answer.error is None]
-    answered = {trial.stimulus for trial in samples}
-    passed = {trial.stimulus for trial in samples if trial.passed}
-    return answered if 2 * len(passed) >= len(answered) else passed
-
-
-def stamp(run: Run, surface: Surface, footprint: Footprint | None) -> None:
-    seen = surface.suite.agent.footprint_from(footprint)
-    under = surface.under(seen)
-    run.fingerprint, run.footprint = under.fingerprint, seen and replace(seen, exact=under.exact)
-
-
-class Reuse:
-    """`on_disk` is the revision that the work tree at `root` holds."""
-
-    def __init__(self, root: Path, on_disk: Tree) -> None:
-        self._on_disk = on_disk
-        find = path_finder(root)
-        self._key_on_disk = cache(lambda path: content_key(root / find(path)))
-
-    def serves(
-        self,
-        surface: Surface,
-        fingerprint: str,
-        seen: Footprint | None,
-        *,
-        quickly: bool = False,
-        any_env: bool = False,
-    ) -> bool:
-        """Whether a stored run's answers are the revision's too. `quickly` may miss that."""
-        under = surface.under(seen)
-        # Another revision's builds are not here to compare, but its `.env` would be this one.
-        is_here = surface.tree.id == self._on_disk.id
-        if any(
-            (not any_env if is_env_file(path) else is_here) and key != self._key_on_disk(path)
-            for path, key in under.members.untracked.items()
-        ):
-            return False
-        if seen and seen.exact == under.exact:
-            return True
-        return not quickly and fingerprint == under.fingerprint
-
-
 Wanted = Callable[["RunEntry"], bool]
 
 _EARLIER_RUNS = 8  # each holds all the trials that it used, so the last few are enough
@@ -95,14 +33,17 @@ _MOST_WAITING = 50  # pull requests
 _FIRST_SEARCH, _NEXT_SEARCH = 100, 10
 
 
-class Results:
-    """A context manager. It opens nothing until it is used. Faults of the remote become notes."""
+class StoredRuns:
+    """A context manager that opens nothing until it is used. Faults of the remote become notes."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._reuse = Reuse(job.repo.root, job.on_disk)
+        find = path_finder(job.repo.root)
+        self._key_on_disk = cache(lambda path: content_key(job.repo.root / find(path)))
         self._shards = job.shard.count if job.shard else 1
         self._in_ci = bool(job.publish or job.pull_request)
+        # Whether to ask the remote, in the order of trying. A CI job's own store starts empty.
+        self._places = (True,) if self._in_ci else (False, True)
 
     def __enter__(self) -> Self:
         return self
@@ -126,17 +67,18 @@ class Results:
         return Store(self._job.repo.root)
 
     def observed(self, surface: Surface, stimuli: Collection[str] = ()) -> Footprint | None:
-        """What the revision's agent is known to use, for as many of the stimuli as can be found.
+        """Return the files that the revision's agent is known to use. None if no run has seen it.
 
-        No run is loaded. The likeliest and cheapest places come first.
+        It covers as many of the stimuli as stored runs do. No run is loaded, and the likeliest and
+        cheapest places are searched first.
         """
         if not surface.suite.agent.is_observed:
             return Footprint(stimuli=tuple(stimuli))
         found: list[Footprint] = []
         unseen = set(stimuli)
         roles: tuple[Role, ...] = ("baseline", "head")
-        for role, far in ((r, far) for far in sorted({self._in_ci, True}) for r in roles):
-            entries = self._catalogue.entries(surface.name, role, with_remote=far)
+        for with_remote, role in product(self._places, roles):
+            entries = self._catalogue.entries(surface.name, role, with_remote=with_remote)
             sound = [each for each in entries if each.state == "complete"]
             for _, seen in self._serving(surface, sound, hurry=lambda: bool(found) and not unseen):
                 if seen:
@@ -147,25 +89,26 @@ class Results:
         return merge_footprints(found) if found else None
 
     def baseline(self, surface: Surface, cases: int, tools: Tools | None = None) -> Baseline:
-        """Outside CI, the remote is asked only if the store has no baseline of its own.
+        """Return the revision's baseline, which is empty if no run serves it.
 
-        One that had another `.env` is better than none, since the change may be why it differs.
+        Outside CI, the remote is asked only if the local store has none. One that had another
+        `.env` is better than none, since the change may be why it differs.
         """
-        for any_env, far in product((False, True), sorted({self._in_ci, True})):
-            found = Baseline(self._runs(surface, "baseline", _any, tools, far, any_env), cases)
-            found.had_other_env = any_env and bool(found.runs)
-            if found.runs and (far or not found.lacks_recordings):
+        for any_env, with_remote in product((False, True), self._places):
+            runs = self._runs(surface, "baseline", _any, tools, with_remote, any_env)
+            found = Baseline(runs, cases, any_env=any_env)
+            if found.runs and (with_remote or not found.lacks_recordings):
                 break
         return found
 
     def of_pull_request(
         self, suite: str, number: int | None, *, recordings: bool = False
     ) -> list[Run]:
-        """Its last runs of head, whichever revision they are of."""
+        """Return the pull request's last runs of head, whichever revision they are of."""
         return self._newest(suite, "head", lambda run: run.pull_request == number, recordings)
 
     def local_checks(self, suite: str) -> list[Run]:
-        """This machine's last runs of head, of whichever revision; this branch's come first."""
+        """Return this machine's last runs of head, of any revision, with this branch's first."""
         from goldgate.store.retention import LOCAL_PASSES, beyond_passes
 
         branches = self.store.branches()
@@ -176,17 +119,17 @@ class Results:
         return list(self._catalogue.runs(recent, recordings=True))
 
     def newest_baselines(self, suite: str, *, recordings: bool = False) -> list[Run]:
-        """Those that have ended, whichever revision they are of."""
+        """Return the last baseline runs that ended, whichever revision they are of."""
         return self._newest(suite, "baseline", lambda run: run.state != "partial", recordings)
 
     def newest_gated(self, suite: str, *, recordings: bool = False) -> list[Run]:
-        """The last whole runs of head of any pull request, whichever revision they are of."""
+        """Return the last whole runs of head of any pull request and any revision."""
         return self._newest(
             suite, "head", lambda run: bool(run.pull_request) and run.state != "partial", recordings
         )
 
     def gated(self, surface: Surface, tools: Tools | None = None) -> list[Run]:
-        """Whole runs of this very revision by any pull request, which has paid for them."""
+        """Return the whole runs of this very agent that any pull request has paid for."""
         runs = self._runs(surface, "head", _any, None, self._in_ci)
         return [
             run
@@ -195,7 +138,7 @@ class Results:
         ]
 
     def waiting(self, suite: str) -> list[Run]:
-        """Each pull request's last run of head, if that waits for a run of the base branch."""
+        """Return each pull request's last run of head, if it waits for a run of the base branch."""
         entries = self._catalogue.entries(suite, "head", with_remote=self._in_ci)
         last = {each.pull_request: each for each in reversed(entries) if each.shards == 1}
         suspects = sorted((each for each in last.values() if each.state == "suspect"), reverse=True)
@@ -206,7 +149,7 @@ class Results:
         ]
 
     def earlier(self, surface: Surface, role: Role, tools: Tools | None = None) -> list[Run]:
-        """This pull request's last runs on one side, less what may be of an outage."""
+        """Return this pull request's last runs on one side, less the trials to be asked anew."""
         recent = islice(self.runs(surface, role, tools), _EARLIER_RUNS * self._shards)
         kept, doubted = [], set[str]()
         for run in takewhile(lambda run: run.waiting or not run.suspect, recent):
@@ -219,7 +162,7 @@ class Results:
         return kept
 
     def runs(self, surface: Surface, role: Role, tools: Tools | None = None) -> Iterator[Run]:
-        """Those that serve the revision, newest first. Each is fetched when it is reached."""
+        """Yield the runs that serve the revision, newest first. Each is fetched when reached."""
         own = None if role == "baseline" else self._job.pull_request
         return self._runs(surface, role, lambda run: run.pull_request == own, tools, self._in_ci)
 
@@ -229,10 +172,10 @@ class Results:
         role: Role,
         wanted: Wanted,
         tools: Tools | None,
-        far: bool,
+        with_remote: bool,
         any_env: bool = False,
     ) -> Iterator[Run]:
-        entries = self._catalogue.entries(surface.name, role, with_remote=far)
+        entries = self._catalogue.entries(surface.name, role, with_remote=with_remote)
         chosen = (each for each in entries if wanted(each))
         serving = self._serving(surface, chosen, any_env=any_env)
         # The tools of the repository's own MCP servers are part of the agent.
@@ -248,16 +191,41 @@ class Results:
         hurry: Callable[[], bool] = lambda: False,
         any_env: bool = False,
     ) -> Iterator[tuple["RunEntry", Footprint | None]]:
-        """Once it should `hurry`, it ends at the first run that takes any work to judge."""
+        """Yield the entries that serve the revision, with their footprints.
+
+        Once `hurry` returns True, it stops at the first entry that is not a byte-for-byte match.
+        """
         patience: float = _FIRST_SEARCH
         for entry, seen in self._catalogue.footprints(entries):
-            if self._reuse.serves(
-                surface, entry.fingerprint, seen, quickly=hurry(), any_env=any_env
-            ):
+            if self._serves(surface, entry.fingerprint, seen, quickly=hurry(), any_env=any_env):
                 patience = _NEXT_SEARCH
                 yield entry, seen
             elif hurry() or (patience := patience - 1 / entry.shards) <= 0:
                 return
+
+    def _serves(
+        self,
+        surface: Surface,
+        fingerprint: str,
+        seen: Footprint | None,
+        *,
+        quickly: bool,
+        any_env: bool,
+    ) -> bool:
+        """Return whether a run with this fingerprint and footprint was of the very same agent.
+
+        `quickly` compares files only byte for byte, and so may miss that it was.
+        """
+        used = surface.under(seen)
+        # Another revision's builds are not here to compare, but its `.env` would be this one.
+        is_on_disk = surface.tree.id == self._job.on_disk.id
+        for path, key in used.members.untracked.items():
+            counts = not any_env if is_env_file(path) else is_on_disk
+            if counts and key != self._key_on_disk(path):
+                return False
+        if seen and seen.exact == used.exact:
+            return True
+        return not quickly and fingerprint == used.fingerprint
 
     def _newest(self, suite: str, role: Role, wanted: Wanted, recordings: bool) -> list[Run]:
         entries = self._catalogue.entries(suite, role, with_remote=self._in_ci)
@@ -281,3 +249,38 @@ class Results:
 
 def _any(_: "RunEntry") -> bool:
     return True
+
+
+def with_fingerprint(run: Run, surface: Surface, footprint: Footprint | None) -> Run:
+    """Return the run, tied to the files that its answers depended on. With None, to every file."""
+    seen = surface.suite.agent.footprint_from(footprint)
+    used = surface.under(seen)
+    return replace(
+        run, fingerprint=used.fingerprint, footprint=seen and replace(seen, exact=used.exact)
+    )
+
+
+def footprint_of(run: Run, fresh: Footprint | None, earlier: Iterable[Run]) -> Footprint | None:
+    """Return the files that the run's answers depended on. None if some are unknown.
+
+    `fresh` is what this job has seen. An answer from an `earlier` run brings that run's footprint.
+    """
+    unexplained = {trial.answer.id for trial in run.trials}
+    parts = []
+    for old in earlier:
+        if used := unexplained.intersection(trial.answer.id for trial in old.trials):
+            parts.append(old.footprint)
+            unexplained -= used
+    whole = merge_footprints([*parts, *([fresh] if unexplained else [])])
+    return whole and replace(whole, stimuli=tuple(sorted(_fully_observed(run))))
+
+
+def _fully_observed(run: Run) -> set[str]:
+    """Return the stimuli for which the agent got as far as all the files that it needs.
+
+    A crash may come before that. So may a wrong answer, where most are wrong, as in an outage.
+    """
+    samples = [t for t in run.trials if t.purpose in SAMPLES and t.answer.error is None]
+    answered = {trial.stimulus for trial in samples}
+    passed = {trial.stimulus for trial in samples if trial.passed}
+    return answered if 2 * len(passed) >= len(answered) else passed

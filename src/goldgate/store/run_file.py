@@ -136,7 +136,7 @@ def decode(data: bytes, path: str) -> Run:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Damaged(error) from None
     if version == 1:
-        run.trials = list(map(from_format_1, run.trials))
+        run = replace(run, trials=list(map(from_format_1, run.trials)))
     if path_of(run) != path:
         raise Damaged("its content does not match its name")
     return run

@@ -9,15 +9,9 @@ from goldgate.agents.kinds import KINDS
 from goldgate.checks import scores
 from goldgate.checks.forms import COUNT, FLAG, OBJECT, TEXT, either, one_or_more, record
 from goldgate.checks.registry import CHECKS
-from goldgate.config.settings import (
-    LIMITED_MEASURES,
-    GateSettings,
-    JudgeSettings,
-    Price,
-    StoreSettings,
-    Suite,
-)
+from goldgate.config.settings import GateSettings, JudgeSettings, Price, StoreSettings, Suite
 from goldgate.records.cases import JsonSchema
+from goldgate.records.measures import LIMITED_MEASURES
 from goldgate.suite.case_record import EXPECTED, OF_A_TURN, SPELLINGS
 
 _DRAFT = "http://json-schema.org/draft-07/schema#"  # the newest that every editor reads

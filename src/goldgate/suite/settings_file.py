@@ -15,7 +15,6 @@ from goldgate.config import fields, variables
 from goldgate.config.environment import Environment
 from goldgate.config.fields import is_target
 from goldgate.config.settings import (
-    LIMITED_MEASURES,
     SETTINGS_FILE,
     Connection,
     GateSettings,
@@ -31,6 +30,7 @@ from goldgate.config.user_files import decode, stray_character_advice
 from goldgate.llm import names
 from goldgate.llm.providers import AZURE
 from goldgate.records.errors import ServiceDown, UsageError
+from goldgate.records.measures import LIMITED_MEASURES
 from goldgate.records.secrets import note_secrets
 
 # Expanded when an agent starts, so that `plan` and a fork's job work without the secrets.

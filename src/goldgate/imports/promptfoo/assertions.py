@@ -13,7 +13,7 @@ from goldgate.checks.text import read_pattern
 from goldgate.dialects.loose import Data, mapping
 from goldgate.imports.promptfoo.config import FILE_PREFIX, ConfigFile, NoEquivalent
 from goldgate.records.cases import as_text
-from goldgate.records.report import MEASURES
+from goldgate.records.measures import MEASURES
 
 Checks = list[tuple[str, Any]]  # a case's key, and one entry of it
 

@@ -9,10 +9,10 @@ import pytest
 from goldgate.agents.kinds import PythonAgent
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Expectation, Stimulus
-from goldgate.records.trials import Grade, Run, Trial
+from goldgate.records.trials import Grade, Trial
 from goldgate.sampling.baseline import Recordings
 from goldgate.sampling.grader import Subject
-from goldgate.sampling.isolation import Load
+from goldgate.sampling.isolation import Isolator
 
 
 class Agent:
@@ -43,14 +43,15 @@ def look(crowded, alone, new=None, trials=3):
     chances = {"together": crowded, "one at a time": alone, "own process": new or alone}
 
     async def once():
-        agent, run, fresh = Agent(chances, dice), Run("s", "", "", "local"), {}
+        agent, fresh = Agent(chances, dice), {}
         for number in range(len(crowded)):
             subject = Subject(Case(str(number), Stimulus(number), Expectation()), "", agent)
             answers = [await agent.ask(subject.case.stimulus) for _ in range(trials)]
             fresh[subject] = [await graded(subject, Trial("", "", each)) for each in answers]
         agent.calls = 0
-        is_mended = await Load(run, agent, graded, "together", Recordings()).tighten(fresh)
-        return run.isolation if is_mended else None, agent.calls
+        isolator = Isolator(agent, graded, "together", Recordings())
+        is_mended = await isolator.finds_load_failures(fresh)
+        return isolator.isolation if is_mended else None, agent.calls
 
     async def many():
         return [await once() for _ in range(100)]
