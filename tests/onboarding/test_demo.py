@@ -7,6 +7,7 @@ import pytest
 from tests.project import Project
 
 
+@pytest.mark.slow
 def test_blocks_both_changes_whatever_the_users_key_and_git_settings(
     project, monkeypatch, tmp_path
 ):

@@ -35,6 +35,7 @@ def push(project, tmp_path):
     return push
 
 
+@pytest.mark.slow
 def test_a_failing_smoke_case_stops_the_push_and_a_fix_lets_it_go(project, push):
     assert "Wrote .git/hooks/pre-push" in project.goldgate("init", "--hook").stdout
     refused = push("no")

@@ -1,9 +1,13 @@
+"""Splitting a change into hunks, and finding those that break a case."""
+
 import asyncio
 
 import pytest
 
 from benchmarks.blame import SCENARIOS, measure
-from goldgate.blame import find_culprit
+from goldgate.blame import apply, find_culprit, hunks_of
+from goldgate.git.repository import Repository
+from goldgate.records.report import Place
 
 
 def search(count, trial, budget=25):
@@ -61,3 +65,38 @@ def test_a_sampling_agent_seldom_gets_the_wrong_hunk_blamed(name):
 def test_an_exception_from_a_trial_ends_the_search():
     with pytest.raises(ZeroDivisionError):
         search(8, lambda mix: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "whole", "singles"),
+    [
+        (
+            "Be kind to all.\nRefunds take five days.",
+            "A new rule.\nBe kind to most.\nRefunds take ten days.\nAnother.",
+            Place("p", 1, 4),
+            {
+                Place("p", 1): "A new rule.\nBe kind to all.\nRefunds take five days.",
+                Place("p", 2): "Be kind to most.\nRefunds take five days.",
+                Place("p", 3): "Be kind to all.\nRefunds take ten days.\n",
+                Place("p", 4): "Be kind to all.\nRefunds take five days.\nAnother.",
+            },
+        ),
+        (
+            "a\nb\nc\nd\n",
+            "a\nd\n",
+            Place("p", 2, removed=(2, 3)),
+            {
+                Place("p", 2, removed=(2, 2)): "a\nc\nd\n",
+                Place("p", 2, removed=(3, 3)): "a\nb\nd\n",
+            },
+        ),
+    ],
+)
+def test_a_hunk_comes_apart_into_lines_that_make_it_up(project, old, new, whole, singles):
+    commits = [project.commit({"p": text}) for text in (old, new)]
+    with Repository(project.root) as repo:
+        base, head = map(repo.tree, commits)
+        [(place, lines)] = hunks_of(base, head, ["p"])
+        alone = {each.place: apply(base, head, [each]).blob("p").decode() for each in lines}
+        assert (place, alone) == (whole, singles)
+        assert apply(base, head, lines).blob("p").decode() == new

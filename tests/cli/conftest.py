@@ -1,0 +1,3 @@
+from tests.gate.conftest import shop
+
+__all__ = ["shop"]

@@ -1,0 +1,23 @@
+"""Blame names each case's own line, also where the changed lines touch."""
+
+import pytest
+
+from tests.toy import TOPICS, prompt, row
+
+
+def dense(**replies):
+    return prompt(**replies).replace("\n\n", "\n")
+
+
+@pytest.mark.slow
+def test_one_hunk_of_several_lines_gives_each_case_its_own(toy):
+    toy.start({"prompt.md": dense()})
+    report = toy.check({"prompt.md": dense(topic1="right again", topic2="no", topic3="never")})
+    lines = [[each["line"] for each in row(report, id)["cause"] or ()] for id in TOPICS[1:4]]
+    assert lines == [[], [4], [5]]
+
+
+def test_a_hunk_whose_lines_are_all_to_blame_is_one_place(toy):
+    toy.start({"prompt.md": dense(topic1="right\ntopic1: right too")})
+    report = toy.check({"prompt.md": dense().replace("topic1: right topic1\n", "")})
+    assert row(report, "topic1")["cause"] == [{"path": "prompt.md", "line": 3}]
