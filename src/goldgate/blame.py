@@ -100,6 +100,8 @@ class _BudgetSpent(Exception):
 
 
 class _Search:
+    """One search's state: the calls that are left, and the mixes that are known not to run."""
+
     def __init__(
         self, run_trial: Callable[[Mix], Awaitable[bool | None]], budget: int, everything: Mix
     ) -> None:

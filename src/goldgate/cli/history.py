@@ -65,25 +65,17 @@ def history_command(
         pages: list[view.Page] = []
         if case:
             for name, case_id in _cases_named(archive, case, pr, limit):
-                history = archive.history(name)
+                history, versions = archive.history(name), archive.versions(name)
                 results = list(islice(history.results_of(case_id, history.runs(roles, pr)), limit))
-                pages.append(
-                    view.CasePage(history, archive.versions(name), case_id, results, limit)
-                )
+                pages.append(view.CasePage(history, versions, case_id, results, limit))
         else:
-            today = archive.today
             for name in _known_suites(archive):
                 if not pr:
                     archive.fetch_to_whole_run(name)
                 history = archive.history(name)
-                notes = (
-                    _health_notes(history.store, today, name)
-                    if today and name in today.cases
-                    else []
-                )
-                pages.append(
-                    view.SuitePage(history, history.latest(roles, limit, pr), notes, now=not pr)
-                )
+                notes = _health_notes(history.store, archive.today, name)
+                runs = history.latest(roles, limit, pr)
+                pages.append(view.SuitePage(history, runs, notes, now=not pr))
         click.echo(view.as_json(pages) if format_ == "json" else view.as_text(pages))
 
 
@@ -218,7 +210,7 @@ def _load_work_tree(repo: "Repository", config: str) -> "Revision | None":
 
 
 def _cases_named(
-    archive: "Archive", name: str, pull_request: int | None, limit: int
+    archive: "Archive", name: str, pr: int | None, limit: int
 ) -> list[tuple[str, str]]:
     """Return each suite and id that `name` can mean, with runs fetched back to its last pass.
 
@@ -235,9 +227,8 @@ def _cases_named(
     for pairs in (qualified, [(suite, name) for suite in suites]):
         for suite, case_id in pairs:
             archive.fetch_to_last_pass(suite, [case_id], limit)
-        if found := [
-            (s, id_) for s, id_ in pairs if newest_result(archive.history(s), id_, pull_request)
-        ]:
+        found = [(s, id_) for s, id_ in pairs if newest_result(archive.history(s), id_, pr)]
+        if found:
             return found
     known = {
         f"{history.suite}/{case_id}" if qualified else case_id
@@ -246,7 +237,7 @@ def _cases_named(
         for case_id in history.results(run)
     }
     close = get_close_matches(name, known - {name}, n=1)
-    where = f"of pull request {pull_request} " if pull_request else ""
+    where = f"of pull request {pr} " if pr else ""
     advice = f"did you mean {close[0]!r}?" if close else "`goldgate run` records one"
     raise UsageError(f"no recent run {where}has a case {name!r}; {advice}")
 
@@ -259,10 +250,12 @@ def _known_suites(archive: "Archive") -> list[str]:
     return names
 
 
-def _health_notes(store: "Store", today: "Revision", suite: str) -> list[str]:
+def _health_notes(store: "Store", today: "Revision | None", suite: str) -> list[str]:
     """Return sentences on the weaknesses of a suite as it is today."""
     from goldgate.suite.health import health_notes, tools_seen
 
+    if not today or suite not in today.cases:
+        return []
     cases, key = today.active(suite), None
     if any(case.expectation.criteria for case in cases):
         from goldgate.judge.ladder import Judge

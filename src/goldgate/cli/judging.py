@@ -51,7 +51,7 @@ class _Disk(NamedTuple):
 
 
 def judge_on_disk(session: Session, settings: JudgeSettings) -> Judge:
-    """Its prompt is read from the disk, committed or not."""
+    """Return a judge whose prompt is read from the disk."""
     return Judge(settings, _Disk(session.job.repo.root), session.models, session.stored_runs.store)
 
 

@@ -50,6 +50,8 @@ _HOSTS = (
 
 
 class Needs(NamedTuple):
+    """The provider, variables and programs that an agent seems to need."""
+
     vendor: Vendor | None = None
     keys: tuple[str, ...] = ()  # the API keys that its code names, with the model's first
     optional_secrets: tuple[str, ...] = ()  # others that the project's example `.env` lists

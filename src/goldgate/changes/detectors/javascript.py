@@ -128,6 +128,7 @@ def _fill_string(node: Node, source: tree_sitter.Node) -> None:
 
 
 def _assign_role(node: Node, source: tree_sitter.Node) -> None:
+    """Set the role and name of a node whose children are filled in."""
     field = source.child_by_field_name
     if source.type in _BINDINGS:
         name, value = _BINDINGS[source.type]

@@ -100,6 +100,7 @@ def _fill(node: Node, source: ast.AST, skip: tuple[str, ...] = ("ctx",)) -> None
 
 
 def _assign_role(node: Node, source: ast.AST) -> None:
+    """Set the role and name of a node whose children are filled in."""
     match source:
         case ast.Call(func=function):
             node.role, node.name = Role.CALL, _dotted(function)

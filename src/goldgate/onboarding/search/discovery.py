@@ -225,6 +225,7 @@ def _are_rivals(code: Code, one: _Rated, other: _Rated) -> bool:
 
 
 def _rated(code: Code, candidates: list[Candidate]) -> Iterator[_Rated]:
+    """Yield each candidate that calls a model or is named like an agent, with its flaws."""
     reach = {each.entry: _parts(code, each.entry) for each in candidates if each.entry}
     asks = {entry for entry, used in reach.items() if _asks_a_model(code, used)}
     working = {each.entry for each in candidates if each.entry in asks and not each.will_fail}

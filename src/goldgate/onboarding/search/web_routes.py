@@ -55,6 +55,7 @@ def bare_servers(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
 
 
 def _candidate(code: Code, route: Definition, path: str, server: _Server) -> Candidate:
+    """Return the settings for a route at `path`, with what the user must still fill in."""
     to_check, settings = [*server.to_check], _request_settings(code, route, path)
     if settings is None:
         to_check.append(f"Set `body` to what POST {path} takes (docs/agents.md#http).")
