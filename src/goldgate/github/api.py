@@ -32,7 +32,6 @@ TookEffect = Callable[[], bool]
 ACTIONS_BOT = "github-actions[bot]"
 _COMMENTS, _ISSUES, _RUNS = "pull-requests: write", "issues: write", "actions: write"
 
-
 TIMEOUT = 7.0  # seconds for one request
 PATIENCE = 15.0  # seconds for a request with its retries
 FIRST_WAIT = 0.5  # it doubles with each attempt

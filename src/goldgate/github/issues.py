@@ -73,12 +73,10 @@ def update_breakage_issue(
 
     public = publisher.report(report, job, with_traces=False)
     before = [breakage for each in found for breakage in read_state(each.body)]
-    # The job of an older commit, as on a re-run, may be from before the cases broke.
-    now = (
-        [without_fixed(breakage, public) for breakage in before]
-        if found and _is_tip(job)
-        else before
-    )
+    now = before
+    # An older commit, as on a re-run, may pass only since it is from before the cases broke.
+    if found and _is_tip(job):
+        now = [without_fixed(breakage, public) for breakage in before]
     if has_broken:
         closed = issue.closed_since(days_ago(_RERUN_DAYS).partition(".")[0] + "Z")
         known = [*before, *(breakage for each in closed for breakage in read_state(each.body))]
@@ -205,18 +203,15 @@ def _lines(breakages: Sequence[Breakage], report: Report, branch: str) -> Iterat
     names_suites = len({case.suite for case in report.cases}) > 1
     for breakage in reversed(breakages):
         yield f"\n#### Broken by the push of {breakage.head}\n"
-        keys = sorted(
-            breakage.fails.keys() & rows, key=lambda k: (not breakage.fails[k], rows[k].id)
-        )
-        for key in keys[:_MOST_LISTED]:
-            yield _case_line(rows[key], breakage.fails[key], names_suites)
-        if others := len(breakage.fails) - len(keys[:_MOST_LISTED]):
+        fails = breakage.fails
+        failing_first = sorted(fails.keys() & rows, key=lambda k: (not fails[k], rows[k].id))
+        listed = failing_first[:_MOST_LISTED]
+        for key in listed:
+            yield _case_line(rows[key], fails[key], names_suites)
+        if others := len(fails) - len(listed):
             yield f"- {count(others, 'other case')}"
-        yield (
-            f"\nCommits since the baseline at {breakage.base}:\n"
-            if breakage.base
-            else "\nCommits:\n"
-        )
+        since = f" since the baseline at {breakage.base}" if breakage.base else ""
+        yield f"\nCommits{since}:\n"
         for commit in breakage.commits:
             yield " ".join(["-", commit.sha, *(f"(#{number})" for number in commit.pulls)])
         if breakage.more_commits:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec import NODEFAULT, UNSET, Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn, Usage
 from goldgate.records.footprint import Footprint
@@ -195,9 +195,8 @@ class Masker:
 
     def _record(self, record: S, redactor: Redactor) -> S:
         news: dict[str, Any] = {}
-        rules = RULES.get(type(record), {})
-        for name, old in zip(record.__struct_fields__, astuple(record), strict=True):
-            if old in _EMPTY or (rule := rules.get(name)) is Rule.KEPT:
+        for name, rule in _fields_to_mask(type(record)):
+            if (old := getattr(record, name)) in _EMPTY:
                 continue
             if (new := self._apply(rule, old, redactor)) is NODEFAULT:
                 new = _default(type(record), name)
@@ -226,6 +225,13 @@ class Masker:
             case Rule.SEALED if self._answers or is_keyed(value):
                 return value
         return NODEFAULT
+
+
+@cache  # most fields are KEPT, and looking at each takes a third longer
+def _fields_to_mask(kind: type[Struct]) -> list[tuple[str, Rule | None]]:
+    """Return each field that is not KEPT, with its rule if it has one."""
+    rules = ((name, RULES.get(kind, {}).get(name)) for name in kind.__struct_fields__)
+    return [(name, rule) for name, rule in rules if rule is not Rule.KEPT]
 
 
 def _default(kind: type[Struct], name: str) -> Any:
