@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
+from goldgate.config.environment import Environment
 from goldgate.dialects.messages import Message
-from goldgate.llm.endpoint import CallOptions, Endpoint
+from goldgate.llm.endpoint import CallOptions, Endpoint, Models
 from goldgate.llm.ledger import Ledger
 from goldgate.llm.messages import Reply
 
@@ -41,3 +42,16 @@ def test_no_call_runs_out_of_time_in_a_small_servers_queue(monkeypatch, seconds)
         return replies
 
     assert max(reply.seconds for reply in asyncio.run(ask_many())) <= 120
+
+
+@pytest.mark.parametrize(
+    ("model", "variables", "key"),
+    [
+        ("claude-haiku-5-5", {"ANTHROPIC_API_KEY": "a", "ANTHROPIC_AUTH_TOKEN": "b"}, "a"),
+        ("claude-haiku-5-5", {"ANTHROPIC_API_KEY": "", "ANTHROPIC_AUTH_TOKEN": "b"}, "b"),
+        ("gemini:gemini-2.5-flash", {"GOOGLE_API_KEY": "g"}, "g"),
+        ("bedrock:claude-haiku-5-5", {"ANTHROPIC_API_KEY": "a"}, ""),
+    ],
+)
+def test_any_of_a_providers_variables_gives_the_key_that_seals_recordings(model, variables, key):
+    assert Models(Ledger(1, 1), Environment(variables)).key_for(model) == key

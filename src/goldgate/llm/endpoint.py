@@ -107,10 +107,11 @@ class Models:
             _start_import(names.split(model)[0].client_module)
 
     def key_for(self, model: str) -> str:
-        """Return the API key that is sent for the model. Empty where a cloud's login is used."""
+        """Return the model's API key, to seal recordings with. Empty for a cloud's login."""
         if connection := self._connections.get(model):
             return self.environment.get(connection.key_variable, "")
-        return self.environment.get(names.split(model)[0].key) or ""
+        keys = map(self.environment.get, names.split(model)[0].keys)
+        return next(filter(None, keys), "")
 
     def _client(self, provider: Provider, connection: Connection | None) -> ModelClient:
         key = provider, connection

@@ -131,6 +131,7 @@ AI_GATEWAY = Provider(
     code_pattern=r"ai-gateway\.vercel|ai-sdk/gateway",
 )
 
+# Add a new one at the end: recordings are sealed with their `key_headers` in this order.
 PROVIDERS = (ANTHROPIC, BEDROCK, VERTEX, OPENAI, AZURE, GEMINI, AI_GATEWAY)
 BY_PREFIX = {provider.prefix: provider for provider in PROVIDERS if provider.client}
 RELAYED = tuple(provider for provider in PROVIDERS if provider.default_url)
