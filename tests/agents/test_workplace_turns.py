@@ -132,6 +132,19 @@ def test_work_before_setup_may_need_a_turn_itself(places, is_late):
     assert order == ["first", "setup"]
 
 
+@pytest.mark.parametrize("revision", ["HEAD", "HEAD~"])
+def test_work_is_not_first_once_a_setup_has_begun_in_the_work_tree_or_elsewhere(places, revision):
+    tree, was_first = places.repo.tree(revision), []
+
+    async def work():
+        for _ in range(2):
+            was_first.append(await places.before_setup(tree, asyncio.sleep(0)))
+            await ask(places, SET_UP[0], tree)
+
+    side_by_side(suite(places, SET_UP[0], work()))
+    assert was_first == [True, False]
+
+
 def test_the_base_has_a_dotenv_of_its_own(places, project):
     async def work():
         await ask(places, A)

@@ -176,6 +176,7 @@ class Workplaces:
         programs = self._witness.begin(key, environment, agent.interpreter)
         launcher = Launcher(root, environment, self._owner, programs)
         if setup:
+            self._setting_up.add(self.on_disk.id)
             await self._once.do((root, setup), lambda: self._set_up_work_tree(launcher, agent, key))
         return launcher
 
