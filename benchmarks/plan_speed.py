@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from goldgate.agents.observing.files import Observer
+from goldgate.agents.observing.files import FileObserver
 from goldgate.changes.surface import Surface
 from goldgate.config.environment import Environment
 from goldgate.git.repository import Repository
@@ -104,7 +104,7 @@ def time_observation(root):
         subprocess.run(ask, cwd=root, check=True)  # the agent's own time is taken off
         started = 2 * time.perf_counter() - began
         cpu_before = sum(os.times()[:4]) + children_cpu() - unobserved
-        observer = Observer(clone.root, tree)
+        observer = FileObserver(clone.root, tree)
         observer.begin({})
         subprocess.run(ask, cwd=root, check=True)
         seen = surface.under(observer.footprint())

@@ -1,4 +1,4 @@
-"""How hard to press one service: adaptive concurrency, bounded retries, and giving up."""
+"""Calling one service as fast as it allows: adaptive concurrency, retries, and giving up."""
 
 import asyncio
 import contextlib
@@ -35,24 +35,26 @@ class Busy(Unavailable):
 
 
 class Postponed(Busy):
-    """It is tried again, though too many at once were not the cause."""
+    """A request to try again later, without lowering how many are sent at once."""
 
 
 class Throttle:
-    """Concurrency doubles with each round trip until the service pushes back, then creeps.
+    """Queues and retries the requests to one service.
 
-    One rule gives a service up: it has done nothing but fail for longer than its patience.
+    The number sent at once begins at `start`, and doubles with each round trip up to `most`. Once
+    the service pushes back, it falls and then grows slowly. The service is given up when it has
+    done nothing but fail for `PATIENCE` seconds, or for longer if that is a rate limit.
     """
 
     def __init__(self, service: str, *, start: int, most: int) -> None:
         self.service = service
         self.in_flight = 0
-        self._sent_at: list[float] = []  # of those that are past the pause, oldest first
+        self._sent_at: list[float] = []  # of the requests that await a reply, oldest first
         self._limit, self._most = float(start), most
-        self._pushed_back = self._answered = False
+        self._has_pushed_back = self._has_answered = False
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._paused_until = 0.0
-        self._failures = 0  # in a row
+        self._failures_in_a_row = 0
         self._failing_since = self._failed_at = self._patience = 0.0
         self._down: ServiceDown | None = None
 
@@ -62,15 +64,18 @@ class Throttle:
         return int(self._limit)
 
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
-        """Raises Unavailable if this request keeps failing, ServiceDown if they all do."""
+        """Return the request's result, once it has had its turn and any retries.
+
+        Raises Unavailable if this request keeps failing, and ServiceDown if all requests do.
+        """
         faults = tries = 0
         while True:
             try:
                 return await self._attempt(request, is_retry=tries > 0)
             except Unavailable as error:
                 tries, faults = tries + 1, faults + (not isinstance(error, Busy))
-                # While everything fails, the fault is not this request's, so it holds on.
-                if faults >= ATTEMPTS and self._failures < _SEVERAL_REQUESTS:
+                # While everything fails, the fault is not this request's, so it goes on.
+                if faults >= ATTEMPTS and self._failures_in_a_row < _SEVERAL_REQUESTS:
                     raise
                 wait = max(error.retry_after, _backoff(min(tries, ATTEMPTS - 1)))
                 if isinstance(error, Busy) and not self._sent_at:
@@ -80,10 +85,10 @@ class Throttle:
     def lower_limit(self, limit: int) -> None:
         """Send at most this many at once, and from now on grow slowly."""
         self._limit = max(1.0, min(self._limit, limit))
-        self._pushed_back = True
+        self._has_pushed_back = True
 
     def give_up(self, message: str) -> ServiceDown:
-        """Fail every later request at once, with the first such message."""
+        """Make every later request fail at once, and return the error. The first message stays."""
         self._down = self._down or ServiceDown(message)
         return self._down
 
@@ -95,8 +100,8 @@ class Throttle:
             if self._down:
                 raise ServiceDown(str(self._down))
             result = await self._send(request)
-            self._answered, self._failures = True, 0
-            step = 1 / (4 * self._limit) if self._pushed_back else 1
+            self._has_answered, self._failures_in_a_row = True, 0
+            step = 1 / (4 * self._limit) if self._has_pushed_back else 1
             self._limit = min(self._most, self._limit + step)
             return result
         except Postponed:
@@ -121,13 +126,14 @@ class Throttle:
             raise
 
     def _note_failure(self, error: Unavailable, sent_at: float) -> None:
+        """Count a failure, and raise ServiceDown if the run of failures has lasted too long."""
         now = _now()
-        if not self._failures or sent_at - self._failed_at > max(PATIENCE, self._patience):
-            self._failures, self._failing_since, self._patience = 0, now, PATIENCE
-        self._failures, self._failed_at = self._failures + 1, now
+        if not self._failures_in_a_row or sent_at - self._failed_at > max(PATIENCE, self._patience):
+            self._failures_in_a_row, self._failing_since, self._patience = 0, now, PATIENCE
+        self._failures_in_a_row, self._failed_at = self._failures_in_a_row + 1, now
         if isinstance(error, Busy):
             # A service that has never answered gets only what it asks for, a few times over.
-            asked = LONGEST_WAIT if self._answered else ATTEMPTS * error.retry_after
+            asked = LONGEST_WAIT if self._has_answered else ATTEMPTS * error.retry_after
             self._patience = max(self._patience, PATIENCE + min(asked, LONGEST_WAIT))
         # An attempt that is still on its way may yet succeed, so the failures count up to there.
         next_chance = (self._sent_at[0] if self._sent_at else now) + error.retry_after
@@ -140,6 +146,7 @@ class Throttle:
             )
 
     async def _enter(self, is_retry: bool) -> None:
+        """Wait for a place among the requests in flight."""
         turn = asyncio.get_running_loop().create_future()
         # Retries go first, or a dead service would be noticed only after the whole queue.
         (self._waiting.appendleft if is_retry else self._waiting.append)(turn)
@@ -164,6 +171,7 @@ class Throttle:
 
 
 def _backoff(attempt: int) -> float:
+    """Return the seconds to wait after this attempt, with some jitter."""
     return FIRST_WAIT * 2.0 ** (attempt - 1) * random.uniform(0.75, 1.25)
 
 

@@ -26,7 +26,7 @@ from pathlib import Path
 from typing import Any
 
 from goldgate.agents.logs import Log, shortened
-from goldgate.agents.observing.footprints import Programs
+from goldgate.agents.observing.footprints import ProgramUses
 from goldgate.agents.processes import Crash, Launcher, ProcessDied, Program
 from goldgate.agents.replies import TOO_LONG, answer_of, answer_of_body, answer_of_chunks
 from goldgate.agents.request import AgentRequest, Ask, request_of
@@ -152,15 +152,15 @@ class Functions:
                 "node": ["/bin/sh", "-c", _START_NODE, "sh", str(copy / "entry.cjs"), limit],
             }[language]
             async with launcher.start(arguments, piped=True) as program:
-                with contextlib.closing(_Worker(language, program, launcher.programs)) as worker:
+                with contextlib.closing(_Worker(language, program, launcher.uses)) as worker:
                     yield worker
 
 
 class _Worker:
     """goldgate's end of the exchange with one worker process."""
 
-    def __init__(self, language: str, program: Program, programs: Programs | None) -> None:
-        self._language, self._program, self._programs = language.title(), program, programs
+    def __init__(self, language: str, program: Program, uses: ProgramUses | None) -> None:
+        self._language, self._program, self._uses = language.title(), program, uses
         self._ids = itertools.count()
         self._in_flight: dict[int, tuple[asyncio.Future[Reply], Log]] = {}
         self._death: str | None = None
@@ -200,8 +200,8 @@ class _Worker:
 
     def _receive(self, message: dict[str, Any]) -> None:
         if "used" in message:
-            if self._programs:
-                self._programs.note(message["used"])
+            if self._uses:
+                self._uses.add_report(message["used"])
             return
         reply, log = self._in_flight[message["id"]]
         if "log" in message:

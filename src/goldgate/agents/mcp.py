@@ -18,14 +18,14 @@ _CONNECT_SECONDS, _SECONDS = 30, 300
 
 
 async def list_tools(name: str, server: McpServer, launcher: Launcher) -> list[dict[str, Any]]:
-    """Every page of a server's tools, by name, as they are spelt on the wire."""
+    """Return the server's tools as it sends them, sorted by name. Raises ServiceDown."""
     try:
         import mcp
     except ImportError:
         raise UsageError(f"MCP servers need an extra: {install_command('mcp')}") from None
     with tempfile.TemporaryFile("w+", errors="replace") as printed:
         try:
-            tools = await _pages(mcp, server, launcher, printed)
+            tools = await _all_pages(mcp, server, launcher, printed)
         except Exception as error:
             cause = _cause(error, printed)
             failed = f"the MCP server `{name}` did not list its tools"
@@ -34,7 +34,9 @@ async def list_tools(name: str, server: McpServer, launcher: Launcher) -> list[d
     return [tool.model_dump(by_alias=True, exclude_none=True, mode="json") for tool in tools]
 
 
-async def _pages(mcp: Any, server: McpServer, launcher: Launcher, printed: IO[str]) -> list[Any]:
+async def _all_pages(
+    mcp: Any, server: McpServer, launcher: Launcher, printed: IO[str]
+) -> list[Any]:
     async with asyncio.timeout(_SECONDS), contextlib.AsyncExitStack() as stack:
         transport = await _transport(server, launcher, stack, printed)
         client = await stack.enter_async_context(mcp.Client(transport, cache=None))
@@ -47,6 +49,7 @@ async def _pages(mcp: Any, server: McpServer, launcher: Launcher, printed: IO[st
 
 
 def _cause(error: Exception, printed: IO[str]) -> str:
+    """Return the error in a few words, with the end of what the server printed."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     cause = shortened(str(error)) or type(error).__name__
@@ -62,6 +65,7 @@ def _cause(error: Exception, printed: IO[str]) -> str:
 async def _transport(
     server: McpServer, launcher: Launcher, stack: contextlib.AsyncExitStack, printed: Any
 ) -> Any:
+    """Return the SDK's transport to the server: by HTTP, or to a process that it starts."""
     import httpx2
     from mcp.client.stdio import StdioServerParameters, stdio_client
     from mcp.client.streamable_http import streamable_http_client

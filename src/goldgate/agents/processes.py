@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goldgate.agents.logs import Log
-from goldgate.agents.observing.footprints import Programs
+from goldgate.agents.observing.footprints import ProgramUses
 from goldgate.config import variables
 from goldgate.config.settings import Command
 from goldgate.records.limits import ANSWER_BYTES
@@ -59,7 +59,7 @@ class Launcher:
     folder: Path
     environment: dict[str, str]
     owner: Owner | None
-    programs: Programs | None = None  # records what they use; only the work tree is observed
+    uses: ProgramUses | None = None  # None outside the work tree, which alone is observed
 
     def arguments(self, command: Command, **extra: str) -> list[str]:
         """Return the arguments that run a command: a line for the shell, or a list of words."""
@@ -98,7 +98,7 @@ class Launcher:
                 message = f"cannot start {arguments[0]}: {getattr(error, 'strerror', error)}"
                 raise Crash(message, summary=message)
             process = spawning.result()
-            with self.programs.running(process.pid) if self.programs else contextlib.nullcontext():
+            with self.uses.watching(process.pid) if self.uses else contextlib.nullcontext():
                 yield Program(process)
         finally:
             await asyncio.wait([spawning])

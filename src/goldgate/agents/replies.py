@@ -1,4 +1,7 @@
-"""How an agent's reply becomes an answer."""
+"""Turning what an agent returned, printed or streamed into an answer.
+
+Each function raises Crash for a reply that is no answer, such as one that reports an error.
+"""
 
 import json
 import re
@@ -21,6 +24,7 @@ _JSON_AT_LINE_START = re.compile(r"^\{|\A\[", re.MULTILINE)
 
 
 async def read_limited(read: Callable[[int], Awaitable[bytes]], encoding: str = "utf-8-sig") -> str:
+    """Return all the text that `read` gives, unless it is longer than an answer may be."""
     data = bytearray()
     while chunk := await read(limits.MIB):
         data += chunk
@@ -30,27 +34,29 @@ async def read_limited(read: Callable[[int], Awaitable[bytes]], encoding: str = 
 
 
 def answer_of(reply: Any) -> Answer:
-    """Text, a reply in any dialect, or other JSON data, which is then the answer's text."""
+    """Return the answer in a value: text, a reply in any dialect, or else JSON data as text."""
     if reply is None:
         raise Crash("the agent returned nothing")
     reply = _storable(reply)
-    said = _read(reply)
-    return _answer(said, reply) if said else _answer(Message(as_text(reply)))
+    message = _message_in(reply)
+    return _answer(message, reply) if message else _answer(Message(as_text(reply)))
 
 
 def answer_of_chunks(chunks: list[Any]) -> Answer:
-    """What a generator yielded: pieces of text, events, or records of the agent's own."""
+    """Return the answer in a stream of pieces of text, events, or records of the agent's own."""
     chunks = _storable([chunk for chunk in chunks if chunk is not None])
-    said, last = agent_replies.read_stream(chunks), chunks[-1] if chunks else {}
+    message, last = agent_replies.read_stream(chunks), chunks[-1] if chunks else {}
     # A stream may end with a reply in goldgate's form, which has the last word.
-    closing = _is_own(last) and last.get("output") and len(last) > 1 and "type" not in last
-    if (closing and not (said and said.error)) or (len(chunks) == 1 and not said):
+    ends_in_reply = _is_goldgates_form(last) and last.get("output") and len(last) > 1
+    if (ends_in_reply and "type" not in last and not (message and message.error)) or (
+        len(chunks) == 1 and not message
+    ):
         return answer_of(last)
-    return _answer(said or Message(as_text(chunks) if any(chunks) else ""))
+    return _answer(message or Message(as_text(chunks) if any(chunks) else ""))
 
 
 def answer_of_body(text: str, content_type: str) -> Answer:
-    """The body of an HTTP reply."""
+    """Return the answer in the body of an HTTP response."""
     if content_type != "application/json":
         return answer_in_text(text, content_type)
     try:
@@ -63,7 +69,7 @@ def answer_of_body(text: str, content_type: str) -> Answer:
 
 
 def answer_in_text(text: str, content_type: str = "") -> Answer:
-    """A stream, or a reply object, perhaps among log lines, or else the answer itself."""
+    """Return the answer in a stream's text, in a JSON reply among log lines, or else the text."""
     events = agent_replies.events_in(text, content_type)
     if events is not None:
         if events and "data:" in text and not agent_replies.read_stream(events):
@@ -76,42 +82,43 @@ def answer_in_text(text: str, content_type: str = "") -> Answer:
             reply, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             continue
-        if _is_own(reply) or (end == len(text) and _read(_storable(reply))):
+        if _is_goldgates_form(reply) or (end == len(text) and _message_in(_storable(reply))):
             return answer_of(reply)
     return _answer(Message(text))
 
 
-def _is_own(reply: Any) -> bool:
+def _is_goldgates_form(reply: Any) -> bool:
     return isinstance(reply, dict) and ("output" in reply or "tool_calls" in reply)
 
 
 def _storable(reply: Any) -> Any:
+    """Return a copy of the reply that can be stored."""
     if limits.too_deep(reply):
         raise Crash(f"the answer is nested more than {limits.NESTING} levels deep")
     # Half of a surrogate pair is valid in JSON, but cannot be stored or printed.
     return json.loads(json.dumps(reply, ensure_ascii=False).encode(errors="replace"))
 
 
-def _read(reply: Any) -> Message | None:
+def _message_in(reply: Any) -> Message | None:
     try:
         return read_value(reply)
     except Unreadable as error:
         raise Crash(_quoted(str(error))) from None
 
 
-def _answer(said: Message, reply: Any = None) -> Answer:
-    if said.error:
-        raise Crash(f"the agent replied with an error: {_quoted(said.error)}")
+def _answer(message: Message, reply: Any = None) -> Answer:
+    if message.error:
+        raise Crash(f"the agent replied with an error: {_quoted(message.error)}")
     return Answer(
-        output=without_thinking(said.text),
-        tool_calls=calls_with_results([said]) if said.calls or said.lists_calls else None,
-        model=said.model,
-        usage=said.usage,
+        output=without_thinking(message.text),
+        tool_calls=calls_with_results([message]) if message.calls or message.lists_calls else None,
+        model=message.model,
+        usage=message.usage,
         revision=as_text(at(reply, "revision") or "").strip() or None,
-        data=said.data,
+        data=message.data,
         state=at(reply, "end_state"),
         lacks_args=any(isinstance(call, str) for call in listed(at(reply, "tool_calls"))),
-        calls_deduced=bool(said.calls or said.lists_calls) and not said.states_calls,
+        calls_deduced=bool(message.calls or message.lists_calls) and not message.states_calls,
     )
 
 

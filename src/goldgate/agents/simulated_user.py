@@ -42,18 +42,24 @@ class _UserHasNoKey(UserFailed, NoKey):
 
 
 class UserModel:
+    """Writes the user's side of a conversation, with the judge's models."""
+
     def __init__(self, models: Models, judge: JudgeSettings) -> None:
         self._models, self._judge = models.for_judge(judge), judge
 
     async def next_message(
-        self, goal: str, said: Sequence[dict[str, Any]], turns_taken: int
+        self, goal: str, history: Sequence[dict[str, Any]], turns_taken: int
     ) -> str | None:
-        """None once the user is done. The strict judge's model steps in where the cheap fails."""
+        """Return what the user says next, or None once the user is done.
+
+        The strict judge's model is asked where the cheap one fails. Raises UserFailed if both do.
+        """
         for model in (self._judge.cheap, self._judge.strict):
             try:
-                text = await self._ask(model, _request(goal, said))
+                text = await self._ask(model, _request(goal, history))
             except (Rejected, TimedOut, Unavailable, ServiceDown) as error:
-                cause = str(error) or f"took more than {self._judge.timeout:g} s"
+                too_slow = f"took more than {self._judge.timeout:g} s"
+                cause = too_slow if isinstance(error, TimedOut) else str(error)
                 failure = _UserHasNoKey if isinstance(error, NoKey) else UserFailed
                 continue
             if STOP not in text:
@@ -65,18 +71,18 @@ class UserModel:
         raise failure(f"the simulated user failed: {cause}")
 
     async def _ask(self, model: str, request: Request) -> str:
-        terms = CallOptions("simulated user", self._judge.timeout)
-        reply = await direct.send(self._models, model, request, terms)
+        options = CallOptions("simulated user", self._judge.timeout)
+        reply = await direct.send(self._models, model, request, options)
         if reply.stop_reason not in ("end_turn", None) or not reply.text.strip():
             raise UserFailed(f"{model} gave no message, and stopped with {reply.stop_reason}")
         return reply.text.strip()
 
 
-def _request(goal: str, said: Sequence[dict[str, Any]]) -> Request:
-    """The model speaks as the user, so the two roles change places."""
+def _request(goal: str, history: Sequence[dict[str, Any]]) -> Request:
+    """Return the request for the user's next message, in which the two roles change places."""
     lines = [("user", _OPENING)] + [
         (_OTHER_SIDE[each["role"]], text)
-        for each in said
+        for each in history
         if each["role"] in _OTHER_SIDE and (text := _visible(each.get("content")))
     ]
     if lines[-1][0] == "assistant":
@@ -90,7 +96,7 @@ def _request(goal: str, said: Sequence[dict[str, Any]]) -> Request:
 
 
 def _visible(content: Any) -> str:
-    """Of a message in blocks, only the text: a user sees no tool calls and no thinking."""
+    """Return the text of a message's content, less tool calls and thinking."""
     if isinstance(content, list) and all(isinstance(b, dict) and "type" in b for b in content):
         return "".join(as_text(block.get("text", "")) for block in content).strip()
     return "" if content is None else as_text(content).strip()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from goldgate.agents.observing.files import Observer
+from goldgate.agents.observing.files import FileObserver
 from goldgate.agents.observing.untracked import content_key
 from goldgate.git.repository import Repository
 from goldgate.records.footprint import Footprint, hashed_name
@@ -26,7 +26,7 @@ def observe(project):
     def run(line, meanwhile=lambda repo: None, **variables):
         environment = {"PATH": os.defpath, **variables}
         with Repository(project.root) as repo:
-            observer = Observer(repo.root, repo.tree("HEAD"))
+            observer = FileObserver(repo.root, repo.tree("HEAD"))
             observer.begin(environment)
             subprocess.run(line, shell=True, check=True, cwd=repo.root, env=environment)
             meanwhile(repo)
@@ -122,7 +122,7 @@ def test_a_package_installed_as_a_copy_is_noted(project, observe, editable, inst
 def observer(project):
     project.commit(FILES)
     with Repository(project.root) as repo:
-        yield Observer(repo.root, repo.tree("HEAD"))
+        yield FileObserver(repo.root, repo.tree("HEAD"))
 
 
 def read(project, *paths):
@@ -169,9 +169,9 @@ def test_there_is_no_footprint_once_events_were_lost(project):
     project.commit(FILES)
     room = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
     with Repository(project.root) as repo:
-        observer = Observer(repo.root, repo.tree("HEAD"))
+        observer = FileObserver(repo.root, repo.tree("HEAD"))
         observer.begin({})
-        with observer._inotify._lock:  # as if this process were given no time to read
+        with observer._watcher._lock:  # as if this process were given no time to read
             for _ in range(room // 2 + 1):
                 (repo.root / "a.txt").read_bytes()
         assert observer.footprint() is None
@@ -180,7 +180,7 @@ def test_there_is_no_footprint_once_events_were_lost(project):
 def test_there_is_none_on_another_system(project, monkeypatch):
     project.commit(FILES)
     with Repository(project.root) as repo:
-        observer = Observer(repo.root, repo.tree("HEAD"))
+        observer = FileObserver(repo.root, repo.tree("HEAD"))
         monkeypatch.setattr(sys, "platform", "darwin")
         observer.begin({})
         assert (observer.footprint(), observer.from_now_on()()) == (None, set())

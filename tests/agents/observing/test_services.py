@@ -2,8 +2,8 @@
 
 import pytest
 
-from goldgate.agents.observing.services import is_local, is_named, on_other_hosts
-from goldgate.agents.observing.sockets import Address
+from goldgate.agents.observing.connections import Address, is_local
+from goldgate.agents.observing.services import is_named, on_other_hosts
 
 POSTGRES = Address("/var/run/postgresql/.s.PGSQL.5432")
 

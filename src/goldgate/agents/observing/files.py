@@ -1,4 +1,4 @@
-"""The files that are used in a checkout.
+"""The files that are used in a checkout, as a footprint.
 
 The kernel does not say which process opened a file, so each use is credited to the party whose turn
 it is. An editor that happens to be at work can start a needless run, and never hides one.
@@ -10,169 +10,133 @@ import os
 import posixpath
 import weakref
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from goldgate.agents.observing.inotify import Inotify, Usage, Usages, Use
+from goldgate.agents.observing.inotify import FolderWatcher, Usage, Usages, Use
 from goldgate.agents.observing.untracked import content_key
-from goldgate.agents.packages import installed_from
+from goldgate.agents.packages import installed_copies
 from goldgate.git.process import GitError
 from goldgate.git.tree import SUBMODULE, Tree, above, parent
 from goldgate.records.footprint import Footprint, hashed_name, stored_name
 
 log = logging.getLogger(__name__)
 
-_OWN = (".git", ".goldgate")
+# Whom a use is credited to: a key for an agent or for a `setup`, or None outside any turn.
+Party = Hashable
+Parties = Collection[Party] | None  # None is all of them
+
+_NOT_THE_AGENTS = (".git", ".goldgate")
 _READ_BY_GIT = (".gitattributes", ".gitignore", ".gitmodules")
-# Manifests and lock files stand for what is installed.
+# These are not watched. Manifests and lock files stand for what is installed.
 _INSTALLED = ("node_modules", "site-packages", ".venv", ".egg-info", ".dist-info")
 _BYTECODE = "__pycache__"
-_COPY = "(installed).py"
+_INSTALLED_COPY = "(installed).py"
 _MOST_FOLDERS = 100_000
 _MOST_WRITTEN = 100  # more than that is a build, and not worth keeping a list of
 
 
-class Observer:
-    """`tree` is the revision that the folder holds."""
+class FileObserver:
+    """Watches the checkout at `root`, which holds the revision `tree`."""
 
     def __init__(self, root: Path, tree: Tree) -> None:
         self._root, self._tree = root, tree
-        self._inotify: Inotify | None = None
+        self._watcher: FolderWatcher | None = None
+        self._has_failed = False
         self._folders: list[str] = []
-        self._failed = False
-        self._caches: set[str] = set()
-        self._pythons: list[tuple[object, Mapping[str, str], str | None]] = []
-        self._turns: list[tuple[object, Usages]] = [(None, {})]  # each with its party
-        self._last: dict[object, tuple[Usages, Footprint]] = {}  # by parties
+        self._bytecode_caches: set[str] = set()
+        self._pythons: list[tuple[Party, Mapping[str, str], str | None]] = []  # as `begin` got them
+        self._turns: list[tuple[Party, Usages]] = [(None, {})]  # the last is the current one
+        self._cached: dict[frozenset[Party], tuple[Usages, Footprint]] = {}
 
     @property
     def is_watching(self) -> bool:
-        return self._inotify is not None and not self._failed
+        return self._watcher is not None and not self._has_failed
 
     def begin(
-        self, environment: Mapping[str, str], interpreter: str | None = None, party: object = None
+        self, environment: Mapping[str, str], interpreter: str | None = None, party: Party = None
     ) -> None:
-        """Call it before a program starts with this environment."""
+        """Start watching, if need be. Call it before a program starts with this environment."""
         if (party, environment, interpreter) not in self._pythons:
             self._pythons.append((party, environment, interpreter))
         try:
-            if not self._inotify and not self._failed:
+            if not self._watcher and not self._has_failed:
                 self._watch_folders()
-            if self._inotify and (cache := environment.get("PYTHONPYCACHEPREFIX")):
-                self._watch_bytecode(self._inotify, cache)
+            if self._watcher and (cache := environment.get("PYTHONPYCACHEPREFIX")):
+                self._watch_bytecode(self._watcher, cache)
         except OSError as error:
             self._fail(error)
 
-    def credit(self, party: object) -> None:
-        """What is used from now on is that party's."""
-        _add(self._turns[-1][1], self._take())
+    def watch_link(self, path: str) -> None:
+        """Report the use of a link's target, which may be elsewhere, under the link's own path."""
+        with contextlib.suppress(OSError):
+            if self._watcher:
+                self._watcher.watch(f"{self._root}/{path}", path)
+
+    def credit(self, party: Party) -> None:
+        """Credit what is used from now on to this party."""
+        self._catch_up()
         if party != self._turns[-1][0]:
             self._turns.append((party, {}))
 
-    def footprint(self, parties: Collection[object] | None = None) -> Footprint | None:
-        """What these parties, or all, have used so far. None if anything may have been missed."""
-        uses, key = self._uses_of(parties), parties and frozenset(parties)
-        if self._inotify and not self._failed and self._last.get(key, [None])[0] != uses:
-            self._last[key] = (uses, self._footprint_of(uses, self.installed(parties)))
-        if self._failed:
+    def footprint(self, parties: Parties = None) -> Footprint | None:
+        """Return what these parties have used so far, or None if anything may have been missed."""
+        usages, key = self._usages_of(parties), frozenset(parties or ())
+        if self.is_watching and (key not in self._cached or self._cached[key][0] != usages):
+            self._cached[key] = usages, self._footprint_of(usages, self._installed(parties))
+        if self._has_failed:
             return None
-        return self._last[key][1] if self._inotify else Footprint()
+        return self._cached[key][1] if self._watcher else Footprint()
 
-    def openings(self, parties: Collection[object] | None) -> Counter[str]:
-        """How often they have opened each file."""
+    def openings(self, parties: Parties) -> Counter[str]:
+        """Return how often these parties have opened each file."""
         found = Counter[str]()
-        for (folder, name), usage in self._uses_of(parties).items():
-            found[_source(folder, name)] += usage.openings
+        for (folder, name), usage in self._usages_of(parties).items():
+            found[_source_path(folder, name)] += usage.openings
         return found
 
     def from_now_on(self) -> Callable[[], set[str]]:
-        """A function that gives the files seen to be opened since it was last called.
+        """Return a function that returns the files opened since it was last called.
 
-        Code that runs from an installed copy shows as an untracked file.
+        Code that runs from an installed copy shows as an untracked file, `folder/(installed).py`.
         """
-        count, copies = 0, {posixpath.join(folder, _COPY) for folder in self.installed()}
+        count = 0
+        copies = {posixpath.join(folder, _INSTALLED_COPY) for folder in self._installed(None)}
 
-        def opened() -> set[str]:
+        def newly_opened() -> set[str]:
             nonlocal count
-            if not self._inotify or self._failed:
+            if not self._watcher or self._has_failed:
                 return set()
-            names, count = self._inotify.opened_since(count)
-            return {_source(folder, name) for folder, name in names} | copies
+            entries, count = self._watcher.opened_since(count)
+            return {_source_path(folder, name) for folder, name in entries} | copies
 
-        opened()
-        return opened
+        newly_opened()
+        return newly_opened
 
-    def installed(self, parties: Collection[object] | None = None) -> set[str]:
-        """The folders whose code was installed as a copy, and so runs without being opened."""
-        return {
-            folder
-            for party, environment, interpreter in self._pythons
-            if not parties or party in parties
-            for folder in installed_from(self._root, environment, interpreter)
-        }
-
-    def watch_link(self, path: str) -> None:
-        """A file that is opened through a link is otherwise reported where it really is."""
-        with contextlib.suppress(OSError):
-            if self._inotify:
-                self._inotify.watch(f"{self._root}/{path}", path)
-
-    @contextlib.contextmanager
-    def reading(self, paths: Collection[str]) -> Iterator[None]:
-        """Inside, goldgate opens each of these files once itself, which is no party's use."""
-        _add(self._turns[-1][1], self._take())
-        try:
-            yield
-        finally:
-            meanwhile = self._take()
-            for path in paths:
-                place = posixpath.split(path)
-                usage = meanwhile.pop(place, Usage())
-                if usage.openings > 1 or usage.use & Use.WRITTEN:  # an agent used it too
-                    meanwhile[place] = usage._replace(openings=usage.openings - 1)
-            _add(self._turns[-1][1], meanwhile)
-
-    def _take(self) -> Usages:
-        try:
-            return self._inotify.take() if self._inotify and not self._failed else {}
-        except OSError as error:
-            self._fail(error)
-            return {}
-
-    def _uses_of(self, parties: Collection[object] | None) -> Usages:
-        _add(self._turns[-1][1], self._take())
-        uses: Usages = {}
-        for party, own in self._turns:
-            if not parties or party in parties:
-                _add(uses, own)
-        return uses
-
-    def _fail(self, error: OSError) -> None:
-        log.debug("the agent's files are not observed, so every change will count: %s", error)
-        self._failed = True
+    # Choosing what to watch.
 
     def _watch_folders(self) -> None:
-        self._inotify = inotify = Inotify()
-        weakref.finalize(self, inotify.close).atexit = False
-        inotify.watch(str(self._root), "")
-        self._folders = self._walk()
-        # The walk has listed the root. Some file systems accept a watch and report nothing.
-        if not any(use & Use.LISTED for use, _ in inotify.take().values()):
+        self._watcher = watcher = FolderWatcher()
+        weakref.finalize(self, watcher.close).atexit = False
+        watcher.watch(str(self._root), "")
+        self._folders = self._find_folders()
+        # That has listed the root. Some file systems accept a watch and report nothing.
+        if not any(use & Use.LISTED for use, _ in watcher.take().values()):
             raise OSError("this file system does not report the use of files")
         for folder in self._folders:
             with contextlib.suppress(FileNotFoundError):
-                inotify.watch(f"{self._root}/{folder}", folder)
+                watcher.watch(f"{self._root}/{folder}", folder)
 
-    def _walk(self) -> list[str]:
+    def _find_folders(self) -> list[str]:
         folders = [""]
         for folder in folders:
             with (
                 contextlib.suppress(FileNotFoundError, PermissionError),
                 os.scandir(f"{self._root}/{folder}") as entries,
             ):
-                inner = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
-                paths = (posixpath.join(folder, name) for name in inner if name not in _OWN)
+                names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+                paths = (posixpath.join(folder, n) for n in names if n not in _NOT_THE_AGENTS)
                 folders += filter(self._is_worth_watching, paths)
             if len(folders) > _MOST_FOLDERS:
                 raise OSError(f"the checkout has over {_MOST_FOLDERS} folders")
@@ -185,58 +149,105 @@ class Observer:
         is_environment = any((self._root / folder / mark).exists() for mark in marks)
         return not folder.endswith(_INSTALLED) and not is_environment
 
-    def _watch_bytecode(self, inotify: Inotify, cache: str) -> None:
-        """Python opens no source that it has bytecode for, and keeps that in a mirror of it."""
-        if cache not in self._caches:
-            self._caches.add(cache)
+    def _watch_bytecode(self, watcher: FolderWatcher, cache: str) -> None:
+        """Watch the folders under PYTHONPYCACHEPREFIX as if each were a `__pycache__`."""
+        # Python opens no source that it has bytecode for.
+        if cache not in self._bytecode_caches:
+            self._bytecode_caches.add(cache)
             for folder in self._folders:
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                     mirror = f"{self._root / cache}{self._root}/{folder}"
-                    inotify.watch(mirror, posixpath.join(folder, _BYTECODE))
+                    watcher.watch(mirror, posixpath.join(folder, _BYTECODE))
 
-    def _footprint_of(self, uses: Usages, installed: set[str]) -> Footprint:
-        by_path: dict[str, Use] = {}
-        for (folder, name), (use, _) in uses.items():
-            if posixpath.basename(folder) == _BYTECODE:
-                if not (name.endswith(".pyc") and use & Use.OPENED):
-                    continue
-                use = Use.OPENED
-            if name and name not in (*_READ_BY_GIT, *_OWN, _BYTECODE):
-                path = _source(folder, name)
-                by_path[path] = by_path.get(path, Use(0)) | use
-        # A log is written and not read, and a build is written before it is read.
-        read = {p for p, use in by_path.items() if use & Use.READ or not use & Use.WRITTEN}
-        unwritten = {path for path in read if not by_path[path] & Use.WRITTEN}
-        inputs = unwritten | {path for path in read if by_path[path] & Use.READ_FIRST}
-        listed = {folder for (folder, _), (use, _) in uses.items() if use & Use.LISTED}
-        listed -= {folder for folder in listed if folder.endswith(_BYTECODE)}
-        imported_from = listed & self._python_folders(read)
-        files = self._tree.files
-        made = {path for path, use in by_path.items() if use & Use.MADE}
-        written = by_path.keys() - read - made
-        modules = {module for path in read | listed if (module := self._submodule_of(path))}
-        foreign = {path for path in inputs - files.keys() if not self._submodule_of(path)}
-        # An earlier step of the job may have rewritten a tracked file, from who knows what.
+    def _fail(self, error: OSError) -> None:
+        log.debug("the agent's files are not observed, so every change will count: %s", error)
+        self._has_failed = True
+
+    # Crediting each use to a party.
+
+    def _catch_up(self) -> None:
+        _merge(self._turns[-1][1], self._take())
+
+    def _take(self) -> Usages:
         try:
-            with self.reading(tracked := unwritten & files.keys()):
-                foreign.update(self._tree.differing_on_disk(tracked))
-        except GitError:  # one of them is gone
-            foreign.update(unwritten)
-        with self.reading(foreign):
-            keys = {path: content_key(self._root / path) for path in sorted(foreign)}
-        left = {path for path in made if os.path.lexists(self._root / path)}
+            return self._watcher.take() if self._watcher and not self._has_failed else {}
+        except OSError as error:
+            self._fail(error)
+            return {}
+
+    def _usages_of(self, parties: Parties) -> Usages:
+        self._catch_up()
+        total: Usages = {}
+        for party, usages in self._turns:
+            if not parties or party in parties:
+                _merge(total, usages)
+        return total
+
+    @contextlib.contextmanager
+    def _own_reading(self, paths: Collection[str]) -> Iterator[None]:
+        """Credit no party with one opening of each of these files, which goldgate makes inside."""
+        self._catch_up()
+        try:
+            yield
+        finally:
+            meanwhile = self._take()
+            for entry in map(posixpath.split, paths):
+                usage = meanwhile.pop(entry, Usage())
+                if usage.openings > 1 or usage.use & Use.WRITTEN:  # an agent used it too
+                    meanwhile[entry] = usage._replace(openings=usage.openings - 1)
+            _merge(self._turns[-1][1], meanwhile)
+
+    def _installed(self, parties: Parties) -> set[str]:
+        """Return the folders whose code was installed as a copy, and so runs unopened."""
+        return {
+            folder
+            for party, environment, interpreter in self._pythons
+            if not parties or party in parties
+            for folder in installed_copies(self._root, environment, interpreter)
+        }
+
+    # From uses to a footprint.
+
+    def _footprint_of(self, usages: Usages, installed: set[str]) -> Footprint:
+        uses = _uses_by_path(usages)
+        # A log is written and not read, and a build is written before it is read.
+        read = {path for path, use in uses.items() if use & Use.READ or not use & Use.WRITTEN}
+        made = {path for path, use in uses.items() if use & Use.MADE}
+        listed = {
+            folder
+            for (folder, _), usage in usages.items()
+            if usage.use & Use.LISTED and not folder.endswith(_BYTECODE)
+        }
+        imported_from = listed & self._python_folders(read)
+        submodules = {module for path in read | listed if (module := self._submodule_of(path))}
         return Footprint(
-            opened=_storable((read & files.keys()) | modules | self._hard_links),
-            listed=_storable(listed - imported_from),
-            imported_from=_storable(imported_from),
-            written=_hashed(written if len(written) <= _MOST_WRITTEN else set()),
-            installed=_storable(installed),
-            untracked={stored_name(path): key for path, key in keys.items() if key},
-            made=_hashed(left if len(left) <= _MOST_WRITTEN else set()),
+            untracked=self._untracked_inputs({path: uses[path] for path in read}),
+            opened=_stored_names((read & self._tree.files.keys()) | submodules | self._hard_links),
+            listed=_stored_names(listed - imported_from),
+            imported_from=_stored_names(imported_from),
+            written=_hashed_names(uses.keys() - read - made),
+            installed=_stored_names(installed),
+            made=_hashed_names({path for path in made if os.path.lexists(self._root / path)}),
         )
 
+    def _untracked_inputs(self, read: dict[str, Use]) -> dict[str, str]:
+        """Return a content key for each file that was read and whose content git does not have."""
+        tracked = self._tree.files.keys()
+        unwritten = {path for path, use in read.items() if not use & Use.WRITTEN}
+        inputs = unwritten | {path for path, use in read.items() if use & Use.READ_FIRST}
+        untracked = {path for path in inputs - tracked if not self._submodule_of(path)}
+        # An earlier step of the job may have rewritten a tracked file, from who knows what.
+        try:
+            with self._own_reading(to_compare := unwritten & tracked):
+                untracked.update(self._tree.differing_on_disk(to_compare))
+        except GitError:  # one of them is gone
+            untracked.update(unwritten)
+        with self._own_reading(untracked):
+            keys = {path: content_key(self._root / path) for path in sorted(untracked)}
+        return {stored_name(path): key for path, key in keys.items() if key}
+
     def _python_folders(self, read: set[str]) -> set[str]:
-        """Python lists each folder on its way to a module, and looks only at the modules there.
+        """Return the folders in which a listing is taken to be Python's search for a module.
 
         The kernel cannot tell that from another listing, but an importer leaves other files unread.
         """
@@ -251,7 +262,7 @@ class Observer:
 
     @cached_property
     def _hard_links(self) -> set[str]:
-        """A file with a second name may have been read under that one."""
+        """The tracked files with a second name, under which they may have been read unseen."""
         found = set()
         for path in self._tree.files:
             with contextlib.suppress(OSError):
@@ -267,21 +278,36 @@ class Observer:
         return next((each for each in self._submodules if f"{path}/".startswith(f"{each}/")), None)
 
 
-def _hashed(paths: set[str]) -> tuple[str, ...]:
-    return tuple(sorted(map(hashed_name, paths)))
+def _merge(usages: Usages, later: Usages) -> None:
+    for entry, usage in later.items():
+        usages[entry] = usages.get(entry, Usage()).followed_by(usage)
 
 
-def _add(uses: Usages, later: Usages) -> None:
-    for place, usage in later.items():
-        uses[place] = uses.get(place, Usage()).followed_by(usage)
+def _uses_by_path(usages: Usages) -> dict[str, Use]:
+    """Return how each file was used. Opening bytecode counts as opening its source."""
+    uses: dict[str, Use] = {}
+    for (folder, name), (use, _) in usages.items():
+        if posixpath.basename(folder) == _BYTECODE:
+            if not (name.endswith(".pyc") and use & Use.OPENED):
+                continue
+            use = Use.OPENED
+        if name and name not in (*_READ_BY_GIT, *_NOT_THE_AGENTS, _BYTECODE):
+            path = _source_path(folder, name)
+            uses[path] = uses.get(path, Use(0)) | use
+    return uses
 
 
-def _source(folder: str, name: str) -> str:
-    """The file's path, or that of its source if it is bytecode."""
+def _source_path(folder: str, name: str) -> str:
+    """Return the file's path, or that of its source if it is bytecode."""
     if posixpath.basename(folder) == _BYTECODE:
         return posixpath.join(parent(folder), f"{name.partition('.')[0]}.py")
     return posixpath.join(folder, name).rstrip("/")
 
 
-def _storable(paths: set[str]) -> tuple[str, ...]:
+def _stored_names(paths: set[str]) -> tuple[str, ...]:
     return tuple(sorted(map(stored_name, paths)))
+
+
+def _hashed_names(paths: set[str]) -> tuple[str, ...]:
+    """Return the hashes of the paths, or none if there are too many to keep."""
+    return tuple(sorted(map(hashed_name, paths))) if len(paths) <= _MOST_WRITTEN else ()

@@ -1,183 +1,59 @@
-"""Each agent's footprint in the work tree: the files of its turns, and the services it used."""
-
-from __future__ import annotations
+"""Each agent's footprint in the work tree: the files used in its turns, and its local services."""
 
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.agents.observing.connections import Connections
-from goldgate.agents.observing.files import Observer
+from goldgate.agents.observing.connections import Address, ConnectionWatcher, resolved
+from goldgate.agents.observing.files import FileObserver, Parties, Party
 from goldgate.agents.observing.private_names import NameMasker
 from goldgate.agents.observing.services import (
+    exempt_addresses,
     is_among,
     is_named,
     local_models,
     on_other_hosts,
-    resolved,
-    ways_out,
 )
-from goldgate.agents.observing.sockets import Address
 from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.records.footprint import Footprint, stored_name
 
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")  # a container makes these as it starts
-_MOST_NAMED = 5
+_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/")  # a container makes these as it starts
+_MOST_OUTSIDE_FILES = 5
 _MOST_FILES_SEARCHED = 2000
 _LARGEST_SEARCHED = 200_000  # a larger file is data or a lock file, which may hold any number
 
 
-@dataclass
-class _Account:
-    programs: Programs
-    variables: dict[str, str] = field(default_factory=dict)
+class ProgramUses:
+    """What one party's programs used, beyond what inotify tells of files."""
 
-
-class Witness:
-    """What happens is credited to a party, which is an agent, a `setup`, or None for everyone."""
-
-    def __init__(self, root: Path, tree: Tree, owner: tuple[int, int] | None) -> None:
-        self.files = Observer(root, tree)
-        self._root, self._tree, self._owner = root, tree, owner
-        self._connections: Connections | None = None
-        head = root / ".git/HEAD" if (root / ".git").is_dir() else root / ".git"
-        self._earlier_steps = head.stat().st_mtime, time.time()  # from the checkout until now
-        self._names = cache(lambda address: bool(tree.grep(f"{address}([^0-9]|$)")))
-        self._party: object = None
-        self._accounts: dict[object, _Account] = {}
-        self._unclaimed: defaultdict[object, set[Address]] = defaultdict(set)
-
-    def credit(self, party: object) -> None:
-        """From now on."""
-        self.files.credit(party)
-        if self._connections:
-            self._unclaimed[self._party] |= self._connections.take_unclaimed()
-        self._party = party
-
-    def begin(
-        self, party: object, variables: Mapping[str, str], interpreter: str | None
-    ) -> Programs:
-        """Call it before any of the party's programs starts."""
-        self.files.begin(variables, interpreter, party)
-        if not self._connections and self.files.is_watching:
-            self._connections = Connections(self._owner)
-        if party not in self._accounts:
-            self._accounts[party] = _Account(Programs(self._root, self._connections))
-        self._accounts[party].variables |= variables
-        return self._accounts[party].programs
-
-    def footprint(
-        self, agent: Agent, parties: Collection[object] | None, dotenv: Mapping[str, str]
-    ) -> Footprint | None:
-        """Of these parties, or of all. `dotenv` has the variables in `.env`."""
-        self.credit(self._party)
-        accounts = [a for party, a in self._accounts.items() if not parties or party in parties]
-        if (seen := self.files.footprint(parties)) is None:
-            return None
-        loads = sum((each.programs.loads for each in accounts), Counter[str]())
-        texts = set[str]().union(*(each.programs.texts for each in accounts))
-        # An opening that no worker accounts for was another program's, which may have read text.
-        openings = self.files.openings(parties)
-        code = {path for path in loads if openings[path] <= loads[path] and path not in texts}
-        gateways, built = self._gateways(agent, accounts, dotenv), self._built_earlier(accounts)
-        services = self._services(agent, parties, accounts, seen, dotenv)
-        mask = NameMasker(self._root, self._tree, lambda: self._text_of(agent, seen))
-        return replace(
-            mask.footprint(seen),
-            code=tuple(sorted({*map(stored_name, code)}.intersection(seen.opened))),
-            services=(*gateways, *services, *map(mask.path, built)),
-            has_gateway=bool(gateways),
-        )
-
-    def _built_earlier(self, accounts: list[_Account]) -> list[str]:
-        """The files beyond the checkout that were read, and that an earlier step had written."""
-        since, until = self._earlier_steps
-        read = (item for each in accounts for item in each.programs.outside.items())
-        built = {path for path, at in read if since <= at < until and not path.startswith(_SYSTEM)}
-        return sorted(map(stored_name, built))[:_MOST_NAMED]
-
-    def _gateways(
-        self, agent: Agent, accounts: list[_Account], dotenv: Mapping[str, str]
-    ) -> list[str]:
-        """The local addresses of models that the repository names, and so may also set up."""
-        given, relayed = _variables_of(accounts), agent.relayed_variables
-        named = (each for each in local_models({**dotenv, **given}, relayed) if self._names(each))
-        is_up = self._connections.is_service if self._connections else bool
-        return sorted(str(each) for each in named if any(map(is_up, resolved(*each))))
-
-    def _services(
-        self,
-        agent: Agent,
-        parties: Collection[object] | None,
-        accounts: list[_Account],
-        seen: Footprint,
-        dotenv: Mapping[str, str],
-    ) -> tuple[str, ...]:
-        if not self._connections or not accounts:
-            return ()
-        given, relayed = _variables_of(accounts), agent.relayed_variables
-        exempt = ways_out(given, relayed) | ways_out(dotenv, relayed)
-        certain = set[Address]().union(*(each.programs.services for each in accounts))
-        # Any process may be behind these, so they count only if the agent names them.
-        possible = self._connections.unix_services().union(
-            *(found for party, found in self._unclaimed.items() if not parties or party in parties)
-        )
-        if possible - certain or agent.program:
-            text = self._text_of(agent, seen)
-            has_dotenv = ".env" in seen.untracked or seen.has_made(".env")
-            variables = {**dotenv, **given} if has_dotenv else given
-            certain |= {each for each in possible if is_named(each, text, variables)}
-            # No worker speaks for a program, and a server that closes first leaves no trace here.
-            certain |= on_other_hosts(text, variables) if agent.program else set()
-        return tuple(sorted(stored_name(str(s)) for s in certain if not is_among(s, exempt)))
-
-    def _text_of(self, agent: Agent, seen: Footprint) -> str:
-        """The agent's settings and the files that it opened, as git has them."""
-        commands = filter(None, (agent.program, agent.setup))
-        lines = [each if isinstance(each, str) else " ".join(each) for each in commands]
-        tracked = self._tree.files
-        files = [path for path in seen.opened if path in tracked and tracked[path].is_plain]
-        blobs = map(self._tree.blob, files[:_MOST_FILES_SEARCHED])
-        texts = [blob.decode(errors="replace") for blob in blobs if len(blob) <= _LARGEST_SEARCHED]
-        return "\n".join([*lines, *agent.env, *texts])
-
-
-def _variables_of(accounts: list[_Account]) -> dict[str, str]:
-    return {name: value for each in accounts for name, value in each.variables.items()}
-
-
-# What one agent's programs in the work tree did, beyond what the kernel tells of files.
-
-
-class Programs:
-    """`connections` is None where they cannot be watched."""
-
-    def __init__(self, root: Path, connections: Connections | None) -> None:
+    def __init__(self, root: Path, connections: ConnectionWatcher | None) -> None:
+        """`connections` is None where they cannot be watched."""
         self._root, self._connections = root, connections
-        self.loads = Counter[str]()  # how often a worker opened each file as code
-        self.texts: set[str] = set()  # the code that a worker read as text
+        self.variables: dict[str, str] = {}  # that the programs were started with
+        self.code_loads = Counter[str]()  # how often a worker opened each file as code
+        self.code_read_as_text: set[str] = set()
         self.services: set[Address] = set()
-        self.outside: dict[str, float] = {}  # files beyond the checkout, and when each had changed
+        self.outside_files: dict[str, float] = {}  # beyond the checkout, and when each had changed
 
-    def running(self, session: int) -> AbstractContextManager[None]:
+    def watching(self, session: int) -> AbstractContextManager[None]:
+        """Meanwhile, record the services that the processes of this session connect to."""
         if not self._connections:
             return nullcontext()
         return self._connections.watching(session, self.services.add)
 
-    def note(self, used: Mapping[str, list[Any]]) -> None:
-        """What a worker has reported: `code` and `text` are paths, `connected` hosts and ports."""
-        self.loads.update(self._relative(used["code"]))
-        self.texts.update(self._relative(used["text"]))
-        self.outside = dict(used["outside"]) | self.outside
+    def add_report(self, used: Mapping[str, list[Any]]) -> None:
+        """Record a worker's `used` message."""
+        self.code_loads.update(self._relative(used["code"]))
+        self.code_read_as_text.update(self._relative(used["text"]))
+        self.outside_files = dict(used["outside"]) | self.outside_files
         if not self._connections:
             return
         for host, port in used["connected"]:
@@ -187,3 +63,123 @@ class Programs:
     def _relative(self, files: Iterable[str]) -> list[str]:
         root = os.path.realpath(self._root)
         return [os.path.relpath(os.path.realpath(file), root) for file in files]
+
+
+class FootprintRecorder:
+    """Watches the work tree and the local network, and credits each use to the current party."""
+
+    def __init__(
+        self, root: Path, tree: Tree, owner: tuple[int, int] | None, dotenv: Mapping[str, str]
+    ) -> None:
+        """`owner` is the user and group that programs run as. `dotenv` has `.env`'s variables."""
+        self.files = FileObserver(root, tree)
+        self._root, self._tree, self._owner, self._dotenv = root, tree, owner, dotenv
+        self._connections: ConnectionWatcher | None = None
+        # The job's earlier steps ran between the checkout and now.
+        head = root / ".git/HEAD" if (root / ".git").is_dir() else root / ".git"
+        self._earlier_steps = head.stat().st_mtime, time.time()
+        self._repository_names = cache(lambda address: bool(tree.grep(f"{address}([^0-9]|$)")))
+        self._party: Party = None
+        self._uses: dict[Party, ProgramUses] = {}
+        # The services that an unknown process connected to in each party's turns.
+        self._unclaimed: defaultdict[Party, set[Address]] = defaultdict(set)
+
+    def begin(
+        self, party: Party, variables: Mapping[str, str], interpreter: str | None
+    ) -> ProgramUses:
+        """Start watching, and return the party's record. Call it before its programs start."""
+        self.files.begin(variables, interpreter, party)
+        if not self._connections and self.files.is_watching:
+            self._connections = ConnectionWatcher(self._owner)
+        if party not in self._uses:
+            self._uses[party] = ProgramUses(self._root, self._connections)
+        self._uses[party].variables |= variables
+        return self._uses[party]
+
+    def credit(self, party: Party) -> None:
+        """Credit what is used from now on to this party."""
+        self.files.credit(party)
+        if self._connections:
+            self._unclaimed[self._party] |= self._connections.take_unclaimed()
+        self._party = party
+
+    def footprint(self, agent: Agent, parties: Parties) -> Footprint | None:
+        """Return what these parties have used so far, or None if files could not be watched."""
+        self.credit(self._party)
+        if (files := self.files.footprint(parties)) is None:
+            return None
+        records = [each for party, each in self._uses.items() if not parties or party in parties]
+        uses = self._total(records)
+        # An opening that no worker accounts for was another program's, which may have read text.
+        openings = self.files.openings(parties)
+        loaded = {path for path, loads in uses.code_loads.items() if openings[path] <= loads}
+        only_code = set(map(stored_name, loaded - uses.code_read_as_text))
+        gateways = self._gateways(agent, uses)
+        services = self._services(agent, parties, uses, files) if records else []
+        mask = NameMasker(self._root, self._tree, lambda: self._text_of(agent, files))
+        return replace(
+            mask.footprint(files),
+            code=tuple(sorted(only_code.intersection(files.opened))),
+            services=(*gateways, *services, *map(mask.path, self._built_earlier(records))),
+            has_gateway=bool(gateways),
+        )
+
+    def _total(self, records: list[ProgramUses]) -> ProgramUses:
+        total = ProgramUses(self._root, None)
+        for each in records:
+            total.variables |= each.variables
+            total.code_loads += each.code_loads
+            total.code_read_as_text |= each.code_read_as_text
+            total.services |= each.services
+        return total
+
+    def _built_earlier(self, records: list[ProgramUses]) -> list[str]:
+        """Return some files beyond the checkout that were read, and that an earlier step wrote."""
+        since, until = self._earlier_steps
+        built = {
+            path
+            for each in records
+            for path, changed_at in each.outside_files.items()
+            if since <= changed_at < until and not path.startswith(_SYSTEM_FOLDERS)
+        }
+        return sorted(map(stored_name, built))[:_MOST_OUTSIDE_FILES]
+
+    def _gateways(self, agent: Agent, uses: ProgramUses) -> list[str]:
+        """Return the local addresses of models that the repository names, and so may set up."""
+        models = local_models({**self._dotenv, **uses.variables}, agent.relayed_variables)
+        named = filter(self._repository_names, models)
+        is_up = self._connections.is_service if self._connections else bool
+        return sorted(str(each) for each in named if any(map(is_up, resolved(*each))))
+
+    def _services(
+        self, agent: Agent, parties: Parties, uses: ProgramUses, files: Footprint
+    ) -> list[str]:
+        """Return the local services that the agent used, other than models, proxies and indexes."""
+        if not self._connections:
+            return []
+        used = set(uses.services)
+        # Any process may be behind these, so they count only if the agent names them.
+        possible = self._connections.unix_services().union(
+            *(found for party, found in self._unclaimed.items() if not parties or party in parties)
+        )
+        if possible - used or agent.program:
+            text = self._text_of(agent, files)
+            reads_dotenv = ".env" in files.untracked or files.has_made(".env")
+            variables = {**self._dotenv, **uses.variables} if reads_dotenv else uses.variables
+            used |= {each for each in possible if is_named(each, text, variables)}
+            # No worker reports for a program, and a server that closes first leaves no trace here.
+            if agent.program:
+                used |= on_other_hosts(text, variables)
+        exempt = exempt_addresses(uses.variables, agent.relayed_variables)
+        exempt |= exempt_addresses(self._dotenv, agent.relayed_variables)
+        return sorted(stored_name(str(each)) for each in used if not is_among(each, exempt))
+
+    def _text_of(self, agent: Agent, files: Footprint) -> str:
+        """Return the agent's commands, its variables' names and the files that it opened."""
+        commands = filter(None, (agent.program, agent.setup))
+        lines = [each if isinstance(each, str) else " ".join(each) for each in commands]
+        tracked = self._tree.files
+        paths = [path for path in files.opened if path in tracked and tracked[path].is_plain]
+        blobs = map(self._tree.blob, paths[:_MOST_FILES_SEARCHED])  # from git, or they would count
+        texts = [blob.decode(errors="replace") for blob in blobs if len(blob) <= _LARGEST_SEARCHED]
+        return "\n".join([*lines, *agent.env, *texts])

@@ -1,145 +1,134 @@
-"""Linux's inotify, which tells of files being used by any process, written in any language."""
+"""How each file in some folders was used, by any process in any language. It needs Linux."""
 
-import contextlib
-import ctypes
 import enum
 import os
 import select
-import struct
 import sys
 import threading
+from collections import Counter
 from itertools import takewhile
 from typing import NamedTuple
 
-_ACCESS, _MODIFY, _OPEN, _MOVED_FROM, _MOVED_TO, _CREATE = 0x1, 0x2, 0x20, 0x40, 0x80, 0x100
-_OVERFLOW, _IS_FOLDER = 0x4000, 0x4000_0000
-_READS, _WRITES = _ACCESS | _MOVED_FROM, _MODIFY | _MOVED_TO | _CREATE
-_EVENT = struct.Struct("iIII")  # the watch, what happened, a cookie, the length of the name
-_PAUSE = 0.005  # lets events gather, so that a busy agent does not keep this process busy
+from inotify_simple import Event, INotify, flags
+
+# Plain numbers, since enums are far slower and a busy agent causes many events.
+_OPEN, _ACCESS, _IS_FOLDER = int(flags.OPEN), int(flags.ACCESS), int(flags.ISDIR)
+_OVERFLOW = int(flags.Q_OVERFLOW)
+_CREATES = flags.CREATE | flags.MOVED_TO
+_READS = flags.ACCESS | flags.MOVED_FROM
+_WRITES = flags.MODIFY | _CREATES
+_PAUSE_MILLISECONDS = 5  # lets events gather, so that a busy agent does not keep goldgate busy
 
 
 class Use(enum.IntFlag):
     OPENED = 1
     READ = 2
     WRITTEN = 4
-    READ_FIRST = 8  # before anything was written, so what it held before mattered
+    READ_FIRST = 8  # before anything was written, so its earlier content mattered
     LISTED = 16
     MADE = 32  # created, or moved into place, before any other use
 
 
 class Usage(NamedTuple):
+    """How one file or folder was used in some period."""
+
     use: Use = Use(0)
     openings: int = 0
 
     def followed_by(self, later: "Usage") -> "Usage":
-        first = Use.MADE | (Use.READ_FIRST if self.use & Use.WRITTEN else 0)
-        use = self.use | later.use & ~first if self.use else later.use
+        """Return the usage over this period and a later one."""
+        no_longer_first = Use.MADE | (Use.READ_FIRST if self.use & Use.WRITTEN else 0)
+        use = self.use | (later.use & ~no_longer_first) if self.use else later.use
         return Usage(use, self.openings + later.openings)
 
 
-Usages = dict[tuple[str, str], Usage]  # by a folder's label and an entry's name, "" for itself
+Entry = tuple[str, str]  # a watched folder's label, and a name in it or "" for the folder itself
+Usages = dict[Entry, Usage]
 
 
-class Inotify:
-    """Sums up what happens in some folders, from a thread. Raises OSError where it cannot."""
+class FolderWatcher:
+    """Sums up inotify's events from a thread. Raises OSError where it cannot watch."""
 
     def __init__(self) -> None:
         if sys.platform != "linux":
             raise OSError("only Linux has inotify")
-        self._libc = ctypes.CDLL(None, use_errno=True)
-        self._events = _checked(self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._inotify = INotify(nonblocking=True)
         self._stop = os.eventfd(0, os.EFD_CLOEXEC)
-        self._labels: dict[int, str] = {}
-        self._uses: dict[tuple[int, bytes], int] = {}
-        self._openings: dict[tuple[int, bytes], int] = {}  # how many each has had
-        self._opens: dict[tuple[int, bytes], int] = {}  # the number of each one's last opening
-        self._count = 0
+        self._labels: dict[int, str] = {}  # by inotify's number for the watch
+        # These go by that number and a name. The first two are since the last `take`.
+        self._uses: dict[tuple[int, str], int] = {}
+        self._openings = Counter[tuple[int, str]]()
+        self._last_opening: dict[tuple[int, str], int] = {}  # its serial number; the newest last
+        self._opening_count = 0
         self._overflowed = False
         self._lock = threading.Lock()
         threading.Thread(target=self._keep_reading, daemon=True).start()
 
     def watch(self, folder: str, label: str) -> None:
-        """What happens to the folder's own entries is reported under the label."""
-        mask = _OPEN | _READS | _WRITES
-        watch = self._libc.inotify_add_watch(self._events, os.fsencode(folder), mask)
+        """Report the use of the folder's entries, but not its subfolders', under a label."""
+        watch = self._inotify.add_watch(folder, _OPEN | _READS | _WRITES)
         with self._lock:
-            self._labels[_checked(watch)] = label
+            self._labels[watch] = label
 
     def take(self) -> Usages:
-        """What has happened since the last call."""
+        """Return what was used since the last call. Raises OSError once any event was lost."""
         self._read()
         with self._lock:
             if self._overflowed:
                 raise OSError("files were used faster than the kernel could report")
             uses, openings = self._uses, self._openings
-            self._uses, self._openings = {}, {}
+            self._uses, self._openings = {}, Counter()
         return {
-            (self._labels[watch], os.fsdecode(name.rstrip(b"\0"))): Usage(
-                Use(use), openings.get((watch, name), 0)
-            )
+            (self._labels[watch], name): Usage(Use(use), openings[watch, name])
             for (watch, name), use in uses.items()
         }
 
-    def opened_since(self, count: int) -> tuple[list[tuple[str, str]], int]:
-        """The label and name of each file opened after so many openings, and their count now."""
+    def opened_since(self, count: int) -> tuple[list[Entry], int]:
+        """Return the files opened after the first `count` openings, and the count for next time."""
         self._read()
         with self._lock:
-            later = takewhile(lambda key: self._opens[key] > count, reversed(self._opens))
-            found = [(self._labels[at], os.fsdecode(name.rstrip(b"\0"))) for at, name in later]
-            return found, self._count
+            newest_first = reversed(self._last_opening)
+            later = takewhile(lambda key: self._last_opening[key] > count, newest_first)
+            return [(self._labels[watch], name) for watch, name in later], self._opening_count
 
     def close(self) -> None:
-        """Does not wait, since the kernel takes its time over it."""
+        """Tell the thread to close inotify. The kernel is slow at that, so this does not wait."""
         os.eventfd_write(self._stop, 1)
 
     def _keep_reading(self) -> None:
-        either, stop = select.poll(), select.poll()
-        either.register(self._events, select.POLLIN)
-        for poll in (either, stop):
-            poll.register(self._stop, select.POLLIN)
-        while either.poll() and not stop.poll(1000 * _PAUSE):
+        events_or_stop, stop = select.poll(), select.poll()
+        events_or_stop.register(self._inotify, select.POLLIN)
+        events_or_stop.register(self._stop, select.POLLIN)
+        stop.register(self._stop, select.POLLIN)
+        while events_or_stop.poll() and not stop.poll(_PAUSE_MILLISECONDS):
             self._read()
-        os.close(self._events)
+        self._inotify.close()
         os.close(self._stop)
 
     def _read(self) -> None:
-        with self._lock, contextlib.suppress(BlockingIOError):
-            while True:
-                data = os.read(self._events, 1 << 20)
-                self._sum_up(data)
-                if len(data) < 1 << 19:  # that was all, and more may come for ever
-                    break
+        with self._lock:
+            self._add(self._inotify.read(timeout=0))
 
-    def _sum_up(self, data: bytes) -> None:
-        # Plain numbers are far quicker.
+    def _add(self, events: list[Event]) -> None:
         opened, read, written, read_first, listed, made = map(int, Use)
-        uses, end = self._uses, 0
-        while end < len(data):
-            watch, mask, _, length = _EVENT.unpack_from(data, end)
-            end += _EVENT.size + length
-            key = (watch, data[end - length : end])
+        uses = self._uses
+        for watch, mask, _, name in events:
+            key = watch, name
             use = uses.get(key, 0)
             if mask & _OVERFLOW:
                 self._overflowed = True
-            elif mask & (_CREATE | _MOVED_TO) and not use:
+            elif mask & _CREATES and not use:
                 uses[key] = made | written
             elif mask & _IS_FOLDER:
-                if mask & _ACCESS and not length:
+                if mask & _ACCESS and not name:
                     uses[key] = listed
             elif mask & _OPEN:
                 uses[key] = use | opened
-                self._openings[key] = self._openings.get(key, 0) + 1
-                self._count += 1
-                self._opens.pop(key, None)  # so that it moves to the end
-                self._opens[key] = self._count
+                self._openings[key] += 1
+                self._opening_count += 1
+                self._last_opening.pop(key, None)  # so that it moves to the end
+                self._last_opening[key] = self._opening_count
             elif mask & _READS:
                 uses[key] = use | read | (0 if use & written else read_first)
             elif mask & _WRITES:
                 uses[key] = use | written
-
-
-def _checked(result: int) -> int:
-    if result < 0:
-        number = ctypes.get_errno()
-        raise OSError(number, f"inotify: {os.strerror(number)}")
-    return result

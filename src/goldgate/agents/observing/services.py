@@ -1,33 +1,21 @@
-"""Which addresses are local services, and whether an agent's settings and files name one."""
+"""Reading an agent's variables and files for the addresses of the services that it may use."""
 
 import contextlib
-import ipaddress
 import posixpath
 import re
-import socket
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
 from urllib.parse import unquote, urlsplit
 
-from goldgate.agents.observing.sockets import Address, is_this_machine, plain_host
+from goldgate.agents.observing.connections import Address, is_local, is_this_machine, resolved
 from goldgate.llm.providers import RELAYED
 
-_PRIVATE = [
-    ipaddress.ip_network(each)
-    for each in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
-]
-_DNS = 53
-# The system's own, through which names and users are looked up.
-_SYSTEM_SOCKET = re.compile(
-    r"(/var)?/(run|lib)/(systemd|nscd|dbus|sss|avahi-daemon|user/\d+/bus)\b"
-)
-_MODELS = {name for api in RELAYED for name in (api.url_variable, *api.url_aliases)}
-_WAYS_OUT = re.compile(
+_MODEL_URLS = {name for api in RELAYED for name in (api.url_variable, *api.url_aliases)}
+_PROXY_OR_INDEX = re.compile(
     r"(HTTPS?|ALL)_PROXY|GOPROXY|(PIP|UV)_(\w+_)?INDEX(_URL)?|NPM_CONFIG_REGISTRY"
     r"|GITHUB_(API|SERVER)_URL",
     re.IGNORECASE,
 )
-# What shows a client that needs no port to be written.
+# By port, the words that show a client which uses that port without naming it.
 _USUAL_PORTS = {
     80: r"http://(localhost|[\d.]+|[\w-]+)(?![\w.:-])",
     3306: "mysql|mariadb",
@@ -39,54 +27,46 @@ _POSTGRES_SOCKET = re.compile(r"(.*)/\.s\.PGSQL\.\d+")
 _POSTGRES_FOLDERS = ("/var/run/postgresql", "/run/postgresql", "/tmp")
 
 
-def is_local(address: Address) -> bool:
-    """Whether it is on this machine or a private network, and is not there to look up names."""
-    if not address.port:
-        return not _SYSTEM_SOCKET.match(address.host)
-    return address.port != _DNS and _is_near(address.host)
+def exempt_addresses(variables: Mapping[str, str], relayed: Iterable[str]) -> set[Address]:
+    """Return the addresses of the models, proxies and package indexes in these variables.
 
-
-def resolved(host: str, port: int) -> Iterator[Address]:
-    with contextlib.suppress(OSError, ValueError):
-        for *_, found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
-            address = plain_host(str(found[0]))
-            yield Address("127.0.0.1" if address in ("0.0.0.0", "::") else address, port)
-
-
-def ways_out(variables: Mapping[str, str], relayed: Iterable[str]) -> set[Address]:
-    """The models, proxies and package indexes in these variables, by the names of their hosts."""
-    models = _MODELS.union(relayed)
-    values = (v for name, v in variables.items() if name in models or _WAYS_OUT.fullmatch(name))
+    They only lead elsewhere, so none is a service. `relayed` names more variables for models.
+    """
+    models = _MODEL_URLS.union(relayed)
+    values = (
+        v for name, v in variables.items() if name in models or _PROXY_OR_INDEX.fullmatch(name)
+    )
     return set(_addresses_in(value if "://" in value else f"http://{value}" for value in values))
 
 
 def local_models(variables: Mapping[str, str], relayed: Iterable[str]) -> set[Address]:
-    """The models in these variables that are on this machine or in another container."""
-    names = _MODELS.union(relayed)
+    """Return the addresses of the models that are on this machine or in another container."""
+    names = _MODEL_URLS.union(relayed)
     near = _without_domain(value for name, value in variables.items() if name in names)
     return {each for each in near if any(map(is_local, resolved(*each)))}
 
 
 def on_other_hosts(text: str, variables: Mapping[str, str]) -> set[Address]:
-    """The containers and other private hosts at the URLs in the variables that the text reads."""
-    urls = (value for value in _read_in(text, variables) if value.startswith("http://"))
+    """Return the private hosts, such as containers, in the variables that the text names."""
+    urls = (value for value in _values_named_in(text, variables) if value.startswith("http://"))
     found = (address for each in _without_domain(urls) for address in resolved(*each))
     return {each for each in found if is_local(each) and not is_this_machine(each.host)}
 
 
 def is_among(service: Address, named: Iterable[Address]) -> bool:
+    """Return whether one of the addresses, whose hosts may be names, leads to the service."""
     return any(service in resolved(*each) for each in named if each.port == service.port != 0)
 
 
 def is_named(service: Address, text: str, variables: Mapping[str, str]) -> bool:
-    """Whether an agent with this text in its settings and files has the service's address."""
+    """Return whether the service's address is in an agent's `text` or in its variables."""
     if service.port:
         given = "\n".join([text, *(f"{name}={value}" for name, value in variables.items())])
         written = rf"(:|port\W{{1,6}}|-p ?|(localhost|\.\d+)\W{{1,4}}){service.port}\b"
         patterns = filter(None, (written, _USUAL_PORTS.get(service.port)))
         return any(re.search(pattern, given, re.IGNORECASE) for pattern in patterns)
     # A login session has many sockets in its variables, so only those that the agent reads count.
-    given = "\n".join([text, *map(unquote, _read_in(text, variables))])
+    given = "\n".join([text, *map(unquote, _values_named_in(text, variables))])
     if postgres := _POSTGRES_SOCKET.fullmatch(service.host):
         return _names_postgres(postgres[1], given, variables.get("PGHOST"))
     if service.host.endswith(".sock"):
@@ -95,7 +75,8 @@ def is_named(service: Address, text: str, variables: Mapping[str, str]) -> bool:
 
 
 def _names_postgres(folder: str, text: str, host: str | None) -> bool:
-    """Its clients are given the socket's folder as their host, or else try the usual folders."""
+    """Return whether the text has a Postgres client that would use the socket in this folder."""
+    # Its clients are given the socket's folder as their host, or else try the usual folders.
     if re.search(rf"(host\W{{1,4}}|-h ?|@){re.escape(folder)}(?![\w/.-])", text):
         return True
     if not re.search(_USUAL_PORTS[5432], text, re.IGNORECASE):
@@ -105,14 +86,14 @@ def _names_postgres(folder: str, text: str, host: str | None) -> bool:
     return folder in _POSTGRES_FOLDERS and not re.search(r"postgres\S*://[^/]|host ?=", text)
 
 
-def _read_in(text: str, variables: Mapping[str, str]) -> list[str]:
-    """The values of the variables that it mentions. A settings class does so in lower case."""
+def _values_named_in(text: str, variables: Mapping[str, str]) -> list[str]:
+    """Return the values of the variables that the text names, also in lower case."""
     words = set(re.findall(r"\w+", text.lower()))
     return [value for name, value in variables.items() if name.lower() in words]
 
 
 def _without_domain(urls: Iterable[str]) -> Iterator[Address]:
-    """The addresses in these URLs whose host is an IP address or a single name."""
+    """Yield the addresses in these URLs whose host is an IP address or a single name."""
     return (each for each in _addresses_in(urls) if re.fullmatch(r"[\d.]+|[^.]+", each.host))
 
 
@@ -123,9 +104,3 @@ def _addresses_in(urls: Iterable[str]) -> Iterator[Address]:
             yield Address(
                 parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
             )
-
-
-@cache
-def _is_near(host: str) -> bool:
-    address = ipaddress.ip_address(host)
-    return address.is_loopback or any(address in network for network in _PRIVATE)

@@ -11,16 +11,17 @@ _LARGEST_HASHED = 64 * 2**20
 
 
 def is_env_file(path: str) -> bool:
+    """Return whether the file is named like `.env`, `.env.local` or `prod.env`."""
     return re.search(r"(^|/)\.env(\.[^/]+)?$|\.env$", path) is not None
 
 
 def content_key(file: Path) -> str | None:
-    """It changes when the file does. None if there is nothing to read, as in an empty log."""
+    """Return a key that changes when the file does, or None if it is empty or cannot be read."""
     try:
         if not file.is_file():
             return None
         if is_env_file(file.name):
-            return _settings_key(file)
+            return _env_file_key(file)
         if not (status := file.stat()).st_size:
             return None
         if status.st_size > _LARGEST_HASHED:
@@ -31,8 +32,8 @@ def content_key(file: Path) -> str | None:
         return None
 
 
-def _settings_key(file: Path) -> str:
-    """The key is published, so it is made of what is `comparable`."""
+def _env_file_key(file: Path) -> str:
+    """Return a key for a `.env` file. It is published, so no secret value goes into it."""
     from dotenv import dotenv_values
 
     with file.open(encoding="utf-8-sig", errors="replace") as text:
