@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -227,3 +228,29 @@ def test_a_method_gets_an_instance_for_each_trial(project):
     asked = [*turns("a", "b", context="!"), *turns("c", session="two", context="?")]
     found = answers(project, 'python = "app:Bot.chat"', {"app.py": source}, *asked)
     assert [each.output for each in found] == ["a!", "a! b!", "c?"]
+
+
+def oldest_python():
+    """Python 3.8 where pyenv or the system has one, and otherwise the tests' own."""
+    found = [
+        *Path.home().glob(".pyenv/versions/3.8.*/bin/python"),
+        *Path("/usr/bin").glob("python3.8"),
+    ]
+    return found[0] if found else sys.executable
+
+
+def test_an_agent_and_its_hook_run_on_the_oldest_python(project):
+    app = """\
+def before(session): print("resetting")
+async def answer(question, thread_id): return {"output": f"{question} {thread_id}"}
+"""
+
+    async def run():
+        agent = f'{APP}, interpreter = "{oldest_python()}"'
+        async with opened(project, agent, {"app.py": app}) as instance:
+            request = AgentRequest(Stimulus("hello"), "one")
+            await instance.call_hook("app:before", request)
+            return await outcome(await instance.open(), request)
+
+    found = asyncio.run(run())
+    assert (found.error, found.output, found.log) == (None, "hello one", "resetting")

@@ -104,7 +104,7 @@ class Instance:
         """The script that leads a Node program's model calls to the relay."""
         # A copy, since the agent's user may not be able to read goldgate's own files.
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="goldgate-")))
-        script = Path(__file__).parent / "node_worker/carry.cjs"
+        script = Path(__file__).parent / "node_worker/trial_tags.cjs"
         copy = shutil.copyfile(script, folder / script.name)
         folder.chmod(0o711)
         copy.chmod(0o644)

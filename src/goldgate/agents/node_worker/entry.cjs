@@ -6,13 +6,12 @@ const net = require("node:net");
 const path = require("node:path");
 const readline = require("node:readline");
 const { inspect } = require("node:util");
-const { CALLS } = require("./arguments.cjs");
-const { carry } = require("./carry.cjs");
-const results = require("./results.cjs");
+const calls = require("./calls.cjs");
+const { withTag } = require("./trial_tags.cjs");
 const userCode = require("./user_code.cjs");
 const uses = require("./uses.cjs");
 
-const LIMIT = Number(process.argv.pop());
+const LIMIT = Number(process.argv.pop()); // bytes in one message
 const PIECE = 100_000; // characters of a log or an error in one message
 
 const currentCall = new AsyncLocalStorage();
@@ -28,7 +27,7 @@ const failedTools = new Map(); // by id, the ids of each call's tool calls that 
 });
 
 function send(id, message) {
-  let data = Buffer.from(JSON.stringify({ id, ...message }, results.plain) + "\n");
+  let data = Buffer.from(JSON.stringify({ id, ...message }, calls.jsonData) + "\n");
   if (data.length > LIMIT) return send(id, { too_long: true });
   while (data.length) data = data.subarray(fs.writeSync(3, data));
 }
@@ -39,6 +38,7 @@ function sendReply(id, reply) {
   send(id, reply);
 }
 
+// Sends text to the log of the current call.
 function print(text) {
   const id = currentCall.getStore();
   for (let start = 0; start < text.length; start += PIECE) {
@@ -73,10 +73,10 @@ async function answer({ call, target, data }) {
     const advice = missing ? "; if that is a dependency, install it with the agent's `setup`" : "";
     return { error: `cannot load ${target}: ${cause}`, type, afterword: afterword + advice };
   }
-  const value = await CALLS[call](found, data);
-  return call === "agent" ? results.ofAgent(value) : { value: value ?? null };
+  return calls.call(call, found, data);
 }
 
+// Writes the stack to the call's log, and returns the reply for the error.
 function failure(error) {
   const lines = inspect(error).split("\n");
   print(lines.filter((line) => !line.includes(__dirname)).join("\n") + "\n");
@@ -115,6 +115,6 @@ readline
   .on("line", (line) => {
     const request = JSON.parse(line);
     if (request.call === "cancel") return; // a promise cannot be called off
-    carry(request.headers, () => currentCall.run(request.id, replyTo, request));
+    withTag(request.headers, () => currentCall.run(request.id, replyTo, request));
   })
   .on("close", () => process.kill(0, "SIGKILL")); // goldgate is gone; leave nothing running

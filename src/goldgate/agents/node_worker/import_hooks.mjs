@@ -1,11 +1,12 @@
-// What user_code.cjs does for `require`, for `import`. Node runs these on a thread of their own.
+// Resolving and compiling the project's files for `import`, as user_code.cjs does for `require`.
+// Node runs these hooks on a thread of their own.
 import fs from "node:fs";
 import { createRequire } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import project from "./project.cjs";
 import typescript from "./typescript.cjs";
 
-let imported;
+let imported; // the port on which uses.cjs learns of each file that is loaded
 
 export function initialize(port) {
   imported = port;
@@ -46,6 +47,7 @@ export function load(url, context, next) {
   return module(project.isModule(file) ? code : commonJsNames(code, file) + code);
 }
 
+// Returns a module that exports the JSON and each of its keys, as a bundler would.
 function jsonModule(text) {
   const keys = Object.keys(JSON.parse(text.trim()) ?? {}).filter((key) => key !== "default");
   const named = keys.map((key, index) => {
@@ -55,7 +57,8 @@ function jsonModule(text) {
   return `const data = JSON.parse(${JSON.stringify(text.trim())}); export default data; ${named.join("")}`;
 }
 
-// For a file that was written as CommonJS or for a bundler. On one line, to keep line numbers.
+// Returns declarations of `require`, `__dirname` and the like, for a file that was written as
+// CommonJS or for a bundler. They are on one line, to keep line numbers.
 function commonJsNames(code, file) {
   const values = {
     __filename: JSON.stringify(file),

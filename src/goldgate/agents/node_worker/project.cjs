@@ -20,6 +20,7 @@ function isFile(file) {
   }
 }
 
+// Returns the first file with one of these names in the folder or above it.
 function nearest(folder, names) {
   const found = names.map((name) => path.join(folder, name)).find(isFile);
   return found ?? (folder === "/" ? undefined : nearest(path.dirname(folder), names));
@@ -34,7 +35,8 @@ const read = cached((file) => {
   }
 });
 
-// With those that it extends. `baseUrl` is absolute, and `pathsFrom` is where `paths` was written.
+// Returns a tsconfig file's compiler options, with those that it extends. `baseUrl` is absolute,
+// and `pathsFrom` is the folder of the file that set `paths`.
 function optionsIn(file) {
   const { extends: bases = [], compilerOptions: own = {} } = read(file);
   const folder = path.dirname(file);
@@ -48,6 +50,7 @@ function optionsIn(file) {
   );
 }
 
+// Returns the file that a tsconfig's `extends` names.
 function extended(base, from) {
   for (const name of [base, `${base}.json`, `${base}/tsconfig.json`]) {
     try {
@@ -78,7 +81,8 @@ exports.isModule = (file) => {
   return Boolean(manifest) && read(manifest).type === "module";
 };
 
-// The files that TypeScript or a bundler would find, best first. With none, Node looks as usual.
+// Returns the files that TypeScript or a bundler would find for an import in `parent`, best first.
+// With none, Node looks as usual.
 exports.candidates = (specifier, parent) => {
   if (parent.includes("/node_modules/") || parent.startsWith(__dirname) || isBuiltin(specifier))
     return [];
@@ -94,6 +98,7 @@ exports.candidates = (specifier, parent) => {
   return places.flatMap((place) => filesAt(place, parent));
 };
 
+// Returns the places that `paths` and `baseUrl` give for an import such as "@/lib/db".
 function aliased(specifier, { paths = {}, baseUrl, pathsFrom }) {
   const matches = Object.keys(paths).flatMap((pattern) => {
     const [start, end] = pattern.split("*");
@@ -117,7 +122,8 @@ function aliased(specifier, { paths = {}, baseUrl, pathsFrom }) {
   ];
 }
 
-// A linked package with no `exports` may be imported by a path with no ending, or by its `main`.
+// Returns the place of an import from a linked package that has no `exports`. Such a package may be
+// imported by a path with no ending, or by its `main`.
 function inWorkspace(specifier, parent) {
   const [, name, rest] = specifier.match(/^((?:@[^/]+\/)?[^/]+)(.*)$/) ?? [];
   const linked = name && nearest(path.dirname(parent), [`node_modules/${name}/package.json`]);
@@ -126,6 +132,7 @@ function inWorkspace(specifier, parent) {
   return [path.join(path.dirname(manifest), rest || (read(manifest).main ?? ""))];
 }
 
+// Returns the files that a place may stand for: with an ending added or changed, or its index.
 function filesAt(place, parent) {
   // TypeScript writes "./x.js" for x.ts. A stale x.js beside it must not be taken in its place.
   const sources = [place.replace(/\.([cm]?)js(x?)$/, ".$1ts$2"), place.replace(/\.js$/, ".tsx")];

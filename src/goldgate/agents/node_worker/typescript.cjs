@@ -1,4 +1,4 @@
-// TypeScript as JavaScript, one file at a time, by whichever compiler the project has installed.
+// Compiling TypeScript one file at a time, by whichever compiler the project has installed.
 const fs = require("node:fs");
 const Module = require("node:module");
 const path = require("node:path");
@@ -16,6 +16,7 @@ const KEPT = [
 
 let compiler;
 
+// Returns the file as JavaScript, in the format "cjs" or "esm".
 exports.compile = (file, format) => {
   compiler ??= esbuild(file) ?? typescript(file) ?? builtIn();
   const given = compilerOptions(file);
@@ -25,7 +26,7 @@ exports.compile = (file, format) => {
   return compiler(fs.readFileSync(file, "utf8"), file, format, options);
 };
 
-// The last of a chain of packages, each a dependency of the one before.
+// Loads the last of a chain of packages, each a dependency of the one before, if it is installed.
 function installed(file, ...chain) {
   for (const start of [file, path.resolve("package.json")]) {
     try {
@@ -34,6 +35,7 @@ function installed(file, ...chain) {
   }
 }
 
+// Each of these returns a function that compiles, or undefined if that compiler cannot be used.
 function esbuild(file) {
   if (compilerOptions(file).emitDecoratorMetadata) return undefined; // which it cannot write
   const found = installed(file, "esbuild") ?? installed(file, "tsx/package.json", "esbuild");

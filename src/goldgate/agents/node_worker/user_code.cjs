@@ -1,14 +1,14 @@
-// Loading what a target names.
+// Loading the function that a target names, such as `src/agent.ts:answer`, with no build step.
 const fs = require("node:fs");
 const Module = require("node:module");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
-const { asFunction, isAgentObject } = require("./agent_objects.cjs");
+const { asFunction, isAgentObject } = require("./frameworks.cjs");
 const { candidates, isModule } = require("./project.cjs");
 const { compile, NEEDS_COMPILING } = require("./typescript.cjs");
 const { importsPort } = require("./uses.cjs");
 
-// What stops `require`, and not `import`.
+// The errors of a file that `require` cannot load, though `import` may.
 const NEEDS_IMPORT =
   /ERR_(REQUIRE_(ESM|ASYNC_MODULE)|PACKAGE_PATH_NOT_EXPORTED|MODULE_NOT_FOUND|UNSUPPORTED_DIR_IMPORT|UNKNOWN_FILE_EXTENSION)|import\.meta|await is (only valid|not defined)|[Tt]op-level await/;
 
@@ -63,13 +63,14 @@ async function functionAt(target) {
   if (isAgentObject(found)) return asFunction(() => found, path.resolve(file));
   if (typeof found !== "function") throw new TypeError(`${file} exports no function ${names}`);
   const bound = found.bind(owner);
-  // One with no parameter for the question makes an agent, as in `langgraph.json`.
+  // One with no parameter for the question is a factory of agents, as in `langgraph.json`.
   return Object.assign(bound, {
     toString: () => String(found),
-    asMaker: asFunction(bound, path.resolve(file)),
+    asFactory: asFunction(bound, path.resolve(file)),
   });
 }
 
+// Returns a promise of the function. Each target is loaded once.
 exports.load = (target) => {
   if (!loaded.has(target)) loaded.set(target, functionAt(target));
   return loaded.get(target);

@@ -1,4 +1,4 @@
-// How the worker's process opens the project's code, and what else it reads or connects to.
+// Recording what the worker's process uses. python_worker/uses.py describes the four kinds of use.
 const fs = require("node:fs");
 const Module = require("node:module");
 const net = require("node:net");
@@ -12,36 +12,36 @@ const CODE = /\.(py|[cm]?[jt]s|[jt]sx)$/;
 const LOADERS = ["node:internal/modules/", "node:internal/source_map/", __dirname];
 
 const imports = new MessageChannel(); // import_hooks.mjs posts each file that it loads
-const told = new Set();
-let news = [];
+const seen = new Set();
+let unsent = [];
 
 exports.importsPort = imports.port2;
 
-// Since the last call: each opening as `code`, and what else is new, by its kind.
+// Returns the uses since the last call by their kind, or undefined if there were none.
 exports.take = () => {
   for (let each; (each = receiveMessageOnPort(imports.port1));) {
-    if (isOwnCode(each.message)) news.push(["code", each.message]);
+    if (isOwnCode(each.message)) unsent.push(["code", each.message]);
     noteOutside(each.message);
   }
-  if (!news.length) return undefined;
+  if (!unsent.length) return undefined;
   const used = { code: [], text: [], connected: [], outside: [] };
-  for (const [kind, what] of news) used[kind].push(what);
-  news = [];
+  for (const [kind, what] of unsent) used[kind].push(what);
+  unsent = [];
   return used;
 };
 
 function noteOnce(kind, what) {
   const key = `${kind} ${what}`;
-  if (!told.has(key)) news.push([kind, what]);
-  told.add(key);
+  if (!seen.has(key)) unsent.push([kind, what]);
+  seen.add(key);
 }
 
-// A file outside the checkout, with when it last changed before this process used it.
+// Notes a file outside the checkout, with when it last changed before its first use.
 function noteOutside(file) {
-  if (file.startsWith(CHECKOUT) || file.includes("/node_modules/") || told.has(file)) return;
-  told.add(file);
+  if (file.startsWith(CHECKOUT) || file.includes("/node_modules/") || seen.has(file)) return;
+  seen.add(file);
   try {
-    news.push(["outside", [file, fs.statSync(file).ctimeMs / 1000]]);
+    unsent.push(["outside", [file, fs.statSync(file).ctimeMs / 1000]]);
   } catch {
     // The read itself will say what is wrong with it.
   }
@@ -51,7 +51,7 @@ function isOwnCode(file) {
   return CODE.test(file) && !file.includes("/node_modules/");
 }
 
-// The file of the function that called `callee`.
+// Returns the file of the function that called `callee`.
 function callerOf(callee) {
   const { prepareStackTrace, stackTraceLimit } = Error;
   const holder = {};
@@ -70,7 +70,7 @@ function noteRead(given, reader) {
   noteOutside(path.resolve(name));
   if (!isOwnCode(name)) return;
   const [file, caller] = [path.resolve(name), callerOf(reader)];
-  if (LOADERS.some((start) => caller.startsWith(start))) news.push(["code", file]);
+  if (LOADERS.some((start) => caller.startsWith(start))) unsent.push(["code", file]);
   else noteOnce("text", file);
 }
 

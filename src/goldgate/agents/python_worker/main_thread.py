@@ -1,4 +1,4 @@
-"""Where a call runs.
+"""Choosing the thread and the event loop that a call runs on.
 
 Modules are imported on the main thread, and what they make, such as a SQLite connection, may
 work nowhere else. So a call that is alone runs there, and so does the event loop.
@@ -30,7 +30,10 @@ class MainThread:
         asyncio.set_event_loop(self._loop_at_import)
 
     def serve(self) -> None:
-        """Between jobs it runs the loop. A job may therefore run that loop, or one of its own."""
+        """Run jobs on this thread for ever, and the event loop between them.
+
+        The loop is stopped during a job, which may therefore run that loop or one of its own.
+        """
         waiter = ThreadPoolExecutor(1)
         while True:
             if loop := self._loop:
@@ -40,7 +43,7 @@ class MainThread:
             job()
 
     def call(self, function: Callable[[], Any]) -> Any:
-        """On the main thread if that holds nothing else up; otherwise on the caller's."""
+        """Return the function's result. It runs on the main thread if free, or else on this one."""
         if self._trials_on_loop or not self._is_taken.acquire(blocking=False):
             return function()
         context, done = contextvars.copy_context(), Future()  # type: ignore[var-annotated]
@@ -58,6 +61,8 @@ class MainThread:
             self._is_taken.release()
 
     def wait_for(self, awaitable: Awaitable[Any], number: int, *, is_check: bool) -> Any:
+        """Run the awaitable of call `number` on an event loop, and return its result."""
+
         async def outcome() -> tuple[Any, BaseException | None]:
             try:
                 return await awaitable, None
@@ -65,7 +70,7 @@ class MainThread:
                 return None, error
 
         with self._starting:
-            loop = self._for_checks() if is_check else self._for_trials()
+            loop = self._loop_for_checks() if is_check else self._loop_for_trials()
         if not is_check:
             self._trials_on_loop.add(number)
         self._awaited[number] = asyncio.run_coroutine_threadsafe(outcome(), loop)
@@ -82,15 +87,16 @@ class MainThread:
         if awaited := self._awaited.get(number):
             awaited.cancel()
 
-    def _for_trials(self) -> asyncio.AbstractEventLoop:
+    def _loop_for_trials(self) -> asyncio.AbstractEventLoop:
         if self._loop is None:
             first = self._loop_at_import
             self._loop = _new_loop() if first.is_running() or first.is_closed() else first
-            self._jobs.put(lambda: None)
+            self._jobs.put(lambda: None)  # wakes `serve`, which then runs the loop
         return self._loop
 
-    def _for_checks(self) -> asyncio.AbstractEventLoop:
-        """Where only checks are async, a trial on the main thread must not hold them up."""
+    def _loop_for_checks(self) -> asyncio.AbstractEventLoop:
+        """Return the trials' loop if there is one yet, or else a loop on a thread of its own."""
+        # Where only checks are async, a trial on the main thread must not hold them up.
         self._loop_of_checks = self._loop_of_checks or self._loop
         if self._loop_of_checks is None:
             self._loop_of_checks = _new_loop()

@@ -1,8 +1,9 @@
-"""Importing what a target names."""
+"""Importing the function that a target names: `app:answer` or `src/app.py:Bot.reply`."""
 
 from __future__ import annotations
 
 import importlib
+import inspect
 import re
 import sys
 import threading
@@ -10,20 +11,23 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
-from . import frameworks, methods
+from . import frameworks
 from .uses import is_own
 
 _RELATIVE_IMPORT = re.compile(rb"^\s*from +\.", re.MULTILINE)
+_MOST_INSTANCES = 2000  # far more trials than are in flight; nothing says when one has ended
 
 
 class UserCode:
+    """Imports each target once. One that fails raises the same error each time."""
+
     def __init__(self) -> None:
         self._loading = threading.Lock()
         self._loaded: dict[str, Any] = {}
         self._failed: dict[str, tuple[BaseException, Any]] = {}
         _cache_bytecode_of_packages()
 
-    def has(self, target: str) -> bool:
+    def is_loaded(self, target: str) -> bool:
         return target in self._loaded
 
     def load(self, target: str) -> Any:
@@ -41,25 +45,51 @@ class UserCode:
         module, _, attributes = target.partition(":")
         try:
             is_file = module.endswith(".py") or "/" in module
-            found: Any = importlib.import_module(_module_in(module) if is_file else module)
+            found: Any = importlib.import_module(_module_name_of(module) if is_file else module)
             for name in attributes.split("."):
-                found = methods.attribute(found, name)
+                found = _attribute(found, name)
             self._loaded[target] = frameworks.as_function(found)
         except BaseException as error:
             self._failed[target] = error, error.__traceback__
             raise
 
 
-def _module_in(name: str) -> str:
-    """The name under which the file's own project imports it. Puts its top folder on the path."""
+def _attribute(owner: Any, name: str) -> Any:
+    """Return the attribute. For `Class.method`, return a function that takes the session.
+
+    That calls the method on an instance of each trial's own, which may keep a history.
+    """
+    found = getattr(owner, name)
+    if not (inspect.isclass(owner) and inspect.isfunction(inspect.getattr_static(owner, name, 0))):
+        return found
+    own = [*inspect.signature(found).parameters][1:]
+    instances: dict[str, Any] = {}
+
+    def call(question: Any, session: str, **more: Any) -> Any:
+        if session not in instances:
+            instances[session] = owner()
+            if len(instances) > _MOST_INSTANCES:
+                instances.pop(next(iter(instances)), None)
+        more.update({"session": session} if "session" in own else {})
+        return found(instances[session], question, **more)
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    names = dict.fromkeys([*(own or ["question"]), "session"])
+    signature = inspect.Signature([inspect.Parameter(each, kind) for each in names])
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    return call
+
+
+def _module_name_of(name: str) -> str:
+    """Return the module name that a file has in its project, having put that on `sys.path`."""
     root = Path.cwd()
     file = (root / name).with_suffix(".py")
     top = file.parent
     while top != root and (top / "__init__.py").is_file():
         top = top.parent
     if top == file.parent and file.is_file():
-        namesake = getattr(sys.modules.get(file.stem), "__file__", str(file)) != str(file)
-        if namesake or _imports_relatively(file):  # a package with no __init__.py
+        name_is_taken = getattr(sys.modules.get(file.stem), "__file__", str(file)) != str(file)
+        if name_is_taken or _imports_relatively(file):  # a package with no __init__.py
             top = root / "src" if root / "src" in top.parents else root
     sys.path.insert(0, str(top))
     sys.path.append(str(file.parent))  # a script imports its neighbours by their bare names
@@ -73,7 +103,7 @@ def _imports_relatively(file: Path) -> bool:
 
 
 def _cache_bytecode_of_packages() -> None:
-    """The project's own modules are always read from source, and leave nothing beside them."""
+    """Let installed packages use and write bytecode, but never the project's own modules."""
     cached = SourceFileLoader.get_code
 
     def get_code(self: Any, name: str) -> Any:

@@ -1,4 +1,10 @@
-"""How the worker's process opens the project's code, and what else it reads or connects to."""
+"""Recording what the worker's process uses, by Python's audit hooks.
+
+- `code`: a source file of the project, each time that it is opened only to be run or quoted;
+- `text`: a source file that is read in any other way, so that even its comments may matter;
+- `outside`: a file beyond the checkout, with when it last changed;
+- `connected`: a host and port, or the path of a unix socket and 0.
+"""
 
 from __future__ import annotations
 
@@ -27,26 +33,26 @@ _PARSERS = ("langchain_core.runnables.utils", "langgraph.pregel")
 
 class Uses:
     def __init__(self) -> None:
-        self._news: deque[tuple[str, Any]] = deque()  # which needs no lock
-        self._told: set[tuple[str, Any]] = set()
+        self._unsent: deque[tuple[str, Any]] = deque()  # which needs no lock
+        self._seen: set[tuple[str, Any]] = set()
         self._checkout = str(Path.cwd()) + os.sep
         sys.addaudithook(self._on_event)
         self._watch_getsource()
 
     def take(self) -> dict[str, list[Any]] | None:
-        """Since the last call: each opening as `code`, and what else is new, by its kind."""
-        if not self._news:
+        """Return the uses since the last call by their kind, or None if there were none."""
+        if not self._unsent:
             return None
         used: dict[str, list[Any]] = {"code": [], "text": [], "connected": [], "outside": []}
-        while self._news:
-            kind, what = self._news.popleft()
+        while self._unsent:
+            kind, what = self._unsent.popleft()
             used[kind].append(what)
         return used
 
     def _note_once(self, kind: str, what: object) -> None:
-        if (kind, what) not in self._told:
-            self._told.add((kind, what))
-            self._news.append((kind, what))
+        if (kind, what) not in self._seen:
+            self._seen.add((kind, what))
+            self._unsent.append((kind, what))
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         # An exception here would be raised in the user's code.
@@ -68,21 +74,21 @@ class Uses:
         while frame and _module_of(frame) in _HELPERS:
             frame = frame.f_back
         if frame and _module_of(frame) in _READ_AS_CODE:
-            self._news.append(("code", path))
+            self._unsent.append(("code", path))
         else:
             self._note_once("text", path)
 
     def _on_read(self, given: Any) -> None:
-        """A file outside the checkout, with when it last changed before this process used it."""
+        """Note a file outside the checkout, with when it last changed before its first use."""
         path = os.path.abspath(os.fsdecode(given))  # noqa: PTH100 (it also resolves "..")
         if (
             is_own(path)
             and not path.startswith(self._checkout)
-            and ("outside", path) not in self._told
+            and ("outside", path) not in self._seen
         ):
-            self._told.add(("outside", path))
+            self._seen.add(("outside", path))
             if Path(path).is_file():
-                self._news.append(("outside", (path, Path(path).stat().st_ctime)))
+                self._unsent.append(("outside", (path, Path(path).stat().st_ctime)))
 
     def _on_connect(self, address: Any) -> None:
         if isinstance(address, tuple):
@@ -93,12 +99,13 @@ class Uses:
             self._note_once("connected", (str(Path(path).absolute()), 0))
 
     def _watch_getsource(self) -> None:
-        """It gives comments too, and opens no file that a traceback has already read."""
-        plain = inspect.getsourcelines
+        """Note a file as text when `inspect.getsource` is asked for any of it."""
+        # The audit hook would miss that: no file is opened that a traceback has already read.
+        original = inspect.getsourcelines
 
-        @functools.wraps(plain)
+        @functools.wraps(original)
         def getsourcelines(object: Any) -> Any:
-            lines = plain(object)
+            lines = original(object)
             caller = sys._getframe(1)
             while _module_of(caller) == "inspect" and caller.f_back:
                 caller = caller.f_back
@@ -110,7 +117,7 @@ class Uses:
 
 
 def is_own(path: str) -> bool:
-    """Whether a file is the project's, and not Python's or an installed package's."""
+    """Return whether a file is the project's, and not Python's or an installed package's."""
     installed = "site-packages" in path or "dist-packages" in path
     return path.startswith(os.sep) and not installed and not path.startswith(_STANDARD_LIBRARY)
 

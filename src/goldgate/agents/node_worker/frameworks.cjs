@@ -3,7 +3,8 @@
 const Module = require("node:module");
 const { pathToFileURL } = require("node:url");
 
-// Each takes the object and a turn, and gives the result and what to keep for the next turn.
+// Each of these three runs an object for one turn, and returns the result and what to keep for the
+// next turn.
 async function aiSdk(agent, { history, context }) {
   const result = await agent.generate({ messages: history, options: context });
   // From version 7, `response.messages` holds only the last step.
@@ -32,6 +33,7 @@ async function langChain(given, { input, history, context, kept, session }) {
   return [output === undefined ? (said ?? state) : { output, ...said }, { history: said?.messages }];
 }
 
+// Returns the one of them that can run the value, going by its methods, or undefined.
 function runnerOf(value) {
   const has = (name) => typeof value?.[name] === "function";
   if (has("invoke") || (has("addNode") && has("compile"))) return langChain;
@@ -41,7 +43,8 @@ function runnerOf(value) {
 
 exports.isAgentObject = (value) => Boolean(runnerOf(value));
 
-// `make` gives the object. `file` is where the project imports its framework.
+// Returns an agent's function that runs the object which `make` returns. `file` is where the
+// project imports its framework.
 exports.asFunction = (make, file) => {
   const memories = new Map();
   return async (input, { messages, session, context }) => {

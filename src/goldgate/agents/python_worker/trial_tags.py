@@ -1,4 +1,4 @@
-"""Puts the trial's tag on each request that the worker sends to the relay.
+"""Adding a header that names the trial to each request that the worker sends to the relay.
 
 It is done at the socket, so that it holds for every HTTP library.
 """
@@ -10,29 +10,35 @@ import os
 import re
 from typing import Any
 
-_NOBODY = {"x-goldgate-trial": "0" * 32}
+_NO_TRIAL = {"x-goldgate-trial": "0" * 32}
 _REQUEST_LINE = re.compile(rb"(?:POST|GET|PUT|PATCH|DELETE) /\S* HTTP/1\.1\r\n")
 _tag: contextvars.ContextVar[bytes] = contextvars.ContextVar("trial", default=b"")
 
 
-def carry(headers: dict[str, str] | None) -> None:
-    """From here on, in this thread or task and in the tasks that it starts."""
-    _tag.set(f"x-goldgate-trial: {(headers or _NOBODY)['x-goldgate-trial']}\r\n".encode())
+def set_tag(headers: dict[str, str] | None) -> None:
+    """Tag the requests of this thread or task, and of those that it starts, from here on."""
+    _tag.set(f"x-goldgate-trial: {(headers or _NO_TRIAL)['x-goldgate-trial']}\r\n".encode())
 
 
-def install_carrying() -> None:
+def install() -> None:
+    """Patch sockets to add the tag, and thread pools to pass it on."""
     ports = {int(port) for port in os.environ.get("GOLDGATE_RELAY_PORTS", "").split()}
     if not ports:
         return
     import socket
     from concurrent.futures import ThreadPoolExecutor
 
-    plain: Any = socket.socket
+    socket_class: Any = socket.socket
     pool: Any = ThreadPoolExecutor
-    send, sendall, sendmsg, submit = plain.send, plain.sendall, plain.sendmsg, pool.submit
+    send, sendall, sendmsg, submit = (
+        socket_class.send,
+        socket_class.sendall,
+        socket_class.sendmsg,
+        pool.submit,
+    )
 
     def tagged(sock: Any, data: Any) -> tuple[Any, int]:
-        """The data, and how much longer it has become."""
+        """Return the data, with the tag if it begins a request, and how many bytes were added."""
         line = _REQUEST_LINE.match(data) if _tag.get() else None
         peer: Any = sock.getpeername() if line else ()
         if not line or peer[:1] != ("127.0.0.1",) or peer[1] not in ports:
@@ -57,5 +63,5 @@ def install_carrying() -> None:
 
         return submit(executor, run)
 
-    plain.send, plain.sendmsg, pool.submit = send_some, send_parts, submit_in_trial
-    plain.sendall = lambda sock, data, *flags: sendall(sock, tagged(sock, data)[0], *flags)
+    socket_class.send, socket_class.sendmsg, pool.submit = send_some, send_parts, submit_in_trial
+    socket_class.sendall = lambda sock, data, *flags: sendall(sock, tagged(sock, data)[0], *flags)

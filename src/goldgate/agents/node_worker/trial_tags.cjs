@@ -1,6 +1,5 @@
-// Leads calls to a provider's own address to the relay, and puts the trial's tag on each request
-// that goes there. `carry(headers, work)` calls `work`, whose requests then bear the tag.
-// Programs other than the worker preload this file by itself.
+// Leads calls to a provider's own address to the relay, and adds a header that names the trial to
+// each request that goes there. Programs other than the worker preload this file by itself.
 const NAME = "x-goldgate-trial";
 const tags = new (require("node:async_hooks").AsyncLocalStorage)();
 const ports = (process.env.GOLDGATE_RELAY_PORTS ?? "").split(" ").filter(Boolean);
@@ -9,8 +8,8 @@ const origins = (process.env.GOLDGATE_RELAY_ORIGINS ?? "").split(" "); // where 
 const GATEWAY = "https://ai-gateway.vercel.sh";
 const gateway = process.env.GOLDGATE_AI_GATEWAY_URL?.replace(/\/$/, "");
 
-// The AI SDK reads no base-URL variable for Vercel's AI Gateway, and its older releases read none
-// at all. Their calls to a provider go to the port that leads to that same provider.
+// Returns the relay's URL for one at a provider, and any other as it is. The AI SDK reads no
+// base-URL variable for Vercel's AI Gateway, and its older releases read none at all.
 function relayed(resource) {
   const url = resource instanceof URL ? resource.href : resource;
   if (typeof url !== "string") return resource;
@@ -44,4 +43,5 @@ if ((hosts.length || gateway) && globalThis.fetch) {
   };
 }
 
-exports.carry = (headers, work) => tags.run(headers?.[NAME] ?? "0".repeat(32), work);
+// Calls `work`, whose requests then have the tag in these headers.
+exports.withTag = (headers, work) => tags.run(headers?.[NAME] ?? "0".repeat(32), work);
