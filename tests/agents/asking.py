@@ -19,6 +19,7 @@ from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.relay.relay import Relay
 from goldgate.suite.settings_file import parse_settings
+from tests.toy import row
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 
@@ -82,3 +83,11 @@ def turns(*said, session="one", context=None):
             Stimulus(messages=messages, context=context), session, True, memory=memory
         )
         messages = [*messages, {"role": "assistant", "content": "ok"}]
+
+
+def reply_of(project, agent, files, case=None):
+    """The agent's answer to one case, which is made to fail so that the report shows it."""
+    case = {"id": "a", "must_include": "never said"} | (case or {"input": "hello"})
+    settings = f"[suites.s]\nagent = {{ {agent} }}\n"
+    project.commit(files | {"goldgate.toml": settings, "evals/cases.jsonl": [case]})
+    return row(project.json("run"), "a")["head_answer"]

@@ -95,6 +95,7 @@ def test_an_agent_that_takes_four_at_once_loses_no_case(project):
         assert project.json("run")["pass_rate"]["head"] == 1.0
 
 
+@pytest.mark.slow
 def test_attempts_that_overflow_a_short_listen_queue_wait_in_turn_and_lose_no_case(project):
     asked, most = [], 0
 

@@ -11,8 +11,9 @@ from goldgate.config.environment import Environment
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import UsageError
 from goldgate.suite.settings_file import parse_settings
-from tests.agents.asking import answer, answers, turns
+from tests.agents.asking import answer, answers, reply_of, turns
 from tests.standins.server import Reply, Server
+from tests.toy import having
 
 HELLO = [{"role": "user", "content": "hello"}]
 
@@ -233,3 +234,42 @@ def test_a_bad_setting_says_how_to_mend_it(setting, cause):
     with pytest.raises(UsageError, match=r"goldgate\.toml:2: ") as caught:
         parse_settings(f"[suites.s.agent]\n{setting}".encode(), Environment())
     assert cause in str(caught.value)
+
+
+def test_an_http_agent_gets_the_stimulus_and_never_the_expectation(project, monkeypatch):
+    messages = [{"role": "user", "content": "Grüße"}]
+    with Server(lambda request: Reply({"output": "hi"})) as server:
+        monkeypatch.setenv("AGENT_URL", server.url)
+        monkeypatch.setenv("APP_TOKEN", "a-long-secret")
+        agent = 'headers = { Authorization = "Bearer ${APP_TOKEN}" }'
+        answer = reply_of(project, agent, {}, {"messages": messages, "context": {"user": 7}})
+    (request,) = server.requests
+    assert request.json == {"input": "Grüße", "messages": messages, "context": {"user": 7}}
+    assert (request.headers["authorization"], answer["output"]) == ("Bearer a-long-secret", "hi")
+
+
+SERVER = """\
+import http.server, os
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(f"{self.path} {open('prompt.md').read()}".encode())
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+
+
+def test_start_serves_each_revision_on_its_own_port(toy):
+    settings = (
+        '[suites.s]\nagent = { start = "python s.py", url = "http://localhost:${PORT}/ask" }\n'
+    )
+    cases = [{"id": name, "input": "", "must_include": ["/ask", name]} for name in ("one", "two")]
+    files = {"s.py": SERVER, "prompt.md": "one two", "evals/cases.jsonl": cases}
+    toy.start(files | {"goldgate.toml": settings}, record=False)
+    assert having(toy.check({"prompt.md": "one"}), "regressed") == ["two"]
+
+
+def test_text_that_happens_to_be_json_is_left_as_it_is(project):
+    with Server(lambda request: Reply("12.50")) as server:
+        assert reply_of(project, f'url = "{server.url}"', {})["output"] == "12.50"

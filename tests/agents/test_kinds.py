@@ -78,3 +78,21 @@ def test_planning_a_check_imports_nothing_that_runs_an_agent():
     code = "import sys, goldgate.gate.check; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"asyncio", "aiohttp", "jmespath"} & {*loaded}
+
+
+@pytest.mark.parametrize(
+    ("host", "inside"),
+    [
+        ("127.0.0.1:8000", True),
+        ("localhost", True),
+        ("172.17.0.1:8000", True),
+        ("agent:8000", True),
+        ("172.20.3.4", False),
+        ("staging.example", False),
+    ],
+)
+def test_which_hosts_are_inside_the_job(monkeypatch, host, inside):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    agent = HttpAgent(url=f"http://{host}/")
+    why = agent.why_not_serving(["a" * 40], None, True, Environment.read())
+    assert (why is None) == inside

@@ -8,7 +8,7 @@ import pytest
 
 from goldgate.agents.request import AgentRequest
 from goldgate.records.cases import Stimulus
-from tests.agents.asking import answer, answers, opened, outcome, turns
+from tests.agents.asking import answer, answers, opened, outcome, reply_of, turns
 
 APP = 'python = "app:answer"'
 
@@ -254,3 +254,34 @@ async def answer(question, thread_id): return {"output": f"{question} {thread_id
 
     found = asyncio.run(run())
     assert (found.error, found.output, found.log) == (None, "hello one", "resetting")
+
+
+def test_an_async_function_gets_the_context_if_it_asks_for_it(project):
+    app = "async def answer(question, context=None):\n    return f'{question} {context}'\n"
+    case = {"input": "hello", "context": "again"}
+    answer = reply_of(project, 'python = "app:answer"', {"app.py": app}, case)
+    assert answer["output"] == "hello again"
+
+
+def test_a_projects_own_modules_cannot_shadow_the_workers(project):
+    files = {"app.py": "def answer(q):\n    return q\n", "inspect.py": "raise SystemExit"}
+    assert reply_of(project, 'python = "app:answer"', files)["output"] == "hello"
+
+
+def test_python_trials_run_at_the_same_time(project):
+    app = "import threading\nALL, FIRST = threading.Barrier(8), ['1']\n"
+    app += "answer = lambda q: FIRST.pop() if FIRST else str(ALL.wait(20))\n"  # it shows the price
+    cases = [{"id": n, "input": n, "must_match": r"\d"} for n in range(9)]
+    settings = '[suites.s]\nagent = { python = "app:answer" }\n'
+    project.commit({"app.py": app, "goldgate.toml": settings, "evals/cases.jsonl": cases})
+    assert project.goldgate("run").exit_code == 0
+
+
+def test_one_at_a_time_a_function_runs_on_the_thread_that_imported_it(project):
+    app = (
+        "import sqlite3\nDB = sqlite3.connect('')\nanswer = lambda q: str(DB.execute('SELECT 1'))\n"
+    )
+    cases = [{"id": n, "input": n, "must_include": "Cursor"} for n in range(8)]
+    settings = '[suites.s]\nagent = { python = "app:answer" }\n'
+    project.commit({"app.py": app, "goldgate.toml": settings, "evals/cases.jsonl": cases})
+    assert project.goldgate("run", "--concurrency", "1").exit_code == 0
