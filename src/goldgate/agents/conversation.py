@@ -60,8 +60,8 @@ class Conversation:
         log = Log()
         answer = await self._hook("before", self.agent.before, replace(trial, log=log), quote=False)
         in_ci = any(name in self.instance.environment for name in ("CI", "GITHUB_ACTIONS"))
-        if not in_ci and (printed := log.text()):
-            logger.debug("`before` printed:\n%s", printed)
+        if answer.error and not in_ci:
+            logger.debug("`before` failed, and printed:\n%s", log.text())
         return answer
 
     async def _turns_and_after(self, trial: AgentRequest) -> Answer:
