@@ -46,11 +46,9 @@ def answer_of_chunks(chunks: list[Any]) -> Answer:
     """Return the answer in a stream of pieces of text, events, or records of the agent's own."""
     chunks = _storable([chunk for chunk in chunks if chunk is not None])
     message, last = agent_replies.read_stream(chunks), chunks[-1] if chunks else {}
-    # A stream may end with a reply in goldgate's form, which has the last word.
-    ends_in_reply = _is_goldgates_form(last) and last.get("output") and len(last) > 1
-    if (ends_in_reply and "type" not in last and not (message and message.error)) or (
-        len(chunks) == 1 and not message
-    ):
+    is_single_value = len(chunks) == 1 and not message
+    has_error = message is not None and message.error
+    if is_single_value or (_is_final_reply(last) and not has_error):
         return answer_of(last)
     return _answer(message or Message(as_text(chunks) if any(chunks) else ""))
 
@@ -85,6 +83,13 @@ def answer_in_text(text: str, content_type: str = "") -> Answer:
         if _is_goldgates_form(reply) or (end == len(text) and _message_in(_storable(reply))):
             return answer_of(reply)
     return _answer(Message(text))
+
+
+def _is_final_reply(chunk: Any) -> bool:
+    """Return whether a stream's last chunk is a whole reply, which overrides those before it."""
+    if not _is_goldgates_form(chunk):
+        return False
+    return bool(chunk.get("output")) and len(chunk) > 1 and "type" not in chunk
 
 
 def _is_goldgates_form(reply: Any) -> bool:
