@@ -1,4 +1,4 @@
-"""A server whose answer lists the replies that it was given, so that crediting can be checked."""
+"""A server whose answer lists the replies that it was given, so that attribution can be checked."""
 
 import itertools
 import json

@@ -13,7 +13,7 @@ from goldgate.llm.ledger import Ledger
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.relay import tape
-from goldgate.relay.relay import Relay, Tap
+from goldgate.relay.relay import Interceptor, Relay
 from tests.relay.rig import FUNCTION
 
 
@@ -82,11 +82,11 @@ class Stage:
         environment, root = Environment.read(), self.project.root
         self.relay = Relay(agent, self._repo.tree("HEAD"), root, Models(self.ledger, environment))
         self.relay.learn(recordings)
-        self.tap = Tap(self.relay)
+        self.interceptor = Interceptor(self.relay)
 
         async def start():
             self.agent = await self.relay.prepare()
-            self.variables = {**environment, **self.tap.variables()}
+            self.variables = {**environment, **self.interceptor.variables()}
 
         self._loop.run(start())
         return self
@@ -96,7 +96,7 @@ class Stage:
 
     def __exit__(self, *_):
         with self._repo, self._loop:
-            self._loop.run(self.tap.close())
+            self._loop.run(self.interceptor.close())
             self._loop.run(self.relay.close())
 
     def run(self, work):
@@ -134,4 +134,6 @@ class Stage:
         def charge():
             self.charged = True
 
-        return await self.tap.trial(Stimulus(question), recordings, run, charge, offline=offline)
+        return await self.interceptor.trial(
+            Stimulus(question), recordings, run, charge, offline=offline
+        )

@@ -8,16 +8,16 @@ from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.report import RequestDifference
 from goldgate.records.secrets import MASK, note_secrets
 from goldgate.relay.difference import first_difference
-from goldgate.relay.request import Sent
-from goldgate.relay.tape import Step
+from goldgate.relay.request import SentRequest
+from goldgate.relay.tape import Exchange
 
 TOOL = {"name": "refund", "description": "Pays.", "input_schema": {"type": "object"}}
 BODY = {"model": "m", "system": "Be brief.", "messages": [{"role": "user", "content": "Hi"}]}
 
 
 def call(headers=None, route="POST /", **more):
-    sent = Sent(route, headers or {}, {"tools": [TOOL], **BODY, **more})
-    return Step(sent, sent, {}, keeps_request=True).record()
+    sent = SentRequest(route, headers or {}, {"tools": [TOOL], **BODY, **more})
+    return Exchange(sent, sent, {}, keeps_request=True).record()
 
 
 def differs(base, head):

@@ -40,7 +40,7 @@ def test_a_rate_limit_is_not_the_agent_s_time_nor_its_failure(stage, model, quic
     answer = stage.play(Client.chat)
     [call] = answer.model_calls
     assert (answer.error, call.error, len(model.requests)) == (None, None, 2)
-    assert stage.tape.waited() == stage.tape.waited() >= 0.1
+    assert stage.tape.delays.seconds == stage.tape.delays.seconds >= 0.1
 
 
 def test_a_rate_limit_that_lasts_says_nothing_about_the_agent(stage, model):
@@ -55,7 +55,7 @@ def test_a_spent_quota_is_not_waited_for(stage, model):
     model.faults.append(refusal(429, "insufficient_quota"))
     with pytest.raises(ServiceDown, match="spend limit"):
         stage.play(Client.chat)
-    assert stage.tape.steps[0].call.error and len(model.requests) == 1
+    assert stage.tape.exchanges[0].call.error and len(model.requests) == 1
 
 
 def test_but_one_model_s_rate_limit_does_not_stop_a_fallback_to_another(stage, model):
@@ -69,9 +69,9 @@ def test_a_trial_whose_call_gave_up_behind_a_rate_limit_is_tried_again(stage, mo
 
     def act(client):
         connection = client.begin("/chat/completions", asking("Hello"))
-        until(lambda: model.requests and stage.tape.waited() > 0.05)
+        until(lambda: model.requests and stage.tape.delays.seconds > 0.05)
         connection.close()
-        until(lambda: stage.tape.steps[0].call)
+        until(lambda: stage.tape.exchanges[0].call)
         return "Sorry."
 
     with pytest.raises(Busy, match="gave up"):
@@ -145,7 +145,7 @@ def test_closing_ends_the_calls_in_flight_and_frees_the_ports(stage, model):
         calls = [stage.outside(act)]
         stage.variables["OPENAI_BASE_URL"] = stage.variables["ANTHROPIC_BASE_URL"]
         calls.append(stage.outside(act))
-        stage.run(stage.tap.close())
+        stage.run(stage.interceptor.close())
         for connection in calls:
             with pytest.raises(ConnectionError):
                 connection.getresponse()
@@ -174,7 +174,7 @@ def test_a_call_waits_for_the_budget_unless_its_cap_leaves_room(stage, model, ca
         if cap:
             both.wait()
         elif not model.seen:
-            until(lambda: stage.tape.waited() > 0.2)
+            until(lambda: stage.tape.delays.seconds > 0.2)
         return "Done."
 
     def act(client):
@@ -184,11 +184,11 @@ def test_a_call_waits_for_the_budget_unless_its_cap_leaves_room(stage, model, ca
     model.behave = behave
     calls = stage.play(act).model_calls
     assert [call.error for call in calls] == [None, None]
-    assert cap or min(call.seconds for call in calls) < stage.tape.waited()
+    assert cap or min(call.seconds for call in calls) < stage.tape.delays.seconds
 
 
 def test_the_model_s_time_is_the_agent_s(stage, model):
-    model.behave = lambda seen: str(stage.tape.waited() == stage.tape.waited())
+    model.behave = lambda seen: str(stage.tape.delays.seconds == stage.tape.delays.seconds)
     assert stage.play(Client.chat).output == "True"
 
 

@@ -1,6 +1,7 @@
 """Made-up values: what is blanked in a request, and what a replayed reply then says."""
 
 import json
+import time
 import uuid
 from datetime import UTC, date, datetime
 from types import SimpleNamespace
@@ -8,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from goldgate.git.repository import Repository
-from goldgate.relay.made_up import Fixed, MadeUp
-from goldgate.relay.request import Sent
+from goldgate.relay.made_up import FixedValues, MadeUpValues
+from goldgate.relay.request import SentRequest
 from goldgate.relay.tape import Replies, Tape
 from goldgate.store.sealing import Response, unseal
 from tests.project import Project
@@ -30,7 +31,7 @@ def fixed(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("made_up"))
     project.commit(FILES)
     with Repository(project.root) as repo:
-        yield Fixed(repo.tree("HEAD"), lambda: [f"t/{IN_ENVIRONMENT}", "2031-03-05"])
+        yield FixedValues(repo.tree("HEAD"), lambda: [f"t/{IN_ENVIRONMENT}", "2031-03-05"])
 
 
 @pytest.fixture
@@ -40,9 +41,10 @@ def trial(fixed, monkeypatch):
     def begin(moment=THEN, replaying=None, vary=(), case=""):
         today = type("date", (date,), {"today": moment.date})
         monkeypatch.setattr("goldgate.relay.made_up.date", today)
-        monkeypatch.setattr("goldgate.relay.tape.time", SimpleNamespace(time=moment.timestamp))
-        replies = Replies(step.call for step in replaying.steps) if replaying else Replies()
-        return Tape(MadeUp(fixed, vary), case, replies, began=moment.timestamp())
+        clock = SimpleNamespace(time=moment.timestamp, monotonic=time.monotonic)
+        monkeypatch.setattr("goldgate.relay.tape.time", clock)
+        replies = Replies(step.call for step in replaying.exchanges) if replaying else Replies()
+        return Tape(MadeUpValues(fixed, vary), case, replies, began=moment.timestamp())
 
     return begin
 
@@ -60,8 +62,10 @@ def streamed(text, size=5):
 
 def ask(tape, given, reply=None, headers=None, **more):
     """The step, which is answered with `reply` unless it is replayed."""
-    step = tape.step(Sent("POST /", headers or {}, {"model": "m", "input": given, **more}), "agent")
-    tape.enter(step)
+    step = tape.new_exchange(
+        SentRequest("POST /", headers or {}, {"model": "m", "input": given, **more}), "agent"
+    )
+    tape.add(step)
     if step.is_live and reply:
         kind = "text/event-stream" if reply.startswith("data:") else "application/json"
         step.response, step.chunks = Response(200, {"content-type": kind}, b""), [reply.encode()]
@@ -184,7 +188,12 @@ def test_nor_what_an_earlier_reply_gave_whether_live_or_replayed(trial, reply):
 
 def test_nor_what_a_reply_has_given_so_far_to_any_trial_whose_call_it_may_be(trial):
     ask(other := trial(), "Hello").chunks.append(A.encode())
-    assert trial().step(Sent("POST /", {}, [A, B]), "agent", [other]).blanked.body == [A, "⟨id 1⟩"]
+    assert trial().new_exchange(
+        SentRequest("POST /", {}, [A, B]), "agent", [other]
+    ).blanked.body == [
+        A,
+        "⟨id 1⟩",
+    ]
 
 
 def test_a_reading_may_be_a_moment_off(trial):
@@ -201,7 +210,7 @@ def test_a_replayed_reply_has_this_trial_s_values_and_the_record_has_none(trial,
     text = "Linked {1} to {0}, and {0} again, at {2:%T} on {2:%B %-d}."
     first = ask(base := trial(), f"{A} {B} {THEN:%B %-d, at %T}", form(text.format(A, B, THEN)))
     again = ask(trial(NOW, base), f"{C} {D} {NOW:%B %-d, at %T}")
-    assert again.said.text == text.format(C, D, NOW)
+    assert again.message.text == text.format(C, D, NOW)
     kept = repr([first.call, unseal(first.call, first.blanked.canonical)])
     assert not [value for value in (A[:8], B[:8], "12:05", "March") if value in kept]
 
@@ -213,7 +222,7 @@ def test_also_when_the_provider_holds_the_request_that_had_them(trial):
 
     talk(base := trial(), A)
     again = talk(trial(replaying=base), B)
-    assert (again.is_live, again.said.text) == (False, f"It was {B}.")
+    assert (again.is_live, again.message.text) == (False, f"It was {B}.")
 
 
 def test_a_reply_that_repeats_a_value_from_a_call_that_is_no_longer_made_is_not_replayed(trial):
@@ -225,27 +234,27 @@ def test_a_reply_that_repeats_a_value_from_a_call_that_is_no_longer_made_is_not_
 def test_of_two_equal_values_a_reply_repeats_that_of_its_own_request(trial):
     ask(base := trial(), f"First {A}", whole("Noted."))
     ask(base, f"Then {A}", whole(A))
-    assert ask(trial(replaying=base), f"Then {B}").said.text == B
+    assert ask(trial(replaying=base), f"Then {B}").message.text == B
 
 
 def test_yesterday_today_and_tomorrow_move_with_the_day_in_iso_s_form(trial):
     reply = whole("2031-03-03 2031-03-04 2031-03-05T10:00 2031-03-06")
     ask(base := trial(), "Today is March 4", reply)
     again = ask(head := trial(NOW, base), "Today is December 31")
-    assert again.said.text == "2031-12-30 2031-12-31 2032-01-01T10:00 2031-03-06"
+    assert again.message.text == "2031-12-30 2031-12-31 2032-01-01T10:00 2031-03-06"
     assert shown(base, "Gone 2031-03-03") == shown(head, "Gone 2031-12-30")
 
 
 def test_but_not_for_a_model_that_was_not_told_the_date(trial):
     ask(base := trial(), A, whole("2031-03-04"))
-    assert ask(trial(NOW, base), A).said.text == "2031-03-04"
+    assert ask(trial(NOW, base), A).message.text == "2031-03-04"
 
 
 def test_nor_where_the_request_also_holds_that_date_as_a_fixed_one(trial):
     offer = "The offer ends 2031-03-04."
     ask(base := trial(), ["Today is March 4", offer], whole(offer))
     again = ask(head := trial(NOW, base), ["Today is December 31", offer])
-    assert again.said.text == offer
+    assert again.message.text == offer
     assert shown(base, "Until 2031-03-04") == shown(head, "Until 2031-03-04")
 
 
@@ -283,14 +292,14 @@ def test_only_a_whole_value_is_put_into_a_reply(trial):
     vary = [r"(812|903)(?!/)", r"\d+/a"]
     ask(base := trial(vary=vary), "812 812/a", whole(text.format(812, "812/a")))
     again = ask(trial(replaying=base, vary=vary), "903 55/a")
-    assert again.said.text == text.format(903, "55/a")
+    assert again.message.text == text.format(903, "55/a")
 
 
 @pytest.mark.parametrize("old", ["C:é1", "C:\\tmp"])
 def test_a_value_is_escaped_as_the_reply_s_json_needs(trial, old):
     new, vary = 'D:\\"new"', [r"[CD]:\S+"]
     ask(base := trial(vary=vary), old, whole(f"In {old}."))
-    assert ask(trial(replaying=base, vary=vary), new).said.text == f"In {new}."
+    assert ask(trial(replaying=base, vary=vary), new).message.text == f"In {new}."
 
 
 def test_a_stream_that_repeats_its_whole_text_has_the_value_each_time(trial):
@@ -305,7 +314,7 @@ def test_a_stream_that_repeats_its_whole_text_has_the_value_each_time(trial):
 
 def test_a_value_that_follows_an_escaped_character_is_put_in(trial):
     ask(base := trial(), A, whole(f"“{A}” — “{A}”").replace("“", "\\u2018"))
-    assert ask(trial(replaying=base), B).said.text.count(B) == 2
+    assert ask(trial(replaying=base), B).message.text.count(B) == 2
 
 
 def test_a_short_value_leaves_the_reply_s_own_fields_alone(trial):

@@ -8,8 +8,8 @@ from goldgate.dialects.messages import Call, Message
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn, Usage
 from goldgate.records.cases import Stimulus
 from goldgate.relay.observed import with_observed
-from goldgate.relay.request import Sent
-from goldgate.relay.tape import Step, Tape
+from goldgate.relay.request import SentRequest
+from goldgate.relay.tape import Exchange, Tape
 from tests.standins.sampling_model import helpful, refusal
 
 APP = """
@@ -56,18 +56,18 @@ def test_an_apology_for_an_outage_in_one_turn_or_after_a_tool_call_is_an_error(r
 def step(*calls, results=(), asker="agent", model="m", cost=0.25, route="POST /", **more):
     """A call to a model that was given `results`, and asked for `calls`."""
     messages = [{"role": "tool", "name": name, "content": text} for name, text in results]
-    sent = Sent(route, {}, {"messages": messages, "tools": [{"name": "f"}]})
+    sent = SentRequest(route, {}, {"messages": messages, "tools": [{"name": "f"}]})
     record = ModelCall("d", model=model, usage=Usage(1, 1), cost_usd=cost, asker=asker)
     said = Message(calls=[Call("", each) for each in calls])
-    return Step(sent, sent, {}, asker, **{"call": record, "said": said, **more})
+    return Exchange(sent, sent, {}, asker, **{"call": record, "message": said, **more})
 
 
 def observed(answer, *steps, **more):
-    return with_observed(answer, Tape(None, steps=list(steps), **more))
+    return with_observed(answer, Tape(None, exchanges=list(steps), **more))
 
 
 def test_model_usage_and_cost_are_the_agent_s_own_calls_unless_it_states_them():
-    failed = step(call=ModelCall("d", model="typo", error="no"), said=None)
+    failed = step(call=ModelCall("d", model="typo", error="no"), message=None)
     steps = step(model="first"), step(), step(model=None), failed, step(asker="user", model="u")
     seen = observed(Answer(), *steps)
     assert (seen.model, seen.usage, seen.cost_usd) == ("m", Usage(3, 3), 0.75)
@@ -99,17 +99,17 @@ def test_deduced_calls_are_paired_by_their_arguments_before_their_names():
 
 
 def test_tool_calls_are_unknown_only_where_a_reply_could_not_be_read():
-    unread = step(said=None)
+    unread = step(message=None)
     assert observed(Answer(), step(), unread).tool_calls is None
-    assert observed(Answer(), step(), blind=True).tool_calls is None
+    assert observed(Answer(), step(is_websocket=True)).tool_calls is None
     embedding = dataclasses.replace(
-        step(said=None), sent=Sent("POST /embeddings", {}, {"input": "a"})
+        step(message=None), request=SentRequest("POST /embeddings", {}, {"input": "a"})
     )
     for harmless in (
         embedding,
-        step(said=None, route="POST /count_tokens"),
-        step(said=None, call=ModelCall("d", error="no")),
-        step(said=None, call=None),
+        step(message=None, route="POST /count_tokens"),
+        step(message=None, call=ModelCall("d", error="no")),
+        step(message=None, call=None),
         step(ToolCall("of the user's"), asker="user"),
     ):
         assert observed(Answer(), step(), harmless).tool_calls == ()
@@ -117,13 +117,13 @@ def test_tool_calls_are_unknown_only_where_a_reply_could_not_be_read():
 
 def test_a_call_is_seen_though_its_tools_were_offered_in_a_stored_prompt():
     bare = dataclasses.replace(
-        step(ToolCall("f")), sent=Sent("POST /", {}, {"prompt": {"id": "p"}})
+        step(ToolCall("f")), request=SentRequest("POST /", {}, {"prompt": {"id": "p"}})
     )
     assert observed(Answer(), bare).calls == (ToolCall("f"),)
 
 
 def test_the_simulated_user_s_calls_neither_hide_an_outage_nor_add_tool_calls():
-    down = step(said=None, call=ModelCall("d", error="down"), is_outage=True)
+    down = step(message=None, call=ModelCall("d", error="down"), is_outage=True)
     user = step(ToolCall("f"), asker="user")
     assert "down" in observed(Answer(), down, user).error
     assert observed(Answer(error="its own"), down).error == "its own"
@@ -132,8 +132,8 @@ def test_the_simulated_user_s_calls_neither_hide_an_outage_nor_add_tool_calls():
 
 def test_a_tool_that_the_agent_saw_fail_has_failed_whatever_its_result_says():
     asked, told = step(), step()
-    asked.said.calls = [Call(name, ToolCall(name)) for name in "ab"]
+    asked.message.calls = [Call(name, ToolCall(name)) for name in "ab"]
     results = [{"role": "tool", "tool_call_id": name, "content": "fine"} for name in "ab"]
-    told = dataclasses.replace(told, sent=Sent("POST /", {}, {"messages": results}))
+    told = dataclasses.replace(told, request=SentRequest("POST /", {}, {"messages": results}))
     seen = observed(Answer(), asked, told, failed_tools={"b"})
     assert [call.failed for call in seen.calls] == [False, True]

@@ -16,7 +16,7 @@ from goldgate.dialects.messages import CUT_SHORT
 from goldgate.llm.faults import Refused
 from goldgate.records.answers import Answer, ModelCall, Usage
 from goldgate.records.errors import BudgetSpent, NoKey
-from goldgate.relay.attribution import NOBODY
+from goldgate.relay.attribution import NO_TRIAL
 from goldgate.relay.tape import GAVE_UP, NOT_RECORDED
 from goldgate.throttle import Unavailable
 from tests.relay.rig import FUNCTION, replayed
@@ -405,7 +405,7 @@ def test_a_spent_budget_is_no_answer_though_the_agent_hides_it(stage, model):
     with pytest.raises(BudgetSpent):
         stage.play(lambda client: heard.append(client.tries()) or "Sorry.")
     assert heard[0].startswith("Sorry: 400") and not model.requests
-    assert "budget" in stage.tape.steps[0].call.error
+    assert "budget" in stage.tape.exchanges[0].call.error
 
 
 def test_the_calls_of_a_start_are_told_once_by_a_trial_that_ends_well_and_replay(stage, model):
@@ -419,7 +419,7 @@ def test_the_calls_of_a_start_are_told_once_by_a_trial_that_ends_well_and_replay
     with stage.opened(answers[1]):
         assert stage.outside(says("Warm up", "Warm up")) == f"{index} {index}"
         assert stage.trial(says("Warm up"), answers[1]).output != index
-        assert stage.outside(says("Warm up"), NOBODY) != index
+        assert stage.outside(says("Warm up"), NO_TRIAL) != index
 
 
 def test_an_embedding_serves_any_trial_that_replays_and_another_reply_only_its_own(stage, model):
@@ -459,7 +459,7 @@ def test_a_refusal_after_a_replayed_start_does_not_bar_every_later_call_of_no_tr
     with stage.opened(base):
         stage.outside(embeds)
         model.faults.append(refusal(400, "too long"))
-        assert "Sorry" not in stage.outside(lambda c: c.tries("a") and c.tries("b"), NOBODY)
+        assert "Sorry" not in stage.outside(lambda c: c.tries("a") and c.tries("b"), NO_TRIAL)
 
 
 def test_the_time_at_which_the_agent_started_is_made_up_however_long_ago(stage, monkeypatch):

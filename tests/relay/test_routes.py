@@ -10,9 +10,9 @@ from goldgate.llm.providers import AI_GATEWAY
 from goldgate.relay.routes import (
     COMMAND,
     PLACEHOLDER,
+    AgentEnvironment,
+    FileScan,
     Route,
-    Surroundings,
-    Survey,
     find_routes,
     pattern,
 )
@@ -32,35 +32,35 @@ def destinations(around, further=(), recorded=()):
 
 
 def code(text, path="app.py", environment=KEY):
-    return Surroundings(environment, code={path: text})
+    return AgentEnvironment(environment, code={path: text})
 
 
 @pytest.mark.parametrize(
     ("around", "destination"),
     [
-        (Surroundings(KEY), DEFAULT),
-        (Surroundings({NAME: OTHER}, {".env": {NAME: DEFAULT}}), OTHER),
-        (Surroundings({NAME: OTHER}, code={"app.py": f"os.getenv('{NAME}', 'x')"}), OTHER),
-        (Surroundings({}, {".env": {NAME: OTHER, **KEY}}), OTHER),
+        (AgentEnvironment(KEY), DEFAULT),
+        (AgentEnvironment({NAME: OTHER}, {".env": {NAME: DEFAULT}}), OTHER),
+        (AgentEnvironment({NAME: OTHER}, code={"app.py": f"os.getenv('{NAME}', 'x')"}), OTHER),
+        (AgentEnvironment({}, {".env": {NAME: OTHER, **KEY}}), OTHER),
         (code(f"os.environ.get('{NAME}', '{DEFAULT}')"), DEFAULT),
         (code(f'process.env.{NAME} ?? "{DEFAULT}"', "app.ts"), DEFAULT),
         (code(f"os.environ.get('{NAME}', '{OTHER}')"), None),
         (code(f"os.environ.setdefault('OPENAI_API_BASE', '{OTHER}')"), None),
         (code("new AzureOpenAI({ endpoint })", "app.ts"), None),
         (code(f"URL=${{{NAME}:-{OTHER}}} ./agent", COMMAND), None),
-        (Surroundings(KEY, {".env": {NAME: OTHER}}), None),
-        (Surroundings({}, {".env": {NAME: "${HOST}/v1", **KEY}}), None),
-        (Surroundings({}, {".env": {NAME: OTHER, **KEY}, "api/.env": {NAME: DEFAULT}}), None),
-        (Surroundings({"OPENAI_API_BASE": OTHER}), None),
-        (Surroundings({"OPENAI_API_KEY": "sk-or-v1-abc"}), None),
-        (Surroundings({NAME: "", **KEY}), None),
-        (Surroundings({}), None),
-        (Surroundings({"OUR_KEY": "sk-proj-1"}), DEFAULT),
+        (AgentEnvironment(KEY, {".env": {NAME: OTHER}}), None),
+        (AgentEnvironment({}, {".env": {NAME: "${HOST}/v1", **KEY}}), None),
+        (AgentEnvironment({}, {".env": {NAME: OTHER, **KEY}, "api/.env": {NAME: DEFAULT}}), None),
+        (AgentEnvironment({"OPENAI_API_BASE": OTHER}), None),
+        (AgentEnvironment({"OPENAI_API_KEY": "sk-or-v1-abc"}), None),
+        (AgentEnvironment({NAME: "", **KEY}), None),
+        (AgentEnvironment({}), None),
+        (AgentEnvironment({"OUR_KEY": "sk-proj-1"}), DEFAULT),
         (code(f"class Settings(BaseSettings): openai_base_url: str = '{OTHER}'"), None),
         (code("os.getenv(f'{provider}_BASE_URL', ours)"), None),
         (code("OpenAI(http_client=httpx.Client(proxy=ours))"), None),
-        (Surroundings({NAME: "https://me:secret@other.example"}), None),
-        (Surroundings({NAME: OTHER, "ALL_PROXY": "socks5://proxy.example"}), None),
+        (AgentEnvironment({NAME: "https://me:secret@other.example"}), None),
+        (AgentEnvironment({NAME: OTHER, "ALL_PROXY": "socks5://proxy.example"}), None),
         (code("docker compose run agent", COMMAND, {NAME: OTHER}), None),
         (code("['docker', 'run', 'postgres']"), DEFAULT),
         (code("ChatOpenAI(openai_proxy=ours)"), None),
@@ -69,21 +69,24 @@ def code(text, path="app.py", environment=KEY):
         (code("OpenAI(http_client=own(\n    verify=False))"), None),
         (code("import OpenAI from 'openai'; new ProxyAgent(ours)", "app.ts"), None),
         (code(f"os.environ.get('{NAME}') or '{DEFAULT}/'"), DEFAULT),
-        (Surroundings({"AZURE_OPENAI_ENDPOINT": OTHER, **KEY}), None),
-        (Surroundings({"OPENAI_API_KEY": f"sk-{'0' * 32}"}), None),
-        (Surroundings({"OPENAI_API_KEY": "sk-ant-1"}), None),
-        (Surroundings({"OPENAI_API_KEY": ""}), DEFAULT),
-        (Surroundings({"GREETING": "sk-SK"}), None),
-        (Surroundings({"OPENAI_API_BASE": OTHER, **KEY}), None),
-        (Surroundings({"OPENAI_API_BASE": OTHER, NAME: DEFAULT}), DEFAULT),
-        (Surroundings({NAME: f"{OTHER}?a=1"}), None),
-        (Surroundings({NAME: "http://[::1]:80"}), "http://[::1]:80"),
-        (Surroundings({}, unsure={".env": KEY}), DEFAULT),
-        (Surroundings({}, unsure={".env": {NAME: OTHER, **KEY}}), None),
-        (Surroundings({}, {".env": {NAME: OTHER}}), None),
-        (Surroundings(KEY, {".env": {NAME: OTHER, **KEY}}), None),
-        (Surroundings({}, {".env": {NAME: f"{OTHER}/$PART", **KEY}}), None),
-        (Surroundings({NAME: OTHER}, code={"a.py": f"['docker', 'run', '-e', '{NAME}']"}), None),
+        (AgentEnvironment({"AZURE_OPENAI_ENDPOINT": OTHER, **KEY}), None),
+        (AgentEnvironment({"OPENAI_API_KEY": f"sk-{'0' * 32}"}), None),
+        (AgentEnvironment({"OPENAI_API_KEY": "sk-ant-1"}), None),
+        (AgentEnvironment({"OPENAI_API_KEY": ""}), DEFAULT),
+        (AgentEnvironment({"GREETING": "sk-SK"}), None),
+        (AgentEnvironment({"OPENAI_API_BASE": OTHER, **KEY}), None),
+        (AgentEnvironment({"OPENAI_API_BASE": OTHER, NAME: DEFAULT}), DEFAULT),
+        (AgentEnvironment({NAME: f"{OTHER}?a=1"}), None),
+        (AgentEnvironment({NAME: "http://[::1]:80"}), "http://[::1]:80"),
+        (AgentEnvironment({}, unsure={".env": KEY}), DEFAULT),
+        (AgentEnvironment({}, unsure={".env": {NAME: OTHER, **KEY}}), None),
+        (AgentEnvironment({}, {".env": {NAME: OTHER}}), None),
+        (AgentEnvironment(KEY, {".env": {NAME: OTHER, **KEY}}), None),
+        (AgentEnvironment({}, {".env": {NAME: f"{OTHER}/$PART", **KEY}}), None),
+        (
+            AgentEnvironment({NAME: OTHER}, code={"a.py": f"['docker', 'run', '-e', '{NAME}']"}),
+            None,
+        ),
     ],
 )
 def test_a_variable_is_left_alone_where_its_destination_is_in_doubt(around, destination):
@@ -91,11 +94,15 @@ def test_a_variable_is_left_alone_where_its_destination_is_in_doubt(around, dest
 
 
 def test_further_variables_and_aliases_keep_their_own_destinations():
-    around = Surroundings({"GATEWAY": OTHER, "OPENAI_API_BASE": DEFAULT}, {".env": {"B": OTHER}})
+    around = AgentEnvironment(
+        {"GATEWAY": OTHER, "OPENAI_API_BASE": DEFAULT}, {".env": {"B": OTHER}}
+    )
     found = destinations(around, ("GATEWAY", "B", "UNSET"))
     assert (found["GATEWAY"], found["B"], found["OPENAI_API_BASE"]) == (OTHER, OTHER, DEFAULT)
     assert routes(around, ("UNSET",)).left_alone == {"UNSET": "it is not set"}
-    assert routes(Surroundings(KEY), ("OPENAI_API_BASE",)).left_alone.keys() == {"OPENAI_API_BASE"}
+    assert routes(AgentEnvironment(KEY), ("OPENAI_API_BASE",)).left_alone.keys() == {
+        "OPENAI_API_BASE"
+    }
     assert destinations(code("docker run agent", COMMAND, {}), (NAME,)) == {NAME: DEFAULT}
     assert destinations(code(f"os.getenv('{NAME}')"), (NAME,))[NAME] == DEFAULT
 
@@ -117,12 +124,12 @@ def test_a_provider_is_relayed_by_its_key_or_by_one_that_this_job_lacks():
         "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
         "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
     }
-    assert not destinations(Surroundings({"ANTHROPIC_PROFILE": "ours", "A_KEY": "sk-ant-1"}))
-    assert destinations(Surroundings({}), recorded=["OPENAI_API_KEY"]) == {NAME: DEFAULT}
-    assert NAME in destinations(Surroundings({}), recorded=["OUR_KEY"])
-    assert not destinations(Surroundings({"OUR_KEY": "other"}), recorded=["OUR_KEY"])
+    assert not destinations(AgentEnvironment({"ANTHROPIC_PROFILE": "ours", "A_KEY": "sk-ant-1"}))
+    assert destinations(AgentEnvironment({}), recorded=["OPENAI_API_KEY"]) == {NAME: DEFAULT}
+    assert NAME in destinations(AgentEnvironment({}), recorded=["OUR_KEY"])
+    assert not destinations(AgentEnvironment({"OUR_KEY": "other"}), recorded=["OUR_KEY"])
     assert "does not look like" in routes(
-        Surroundings({}, {".env": {"OPENAI_API_KEY": "other"}})
+        AgentEnvironment({}, {".env": {"OPENAI_API_KEY": "other"}})
     ).left_alone.get(NAME)
 
 
@@ -137,27 +144,27 @@ def test_a_provider_is_relayed_by_its_key_or_by_one_that_this_job_lacks():
     ],
 )
 def test_the_agent_s_proxy_settings_apply(variables, proxy):
-    assert routes(Surroundings({NAME: OTHER, **variables})).relayed[NAME].proxy == proxy
+    assert routes(AgentEnvironment({NAME: OTHER, **variables})).relayed[NAME].proxy == proxy
 
 
 def test_a_file_that_it_only_may_load_gives_no_proxy_and_no_trust():
     table = {"https_proxy": "a.example", "SSL_CERT_FILE": "a", "REQUESTS_CA_BUNDLE": "b"}
-    loaded = routes(Surroundings({NAME: OTHER}, {".env": table})).relayed[NAME]
+    loaded = routes(AgentEnvironment({NAME: OTHER}, {".env": table})).relayed[NAME]
     assert (loaded.proxy, loaded.certificates) == ("http://a.example", {"a", "b"})
     table["NODE_TLS_REJECT_UNAUTHORIZED"] = "0"
-    unsure = Surroundings({NAME: OTHER}, unsure={".env": table})
+    unsure = AgentEnvironment({NAME: OTHER}, unsure={".env": table})
     assert routes(unsure).relayed[NAME] == Route(NAME, OTHER)
 
 
 @pytest.mark.parametrize(
     ("around", "hosts"),
     [
-        (Surroundings({"https_proxy": "p", **KEY}), None),
-        (Surroundings({"http_proxy": "p"}), None),
-        (Surroundings({"HTTP_PROXY": "p", **KEY}), "127.0.0.1"),
-        (Surroundings(KEY, unsure={".env": {"http_proxy": "p"}}), "127.0.0.1"),
-        (Surroundings({"all_proxy": "p", "NO_PROXY": "a", **KEY}), "a,127.0.0.1"),
-        (Surroundings({"http_proxy": "p", "no_proxy": "*", **KEY}), "*"),
+        (AgentEnvironment({"https_proxy": "p", **KEY}), None),
+        (AgentEnvironment({"http_proxy": "p"}), None),
+        (AgentEnvironment({"HTTP_PROXY": "p", **KEY}), "127.0.0.1"),
+        (AgentEnvironment(KEY, unsure={".env": {"http_proxy": "p"}}), "127.0.0.1"),
+        (AgentEnvironment({"all_proxy": "p", "NO_PROXY": "a", **KEY}), "a,127.0.0.1"),
+        (AgentEnvironment({"http_proxy": "p", "no_proxy": "*", **KEY}), "*"),
     ],
 )
 def test_the_agent_reaches_the_relay_past_its_proxy(around, hosts):
@@ -167,15 +174,15 @@ def test_the_agent_reaches_the_relay_past_its_proxy(around, hosts):
 @pytest.mark.parametrize(
     ("around", "recorded", "given"),
     [
-        (Surroundings({}), ["OPENAI_API_KEY"], ["OPENAI_API_KEY"]),
-        (Surroundings({}), ["OUR_KEY"], ["OUR_KEY"]),
-        (Surroundings({"OUR_KEY": "sk-proj-1"}), ["OUR_KEY"], []),
-        (Surroundings({"OPENAI_API_KEY": ""}), [], ["OPENAI_API_KEY"]),
-        (Surroundings({"OPENAI_API_KEY": ""}), ["GEMINI_API_KEY"], ["GEMINI_API_KEY"]),
-        (Surroundings({NAME: OTHER}), [], []),
-        (Surroundings({"ANTHROPIC_API_KEY": "", **KEY}), [], []),
-        (Surroundings({"GOOGLE_API_KEY": "AIza1"}), ["GEMINI_API_KEY"], []),
-        (Surroundings({}, {".env": KEY}), ["OPENAI_API_KEY"], []),
+        (AgentEnvironment({}), ["OPENAI_API_KEY"], ["OPENAI_API_KEY"]),
+        (AgentEnvironment({}), ["OUR_KEY"], ["OUR_KEY"]),
+        (AgentEnvironment({"OUR_KEY": "sk-proj-1"}), ["OUR_KEY"], []),
+        (AgentEnvironment({"OPENAI_API_KEY": ""}), [], ["OPENAI_API_KEY"]),
+        (AgentEnvironment({"OPENAI_API_KEY": ""}), ["GEMINI_API_KEY"], ["GEMINI_API_KEY"]),
+        (AgentEnvironment({NAME: OTHER}), [], []),
+        (AgentEnvironment({"ANTHROPIC_API_KEY": "", **KEY}), [], []),
+        (AgentEnvironment({"GOOGLE_API_KEY": "AIza1"}), ["GEMINI_API_KEY"], []),
+        (AgentEnvironment({}, {".env": KEY}), ["OPENAI_API_KEY"], []),
         (code(NAME, environment={"GOOGLE_API_KEY": "AIza1"}), ["OPENAI_API_KEY"], []),
     ],
 )
@@ -187,14 +194,14 @@ def test_only_a_key_that_is_known_to_be_missing_gets_a_placeholder(around, recor
 @pytest.mark.parametrize(
     ("around", "value"),
     [
-        (Surroundings(CLAUDE_KEY), "true"),
-        (Surroundings({"ANTHROPIC_BASE_URL": ANTHROPIC}), "true"),
-        (Surroundings({"ANTHROPIC_BASE_URL": OTHER}), None),
-        (Surroundings({"ENABLE_TOOL_SEARCH": "auto", **CLAUDE_KEY}), None),
-        (Surroundings({"CLAUDE_CODE_USE_VERTEX": "1", **CLAUDE_KEY}), None),
-        (Surroundings(CLAUDE_KEY, {".env": {"ENABLE_TOOL_SEARCH": "false"}}), None),
+        (AgentEnvironment(CLAUDE_KEY), "true"),
+        (AgentEnvironment({"ANTHROPIC_BASE_URL": ANTHROPIC}), "true"),
+        (AgentEnvironment({"ANTHROPIC_BASE_URL": OTHER}), None),
+        (AgentEnvironment({"ENABLE_TOOL_SEARCH": "auto", **CLAUDE_KEY}), None),
+        (AgentEnvironment({"CLAUDE_CODE_USE_VERTEX": "1", **CLAUDE_KEY}), None),
+        (AgentEnvironment(CLAUDE_KEY, {".env": {"ENABLE_TOOL_SEARCH": "false"}}), None),
         (code("environ.setdefault('ENABLE_TOOL_SEARCH', 'false')", environment=CLAUDE_KEY), None),
-        (Surroundings(KEY), None),
+        (AgentEnvironment(KEY), None),
     ],
 )
 def test_tool_search_is_turned_on_only_where_the_relay_would_turn_it_off(around, value):
@@ -203,28 +210,30 @@ def test_tool_search_is_turned_on_only_where_the_relay_would_turn_it_off(around,
 
 def test_the_ai_gateway_is_relayed_by_its_key_whatever_that_looks_like():
     own = {AI_GATEWAY.url_variable: "https://ai-gateway.vercel.sh"}
-    assert destinations(Surroundings({"VERCEL_OIDC_TOKEN": "a.b.c"})) == own
-    assert destinations(Surroundings({}), recorded=["AI_GATEWAY_API_KEY"]) == own
-    assert destinations(Surroundings({AI_GATEWAY.url_variable: OTHER})) == {
+    assert destinations(AgentEnvironment({"VERCEL_OIDC_TOKEN": "a.b.c"})) == own
+    assert destinations(AgentEnvironment({}), recorded=["AI_GATEWAY_API_KEY"]) == own
+    assert destinations(AgentEnvironment({AI_GATEWAY.url_variable: OTHER})) == {
         AI_GATEWAY.url_variable: OTHER
     }
 
 
 @pytest.mark.parametrize("name", ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"])
 def test_bedrock_is_left_alone_unless_its_requests_are_unsigned(name):
-    signed = routes(Surroundings({name: OTHER}), (name,))
+    signed = routes(AgentEnvironment({name: OTHER}), (name,))
     assert not signed.relayed and "signed for its host" in signed.left_alone[name]
-    unsigned = Surroundings({name: OTHER, "AWS_BEARER_TOKEN_BEDROCK": "k"})
+    unsigned = AgentEnvironment({name: OTHER, "AWS_BEARER_TOKEN_BEDROCK": "k"})
     assert destinations(unsigned, (name,)) == {name: OTHER}
 
 
 def test_a_credential_is_known_by_the_variables_that_hold_it():
-    around = Surroundings({"B_KEY": "k\n", "COLOUR": "k", "C_KEY": "x"}, {".env": {"A_KEY": "k"}})
+    around = AgentEnvironment(
+        {"B_KEY": "k\n", "COLOUR": "k", "C_KEY": "x"}, {".env": {"A_KEY": "k"}}
+    )
     assert around.names_of("k") == ["A_KEY", "B_KEY", "COLOUR"]
 
 
 def test_the_environment_outweighs_a_file_unless_it_is_empty():
-    around = Surroundings({"A": "given", "B": ""}, {".env": {"A": "file", "B": "file"}})
+    around = AgentEnvironment({"A": "given", "B": ""}, {".env": {"A": "file", "B": "file"}})
     assert around.known == {"A": "given", "B": "file"}
 
 
@@ -242,10 +251,10 @@ def surveyed(tmp_path_factory):
     with Repository(project.root) as repo:
 
         def after(*opened, environment=KEY, command=""):
-            survey = Survey(repo.tree("HEAD"), environment, command, pattern())
+            survey = FileScan(repo.tree("HEAD"), environment, command, pattern())
             survey.look_in(repo.root)
             assert [survey.note(set(opened)) for _ in range(2)] == [bool(opened), False]
-            return survey.surroundings(list(KEY))
+            return survey.environment(list(KEY))
 
         yield after
 
@@ -309,8 +318,8 @@ def test_a_settings_class_takes_only_its_own_fields_from_a_dotenv(project, app, 
     lines = f"OPENAI_API_KEY=sk-1\n{NAME}=https://ours.example\nHTTPS_PROXY=http://p"
     project.write({".env": lines})
     with Repository(project.root) as repo:
-        survey = Survey(repo.tree("HEAD"), {}, "", pattern())
+        survey = FileScan(repo.tree("HEAD"), {}, "", pattern())
         survey.look_in(repo.root)
         survey.note({"app.py", ".env"})
-        route = find_routes(survey.surroundings(list(KEY)), (), ()).relayed.get(NAME)
+        route = find_routes(survey.environment(list(KEY)), (), ()).relayed.get(NAME)
     assert (route and route.base, route and route.proxy) == (address, proxy)

@@ -18,7 +18,7 @@ from goldgate.config.settings import Agent
 from goldgate.git.tree import Tree
 from goldgate.llm.endpoint import Models
 from goldgate.llm.providers import AI_GATEWAY
-from goldgate.relay.relay import Relay, Tap
+from goldgate.relay.relay import Interceptor, Relay
 from goldgate.together import Once
 
 
@@ -46,8 +46,8 @@ class Instance:
         return self.workplaces.environment
 
     @cached_property
-    def tap(self) -> Tap:
-        return Tap(self.relay)
+    def interceptor(self) -> Interceptor:
+        return Interceptor(self.relay)
 
     async def open(self) -> Ask:
         """Start the agent if need be, and return the function that asks it one turn.
@@ -70,7 +70,7 @@ class Instance:
         launcher = await self.workplaces.prepare(self.tree, await self.relay.prepare())
         watch = partial(self.workplaces.watch, launcher, self.tree, self.agent)
         self.relay.follow(launcher.folder, watch)
-        environment = launcher.environment | self.tap.variables()
+        environment = launcher.environment | self.interceptor.variables()
         if environment.get(AI_GATEWAY.url_variable):  # which the AI SDK does not read by itself
             options = environment.get("NODE_OPTIONS", "")
             environment["NODE_OPTIONS"] = f'{options} --require "{self._node_preload}"'.lstrip()
@@ -79,7 +79,7 @@ class Instance:
     async def close(self) -> None:
         await self._once.cancel()
         await self.stack.aclose()
-        await self.tap.close()
+        await self.interceptor.close()
 
     async def _open(self) -> Ask:
         try:

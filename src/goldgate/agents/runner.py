@@ -74,8 +74,14 @@ class Runner:
         assert isinstance(agent, Kind)
         self.tree, self.agent, self.workplaces = tree, agent, resources.workplaces
         self.isolation: Isolation = "together"  # for a trial that is asked for with none
-        self.relay = Relay(agent, tree, self.workplaces.repo.root, resources.models)
-        self.relay.table, self.relay.seals_with_key = resources.recordings, resources.seals_with_key
+        self.relay = Relay(
+            agent,
+            tree,
+            self.workplaces.repo.root,
+            resources.models,
+            table=resources.recordings,
+            seals_with_key=resources.seals_with_key,
+        )
         self._resources, self._ledger, self._key = resources, resources.models.ledger, digest(agent)
 
         self._shared = self._new_instance()
@@ -223,7 +229,7 @@ class Runner:
         # In a trial that may replay, each live call reserves its own cost.
         async with contextlib.nullcontext() if may_replay else self._ledger.trial(self._key):
             trial.when_due()
-            answer = await instance.tap.trial(
+            answer = await instance.interceptor.trial(
                 trial.stimulus,
                 trial.recordings,
                 partial(conversation.run, trial.stimulus),

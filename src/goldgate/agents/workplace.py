@@ -28,10 +28,10 @@ from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
 from goldgate.llm.endpoint import Models
 from goldgate.records.digest import digest
-from goldgate.records.errors import Quoting, ServiceDown
+from goldgate.records.errors import GoldgateError, Quoting, ServiceDown
 from goldgate.records.footprint import Footprint
 from goldgate.records.secrets import exempt_public_words, note_secrets
-from goldgate.relay.relay import Relay, Tap
+from goldgate.relay.relay import Interceptor, Relay
 from goldgate.relay.routes import PLACEHOLDER
 from goldgate.together import Once
 
@@ -213,18 +213,21 @@ class Workplaces:
         """Run `setup` with a relay of its own, which stays open for what it leaves running."""
         assert agent.setup
         relay = Relay(agent, tree, launcher.folder, self._models, "setup")
-        tap = Tap(relay)
+        interceptor = Interceptor(relay)
         self._setup_relays.push_async_callback(relay.close)
-        self._setup_relays.push_async_callback(tap.close)
+        self._setup_relays.push_async_callback(interceptor.close)
         await relay.prepare()
         # Nothing of it is replayed, so a missing key must stay missing.
-        routed = {name: value for name, value in tap.variables().items() if value != PLACEHOLDER}
+        routed = {
+            name: value for name, value in interceptor.variables().items() if value != PLACEHOLDER
+        }
         launcher = replace(launcher, environment=launcher.environment | routed)
         try:
             await self._run_setup(launcher, agent.setup)
         finally:
-            if tap.rest.fault:  # such as a spent budget, which may have left an index half built
-                raise tap.rest.fault
+            # Such as a spent budget, which may have left an index half built.
+            if isinstance(interceptor.outside.error, GoldgateError):
+                raise interceptor.outside.error
 
     async def _run_setup(self, launcher: Launcher, setup: Command) -> None:
         """Raises ServiceDown if it fails."""

@@ -1,4 +1,4 @@
-"""What the model now sees: the first request of head's that the base did not make."""
+"""Finding the first difference between the model requests of two answers."""
 
 import difflib
 import json
@@ -24,10 +24,11 @@ _MOST_TOKENS = 20_000  # of a text that is compared word by word
 def first_difference(
     base: Answer, head: Answer, again: Answer | None = None
 ) -> RequestDifference | None:
-    """None if the two made the same requests, or if the requests are not there to compare.
+    """Return the first request of head's that the base did not make, and how it differs.
 
-    `again` is the base's second go at the same replies. What differs there too is left out, or
-    is marked `by_chance` if nothing else differs.
+    It is None if the two made the same requests, or if the requests are not there to compare.
+    `again` is the base's second go at the same replies. What differs there too is left out, or is
+    marked `by_chance` if nothing else differs.
     """
     old, new = base.agent_calls, head.agent_calls
     if not old or not new:
@@ -63,7 +64,7 @@ def first_difference(
 
 
 def changed_result(base: Sequence[Answer], head: Answer) -> RequestDifference | None:
-    """The first tool result of head's that differs from two of the base's for the same call.
+    """Return the first tool result of head's that differs from two of the base's for that call.
 
     It needs no replay, so it sees past a request that differs by chance.
     """
@@ -78,7 +79,7 @@ def changed_result(base: Sequence[Answer], head: Answer) -> RequestDifference | 
 
 
 def _results(answer: Answer) -> dict[tuple[str, str], tuple[int, str]]:
-    """By a tool's name and arguments: the first model call that was sent its result, and that."""
+    """Return each tool result and the first model call to be sent it, by name and arguments."""
     found: dict[tuple[str, str], tuple[int, str]] = {}
     for number, call in enumerate(answer.agent_calls, 1):
         for tool in calls_with_results(
@@ -91,7 +92,7 @@ def _results(answer: Answer) -> dict[tuple[str, str], tuple[int, str]]:
 
 
 def _less_chance(before: str, again: str, after: str) -> str:
-    """`after`, with the words of `before` put back where `again` differs from them too."""
+    """Return `after`, with the words of `before` put back where `again` differs from them too."""
     old, twin, new = (_TOKEN.findall(text) for text in (before, again, after))
     if before == again:
         return after
@@ -109,13 +110,13 @@ def _less_chance(before: str, again: str, after: str) -> str:
 def _nearest(
     calls: Sequence[ModelCall], to: ModelCall
 ) -> tuple[ModelCall, list[tuple[str, str, str]]]:
-    """The call with the fewest parts that differ, and those parts."""
+    """Return the call with the fewest parts that differ, and those parts."""
     found = ((each, _differing(each, to)) for each in calls[:_SIDE_BY_SIDE])
     return min(found, key=lambda each: len(each[1]))
 
 
 def _differing(base: ModelCall, head: ModelCall) -> list[tuple[str, str, str]]:
-    """Each part that differs: its name, and its text on either side."""
+    """Return each part that differs: its name, and its text on either side."""
     redactor = Redactor()
     old, new = (dict(_parts(read_request(redactor.record(each.request)))) for each in (base, head))
     # A tool that came or went is one difference, not one for each of its fields.
@@ -131,6 +132,7 @@ def _differing(base: ModelCall, head: ModelCall) -> list[tuple[str, str, str]]:
 
 
 def _parts(asked: ModelRequest) -> Iterator[tuple[str, str]]:
+    """Yield the name and the text of each part of a request."""
     yield "model", asked.model or ""
     yield "system prompt", asked.system
     for name, tool in asked.tools.items():
@@ -138,22 +140,24 @@ def _parts(asked: ModelRequest) -> Iterator[tuple[str, str]]:
         for key in (key for key in tool if key != "name"):
             label = "description" if key == "description" else f"`{key}`"
             yield f"tool `{name}`: {label}", _text(tool[key])
-    names = {call.id: call.tool.name for said in asked.messages for call in said.calls}
-    for number, said in enumerate(asked.messages, 1):
-        role = said.role if said.role in ("user", "assistant", "tool") else f"`{said.role}`"
-        yield f"message {number} ({role})", _spoken(said)
-        for place, result in enumerate(said.results, 1):
+    names = {call.id: call.tool.name for message in asked.messages for call in message.calls}
+    for number, message in enumerate(asked.messages, 1):
+        role = (
+            message.role if message.role in ("user", "assistant", "tool") else f"`{message.role}`"
+        )
+        yield f"message {number} ({role})", _message_text(message)
+        for place, result in enumerate(message.results, 1):
             name = result.name or names.get(result.id, "")
-            where = f"message {number}" + f", result {place}" * (len(said.results) > 1)
+            where = f"message {number}" + f", result {place}" * (len(message.results) > 1)
             yield f"result of {f'`{name}`' if name else 'a tool'} ({where})", result.text
     for key, value in asked.options.items():
         if key not in (HEADERS, *_IDS):
             yield f"`{key}`", _text(value)
 
 
-def _spoken(said: Message) -> str:
-    calls = (f"{call.tool.name}({json.dumps(call.tool.args)})" for call in said.calls)
-    return "\n".join(filter(None, (said.text, *calls)))
+def _message_text(message: Message) -> str:
+    calls = (f"{call.tool.name}({json.dumps(call.tool.args)})" for call in message.calls)
+    return "\n".join(filter(None, (message.text, *calls)))
 
 
 def _text(value: Any) -> str:
@@ -161,6 +165,7 @@ def _text(value: Any) -> str:
 
 
 def _changed(before: str, after: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the first few lines that have gone, and the first few that have come."""
     old, new = (without_passwords(text).split("\n") if text else [] for text in (before, after))
     gone: list[str] = []
     come: list[str] = []
@@ -175,7 +180,7 @@ def _changed(before: str, after: str) -> tuple[tuple[str, ...], tuple[str, ...]]
 
 
 def _cut(line: str, counterpart: list[str]) -> str:
-    """A long line, from shortly before the place at which it parts from the other."""
+    """Return a long line from shortly before the place at which it parts from the other."""
     if len(line) <= _WIDTH:
         return line
     pairs = enumerate(zip(line, "".join(counterpart) + "\n", strict=False))

@@ -1,4 +1,7 @@
-"""Recording and replaying the calls that goldgate makes itself within a trial."""
+"""Recording and replaying the model calls that goldgate itself makes within a trial.
+
+Those are a prompt agent's and a simulated user's, which need no server.
+"""
 
 import copy
 import time
@@ -8,35 +11,35 @@ from goldgate.llm.faults import Rejected
 from goldgate.llm.messages import Reply, Request
 from goldgate.records.answers import Asker
 from goldgate.relay import tape
-from goldgate.relay.request import Sent
+from goldgate.relay.request import SentRequest
 from goldgate.relay.tape import NOT_RECORDED
 from goldgate.store.sealing import Response
 
 
-async def send(models: Models, model: str, request: Request, terms: CallOptions) -> Reply:
-    """As `Models.send`. A replayed reply takes no time here, and needs no key."""
-    asker: Asker = "agent" if terms.stage == "agent" else "user"
+async def send(models: Models, model: str, request: Request, options: CallOptions) -> Reply:
+    """Return the reply, as `Models.send` does. A replayed one takes no time, and needs no key."""
+    asker: Asker = "agent" if options.stage == "agent" else "user"
     if (playing := tape.current.get()) is None:
-        return await models.send(model, request, terms)
+        return await models.send(model, request, options)
     body = {"model": model, **copy.deepcopy(request)}  # the caller goes on to add to it
-    step = playing.step(Sent(f"POST {asker}", {}, body), asker)
-    step.credential = models.key_for(model)
-    playing.enter(step)
-    if recorded := step.response:
-        step.release()
+    exchange = playing.new_exchange(SentRequest(f"POST {asker}", {}, body), asker)
+    exchange.credential = models.key_for(model)
+    playing.add(exchange)
+    if recorded := exchange.response:
+        exchange.release()
         return Reply.read(recorded.content)
     try:
         if playing.is_offline:
             raise Rejected(NOT_RECORDED, 400)
         playing.charge()
-        reply = await models.send(model, request, terms._replace(caller=playing.whose))
+        reply = await models.send(model, request, options._replace(caller=playing.caller))
     except Exception as error:
-        playing.must_go_live |= isinstance(error, Rejected) and playing.has_replayed
-        step.fail(str(error) or "timed out")
+        playing.rerun_live |= isinstance(error, Rejected) and playing.has_replayed
+        exchange.fail(str(error) or "timed out")
         raise
-    step.began, step.chunks = time.monotonic() - reply.seconds, [reply.body.encode()]
-    step.response = Response(200, {"content-type": "application/json"}, b"")
-    step.charge = lambda *_: reply.bill
-    step.finish(whole=True)
-    step.release()
+    exchange.began, exchange.chunks = time.monotonic() - reply.seconds, [reply.body.encode()]
+    exchange.response = Response(200, {"content-type": "application/json"}, b"")
+    exchange.charge = lambda *_: reply.bill
+    exchange.finish(whole=True)
+    exchange.release()
     return reply

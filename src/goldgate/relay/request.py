@@ -39,11 +39,12 @@ _IGNORED_HEADERS = re.compile(
 )
 _CONVERSATION = ("messages", "input", "contents")
 _PROMPT_HEAD = 24  # characters that tell one of the agent's prompts from another
-_HELD = (
+# These refer to data that the provider keeps for the account.
+_STORED_FIELDS = (
     *("conversation", "container", "mcpServers", "cachedContent", "dataSources"),
     *("agent", "environment"),  # in Gemini's Interactions API
 )
-_HELD_ITEM = re.compile(
+_STORED_ITEM = re.compile(
     r'"(file_id|file_uri|fileUri)":"|"(uri|url|data)":"(file-|https://[^"]+googleapis[^"]+/files/)'
     r'|"type":"reference"|"previous(_[a-z]+_id|[A-Za-z]+Id)":"\w*⟨'
 )
@@ -53,7 +54,9 @@ _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 @dataclass(frozen=True)
-class Sent:
+class SentRequest:
+    """The parts of a model request that can change its reply."""
+
     route: str  # the method, host, path and query
     headers: dict[str, str]  # those that count
     body: Any  # JSON data, or a digest of any other content
@@ -65,8 +68,11 @@ class Sent:
         headers: Mapping[str, str],
         content: bytes,
         is_fixed: Callable[[str], bool] = lambda address: False,
-    ) -> "Sent":
-        """A local server's port is made up at each start, unless its address `is_fixed`."""
+    ) -> "SentRequest":
+        """Return the request, less its credentials and the headers that do not count.
+
+        A local server's port is left out, as new at each start, unless its address `is_fixed`.
+        """
         address = urlsplit(url)
         host = address.netloc
         if _LOOPBACK.fullmatch(address.hostname or ""):
@@ -83,24 +89,26 @@ class Sent:
         for name in ai_gateway.MODEL_HEADERS:
             if name in kept and isinstance(body, dict):
                 body = ai_gateway.request(kept.pop(name), body)
-        return Sent(route, kept, body)
+        return SentRequest(route, kept, body)
 
     @cached_property
-    def asked(self) -> ModelRequest:
-        """With only the newest messages, since a long history is slow to read at every call."""
+    def parsed(self) -> ModelRequest:
+        """The body, with only its newest messages, since a long history is slow to read at every
+        call.
+        """
         body = self.body if isinstance(self.body, dict) else {}
         return read_request(body | {k: _newest(body[k]) for k in _CONVERSATION if k in body})
 
     @property
     def model(self) -> str | None:
         in_path = re.search(r"/models/([^/:]+):", self.route)  # as Gemini has it
-        return self.asked.model or (in_path[1] if in_path else None)
+        return self.parsed.model or (in_path[1] if in_path else None)
 
     @cached_property
     def kind(self) -> str:
-        """The same for the requests that one place in the agent's code makes."""
-        place = re.sub(r"\d+", "", f"{self.route} {self.asked.system[:_PROMPT_HEAD]}")
-        return digest(place, self.asked.model, list(self.asked.tools))
+        """A digest that is the same for the requests that one place in the agent's code makes."""
+        place = re.sub(r"\d+", "", f"{self.route} {self.parsed.system[:_PROMPT_HEAD]}")
+        return digest(place, self.parsed.model, list(self.parsed.tools))
 
     @cached_property
     def reads_the_account(self) -> bool:
@@ -110,14 +118,16 @@ class Sent:
         options = [body, *mapping(body, "providerOptions").values()]
         return bool(
             not (body.keys() & _CONVERSATION or string(body, "prompt"))
-            or any(mapping(each, "prompt") or at(each, *_HELD) is not None for each in options)
+            or any(
+                mapping(each, "prompt") or at(each, *_STORED_FIELDS) is not None for each in options
+            )
             or not all(_OWN_TOOL.search(str(each)) for each in tools)
-            or _HELD_ITEM.search(self.canonical)
+            or _STORED_ITEM.search(self.canonical)
         )
 
     @cached_property
     def canonical(self) -> str:
-        """The same for requests that differ only in how their JSON was written."""
+        """A text that is the same for requests which differ only in how their JSON was written."""
         body, order = self.body, []
         if isinstance(body, dict):  # a model fills a schema's fields in the order given
             order = [list(_field_orders(body[key])) for key in sorted(body.keys() - _CONVERSATION)]
@@ -129,7 +139,7 @@ class Sent:
 
 
 def _newest(messages: Any) -> Any:
-    """From the model's last one on, and a system prompt that stands first."""
+    """Return the messages from the model's last one on, and a system prompt that stands first."""
     if not isinstance(messages, list):
         return messages
     places = reversed(range(len(messages)))
@@ -139,6 +149,7 @@ def _newest(messages: Any) -> Any:
 
 
 def _body(content: bytes, content_type: str) -> Any:
+    """Return a JSON object's data, or a digest of any other content."""
     try:
         if isinstance(body := msgspec.json.decode(content), dict):
             return body
@@ -149,6 +160,7 @@ def _body(content: bytes, content_type: str) -> Any:
 
 
 def _field_orders(value: Any) -> Iterator[list[str]]:
+    """Yield the order of the `properties` of each JSON schema in the value."""
     if isinstance(value, list):
         for item in value:
             yield from _field_orders(item)

@@ -37,8 +37,8 @@ WRITERS = [
 ]
 
 
-def readings(text, periods):
-    return made_up.readings(made_up.parts_of(text), periods)
+def clock_readings(text, periods):
+    return made_up.clock_readings(made_up.date_parts(text), periods)
 
 
 def period(moment, seconds=2):
@@ -46,12 +46,12 @@ def period(moment, seconds=2):
 
 
 def found(text, moment=THEN):
-    return [text[each.start : each.end] for each in readings(text, [period(moment)])]
+    return [text[each.start : each.end] for each in clock_readings(text, [period(moment)])]
 
 
 def blanked(written, moment):
     text = str(written)
-    for each in reversed(list(readings(text, [period(moment)]))):
+    for each in reversed(list(clock_readings(text, [period(moment)]))):
         text = f"{text[: each.start]}<{' '.join((each.form, *each.signs[:1]))}>{text[each.end :]}"
     return text
 
@@ -132,13 +132,13 @@ def test_a_date_s_zone_is_that_of_the_time_beside_it_that_is_now():
 
 def test_a_time_that_was_rounded_down_is_still_now():
     [start, _] = span = (THEN.timestamp() + 0.5, THEN.timestamp() + 1)
-    assert len(list(readings(f"12:05, 12:05:07, {int(start)}", [span]))) == 3
+    assert len(list(clock_readings(f"12:05, 12:05:07, {int(start)}", [span]))) == 3
 
 
 def test_a_reading_from_the_agent_s_start_counts_and_none_in_between():
     periods = [period(THEN), period(THEN - timedelta(minutes=9))]
     text = "11:56:07, 12:00:00, 12:05:07"
-    assert [each.start for each in readings(text, periods)] == [0, 20]
+    assert [each.start for each in clock_readings(text, periods)] == [0, 20]
 
 
 def test_both_days_are_today_in_a_trial_that_spans_midnight():
@@ -165,4 +165,4 @@ def test_this_machine_s_zone_is_as_good_as_utc(zone):
     ],
 )
 def test_no_file_holds_the_present_second_by_chance(text, may_be_fixed):
-    assert [each.may_be_fixed for each in readings(text, [period(THEN)])] == may_be_fixed
+    assert [each.may_be_fixed for each in clock_readings(text, [period(THEN)])] == may_be_fixed

@@ -13,9 +13,9 @@ from goldgate.agents.kinds import CommandAgent
 from goldgate.dialects.messages import Call, Message
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import Stimulus
-from goldgate.relay.attribution import NOBODY, Crediting
-from goldgate.relay.request import Sent
-from goldgate.relay.tape import Step, Tape
+from goldgate.relay.attribution import NO_TRIAL, Attribution
+from goldgate.relay.request import SentRequest
+from goldgate.relay.tape import Exchange, Tape
 from goldgate.throttle import Unavailable
 from tests.relay.rig import FUNCTION, replayed
 from tests.relay.servers import (
@@ -90,20 +90,20 @@ def test_a_thread_of_the_agent_s_own_and_a_call_on_import_are_told_apart(rig, mo
 def request(*texts, system="You help.", route="POST /chat", model="m", tools=()):
     messages = [{"role": "user", "content": text} for text in texts]
     body = {"model": model, "system": system, "messages": messages}
-    return Sent(route, {}, body | {"tools": [{"name": name} for name in tools]})
+    return SentRequest(route, {}, body | {"tools": [{"name": name} for name in tools]})
 
 
 class Trials:
     """Begins and ends trials by hand, and sends their calls."""
 
     def __init__(self, loop):
-        self.crediting, self._loop, self._tasks = Crediting(), loop, {}
+        self.attribution, self._loop, self._tasks = Attribution(), loop, {}
 
     def begin(self, given, alone=False):
         tape, stimulus = Tape(None), given if isinstance(given, Stimulus) else Stimulus(given)
 
         async def run():
-            async with self.crediting.admitted(tape, stimulus, alone):
+            async with self.attribution.admitted(tape, stimulus, alone):
                 await asyncio.Event().wait()
 
         self._tasks[tape] = self._loop.get_loop().create_task(run())
@@ -116,10 +116,10 @@ class Trials:
             with contextlib.suppress(asyncio.CancelledError):
                 self._loop.get_loop().run_until_complete(self._tasks[tape])
 
-    def call(self, sent, tag=None, said=None):
+    def call(self, sent, tag=None, message=None):
         """The tape to which it is credited."""
-        if tape := self.crediting.credit(sent, tag):
-            tape.steps.append(Step(sent, sent, {}, said=said))
+        if tape := self.attribution.tape_of(sent, tag):
+            tape.exchanges.append(Exchange(sent, sent, {}, message=message))
         return tape
 
     def study(self, given="Refund order 99", **kind):
@@ -130,7 +130,7 @@ class Trials:
 
     @property
     def running(self):
-        return self.crediting.tapes
+        return self.attribution.tapes
 
 
 @pytest.fixture
@@ -147,25 +147,25 @@ def test_a_tag_settles_it_and_nobody_s_call_is_no_trial_s(trials):
     assert [trials.call(request("Any news?"), tape.tag) for tape in (two, one)] == [two, one]
     assert trials.call(request(ONE), one.tag) is one
     trials.end(two)
-    assert trials.call(request(ONE), NOBODY) is trials.call(request(ONE), two.tag) is None
-    assert not (one.in_doubt or trials.crediting.untagged)
+    assert trials.call(request(ONE), NO_TRIAL) is trials.call(request(ONE), two.tag) is None
+    assert not (one.rerun_alone or trials.attribution.untagged)
 
 
 def test_a_tag_on_another_trial_s_work_is_the_last_that_is_trusted(trials):
     one, two = trials.begin(ONE), trials.begin(TWO)
-    assert trials.call(request(f"Q: {TWO}"), one.tag) is None and two.in_doubt
+    assert trials.call(request(f"Q: {TWO}"), one.tag) is None and two.rerun_alone
     assert trials.call(request("Any news?"), one.tag) is None
-    one.abandoned = True
+    one.is_abandoned = True
     trials.end(one)
     assert trials.call(request(TWO), one.tag) is two
-    assert not trials.crediting.was_abandoned(one.tag)
+    assert not trials.attribution.was_abandoned(one.tag)
 
 
 def test_the_trial_whose_tag_misled_is_in_doubt_though_the_call_s_own_is_clear(trials):
     trials.study()
     one, two = trials.begin(ONE), trials.begin(TWO)
     assert trials.call(request(TWO), one.tag) is two
-    assert (one.in_doubt, two.in_doubt) == (True, False)
+    assert (one.rerun_alone, two.rerun_alone) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_a_long_id_from_a_trial_s_reply_settles_it_whatever_else_is_quoted(
     one, two = trials.begin(ONE), trials.begin(TWO)
     trials.call(request(ONE), one.tag, said)
     assert trials.call(request(ID, TWO)) is (one if is_certain else None)
-    assert one.in_doubt == two.in_doubt != is_certain
+    assert one.rerun_alone == two.rerun_alone != is_certain
 
 
 @pytest.mark.parametrize(
@@ -260,7 +260,7 @@ def test_an_input_is_found_as_whole_words_and_not_within_another_s(trials, input
 
 def test_an_untagged_call_before_any_trial_says_nothing_of_the_trials(trials):
     assert trials.call(request("Warm up")) is None
-    assert not (trials.crediting.untagged or trials.crediting.has_begun)
+    assert not (trials.attribution.untagged or trials.attribution.has_begun)
 
 
 @pytest.mark.parametrize("sign", ["the kind quotes", "nothing has begun", "it came late before"])
@@ -272,7 +272,7 @@ def test_a_call_that_an_ended_trial_left_behind_is_not_the_next_one_s(trials, si
         assert trials.call(late) is None
     if sign != "nothing has begun":
         assert trials.call(request(TWO)) is two
-    assert trials.call(late) is None and not two.in_doubt
+    assert trials.call(late) is None and not two.rerun_alone
 
 
 def test_but_a_trial_at_work_may_itself_mention_an_ended_one_s_input(trials):
@@ -309,16 +309,16 @@ def test_without_tags_trials_run_alone_until_one_has_made_a_call(trials):
 
 @pytest.mark.parametrize("came_untagged", [False, True])
 def test_a_tag_ends_the_mere_expectation_that_there_are_none(trials, came_untagged):
-    trials.crediting.untagged = True
+    trials.attribution.untagged = True
     one = trials.begin(ONE)
     if came_untagged:
         trials.call(request(ONE))
     trials.call(request(ONE), one.tag)
-    assert trials.crediting.untagged == came_untagged
+    assert trials.attribution.untagged == came_untagged
 
 
 def test_once_always_alone_no_two_trials_run_together(trials):
-    trials.crediting.always_alone = True
+    trials.attribution.always_alone = True
     one, _ = trials.begin(ONE), trials.begin(TWO)
     assert trials.running == [one]
 
@@ -343,7 +343,11 @@ def overlapping(stage, sub_call, *recordings):
 def test_trials_in_doubt_run_again_alone_on_the_replies_that_they_paid_for(stage, model):
     with stage.opened():
         answers = overlapping(stage, lambda client: client.chat("Any news?"))
-    assert (stage.attempts, model.calls, stage.tap.crediting.always_alone) == (4, 4, False)
+    assert (stage.attempts, model.calls, stage.interceptor.attribution.always_alone) == (
+        4,
+        4,
+        False,
+    )
     assert [replayed(each) for each in answers] == [[None, None]] * 2
     assert answers[0].output != answers[1].output
 
@@ -370,7 +374,7 @@ def test_a_call_in_doubt_that_outlasts_another_trial_is_recorded_and_charged(sta
 
     def slowly(seen):
         arrived.set()
-        until(lambda: len(stage.tap.crediting.tapes) == 1)
+        until(lambda: len(stage.interceptor.attribution.tapes) == 1)
         return "None."
 
     def act(client):
@@ -389,7 +393,7 @@ def test_a_call_in_doubt_that_outlasts_another_trial_is_recorded_and_charged(sta
 def test_an_agent_whose_requests_never_repeat_is_from_then_on_run_alone(stage, model):
     with stage.opened():
         overlapping(stage, lambda client: client.chat(f"Any news? {uuid.uuid4().int % 10**9}x"))
-    assert (stage.attempts, stage.tap.crediting.always_alone) == (4, True)
+    assert (stage.attempts, stage.interceptor.attribution.always_alone) == (4, True)
     assert model.calls <= 7  # the second to run again may pay for its first call twice
 
 
@@ -403,7 +407,7 @@ def test_so_is_one_whose_provider_will_not_go_on_from_a_reply_that_was_paid_for(
     with stage.opened():
         answers = overlapping(stage, sub_call)
     assert sorted(each.output[:6] for each in answers) == ["Read 2", "Read 3"]
-    assert stage.tap.crediting.always_alone
+    assert stage.interceptor.attribution.always_alone
 
 
 def test_a_trial_that_was_given_up_pays_for_no_more_calls_and_one_that_ended_well_may(stage, model):
@@ -430,9 +434,9 @@ def test_a_trial_that_is_to_be_tried_again_has_been_given_up_too(stage, model):
 def test_a_custom_check_s_call_is_on_no_trial_s_record(stage, model):
     with stage.opened():
         answer = stage.trial(
-            lambda client: client.chat() + Client(client.variables, NOBODY).chat("?")
+            lambda client: client.chat() + Client(client.variables, NO_TRIAL).chat("?")
         )
-    assert len(answer.model_calls) == 1 and not stage.tap.crediting.always_alone
+    assert len(answer.model_calls) == 1 and not stage.interceptor.attribution.always_alone
 
 
 def test_a_command_s_trials_have_ports_of_their_own_which_need_no_tag(stage, model):
@@ -469,6 +473,6 @@ def test_a_tag_is_read_from_a_trace_s_header_too(stage, model):
 def test_a_server_that_is_known_to_call_a_model_begins_with_a_trial_alone(stage, agent, expected):
     recording = stage.play(Client.chat)
     stage.play(lambda client: "Done.", agent=agent)
-    assert not stage.tap.crediting.untagged
+    assert not stage.interceptor.attribution.untagged
     stage.play(lambda client: "Done.", recording, agent=agent)
-    assert stage.tap.crediting.untagged == expected
+    assert stage.interceptor.attribution.untagged == expected

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from multidict import CIMultiDict
 
-from goldgate.relay.request import Sent
+from goldgate.relay.request import SentRequest
 
 URL = "https://api.example.com/v1/messages"
 SCHEMA = {"properties": {"a": {}, "b": {}}}
@@ -16,7 +16,7 @@ BODY = {"model": "m", "system": "Be brief.", "messages": [{"role": "user", "cont
 
 def sent(url=URL, headers=None, indent=None, method="POST", **more):
     content = json.dumps({"tools": [TOOL], **BODY, **more}, indent=indent)
-    return Sent.over_http(method, url, headers or {}, content.encode())
+    return SentRequest.over_http(method, url, headers or {}, content.encode())
 
 
 request = partial(partial, sent)  # made in the test, so that a fault fails only that
@@ -100,7 +100,9 @@ def test_each_value_of_a_repeated_header_counts():
 def test_a_local_port_counts_only_where_it_is_fixed(host):
     def at(port, fixed=()):
         url = f"http://{host}:{port}/v1"
-        return Sent.over_http("POST", url, {}, b"{}", lambda address: address in fixed).digest
+        return SentRequest.over_http(
+            "POST", url, {}, b"{}", lambda address: address in fixed
+        ).digest
 
     fixed = [f"{host}:1", f"{host}:2"]
     assert at(1) == at(2) and at(1, fixed) != at(2, fixed)
@@ -109,12 +111,12 @@ def test_a_local_port_counts_only_where_it_is_fixed(host):
 def test_content_that_is_no_json_object_counts_but_for_an_upload_s_boundary():
     def upload(boundary, text):
         headers = {"content-type": f'multipart/form-data; boundary="{boundary}"'}
-        return Sent.over_http("POST", URL, headers, f"--{boundary}\n{text}".encode())
+        return SentRequest.over_http("POST", URL, headers, f"--{boundary}\n{text}".encode())
 
     assert upload("abc", "x").digest == upload("def", "x").digest != upload("abc", "y").digest
     contents = (b"[1]", b"[2]", b"[" * 100_000, b"\xff")
-    assert len({Sent.over_http("POST", URL, {}, each).digest for each in contents}) == 4
-    assert Sent.over_http("GET", URL, {}, b"").body is None
+    assert len({SentRequest.over_http("POST", URL, {}, each).digest for each in contents}) == 4
+    assert SentRequest.over_http("GET", URL, {}, b"").body is None
     assert upload("abc", "x").model is None
 
 
@@ -122,10 +124,10 @@ def test_the_ai_gateway_s_model_is_read_from_a_header_and_counts():
     def through_gateway(model, version):
         body = {"prompt": BODY["messages"], "headers": {"user-agent": version}}
         headers = {"ai-language-model-id": model, "ai-o11y-region": version}
-        return Sent.over_http("POST", URL, headers, json.dumps(body).encode())
+        return SentRequest.over_http("POST", URL, headers, json.dumps(body).encode())
 
     one = through_gateway("a/m", "1")
-    assert (one.model, one.asked.messages[0].text) == ("a/m", "Hi")
+    assert (one.model, one.parsed.messages[0].text) == ("a/m", "Hi")
     assert through_gateway("a/m", "2") == one != through_gateway("b/m", "1")
 
 
@@ -144,7 +146,7 @@ def test_gemini_s_model_is_read_from_the_path():
 )
 def test_of_a_long_history_only_the_prompt_and_the_newest_messages_are_read(roles, system, read):
     messages = [{"role": role, "content": str(n)} for n, role in enumerate(roles.split())]
-    asked = sent(system=None, messages=messages).asked
-    assert [said.text for said in sent(messages=None, input="Hi").asked.messages] == ["Hi"]
-    assert sent(messages=["odd"]).asked.messages == []
+    asked = sent(system=None, messages=messages).parsed
+    assert [said.text for said in sent(messages=None, input="Hi").parsed.messages] == ["Hi"]
+    assert sent(messages=["odd"]).parsed.messages == []
     assert (asked.system, [said.text for said in asked.messages]) == (system, read)

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.errors import NoKey
-from goldgate.relay.request import Sent
+from goldgate.relay.request import SentRequest
 from goldgate.relay.routes import PLACEHOLDER
-from goldgate.relay.tape import Step
+from goldgate.relay.tape import Exchange
 from goldgate.store.privacy import Masker, PersonalDataMasker
 from goldgate.store.sealing import Response
 from tests.relay.rig import replayed
@@ -19,19 +19,19 @@ from tests.relay.stage import Client, asking
 from tests.standins.server import Reply
 
 REPLY = Response(200, {"request-id": "req_1"}, b"\xff Ann's balance is 12. " * 100)
-HELLO = Sent("POST host/v1/chat", {}, asking("Hello"))
+HELLO = SentRequest("POST host/v1/chat", {}, asking("Hello"))
 
 
 def sealed(request=HELLO, key="our-key", **options):
-    step = Step(request, request, {}, credential=key, **options)
+    step = Exchange(request, request, {}, credential=key, **options)
     step.response, step.chunks = REPLY, [REPLY.content]
     step.finish(whole=True)
     return step.call
 
 
 def opened(call, request, key):
-    step = Step(request, request, {}, credential=key)
-    return step.response if step.serve(call) else None
+    step = Exchange(request, request, {}, credential=key)
+    return step.response if step.replay(call) else None
 
 
 def test_where_answers_are_withheld_every_reply_needs_the_key():
@@ -41,8 +41,8 @@ def test_where_answers_are_withheld_every_reply_needs_the_key():
 
 
 def test_and_an_older_reply_is_sealed_anew_as_it_is_replayed():
-    step = Step(HELLO, HELLO, {}, credential="our-key", seals_with_key=True)
-    assert step.serve(sealed())
+    step = Exchange(HELLO, HELLO, {}, credential="our-key", seals_with_key=True)
+    assert step.replay(sealed())
     assert [opened(step.call, HELLO, key) for key in ("our-key", "")] == [REPLY, None]
 
 
@@ -60,9 +60,9 @@ def test_a_reply_is_opened_by_its_request_with_any_key_or_none():
 @pytest.mark.parametrize(
     "other",
     [
-        Sent(HELLO.route, {}, asking("Hullo")),
-        Sent(HELLO.route, {"x-route": "b"}, HELLO.body),
-        Sent("POST other/v1/chat", {}, HELLO.body),
+        SentRequest(HELLO.route, {}, asking("Hullo")),
+        SentRequest(HELLO.route, {"x-route": "b"}, HELLO.body),
+        SentRequest("POST other/v1/chat", {}, HELLO.body),
     ],
 )
 def test_and_by_no_other_request_though_its_digest_is_known(other):
@@ -103,7 +103,7 @@ def test_it_is_compressed_unreadable_and_never_the_same_twice():
     ],
 )
 def test_a_reply_that_may_hold_the_account_s_data_needs_its_key_too(body):
-    request = Sent(HELLO.route, {}, body)
+    request = SentRequest(HELLO.route, {}, body)
     found = [opened(sealed(request), request, key) for key in ("our-key", "theirs", "")]
     assert found == [REPLY, None, None]
 
@@ -120,7 +120,7 @@ def test_a_reply_that_may_hold_the_account_s_data_needs_its_key_too(body):
     ],
 )
 def test_one_that_only_looks_like_that_does_not(body):
-    request = Sent(HELLO.route, {}, body)
+    request = SentRequest(HELLO.route, {}, body)
     assert opened(sealed(request), request, "") == REPLY
 
 
