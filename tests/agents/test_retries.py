@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from goldgate.agents.request import AgentRequest
 from goldgate.agents.retries import RESTS, Retrier
 from goldgate.agents.time_limit import ask_within
 from goldgate.records.answers import Answer
@@ -38,7 +39,7 @@ class Agent:
             return Answer() if is_answered else Answer(error="HTTP 500", error_kind="crash")
 
         try:
-            return await ask_within(LIMIT, ask, None)
+            return await ask_within(LIMIT, ask, AgentRequest(Stimulus("q")))
         finally:
             self.in_flight -= 1
 

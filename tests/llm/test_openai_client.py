@@ -157,7 +157,9 @@ def test_the_simulated_user_is_asked_through_responses(server):
 
     async def next_message():
         async with Models(Ledger(10, 0), Environment.read()) as models:
-            return await UserModel(models, JudgeSettings(GPT)).next_message("Find it.", said, 1)
+            return await UserModel(models, JudgeSettings(GPT)).next_message(
+                "Find it.", said, 1, None
+            )
 
     assert asyncio.run(next_message()) == "Where is it?"
     roles = [each["role"] for each in server.answered[0]["input"]]

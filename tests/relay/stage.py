@@ -12,7 +12,6 @@ from goldgate.llm.endpoint import Models
 from goldgate.llm.ledger import Ledger
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
-from goldgate.relay import tape
 from goldgate.relay.relay import Interceptor, Relay
 from tests.relay.rig import FUNCTION
 
@@ -119,9 +118,9 @@ class Stage:
         return self._loop.run(trials())
 
     async def _trial(self, act, recordings, question, offline):
-        async def run():
+        async def run(own):
             self.attempts += 1
-            self.tape = own = tape.current.get()
+            self.tape = own
             client = Client(
                 self.variables | (own.variables if own else {}), own and own.tag, question
             )

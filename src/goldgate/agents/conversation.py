@@ -16,7 +16,7 @@ from goldgate.agents.simulated_user import UserModel
 from goldgate.agents.time_limit import timed_out
 from goldgate.records.answers import Answer, Turn, Usage
 from goldgate.records.cases import Stimulus
-from goldgate.relay import tape
+from goldgate.relay.tape import Tape
 
 logger = logging.getLogger(__name__)
 
@@ -36,16 +36,20 @@ class Conversation:
     ask: Ask
     user: UserModel
 
-    async def run(self, stimulus: Stimulus) -> Answer:
+    async def run(self, stimulus: Stimulus, tape: Tape | None) -> Answer:
         """Return the trial's answer. A crash or a time-out is an answer with an `error`."""
         trial = AgentRequest(
             stimulus,
             is_conversation=bool(stimulus.turns or stimulus.user),
             has_hooks=bool(self.agent.before or self.agent.after),
         )
-        if playing := tape.current.get():
+        if tape:
             trial = replace(
-                trial, session=playing.session, headers=playing.headers, variables=playing.variables
+                trial,
+                tape=tape,
+                session=tape.session,
+                headers=tape.headers,
+                variables=tape.variables,
             )
         answer = before = await self._before(trial)
         if before.error is None:
@@ -98,7 +102,7 @@ class Conversation:
 
     async def _all_turns(self, trial: AgentRequest) -> Answer:
         """Play the scripted turns and then the simulated user's, until they end or one fails."""
-        stimulus, user = trial.stimulus, trial.stimulus.user
+        stimulus, user, tape = trial.stimulus, trial.stimulus.user, trial.tape
         history = list(stimulus.messages or ())
         script = list(stimulus.turns or ([] if stimulus.input is None else [stimulus.input]))
         if user and not script and history and history[-1]["role"] == "user":
@@ -108,7 +112,7 @@ class Conversation:
         for number in range(user.max_turns if user else len(script)):
             if number < len(script):
                 inputs.append(script[number])
-            elif user and (text := await self.user.next_message(user.goal, history, number)):
+            elif user and (text := await self.user.next_message(user.goal, history, number, tape)):
                 inputs.append(text)
             else:
                 break
@@ -116,7 +120,8 @@ class Conversation:
             turn = replace(stimulus, input=None, messages=list(history), turns=None, user=None)
             answer = await self._turn(replace(trial, stimulus=turn))
             answers.append(answer)
-            tape.end_turn()
+            if tape:
+                tape.end_turn()
             if answer.error is not None:
                 break
             # The providers refuse an empty message. A kind that can send tool calls back keeps

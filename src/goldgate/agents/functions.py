@@ -35,7 +35,6 @@ from goldgate.llm.faults import says_request_too_large
 from goldgate.records.answers import Answer
 from goldgate.records.errors import ServiceDown
 from goldgate.records.limits import ANSWER_BYTES
-from goldgate.relay import tape
 from goldgate.throttle import Busy
 from goldgate.together import Once
 
@@ -111,8 +110,8 @@ class Functions:
 
     async def _ask(self, target: str, request: AgentRequest) -> Answer:
         reply = await self._call_in_trial("agent", target, request)
-        if playing := tape.current.get():
-            playing.failed_tools.update(reply.get("failed_tools", ()))
+        if request.tape:
+            request.tape.failed_tools.update(reply.get("failed_tools", ()))
         if "chunks" in reply:
             return answer_of_chunks(reply["chunks"])
         if "body" in reply:  # a web framework's response

@@ -27,7 +27,6 @@ from goldgate.records.cases import as_text
 from goldgate.records.errors import Quoting, ServiceDown
 from goldgate.records.secret_detection import is_unlike_a_word, secrets_in
 from goldgate.records.secrets import note_issued
-from goldgate.relay import tape
 from goldgate.throttle import Unavailable
 
 logger = logging.getLogger(__name__)
@@ -227,7 +226,7 @@ class _Credentials:
     def __init__(self, url: str, request: AgentRequest) -> None:
         """Raises Crash if `before` returned headers or cookies that cannot be sent."""
         given = request.from_before if isinstance(request.from_before, dict) else {}
-        self._origin = URL(url).origin()
+        self._origin, self._tape = URL(url).origin(), request.tape
         self._public_text = f"{request.session} {as_text(request_of(request.stimulus))}"
         self._headers = _checked_headers(given.get("headers"))
         cookies = _cookie_pairs(self._headers.pop("cookie", "").split(";"))
@@ -266,8 +265,8 @@ class _Credentials:
         found = {secret for value in values for secret in secrets_in("token", value)}
         secrets = {secret for secret in found if secret not in self._public_text}
         note_issued(secrets)
-        if playing := tape.current.get():  # a new token in a model request must not stop replay
-            playing.made_up.issued.update(filter(is_unlike_a_word, secrets))
+        if self._tape:  # a new token in a model request must not stop replay
+            self._tape.made_up.issued.update(filter(is_unlike_a_word, secrets))
 
 
 # No error below quotes what `before` returned, since that is not masked yet.

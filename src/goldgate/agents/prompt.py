@@ -122,7 +122,7 @@ class ToolLoop:
             except UsageError as error:  # the template wants what this case does not give
                 return turn.failure(str(error))
         try:
-            return await self._loop(dialogue, stimulus, turn)
+            return await self._loop(dialogue, request, turn)
         except Rejected as error:
             return turn.failure(f"{self.model} rejected the request ({error})")
         except TimedOut:
@@ -146,10 +146,11 @@ class ToolLoop:
         optional = {"tools": self.prompt.tools, "options": self.options}
         return request | {name: value for name, value in optional.items() if value}
 
-    async def _loop(self, dialogue: _Dialogue, stimulus: Stimulus, turn: _TurnSoFar) -> Answer:
+    async def _loop(self, dialogue: _Dialogue, request: AgentRequest, turn: _TurnSoFar) -> Answer:
+        stimulus, tape = request.stimulus, request.tape
         for _ in range(MOST_STEPS):
             options = CallOptions("agent", self.timeout - turn.seconds, may_mark=self.may_cache)
-            reply = await direct.send(self.models, self.model, dialogue.request, options)
+            reply = await direct.send(self.models, self.model, dialogue.request, options, tape)
             turn.add(reply)
             if (stop := reply.stop_reason) not in _NORMAL_STOPS:
                 return turn.failure(_STOP_ERRORS.get(stop or "", f"the model stopped with {stop}"))

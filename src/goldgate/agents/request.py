@@ -1,13 +1,16 @@
 """What an agent is asked with in one turn."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field, to_builtins
 
 from goldgate.agents.logs import Log
 from goldgate.records.answers import Answer, new_uuid
 from goldgate.records.cases import Stimulus
+
+if TYPE_CHECKING:  # every command imports this file, and few need the relay
+    from goldgate.relay.tape import Tape
 
 
 class AgentRequest(Struct, frozen=True):
@@ -17,6 +20,7 @@ class AgentRequest(Struct, frozen=True):
     session: str = field(default_factory=new_uuid)  # the same for every turn of a trial
     is_conversation: bool = False  # other turns may follow, or have gone before
     has_hooks: bool = False  # a `before` or `after` function runs around the trial
+    tape: "Tape | None" = None  # records the trial's model calls; None if the relay is off
     # Two ways to tell the relay which trial a model call belongs to:
     headers: dict[str, str] = field(default_factory=dict)  # for the agent's requests to carry
     variables: dict[str, str] = field(default_factory=dict)  # for a process of the trial's own

@@ -11,6 +11,7 @@ from goldgate.llm.messages import Request
 from goldgate.records.cases import as_text
 from goldgate.records.errors import NoKey, ServiceDown
 from goldgate.relay import direct
+from goldgate.relay.tape import Tape
 from goldgate.throttle import Unavailable
 
 STOP = "###STOP###"
@@ -48,7 +49,7 @@ class UserModel:
         self._models, self._judge = models.for_judge(judge), judge
 
     async def next_message(
-        self, goal: str, history: Sequence[dict[str, Any]], turns_taken: int
+        self, goal: str, history: Sequence[dict[str, Any]], turns_taken: int, tape: Tape | None
     ) -> str | None:
         """Return what the user says next, or None once the user is done.
 
@@ -56,7 +57,7 @@ class UserModel:
         """
         for model in (self._judge.cheap, self._judge.strict):
             try:
-                text = await self._ask(model, _request(goal, history))
+                text = await self._ask(model, _request(goal, history), tape)
             except (Rejected, TimedOut, Unavailable, ServiceDown) as error:
                 too_slow = f"took more than {self._judge.timeout:g} s"
                 cause = too_slow if isinstance(error, TimedOut) else str(error)
@@ -70,9 +71,9 @@ class UserModel:
             failure = UserFailed
         raise failure(f"the simulated user failed: {cause}")
 
-    async def _ask(self, model: str, request: Request) -> str:
+    async def _ask(self, model: str, request: Request, tape: Tape | None) -> str:
         options = CallOptions("simulated user", self._judge.timeout)
-        reply = await direct.send(self._models, model, request, options)
+        reply = await direct.send(self._models, model, request, options, tape)
         if reply.stop_reason not in ("end_turn", None) or not reply.text.strip():
             raise UserFailed(f"{model} gave no message, and stopped with {reply.stop_reason}")
         return reply.text.strip()

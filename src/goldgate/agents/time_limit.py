@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from goldgate.agents.request import AgentRequest, Ask
 from goldgate.records.answers import Answer
-from goldgate.relay import tape
 
 _RECHECK_SECONDS = 0.05
 
@@ -16,7 +15,7 @@ async def ask_within(seconds: float, ask: Ask, request: AgentRequest) -> Answer:
     loop = asyncio.get_running_loop()
 
     def agent_time() -> float:
-        return loop.time() - tape.waited()
+        return loop.time() - (request.tape.delays.seconds if request.tape else 0.0)
 
     started = agent_time()
     timer: asyncio.TimerHandle

@@ -10,31 +10,32 @@ from goldgate.llm.endpoint import CallOptions, Models
 from goldgate.llm.faults import Rejected
 from goldgate.llm.messages import Reply, Request
 from goldgate.records.answers import Asker
-from goldgate.relay import tape
 from goldgate.relay.request import SentRequest
-from goldgate.relay.tape import NOT_RECORDED
+from goldgate.relay.tape import NOT_RECORDED, Tape
 from goldgate.store.sealing import Response
 
 
-async def send(models: Models, model: str, request: Request, options: CallOptions) -> Reply:
+async def send(
+    models: Models, model: str, request: Request, options: CallOptions, tape: Tape | None
+) -> Reply:
     """Return the reply, as `Models.send` does. A replayed one takes no time, and needs no key."""
     asker: Asker = "agent" if options.stage == "agent" else "user"
-    if (playing := tape.current.get()) is None:
+    if tape is None:
         return await models.send(model, request, options)
     body = {"model": model, **copy.deepcopy(request)}  # the caller goes on to add to it
-    exchange = playing.new_exchange(SentRequest(f"POST {asker}", {}, body), asker)
+    exchange = tape.new_exchange(SentRequest(f"POST {asker}", {}, body), asker)
     exchange.credential = models.key_for(model)
-    playing.add(exchange)
+    tape.add(exchange)
     if recorded := exchange.response:
         exchange.release()
         return Reply.read(recorded.content)
     try:
-        if playing.is_offline:
+        if tape.is_offline:
             raise Rejected(NOT_RECORDED, 400)
-        playing.charge()
-        reply = await models.send(model, request, options._replace(caller=playing.caller))
+        tape.charge()
+        reply = await models.send(model, request, options._replace(caller=tape.caller))
     except Exception as error:
-        playing.rerun_live |= isinstance(error, Rejected) and playing.has_replayed
+        tape.rerun_live |= isinstance(error, Rejected) and tape.has_replayed
         exchange.fail(str(error) or "timed out")
         raise
     exchange.began, exchange.chunks = time.monotonic() - reply.seconds, [reply.body.encode()]

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-RunTrial = Callable[[], Awaitable[Answer]]  # it finds its tape in `tape.current`
+RunTrial = Callable[[Tape | None], Awaitable[Answer]]  # it gets no tape if the relay is off
 ProtocolFactory = Callable[[], asyncio.Protocol]
 
 _KEYS = [key for api in RELAYED for key in api.keys]
@@ -266,7 +266,7 @@ class Interceptor:
         relay, attribution = self.relay, self.attribution
         if not relay.is_on:
             charge()
-            return await run()
+            return await run(None)
         if not self._ready_at:
             self._ready_at = time.time()
             # Only a server's calls are likely to come without a tag.
@@ -329,8 +329,7 @@ class Interceptor:
                 await stack.enter_async_context(self.attribution.admitted(tape, stimulus, alone))
             tape.is_abandoned = True
             try:
-                with tape.playing():
-                    answer = await run()
+                answer = await run(tape)
                 if not answer.error:
                     await self._wait_for_late_calls(tape)
             except Unavailable as error:

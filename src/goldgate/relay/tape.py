@@ -3,14 +3,12 @@
 A reply is stored sealed by its request, so only a trial that makes the same request can open it.
 """
 
-import contextlib
 import json
 import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -38,8 +36,6 @@ _REQUESTS_KEPT = 200_000  # characters; each repeats the conversation, and repla
 
 # Given the model, the usage and the message of a reply. Returns None for a call that is free.
 Charge = Callable[[str | None, Usage | None, Message | None], Bill | None]
-
-current: ContextVar["Tape | None"] = ContextVar("tape", default=None)
 
 
 @dataclass(eq=False)
@@ -370,14 +366,6 @@ class Tape:
         self._given.clear()
         self.made_up.forget_texts()
 
-    @contextlib.contextmanager
-    def playing(self) -> Iterator[None]:
-        token = current.set(self)
-        try:
-            yield
-        finally:
-            current.reset(token)
-
     def _was_given(self, value: str) -> bool:
         """Return whether the case or a reply held the value, so that it is not made up."""
         # Every later request of a conversation asks this again, so a yes is remembered.
@@ -386,16 +374,6 @@ class Tape:
         ):
             self._given.add(value)
         return value in self._given
-
-
-def waited() -> float:
-    """For the trial that this task is running."""
-    return tape.delays.seconds if (tape := current.get()) else 0.0
-
-
-def end_turn() -> None:
-    if tape := current.get():
-        tape.end_turn()
 
 
 def _is_stream(response: Response) -> bool:
