@@ -113,6 +113,7 @@ def langfuse(**options: Any) -> None:
 @_options
 def jsonl(log: BinaryIO, **options: Any) -> None:
     """Read traces or a dataset from LOG: JSON, YAML, CSV or .xlsx (- for standard input)."""
+    from goldgate.imports.datasets import with_excused_columns
     from goldgate.imports.logs import read_log
 
     name = getattr(log, "name", "-")
@@ -120,6 +121,7 @@ def jsonl(log: BinaryIO, **options: Any) -> None:
     if bad_lines:
         where = f"{name}:{bad_lines[0]}"
         _say(f"warning: {where}: no JSON object; skipped {len(bad_lines):,} such line(s)", err=True)
+    options["mapping"] = with_excused_columns(options["mapping"], (rows[0] for rows in source))
     _import(source, _filters(options), options)
 
 
@@ -175,9 +177,12 @@ def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str
     if options["show"]:
         _show(job, source)
         return
-    suite = _suite(options["config"], options["suite"])
+    name, suite = _suite(options["config"], options["suite"])
     cases, target = Additions(suite.cases()), suite.target
     job.add_to(cases, source, options["limit"])
+    demanded = Counter(tool for case, _ in cases.rows for tool in case.expectation.required_tools)
+    if demanded and (tools := _agents_tools(name)):
+        cases.draft_unknown_tools(tools)
     suite.append(cases.records)
     drafts = [record for record in cases.records if record.get("draft")]
     added = count(len(drafts), "draft case")
@@ -186,6 +191,7 @@ def _import(source: "Iterable[list[Row]]", filters: "Filters", options: dict[str
     read = count(job.read, "record" if job.columns else "trace")
     _say(f"Read {read} and added {added} to {target}.")
     _list_columns(job, f"restore {target} and import again")
+    _list_tools(demanded)
     _list_drafts(drafts, 10)
     for reason, number in job.skipped.items():
         _say(f"Left out {number:,} {reason}.")
@@ -220,8 +226,8 @@ def _show(job: "Importer", source: "Iterable[list[Row]]") -> None:
         _say("\nNo input was recognised; name its field with --map input=PATH.", err=True)
 
 
-def _suite(config: str, suite: str | None) -> "SuiteOnDisk":
-    """Return the suite that gets the cases: the one named, or the only one."""
+def _suite(config: str, suite: str | None) -> "tuple[str, SuiteOnDisk]":
+    """Return the suite that gets the cases, with its name: the one named, or the only one."""
     from goldgate.suite.cases_file import SuiteOnDisk
     from goldgate.suite.settings_file import settings_on_disk
 
@@ -230,7 +236,21 @@ def _suite(config: str, suite: str | None) -> "SuiteOnDisk":
     chosen = [name for name in settings.suites if suite in (None, name)]
     if len(chosen) != 1:
         raise UsageError(f"choose a suite with --suite: {', '.join(settings.suites)}")
-    return SuiteOnDisk(root, settings, chosen[0])
+    return chosen[0], SuiteOnDisk(root, settings, chosen[0])
+
+
+def _agents_tools(suite: str) -> set[str]:
+    """Return the agent's tools in the suite's last run, or none if that does not list them."""
+    from goldgate.store.connection import FOLDER
+    from goldgate.store.database import Store
+    from goldgate.suite.health import tools_offered, tools_seen
+
+    if not ((root := _root()) / FOLDER).exists():  # opening the store would create it
+        return set()
+    with Store(root) as store:
+        # Without the model's requests, only the tools that happened to be called are known.
+        runs = [run for run in store.latest_runs(suite, 1) if tools_offered(store, run)]
+        return {name for run in runs for name in tools_seen(store, run)}
 
 
 def _root() -> Path:
@@ -241,17 +261,27 @@ def _root() -> Path:
 
 
 def _list_columns(job: "Importer", again: str, err: bool = False) -> None:
-    """Print where each column of a dataset went, and how to settle the unclear ones."""
+    """Print where each column of a dataset went, and how to send it elsewhere."""
     lines = [f"  {name} -> {', '.join(fields)}" for name, fields in job.columns.items()]
+    if unseen := job.unseen_columns():
+        lines += [
+            f"The agent will not see these columns, and no check reads them: {', '.join(unseen)}."
+        ]
+    if ways := job.ways_to_give(unseen):
+        lines += [f"To give it some, {again} with their options from one of these lines:"]
+        lines += [f"  {way.options}    {way.condition}" for way in ways]
     if job.readings:
         lines += [f"Some columns are unclear. To settle them, {again} with one line for each:"]
-    for name, readings in job.readings.items():
-        lines += [f"  {name}"]
-        lines += [f"    {reading.options}    {reading.condition}" for reading in readings]
-    for name in (name for name, fields in job.columns.items() if "must_call" in fields):
-        lines += [f"`must_call` demands every tool in `{name}`. If one will do, edit those cases."]
-    for line in job.scrubber.scrub(lines):
+    for line in job.scrubber.scrub(lines + job.questions()):
         _say(line, err)
+
+
+def _list_tools(tools: Counter[str]) -> None:
+    """Print the tools that the cases demand, so that a word which names no tool stands out."""
+    if tools:
+        listing = ", ".join(f"{name} ({number:,})" for name, number in sorted(tools.items()))
+        _say(f"The cases demand calls to these tools: {listing}.")
+        _say("Edit any case that names no real tool, or that needs only one of those it lists.")
 
 
 def _list_drafts(drafts: list[dict[str, Any]], most: int | None = None) -> None:

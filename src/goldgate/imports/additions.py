@@ -3,19 +3,22 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from msgspec import to_builtins
 
+from goldgate.checks.calls import is_tool
 from goldgate.dialects.loose import Data
 from goldgate.imports.scrub import PLACEHOLDER
 from goldgate.records.cases import Case, Stimulus
 from goldgate.records.digest import digest
+from goldgate.suite.case_record import expects_something
 from goldgate.suite.cases_file import CaseReader
 
 _ALREADY = "already among the cases"
+_NO_EXPECTATION = "the case expects nothing; add a check or a rubric"
 _REFUSED = "that no case can hold ({})"
 
 
@@ -28,16 +31,28 @@ class Additions:
         present = list(present)
         self._known = {each for case in present for each in _identifiers(case)}
         self._meanings = set(map(_meaning, present))
+        self._first_notes: dict[str, Data] = {}  # of the rows with each question
         self.records: list[Data] = []
+        self.rows: list[tuple[Case, Data]] = []  # the records from a dataset, each with its case
 
-    def add_draft(self, draft: Data) -> str | None:
-        """Add a draft made from a trace. Return the reason if it is left out."""
+    def add_draft(self, draft: Data, is_a_row: bool = False) -> str | None:
+        """Add a draft made from a trace or a dataset's row. Return the reason if it is left out.
+
+        Traces with the same question are duplicates. Rows are only if their notes are the same too.
+        """
         if isinstance(case := self._parsed(draft), str):
             return _REFUSED.format(case)
-        if not self._known.isdisjoint(_identifiers(case)):
+        identifiers = set(_identifiers(case))
+        if is_a_row and self._first_notes.setdefault(case.id, case.meta) != case.meta:
+            id_ = f"{case.id}-{digest(json.dumps(case.meta, sort_keys=True))[:6]}"
+            draft = draft | {"id": id_, "meta": draft["meta"] | {"imported_as": id_}}
+            identifiers = {id_}
+        if not self._known.isdisjoint(identifiers):
             return _ALREADY
-        self._known.add(case.id)
+        self._known.add(draft["id"])
         self.records.append(draft)
+        if is_a_row:
+            self.rows.append((case, draft))
         return None
 
     def add_test(self, name: str, fields: Data, gaps: list[str], source: Any = None) -> str | None:
@@ -53,25 +68,36 @@ class Additions:
         id_ = fields.get("id") or slug or origin
         fields = {key: value for key, value in fields.items() if key != "id"}
         id_ = f"{id_}-{origin[-6:]}" if id_ in self._known else id_
-        meta = {"imported_as": origin, **fields.get("meta", {})}
-        record = {"id": id_, **fields, "meta": meta}
-        if not gaps and isinstance(refusal := self._parsed(record), str):
-            gaps = [refusal]
+        record = {"id": id_, **fields, "meta": {"imported_as": origin, **fields.get("meta", {})}}
+        as_draft = self._parsed(record | {"draft": True})
+        if isinstance(as_draft, str):
+            gaps = gaps or [as_draft]
+        elif not expects_something(as_draft.expectation) and not fields.get("draft"):
+            gaps = gaps or [_NO_EXPECTATION]
         if gaps:
-            meta["left_to_do"] = gaps
-            record = {"id": id_, "draft": True} | record | {"draft": True}
+            make_draft(record, gaps)
         case = self._parsed(record)
         if isinstance(case, Case) and source is None and _meaning(case) in self._meanings:
             return _ALREADY
         if isinstance(case, str):
             # Even a draft has to load, so what was refused is kept as a note.
             asked = fields.get("input") or ""
-            record = {"id": id_, "draft": True, "input": asked, "meta": meta | {"fields": fields}}
+            meta = record["meta"] | {"fields": fields}
+            record = {"id": id_, "draft": True, "input": asked, "meta": meta}
             if isinstance(refusal := self._parsed(record), str):
                 return _REFUSED.format(refusal)
+        else:
+            self.rows.append((case, record))
         self._known |= {id_, origin}
         self.records.append(record)
         return None
+
+    def draft_unknown_tools(self, tools: Collection[str]) -> None:
+        """Make a draft of each row that demands a tool which is not among the agent's `tools`."""
+        for case, record in self.rows:
+            for name in sorted(case.expectation.required_tools):
+                if not any(is_tool(name, tool) for tool in tools):
+                    make_draft(record, [f"the agent had no tool `{name}` in its last run"])
 
     def _parsed(self, record: Data) -> Case | str:
         """Return the case that a record would be in the cases file, or why it would be refused."""
@@ -86,6 +112,15 @@ class Additions:
         reader = CaseReader(read)
         reader.add(probe)
         return reader.problems[0][1].text if reader.problems else reader.cases[0]
+
+
+def make_draft(record: Data, gaps: list[str]) -> None:
+    """Turn a record into a draft, and add `gaps` to what its `meta.left_to_do` says."""
+    record["meta"]["left_to_do"] = [*record["meta"].get("left_to_do", []), *gaps]
+    # "draft" follows the id, where the reader of a long line sees it.
+    reordered = {"id": record["id"], "draft": True} | record | {"draft": True}
+    record.clear()
+    record.update(reordered)
 
 
 def id_of(stimulus: Stimulus) -> str:

@@ -99,8 +99,11 @@ def field_for(heading: str, is_expected: bool = False) -> str:
 
 @lru_cache(maxsize=4096)
 def words(heading: str) -> str:
-    """Return a heading in snake case: `Expected Answer (optional)` gives `expected_answer`."""
-    return "_".join(re.findall(r"[^\W_]+", snake_case(heading.partition(" (")[0])))
+    """Return a heading in snake case: `Expected Answer (optional)` gives `expected_answer`.
+
+    A number is a word of its own, so `expected2` gives `expected_2`.
+    """
+    return "_".join(re.findall(r"[^\W\d_]+|\d+", snake_case(heading.partition(" (")[0])))
 
 
 def own_field(heading: str) -> str | None:
@@ -149,7 +152,9 @@ def is_part_of_the_question(heading: str) -> bool:
 def is_about_the_answer(heading: str) -> bool:
     """Return whether a heading names a remark, an answer or retrieved text, and so no input."""
     remark = r"note|comment|description|explanation|reason|rationale|why|purpose|intent|meta"
-    return bool(re.search(rf"{remark}|retriev|reference|({_ANSWER_NOUN})s?$", words(heading)))
+    return bool(
+        re.search(rf"{remark}|retriev|cit(ed|ation)|reference|({_ANSWER_NOUN})s?$", words(heading))
+    )
 
 
 def is_a_conversation(heading: str, value: Any) -> bool:
@@ -188,7 +193,7 @@ def require_unambiguous(heading: str, fields: Data) -> None:
     """Raise ValueError if a column may mean something else than the fields read from it."""
     demanded = [*fields.get("must_call", ()), *listed(fields.get("must_include", []))]
     if len(demanded) > 1 and not _demands_them_all(heading):
-        raise ValueError("it lists several, of which any one may do")
+        raise ValueError("it lists several, and does not say whether all are needed")
     criteria = map(as_text, listed(fields.get("rubric", [])))
     if any(re.fullmatch(r"[\w-]+", criterion, re.ASCII) for criterion in criteria):
         raise ValueError("one word tells a judge too little")

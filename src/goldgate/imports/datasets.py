@@ -7,7 +7,7 @@ options from which the user chooses.
 import contextlib
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -39,7 +39,9 @@ from goldgate.imports.columns import (
 )
 from goldgate.imports.promptfoo.config import assertion_in
 from goldgate.imports.values import (
+    as_object,
     first,
+    gather,
     has_several_parts,
     holds_more_than_text,
     lookup,
@@ -49,6 +51,7 @@ from goldgate.records.cases import as_text
 from goldgate.suite.case_record import EXPECTED, KEYS, is_valid_field
 
 FieldMap = Sequence[tuple[str, str]]  # from `--map`: a field, and the column or path that holds it
+EXCUSED = "excused"  # in a FieldMap, for a column of which only the unclear parts are notes
 
 _KEYS_OF_A_RUN = {"run_type", "trace_id", "start_time", "timestamp", "time", "ts"}
 _LOG_LEVEL = re.compile(r"(?i)debug|info|warn(ing)?|error|fatal|critical|default|\d0")
@@ -61,7 +64,7 @@ _NO_VALUE = re.compile(r"(?i)nan|#?n/a|<na>|null|[-–—]")  # as pandas and pe
 
 # A heading cannot settle what these columns mean, so the user is given each reading with the
 # condition under which it holds. The first is the least likely to fail a right answer.
-_UNCHECKED = {NOTE: "to run the case without checking it"}
+_UNCHECKED = {NOTE: "to run the case without checking what is unclear in it"}
 _AS_ANSWER = {"reference": "if it is the right answer"}
 _AS_RUBRIC = {"rubric": "if it describes a right answer"}
 _AS_OBSERVED = {NOTE: "if it is what an agent once said"}
@@ -138,7 +141,30 @@ class Example(Struct):
 
 def example_of(row: Data, mapped: FieldMap = ()) -> Example:
     """Return the example that a row makes, under the user's `--map` options."""
-    return _RowReader(_with_answers_in_turns(_without_file_objects(row)), mapped).read()
+    row = _with_answers_in_turns(_without_file_objects(row))
+    example = _RowReader(row, mapped).read()
+    unclear = [(NOTE, path) for path in paths_for(EXCUSED, mapped) if path in example.readings]
+    return _RowReader(row, [*mapped, *unclear]).read() if unclear else example
+
+
+def with_excused_columns(mapped: FieldMap, rows: Iterable[Data]) -> FieldMap:
+    """Return the options, with EXCUSED for `meta` where a row finds that column unclear.
+
+    Such an option answers the import's question, so it must not undo what was understood. Any
+    other column that is sent to `meta` goes there whole.
+    """
+    others = [(field, path) for field, path in mapped if field != NOTE]
+    whole = set(paths_for(NOTE, mapped))
+    for row in rows:
+        if not whole:
+            break
+        whole -= example_of(row, others).readings.keys()
+    return others + [(NOTE if path in whole else EXCUSED, path) for path in paths_for(NOTE, mapped)]
+
+
+def paths_for(field: str, mapped: FieldMap) -> list[str]:
+    """Return the columns that the `--map` options send to a field."""
+    return list(dict.fromkeys(path for each, path in mapped if each == field))
 
 
 def option(field: str, heading: str) -> str:
@@ -163,11 +189,13 @@ class _RowReader:
 
     def read(self) -> Example:
         self._take_question()
+        self._take_context()
         self._taken |= {words(name) for name, _ in self.example.columns}
-        for field, path in self._mapped:
-            if field != "input":
+        placed = [(field, path) for field, path in self._mapped if field != EXCUSED]
+        for field, path in placed:
+            if field not in ("input", "context"):
                 self._place(path, path, lookup(self._row, path), field if field in KEYS else NOTE)
-        self._taken |= {words(path) for _, path in self._mapped}
+        self._taken |= {words(path) for _, path in placed}
         self._take_outputs()
         for heading, value in self._row.items():
             self._take_column(heading, heading, value, field_for(heading))
@@ -179,21 +207,25 @@ class _RowReader:
 
     def _take_question(self) -> None:
         row, example = self._row, self.example
-        paths = [path for field, path in self._mapped if field == "input"]
-        if all(lookup(row, path) is None for path in paths):
+        paths = paths_for("input", self._mapped)
+        if gather(row, paths) is None:
             # A conversation that no case could hold is met again among the other columns.
             with contextlib.suppress(ValueError):
                 if _take_conversation(row, example, self._mapped):
                     return
         found = paths or inputs_among(row)
-        # Several columns, or LangSmith's `input_city`, become the keys of one object.
-        parts = {re.sub(r"(?i)^inputs?[._ ]", "", path): lookup(row, path) for path in found}
-        is_whole = len(paths) == 1 or [*parts] == found[:1]
-        asked = next(iter(parts.values()), None) if is_whole else parts
+        is_a_part = not paths and as_object(row, found).keys() != set(found)  # `input_city`
+        asked = as_object(row, found) if is_a_part else gather(row, found)
         example.asked = "" if _NO_VALUE.fullmatch(str(asked)) else asked
         example.columns += [(path, "input") for path in found if lookup(row, path) is not None]
         if self._is_a_case:  # nothing is unwrapped
             example.fields |= {key: row[key] for key in found if row[key] != ""}
+
+    def _take_context(self) -> None:
+        if paths := paths_for("context", self._mapped):
+            self._place(paths[0], paths[0], gather(self._row, paths), "context")
+            filled = (path for path in paths if not _is_blank(lookup(self._row, path)))
+            self.example.columns += [(path, "context") for path in filled]
 
     def _take_outputs(self) -> None:
         """Place LangSmith's `outputs`, which are right in a dataset but only observed in a run."""
@@ -209,8 +241,17 @@ class _RowReader:
             if name == "outputs" and not is_from_a_dataset:
                 cause = "may be what was observed, not what is right"
                 self.example.doubt(name, cause, _AS_ANSWER | _AS_OBSERVED)
+                self._offer_inner_answer(name)
             self._take_column(name, key, self._row[name], field)
             self._taken.add(words(name))
+
+    def _offer_inner_answer(self, heading: str) -> None:
+        """Offer `outputs.response` first, where the keys beside it only describe a run."""
+        cell = mapping(self._row, heading)
+        if not _inner_columns(heading, cell, "reference"):
+            paths = (f"{heading}.{key}" for key in cell if may_be_the_answer(key))
+            inner = [Reading(option("reference", path), _AS_ANSWER["reference"]) for path in paths]
+            self.example.readings[heading] = inner + self.example.readings[heading]
 
     def _take_column(self, path: str, heading: str, value: Any, field: str) -> None:
         """Place a column for which the user gave no option, unless it has its place already."""
@@ -235,12 +276,12 @@ class _RowReader:
             example.note(path, value)
         elif causes := self._fill(path, heading, value, field):
             example.note(path, value)
-            if (
-                heading in _LISTS_OF_CHECKS
-            ):  # each names its own kind, so no field would take them all
-                example.gaps += causes
-                example.readings[path] = [Reading(option(NOTE, path), _UNCHECKED[NOTE])]
+            if heading in _LISTS_OF_CHECKS:
                 self._taken.add(words(path))
+                # Each check names its own kind, so no field would take them all.
+                if (EXCUSED, path) not in self._mapped:
+                    example.gaps += causes
+                    example.readings[path] = [Reading(option(NOTE, path), _UNCHECKED[NOTE])]
             elif is_expected or field in self._chosen:
                 cause = f"was not understood: {causes[0]}"
                 example.doubt(path, cause, _readings_of(heading, value, field))
@@ -258,7 +299,7 @@ class _RowReader:
 
     def _fields(self, heading: str, value: Any, field: str) -> Data:
         """Return the fields that one value gives. Raises ValueError with the cause."""
-        if heading.startswith("__expected") and "reference" not in self._chosen:
+        if heading.startswith("__expected") and field not in self._chosen:
             return assertion_fields(assertion_in(as_text(value)))
         if field == "id":
             return {"id": identifier(value)}

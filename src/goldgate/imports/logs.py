@@ -20,7 +20,7 @@ from goldgate.imports.columns import (
     surely_expects,
     words,
 )
-from goldgate.imports.datasets import FieldMap
+from goldgate.imports.datasets import FieldMap, paths_for
 from goldgate.imports.traces import TRACE_ID, Row
 from goldgate.imports.values import first, lookup, messages_in
 from goldgate.records.errors import UsageError
@@ -42,7 +42,7 @@ def read_log(data: bytes, path: str, mapped: FieldMap = ()) -> tuple[list[list[R
     if not records:
         raise UsageError(f"{path}: found no record; expected a JSON object a line, YAML or CSV")
     rows = [row for record in records for row in _spans_or_record(record)]
-    paths = [path for field, path in mapped if field == "input"]
+    paths = paths_for("input", mapped)
     examples = (each for row in rows for each in _examples(row, paths, is_file=len(rows) == 1))
     traces: dict[object, list[Row]] = defaultdict(list)
     for number, row in enumerate(examples):

@@ -13,8 +13,8 @@ from goldgate.dialects.agent_replies import Unreadable, read_value
 from goldgate.dialects.loose import at, unpack
 from goldgate.dialects.messages import Call, Message, is_output_tool, last_turn, read_calls
 from goldgate.imports.columns import INPUTS, OBSERVED_CALLS, words
-from goldgate.imports.datasets import Example, FieldMap, example_of
-from goldgate.imports.values import first, lookup, messages_in, stimulus_in, traced_argument
+from goldgate.imports.datasets import EXCUSED, Example, FieldMap, example_of, paths_for
+from goldgate.imports.values import first, gather, lookup, messages_in, stimulus_in, traced_argument
 from goldgate.records.answers import ToolCall
 from goldgate.records.cases import Stimulus
 
@@ -103,8 +103,9 @@ class TraceReader:
     """Reads traces. `mapped` has the user's own paths for any of FIELDS, or a case's fields."""
 
     def __init__(self, mapped: FieldMap = ()) -> None:
-        self._mapped, self._mapping = mapped, dict(mapped)
-        self.unmatched = list(mapped)  # the options whose path no row has had so far
+        self.mapped, self._mapping = mapped, dict(mapped)
+        # The options whose path no row has had so far.
+        self.unmatched = [(field, path) for field, path in mapped if field != EXCUSED]
 
     def read(self, rows: Sequence[Row]) -> LoggedTrace:
         """Return the trace that these rows make up."""
@@ -114,11 +115,14 @@ class TraceReader:
         output, requested = self._output_and_calls(main, steps)
         executed = [] if "tool_calls" in self._mapping else _executed_calls(every, requested)
         id_ = self._field(main.row, "id")
-        example = None if len(rows) > 1 else example_of(main.row, self._mapped)
-        if example and example.asked is not None and not example.is_logged:
+        example = None if len(rows) > 1 else example_of(main.row, self.mapped)
+        context = self._field(main.row, "context")
+        if len(paths_for("input", self.mapped)) > 1 and any((main.input or {}).values()):
+            stimulus = Stimulus(input=main.input, context=context)  # no part is a mere wrapper
+        elif example and example.asked is not None and not example.is_logged:
             # A dataset's system prompt is part of the question.
             roles = ("system",) if example.expects else ()
-            stimulus = stimulus_in(example.asked, self._field(main.row, "context"), roles)
+            stimulus = stimulus_in(example.asked, context, roles)
         self._note_matches(rows, example)
         return LoggedTrace(
             record=main.row,
@@ -166,6 +170,8 @@ class TraceReader:
     def _field(self, row: Row, name: str) -> Any:
         """Return one of FIELDS from a row, by the user's path or else by the usual ones."""
         if name in self._mapping:
+            if name in ("input", "context"):
+                return gather(row, paths_for(name, self.mapped))
             return lookup(row, self._mapping[name])
         found = first(row, *FIELDS[name])
         if found is None and any(not key.islower() for key in row):  # a table's headings

@@ -4,6 +4,7 @@ Any part of such a record may be JSON that was written out as a string.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from goldgate.config.fields import listed, snake_case
@@ -40,6 +41,19 @@ def lookup(record: Data, path: str) -> Any:
     if headings := [key for key in record if snake_case(key) == spelt]:
         return record[path if path in record else headings[0]]
     return _descend(record, re.sub(r"\[(-?\d+)\]", r".\1", path).removeprefix("$").strip("."))
+
+
+def gather(record: Data, paths: Sequence[str]) -> Any:
+    """Return the value at the only path, or an object of the values at several; None if none."""
+    if len(set(paths)) == 1:
+        return lookup(record, paths[0])
+    return as_object(record, paths) or None
+
+
+def as_object(record: Data, paths: Sequence[str]) -> Data:
+    """Return the values at these paths, each by its name. LangSmith's `input_city` gives `city`."""
+    parts = {re.sub(r"(?i)^inputs?[._ ]", "", path): lookup(record, path) for path in paths}
+    return {name: value for name, value in parts.items() if value is not None}
 
 
 def first(record: Any, *paths: str) -> Any:

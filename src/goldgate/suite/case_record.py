@@ -38,8 +38,7 @@ def read_case(record: dict[str, Any], shared: Expectation = _NO_CHECKS) -> Case:
     expectation = _read_expectation(known, tuple(expected for _, expected in script))
     if shared is not _NO_CHECKS:
         expectation = _with_shared(expectation, shared)
-    expects = expectation.all_checks or expectation.criteria or expectation.scores
-    if not expects and not own.get("draft"):
+    if not expects_something(expectation) and not own.get("draft"):
         advice = _note_hint("reference", notes) or '; add a check or a rubric, or "draft": true'
         raise ValueError(f"the case expects nothing{advice}")
     own["meta"] = own.get("meta", {}) | notes
@@ -65,6 +64,13 @@ def with_a_limit(expectation: Expectation, stimulus: Stimulus) -> Expectation:
     if expectation.turns:
         limit = sum(max([CALLS_A_TURN, *_stated_limits(turn)]) for turn in expectation.turns)
     return replace(expectation, checks=_in_order(*expectation.checks, MaxToolCalls(limit, True)))
+
+
+def expects_something(expectation: Expectation) -> bool:
+    """Return whether there is a check, a criterion or a score, other than the default limit."""
+    checks = expectation.all_checks
+    stated = any(not (isinstance(each, MaxToolCalls) and each.is_default) for each in checks)
+    return stated or bool(expectation.criteria or expectation.scores)
 
 
 def is_valid_field(key: str, value: Any) -> bool:

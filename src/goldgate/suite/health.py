@@ -47,13 +47,20 @@ def health_notes(
 
 def tools_seen(store: Store, run: Run) -> set[str]:
     """Return the tools that the agent offered its model or called, and its MCP servers' tools."""
-    names = {tool["name"] for listed in run.mcp_tools.values() for tool in listed}
-    names.update(call.name for trial in run.trials for call in trial.answer.calls)
+    served = {tool["name"] for listed in run.mcp_tools.values() for tool in listed}
+    called = {call.name for trial in run.trials for call in trial.answer.calls}
+    return tools_offered(store, run) | served | called
+
+
+def tools_offered(store: Store, run: Run) -> set[str]:
+    """Return the tools that the agent offered its model; none if its requests were not recorded."""
     answers = list({trial.case_id: trial.answer for trial in run.trials}.values())
-    for answer in answers[:_CASES_READ]:
-        for call in store.recordings.restore(answer).agent_calls:
-            names.update(read_request(call.request).tools)
-    return names
+    return {
+        name
+        for answer in answers[:_CASES_READ]
+        for call in store.recordings.restore(answer).agent_calls
+        for name in read_request(call.request).tools
+    }
 
 
 def not_yet_given(store: Store, notes: Iterable[str]) -> list[str]:
