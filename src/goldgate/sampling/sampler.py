@@ -194,7 +194,7 @@ class Sampler:
     async def spot_check(self, subject: Subject) -> None:
         """Add a wholly live trial to `spot_checks`, unless that needs a missing key."""
         with contextlib.suppress(NoKey):
-            ask = partial(self._ask_live, subject)
+            ask = partial(self._ask_uncached, subject)
             self.spot_checks[subject] = await self.probe(_spot_check_name(subject), subject, ask)
 
     def was_spot_checked(self, subject: Subject) -> bool:
@@ -347,22 +347,31 @@ class Sampler:
             return replace(slot, answer=found.answer, rules=found.rules, grade=found.grade)
         key = self._answer_key(subject, index)
         if key not in self._fresh:
-            if subject in self._live_only:
-                asking = self._ask_live(subject)
-            else:
-                asking = self._ask(subject, self.recordings.of(subject.case, index))
-            self._fresh[key] = asyncio.ensure_future(asking)
+            is_live = subject in self._live_only
+            recordings = () if is_live else self.recordings.of(subject.case, index)
+            self._fresh[key] = asyncio.ensure_future(self._ask_uncached(subject, recordings))
         coming = self._fresh[key]
         answer = self._fresh[key] = coming if isinstance(coming, Answer) else await coming
         return replace(slot, answer=answer)
 
-    async def _ask_live(self, subject: Subject) -> Answer:
-        answer = await self._ask(subject, ())
-        first = self._first_requests.get(subject.case.stimulus.key)
-        if first and not answer.error and all(c.digest != first for c in answer.agent_calls):
-            # The agent has cached the replayed reply, so only a new process will ask the model.
-            return await self._ask(subject, (), strictest([self.isolator.isolation, "own process"]))
-        return answer
+    async def _ask_uncached(self, subject: Subject, recordings: Sequence[Answer] = ()) -> Answer:
+        """Return a new answer, from a new process if the agent has only repeated a cached reply."""
+        answer = await self._ask(subject, recordings)
+        if answer.error or not self._repeats_a_reply(subject, answer, is_live=not recordings):
+            return answer
+        return await self._ask(
+            subject, recordings, strictest([self.isolator.isolation, "own process"])
+        )
+
+    def _repeats_a_reply(self, subject: Subject, answer: Answer, *, is_live: bool) -> bool:
+        """Return whether the answer rests on an earlier reply that must not count again.
+
+        A replayed reply must not pass for a live one, nor one failure for many.
+        """
+        if is_live and (replayed := self._first_requests.get(subject.case.stimulus.key)):
+            return all(call.digest != replayed for call in answer.agent_calls)
+        failed = (t for t in self.trials[subject] if t.is_graded and not t.passed)
+        return not answer.agent_calls and any(trial.answer.agent_calls for trial in failed)
 
     async def _ask(
         self, subject: Subject, recordings: Sequence[Answer], isolation: Isolation | None = None
