@@ -61,6 +61,15 @@ def test_options_add_up_in_a_draft_too(project, more):
     assert record["context"] == {"plan": "free", "site": "web"}
 
 
+def test_a_column_is_found_in_the_rows_though_the_file_or_a_turn_has_its_name(project):
+    file = {"name": "Orders", "cases": [ROW | {"name": "Ann"}]}
+    _, [record] = run(project, [file], "--map input=name --map input=question")
+    assert record["input"] == {"name": "Ann", "question": ASKED}
+    talk = {"site": "web", "turns": [ROW | {"site": "web"}] * 2}
+    _, [record] = run(project, [talk], "--map context=site")
+    assert (record["context"], len(record["turns"])) == ("web", 2)
+
+
 def test_rows_that_only_a_note_tells_apart_are_drafts_until_it_is_placed(project):
     output, records = run(project, CUSTOMERS)
     assert drafts(records) == [True, True, False]

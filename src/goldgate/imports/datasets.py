@@ -495,6 +495,8 @@ def _take_script(heading: str, turns: list[Data], example: Example, mapped: Fiel
         example.asked = turns
         example.columns.append((heading, "input"))
         return
+    if len(turns) > 1:  # a context belongs to the whole case
+        mapped = [(field, path) for field, path in mapped if field != "context"]
     script = []
     for turn in turns:
         is_adk = at(turn, "userContent", "expected_tool_use") is not None

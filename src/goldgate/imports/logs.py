@@ -100,8 +100,8 @@ def _records(documents: list[Any], path: str) -> list[Data]:
 def _examples(record: Data, input_paths: list[str], is_file: bool) -> Iterator[Data]:
     """Yield the examples that a record holds, or else the record. `is_file`: it is the only one."""
     record = _unwrapped(record, input_paths)
-    asked = [lookup(record, path) for path in input_paths or inputs_among(record)]
-    if is_file and any(asked) and not messages_in(asked[0]) and (rows := _by_columns(record)):
+    asked = _question_parts(record, input_paths)
+    if is_file and asked and not messages_in(asked[0]) and (rows := _by_columns(record)):
         yield from rows
         return
     lists = {
@@ -114,7 +114,7 @@ def _examples(record: Data, input_paths: list[str], is_file: bool) -> Iterator[D
         named = [key for key, rows in lists.items() if inputs_among(_unwrapped(rows[0], []))] or [
             *lists
         ]
-    if any(asked) or not named or first(record, *_SPAN_KEYS):
+    if asked or not named or first(record, *_SPAN_KEYS):
         yield record
         return
     # What stands beside the list is true of each example in it.
@@ -131,7 +131,7 @@ def _unwrapped(record: Data, input_paths: list[str]) -> Data:
 
     OpenAI's Evals API has such an object under `item`, and Hugging Face's API under `row`.
     """
-    if any(lookup(record, path) for path in input_paths or inputs_among(record)):
+    if _question_parts(record, input_paths):
         return record
     is_an_item = record.keys() <= {"item", "sample"}
     holders = [
@@ -142,6 +142,13 @@ def _unwrapped(record: Data, input_paths: list[str]) -> Data:
     if len(holders) != 1 or first(record, *_SPAN_KEYS):
         return record
     return {**record[holders[0]], **{k: v for k, v in record.items() if k != holders[0]}}
+
+
+def _question_parts(record: Data, input_paths: list[str]) -> list[Any]:
+    """Return the value of each part of the record's question, or [] unless it has them all."""
+    # A file may have a `name` beside its list of examples, as each example does.
+    parts = [lookup(record, path) for path in input_paths or inputs_among(record)]
+    return parts if any(parts) and None not in parts else []
 
 
 def _is_an_example(value: Data) -> bool:
