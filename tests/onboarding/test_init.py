@@ -416,3 +416,5 @@ def test_what_setup_downloads_is_cached_by_merged_code_alone(project):
     folder = gate_step(project)["env"]["UV_CACHE_DIR"]
     assert restore["with"]["path"] == save["with"]["path"] == f"{folder}\n"
     assert re.findall(r"event_name == '(\w+)'", save["if"]) == ["push", "schedule"]
+    # Any fork can restore the cache, and with it a private package.
+    assert save["if"].startswith("github.event.repository.private && (")
