@@ -164,6 +164,8 @@ def test_ordinary_text_model_ids_and_commit_ids_stay():
         ("DATABASE", "mysql://root:root@db/shop", "root"),
         ("SQL", "Server=db;Pwd=x9;User=sa", "x9"),
         ("SQL", "host=db password=p.w port=1", "p.w"),
+        ("API_TOKEN", "ab12", "ab12"),
+        ("BACKEND", "http://shop/?api_key=7x9q2&page=1", "7x9q2"),
     ],
 )
 def test_a_short_password_is_masked_as_a_whole_word_in_what_an_agent_said(name, value, password):
@@ -178,6 +180,13 @@ def test_a_setting_about_passwords_is_no_password():
     about = {"ALLOW_EMPTY_PASSWORD": "1", "PASSWORD_MIN_LENGTH": "8", "NEEDS_PASSWORD": "yes"}
     note_secrets([*about.items(), ("PWD", "/app"), ("DB_PASSWORD", "")])
     assert Redactor().data("yes, 1 of 8 in /app") == "yes, 1 of 8 in /app"
+
+
+def test_a_short_word_or_number_under_a_secret_name_is_left_in_answers():
+    variables = {"API_KEY": "test", "TOKEN": "1", "TOKEN_BUDGET": "2000", "TOKEN_EXPIRY": "24h"}
+    note_secrets([*variables.items(), ("AUTH", "basic"), ("CACHE_KEY", "app:v2")])
+    said = "1 basic test of app:v2 costs $2000, and takes 24h"
+    assert Redactor().data(said) == said
 
 
 def test_a_plain_word_that_the_repository_holds_is_no_secret():

@@ -78,10 +78,6 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _ONLY_NAMED_SO.match(name)
 
 
-def _names_a_password(name: str) -> bool:
-    return bool(_PASSWORD.search(name)) and _when_variable_is_secret(name) is _When.ALWAYS
-
-
 def _when_variable_is_secret(name: str) -> _When:
     if is_secret_name(name):
         if _DESCRIBES.search(name):
@@ -112,6 +108,7 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 _ON_OR_OFF = re.compile(r"[01]|on|off", re.IGNORECASE)  # as ALLOW_EMPTY_PASSWORD may be
+_SHORT_CODE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{4,5}")  # a longer one `is_maskable`
 _NAME = re.compile(r"[A-Za-z]+([_.:#-]+([A-Za-z]+|v?\d{1,4}))*")  # customer_id, profile:v2
 # What CI gives a throwaway service. These are long enough, but stand in ordinary text.
 _STOCK_WORD = re.compile(
@@ -190,7 +187,10 @@ def is_secret_by_name(name: str, value: str) -> bool:
 
 
 def passwords_in(name: str, value: str) -> set[str]:
-    """Return a variable's passwords, however short: its value, or those in its URLs and pairs."""
+    """Return a variable's passwords, however short: its value, or those in its URLs and pairs.
+
+    Any other secret counts as one if it is a short code, such as `ab12`.
+    """
     pairs = [(name, value), *((key, _unquoted(text)) for key, text in _PAIR.findall(value))]
     found = {text for key, text in pairs if _is_password(key, text)}
     found |= {password for _, password in _URL_START.findall(value)} | {*_BARE_LOGIN.findall(value)}
@@ -237,8 +237,12 @@ def pieces(secret: str) -> Iterator[str]:
 
 def _is_password(name: str, value: str) -> bool:
     """Return whether a pair holds a password."""
-    # `Pwd` is one in a connection string, and a folder in the environment.
-    return not value.startswith("/") if name.lower() == "pwd" else _names_a_password(name)
+    if name.lower() == "pwd":  # a password in a connection string, and a folder in the environment
+        return not value.startswith("/")
+    if _when_variable_is_secret(name) is not _When.ALWAYS:
+        return False
+    # Names such as API_KEY and TOKEN_BUDGET also hold `test` and `2000`, which answers use too.
+    return bool(_PASSWORD.search(name) or _SHORT_CODE.fullmatch(value))
 
 
 def _is_random(run: str) -> bool:
