@@ -6,6 +6,7 @@ import pytest
 
 from goldgate.records.cases import Ungradable
 from tests.checks.reasons import reason
+from tests.toy import cases
 
 
 @pytest.mark.parametrize(
@@ -56,3 +57,45 @@ def test_a_remote_reference_is_not_followed(tmp_path):
 def test_a_reference_that_loops_is_an_error():
     with pytest.raises(Ungradable, match="loops"):
         reason({"json_schema": {"$ref": "#"}}, "1")
+
+
+@pytest.mark.parametrize("draft", [{}, {"$schema": "http://json-schema.org/draft-04/schema#"}])
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("date", "2026-02-28", "tomorrow"),
+        ("date", "2026-02-28", "2026-02-30"),
+        ("date-time", "2026-02-28T10:00:00Z", "2026-02-28"),
+        ("time", "10:00:00+01:00", "ten"),
+        ("email", "ann@example.com", "ann"),
+        ("idn-email", "zoë@example.com", "zoë"),
+        ("ipv4", "192.0.2.1", "192.0.2"),
+        ("ipv6", "2001:db8::1", "2001"),
+        ("uri", "https://example.com/a", "see our site"),
+        ("uri-reference", "/a?b", "see our site"),
+        ("uuid", "123e4567-e89b-12d3-a456-426614174000", "123"),
+    ],
+)
+def test_a_format_is_enforced(draft, name, good, bad):
+    check = {"json_schema": draft | {"properties": {"at": {"format": name}}}}
+    assert reason(check, json.dumps({"at": good})) is None
+    assert reason(check, json.dumps({"at": bad})).startswith("schema not met at $.at")
+
+
+def test_a_format_that_is_not_checked_is_named_once_with_its_first_case(toy):
+    fields = {
+        "wait": {"items": {"format": "duration"}},
+        "day": {"format": "date"},
+        "format": {"const": {"format": "pdf"}},
+    }
+    check = {"json_schema": {"properties": fields}}
+    toy.start({"evals/cases.jsonl": cases(topic1=check, topic2=check)}, record=False)
+    planned = toy.project.goldgate("plan", "--base", "main")
+    assert (planned.exit_code, planned.stderr.splitlines()) == (
+        0,
+        [
+            "warning: evals/cases.jsonl:2: json_schema: the format `duration` is not checked; "
+            "use `pattern` in its place"
+        ],
+    )
+    assert reason(check, '{"wait": ["a while"]}') is None

@@ -9,7 +9,7 @@ from typing import Any
 
 from goldgate.checks import forms
 from goldgate.checks.matching import MISSING, is_same
-from goldgate.checks.quoting import LONGEST_SHOWN, edits_to_data
+from goldgate.checks.quoting import LONGEST_SHOWN, edits_to_data, quoted
 from goldgate.checks.text import search
 from goldgate.config import fields
 from goldgate.config.user_files import parse_object, refuse_constant
@@ -20,6 +20,11 @@ _FENCE = re.compile(r"(```|~~~)(?:json\w?)?(.*)\1", re.DOTALL | re.IGNORECASE)
 _decode = json.JSONDecoder(parse_constant=refuse_constant).decode
 
 _ANNOTATIONS = {"title", "description", "$comment", "examples", "default"}
+# A fixed list, so that a grade does not depend on which optional libraries are installed.
+_CHECKED_FORMATS = (
+    *("date", "date-time", "time", "email", "idn-email"),
+    *("ipv4", "ipv6", "uri", "uri-reference", "uuid"),
+)
 
 
 class FitsSchema(Check, frozen=True):
@@ -60,6 +65,13 @@ class FitsSchema(Check, frozen=True):
     def words(self) -> str:
         return "requires JSON that fits a schema"
 
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"json_schema: the format {quoted(name)} is not checked; use `pattern` in its place"
+            for name in _unchecked_formats(as_text(self.wanted))
+        ]
+
     def altered_to(self, new: "FitsSchema") -> Iterator[str]:
         return (f"the schema {words}" for words in edits_to_data(self.wanted, new.wanted))
 
@@ -96,15 +108,33 @@ def _read_schema(source: str) -> JsonSchema:
     return {"type": "object"} | schema if schema.keys() & {"required", "properties"} else schema
 
 
+@lru_cache(maxsize=256)
+def _unchecked_formats(source: str) -> list[str]:
+    """Return the formats that the schema in this text asks for, and that any value passes."""
+    from referencing import Resource
+    from referencing.jsonschema import DRAFT202012, specification_with
+
+    schema = json.loads(source)
+    draft = specification_with(schema.get("$schema", ""), default=DRAFT202012)
+    parts: list[Resource[Any]] = [draft.create_resource(schema)]
+    for part in parts:
+        parts += part.subresources() if isinstance(part.contents, dict) else ()
+    named = (part.contents.get("format") for part in parts if isinstance(part.contents, dict))
+    return sorted({name for name in named if isinstance(name, str)}.difference(_CHECKED_FORMATS))
+
+
 def _validator(schema: JsonSchema, value: Any) -> Any:
     """Return a validator for this value, which fetches nothing and times each pattern."""
-    from jsonschema import validators
+    from jsonschema import Draft202012Validator, FormatChecker, validators
     from referencing import Registry
 
     keys = {key for part in _nested_objects(value) for key in part}
     timed = _with_timed_patterns(validators.validator_for(schema))
+    # The newest draft's meanings apply to all: the default checker has draft 3's for "time".
+    formats, newest = FormatChecker(()), Draft202012Validator.FORMAT_CHECKER.checkers
+    formats.checkers = {name: newest[name] for name in _CHECKED_FORMATS}
     # An empty registry, since the default one downloads what `$ref` names.
-    return timed(_with_keys_matched(schema, keys), registry=Registry())
+    return timed(_with_keys_matched(schema, keys), registry=Registry(), format_checker=formats)
 
 
 @cache
@@ -198,7 +228,7 @@ _AS_STRICT: dict[str, Callable[[Any, Any], bool]] = {
     "properties": lambda new, old: all(_is_subschema(new.get(key, True), old[key]) for key in old),
     "items": _is_subschema,
     "additionalProperties": _is_subschema,
-    **dict.fromkeys(("const", "pattern", "uniqueItems"), is_same),
+    **dict.fromkeys(("const", "format", "pattern", "uniqueItems"), is_same),
     **dict.fromkeys(("minimum", "minLength", "minItems", "minProperties"), operator.ge),
     **dict.fromkeys(("maximum", "maxLength", "maxItems", "maxProperties"), operator.le),
 }

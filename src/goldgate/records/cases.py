@@ -126,6 +126,11 @@ class Check(Struct, frozen=True, tag=True, omit_defaults=True):
         return f"no longer {self.words()}", f"now {new.words()}"
 
     @property
+    def warnings(self) -> Sequence[str]:
+        """A sentence on each part of the check that was accepted, but has no effect."""
+        return ()
+
+    @property
     def needs_calls(self) -> bool:
         """Whether the check can be applied only if the tool calls were seen."""
         return False

@@ -1,5 +1,6 @@
 """Loading the settings and cases of one revision: strictly for the head, leniently for the base."""
 
+import logging
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -18,6 +19,8 @@ from goldgate.records.secrets import exempt_public_words, note_secrets
 from goldgate.suite.cases_file import CaseReader, files_matching
 from goldgate.suite.definitions import defining_files, definition
 from goldgate.suite.settings_file import parse_settings
+
+log = logging.getLogger(__name__)
 
 _RESULTS = "tool_results"
 _NOT_CODE = (".md", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv")
@@ -81,6 +84,7 @@ def load(tree: Tree, environment: Environment, config: str = SETTINGS_FILE) -> R
     # A case that did not load may be the one that has the score.
     if problems := problems or _unknown_scores(revision):
         raise UsageError(*problems)
+    _log_warnings(revision)
     return revision
 
 
@@ -140,6 +144,17 @@ def _read_suite(revision: Revision, name: str) -> CaseReader:
     revision.cases[name], revision.shared[name] = reader.cases, reader.shared
     revision.read_from[name] = reader.paths
     return reader
+
+
+def _log_warnings(revision: Revision) -> None:
+    """Log each of the checks' warnings once, at the first case that it applies to."""
+    first: dict[str, Case] = {}
+    for case in (case for suite in revision.cases for case in revision.active(suite)):
+        for check in case.expectation.all_checks:
+            for text in check.warnings:
+                first.setdefault(text, case)
+    for text, case in first.items():
+        log.warning("%s", str(Diagnostic(text, case.path, case.line)))
 
 
 def _unknown_scores(revision: Revision) -> list[Diagnostic]:
