@@ -251,3 +251,81 @@ def test_a_custom_check_is_edited_through_what_it_imports_but_not_by_a_comment(e
     [edit] = edits({"words.py": "KIND = ''\n"})
     assert (edit.id, edit.kind, edit.path) == ("custom.checks", "rewritten", "words.py")
     assert edits({"words.py": '# Manners.\nKIND   = "please"\n', "app.py": "x = 1"}) == []
+
+
+@pytest.mark.parametrize(
+    "path", ['f"limits/{id}.json"', 'Path(__file__).parent / "limits" / f"{id}.json"']
+)
+def test_a_custom_check_is_edited_through_a_file_whose_name_it_builds(edits, path):
+    check = {"checks.py": f"def polite(answer):\n    return open({path}).read()\n"}
+    base, head = (check | {"limits/a.json": limit} for limit in ("1", "99"))
+    assert [(edit.id, edit.path) for edit in edits(head, base)] == [
+        ("custom.checks", "limits/a.json")
+    ]
+
+
+READS_SEATS = {
+    "evals/cases.jsonl": [{"id": "a", "input": "A?", "state": {"seat": "1A"}}],
+    "app.py": "import db\ndef answer(question): return db.book()",
+    "db.py": "def book(): return 1",
+    "evals/hooks.py": (
+        "import db\nfrom evals.seats import rows\nTABLE = 'seats'\n"
+        "def after(): return read_seats()\n"
+        "def read_seats(): return rows(TABLE)\n"
+        "def unused(): return 1\n"
+    ),
+    "evals/seats.py": "def rows(table): return query(table)",
+}
+
+
+def edited(files, path, old, new):
+    assert old in files[path]
+    return files | {path: files[path].replace(old, new)}
+
+
+@pytest.mark.parametrize("agent", ["python = 'app:answer'", "start = 'python app.py'"])
+@pytest.mark.parametrize(
+    ("path", "old", "new", "line"),
+    [
+        ("evals/hooks.py", "rows(TABLE)", "{'seat': '1A'}", 5),
+        ("evals/hooks.py", "'seats'", "'wishes'", 3),
+        ("evals/seats.py", "query(table)", "{'seat': '1A'}", None),
+    ],
+)
+def test_a_hook_is_edited_through_its_helpers_but_not_the_agents(
+    edits, agent, path, old, new, line
+):
+    settings = f"{SUITE}agent = {{ {agent}, after = 'evals.hooks:after' }}"
+    base = READS_SEATS | {"goldgate.toml": settings}
+    [edit] = edits(edited(base, path, old, new), base)
+    assert (edit.id, edit.path, edit.line) == ("suites.s.agent.after", path, line)
+    head = edited(edited(base, "db.py", "1", "2"), "evals/hooks.py", "return 1", "return 2")
+    assert edits(edited(head, "evals/seats.py", "def", "# Rows.\ndef"), base) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "code"),
+    [
+        (
+            "python",
+            "app.py",
+            "SEATS = {'free': 8}\ndef answer(q): return SEATS\n"
+            "def read(): return dict(SEATS)\ndef after(): return read()",
+        ),
+        (
+            "node",
+            "app.ts",
+            "const SEATS = { free: 8 }\nexport const answer = (q) => SEATS\n"
+            "function read() { return dict(SEATS) }\nexport const after = () => read()",
+        ),
+    ],
+)
+def test_beside_the_agent_a_hook_owns_the_helpers_that_only_it_uses(edits, kind, path, code):
+    settings = f"{SUITE}agent = {{ {kind} = '{path}:answer', after = '{path}:after' }}"
+    base = READS_SEATS | {"goldgate.toml": settings, path: code}
+    assert edits(edited(base, path, "8", "9"), base) == []
+    imports = "import more" if kind == "python" else "import './more'"
+    grown = {"more.py": "x = 1", "more.ts": "1", path: f"{imports}\n{code}"}
+    assert edits(base | grown, base) == []
+    [edit] = edits(edited(base, path, "dict(SEATS)", "1"), base)
+    assert (edit.id, edit.line) == ("suites.s.agent.after", 3)

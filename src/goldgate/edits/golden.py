@@ -15,6 +15,7 @@ from goldgate.config.toml_lines import line_of
 from goldgate.config.user_files import decode
 from goldgate.edits.case_edits import case_edits, shared_differences
 from goldgate.edits.differences import Difference, details, most_serious, reworded
+from goldgate.edits.hooks import changed_code
 from goldgate.edits.setting_edits import SettingChange, shared_settings, suite_settings
 from goldgate.git.tree import Tree
 from goldgate.judge.labels import Label, parse_labels
@@ -22,7 +23,7 @@ from goldgate.records.cases import Case
 from goldgate.records.digest import digest
 from goldgate.records.errors import UsageError
 from goldgate.records.report import EditKind, GoldenEdit
-from goldgate.suite.definitions import defining_files, definition
+from goldgate.suite.definitions import defining_files
 from goldgate.suite.revision import Revision, blob_id
 
 _SCRIPT = re.compile(r"""["']([^"'\n]+\.py)["']""")  # by its path from the root, as for `runpy`
@@ -197,21 +198,18 @@ def _custom_modules(revision: Revision) -> set[str]:
 
 
 def _hook_edits(base: Revision, head: Revision, old_name: str, name: str) -> Iterator[GoldenEdit]:
-    """Yield an edit for a changed `before` or `after` function, if a check reads their state."""
+    """Yield an edit for changed code of `before` or `after`, if a check reads their state."""
     old, new = base.settings.suites[old_name].agent, head.settings.suites[name].agent
     for hook in ("before", "after"):
         if not (target := getattr(new, hook)) or target != getattr(old, hook):
             continue
-        # Only the function itself is compared, since it imports the agent's code or lies beside it.
-        found = [definition(side.tree, target) for side in (base, head)]
-        was, now = (
-            each and [(node.token, len(node.children)) for node in each[1].walk()] for each in found
-        )
-        if was != now and any(map(_reads_state, base.active(old_name))):
-            path, line = (found[1][0], found[1][1].line) if found[1] else (head.settings.path, None)
+        if not any(map(_reads_state, base.active(old_name))):
+            return
+        if changed := changed_code(target, old, base.tree, head.tree):
             words = (f"the code of {quoted(target)} changed",)
-            edit = _edit(f"suites.{name}.agent.{hook}", "rewritten", path, words, digest(was, now))
-            yield replace(edit, suite=name, line=line)
+            path = changed.path or head.settings.path
+            edit = _edit(f"suites.{name}.agent.{hook}", "rewritten", path, words, changed.content)
+            yield replace(edit, suite=name, line=changed.line)
 
 
 def _reads_state(case: Case) -> bool:

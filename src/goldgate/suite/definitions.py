@@ -1,10 +1,12 @@
 """Finding the code of a function that the settings or a case name."""
 
 import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
 
 from goldgate.changes.detectors import python
 from goldgate.changes.detectors.syntax import Node, Role, UnparsableError
-from goldgate.changes.references import module_files
+from goldgate.changes.references import closure, module_files
 from goldgate.config.fields import language_of
 from goldgate.git.tree import Tree
 
@@ -34,6 +36,34 @@ def definition(tree: Tree, target: str) -> tuple[str, Node] | None:
             for node in sorted(named, key=lambda node: node.role is not Role.FUNCTION):
                 return path, node
     return None
+
+
+def definitions_used_by(tree: Tree, target: str) -> dict[str, list[tuple[str, Node]]]:
+    """Return by name a target's definition, and those in its file that it uses, even indirectly.
+
+    Each name has the file and the syntax node of every statement that defines it.
+    """
+    if not (found := definition(tree, target)):
+        return {}
+    path, own = found
+    defined = defaultdict(list)
+    for node in _outermost_definitions(_parsed(target, tree.read(path) or b"")):
+        defined[node.name].append(node)
+    defined.setdefault(own.name, [own])  # a method is not outermost
+
+    def used_by(name: str) -> set[str]:
+        parts = (part for node in defined[name] for part in node.walk())
+        return {part.name for part in parts if part.role is Role.NAME} & defined.keys()
+
+    return {name: [(path, n) for n in defined[name]] for name in closure([own.name], used_by)}
+
+
+def _outermost_definitions(node: Node) -> Iterator[Node]:
+    if node.name and node.role in (Role.FUNCTION, Role.CLASS, Role.BINDING):
+        yield node
+    else:
+        for child in node.children:
+            yield from _outermost_definitions(child)
 
 
 def _parsed(target: str, data: bytes) -> Node:
