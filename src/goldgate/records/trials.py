@@ -119,6 +119,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
     unsure: list[str] = field(default_factory=list)  # of head: the cases listed as "may be worse"
     # The cases that failed on both sides of a gate, and wait for a run of the base branch.
     waiting: list[str] = field(default_factory=list)
+    ignored: tuple[str, ...] = ()  # outside CI: a key for each git-ignored file at its start
 
 
 def strictest(isolations: Iterable[Isolation]) -> Isolation:

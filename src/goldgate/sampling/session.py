@@ -192,6 +192,7 @@ class Session:
             dirty=surface.tree.dirty,
             branch=self.job.branch,
             suite_size=len(self.rules.active(surface.name)),
+            ignored=tuple(self.stored_runs.ignored.values()),
         )
         # Should the process be killed, the run is known only to depend on every file.
         return with_fingerprint(run, surface, None)

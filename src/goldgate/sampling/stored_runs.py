@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from goldgate.agents.observing.private_names import path_finder
 from goldgate.agents.observing.untracked import content_key, is_env_file
+from goldgate.changes.ignored import has_new_ignored_file, ignored_files
 from goldgate.changes.surface import Surface
 from goldgate.records.footprint import Footprint, merge_footprints
 from goldgate.records.trials import Role, Run, Tools
@@ -44,6 +45,8 @@ class StoredRuns:
         self._in_ci = bool(job.publish or job.pull_request)
         # Whether to ask the remote, in the order of trying. A CI job's own store starts empty.
         self._places = (True,) if self._in_ci else (False, True)
+        # In CI they come from the workflow, a change to which counts anyway.
+        self.ignored = {} if self._in_ci else ignored_files(job.repo, job.on_disk)
 
     def __enter__(self) -> Self:
         return self
@@ -181,6 +184,9 @@ class StoredRuns:
         # The tools of the repository's own MCP servers are part of the agent.
         own = [name for name, server in surface.suite.mcp.items() if tools and server.command]
         for run in self._catalogue.runs((entry for entry, _ in serving), recordings=True):
+            # A baseline may be from CI, which has none of this machine's files.
+            if role != "baseline" and has_new_ignored_file(run, surface, self.ignored):
+                continue
             if all(run.mcp_tools.get(name) == (tools or {}).get(name) for name in own):
                 yield run
 

@@ -58,6 +58,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
             waiting""",
         records="trials footprint",
         name="agent_model mcp_tools",
+        private="ignored",
     ),
     Footprint: field_rules(
         kept="""opened listed imported_from written installed untracked stimuli exact code services
