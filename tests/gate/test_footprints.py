@@ -182,3 +182,49 @@ def test_what_the_agent_made_is_no_change_until_it_is_committed(toy, ignored):
     toy.project.git("add", "-f", "state.db")
     toy.project.git("commit", "-m", "state")
     assert selected(toy.project.json("plan", "--base", "main")) == TOPICS
+
+
+@pytest.fixture
+def unobserved(monkeypatch):
+    """Files cannot be watched, as on macOS."""
+
+    def no_inotify(**_):
+        raise OSError("no inotify")
+
+    monkeypatch.setattr("goldgate.agents.observing.inotify.INotify", no_inotify)
+
+
+READS_IF_THERE = """
+plain, extra = answer, Path(%s)
+def answer(question):
+    return extra.read_text() if extra.exists() else plain(question)
+"""
+POLITE = {"prompt.md": prompt() + "Be kind.\n", ".gitignore": ".env\n*.yaml\n*.swp\n__pycache__"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "written"), [(".env", "'.e' + 'nv'"), ("local.yaml", "'local.yaml'")]
+)
+def test_answers_are_asked_again_once_an_ignored_file_that_may_be_read_arrives(toy, name, written):
+    toy.start({"app.py": APP + READS_IF_THERE % written})
+    assert (toy.check(POLITE)["verdict"], bool(toy.calls())) == ("pass", True)
+    assert (toy.check({".prompt.md.swp": "x"})["verdict"], toy.calls()) == ("pass", [])
+    assert toy.check({name: "MODEL=weak"})["verdict"] != "pass"
+
+
+@pytest.mark.slow
+def test_unobserved_answers_are_asked_again_once_an_env_file_changes(toy, unobserved):
+    toy.start({"app.py": APP + READS_IF_THERE % "'.env'", ".gitignore": ".env", ".env": "A=right"})
+    assert toy.check(POLITE)["verdict"] == "pass"
+    assert toy.check({".env": "A=wrong"})["verdict"] != "pass"
+
+
+@pytest.mark.slow
+def test_unobserved_a_build_that_is_older_than_its_source_gets_a_note(toy, unobserved):
+    toy.project.write({".gitignore": "dist/", "src/five.md": "right", "dist/five.txt": "right"})
+    toy.start({"app.py": APP + OWN_FILE % "dist/five.txt"})
+    os.utime(toy.project.root / "dist/five.txt", (0, 0))
+    assert "`dist/`" not in str(toy.check(README)["notes"])
+    assert "`dist/` is older than `src/five.md`" in str(toy.check({"src/five.md": "no"})["notes"])
+    assert "`dist/`" not in str(toy.check({"dist/five.txt": "no"})["notes"])

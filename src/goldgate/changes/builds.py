@@ -11,10 +11,11 @@ from goldgate.agents.observing.untracked import is_env_file
 from goldgate.changes.detectors import paths
 from goldgate.changes.detectors.paths import Language
 from goldgate.changes.tree_index import TreeIndex
-from goldgate.git.tree import above, parent
+from goldgate.git.tree import Tree, above, parent
 from goldgate.records.footprint import Footprint
 
-_BUILD_FOLDER = re.compile(r"((?:[^/]+/)*?)\.?(?:dist|build|out|output|target)/")
+_BUILD_NAMES = ("dist", "build", "out", "output", "target")
+_BUILD_FOLDER = re.compile(rf"((?:[^/]+/)*?)\.?(?:{'|'.join(_BUILD_NAMES)})/")
 _SCRIPTS = (Language.TYPESCRIPT, Language.JSX)
 _COMPILED = ("", ".class", ".jar", ".so", ".dll", ".wasm")
 
@@ -73,6 +74,19 @@ def stale_builds(
         else:
             behind = (path for top, path in builds.items() if times[top] < edited)
             yield from (StaleBuild(path, source) for path in behind if _may_build(source, path))
+
+
+def older_builds(root: Path, tree: Tree, changed: Collection[str]) -> Iterator[StaleBuild]:
+    """Yield each untracked build folder that is older than a changed file in the `src/` beside it.
+
+    This is for an agent that was not observed, which may or may not run from that folder.
+    """
+    for source in sorted(p for p in changed if p in tree.files and not paths.is_doc_or_test(p)):
+        projects = (parent(each) for each in above(source) if posixpath.basename(each) == "src")
+        for folder in (posixpath.join(each, name) for each in projects for name in _BUILD_NAMES):
+            is_untracked = folder not in tree.folders and (root / folder).is_dir()
+            if is_untracked and _newest(root / folder) < _newest(root / source):
+                yield StaleBuild(f"{folder}/", source)
 
 
 def _no_longer_read(

@@ -19,7 +19,7 @@ from goldgate.gate.results import (
     unless_mostly_crashes,
 )
 from goldgate.gate.sides import Sides
-from goldgate.gate.staleness import stale_build
+from goldgate.gate.staleness import stale_build, unobserved_build_notes
 from goldgate.gate.subjects import Subjects
 from goldgate.judge.ladder import self_judging_note
 from goldgate.records.report import Outcome, Problem, Undecided
@@ -106,6 +106,7 @@ def remarks_on(
     if suite.base and suite.changes:
         root, changed = sides.session.job.repo.root, {change.path for change in suite.changes}
         problems += stale_build(root, sides.head.surface(), changed, suite.base.footprint)
+        notes += unobserved_build_notes(root, sides.head.surface(), changed)
     if not is_explained and (ungraded := _ungraded_more(sides, ruling.outcomes)):
         problems.append(ungraded)
     if not is_explained and (ids := scores.without_base()):
