@@ -236,6 +236,43 @@ def test_a_hang_ends_at_the_time_limit(project, kind):
     assert "timed out after 0.1 s" in row(project.json("run"), "c0")["reason"]
 
 
+# One trial hangs, and books a seat once a later trial's `before` has emptied the table.
+BOOKS_LATE = """
+import os, threading
+from pathlib import Path
+
+seats, hung = Path(os.environ["FOLDER"], "seats"), Path(os.environ["FOLDER"], "hung")
+emptied, booked, hanging = threading.Event(), threading.Event(), []
+
+def before():
+    seats.write_text("")
+    if hanging:
+        emptied.set()
+        booked.wait()
+
+def answer(question):
+    if question == "b" and not hung.exists():
+        hung.touch()
+        hanging.append(question)
+        emptied.wait()
+        seats.write_text("1A")
+        booked.set()
+    return "Done."
+
+def after():
+    return {"seats": seats.read_text()}
+"""
+
+
+@pytest.mark.slow
+def test_a_trial_that_timed_out_cannot_write_to_the_next_ones_state(project, tmp_path):
+    hooks = f'before = "app:before", after = "app:after", env = {{ FOLDER = "{tmp_path}" }}'
+    settings = f'[suites.s]\nagent = {{ python = "app:answer", {hooks}, timeout = 1 }}'
+    books = [{"id": name, "input": name, "state": {"seats": ""}} for name in "abc"]
+    project.commit({"goldgate.toml": settings, "app.py": BOOKS_LATE, "evals/cases.jsonl": books})
+    assert having(project.json("run", "--trials", "1"), "passing") == ["a", "b", "c"]
+
+
 def test_a_100_mb_reply_over_http_is_refused(project):
     with Server(lambda request: Reply(b"x" * 100_000_000)) as server:
         start(project, f'url = "{server.url}"', count=1)

@@ -219,6 +219,9 @@ class Runner:
                 await self._replace_shared(shared)
             else:
                 self._last_death = instance.death or self._last_death
+                # The call may still be running, and would write to the next trial's state.
+                if answer.error_kind == "timeout" and (self.agent.before or self.agent.after):
+                    await self._replace_shared(instance)
                 trial.attempts.append(answer)
                 return answer
 
