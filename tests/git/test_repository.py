@@ -69,3 +69,13 @@ def test_a_wrong_place_or_name_says_what_to_do(project, tmp_path):
     project.commit()
     with Repository(project.root) as repo, pytest.raises(UsageError, match="git fetch"):
         repo.merge_base("mian")
+
+
+def test_text_that_is_searched_for_is_not_among_gits_arguments(project, tmp_path):
+    project.commit({"a.txt": "Ticket TCK-123456 (open)", "b.txt": "other"})
+    trace = tmp_path / "trace"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GIT_TRACE", str(trace))
+        with Repository(project.root) as repo:
+            assert repo.tree("HEAD").files_containing("tck-123456 (") == ["a.txt"]
+    assert "git grep" in trace.read_text() and "123456" not in trace.read_text()

@@ -105,10 +105,11 @@ class Tree:
         """Return the text files that match an extended regular expression, ignoring ASCII case."""
         self._git.prefetch(None, self.id, *pathspecs)
         options = ("-l", "-z", "-I", "-i", "-E", "--no-color", "--no-recurse-submodules")
-        found = self._git.names(
-            "grep", *options, "-e", pattern, self.id, "--", *pathspecs, allow=(0, 1), LC_ALL="C"
-        )
-        return [name.partition(":")[2] for name in found]
+        # The pattern may hold a secret, and other programs can read git's arguments.
+        lines = os.fsencode(pattern.strip("\r\n") or "^")  # git skips empty lines
+        arguments = ("grep", *options, "-f", "-", self.id, "--", *pathspecs)
+        found = self._git.run(*arguments, stdin=lines, allow=(0, 1), env={"LC_ALL": "C"})
+        return [name.partition(":")[2] for name in os.fsdecode(found).split("\0")[:-1]]
 
     def files_containing(self, text: str, *pathspecs: str) -> list[str]:
         """Return the text files that contain this text, ignoring ASCII case."""
