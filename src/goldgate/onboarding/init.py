@@ -30,7 +30,7 @@ from goldgate.onboarding.search.outline import Definition
 from goldgate.onboarding.starters import PLACEHOLDER, WORKFLOW
 from goldgate.onboarding.trial import offer_trial
 from goldgate.records.errors import UsageError
-from goldgate.suite.settings_file import parse_settings
+from goldgate.suite.settings_file import SettingError, parse_settings
 
 _MOST_LISTED = 8
 _NO_AGENT = Candidate(
@@ -140,11 +140,10 @@ def _parse_new_settings(settings: bytes, environment: Environment) -> list[Suite
     """Return the suites in settings that were made from the options, or raise UsageError."""
     try:
         return [*parse_settings(settings, environment).suites.values()]
-    except UsageError as error:
+    except SettingError as error:
         # The file is not written, so its name, line and tables would mean nothing to the user.
-        fault = error.diagnostics[0].text
-        for table in ("suites.default.", "agent.", "agent: "):
-            fault = fault.removeprefix(table)
+        key = error.setting.rpartition(".")[2]
+        fault = error.cause if key == "agent" else f"{key}: {error.cause}"
         raise UsageError(f"{fault}; see `goldgate init --help`") from None
 
 

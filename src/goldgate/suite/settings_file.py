@@ -29,7 +29,7 @@ from goldgate.config.toml_lines import line_of
 from goldgate.config.user_files import decode, stray_character_advice
 from goldgate.llm import names
 from goldgate.llm.providers import AZURE
-from goldgate.records.errors import ServiceDown, UsageError
+from goldgate.records.errors import Diagnostic, ServiceDown, UsageError
 from goldgate.records.measures import LIMITED_MEASURES
 from goldgate.records.secrets import note_secrets
 
@@ -44,12 +44,20 @@ _TABLES: dict[str, type[Struct]] = {
 }
 
 
+class SettingError(UsageError):
+    """One `setting` of a file, such as `suites.default.agent.python`, is bad for this `cause`."""
+
+    def __init__(self, setting: str, cause: str, diagnostic: Diagnostic) -> None:
+        super().__init__(diagnostic)
+        self.setting, self.cause = setting, cause
+
+
 def parse_settings(
     data: bytes | None, environment: Environment, path: str = SETTINGS_FILE
 ) -> Settings:
     """Return the settings in a file's bytes, or the defaults if `data` is None.
 
-    Raises UsageError with the line of the first bad setting.
+    Raises SettingError for the first bad setting, or UsageError if the file is not TOML.
     """
     text = decode(data or b"", path)
     try:
@@ -62,7 +70,8 @@ def parse_settings(
         priced = _table(given.get("prices", {}), "prices")
         prices = {name: _build(Price, table, f"prices.{name}") for name, table in priced.items()}
     except _Invalid as error:
-        raise UsageError.at(path, line_of(text, error.setting), str(error)) from None
+        diagnostic = Diagnostic(str(error), path, line_of(text, error.setting) or 1)
+        raise SettingError(error.setting, error.cause, diagnostic) from None
     except (ValueError, RecursionError) as error:
         place = re.search(r"\(at line (\d+)", str(error))
         line = int(place[1]) if place else text.rstrip().count("\n") + 1
@@ -85,7 +94,7 @@ class _Invalid(Exception):
 
     def __init__(self, setting: str, cause: str) -> None:
         super().__init__(f"{setting}: {cause}")
-        self.setting = setting
+        self.setting, self.cause = setting, cause
 
 
 def _expanded(
