@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
@@ -12,9 +13,11 @@ import yaml
 
 from goldgate.agents.kinds import KINDS
 from goldgate.agents.replies import answer_of
+from goldgate.checks import forms
 from goldgate.cli.main import cli
-from goldgate.config import settings
+from goldgate.config import fields, settings
 from goldgate.config.environment import Environment
+from goldgate.records.answers import Answer
 from goldgate.records.cases import Check
 from goldgate.suite.case_record import read_case
 from goldgate.suite.settings_file import parse_settings
@@ -137,9 +140,20 @@ def test_the_readme_leads_to_every_page():
 
 def test_the_example_of_a_new_check_works():
     [example] = re.findall(r"```python\n(.*?)```", TEXT[ROOT / "docs/architecture.md"], re.DOTALL)
-    names = {"Check": Check}
+    names = {"Any": Any, "Answer": Answer, "Check": Check, "fields": fields, "forms": forms}
     exec(example, names)
     [two], [three] = names["MaxWords"].read(2), names["MaxWords"].read(3)
     answer = answer_of("one two three")
     assert two.failure(answer) and not three.failure(answer)
     assert two.implies(three) and not three.implies(two)
+    for bad in (True, -1, 2.5, "many"):
+        with pytest.raises(ValueError, match="whole number"):
+            names["MaxWords"].read(bad)
+
+
+def test_every_source_file_that_the_architecture_names_exists():
+    text = TEXT[ROOT / "docs/architecture.md"]
+    named = re.findall(r"`(\w+/[\w/]+\.(?:py|cjs))`", text)
+    assert len(named) > 20
+    places = ROOT, ROOT / "src/goldgate"
+    assert [path for path in named if not any((each / path).exists() for each in places)] == []
