@@ -3,12 +3,25 @@
 from collections import Counter
 from dataclasses import replace
 from itertools import cycle, islice
+from typing import get_args
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from goldgate.evidence.rule import Ask, Evidence, Ruling, is_outage, recording_asks, weigh
+from goldgate.evidence.rule import (
+    LOOKS,
+    THIN_BASELINE_TRIALS,
+    WATCHED_LOOKS,
+    WATCHED_TRIALS,
+    Ask,
+    Evidence,
+    Ruling,
+    is_outage,
+    recording_asks,
+    weigh,
+)
+from goldgate.records.report import Outcome, Undecided
 
 RESULTS = {"P": "pass", "F": "fail", "C": "crash", "E": "error"}
 HEALTHY = ("PPP", "P", "P")
@@ -20,12 +33,22 @@ class Gate:
     """Runs the rule to its end. Each case is (stored trials, base's script, head's script)."""
 
     def __init__(
-        self, cases, *, healthy=9, base_can_run=True, same_words=True, excuse="found", trials=1
+        self,
+        cases,
+        *,
+        healthy=9,
+        base_can_run=True,
+        same_words=True,
+        excuse="found",
+        trials=1,
+        watched=(),
     ):
         cases = {f"ok-{number}": HEALTHY for number in range(healthy)} | cases
         self.calls, self.rounds = Counter(), 0
         self.evidence = {
-            name: Evidence([mark == "P" for mark in stored], [], [], False, False)
+            name: Evidence(
+                [mark == "P" for mark in stored], [], [], False, False, watched=name in watched
+            )
             for name, (stored, _, _) in cases.items()
         }
         while True:
@@ -47,6 +70,8 @@ class Gate:
                 script = cycle(cases[ask.case][1 if ask.side == "base" else 2])
                 had += map(RESULTS.get, islice(script, len(had), len(had) + ask.trials))
                 self.calls[ask.case] += ask.trials
+        assert set(step.outcomes.values()) <= set(get_args(Outcome))
+        assert set(step.unsettled.values()) <= set(get_args(Undecided))
         self.ruling, self.outcomes = step, step.outcomes
         self.named = {name for name, outcome in step.outcomes.items() if outcome == "regressed"}
         self.green = not (self.named or step.broad_drop or step.unsettled)
@@ -82,7 +107,7 @@ def test_a_deterministic_break_is_named_in_a_handful_of_calls(healthy, stored, b
     gate = Gate({"a": (stored, "P", "F")}, healthy=healthy, base_can_run=base_can_run)
     assert gate.named == {"a"} and not gate.ruling.broad_drop and not gate.ruling.unsettled
     assert gate.calls["a"] <= 7 and gate.calls.total() == gate.calls["a"] + healthy
-    assert gate.rounds == 2
+    assert gate.rounds == 2 and gate.ruling.is_red
 
 
 @pytest.mark.parametrize("stored", ["", "P", "PFP", "PPP"])
@@ -98,6 +123,87 @@ def test_one_unlucky_trial_of_the_base_does_not_clear_a_break():
 def test_one_unlucky_trial_is_shown_as_flaky():
     gate = Gate({"a": ("PPP", "P", "F" + "P" * 40)})
     assert gate.green and gate.outcomes["a"] == "flaky"
+
+
+def test_a_case_that_is_known_to_be_flaky_gets_one_more_try_before_the_base_is_run():
+    gate = Gate({"a": ("PPF", "P", "F" + "P" * 40)})
+    assert gate.green and gate.calls["a"] == 2
+
+
+def test_a_case_that_mostly_fails_on_the_base_cannot_regress():
+    gate = Gate({"a": ("PFFPF" * 3, "PFFPF", "F")})
+    assert gate.green and gate.calls["a"] == 1
+
+
+@pytest.mark.parametrize(
+    ("other", "is_flaky"),
+    [
+        (HEALTHY, False),
+        (("FFF", "F", "F"), False),
+        (("PFF", "F", "F"), True),
+        (("FFF", "F", "PFF"), True),
+    ],
+)
+def test_each_flaky_case_in_the_suite_makes_a_break_take_more_proof(other, is_flaky):
+    gate = Gate({"a": BROKEN} | many(2, other), same_words=False, trials=3)
+    assert gate.named == {"a"} and (gate.calls["a"] > 4 + 3) == is_flaky
+
+
+@pytest.mark.parametrize(
+    ("head_repeats", "base_repeats"), [(True, True), (True, False), (False, True)]
+)
+def test_four_failures_are_proof_only_if_no_case_has_been_answered_in_two_ways(
+    head_repeats, base_repeats
+):
+    broken = Evidence([True], [], ["fail"] * 4, True, False)
+    other = Evidence([True] * 2, [], ["pass"] * 2, head_repeats, base_repeats)
+    step = weigh({"a": broken, "b": other}, base_can_run=False)
+    assert isinstance(step, Ruling) == (head_repeats and base_repeats)
+
+
+def test_a_long_run_of_failures_outweighs_one_stored_pass_if_no_case_is_flaky():
+    gate = Gate({"a": ("P", "P", "F")}, base_can_run=False, same_words=False)
+    assert gate.named == {"a"} and gate.calls["a"] == THIN_BASELINE_TRIALS
+    assert Gate({"a": ("P", "P", "F" * 8 + "P")}, base_can_run=False, same_words=False).green
+
+
+def test_a_suspect_is_not_followed_where_the_stored_trials_could_never_prove_it_worse():
+    gate = Gate({"a": ("PPP", "P", "FP")}, base_can_run=False)
+    assert gate.green and gate.calls["a"] == LOOKS[0].head
+
+
+def test_with_a_long_stored_record_a_case_that_fails_half_the_time_is_named_without_the_base():
+    assert Gate({"a": ("P" * 15, "P", "FP")}, base_can_run=False).named == {"a"}
+
+
+def test_a_suspect_that_is_not_proved_worse_at_the_last_look_is_cleared():
+    head = ["fail"] * 5 + ["pass"] * (LOOKS[-1].head - 5)
+    case = Evidence([True] * 3, ["pass"] * LOOKS[-1].live, head, False, False)
+    ruling = weigh({"a": case}, base_can_run=True)
+    assert (ruling.outcomes, ruling.unsettled) == ({"a": "flaky"}, {})
+
+
+@pytest.mark.parametrize("head", ["PPPF", "PPPPPPPPPF"])
+def test_a_rare_failure_is_named_only_in_a_watched_case(head):
+    case = {"a": ("PPP", "P", head)}
+    assert Gate(case, watched={"a"}).named == {"a"}
+    assert Gate(case).green
+
+
+def test_a_rare_failure_in_a_case_that_is_not_watched_is_not_followed():
+    gate = Gate({"a": ("PPP", "P", "PPPPPPF")}, trials=WATCHED_TRIALS)
+    assert gate.green and gate.calls["a"] == WATCHED_TRIALS
+
+
+@pytest.mark.parametrize(("failures", "live"), [(0, 0), (1, 0), (2, WATCHED_LOOKS[1].live)])
+def test_a_watched_case_that_fails_twice_is_compared_with_as_long_a_run_of_the_base(failures, live):
+    gate = Gate({"a": ("PPF", "PPF", "P" + "F" * failures + "P" * 99)}, watched={"a"})
+    case = gate.evidence["a"]
+    assert gate.green and (len(case.head), len(case.base)) == (WATCHED_TRIALS, live)
+
+
+def test_one_unlucky_stored_trial_does_not_clear_a_watched_case():
+    assert Gate({"a": ("PPF", "P", "PPPF")}, watched={"a"}).named == {"a"}
 
 
 def test_a_case_that_now_fails_half_the_time_is_named():
@@ -116,6 +222,14 @@ def test_breaking_every_case_names_them_all_within_four_passes(stored, head):
     assert len(gate.named) == 60 and gate.calls.total() <= 240 and not gate.ruling.unsettled
 
 
+@pytest.mark.parametrize("base_can_run", [True, False])
+def test_in_a_collapse_two_failures_name_a_case_and_one_does_not(base_can_run):
+    cases = many(59, BROKEN) | {"unlucky": ("PPP", "P", "FP")}
+    gate = Gate(cases, healthy=0, base_can_run=base_can_run, same_words=False)
+    assert gate.named == set(many(59, BROKEN)) and gate.ruling.broad_drop
+    assert set(gate.calls.values()) == {2 + base_can_run}
+
+
 def test_a_collapse_still_names_a_case_on_which_the_live_base_slipped_once():
     gate = Gate(many(59, BROKEN) | {"a": ("PPP", "FPPPPPPP", "F")}, healthy=0)
     assert len(gate.named) == 60 and gate.ruling.broad_drop
@@ -127,6 +241,38 @@ def test_a_shallow_drop_blocks_though_no_case_is_named(base_can_run):
     cases = {f"case-{n}": ("PPPPP", "P", script) for n, script in enumerate(scripts)}
     gate = Gate(cases, base_can_run=base_can_run)
     assert gate.ruling.broad_drop and not gate.named and not gate.ruling.unsettled
+
+
+def test_a_drop_that_the_first_sweep_only_hints_at_is_swept_until_it_is_plain():
+    scripts = ["P" * late + "F" + "P" * (6 - late) for late in range(7)] * 3
+    gate = Gate({f"case-{n}": ("PPPPP", "P", script) for n, script in enumerate(scripts)})
+    assert gate.ruling.broad_drop and not gate.named
+
+
+@pytest.mark.parametrize("trials", [2, 3])
+def test_a_drop_is_looked_for_in_all_the_planned_trials_and_not_only_the_first(trials):
+    late = "P" * (trials - 1) + "F" + "P" * 9
+    assert Gate(many(30, ("PPPPP", "P", late)), trials=trials).ruling.broad_drop
+
+
+def test_with_nothing_stored_more_trials_on_head_cost_no_more_of_the_base():
+    gate = Gate(many(5, ("", "P", "P")), healthy=0, trials=3)
+    assert gate.green and set(gate.calls.values()) == {3 + 1}
+
+
+# Each of these does a little worse, and never by enough to be a suspect.
+SLIPPED = many(40, ("PFPFP", "FFP", "FFP"))
+
+
+@pytest.mark.parametrize("excuse", ["found", "none"])
+def test_a_shared_drop_needs_an_excuse_though_no_one_case_is_suspect(excuse):
+    ruling = Gate(SLIPPED, excuse=excuse, trials=3).ruling
+    assert set(ruling.excused if excuse == "found" else ruling.unsettled) == set(SLIPPED)
+    assert not ruling.is_red
+
+
+def test_once_red_the_cases_of_such_a_drop_are_listed():
+    assert Gate(SLIPPED | {"a": BROKEN}, trials=3).ruling.unsure == set(SLIPPED)
 
 
 @pytest.mark.parametrize("excuse", ["found", "none", "ruled out"])
@@ -157,7 +303,19 @@ def test_a_case_that_was_only_unlucky_on_both_sides_needs_none():
 
 def test_a_partial_fall_on_both_sides_needs_one_too():
     gate = Gate({"a": ("P" * 15, "FFP", "FFP")}, excuse="none")
-    assert gate.ruling.unsettled == {"a": WAITS}
+    assert gate.ruling.unsettled == {"a": WAITS} and gate.outcomes["a"] == "flaky"
+
+
+@pytest.mark.parametrize(("stored", "script"), [("P" * 15, "FFP"), ("PPF", "F"), ("PFFF", "F")])
+def test_only_a_fall_of_nearly_the_whole_rate_is_called_drift(stored, script):
+    case = Evidence(
+        [mark == "P" for mark in stored],
+        *[[RESULTS[mark] for mark in (script * 6)[:6]]] * 2,
+        False,
+        False,
+        excuse="found",
+    )
+    assert weigh({"a": case}, base_can_run=True).outcomes == {"a": "flaky"}
 
 
 def test_a_base_that_fails_too_does_not_hold_up_a_case_that_head_passes():
@@ -207,35 +365,56 @@ def test_a_failure_with_no_baseline_and_no_base_to_run_is_unsettled():
 
 def test_one_stored_pass_of_a_flaky_agent_proves_nothing():
     gate = Gate({"a": ("P", "P", "F"), "b": ("P", "P", "FP")}, base_can_run=False)
-    assert not gate.named and list(gate.ruling.unsettled) == ["a"]
+    assert not gate.named and gate.ruling.unsettled == {"a": "thin baseline"}
 
 
 @pytest.mark.parametrize(
     ("case", "base_can_run", "outcome", "unsettled"),
     [
-        (("PPP", "P", "C"), True, "regressed", False),
-        (("PPP", "P", "C"), False, "regressed", False),
-        (("", "P", "C"), True, "regressed", False),
-        (("PPP", "C", "C"), True, "drifted", False),
-        (("PPP", "F", "C"), True, "errored", True),
-        (("PPP", "P", "E"), True, "errored", True),
-        (("PPP", "P", "CE"), True, "errored", True),
-        (("PFF", "P", "E"), True, "errored", True),
-        (("PPP", "C", "F"), True, "flaky", True),
-        (("", "E", "F"), True, "failing", True),
-        (("PPP", "P", "F" + "E" * 99), True, "flaky", True),
-        (("PPP", "P", "CCP"), True, "flaky", False),
-        (("PPP", "P", "EP"), True, "passing", False),
-        (("PPP", "CP", "CF"), True, "regressed", False),
-        (("FFF", "F", "C"), True, "failing", False),
-        (("", "C", "C"), True, "failing", False),
-        (("", "C", "F"), True, "failing", False),
+        (("PPP", "P", "C"), True, "regressed", None),
+        (("PPP", "P", "C"), False, "regressed", None),
+        (("", "P", "C"), True, "regressed", None),
+        (("PPP", "CP", "C"), True, "regressed", None),
+        (("PFF", "P", "C"), True, "regressed", None),
+        (("FFF", "F", "C"), True, "failing", None),
+        (("PFFF", "P", "C"), True, "errored", "crashes on a weak case"),
+        (("PPP", "C", "C"), True, "drifted", None),
+        (("PPP", "F", "C"), True, "errored", "crashes on a weak case"),
+        (("PPP", "P", "E"), True, "errored", "head ungraded"),
+        (("PPP", "P", "CE"), True, "errored", "head ungraded"),
+        (("PFF", "P", "E"), True, "errored", "head ungraded"),
+        (("FFF", "F", "E"), True, "errored", None),
+        (("PPP", "C", "F"), True, "flaky", "too few graded"),
+        (("PPP", "F" + "E" * 99, "F"), True, "flaky", "base ungraded"),
+        (("", "E", "F"), True, "failing", "base ungraded"),
+        (("", "E", "E"), True, "errored", "base ungraded"),
+        (("PPP", "P", "F" + "E" * 99), True, "flaky", "too few graded"),
+        (("PPP", "P", "CCP"), True, "flaky", None),
+        (("PPP", "P", "EP"), True, "passing", None),
+        (("PPP", "CP", "CF"), True, "regressed", None),
+        (("", "C", "C"), True, "failing", None),
+        (("", "C", "F"), True, "failing", None),
     ],
 )
 def test_crashes_and_errors(case, base_can_run, outcome, unsettled):
     gate = Gate({"a": case}, base_can_run=base_can_run)
-    assert (gate.outcomes["a"], "a" in gate.ruling.unsettled) == (outcome, unsettled)
+    assert (gate.outcomes["a"], gate.ruling.unsettled.get("a")) == (outcome, unsettled)
     assert gate.calls["a"] <= 20
+
+
+@pytest.mark.parametrize(
+    ("head", "outcome", "unsettled"),
+    [("fail", "failing", {}), ("crash", "failing", {}), ("error", "errored", {"a": "no baseline"})],
+)
+def test_a_case_whose_baseline_holds_only_crashes_cannot_have_got_worse(head, outcome, unsettled):
+    case = Evidence([], [], [head] * 3, False, False, stored_crashes=True)
+    ruling = weigh({"a": case}, base_can_run=False)
+    assert (ruling.outcomes["a"], ruling.unsettled) == (outcome, unsettled)
+
+
+def test_once_a_case_has_been_graded_only_the_missing_trials_are_asked_for():
+    case = Evidence([True] * 3, [], ["error", "error", "pass"], False, False)
+    assert weigh({"a": case}, base_can_run=True, trials=2) == [Ask("a", "head", 1)]
 
 
 def test_a_few_crashes_in_a_row_are_not_blamed_while_other_cases_recover_from_theirs():
@@ -244,7 +423,7 @@ def test_a_few_crashes_in_a_row_are_not_blamed_while_other_cases_recover_from_th
 
 def test_a_server_that_is_down_is_not_a_regression():
     gate = Gate(many(20, ("PPP", "P", "C")), healthy=1, base_can_run=False)
-    assert not gate.named and len(gate.ruling.unsettled) == 20
+    assert not gate.named and list(gate.ruling.unsettled.values()) == ["mostly crashes"] * 20
 
 
 @pytest.mark.parametrize(
@@ -261,6 +440,12 @@ def test_fixed_takes_more_than_one_lucky_trial(case, outcome):
     assert Gate({"a": case}).outcomes["a"] == outcome
 
 
+@pytest.mark.parametrize(("same_words", "trials"), [(True, 2), (False, 3)])
+def test_fixed_takes_two_trials_a_side_or_three_if_answers_vary(same_words, trials):
+    case = Gate({"a": ("F", "F", "P")}, same_words=same_words).evidence["a"]
+    assert len(case.head) == len(case.stored) + len(case.base) == trials
+
+
 def test_cases_that_join_later_are_asked_for():
     evidence = Gate({"a": BROKEN}).evidence | {"late": Evidence([True], [], [], False, False)}
     assert [(ask.case, ask.side) for ask in weigh(evidence, base_can_run=True)] == [
@@ -268,6 +453,7 @@ def test_cases_that_join_later_are_asked_for():
     ]
 
 
+@pytest.mark.slow
 def test_ten_thousand_cases_take_few_rounds():
     gate = Gate({"a": BROKEN} | many(999, ("PFP", "P", "P")), healthy=9000)
     assert gate.named == {"a"} and gate.rounds <= 4
@@ -277,6 +463,7 @@ scripts = st.text("PPFFCE", min_size=1, max_size=6)
 groups = st.tuples(st.integers(1, 12), st.tuples(st.text("PF", max_size=6), scripts, scripts))
 
 
+@pytest.mark.slow
 @settings(max_examples=150, deadline=None)
 @given(
     st.lists(groups, max_size=4), st.booleans(), st.booleans(), st.sampled_from(["found", "none"])
@@ -310,6 +497,10 @@ def test_recording_is_shorter_only_when_every_case_repeats(base_can_run, repeats
     assert asks == ({"a": more, "b": more} if more else {})
 
 
+def test_one_trial_does_not_yet_show_that_answers_vary():
+    assert recording_asks({"a": ["pass"]}, base_can_run=True, repeats=set(), trials=5) == {"a": 1}
+
+
 def test_recording_gives_up_on_a_case_that_keeps_crashing():
     results = {"new": [], "twice": ["crash"] * 2, "thrice": ["crash"] * 3}
     assert recording_asks(results, base_can_run=True, repeats=set(), trials=3) == {
@@ -322,3 +513,8 @@ def test_recording_gives_up_on_a_case_that_keeps_crashing():
 def test_an_outage_is_most_of_the_passing_cases_collapsing(collapsed, outage):
     earlier = many(10, [True, True]) | many(20, [False], prefix="hard")
     assert is_outage(earlier, earlier | many(collapsed, [False])) == outage
+
+
+def test_a_case_that_passes_half_the_time_neither_mostly_passes_nor_mostly_fails():
+    assert not is_outage({"a": [True, False]}, {"a": [False]})
+    assert not is_outage({"a": [True]}, {"a": [True, False]})

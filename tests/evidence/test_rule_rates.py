@@ -24,10 +24,12 @@ def test_harmless_changes_pass_and_a_broken_case_is_named(suite):
         ("all lose 15%", 0.85),
     ],
 )
+@pytest.mark.slow
 def test_partial_damage_is_mostly_blocked(change, least):
     assert measure("goldgate", "steady", change, 60, count=40, seed=0)["blocked"] >= least
 
 
+@pytest.mark.slow
 def test_five_breaks_are_all_named_for_less_than_twice_a_harmless_check():
     harmless, broken = (
         measure("goldgate", "steady", change, 60, count=20, seed=0)

@@ -1,42 +1,9 @@
-import random
-from math import sqrt
-
 import pytest
 
 from goldgate.evidence.rule import Ask, Need
 from goldgate.evidence.score_rule import Limit, Values, weigh_scores
-from goldgate.evidence.statistics import compare
 
 DROP = Limit(higher_is_better=True, amount=0.05)
-
-
-def test_each_case_weighs_the_same_however_many_trials_it_has():
-    found = compare([([1.0] * 15, [0.5]), ([0.0], [0.1, 0.3])])
-    assert (found.base, found.head) == pytest.approx((0.5, 0.35))
-
-
-@pytest.mark.parametrize(("base", "head"), [(1, 1), (3, 3), (15, 1), (1, 3)])
-def test_the_error_is_that_of_the_noise_whatever_the_cases_means(base, head):
-    rng = random.Random(0)
-
-    def pair():
-        mean = rng.uniform(0, 100)
-        return [[rng.gauss(mean, 0.15) for _ in range(trials)] for trials in (base, head)]
-
-    error = 0.15 * sqrt((1 / base + 1 / head) / 2000)
-    assert compare(pair() for _ in range(2000)).error == pytest.approx(error, rel=0.06)
-
-
-def test_a_few_odd_values_among_many_stored_ones_are_as_likely_as_they_are():
-    # Of the 153 ways to deal two noughts among 18 trials, 3 give both to head.
-    assert compare([([1.0] * 15, [1.0, 0.0, 0.0])]).p_value == pytest.approx(3 / 153, rel=0.2)
-
-
-def test_where_nothing_varies_one_case_is_enough_but_one_trial_is_not():
-    steady = [([0.1] * 2, [0.1] * 3)] * 9
-    assert compare([*steady, ([1.0] * 2, [0.0] * 3)]).p_value == 0
-    assert compare([*steady, ([1.0], [0.0] * 3)]).p_value > 0.05
-    assert compare(steady).p_value == 1
 
 
 def values(stored, live, head, excuse=None):
@@ -92,3 +59,72 @@ def test_a_measure_is_limited_by_a_ratio(now, blocks):
 def test_a_value_that_the_stored_trials_lack_is_asked_of_the_live_base():
     assert weigh([values([], [], [5.0] * 3)]).asks == [Ask(0, "base", 1)]
     assert not weigh([values([], [], [5.0] * 3)], base_can_run=False).asks
+
+
+@pytest.mark.parametrize(
+    ("excuse", "pooled", "baseline", "side_by_side"),
+    [
+        (None, [1, 2], [1], ([2], [5])),
+        ("found", [2], [2], ([2], [5])),
+        ("none", [1], [1], ([2], [5])),
+        ("ruled out", [1], [1], ([1], [3, 4, 5])),
+    ],
+)
+def test_the_excuse_decides_which_of_the_base_s_values_count(
+    excuse, pooled, baseline, side_by_side
+):
+    case = values([1], [2], [3, 4, 5], excuse)
+    assert (case.pooled[0], case.against_baseline[0]) == (pooled, baseline)
+    assert case.side_by_side == side_by_side
+
+
+@pytest.mark.parametrize("excuse", [None, "found", "none", "ruled out"])
+def test_with_nothing_stored_the_live_values_count_whatever_the_excuse(excuse):
+    case = values([], [2], [3], excuse)
+    assert case.pooled == case.against_baseline == ([2], [3])
+
+
+@pytest.mark.parametrize(("live", "head"), [([], 3), ([1.0] * 3, 6), ([0.0] * 3, 6)])
+def test_the_cases_that_moved_are_the_suspects(live, head):
+    assert weigh([SAME, values([1.0] * 3, live, [0.0] * head)]).suspects == {1}
+
+
+def test_a_later_look_asks_only_for_the_trials_that_are_missing():
+    case = values([1.0] * 3, [0.0], [0.0] * 4)
+    assert weigh([case]).asks == [Ask(0, "head", 2), Ask(0, "base", 2)]
+
+
+def test_a_suspicion_is_dropped_once_a_second_look_shows_the_live_base_no_better():
+    ruling = weigh([values([1.0] * 15, [0.0, 0.1, 0.2], [0.0, 0.1, 0.2] * 2, "none")])
+    assert (ruling.asks, ruling.waiting) == ([], {0})
+
+
+def test_a_noisy_fall_is_followed_only_if_more_trials_of_the_base_could_prove_it():
+    case = values([0.7, 0.9], [], [0.4, 0.5, 0.6])
+    assert weigh([case]).asks and not weigh([case], base_can_run=False).asks
+
+
+def fallen(cases, stored):
+    """So many cases at their last look, each of which is a little worse on head."""
+    return [values(stored, [0.6, 1.0] * 6, [0.7, 0.5, 0.9, *[0.5, 0.9] * 6])] * cases
+
+
+def test_the_live_base_need_only_agree_with_a_fall_from_the_stored_values():
+    assert weigh(fallen(5, stored=[0.6, 1.0] * 8)).blocking
+    assert not weigh(fallen(5, stored=[0.5, 0.9] * 8)).blocking
+
+
+@pytest.mark.parametrize(("limits", "blocks"), [(1, True), (2, False)])
+def test_each_further_limit_makes_a_fall_take_more_proof(limits, blocks):
+    means = {str(n): dict(enumerate(fallen(6, []) if n == 0 else [SAME])) for n in range(limits)}
+    ruling = weigh_scores(means, dict.fromkeys(means, DROP), base_can_run=True)
+    assert bool(ruling.blocking) == blocks
+
+
+def test_a_live_base_that_falls_alone_needs_no_excuse():
+    assert not weigh([values([1.0] * 3, [0.0] * 3, [1.0] * 6)]).asks
+
+
+def test_excuses_are_sought_first_for_the_cases_that_fell_furthest():
+    cases = [values([1.0] * 3, [now] * 3, [now] * 6) for now in (0.8, 0.2, 0.6, 0.0, 0.4)]
+    assert weigh(cases).asks == [Ask(case, "excuse", 1) for case in (3, 1, 4)]

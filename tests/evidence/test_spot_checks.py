@@ -96,3 +96,14 @@ def test_what_earlier_runs_asked_is_all_kept_and_nothing_is_added():
     assert {frozenset(choose_spot_checks(many(54) | asked, seed)) for seed in SEEDS} == {
         frozenset(asked)
     }
+
+
+def test_a_second_case_with_a_model_that_is_covered_adds_nothing():
+    odd = {f"{n} {twin}": candidate(replay(model=f"m{n}")) for n in range(5) for twin in "ab"}
+    assert {len(choose_spot_checks(odd, seed)) for seed in SEEDS} == {5}
+
+
+@pytest.mark.parametrize(("replayed", "is_unsure"), [("exact", False), ("timeless", True)])
+def test_a_date_is_unsure_if_any_call_was_replayed_in_spite_of_it(replayed, is_unsure):
+    answer = Answer("", model_calls=(ModelCall("d", replayed=replayed),))
+    assert candidate(replay(), answer).has_unsure_date == is_unsure
