@@ -86,7 +86,7 @@ def test_a_format_that_is_not_checked_is_named_once_with_its_first_case(toy):
     fields = {
         "wait": {"items": {"format": "duration"}},
         "day": {"format": "date"},
-        "format": {"const": {"format": "pdf"}},
+        "format": {"type": "string"},
     }
     check = {"json_schema": {"properties": fields}}
     toy.start({"evals/cases.jsonl": cases(topic1=check, topic2=check)}, record=False)
@@ -99,3 +99,10 @@ def test_a_format_that_is_not_checked_is_named_once_with_its_first_case(toy):
         ],
     )
     assert reason(check, '{"wait": ["a while"]}') is None
+
+
+def test_a_reference_need_not_be_a_valid_uri_but_a_pattern_must_compile():
+    schema = {"$ref": "#/$defs/Page[An Item]", "$defs": {"Page[An Item]": {"type": "number"}}}
+    assert reason({"json_schema": schema}, "1") is None
+    with pytest.raises(ValueError, match="not a JSON Schema"):
+        reason({"json_schema": {"pattern": "("}})

@@ -67,9 +67,11 @@ class FitsSchema(Check, frozen=True):
 
     @property
     def warnings(self) -> list[str]:
+        named = (part.get("format") for part in _nested_objects(self.wanted))
+        unchecked = {name for name in named if isinstance(name, str)}.difference(_CHECKED_FORMATS)
         return [
             f"json_schema: the format {quoted(name)} is not checked; use `pattern` in its place"
-            for name in _unchecked_formats(as_text(self.wanted))
+            for name in sorted(unchecked)
         ]
 
     def altered_to(self, new: "FitsSchema") -> Iterator[str]:
@@ -93,8 +95,9 @@ def _read_schema(source: str) -> JsonSchema:
     schema = parse_object(source)
     try:
         fields.text(schema.get("$schema", "none"))
-        draft = jsonschema.validators.validator_for(schema)
-        draft.check_schema(schema)
+        draft: Any = jsonschema.validators.validator_for(schema)  # its stub lacks `format_checker`
+        # Only patterns: a `$ref` such as "#/$defs/Page[Item]" is no valid URI, yet it works.
+        draft.check_schema(schema, format_checker=jsonschema.FormatChecker(["regex"]))
     except jsonschema.SchemaError as error:
         raise ValueError(f"not a JSON Schema: {error.message}") from None
     # A validator passes over words that it does not know, and so would pass any JSON.
@@ -106,21 +109,6 @@ def _read_schema(source: str) -> JsonSchema:
             raise ValueError(f'"{key}" means nothing in a JSON Schema; {advice}')
     # These two say nothing of a value that is no object, so `5` would pass.
     return {"type": "object"} | schema if schema.keys() & {"required", "properties"} else schema
-
-
-@lru_cache(maxsize=256)
-def _unchecked_formats(source: str) -> list[str]:
-    """Return the formats that the schema in this text asks for, and that any value passes."""
-    from referencing import Resource
-    from referencing.jsonschema import DRAFT202012, specification_with
-
-    schema = json.loads(source)
-    draft = specification_with(schema.get("$schema", ""), default=DRAFT202012)
-    parts: list[Resource[Any]] = [draft.create_resource(schema)]
-    for part in parts:
-        parts += part.subresources() if isinstance(part.contents, dict) else ()
-    named = (part.contents.get("format") for part in parts if isinstance(part.contents, dict))
-    return sorted({name for name in named if isinstance(name, str)}.difference(_CHECKED_FORMATS))
 
 
 def _validator(schema: JsonSchema, value: Any) -> Any:
