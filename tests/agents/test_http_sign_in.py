@@ -128,6 +128,53 @@ def test_outside_ci_verbose_shows_why_before_failed(project, quick_retries, monk
     assert "k7q2x" not in json.dumps(found)
 
 
+BROKEN_SIGN_IN = """
+import os
+from http.server import BaseHTTPRequestHandler, HTTPServer
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        print("no AUTH_SECRET for " + "k7" + "q2x")
+        self.send_error(500)
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.send_error(401)
+HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+ASKS_FOR_A_COOKIE = """
+import urllib.request
+def before(agent_origin):
+    try:
+        urllib.request.urlopen(agent_origin)
+    except OSError:
+        %s
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("ending", "error"),
+    [
+        ("return {'cookies': []}", "ran, but returned no headers or cookies"),
+        ("raise", "failed: HTTPError"),
+    ],
+)
+def test_why_a_server_gave_no_credential_is_shown_only_by_verbose_outside_ci(
+    project, quick_retries, monkeypatch, ending, error
+):
+    settings = '[suites.s.agent]\nstart = "python3 server.py"\nbefore = "hooks:before"\n'
+    files = {"server.py": BROKEN_SIGN_IN, "hooks.py": ASKS_FOR_A_COOKIE % ending}
+    project.commit(files | {"goldgate.toml": settings, "evals/cases.jsonl": [TWO_TURNS]})
+    monkeypatch.delenv("CI", raising=False)
+    shown = project.goldgate("run").output
+    assert error in shown and "--verbose" in shown
+    assert "no AUTH_SECRET for k7q2x" in project.goldgate("run", "--verbose").stderr
+
+    monkeypatch.setenv("CI", "true")
+    shown += project.goldgate("run", "--verbose").output
+    with sqlite3.connect(project.root / ".goldgate/results.db") as database:
+        assert "k7q2x" not in shown + "\n".join(database.iterdump())
+
+
 def test_the_headers_follow_a_redirect_only_within_the_server(project):
     with Server(lambda _: Reply("ok")) as other:
         moves = {"/chat": "/chat/", "/chat/": f"{other.url}/chat"}

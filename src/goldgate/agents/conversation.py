@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from goldgate.agents.instance import Instance
 from goldgate.agents.kinds import Kind
-from goldgate.agents.logs import Log
+from goldgate.agents.logs import Log, shows_private_output
 from goldgate.agents.processes import Crash, ProcessDied
 from goldgate.agents.request import AgentRequest, Ask
 from goldgate.agents.simulated_user import UserModel
@@ -63,8 +63,7 @@ class Conversation:
         # returned, so nothing that it prints or raises is stored, or shown in a job's log.
         log = Log()
         answer = await self._hook("before", self.agent.before, replace(trial, log=log), quote=False)
-        in_ci = any(name in self.instance.environment for name in ("CI", "GITHUB_ACTIONS"))
-        if answer.error and not in_ci:
+        if answer.error and shows_private_output(self.instance.environment):
             logger.debug("`before` failed, and printed:\n%s", log.text())
         return answer
 

@@ -17,8 +17,9 @@ import aiohttp
 from aiohttp.connector import Connection
 from yarl import URL
 
-from goldgate.agents.http_reply import read_answer, read_text, ui_messages
+from goldgate.agents.http_reply import SignIn, read_answer, read_text, ui_messages
 from goldgate.agents.http_request import Messages, Post, RequestTemplate
+from goldgate.agents.logs import shows_private_output
 from goldgate.agents.processes import Crash, Launcher, ProcessDied, Program
 from goldgate.agents.request import AgentRequest, request_of
 from goldgate.config.settings import Command
@@ -79,7 +80,14 @@ async def start_server(
                     )
                 )
             await asyncio.sleep(0.03)
-        yield Server(f"http://{host}:{port}", program)
+        try:
+            yield Server(f"http://{host}:{port}", program)
+        finally:
+            # A trial keeps only what was printed during its requests, and so not why a sign-in
+            # failed. The rest may hold a token that `before` never returned, which is not masked.
+            if shows_private_output(launcher.environment):
+                await program.wait_for_output()
+                logger.debug("the server printed:\n%s", program.log.text())
 
 
 async def _listening_host(port: int) -> str | None:
@@ -108,9 +116,11 @@ class HttpClient:
         reply_path: str | None,
         proxy: str | None,
         server: Server | None,
+        *,
+        has_before: bool,
     ) -> None:
         self._template, self._reply_path = template, reply_path
-        self._proxy, self._server = proxy, server
+        self._proxy, self._server, self._has_before = proxy, server, has_before
         self._session = aiohttp.ClientSession(
             connector=_QueueingConnector(),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
@@ -141,8 +151,9 @@ class HttpClient:
         credentials = visit.credentials = visit.credentials or _Credentials(post.url, request)
 
         response, text = await self._send(post, credentials)
+        sign_in = SignIn(self._has_before, credentials.is_signed_in, bool(self._server))
         try:
-            answer = read_answer(response, text, self._reply_path, credentials.is_signed_in)
+            answer = read_answer(response, text, self._reply_path, sign_in)
         except Crash:
             request.log.add(f"HTTP {response.status}\n{text}\n")
             raise

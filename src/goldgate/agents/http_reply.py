@@ -3,7 +3,7 @@
 import codecs
 import contextlib
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 from msgspec.structs import replace
@@ -21,7 +21,26 @@ from goldgate.records.errors import Quoting, ServiceDown
 from goldgate.throttle import Busy, Unavailable
 
 _WEB_PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
-_SIGN_IN = "; check its `headers`, or sign in with a `before` that returns headers or cookies"
+
+
+class SignIn(NamedTuple):
+    """What was done to get into a server, which decides what a refusal means."""
+
+    has_before: bool
+    has_credentials: bool  # `before` returned headers or cookies
+    is_own_server: bool  # goldgate started it, and so has its output
+
+    @property
+    def advice(self) -> str:
+        """The end of a sentence that reports a refusal."""
+        if self.has_credentials:
+            return ", although `before` signed in"
+        if not self.has_before:
+            return (
+                "; check its `headers`, or sign in with a `before` that returns headers or cookies"
+            )
+        see = ". Outside CI, `--verbose` shows what the server printed" * self.is_own_server
+        return f"; `before` ran, but returned no headers or cookies{see}"
 
 
 async def read_text(response: aiohttp.ClientResponse) -> str:
@@ -35,14 +54,14 @@ async def read_text(response: aiohttp.ClientResponse) -> str:
 
 
 def read_answer(
-    response: aiohttp.ClientResponse, text: str, reply_path: str | None, is_signed_in: bool
+    response: aiohttp.ClientResponse, text: str, reply_path: str | None, sign_in: SignIn
 ) -> Answer:
     """Return the answer in a response's `text`, found by the `reply` setting if there is one.
 
     Raises Crash if the agent failed, Unavailable if it is worth asking again, and ServiceDown if
     it does not let goldgate in.
     """
-    _check_access(response, text, is_signed_in)
+    _check_access(response, text, sign_in)
     _check_status(response, text)
     if _WEB_PAGE.match(text):
         raise Unavailable("it sent a web page in place of an answer")
@@ -51,13 +70,11 @@ def read_answer(
     return answer_of_body(text, response.content_type)
 
 
-def _check_access(response: aiohttp.ClientResponse, text: str, is_signed_in: bool) -> None:
+def _check_access(response: aiohttp.ClientResponse, text: str, sign_in: SignIn) -> None:
     """Raise for HTTP 401, and for a redirect to a sign-in page."""
     # A server that refuses the credential which it has just issued is at fault itself, and a
     # pull request can cause that.
-    fault, advice = (
-        (Crash, ", although `before` signed in") if is_signed_in else (ServiceDown, _SIGN_IN)
-    )
+    fault, advice = Crash if sign_in.has_credentials else ServiceDown, sign_in.advice
     asked, reached = (response.history or [response])[0].url, response.url
     is_elsewhere = (asked.host, asked.path.rstrip("/")) != (reached.host, reached.path.rstrip("/"))
     is_page = response.status in (401, 403, 405) or (response.ok and _WEB_PAGE.match(text))

@@ -246,7 +246,7 @@ class HttpAgent(Kind, frozen=True, kw_only=True):
             url = server.origin + re.sub(r"^\w+://[^/]*", "", url)
         template = RequestTemplate(url, self.headers, self.body, self.api, launcher.environment)
         proxy = proxy_for(template.url, launcher.environment)
-        client = HttpClient(template, self.reply, proxy, server)
+        client = HttpClient(template, self.reply, proxy, server, has_before=bool(self.before))
         instance.stack.push_async_callback(client.close)
         instance.origin = template.origin
         return client.ask

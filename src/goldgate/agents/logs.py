@@ -1,8 +1,12 @@
 """What a program printed, masked and then cut to a size that can be stored and shown."""
 
+import logging
 import re
+from collections.abc import Mapping
 
 from goldgate.records.secrets import Redactor
+
+logger = logging.getLogger(__name__)
 
 _SHOWN = 4000  # characters at each end
 _MARGIN = 16000  # kept beyond that, so that a secret which lies across the cut is still whole
@@ -47,6 +51,12 @@ class Log:
         if errors and not any(map(_ERROR_LINE.match, last)):
             last = errors[-1:]
         return shortened(" | ".join(map(str.strip, last)))
+
+
+def shows_private_output(environment: Mapping[str, str]) -> bool:
+    """Return whether output that may hold a credential is logged: with `--verbose`, outside CI."""
+    in_ci = "CI" in environment or "GITHUB_ACTIONS" in environment
+    return logger.isEnabledFor(logging.DEBUG) and not in_ci
 
 
 def shortened(message: str) -> str:
