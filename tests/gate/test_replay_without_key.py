@@ -109,7 +109,7 @@ def test_a_request_that_is_not_the_recorded_one_is_inconclusive_and_shown(shop):
     assert (report["verdict"], shop.model.asked()) == ("inconclusive", {})
     comment = shop.comment()
     assert "```diff\n- You work for a shop.\n+ Be kind.\n```" in comment
-    assert "Model call 1, system prompt" in comment and "`vary`" not in comment
+    assert "1st model call, system prompt" in comment and "`vary`" not in comment
 
 
 def test_a_prompt_agent_replays_and_shows_what_differs(shop):

@@ -32,8 +32,8 @@ def talk(*replies):
         (
             Answer("a", (ToolCall("find", {}, "x"), ToolCall("pay", {"sum": 1}))),
             Answer("b", (ToolCall("find", {}, "y"), ToolCall("pay", {"sum": 2}))),
-            'calls pay {"sum": <del>1}</del>',
-            'calls pay {"sum": <ins>2}</ins>',
+            'calls `pay {"sum":` <del>`1}`</del>',
+            'calls `pay {"sum":` <ins>`2}`</ins>',
         ),
         (Answer("a", (ToolCall("find"),)), Answer("b", None), "<del>a</del>", "<ins>b</ins>"),
     ],
@@ -44,8 +44,10 @@ def test_the_changed_words_of_the_first_step_that_differs_are_marked(base, head,
 
 def test_a_conversation_names_the_turn_where_it_parts_and_the_one_where_it_fails():
     first, failed = shown(talk("Hi.", "So.", "Done."), talk("Hi.", "Well.", "No."), turn=3)
-    assert first.startswith("**Turn 2**<br>**Before:** <del>So.</del>")
-    assert failed.startswith("**Turn 3, where it fails**<br>**Before:** <del>Done.</del>")
+    assert first.startswith("**Turn 2**, asked: Go on.<br>**Before:** <del>So.</del>")
+    assert failed.startswith(
+        "**Turn 3, where it fails**, asked: Go on.<br>**Before:** <del>Done.</del>"
+    )
 
 
 def test_a_change_deep_in_a_long_answer_is_found():

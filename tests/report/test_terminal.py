@@ -4,6 +4,9 @@ import sys
 import click
 import pytest
 
+from goldgate.records.answers import Answer
+from goldgate.records.report import Trace
+from goldgate.records.trials import Trial
 from goldgate.report.terminal import show
 from tests.report.samples import blocked, case, check, plan, regressed, run
 
@@ -45,3 +48,13 @@ for report in plan(), run():
 print(sorted({"rich", "jinja2"} & sys.modules.keys()), file=sys.stderr)"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stderr, "58/60 pass (96.7%)" in done.stdout) == ("[]\n", True)
+
+
+def test_with_the_conversations_that_were_asked_for_no_command_is_offered(capsys):
+    trial = Trial("gift-wrap", "", Answer("No."))
+    report = run(traces=[Trace("support", "gift-wrap", "failing", "Wrap it?", None, trial)])
+    show(report)
+    assert "Reproduce: goldgate run --case gift-wrap" in capsys.readouterr().out
+    show(report, conversations=["gift-wrap"])
+    printed = capsys.readouterr().out
+    assert "Agent: No." in printed and "Reproduce" not in printed

@@ -1,5 +1,6 @@
 """Whatever an id, a path, an answer or a sentence holds, every format only shows it."""
 
+import html
 import json
 import random
 import re
@@ -113,6 +114,15 @@ def test_the_other_formats_are_inert_and_valid_for_any_text(capsys):
 )
 def test_ordinary_text_is_left_as_it_is(text):
     assert escape(text) == plain(text) == text
+
+
+@pytest.mark.parametrize("value", ["6*7", "run `ls` or ``", "<del>~~x~~</del> @octocat"])
+def test_a_tool_call_that_differs_is_rendered_as_code_from_end_to_end(value):
+    base, head = Answer("42", (ToolCall("work_out", {"sum": value}),)), Answer("About 40.", ())
+    source = comment(blocked(cases=[regressed("a", base_answer=base, head_answer=head)]))
+    rendered = cmarkgfm.github_flavored_markdown_to_html(source, Options.CMARK_OPT_UNSAFE)
+    [call] = re.findall("calls <del><code>([^<]*)</code></del>", rendered)
+    assert html.unescape(call) == f'work_out {{"sum": "{value}"}}'
 
 
 @pytest.mark.parametrize("padding", [0, 190, 390, 990, 1490])

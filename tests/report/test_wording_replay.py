@@ -11,8 +11,9 @@ from tests.report.samples import case, check
 
 TICKET = RequestDifference(2, "result of `open`", ("ticket 17",), ("ticket 94",), ("`seed`",), True)
 WHY = (
-    "Model call 2, result of `open` (and `seed`), differs from the recording of `refund`. If the "
-    "agent makes such a value up anew each time, add a pattern for it to the agent's `vary`."
+    "The agent's 2nd model call, result of `open` (and `seed`), differs from the recording of "
+    "`refund`. If the agent makes such a value up anew each time, add a pattern for it to the "
+    "agent's `vary`."
 )
 SAME = "Every case sent the model the same requests and gave the same answer."
 
@@ -31,6 +32,17 @@ def test_the_cases_that_ran_live_as_a_check_are_counted(unchanged, confirmed, sa
     report = check(*cases, saved=Saved(6), confirmed=confirmed)
     assert f"{said} Replay saved 6 model calls." in comment(report)
     assert json.loads(as_json(report))["confirmed"] == confirmed
+
+
+def test_a_check_of_replay_goes_unmentioned_where_every_case_asked_the_model():
+    text = comment(check(case("a"), case("b"), saved=Saved(6), confirmed=2))
+    assert "The change reaches 2 cases. Replay saved 6 model calls." in text
+
+
+@pytest.mark.parametrize("ordinal", ["1st", "3rd", "4th", "12th", "22nd", "111th"])
+def test_a_model_call_is_named_by_its_place_in_the_trial(ordinal):
+    change = RequestDifference(int(ordinal[:-2]), "system prompt")
+    assert f"The agent's {ordinal} model call" in comment(check(case("a", request_change=change)))
 
 
 def test_the_comment_shows_why_replay_did_not_serve():

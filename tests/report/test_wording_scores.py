@@ -30,7 +30,8 @@ def test_a_green_comment_opens_with_gains_and_losses():
     text = comment(check(case("tent"), scores=[COST, LENGTH, STEADY, TONE]))
     seen = text.partition("<details>")[0]
     assert "`tone` rose from 0.70 to 0.82; 25x dearer; 40% shorter answers" in seen.split("\n")[0]
-    assert "0.12 better (+0.08 to +0.16)" in seen and "25x dearer (24x to 26x)" in seen
+    assert "0.12 better (99% interval +0.08 to +0.16)" in seen
+    assert "25x dearer (99% interval 24x to 26x)" in seen
     assert "No clear change in `complete` (0.81)." in seen
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import takewhile, zip_longest
 from typing import Literal, NamedTuple, get_args
 
+from msgspec.structs import replace
+
 from goldgate.records.answers import Answer, ToolCall
 from goldgate.records.cases import as_text
 from goldgate.records.report import CaseReport
@@ -23,6 +25,7 @@ _STEP_PREFIXES = {
 }
 _LONGEST_CALL = 200
 _MOST_CALLS = 15
+_LEAST_OF_A_TURN = 200  # characters that are shown, however many turns there are
 # Text with no spaces, as in Chinese or Japanese, is compared a character at a time.
 _WORD = re.compile(r"[\u3000-\u9fff]\s*|[^\s\u3000-\u9fff]+\s*|\s+")
 _MOST_WORDS = 400  # that are compared, from the first that differs; matching is quadratic
@@ -68,6 +71,8 @@ def answer_text(answer: Answer) -> str:
     """Return what the agent said, or its error, or a note that there is no text."""
     if answer.error:
         return f"(error) {answer.error}"
+    if not answer.id:  # it holds the place of a trial that was cut short
+        return "(no answer)"
     return answer.output.strip() or ("(no text)" if answer.whole else "(text not stored)")
 
 
@@ -83,7 +88,7 @@ class Exchange:
     """A case's question, with the answer of each side."""
 
     name: str
-    question: str
+    question: str  # empty for a conversation, in which each answer has its own questions
     answers: dict[str, Answer]  # by the name of the side
 
     def lines(self, longest: int, wrap_at: int | None = None) -> list[str]:
@@ -110,15 +115,40 @@ class Exchange:
 def exchange(name: str, case: CaseReport) -> Exchange:
     sides = ("Before", "After" if case.base_answer else "Answer")
     pairs = zip(sides, (case.base_answer, case.head_answer), strict=True)
-    return Exchange(name, case.question, {side: answer for side, answer in pairs if answer})
+    return Exchange(name, question(case), {side: answer for side, answer in pairs if answer})
+
+
+def question(case: CaseReport, turn: int | None = None) -> str:
+    """Return what both sides were asked: in a case of one turn, or at this `turn` of several.
+
+    It is empty for a conversation as a whole, and where a simulated user asked each side otherwise.
+    """
+    talks = [each.turns for each in (case.base_answer, case.head_answer) if each and each.turns]
+    if not talks:
+        return case.question
+    asked = {as_text(turns[turn - 1].input) for turns in talks if turn and turn <= len(turns)}
+    return asked.pop() if len(asked) == 1 else ""
 
 
 def _answer_lines(answer: Answer, longest: int) -> list[str]:
+    """Return an answer's calls and text. A conversation has them under each turn's question."""
+    if not answer.turns:
+        return _turn_lines(answer, longest)
+    lines, share = [], max(_LEAST_OF_A_TURN, longest // len(answer.turns))
+    for index, turn in enumerate(answer.turns):
+        error = answer.error if index == len(answer.turns) - 1 else None
+        if turn.input:  # unless it was withheld
+            lines += f"User: {clip(as_text(turn.input), share)}".splitlines()
+        lines += _turn_lines(replace(answer.of_turn(index), error=error), share, "Agent: ")
+    return lines
+
+
+def _turn_lines(answer: Answer, longest: int, speaker: str = "") -> list[str]:
     calls = answer.calls
     lines = [clip(f"→ {c.name} {as_text(c.args)}", _LONGEST_CALL) for c in calls[:_MOST_CALLS]]
     if len(calls) > _MOST_CALLS:
         lines.append(f"→ and {len(calls) - _MOST_CALLS:,} more")
-    return lines + clip(answer_text(answer), longest).splitlines()
+    return lines + (speaker + clip(answer_text(answer), longest)).splitlines()
 
 
 # Where two answers differ.
@@ -129,6 +159,7 @@ class Words(NamedTuple):
 
     text: str
     changed: bool = False
+    is_code: bool = False  # it is part of a tool call or a state, and no prose
 
 
 Marked = tuple[Words, ...]
@@ -141,6 +172,7 @@ class Difference(NamedTuple):
     before: Marked
     after: Marked
     is_complete: bool  # it shows both answers whole
+    question: str = ""  # of that turn
 
 
 def first_differences(
@@ -216,18 +248,25 @@ def _first_difference(
 ) -> Difference | None:
     """Return the first pair of steps that differ in more than spacing, or None."""
     for was, now in zip_longest(old, new):
-        if was != now:
-            texts = [" ".join(step.text.split()) if step else "" for step in (was, now)]
-            if texts[0] == texts[1]:
-                continue
-            whole = marked(*texts, is_one_kind=not (was and now) or was.kind == now.kind)
-            before, after = map(_excerpt, whole)
-            turn = min((step.turn for step in (was, now) if step and step.turn), default=None)
-            is_complete = is_complete and (before, after) == whole
-            return Difference(
-                turn, _with_prefix(was, before), _with_prefix(now, after), is_complete
-            )
+        if _one_line(was) != _one_line(now):
+            return _difference(was, now, is_complete)
     return None
+
+
+def _difference(
+    was: TranscriptStep | None, now: TranscriptStep | None, is_complete: bool
+) -> Difference:
+    """Return how two steps differ. If they are of different turns, only the earlier is shown."""
+    turn = min((step.turn for step in (was, now) if step and step.turn), default=None)
+    was, now = (step if step and step.turn == turn else None for step in (was, now))
+    is_one_kind = not (was and now) or was.kind == now.kind
+    old, new = marked(_one_line(was), _one_line(now), is_one_kind=is_one_kind)
+    is_complete = is_complete and (_excerpt(old), _excerpt(new)) == (old, new)
+    return Difference(turn, _quoted(was, old), _quoted(now, new), is_complete)
+
+
+def _one_line(step: TranscriptStep | None) -> str:
+    return " ".join(step.text.split()) if step else ""
 
 
 def _marked_runs(words: list[str], same: int, kept: Sequence[tuple[int, int]]) -> Iterator[Words]:
@@ -257,16 +296,20 @@ def _excerpt(text: Marked) -> Marked:
             is_long = len(words.text) > 2 * _CHARACTERS_BEFORE
             tail = words.text[-_CHARACTERS_BEFORE:]
             lead = tail.split(" ", 1)[-1] or tail  # start at a whole word
-            kept.append(Words("…" + lead) if is_long else words)
+            kept.append(words._replace(text="…" + lead) if is_long else words)
         else:
             if room:
-                kept.append(Words(words.text[:room], words.changed))
+                kept.append(words._replace(text=words.text[:room]))
             cut += words.text[room:]
             room = max(0, room - len(words.text))
     return (*kept, Words(f"… ({len(cut):,} more characters)")) if cut else tuple(kept)
 
 
-def _with_prefix(step: TranscriptStep | None, text: Marked) -> Marked:
-    """Return the text after words that say what kind of step it is, such as "calls"."""
-    lead = _DIFFERENCE_PREFIXES.get(step.kind) if step else "(nothing more)"
+def _quoted(step: TranscriptStep | None, text: Marked) -> Marked:
+    """Return an excerpt of a step's text, after words that say its kind, such as "calls"."""
+    if step is None:
+        return (Words("(nothing more)"),)
+    is_code = step.kind in ("call", "state")
+    text = _excerpt(tuple(words._replace(is_code=is_code) for words in text))
+    lead = _DIFFERENCE_PREFIXES.get(step.kind)
     return (Words(lead), *text) if lead else text

@@ -163,7 +163,10 @@ def _marked(text: Marked, tag: str) -> str:
     """Return the text with its changed words inside `tag`, which is `del` or `ins`."""
     pieces = []
     for words in text:
-        shown = _escape_redacted(words.text, may_start_a_line=False)
+        if words.is_code and words.text.strip():
+            shown = code(words.text.strip())
+        else:
+            shown = _escape_redacted(words.text, may_start_a_line=False)
         # Escaping drops the spaces at the ends of a piece, so they are put back.
         before, after = (" " * end.isspace() for end in (words.text[:1], words.text[-1:]))
         pieces.append(f"<{tag}>{shown}</{tag}>" if words.changed else before + shown + after)

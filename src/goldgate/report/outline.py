@@ -23,7 +23,13 @@ from goldgate.records.report import (
 )
 from goldgate.records.secrets import Redactor
 from goldgate.report import wording
-from goldgate.report.answers import Difference, exchange, first_differences, main_differences
+from goldgate.report.answers import (
+    Difference,
+    exchange,
+    first_differences,
+    main_differences,
+    question,
+)
 from goldgate.report.plain import inert
 from goldgate.report.sections import Cause, Contrast, Diff, Item, Section
 from goldgate.report.wording import IDS_NAMED, count, fails, sentence
@@ -33,9 +39,9 @@ _MOST_COMPARED = 200  # cases whose answers are compared; no format has room for
 _MOST_EXAMPLES = 3
 _MOST_LOST = 5  # documents
 _ADVICE = 'This check does not fail, since `gate.mode` is "advise" on the base branch.'
-_SCORES = ("Mean", "Base → this change", "Difference (99% interval)", "Moved most")
+_SCORES = ("Mean", "Base → this change", "Difference", "Moved most")
 _SPENDING = ("Model", "Stage", "Calls", "Tokens in", "Of which cached", "Tokens out", "USD")
-_SIDES = {"run": ("Before", "Passed"), "drift": ("Baseline", "Now")}
+_SIDES = {"run": ("Before", "Trials passed"), "drift": ("Baseline (trials passed)", "Now")}
 
 
 class Outline:
@@ -160,7 +166,7 @@ class Outline:
         reproduce: bool = False,
     ) -> Section:
         """Return a table of cases without its empty columns. `outcomes` has a word for each row."""
-        before, after = _SIDES.get(self.report.kind, ("Base", "This change"))
+        before, after = _SIDES.get(self.report.kind, ("Base (trials passed)", "This change"))
         columns = {
             "Outcome": outcomes,
             before: [str(case.base or "") for case in cases],
@@ -408,8 +414,12 @@ def _group_by_differences(
 
 
 def _contrast(names: list[str], cases: list[CaseReport], found: Sequence[Difference]) -> Contrast:
-    questions = {case.question for case in cases}
-    return Contrast(names, questions.pop() if len(questions) == 1 else "", found)
+    def shared_question(turn: int | None) -> str:
+        questions = {question(case, turn) for case in cases}
+        return questions.pop() if len(questions) == 1 else ""
+
+    found = [d._replace(question=shared_question(d.turn)) if d.turn else d for d in found]
+    return Contrast(names, shared_question(None), found)
 
 
 def _diff(heading: str, change: RequestDifference) -> Diff:

@@ -40,7 +40,7 @@ class Contrast:
     """Cases whose answers differ from the base's in the same way."""
 
     names: Sequence[str]  # the cases; empty means all of the several that newly fail
-    question: str  # empty unless the cases ask the same
+    question: str  # empty unless the cases ask the same, in one turn
     differences: Sequence[Difference]
 
 

@@ -6,6 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import click
 
@@ -49,7 +50,8 @@ def _lines(outline: Outline, on_github: bool, traces: Sequence[Trace]) -> Iterat
     gap = "\n" if sys.stdout.isatty() else " "  # a script finds both on the first line
     yield (verdict + gap + inert(outline.context.replace("`", ""))).rstrip()
     for section in outline.findings:
-        yield from _section(section, wrap, most=None)
+        # With conversations, the user has just run the command that would be offered.
+        yield from _section(replace(section, command=None) if traces else section, wrap, most=None)
     for trace in traces:
         yield from _conversation(outline, trace)
     for section in outline.details:
@@ -123,6 +125,7 @@ def _contrast(contrast: Contrast) -> Iterator[str]:
     passages = [("Asked", clip(contrast.question, 400))] if contrast.question else []
     for difference in contrast.differences:
         passages += [("Turn", str(difference.turn))] if difference.turn else []
+        passages += [("Asked", clip(difference.question, 400))] if difference.question else []
         passages += [("Before", words(difference.before, "[-%s-]"))]
         passages += [("After", words(difference.after, "{+%s+}"))]
     for label, text in passages:

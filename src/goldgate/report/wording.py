@@ -171,8 +171,8 @@ def _rate(tally: Tally | None) -> str | None:
 
 def replay_summary(report: Report) -> str | None:
     """Return sentences on what replay saved and what ran live, or None if it was unused."""
-    live = ""
-    if report.confirmed:
+    unchanged, live = sum(case.unchanged for case in report.cases), ""
+    if report.confirmed and unchanged:  # otherwise every case asked the live model anyway
         live = f" {count(report.confirmed, 'case')} also ran live, as a check."
     if not report.saved.calls:
         return live.strip() or None
@@ -180,7 +180,6 @@ def replay_summary(report: Report) -> str | None:
     saved += f" ({dollars(report.saved.cost_usd)} USD)" if report.saved.cost_usd else ""
     if report.kind != "check" or report.having("errored"):
         return f"Replay {saved}."
-    unchanged = sum(case.unchanged for case in report.cases)
     if not (reached := sum(case.selected for case in report.cases) - unchanged):
         same = "Every case sent the model the same requests and gave the same answer."
         return f"{same}{live} Replay {saved}."
@@ -189,9 +188,9 @@ def replay_summary(report: Report) -> str | None:
 
 
 def request_change(change: RequestDifference) -> str:
-    """Return where a request differs, such as "Model call 2, system prompt"."""
+    """Return where a request differs, such as "The agent's 2nd model call, system prompt"."""
     also = f" (and {', '.join(change.others[:3])})" if change.others else ""
-    return f"Model call {change.call}, {change.part}{also}"
+    return f"The agent's {_ordinal(change.call)} model call, {change.part}{also}"
 
 
 def unreplayed(case_id: str, change: RequestDifference) -> str:
@@ -224,10 +223,11 @@ def score_unit(score: ScoreChange) -> str:
 
 
 def score_difference(score: ScoreChange) -> str:
-    """Return the change with its interval, such as "0.30 worse (-0.36 to -0.24)"."""
+    """Return the change with its interval, such as "0.3 worse (99% interval -0.4 to -0.2)"."""
     ends = dict.fromkeys(_signed(score, each) for each in score.interval or ())
-    interval = f" ({' to '.join(ends)})" if len(ends) > 1 else ""  # equal if no trial varied
-    return _score_amount(score) + interval
+    if len(ends) < 2:  # no trial varied
+        return _score_amount(score)
+    return f"{_score_amount(score)} (99% interval {' to '.join(ends)})"
 
 
 def unchanged_scores(report: Report) -> str:
@@ -406,6 +406,12 @@ def unplaced(problem: Problem) -> str:
 def count(number: int, one: str, many: str | None = None) -> str:
     """Return a number with its noun, such as "1 case" or "1,200 cases"."""
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def _ordinal(number: int) -> str:
+    """Return "1st", "2nd", "11th" and so on."""
+    last = 0 if number % 100 in (11, 12, 13) else number % 10
+    return str(number) + {1: "st", 2: "nd", 3: "rd"}.get(last, "th")
 
 
 def percent(tally: Tally) -> str:
