@@ -17,6 +17,7 @@ def test_one_hunk_of_several_lines_gives_each_case_its_own(toy):
     assert lines == [[], [4], [5]]
 
 
+@pytest.mark.slow
 def test_a_hunk_whose_lines_are_all_to_blame_is_one_place(toy):
     toy.start({"prompt.md": dense(topic1="right\ntopic1: right too")})
     report = toy.check({"prompt.md": dense().replace("topic1: right topic1\n", "")})

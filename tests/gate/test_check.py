@@ -113,11 +113,13 @@ def answer(question):
     assert (report["verdict"], "new ticket" in report["problems"][0]) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 def test_crashing_as_often_as_the_base_is_not_blocked(toy):
     toy.start({"app.py": APP + CRASHES})
     assert toy.check({"prompt.md": prompt() + "Be brief.\n"})["blockers"] == []
 
 
+@pytest.mark.slow
 def test_an_agent_that_no_longer_imports_is_blocked(toy):
     toy.start()
     report = toy.check({"app.py": "import missing_package\n" + APP})
@@ -175,6 +177,7 @@ def test_a_wider_ignore_does_not_hide_a_break(toy):
     assert having(report, "regressed") == ["topic3"]
 
 
+@pytest.mark.slow
 def test_head_is_held_to_the_bases_custom_check(toy):
     check = "def good(answer):\n    return 'right' in answer['output'] or 'not right'\n"
     custom = {"must_include": None, "custom": "evals.checks:good"}

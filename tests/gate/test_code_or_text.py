@@ -52,6 +52,7 @@ def test_a_file_that_another_program_opens_may_be_text(project, agent, counts):
     assert comment_counts(project, agent, {"app.py": ANSWER}, "app.py", "# note") == counts
 
 
+@pytest.mark.slow
 @needs_node
 @pytest.mark.parametrize(
     ("app", "line", "rules", "counts"),

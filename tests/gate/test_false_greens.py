@@ -79,6 +79,7 @@ def test_a_case_that_crashes_on_both_sides_or_is_new_only_fails(toy, record):
     assert (report["verdict"], outcomes) == ("pass", (["topic0"], ["new"]))
 
 
+@pytest.mark.slow
 def test_a_run_in_which_nearly_everything_crashes_on_both_sides_is_inconclusive(toy):
     crashes = dict.fromkeys(TOPICS[1:], "CRASH")
     toy.start({"prompt.md": prompt(**crashes)})
@@ -151,6 +152,7 @@ def test_a_baseline_with_a_few_cases_hit_by_an_outage_excuses_nothing(toy):
     assert (having(report, "regressed"), having(report, "fixed")) == (["topic3"], [])
 
 
+@pytest.mark.slow
 def test_an_outage_stays_out_of_the_baseline_until_a_second_run_agrees(toy):
     toy.start()
     (toy.world / "outage").touch()

@@ -129,6 +129,7 @@ def test_a_service_counts_that_is_named_in_a_dotenv_which_the_agent_makes_anew(p
     assert runs(plan_after(project, 'command = "sh ask.sh"', files)) == ["s"]
 
 
+@pytest.mark.slow
 def test_the_comment_names_it_too(project, backend):
     plan_after(project, PYTHON, {"app.py": FETCH.format(COMPUTED)})
     comment = project.goldgate("check", "--base", "main", "--format", "markdown").stdout

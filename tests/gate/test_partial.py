@@ -22,6 +22,7 @@ def selected(report):
     }
 
 
+@pytest.mark.slow
 def test_only_the_chosen_cases_run_and_every_format_says_so(shop):
     shop.start(cases=orders(6, only=[4], tags=["vip"]))
     shop.change(TOLERANT, {"prompt.md": "Be brief.\n"})
@@ -67,6 +68,7 @@ def test_a_named_case_is_selected_though_no_change_reaches_it(shop):
     assert any("There was no baseline" in note for note in report["notes"])
 
 
+@pytest.mark.slow
 def test_work_on_a_case_that_the_base_fails_is_conclusive(shop):
     shop.start(f"if order == 2:\n    {BROKEN}\n{TOLERANT}")
     shop.project.write({"prompt.md": "Try harder.\n"})
@@ -76,6 +78,7 @@ def test_work_on_a_case_that_the_base_fails_is_conclusive(shop):
     assert partly(shop, "--case", "2")["cases"][2]["outcome"] == "fixed"
 
 
+@pytest.mark.slow
 def test_only_the_edits_of_chosen_cases_count(shop):
     shop.start()
     cases = orders(5, only=[1], must_match="s")
@@ -96,6 +99,7 @@ def two_suites(shop):
     return shop
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["run", "check"])
 def test_one_suite_and_names_that_choose_nothing(two_suites, command):
     project = two_suites.project
@@ -136,6 +140,7 @@ def test_local_checks_pay_only_for_requests_that_are_new(shop):
     assert max(paid("c", "n")) <= live + 1
 
 
+@pytest.mark.slow
 def test_a_run_of_one_case_prints_its_conversation_but_not_into_a_jobs_log(shop, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "hunter2-hunter2-hunter2")
     found = '"In the van.\\n\\x1b[2J" + os.environ["SHOP_TOKEN"]'

@@ -46,6 +46,7 @@ def test_a_server_in_the_repository_is_compared_between_base_and_head(toy):
     assert (report["verdict"], having(report, "skipped")) == ("pass", [])
 
 
+@pytest.mark.slow
 def test_a_remote_server_that_changed_by_itself_is_drift(toy):
     scope, names = {"__name__": "server"}, ["look"]
     exec(SERVER, scope)

@@ -85,6 +85,7 @@ def test_only_a_critical_case_is_looked_at_long_enough_to_see_a_rare_failure(toy
     assert having(toy.check(slips("topic1 4 4")), "regressed") == ["topic1"]
 
 
+@pytest.mark.slow
 def test_a_case_that_regressed_on_another_branch_gets_the_usual_trials(toy):
     toy.start({"app.py": APP + SLIPS})
     assert having(toy.check(slips("topic1 1 1")), "regressed") == ["topic1"]
@@ -93,6 +94,7 @@ def test_a_case_that_regressed_on_another_branch_gets_the_usual_trials(toy):
     assert (toy.check(HARMLESS)["verdict"], toy.calls().count("topic1") <= 3) == ("pass", True)
 
 
+@pytest.mark.slow
 def test_a_case_that_regressed_on_one_push_gets_a_full_look_on_the_next(toy):
     toy.start({"app.py": APP + SLIPS})
     assert having(toy.check(slips("topic1 1 1")), "regressed") == ["topic1"]
@@ -119,6 +121,7 @@ def test_a_reworded_tool_can_break_its_users_or_any_other_case(toy):
     assert having(toy.check({"tools.json": TOOLS % " all"}), "regressed") == ["topic6"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_stops_telling_of_its_calls_is_not_taken_to_make_none(toy):
     tells = "def answer(q):\n    return {'output': 'right', 'tool_calls': []}\n"
     toy.start({"app.py": tells, "evals/cases.jsonl": cases(topic1={"must_not_call": "pay"})})
@@ -126,6 +129,7 @@ def test_an_agent_that_stops_telling_of_its_calls_is_not_taken_to_make_none(toy)
     assert (report["verdict"], having(report, "errored")) == ("inconclusive", ["topic1"])
 
 
+@pytest.mark.slow
 def test_something_forbidden_is_shown_even_when_it_does_not_block(toy):
     banned = cases(topic1={"must_include": None, "must_not_include": "wrong"})
     toy.start({"app.py": APP + SLIPS.replace("not number % int(rule[2])", "number < 3")})
@@ -137,6 +141,7 @@ def test_something_forbidden_is_shown_even_when_it_does_not_block(toy):
     assert 'forbidden phrase: "wrong"' in comment.partition("<details")[0]
 
 
+@pytest.mark.slow
 def test_a_baseline_that_mostly_fails_is_named_in_the_first_lines(toy):
     mostly = dict.fromkeys(TOPICS[:5], "wrong")
     toy.start({"prompt.md": prompt(**mostly)})
@@ -145,6 +150,7 @@ def test_a_baseline_that_mostly_fails_is_named_in_the_first_lines(toy):
     assert "Most cases already fail on the base" in comment.partition("\n\n")[0]
 
 
+@pytest.mark.slow
 def test_advice_is_the_same_report_with_no_failure_and_is_the_bases_choice(toy):
     advise = SETTINGS + '[gate]\nmode = "advise"\n'
     toy.start()
