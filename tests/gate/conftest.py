@@ -9,6 +9,8 @@ from goldgate.git.repository import Repository
 from goldgate.sampling.job import Job
 from goldgate.suite.shards import parse_shard
 from tests.gate.shop import Model, Shop
+from tests.gate.stored import BEFORE, Stored
+from tests.sampling.bench import idle_bench
 
 
 @pytest.fixture
@@ -36,3 +38,16 @@ def shop(project, monkeypatch):
         for name, value in model.environment.items():
             monkeypatch.setenv(name, value)
         yield Shop(project, model, monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def edited_toy(tmp_path_factory):
+    with idle_bench(tmp_path_factory.mktemp("edited"), BEFORE) as suite:
+        yield suite
+
+
+@pytest.fixture
+def stored(edited_toy):
+    stored = Stored(edited_toy)
+    yield stored
+    stored.store.remove(stored.store.listing())
