@@ -265,9 +265,21 @@ def test_an_install_waits_to_be_asked_for(project, model):
     said = project.goldgate("init", "--setup", "touch installed").stdout
     assert "which runs `setup`: goldgate init --try" in said
     assert not (project.root / "installed").exists()
-    said = project.goldgate("init", "--try").stdout
-    assert "The trial call failed" in said and "No module named 'absent'" in said
+    tried = project.goldgate("init", "--try")
+    assert "The trial call failed" in tried.stdout and "No module named 'absent'" in tried.stdout
+    assert tried.exit_code == 3
     assert (project.root / "installed").exists()
+
+
+def test_a_call_that_nobody_asked_for_does_not_fail_init_and_verbose_shows_its_output(
+    project, model
+):
+    project.commit(
+        {"app.py": OPENAI.replace("    body =", "    print('dividing'); 1 / 0\n    body =")}
+    )
+    done = project.goldgate("init", "--verbose")
+    assert (done.exit_code, "The trial call failed" in done.stdout) == (0, True)
+    assert "dividing" in done.stderr
 
 
 def test_a_cost_waits_to_be_asked_for(project, model, monkeypatch):
@@ -365,6 +377,7 @@ STORE = "def answer(question): return db.find(question)\n"
             "a Postgres database at $SHOP_DATABASE_URL, with migrations in db/alembic",
             "postgres-and-migrations",
         ),
+        ({"app.py": f"import sqlite3 as db, pymongo\n{STORE}"}, "a database", "a-database"),
         ({"app.py": f"import sqlite3 as db\n{STORE}"}, "a SQLite database", "a-database"),
         (
             {
@@ -404,6 +417,51 @@ def test_however_much_is_left_to_do_there_are_five_steps(project):
     assert re.findall(r"(?m)^ +(\d+)\. ", said) == [*"12345"]
     assert all(each in said for each in ("`body`", "REGION", "A_TOKEN", "MAPS_API_KEY", "--try"))
     assert re.findall(r"secret set (\w+)", said) == ["OPENAI_API_KEY"]
+
+
+GUARDED = """import openai, os, psycopg
+app = FastAPI()
+class Ask(BaseModel):
+    question: str
+    plan: str
+@app.post("/chat")
+def chat(body: Ask, user=Depends(current_user)):
+    return openai.responses.create(os.environ["REGION"], psycopg.connect())
+"""
+
+
+def test_what_is_unfinished_stays_listed_until_it_is_done(project):
+    project.write({"web.py": GUARDED, "migrations/1.sql": "", ".env.example": "AUTH_SECRET="})
+
+    def edit(path, old, new):
+        project.write({path: (project.root / path).read_text().replace(old, new)})
+
+    items = ["value for plan", "sign-in", "own database", "drafts", "REGION", "AUTH_SECRET"]
+    for said in (init(project), init(project)):
+        assert [item for item in items if item not in said] == []
+
+    database = 'env.DB = "${PG_SERVER}/${GOLDGATE_INSTANCE}"  # not ${OLD}\nenv.REGION = "eu"'
+    edit("goldgate.toml", '"TODO" }', f'"free" }}\nbefore = "hooks:sign_in"\n{database}')
+    edit("evals/cases.jsonl", '"draft": true, ', "")
+    said = init(project)
+    assert [item for item in items if item in said] == ["AUTH_SECRET"]
+    assert "The agent needs PG_SERVER, which the workflow does not set." in said
+
+    edit(WORKFLOW, "  goldgate:\n", "  goldgate:\n    env: { PG_SERVER: a, AUTH_SECRET: b }\n")
+    assert not re.search("PG_SERVER|AUTH_SECRET|Finish", init(project))
+
+
+def test_a_variable_that_env_only_passes_on_must_still_be_set_by_the_workflow(project):
+    agent = 'command = "a ${HOME} ${MODE}"\nenv = { MODE = "fast", TOKEN = "${TOKEN}" }'
+    project.write({"goldgate.toml": f"[suites.a.agent]\n{agent}"})
+    assert "The agent needs TOKEN, which" in init(project)
+
+
+def test_a_draft_names_no_tool_that_was_not_found(project):
+    project.write({"app.py": ANSWER})
+    init(project)
+    *_, last = parse_cases((project.root / "evals/cases.jsonl").read_bytes(), "cases")
+    assert (last.id, *last.expectation.tools) == ("calls-a-tool", "TODO: the tool's name")
 
 
 def test_what_setup_downloads_is_cached_by_merged_code_alone(project):

@@ -8,6 +8,7 @@ from msgspec import to_builtins
 
 from goldgate.config.settings import Suite
 from goldgate.onboarding.needs import needs_of
+from goldgate.onboarding.next_steps import settings_step
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import discovery, packages
 from goldgate.onboarding.search.code import Code
@@ -209,14 +210,14 @@ def test_finds(project, name):
     *_, (first, *_) = search(project, files)
     settings = to_builtins(first.agent)
     assert {key: settings.get(key) for key in expected} == expected
-    assert not first.to_check
+    assert not first.will_fail
 
 
 def body_for(project, fields, handler=""):
     shapes = "class Ask(BaseModel):\n question: str\n " + "\n ".join(fields)
     files = FASTAPI | {"api/app/shapes.py": shapes, "api/app/chat.py": ROUTER + handler}
     route = next(each for each in search(project, files)[2] if each.what.endswith("/chat.py"))
-    return route.agent.body, route.to_check
+    return route.agent.body, route.will_fail
 
 
 @pytest.mark.parametrize(
@@ -228,13 +229,12 @@ def body_for(project, fields, handler=""):
     ],
 )
 def test_a_required_uuid_is_a_new_one_or_the_conversations(project, fields, values):
-    assert body_for(project, fields) == ({"question": "{{ input }}", **values}, ())
+    assert body_for(project, fields) == ({"question": "{{ input }}", **values}, False)
 
 
 def test_a_uuid_that_the_route_looks_up_is_left_to_the_user(project):
-    body, (step,) = body_for(project, ["order_id: UUID"], "    get_order(body.order_id)")
-    assert body["order_id"] == "TODO"
-    assert all(words in step for words in ("order_id", "{{ session }}", "{{ uuid }}"))
+    body, will_fail = body_for(project, ["order_id: UUID"], "    get_order(body.order_id)")
+    assert (body["order_id"], will_fail) == ("TODO", True)
 
 
 def test_a_zod_schema_gives_the_body_with_its_message_object(project):
@@ -255,7 +255,7 @@ def test_a_zod_schema_gives_the_body_with_its_message_object(project):
         "visibility": "TODO",
         "stream": False,
     }
-    assert "give a value for message.mood, visibility." in found.to_check[0]
+    assert "give a value for message.mood, visibility." in settings_step([found.agent], (), None)[1]
     written = tomllib.loads(settings_text("chat", Suite(agent=found.agent)))
     assert written["suites"]["chat"]["agent"]["body"] == found.agent.body
 

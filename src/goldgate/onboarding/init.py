@@ -4,7 +4,6 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -13,23 +12,21 @@ from msgspec.structs import replace
 
 from goldgate.agents.kinds import KINDS, HttpAgent
 from goldgate.config.environment import Environment
-from goldgate.config.extras import install_command
 from goldgate.config.fields import language_of
 from goldgate.config.settings import SETTINGS_FILE, Agent, Suite
 from goldgate.git.process import Git
 from goldgate.git.repository import Repository
-from goldgate.llm import names
-from goldgate.onboarding import starters
+from goldgate.onboarding import next_steps, starters
 from goldgate.onboarding.hook import install_hook
-from goldgate.onboarding.needs import Needs, database_of, needs_of
+from goldgate.onboarding.needs import database_of, needs_of
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import discovery, packages
-from goldgate.onboarding.search.callables import Candidate
+from goldgate.onboarding.search.callables import Candidate, Caveat
 from goldgate.onboarding.search.code import Code
 from goldgate.onboarding.search.outline import Definition
-from goldgate.onboarding.starters import PLACEHOLDER, WORKFLOW
-from goldgate.onboarding.trial import offer_trial
-from goldgate.records.errors import UsageError
+from goldgate.onboarding.starters import WORKFLOW
+from goldgate.onboarding.trial import TrialCall, offer_trial
+from goldgate.records.errors import GoldgateError, UsageError
 from goldgate.suite.settings_file import SettingError, parse_settings
 
 _MOST_LISTED = 8
@@ -37,13 +34,13 @@ _NO_AGENT = Candidate(
     HttpAgent(url="${AGENT_URL}"),
     "no agent, so the settings read its address from $AGENT_URL",
     (
-        "Set AGENT_URL, here and as a repository variable. Or name the agent: "
-        "`python`, `node`, `command`, `start` or `prompt`, in place of `url`.",
+        Caveat(
+            "Set AGENT_URL, here and as a repository variable. Or name the agent: "
+            "`python`, `node`, `command`, `start` or `prompt`, in place of `url`."
+        ),
     ),
     will_fail=True,
 )
-
-_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -66,13 +63,13 @@ def initialise(
 ) -> None:
     """Write whichever of the settings, cases and workflow are missing, and list the next steps.
 
-    `say` prints a line, and `confirm` asks the user a question.
+    `say` prints a line, and `confirm` asks the user a question. Raises GoldgateError if a trial
+    call that the user asked for fails.
     """
     uses = starters.choose_action(options.action)
     files, branch = ProjectFiles(repo.root), _default_branch(repo.root)
     code, is_new = Code(files), not files.has(SETTINGS_FILE)
     found = discovery.find_agents(files, code)
-    unfinished: list[str] = []
     if is_new:
         chosen = _choose(files, code, found, options.agent, say)
         needs = needs_of(files, code, chosen)
@@ -80,11 +77,8 @@ def initialise(
         suite = Suite((cases,) if cases else Suite().cases, chosen.agent)
         settings = starters.settings_text("default", suite, needs.judge).encode()
         suites = _parse_new_settings(settings, environment)
-        unfinished += chosen.to_check
         if database := database_of(files, code, chosen):
             say(f"Found {database.what}")
-            unfinished.append(database.advice)
-        unfinished += _missing_settings(chosen.agent, needs)
         if cases and files.has(cases):
             say(f"Found cases in {cases}")
     elif options.agent or options.cases:
@@ -92,14 +86,13 @@ def initialise(
     else:
         settings = (repo.root / SETTINGS_FILE).read_bytes()
         suites = [*parse_settings(settings, environment).suites.values()]
-        chosen = Candidate(suites[0].agent, "", entry=_entry_of(code, found, suites[0].agent))
-        needs = needs_of(files, code, chosen)
+        agent = suites[0].agent
+        known = _found_as([*found, _NO_AGENT], agent)
+        chosen = Candidate(agent, "", known.caveats if known else (), _entry_of(code, found, agent))
+        needs, database = needs_of(files, code, chosen), database_of(files, code, chosen)
 
     say(_write(repo.root, SETTINGS_FILE, settings))
-    drafts = []
     for suite in suites:
-        if not files.has(suite.cases[0]):
-            drafts.append(suite.cases[0])
         entry = chosen.entry if suite is suites[0] else None
         say(_write(repo.root, suite.cases[0], _first_cases(files, code, suite.agent, entry)))
     agents = [suite.agent for suite in suites]
@@ -108,23 +101,24 @@ def initialise(
     if options.hook:
         say(install_hook(repo.root))
 
-    after_trial: list[str] = []
+    trial = TrialCall()
     if options.trial or (options.trial is None and is_new):
         chosen, ask = chosen._replace(agent=agents[0]), None if options.trial else confirm
-        after_trial = offer_trial(repo, files, chosen, needs, environment, say, ask)
+        trial = offer_trial(repo, files, chosen, needs, environment, say, ask)
 
+    # A caveat is a guess at why a call might fail.
+    caveats = () if trial.outcome == "answered" else chosen.caveats
     steps = [
-        [f"Finish {SETTINGS_FILE}:", *unfinished] if unfinished else [],
-        after_trial,
-        [*_cases_step(drafts, needs)],
-        [*_workflow_step(files.text(WORKFLOW), needs)],
-        [
-            f"Merge to {branch}, which records the baseline. Then require the status check "
-            '"goldgate" in Settings > Rules.'
-        ],
+        next_steps.settings_step(agents, caveats, database),
+        trial.to_do,
+        [*next_steps.cases_step(files, suites, needs)],
+        [*next_steps.workflow_step(files, agents, needs)],
+        next_steps.merge_step(branch),
     ]
-    for line in ("", "Next:", *_numbered(steps)):
+    for line in ("", "Next:", *next_steps.numbered(steps)):
         say(line)
+    if options.trial and trial.outcome == "failed":
+        raise GoldgateError("the trial call failed")
 
 
 def _first_cases(files: ProjectFiles, code: Code, agent: Agent, entry: Definition | None) -> bytes:
@@ -215,7 +209,7 @@ def _named_agent(
     own: dict[str, Any] = {key: stated[key] for key in kinds[0].named_by if key in stated}
     agent: Agent = kinds[0](**own)
     # What the search found out, such as its import path or its request, still applies.
-    if same := next((each for each in found if _is_same_agent(each.agent, agent)), None):
+    if same := _found_as(found, agent):
         return same
     entry = _entry_of(code, found, agent)
     agent = _with_defaults(files, agent, entry.path if entry else "_")
@@ -246,7 +240,7 @@ def _with_defaults(files: ProjectFiles, agent: Agent, path: str) -> Agent:
 
 def _entry_of(code: Code, found: list[Candidate], agent: Agent) -> Definition | None:
     """Return the function, object or route in the source at which an agent starts, if known."""
-    if same := next((each for each in found if _is_same_agent(each.agent, agent)), None):
+    if same := _found_as(found, agent):
         return same.entry
     place, _, name = (agent.function or "").partition(":")
     module = code.outlines.get(place)
@@ -255,9 +249,11 @@ def _entry_of(code: Code, found: list[Candidate], agent: Agent) -> Definition | 
     return code.find(module.path, name) if module else None
 
 
-def _is_same_agent(one: Agent, other: Agent) -> bool:
-    name = one.function or one.address
-    return name is not None and name == (other.function or other.address)
+def _found_as(found: list[Candidate], agent: Agent) -> Candidate | None:
+    """Return the candidate that has the same function or address as the agent, if any."""
+    name = agent.function or agent.address
+    same = (each for each in found if name and name == (each.agent.function or each.agent.address))
+    return next(same, None)
 
 
 def _ways_to_choose(code: Code, found: list[Candidate]) -> Iterator[str]:
@@ -285,50 +281,3 @@ def _with_option(candidate: Candidate) -> str:
     else:
         option = f"--prompt {quote(agent.named_files['prompt'])}"
     return f"{candidate.what} ({option})"
-
-
-# The next steps
-
-
-def _missing_settings(agent: Agent, needs: Needs) -> Iterator[str]:
-    """Yield a sentence for each thing that the user must still add to the agent's settings."""
-    if agent.function and not agent.setup:
-        yield "If the agent needs packages, add a `setup` command for them."
-    if starters.is_loopback(agent.address) and not agent.program:
-        yield "Give the agent a `start` command, or start it in the workflow."
-    if needs.required:
-        yield f"The agent needs {', '.join(needs.required)}."
-    if needs.optional_secrets:
-        yield f"It may need {', '.join(needs.optional_secrets[:_MOST_NAMED])}."
-    if needs.required or needs.optional_secrets:
-        yield f"Set a variable under `env`, or if it is secret, under `env:` in {WORKFLOW}."
-
-
-def _cases_step(drafts: list[str], needs: Needs) -> Iterator[str]:
-    if drafts:
-        yield f'Finish the drafts in {", ".join(drafts)}, and drop their "draft": true.'
-    yield "Commit, and try the cases here: goldgate run"
-    if (extra := names.split(needs.judge.cheap)[0].extra) and not find_spec(extra):
-        yield f"Rubrics need the judge's client: {install_command(extra)}"
-
-
-def _workflow_step(workflow: str, needs: Needs) -> Iterator[str]:
-    keys = [*needs.model_key, *starters.judge_key(needs)]
-    commands = " && ".join(f"gh secret set {key}" for key in keys)
-    yield f"Give the workflow its secret{'s' * (len(keys) > 1)}: {commands}"
-    if needs.vendor and not needs.vendor.judge:
-        yield "Anthropic's key is for judging rubrics; `[judge]` can name your provider's models."
-    if others := [key for key in needs.keys if key not in keys]:
-        yield f"It also passes on {', '.join(others)}, if you set such a secret."
-    if "@REF" in workflow:
-        yield (
-            f"In {WORKFLOW}, fill in the placeholder {PLACEHOLDER}: a GitHub repository "
-            "that holds goldgate, and a commit of it."
-        )
-
-
-def _numbered(steps: list[list[str]]) -> Iterator[str]:
-    """Yield the lines of the steps that have any, with a number before each step's first."""
-    for number, (first, *rest) in enumerate(filter(None, steps), 1):
-        yield f"  {number}. {first}"
-        yield from (f"     {line}" for line in rest)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from goldgate.config import variables
-from goldgate.config.settings import JudgeSettings
+from goldgate.config.settings import Agent, JudgeSettings
 from goldgate.llm import providers
 from goldgate.llm.providers import Provider
 from goldgate.onboarding.project_files import ProjectFiles
@@ -162,7 +162,7 @@ class Database(NamedTuple):
     @property
     def what(self) -> str:
         """A description, such as "a Postgres database at $DATABASE_URL"."""
-        what = f"a {' or '.join(self.engines)} database" if self.engines else "a database"
+        what = f"a {self.engines[0]} database" if len(self.engines) == 1 else "a database"
         what += f" at ${self.variable}" if self.variable else ""
         return what + (f", with migrations in {self.migrations}" if self.migrations else "")
 
@@ -173,7 +173,15 @@ class Database(NamedTuple):
                 "Give each copy of the agent its own database, and migrate it in `setup` "
                 "(docs/recipes.md#postgres-and-migrations)."
             )
-        return "Use a test database, and reset it in `before` (docs/recipes.md#a-database)."
+        return (
+            "If a case depends on what is in the database, reset that in `before` "
+            "(docs/recipes.md#a-database)."
+        )
+
+    def is_provided_for(self, agent: Agent) -> bool:
+        """Return whether the agent's settings already do as `advice` says."""
+        has_its_own = any(variables.INSTANCE in str(each) for each in (agent.env, agent.setup))
+        return has_its_own or bool(agent.before and not self.migrations)
 
 
 def database_of(files: ProjectFiles, code: Code, chosen: Candidate) -> Database | None:

@@ -56,13 +56,18 @@ def cases_text(tools: list[str], *, are_mocked: bool) -> str:
             "rubric": "TODO: one thing that is true of a good answer",
         },
     }
-    for tool in tools[:10] or ["a_tool"]:
+    for tool in tools[:10]:
         drafts[f"calls-{tool}"] = {
             "input": f"TODO: a request that needs {tool}",
             "must_call": [tool],
         }
-        if tools and are_mocked:
+        if are_mocked:
             drafts[f"calls-{tool}"]["tool_results"] = {tool: "TODO: what the tool returns"}
+    if not tools:
+        drafts["calls-a-tool"] = {
+            "input": "TODO: a request that needs a tool",
+            "must_call": ["TODO: the tool's name"],
+        }
     greeting = {"id": "answers-a-greeting", "tags": ["smoke"], "input": GREETING}
     cases: list[dict[str, Any]] = [greeting | {"must_match": [r"\w"]}]
     cases += [{"id": name, "draft": True, **draft} for name, draft in drafts.items()]

@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,8 +26,15 @@ from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import GoldgateError
 
+logger = logging.getLogger(__name__)
+
 _MOST_USD = 0.5
 _MOST_ATTEMPTS = 3
+
+
+class TrialCall(NamedTuple):
+    outcome: Literal["not made", "failed", "answered"] = "not made"
+    to_do: Sequence[str] = ()  # sentences on what the user has left to do
 
 
 def offer_trial(
@@ -37,8 +45,8 @@ def offer_trial(
     environment: Environment,
     say: Callable[[str], None],
     confirm: Callable[[str], bool] | None,
-) -> list[str]:
-    """Ask the agent one question if that is wanted, and return what the user has left to do.
+) -> TrialCall:
+    """Ask the agent one question if that is wanted, and return how that went.
 
     `confirm` is None if the user asked for the call. Otherwise the call is made only if it needs
     no install and costs nothing, or if the user agrees.
@@ -49,11 +57,11 @@ def offer_trial(
         is_free = _is_free(needs, environment)
         later = f"{_offer(agent, is_free)}: goldgate init --try"
         if missing or chosen.will_fail:
-            return [*export, later]
+            return TrialCall("not made", [*export, later])
         if _is_installed(files, agent, chosen.path):
             agent = replace(agent, setup=None)
         if (agent.setup or not is_free) and not confirm(f"{_offer(agent, is_free)}?"):
-            return [later]
+            return TrialCall("not made", [later])
 
     say("Asking the agent one question" + (f", after `{agent.setup}`" if agent.setup else ""))
     try:
@@ -61,11 +69,13 @@ def offer_trial(
     except GoldgateError as error:
         answer = Answer(error=str(error))
     if answer.error or not (answer.output.strip() or answer.calls):
+        if answer.log:
+            logger.debug("the agent printed:\n%s", answer.log)
         say(f"The trial call failed: {answer.error or 'the answer was empty'}")
         again = f"Fix that, in {SETTINGS_FILE} if it is a wrong guess, then: goldgate init --try"
-        return [*export, again]
+        return TrialCall("failed", [*export, again])
     say(f"It answered: {' '.join(answer.output.split())[:200]}")
-    return [*export, *_advice(agent, answer)]
+    return TrialCall("answered", [*export, *_advice(agent, answer)])
 
 
 def _offer(agent: Agent, is_free: bool) -> str:

@@ -29,14 +29,21 @@ _AGENT_CONSTRUCTORS = {
 }
 
 
+class Caveat(NamedTuple):
+    """Something that the user must check or add, until the agent has one of these `settings`."""
+
+    sentence: str
+    settings: tuple[str, ...] = ()
+
+
 class Candidate(NamedTuple):
     """Something that may be the agent, with the settings that would run it."""
 
     agent: Agent
     what: str  # such as "a route: POST /chat in app.py"
-    to_check: tuple[str, ...] = ()  # sentences on what the user must check or fill in
+    caveats: tuple[Caveat, ...] = ()
     entry: Definition | None = None  # where in the source it starts
-    will_fail: bool = False  # until the user has seen to `to_check`
+    will_fail: bool = False  # until the user has finished its settings
     is_clear: bool = True  # False if the source leaves it in doubt that this is the agent
 
     @property

@@ -92,7 +92,6 @@ def _prompt_file(files: ProjectFiles) -> list[Candidate]:
     found = Candidate(
         PromptAgent(prompt=prompt, model=DEFAULT_MODEL, tools=tools),
         f"a prompt: {prompt}" + (f", with the tools in {tools}" if tools else ""),
-        (f"If you ship another model than {DEFAULT_MODEL}, name it in the settings.",),
     )
     return [found]
 

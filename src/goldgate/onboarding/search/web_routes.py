@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from goldgate.agents.kinds import HttpAgent
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search import packages
-from goldgate.onboarding.search.callables import QUESTION, Candidate, python_module
+from goldgate.onboarding.search.callables import QUESTION, Candidate, Caveat, python_module
 from goldgate.onboarding.search.code import Code, is_python
 from goldgate.onboarding.search.outline import Definition, Slot
 
@@ -24,12 +24,12 @@ _COMPARED = re.compile(r"""(?:url|pathname)\s*[=!]==?\s*["'`](/(?!health)[\w/.-]
 
 
 class _Server(NamedTuple):
-    """The settings that start a route's server, and sentences on what the user must check."""
+    """The settings that start a route's server, and what the user must check."""
 
     start: str
     setup: str | None
     env: dict[str, str]
-    to_check: tuple[str, ...] = ()
+    caveats: tuple[Caveat, ...] = ()
 
 
 def web_routes(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
@@ -56,24 +56,22 @@ def bare_servers(files: ProjectFiles, code: Code) -> Iterator[Candidate]:
 
 def _candidate(code: Code, route: Definition, path: str, server: _Server) -> Candidate:
     """Return the settings for a route at `path`, with what the user must still fill in."""
-    to_check, settings = [*server.to_check], _request_settings(code, route, path)
+    caveats, settings = [*server.caveats], _request_settings(code, route, path)
     if settings is None:
-        to_check.append(f"Set `body` to what POST {path} takes (docs/agents.md#http).")
-    elif unknown := [*_unknown_keys(settings.get("body") or {})]:
-        to_check.append(
-            f"In `body`, give a value for {', '.join(unknown)}. "
-            "An id can be {{ session }} (per conversation) or {{ uuid }} (per message)."
-        )
+        advice = f"Set `body` to what POST {path} takes (docs/agents.md#http)."
+        caveats.append(Caveat(advice, ("body", "api")))
     if _SIGN_IN.search(route.text):
-        to_check.append(f"POST {path} seems to need a sign-in (docs/agents.md#signing-in).")
+        advice = f"POST {path} seems to need a sign-in (docs/agents.md#signing-in)."
+        caveats.append(Caveat(advice, ("before", "headers")))
     url = "http://127.0.0.1:${PORT}" + _PARAMETER.sub("{{ session }}", path)
     if _PARAMETER.search(path):
-        to_check.append(f"Check what stands in `url` for the parameters of {path}.")
+        caveats.append(Caveat(f"Check what stands in `url` for the parameters of {path}."))
     agent = HttpAgent(
         url=url, start=server.start, setup=server.setup, env=server.env, **(settings or {})
     )
     what = f"a route: POST {path or '/'} in {route.path}"
-    return Candidate(agent, what, tuple(to_check), route, will_fail=bool(to_check))
+    will_fail = bool(caveats) or any(unknown_keys(agent.body))
+    return Candidate(agent, what, tuple(caveats), route, will_fail)
 
 
 def _mounted(code: Code, path: str, owner: str, depth: int = 0) -> tuple[str, tuple[str, str]]:
@@ -153,13 +151,13 @@ def _node_server(files: ProjectFiles, code: Code, route: Definition) -> _Server 
         start = f"{'npx --yes tsx' if main.endswith('ts') else 'node'} {quote(main)}"
     else:
         return None
-    to_check = []
+    caveats = []
     if not any("PORT" in each.text for each in own):
         where = main or route.path
-        to_check.append(f"Make {where} listen on process.env.PORT; goldgate picks the port.")
+        caveats.append(Caveat(f"Make {where} listen on process.env.PORT; goldgate picks the port."))
     is_built = script == "start" and not re.search(r"\.ts\b", scripts["start"])
     return _Server(
-        start, packages.node_setup(files, route.path, build=is_built), {}, tuple(to_check)
+        start, packages.node_setup(files, route.path, build=is_built), {}, tuple(caveats)
     )
 
 
@@ -299,13 +297,12 @@ def _default_value(type_: str) -> Any:
     return _DEFAULT_VALUES.get(re.split(r"\W", type_.removeprefix("z.").lower())[0], _UNKNOWN)
 
 
-def _unknown_keys(body: dict[str, Any]) -> Iterator[str]:
+def unknown_keys(body: Any) -> Iterator[str]:
     """Yield the dotted keys of a body whose values the user must give."""
-    for key, value in body.items():
-        if isinstance(value, dict):
-            yield from (f"{key}.{inner}" for inner in _unknown_keys(value))
-        elif value == _UNKNOWN:
+    for key, value in body.items() if isinstance(body, dict) else ():
+        if value == _UNKNOWN:
             yield key
+        yield from (f"{key}.{inner}" for inner in unknown_keys(value))
 
 
 def _reply(near: list[Definition]) -> str | None:
