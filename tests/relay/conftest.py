@@ -25,6 +25,12 @@ def no_way_out(dead_end, monkeypatch):
     dead_end.requests.clear()
 
 
+@pytest.fixture(autouse=True)
+def short_linger(monkeypatch):
+    """The first trial of each start would otherwise wait a tenth of a second for late calls."""
+    monkeypatch.setattr("goldgate.relay.relay._LINGER", 0.005)
+
+
 @pytest.fixture
 def rig(project):
     return Rig(project)

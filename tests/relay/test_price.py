@@ -1,6 +1,7 @@
 """Cache marks, pacing and charging in the relay, with the providers' own SDKs as the agent."""
 
 import json
+import ssl
 import time
 import uuid
 
@@ -17,6 +18,8 @@ from tests.standins.server import Reply, Server
 
 POLICY = "Be fair to every customer. " * 400
 QUESTIONS = [f"Where is order {number}?" for number in range(12)]
+# Each client would otherwise load the certificates, which takes longer than its calls.
+NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 FIND = [{"name": "find", "input_schema": {"type": "object"}}]
 
 
@@ -31,7 +34,11 @@ def claude(monkeypatch):
 def messages_of(client):
     url, key = (client.variables[f"ANTHROPIC_{name}"] for name in ("BASE_URL", "API_KEY"))
     sdk = anthropic.Anthropic(
-        base_url=url, api_key=key, default_headers=client.headers, max_retries=0
+        base_url=url,
+        api_key=key,
+        default_headers=client.headers,
+        max_retries=0,
+        http_client=anthropic.DefaultHttpxClient(verify=NO_CERTIFICATES),
     )
     return sdk.messages
 
@@ -264,7 +271,10 @@ def test_a_dearer_tier_and_web_searches_are_charged(stage, model):
 
 def sdk_of(client):
     url, key = (client.variables[f"OPENAI_{name}"] for name in ("BASE_URL", "API_KEY"))
-    return openai.OpenAI(base_url=url, api_key=key, default_headers=client.headers)
+    http = openai.DefaultHttpxClient(verify=NO_CERTIFICATES)
+    return openai.OpenAI(
+        base_url=url, api_key=key, default_headers=client.headers, http_client=http
+    )
 
 
 def test_a_transcription_is_charged_by_its_length(project, monkeypatch):

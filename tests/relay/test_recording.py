@@ -542,14 +542,13 @@ def test_start_up_checks_are_charged_and_need_a_key(stage, model, lose_keys, has
     assert sum(row.calls for row in stage.ledger.spending()) == len(model.requests) == 2 * has_key
 
 
-def test_a_call_that_is_still_on_its_way_at_the_answer_is_waited_for(stage, model, monkeypatch):
+def test_a_call_that_is_still_on_its_way_at_the_answer_is_waited_for(stage, model):
     arrived, left_open = threading.Event(), []
 
     def act(client):
         left_open.append(client.begin("/chat/completions", asking("Sum up")))
         return str(arrived.wait(20))
 
-    monkeypatch.setattr("goldgate.relay.relay._LINGER", 0.001)
     with stage.opened():
         stage.trial(Client.chat)  # from which the agent seems to make no such calls
         model.behave = lambda seen: arrived.set() or model.closing.wait(0.2) or "Late."
