@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from goldgate.evidence.rule import (
     LOOKS,
     THIN_BASELINE_TRIALS,
+    TRIES_WHEN_RETRIES_HELP,
     WATCHED_LOOKS,
     WATCHED_TRIALS,
     Ask,
@@ -518,3 +519,15 @@ def test_an_outage_is_most_of_the_passing_cases_collapsing(collapsed, outage):
 def test_a_case_that_passes_half_the_time_neither_mostly_passes_nor_mostly_fails():
     assert not is_outage({"a": [True, False]}, {"a": [False]})
     assert not is_outage({"a": [True]}, {"a": [True, False]})
+
+
+def test_a_case_that_keeps_crashing_among_others_that_recover_is_retried_in_few_rounds():
+    gate = Gate({"a": ("PPP", "P", "C"), "b": ("PPP", "P", "CP")})
+    assert gate.named == {"a"} and gate.rounds <= 5
+    assert len(gate.evidence["a"].head) == TRIES_WHEN_RETRIES_HELP
+
+
+def test_the_further_trials_of_suspects_do_not_make_a_collapse():
+    unlucky = Evidence([True] * 3, ["pass"], ["pass", "fail", "fail"], False, False)
+    asks = weigh(many(60, unlucky), base_can_run=True)
+    assert not isinstance(asks, Ruling) and {ask.side for ask in asks} == {"base"}

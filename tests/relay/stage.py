@@ -69,6 +69,7 @@ class Stage:
 
     def __init__(self, project):
         self.project, self.budget = project, 10.0
+        self.options = {}  # for the `Relay`
         project.commit({"README": ""})
 
     def play(self, act, *recordings, agent=FUNCTION, **options):
@@ -79,7 +80,8 @@ class Stage:
         self.ledger, self.attempts, self.charged = Ledger(self.budget, 10**6), 0, False
         self._repo, self._loop = Repository(self.project.root), asyncio.Runner()
         environment, root = Environment.read(), self.project.root
-        self.relay = Relay(agent, self._repo.tree("HEAD"), root, Models(self.ledger, environment))
+        models = Models(self.ledger, environment)
+        self.relay = Relay(agent, self._repo.tree("HEAD"), root, models, **self.options)
         self.relay.learn(recordings)
         self.interceptor = Interceptor(self.relay)
 
@@ -105,19 +107,17 @@ class Stage:
         """What the agent does in no trial."""
         return self._loop.run(asyncio.to_thread(act, Client(self.variables, tag)))
 
-    def trial(self, act, *recordings, question="Hello", offline=False):
+    def trial(self, act, *recordings, question="Hello", **options):
         """The answer. `act` is given a client, and returns a text or an answer."""
-        return self._loop.run(self._trial(act, recordings, question, offline))
+        return self._loop.run(self._trial(act, recordings, question, **options))
 
     def together(self, act, questions, *recordings):
         async def trials():
-            return await asyncio.gather(
-                *(self._trial(act, recordings, each, False) for each in questions)
-            )
+            return await asyncio.gather(*(self._trial(act, recordings, each) for each in questions))
 
         return self._loop.run(trials())
 
-    async def _trial(self, act, recordings, question, offline):
+    async def _trial(self, act, recordings, question, **options):
         async def run(own):
             self.attempts += 1
             self.tape = own
@@ -133,6 +133,4 @@ class Stage:
         def charge():
             self.charged = True
 
-        return await self.interceptor.trial(
-            Stimulus(question), recordings, run, charge, offline=offline
-        )
+        return await self.interceptor.trial(Stimulus(question), recordings, run, charge, **options)

@@ -7,7 +7,7 @@ import pytest
 from goldgate.records.answers import Answer, ModelCall
 from goldgate.records.report import RequestDifference
 from goldgate.records.secrets import MASK, note_secrets
-from goldgate.relay.difference import first_difference
+from goldgate.relay.difference import changed_result, first_difference
 from goldgate.relay.request import SentRequest
 from goldgate.relay.tape import Exchange
 
@@ -20,8 +20,13 @@ def call(headers=None, route="POST /", **more):
     return Exchange(sent, sent, {}, keeps_request=True).record()
 
 
-def differs(base, head):
-    return first_difference(Answer(model_calls=tuple(base)), Answer(model_calls=tuple(head)))
+def answer(*calls):
+    return Answer(model_calls=calls)
+
+
+def differs(*sides):
+    """The sides are the base's calls, head's, and perhaps those of the base's second go."""
+    return first_difference(*(answer(*calls) for calls in sides))
 
 
 def after_tools(*results, order=7):
@@ -120,3 +125,86 @@ def test_a_secret_is_masked_and_a_header_s_value_is_not_even_kept():
     seen = differs([call()], [call(system="It is hunter2", tools=[{"name": "hunter2"}])])
     assert seen.after == (f"It is {MASK}",) and "hunter2" not in repr(seen)
     assert "sesame" not in json.dumps(call({"x-gate": "sesame"}).request)
+
+
+@pytest.mark.parametrize(("role", "named"), [("assistant", "assistant"), ("@team", "`@team`")])
+def test_a_role_of_the_agent_s_own_is_quoted(role, named):
+    first = {"role": "user", "content": "Hi"}
+    base, head = ([call(messages=[first, {"role": role, "content": text}])] for text in "ab")
+    assert differs(base, head).part == f"message 2 ({named})"
+
+
+def test_an_option_is_shown_line_by_line_and_in_its_own_letters():
+    seen = differs([call(stop=["end", "fin"])], [call(stop=["end", "té"])])
+    assert [[line.strip() for line in side] for side in (seen.before, seen.after)] == [
+        ['"fin"'],
+        ['"té"'],
+    ]
+
+
+def test_what_also_differs_between_two_goes_of_the_base_is_left_out():
+    base, head, again = (
+        [call(system=f"Load 0.{load}.\nBe {tone}.", top_k=load)]
+        for load, tone in [(1, "brief"), (2, "rude"), (3, "brief")]
+    )
+    assert differs(base, head, again) == RequestDifference(
+        1, "system prompt", ("Be brief.",), ("Be rude.",)
+    )
+
+
+def test_a_difference_in_nothing_else_is_shown_and_put_down_to_chance():
+    base, head, again = ([call(system=f"Load {load}")] for load in (1, 2, 3))
+    assert differs(base, head, again) == RequestDifference(
+        1, "system prompt", ("Load 1",), ("Load 2",), by_chance=True
+    )
+    for steady in base, [ModelCall("no request")]:
+        assert not differs(base, head, steady).by_chance
+
+
+@pytest.mark.parametrize(
+    ("head", "again"), [("Load 1 now, be rude", "Load 2 now"), ("Load 1", "Load 2 now")]
+)
+def test_words_that_come_or_go_beside_one_that_varies_are_no_chance(head, again):
+    seen = differs(*([call(system=text)] for text in ("Load 1 now", head, again)))
+    assert (seen.after, seen.by_chance) == ((head,), False)
+
+
+def test_a_header_differs_by_chance_only_if_it_does_on_the_base_too():
+    base, head, again = ([call({"x-nonce": nonce})] for nonce in "123")
+    assert differs(base, head, again).by_chance and not differs(base, head, base).by_chance
+
+
+def test_a_text_too_long_to_compare_word_by_word_is_put_down_to_chance_if_it_varies():
+    base, head, again = ([call(system=f"{n}\n" + "word " * 11_000)] for n in (1, 2, 3))
+    assert differs(base, head, again).by_chance and not differs(base, head, base).by_chance
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "after"),
+    [
+        (["late", "late"], "lost", "lost"),
+        (["late"], "lost", None),  # one trial does not show whether it varies
+        (["late", "lost"], "lost", None),
+        (["late at 1", "late at 2"], "late at 3", None),
+        (["late at 1", "late at 1", "late at 2"], "lost at 3", "lost at 1"),
+    ],
+)
+def test_a_tool_s_result_has_changed_if_it_differs_in_more_than_varies_on_the_base(
+    base, head, after
+):
+    known = [answer(after_tools(text)) for text in base]
+    seen = changed_result(known, answer(call(), after_tools(head), after_tools(head)))
+    assert seen == (after and RequestDifference(2, "result of `refund`", (base[0],), (after,)))
+
+
+def test_a_result_is_compared_only_with_those_of_the_same_arguments():
+    known = [answer(after_tools("late", order={"id": 7, "shop": 1}))] * 2
+    assert changed_result(known, answer(after_tools("lost", order={"shop": 1, "id": 7})))
+    assert not changed_result(known, answer(after_tools("lost", order={"shop": 1, "id": 8})))
+    assert not changed_result(known, answer(ModelCall("no request")))
+
+
+def test_a_secret_in_a_tool_s_result_is_masked():
+    note_secrets([("PASSWORD", "hunter2")])
+    seen = changed_result([answer(after_tools("late"))] * 2, answer(after_tools("It is hunter2")))
+    assert seen.after == (f"It is {MASK}",)

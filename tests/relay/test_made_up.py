@@ -321,3 +321,24 @@ def test_a_short_value_leaves_the_reply_s_own_fields_alone(trial):
     vary, reply = [r"took (\d+) ms"], json.dumps({"choices": [{"index": 0, "message": {}}]})
     ask(base := trial(vary=vary), "took 0 ms", reply)
     assert ask(trial(replaying=base, vary=vary), "took 3 ms").response.text == reply
+
+
+def test_a_credential_that_the_trial_signed_in_with_is_made_up_as_a_whole(trial):
+    own = trial()
+    own.made_up.issued |= {"a+b.c", f"a+b.c.{A}", "unused"}
+    assert shown(own, f"Use a+b.c.{A}, a+b.c or {B}") == "Use ⟨id 1⟩, ⟨id 2⟩ or ⟨id 3⟩"
+
+
+@pytest.mark.parametrize("credential", ["Stamped", IN_FILE, IN_ENVIRONMENT])
+def test_but_not_one_that_a_file_or_the_environment_holds(trial, credential):
+    own = trial()
+    own.made_up.issued.add(credential)
+    assert shown(own, f"Use {credential}") == f"Use {credential}"
+
+
+def test_two_answers_have_one_gist_if_they_differ_only_in_made_up_values(trial):
+    def gist(value, said):
+        ask(own := trial(), value)
+        return own.made_up.gist([said.format(value)])
+
+    assert gist(A, "Made {}") == gist(B, "Made {}") != gist(B, "Lost {}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import pytest
 from msgspec.structs import replace
 
 from goldgate.dialects.messages import Call, Message
@@ -41,6 +42,7 @@ def test_calls_need_tools_on_offer_and_are_added_to_a_framework_s_messages(rig, 
     assert [turn.calls for turn in talk.turns] == [2, 0, 2]
 
 
+@pytest.mark.slow
 def test_an_apology_for_an_outage_in_one_turn_or_after_a_tool_call_is_an_error(rig, model):
     model.behave = lambda seen: (
         refusal(503, "down")

@@ -75,6 +75,7 @@ def test_a_rehearsal_asks_no_model_and_ends_at_the_first_request_that_differs(
     assert (first_difference(base, head).after, len(model.requests)) == (("7 is lost",), 2)
 
 
+@pytest.mark.slow
 def test_parallel_calls_repeats_and_other_kinds_of_call_replay_as_they_were(rig, model):
     model.behave = lambda seen: Reply(b"\xff\xfb sound") if seen.said == ["say"] else helpful(seen)
     rig.commit(
@@ -151,6 +152,7 @@ def test_a_held_conversation_goes_on_as_written_or_starts_again(rig, model, forg
         assert not any(replayed(answer)) if forgets else replayed(answer) == ["exact", None]
 
 
+@pytest.mark.slow
 def test_a_command_has_a_url_for_each_trial_and_each_turn_its_own_calls(rig, model):
     rig.commit(SHOP % "late" + "\nprint(answer(json.loads(input())['input']))")
     agent = CommandAgent(command=(sys.executable, "-S", "app.py"))
@@ -163,6 +165,7 @@ def test_a_command_has_a_url_for_each_trial_and_each_turn_its_own_calls(rig, mod
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+@pytest.mark.slow
 def test_a_node_function_s_identical_trials_are_told_apart(rig, model):
     app = """export async function answer(content) {
       const body = JSON.stringify({ model: "m", messages: [{ role: "user", content }] });

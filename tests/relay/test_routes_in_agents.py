@@ -84,6 +84,7 @@ def test_an_unused_script_costs_one_restart_and_no_trial(rig, notes, agent, endi
     assert notes() == "ssttt"
 
 
+@pytest.mark.slow
 def test_the_process_that_was_started_with_the_wrong_variables_is_ended(rig, notes):
     rig.commit(f"{PRELUDE}note(f' {{os.getpid()}} ')\n{PLAIN}", **SCRAPER)
 
@@ -171,6 +172,7 @@ def test_an_agent_with_a_default_of_its_own_works_as_before(rig, model, monkeypa
 
 @pytest.mark.parametrize("path", ["deploy/.env.production", ".env"])
 @pytest.mark.parametrize("loads", ["never", "at once", "lazily"])
+@pytest.mark.slow
 def test_the_proxy_in_a_dotenv_is_used_only_if_the_agent_loads_it(rig, model, proxy, path, loads):
     app = {"never": PLAIN, "at once": f"load({path!r})\n{PLAIN}", "lazily": LAZY % path}[loads]
     rig.commit(PRELUDE + app, **{path: f"HTTP_PROXY={proxy.url}"})
@@ -182,6 +184,7 @@ def test_the_proxy_in_a_dotenv_is_used_only_if_the_agent_loads_it(rig, model, pr
     ("path", "starts"), [(".env", 1), ("api/.env", 1), ("config/ci.env", 2), ("../.env", 1)]
 )
 @pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.slow
 def test_a_dotenv_with_the_key_and_the_address_is_followed(
     rig, model, in_dotenv, notes, path, starts, is_lazy
 ):
@@ -214,6 +217,7 @@ def test_no_call_goes_to_the_default_once_a_lazily_loaded_file_names_another_add
 
 
 @pytest.mark.parametrize("loads", [False, True])
+@pytest.mark.slow
 def test_a_scratch_checkout_is_followed_as_the_work_tree_is(rig, proxy, loads):
     rig.commit(PRELUDE + (LAZY % ".env" if loads else PLAIN), **SCRAPER)
     rig.commit("def answer(question): return 'Head.'")

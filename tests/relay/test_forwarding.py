@@ -48,7 +48,7 @@ def test_a_rate_limit_that_lasts_says_nothing_about_the_agent(stage, model):
     said = []
     with pytest.raises(ServiceDown, match=r"`gpt-4o` at 127\S+ asks for a wait"):
         stage.play(lambda client: said.append(client.tries()) or "Sorry.")
-    assert said[0].startswith("Sorry: 429")
+    assert said[0].startswith("Sorry: 429") and "asks for a wait" in said[0]
 
 
 def test_a_spent_quota_is_not_waited_for(stage, model):
@@ -279,6 +279,7 @@ def test_a_websocket_is_passed_through_and_leaves_the_tool_calls_unknown(stage, 
         answer = stage.play(act, agent=replace(FUNCTION, relay=("LIVE_URL",)))
     assert (answer.output, answer.tool_calls) == (str(["b", b"Hello!", 4000]), None)
     assert [call.error for call in answer.model_calls] == [None] * 3
+    assert None in [spend.cost_usd for spend in stage.ledger.spending()]  # its cost is not known
 
 
 def test_no_websocket_is_opened_once_the_budget_is_spent(stage, model):
@@ -316,3 +317,28 @@ def test_a_file_is_sent_to_the_relay_whether_its_address_is_live_or_replayed(sta
     live = stage.play(act)
     assert live.output == stage.play(act, live).output == "relay/upload?id=1"
     assert len(model.requests) == 1
+
+
+def test_a_stream_keeps_its_status_and_headers(stage, model):
+    begun = threading.Event()
+
+    def pieces():
+        yield b"so"
+        begun.wait(20)
+
+    def act(client):
+        reply = client.send("/speech", asking("Hello"))
+        begun.set()
+        return f"{reply.status} {reply.getheader('request-id')} {reply.read()}"
+
+    model.faults.append(Reply(pieces(), 201, {"request-id": "r1"}))
+    assert stage.play(act).output == "201 r1 b'so'"
+
+
+@pytest.mark.parametrize("is_limited", [False, True])
+def test_an_answer_says_whether_goldgate_held_a_call_back(
+    stage, model, quick_retries, monkeypatch, is_limited
+):
+    monkeypatch.setattr("goldgate.relay.forwarding._NOTICEABLE", 0.01 if is_limited else 60)
+    model.faults += [Reply({}, 429, {"retry-after": "0.02"})] * is_limited
+    assert stage.play(Client.chat).was_held is is_limited
