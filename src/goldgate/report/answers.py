@@ -71,9 +71,11 @@ def answer_text(answer: Answer) -> str:
     """Return what the agent said, or its error, or a note that there is no text."""
     if answer.error:
         return f"(error) {answer.error}"
+    if text := answer.output.strip():
+        return text
     if not answer.id:  # it holds the place of a trial that was cut short
         return "(no answer)"
-    return answer.output.strip() or ("(no text)" if answer.whole else "(text not stored)")
+    return "(no text)" if answer.whole else "(text not stored)"
 
 
 def _call_steps(calls: Sequence[ToolCall], turn: int | None) -> Iterator[TranscriptStep]:
