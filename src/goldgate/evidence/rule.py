@@ -462,8 +462,6 @@ def _without_live_base(case: Counts, suite: SuiteTraits) -> Standing:
 
 def _ungraded(case: Counts, suite: SuiteTraits) -> Standing:
     """Return the standing of a case that has no graded trial on head."""
-    if case.head.missing(1, suite.tries):
-        return Standing("errored", Need(head=1))
     if not case.base.trials:
         return _without_base(case, "errored")
     if not case.base.passed:

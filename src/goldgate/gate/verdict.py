@@ -64,7 +64,7 @@ def verdict(
     )
     floor = _under_floor(report, plan.rules.settings.gate.min_pass_rate)
     report = replace(report, blockers=[*report.blockers, *floor])
-    # The floor compares like with like. The reader is reported how the base does on its own cases.
+    # The floor compares like with like. The reader is told how the base does on its own cases.
     report = replace(report, base_rate=_own_rate_of_base(report, results))
     report = concluded(report, is_blocked=_is_blocked(report))
     report = with_changed_answers(report, results)

@@ -82,7 +82,8 @@ class FixedValues:
         return value in self._variables() or self._in_files(value, lead_in)
 
     def contains_secret(self, value: str) -> bool:
-        """Return the same for a secret, which is not handed to git: its arguments are public."""
+        """Return the same for a credential."""
+        # Each trial may sign in anew, so one search of the files serves for all of them.
         places = (*self._variables(), self._runs(min(len(value), 32)))
         return any(value in each for each in places)
 

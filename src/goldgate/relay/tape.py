@@ -31,7 +31,7 @@ from goldgate.store.sealing import Response, is_keyed, seal, unseal
 HEADERS = "(headers)"  # where a record keeps them, beside the fields of its request
 GAVE_UP = "the agent did not wait for the reply"
 NOT_RECORDED = "no recording holds this request"
-_SKEW = 2.0  # seconds by which the agent's clock clock_readings may lie outside its trial
+_SKEW = 2.0  # seconds by which the agent's clock readings may lie outside its trial
 _REQUESTS_KEPT = 200_000  # characters; each repeats the conversation, and replay can rebuild it
 
 # Given the model, the usage and the message of a reply. Returns None for a call that is free.

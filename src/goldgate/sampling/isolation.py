@@ -186,7 +186,7 @@ class Isolator:
         recorded time, since the agent may hold a lock for as long.
         """
         case = subject.case
-        # Isolator may have garbled those calls, and then the calls made alone are an earlier run's.
+        # Load may have garbled those calls, and then the calls made alone are an earlier run's.
         recordings = (
             [] if self._recordings.are_distrusted else [last, *self._recordings.of(case, 0)]
         )

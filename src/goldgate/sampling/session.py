@@ -86,6 +86,7 @@ class Session:
         self.grader = Grader(lambda: self.judge_of(rules))
         self.meter = Meter(job.progress)
         self._saved = Saved()
+        self._ignored = tuple(stored_runs.ignored.values())  # read before any agent starts
         self._runners: list[Runner] = []
         self._shared: dict[str, Runner] = {}
         self._run_sources: list[Callable[[], Run | None]] = []
@@ -192,7 +193,7 @@ class Session:
             dirty=surface.tree.dirty,
             branch=self.job.branch,
             suite_size=len(self.rules.active(surface.name)),
-            ignored=tuple(self.stored_runs.ignored.values()),
+            ignored=self._ignored,
         )
         # Should the process be killed, the run is known only to depend on every file.
         return with_fingerprint(run, surface, None)

@@ -45,8 +45,6 @@ class StoredRuns:
         self._in_ci = bool(job.publish or job.pull_request)
         # Whether to ask the remote, in the order of trying. A CI job's own store starts empty.
         self._places = (True,) if self._in_ci else (False, True)
-        # In CI they come from the workflow, a change to which counts anyway.
-        self.ignored = {} if self._in_ci else ignored_files(job.repo, job.on_disk)
 
     def __enter__(self) -> Self:
         return self
@@ -68,6 +66,11 @@ class StoredRuns:
         from goldgate.store.database import Store
 
         return Store(self._job.repo.root)
+
+    @cached_property
+    def ignored(self) -> dict[str, str]:
+        """The git-ignored files. In CI they come from the workflow, whose changes count anyway."""
+        return {} if self._in_ci else ignored_files(self._job.repo, self._job.on_disk)
 
     def observed(self, surface: Surface, stimuli: Collection[str] = ()) -> Footprint | None:
         """Return the files that the revision's agent is known to use. None if no run has seen it.
