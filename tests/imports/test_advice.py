@@ -180,3 +180,104 @@ def test_a_demand_for_a_tool_that_the_agent_did_not_offer_is_a_draft(project, na
     with Store(project.root) as store:
         store.save(runs.run(trials=[trial]))
     assert drafts(run(project, TOOLS)[1]) == [False, is_draft, False]
+
+
+@pytest.mark.parametrize("empty", [None, [], "[]"])
+@pytest.mark.parametrize(
+    ("holding", "given"),
+    [
+        (lambda row, cell: row | {"expected_tool": cell}, ""),
+        (lambda row, cell: {"turns": [row | {"expected_tool": cell}]}, ""),
+        (lambda row, cell: row | {"expectations": {"expected_tool": cell}}, ""),
+        (lambda row, cell: row | {"route": cell}, "--map must_call=route"),
+        (lambda row, cell: row | {"plan": {"route": cell}}, "--map must_call=plan.route"),
+    ],
+)
+def test_an_empty_value_among_expected_tools_is_asked_about(project, holding, given, empty):
+    rows = [
+        holding(ROW, empty),
+        holding(ROW | {"question": "Find it"}, "find"),
+        ROW | {"question": "Hi"},
+    ]
+    output, records = run(project, rows, given)
+    assert drafts(records) == [True, False, False]
+    unchecked, banned = offered(output)[-2:]
+    others = [PLAIN | {"input": "Find it", "must_call": ["find"]}, PLAIN | {"input": "Hi"}]
+    for option, case in ((unchecked, PLAIN), (banned, PLAIN | {"max_tool_calls": 0})):
+        _, records = run(project, rows, f"{given} {option}")
+        assert list(map(fields, records)) == [case, *others]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{"expected_tools": None, "tools_called": None}, {"expected_tools": ""}, {"must_call": []}],
+)
+def test_tools_that_are_only_unset_raise_no_question(more):
+    assert list(map(fields, imported(ROW | more))) == [PLAIN]
+
+
+def test_a_remark_in_promptfoos_table_joins_the_input_only_on_request(project):
+    rows = [{"prompt": ASKED, "description": "A late order", "__expected": "icontains:left"}]
+    output, [record] = run(project, rows)
+    case = {"input": ASKED, "must_include": ["left"]}
+    assert fields(record) == case | {"draft": True}
+    as_note, as_input = offered(output)
+    assert fields(run(project, rows, as_note)[1][0]) == case
+    asked = {"prompt": ASKED, "description": "A late order"}
+    assert fields(run(project, rows, as_input)[1][0]) == case | {"input": asked}
+    del rows[0]["prompt"]  # the only variable is the input, whatever its name
+    assert fields(run(project, rows)[1][0]) == case | {"input": "A late order"}
+
+
+@pytest.mark.parametrize(
+    ("heading", "answer", "choices", "is_unclear"),
+    [
+        ("target", "A", ["A van", "A ship"], True),
+        ("answer", 1, "['van', 'ship']", True),
+        ("target", "A", ["A) van", "B) ship"], False),
+        ("target", "A", [{"label": "A", "text": "van"}], False),
+        ("target", "2", [1, 2], False),
+        ("target", "2", "", False),
+        ("target", "van", ["A) van", "B) ship"], False),
+    ],
+)
+def test_an_answer_that_labels_no_choice_is_asked_about(
+    project, heading, answer, choices, is_unclear
+):
+    rows = [{"question": "By what?", "choices": choices, heading: answer}]
+    given = "--map input=question --map input=choices"
+    output, records = run(project, rows, given)
+    assert (drafts(records), "labels the choices" in output) == ([is_unclear], is_unclear)
+    _, [record] = run(project, rows, " ".join([given, *offered(output)]))
+    assert (drafts([record]), record["reference"]) == ([False], str(answer))
+
+
+def test_a_short_answer_needs_no_choices():
+    assert drafts(imported({"question": "How many?", "expected_answer": "2"})) == [False]
+
+
+def test_a_column_of_tools_is_offered_as_a_check_and_not_to_the_agent(project):
+    rows = [ROW | {"tool": "find"}]
+    output, records = run(project, rows)
+    assert (drafts(records), offered(output)) == (
+        [True],
+        ["--map meta=tool", "--map must_call=tool"],
+    )
+    assert fields(run(project, rows, offered(output)[1])[1][0]) == PLAIN | {"must_call": ["find"]}
+
+
+def test_the_outputs_are_not_offered_to_the_agent(project):
+    rows = [{"inputs": {"question": ASKED}, "outputs": {"response": SAID, "succeeded": True}}]
+    output, _ = run(project, rows, "--map reference=outputs.response")
+    assert offered(output) == []
+
+
+def test_each_key_of_an_unclear_object_is_offered(project):
+    rows = [
+        ROW | {"expected_answer": "", "expect": each} for each in ({"hits": 2}, {"has": "left"})
+    ]
+    output, _ = run(project, rows)
+    hits, has = offered(output)[-2:]
+    assert "FIELD=expect.hits" in hits
+    _, records = run(project, rows, has.replace("FIELD", "must_include"))
+    assert fields(records[1]) == {"input": ASKED, "must_include": "left"}

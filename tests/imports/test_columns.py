@@ -305,7 +305,7 @@ def offered(project, row):
                 for field in ("must_include_any", "must_include", "meta")
             ],
         ),
-        ({"question": ASKED, "expect": {"hits": 2}}, ["meta=expect", "reference=expect"]),
+        ({"question": ASKED, "expect": [{"hits": 2}]}, ["meta=expect", "reference=expect"]),
         (ROW | {"letter": "It is late. " * 20}, ["input=question input=letter", "meta=letter"]),
         (ROW | {"explanation": "It is late. " * 20, "actual_output": "It left. " * 30}, []),
         (ROW | {"evaluators": ["Tone"]}, ["meta=evaluators"]),

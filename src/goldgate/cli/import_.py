@@ -38,11 +38,12 @@ def _time(_: click.Context, __: click.Parameter, given: str | None) -> datetime 
 def _mapping(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> "FieldMap":
     """Return the field and the path of each `--map` option."""
     from goldgate.config.fields import advice
+    from goldgate.imports.datasets import NO_TOOLS
     from goldgate.imports.traces import FIELDS
     from goldgate.suite.case_record import KEYS, SPELLINGS
 
     spellings = SPELLINGS | {"expected": "reference", "expected_tools": "must_call"}
-    known, mapped = {*FIELDS, *KEYS, *spellings} - {"checks"}, []
+    known, mapped = {*FIELDS, *KEYS, *spellings, NO_TOOLS} - {"checks"}, []
     for field, _sign, path in (pair.partition("=") for pair in pairs):
         if field not in known or not path:
             others = f"FIELD is a field of a case, or one of {', '.join(FIELDS)}"

@@ -117,13 +117,20 @@ def inputs_among(row: Data) -> list[str]:
 
     There are several parts in promptfoo's tables, and in LangSmith's `input_*` columns.
     """
-    if any(heading.startswith("__expected") for heading in row):  # promptfoo's prompt gets them all
-        return [key for key in row if key[:2] != "__" and field_for(key) in (NOTE, "input")]
+    if variables := promptfoo_variables(row):
+        return [name for name in variables if not is_about_the_answer(name)] or variables
     named = {words(heading): heading for heading, value in row.items() if value is not None}
     names = (*INPUTS, "vars", *filter(_QUESTION.fullmatch, named))
     if found := [named[name] for name in names if name in named]:
         return [min(found, key=lambda heading: not row[heading])]
     return [heading for name, heading in named.items() if re.match("inputs?_", name)]
+
+
+def promptfoo_variables(row: Data) -> list[str]:
+    """Return the columns that a prompt may use, if the row is from a promptfoo table; else []."""
+    if not any(heading.startswith("__expected") for heading in row):
+        return []
+    return [key for key in row if key[:2] != "__" and field_for(key) in (NOTE, "input")]
 
 
 def surely_expects(heading: str) -> bool:
@@ -183,7 +190,7 @@ def fields_for(field: str, heading: str, value: Any) -> Data:
         value = [phrase.strip() for phrase in _BETWEEN_PHRASES.split(value) if phrase.strip()]
     elif field == "rubric" and (stated := _adk_rubric(value)):
         value = stated
-    elif field == "rubric" and _lists_facts(heading):
+    elif field == "rubric" and re.search(f"{_FACTS}$", words(heading)):
         # Alone, a fact would be true whatever the agent said.
         value = [f"The answer says that: {as_text(fact)}" for fact in listed(value)]
     return {field: value}
@@ -210,6 +217,15 @@ def may_describe_the_answer(heading: str, fields: Data) -> bool:
     tools = (tool.name for _, tool in read_calls(fields.get("must_call")))
     names_a_tool = any(re.search("[_-]", name) and name in reference for name in tools)
     return names_a_tool or bool(_ABOUT_THE_AGENT.search(reference))
+
+
+def is_a_missing_label(answer: Any, cells: Data) -> bool:
+    """Return whether an answer is a label, such as "B" or 2, that none of the `choices` bears."""
+    cell = at(cells, "choices", "options")
+    choices = read_cell(cell, None) if cell and isinstance(cell, str) else cell
+    if not isinstance(choices, list) or not re.fullmatch(r"[A-Za-z\d]", str(answer)):
+        return False
+    return not any(re.search(rf'(?i)(^\(?|"){answer}([.):"]|$)', as_text(c)) for c in choices)
 
 
 def states_a_condition(heading: str, value: Any) -> bool:
@@ -302,10 +318,6 @@ def evaluator_fields(given: Any, expected: Any) -> Data:
 def _subject(heading: str) -> str:
     """Return a heading without its markers: `expected_tools` gives `tools`."""
     return words(_MARKERS.sub("", words(heading)))
-
-
-def _lists_facts(heading: str) -> bool:
-    return bool(re.search(f"{_FACTS}$", words(heading)))
 
 
 def _demands_them_all(heading: str) -> bool:

@@ -25,6 +25,7 @@ from goldgate.imports.columns import (
     fields_for,
     inputs_among,
     is_a_conversation,
+    is_a_missing_label,
     is_about_the_answer,
     is_part_of_the_question,
     may_be_the_answer,
@@ -32,6 +33,7 @@ from goldgate.imports.columns import (
     names_the_answer,
     own_field,
     parts_of_numbers,
+    promptfoo_variables,
     require_unambiguous,
     states_a_condition,
     surely_expects,
@@ -52,6 +54,7 @@ from goldgate.suite.case_record import EXPECTED, KEYS, is_valid_field
 
 FieldMap = Sequence[tuple[str, str]]  # from `--map`: a field, and the column or path that holds it
 EXCUSED = "excused"  # in a FieldMap, for a column of which only the unclear parts are notes
+NO_TOOLS = "no_tools"  # in a FieldMap, for a column of tools in which an empty value bans them all
 
 _KEYS_OF_A_RUN = {"run_type", "trace_id", "start_time", "timestamp", "time", "ts"}
 _LOG_LEVEL = re.compile(r"(?i)debug|info|warn(ing)?|error|fatal|critical|default|\d0")
@@ -73,6 +76,8 @@ _AS_PHRASES = {
     "must_include": "if an answer needs every one",
 }
 _AS_TOOLS = {"must_call": "if the agent must call every one"}
+_AS_NO_TOOLS = {NO_TOOLS: "if an empty value means that the agent may call no tool"}
+_AS_LABEL = {"reference": "if it is the right answer, and your agent labels the choices so"}
 _AS_ANY_FIELD = {"FIELD": "if it is a field of a case, such as reference, rubric or must_include"}
 _AS_SOURCE = {NOTE: "if the right answer was written from it, or it is a note"}
 _AS_GIVEN = "if your application hands it to the agent"
@@ -180,7 +185,10 @@ class _RowReader:
 
     def __init__(self, row: Data, mapped: FieldMap) -> None:
         self.example = Example(string(row, "name"), is_logged=_is_logged(row, mapped))
-        self._row = {heading: value for heading, value in row.items() if value is not None}
+        # A null may say "no tools", but deepeval writes one for every field that is unset.
+        tools = [name for name in row if field_for(name) == "must_call"]
+        kept = [] if "tools_called" in map(words, row) else tools + paths_for("must_call", mapped)
+        self._row = {name: cell for name, cell in row.items() if cell is not None or name in kept}
         self._mapped = mapped
         self._chosen = {field for field, _ in mapped} - {NOTE}  # the fields that the user mapped
         self._taken: set[str] = set()  # the `words` of the columns that have their place
@@ -191,15 +199,16 @@ class _RowReader:
         self._take_question()
         self._take_context()
         self._taken |= {words(name) for name, _ in self.example.columns}
-        placed = [(field, path) for field, path in self._mapped if field != EXCUSED]
+        placed = [(field, path) for field, path in self._mapped if field not in (EXCUSED, NO_TOOLS)]
         for field, path in placed:
             if field not in ("input", "context"):
-                self._place(path, path, lookup(self._row, path), field if field in KEYS else NOTE)
+                self._place(path, path, _cell(self._row, path), field if field in KEYS else NOTE)
         self._taken |= {words(path) for _, path in placed}
         self._take_outputs()
         for heading, value in self._row.items():
             self._take_column(heading, heading, value, field_for(heading))
         self._review_messages()
+        self._review_labels()
         self._review_notes()
         self._review_reference()
         self._review_file_names()
@@ -265,6 +274,10 @@ class _RowReader:
         """Put a cell into `field`. If it does not fit, keep it as a note and mark it unclear."""
         example, is_expected = self.example, field in (*EXPECTED, UNCLEAR)
         example.expects |= is_expected
+        if field == "must_call" and unpack(value) in (None, "null", []) and not own_field(heading):
+            value = "none" if (NO_TOOLS, path) in self._mapped else None
+            if not value and (NOTE, path) not in self._mapped:
+                example.doubt(path, "is empty, which may ban every tool", _UNCHECKED | _AS_NO_TOOLS)
         if _is_blank(value):
             return
         if inner := _inner_columns(heading, unpack(value), field):
@@ -331,6 +344,15 @@ class _RowReader:
             example.gaps.append(f"a message in `{name}` holds more than a role and text")
             example.readings[name] = [Reading(option("messages", name), "to send them as they are")]
 
+    def _review_labels(self) -> None:
+        """Mark as unclear an answer such as "B", where the choices have no letters."""
+        cells = self._row | (self.example.asked if isinstance(self.example.asked, dict) else {})
+        for name, value in self._row.items():
+            is_an_answer = field_for(name) == "reference" or may_be_the_answer(name)
+            is_settled = words(name) in self._taken or self._is_a_case
+            if is_an_answer and not is_settled and is_a_missing_label(value, cells):
+                self.example.doubt(name, "is a label that none of the choices has", _AS_LABEL)
+
     def _review_notes(self) -> None:
         """Mark as unclear each note that may be a condition, the answer or part of the question."""
         example = self.example
@@ -345,6 +367,10 @@ class _RowReader:
             elif may_be_the_answer(name):
                 if "reference" not in example.fields:  # beside one, it is what an agent said
                     example.doubt(name, "may be the right answer", _AS_ANSWER | _AS_OBSERVED)
+            elif re.fullmatch(r"tools?(_names?)?", words(name)) and not objects(unpack(value)):
+                example.doubt(name, "may be what to call", _readings_of(name, value, "must_call"))
+            elif name in promptfoo_variables(self._row) and "input" not in self._chosen:
+                example.doubt(name, "may be used by the prompt", _AS_SOURCE | {"input": _AS_GIVEN})
             elif is_part_of_the_question(name) or self._is_a_passage(name, value):
                 given = {"context" if words(name) == "context" else "input": _AS_GIVEN}
                 # Prose beside a right answer is most often the text that it was written from.
@@ -378,6 +404,9 @@ class _RowReader:
             is_likely = names_the_answer(name)
             conditions = _AS_ANSWER | conditions if is_likely else conditions | _AS_ANSWER
             example.doubt(name, "may describe the answer, and not be one", conditions)
+            for key in mapping(self._row, name):
+                options = f"{option('FIELD', f'{name}.{key}')} {option(NOTE, name)}"
+                example.readings[name].append(Reading(options, _AS_ANY_FIELD["FIELD"]))
 
     def _review_file_names(self) -> None:
         """Make the case a draft if a value is a file's name, and not its text."""
@@ -438,6 +467,13 @@ def _inner_columns(heading: str, value: Any, field: str) -> list[tuple[str, Any,
         fields = {key: field_for(key) if surely_expects(key) else field for key in value}
         opens = field in (NOTE, UNCLEAR) and set(fields.values()) != {field}
     return [(key, item, fields[key]) for key, item in value.items()] if opens else []
+
+
+def _cell(row: Data, path: str) -> Any:
+    """Return the value at a path, which is None for a null; "" if the row has no such path."""
+    parent, _, key = path.rpartition(".")
+    value = lookup(row, path)
+    return value if value is not None or path in row or key in mapping(row, parent) else ""
 
 
 def _is_blank(value: Any) -> bool:

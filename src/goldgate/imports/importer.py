@@ -76,6 +76,7 @@ class Importer:
     def ways_to_give(self, columns: list[str]) -> list[Reading]:
         """Return the options that would give these columns to the agent."""
         columns = [name for name in columns if "[]." not in name]  # a turn has no context
+        columns = [name for name in columns if not is_about_the_answer(name.split(".")[-1])]
         ways = []
         for field, how in _WAYS_TO_GIVE.items():
             # A column that is mapped replaces the one that was found, so that is named too.
@@ -89,17 +90,15 @@ class Importer:
         """Return the lines that list each unclear column, with the options that settle it."""
         lines = []
         for name, readings in self.readings.items():
-            lines += [
-                f"  {name}",
-                *(f"    {each.options}    {each.condition}" for each in readings),
-            ]
+            lines.append(f"  {name}")
+            lines += [f"    {each.options}    {each.condition}" for each in readings]
         return lines
 
     def note_columns(self, trace: LoggedTrace) -> None:
         """Record where a dataset's row sent each column, and which columns are unclear."""
         if trace.example and not trace.example.is_logged:
             for heading, readings in trace.example.readings.items():
-                self.readings.setdefault(heading, readings)
+                self.readings[heading] = [*dict.fromkeys(self.readings.get(heading, []) + readings)]
             for heading, field in trace.example.columns:
                 if field not in (fields := self.columns.setdefault(heading, [])):
                     fields.append(field)
