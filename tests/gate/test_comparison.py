@@ -61,7 +61,9 @@ def test_a_failure_on_both_sides_is_excused_if_the_base_branch_last_failed_it_to
     assert report.cases[0].base.passed == 0
 
 
-@pytest.mark.parametrize(("awaited", "outcome"), [("ppppp", "regressed"), ("fffff", "drifted")])
+@pytest.mark.parametrize(
+    ("awaited", "outcome"), [("ppppp", "regressed"), ("fffff", "drifted"), ("ccccc", "drifted")]
+)
 def test_the_run_that_a_check_waited_for_decides(stored, awaited, outcome):
     stored.baseline()
     stored.add(stored.after, "", role="head", suspect=True, waiting=["topic0"])

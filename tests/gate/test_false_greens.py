@@ -210,6 +210,22 @@ def test_a_url_outside_the_job_must_say_what_it_serves(toy, deployed):
     assert toy.check()["verdict"] == "pass"
 
 
+def test_a_run_against_a_server_that_does_not_say_what_it_serves_is_no_baseline(toy, deployed):
+    assert toy.project.json("run", "--baseline")["verdict"] == "inconclusive"
+    report = toy.project.json("run")
+    assert report["verdict"] == "pass" and any("no baseline" in note for note in report["notes"])
+    deployed.says = {"output": "wrong", "revision": toy.project.commit(BREAK)}
+    assert "goldgate run --baseline" in problems(toy.check())
+
+
+@pytest.mark.slow
+def test_a_run_that_reads_an_uncommitted_file_is_refused_as_a_baseline(toy):
+    toy.start({"prompt.md": "", "app.py": APP.replace("prompt.md", "mine.md")}, record=False)
+    toy.project.write({"mine.md": prompt()})
+    result = toy.project.goldgate("run", "--baseline")
+    assert (result.exit_code, "uncommitted" in result.stderr) == (2, True)
+
+
 def test_a_failure_with_no_baseline_and_no_way_to_run_the_base_is_inconclusive(toy, deployed):
     deployed.says = {"output": "wrong", "revision": toy.project.commit(BREAK)}
     report = toy.check()

@@ -1,5 +1,7 @@
 """What only CI does: recording pushes, watching for drift, and splitting a plan over shards."""
 
+from dataclasses import replace
+
 import pytest
 
 from goldgate.gate.drift import watch_drift
@@ -86,3 +88,36 @@ def test_shards_are_balanced_by_duration():
 def test_a_shard_that_does_not_exist_is_refused(text):
     with pytest.raises(UsageError, match="2/8"):
         parse_shard(text)
+
+
+@pytest.mark.slow
+def test_the_shards_of_a_push_share_its_cases_and_the_merge_asks_nothing(toy, ci):
+    toy.start(record=False)
+    asked = []
+    for shard in ("1/2", "2/2", "merge/2"):
+        assert ci(push, shard=shard).verdict == "pass"
+        asked.append(set(toy.calls()))
+    assert [len(each) for each in asked] == [4, 4, 0] and set().union(*asked) == set(TOPICS)
+
+
+EVERY_OTHER_TIME = """\
+import os
+from pathlib import Path
+
+def answer(question):
+    world = Path(os.environ["WORLD"])
+    with open(world / question, "a") as count:
+        turn = count.tell() + int(question[-1])
+        count.write(".")
+    return "wrong" if turn % 2 and (world / "worse").exists() else "right"
+"""
+
+
+@pytest.mark.slow
+def test_a_drift_that_no_one_case_proves_is_red_for_the_suite(toy, ci):
+    toy.start({"app.py": EVERY_OTHER_TIME}, record=False)
+    for job in (push, nightly, nightly):
+        assert ci(job).verdict == "pass"
+    (toy.world / "worse").touch()
+    report = ci(lambda job: nightly(replace(job, concurrency=1)))
+    assert (report.verdict, [each.code for each in report.blockers]) == ("blocked", ["broad drop"])

@@ -1,5 +1,6 @@
 """From a plan and its results to a verdict, and the digests by which it can be accepted."""
 
+import copy
 import dataclasses
 
 import pytest
@@ -127,6 +128,7 @@ def test_the_report_carries_what_was_compared_and_what_that_cost(plan):
         unreplayed={"topic0": difference},
     )
     assert (found.kind, found.base, found.head) == ("check", plan.base.tree.sha, plan.head.tree.sha)
+    assert (found.config, found.dirty) == ("goldgate.toml", False)
     assert (found.changes, found.left_out) == ([*plan.suites[0].changes, tool], ["README.md"])
     assert (found.notes, found.unseen_calls) == (["Twice.", "Of all."], ["Unseen."])
     assert (found.spending, found.saved, found.seconds) == (spent, Saved(2, 0.1), 9.0)
@@ -174,6 +176,15 @@ def test_the_edit_that_hides_a_regression_blocks_even_where_edits_only_warn(plan
     assert "falls from 3/3 to 0/3: wrong" in found.golden_edits[0].details[-1]
     assert (found.verdict, found.cases[0].outcome) == ("blocked", "passing")
     assert found.cases[0].head_answer.output == "f"
+
+
+def test_a_regression_that_a_suites_new_name_hides_is_put_down_to_that_edit(plan):
+    old = copy.copy(plan.suites[0].base)
+    old.name = "old"
+    plan = dataclasses.replace(plan, suites=[dataclasses.replace(plan.suites[0], base=old)])
+    edit = GoldenEdit("suites.old", "renamed", "old", is_case=False, renamed_to="toy")
+    found = report(with_rules(plan, [edit]), base_versions=FALLEN)
+    assert (found.golden_edits[0].masks_failure, found.changes[-1].kind) == (True, "config")
 
 
 def test_an_edit_hides_nothing_if_the_old_case_passes_or_the_new_one_has_regressed_too(plan):
@@ -269,7 +280,7 @@ def test_an_acceptance_covers_any_part_of_what_an_earlier_check_listed(plan, dou
 
 
 @pytest.mark.parametrize(
-    "other", [{"content": "more"}, {"id": "topic1"}, {"suite": None}, {"masks_failure": True}]
+    "other", [{"content": "more"}, {"id": "topic1"}, {"suite": "other"}, {"masks_failure": True}]
 )
 def test_an_accepted_edit_covers_no_other(plan, other):
     edit = GoldenEdit("topic0", "loosened", "toy", content="one phrase less")

@@ -168,6 +168,18 @@ def test_a_text_is_lost_only_if_the_base_found_it_and_head_nearly_never_does(idl
     assert {each.id: each.lost for each in moved} == {"gain": (), "always": ("terms",)}
 
 
+def test_a_text_that_the_base_has_lost_too_is_not_put_down_to_the_change(idle):
+    lost = {"a": scoring(0.5, times=MANY, missed=("terms",))}
+    suite = Suite(idle, steady(a=1), lost, lost)
+    suite.settle("found")
+    assert suite.change().moved == ()
+
+
+def test_only_a_scores_interval_ends_at_one(idle):
+    stored, head = ({"a": scoring(1, times=3, output="x" * size)} for size in (100, 200))
+    assert Suite(idle, stored, head).change("length").interval == (100, 100)
+
+
 def test_an_interval_stays_within_what_a_score_can_be(idle):
     change = Suite(idle, {"a": scoring(0, 0.5, 1, 0)}, {"a": scoring(1, 0, 1)}).change()
     assert (change.change, change.interval) == ("same", (-0.375, 0.625))
@@ -180,6 +192,7 @@ def test_an_interval_stays_within_what_a_score_can_be(idle):
         ("length", {"output": "x" * 200}, {"output": "x" * 100}, "better"),
         ("length", {"output": "x" * 100}, {"output": "x" * 102}, "same"),
         ("seconds", {"seconds": 0.1}, {"seconds": 1}, "same"),
+        ("seconds", {"seconds": 1}, {"seconds": 2.5}, "same"),
         ("seconds", {"seconds": 100}, {"seconds": 110}, "same"),
         ("seconds", {"seconds": 3}, {"seconds": 9}, "worse"),
     ],
