@@ -352,6 +352,21 @@ def test_trials_in_doubt_run_again_alone_on_the_replies_that_they_paid_for(stage
     assert answers[0].output != answers[1].output
 
 
+def test_no_other_trial_runs_beside_one_that_is_run_again(stage, model):
+    running = []
+
+    def sub_call(client):
+        running.append(len(stage.interceptor.attribution.tapes))
+        return client.chat("Any news?")
+
+    with stage.opened():
+        stage.trial(lambda client: Client(client.variables, None).chat("Any news?"))
+        stage.trial(Client.chat)  # this one runs alone, which lets the next two run together
+        stage.attempts = 0
+        overlapping(stage, sub_call)
+    assert running == [2, 2, 1, 1]
+
+
 def test_an_id_from_a_reply_in_doubt_is_not_made_up_so_the_next_call_is_paid_once(stage, model):
     model.behave = lambda seen: str(uuid.uuid4())
     with stage.opened():

@@ -208,3 +208,19 @@ def test_a_secret_in_a_tool_s_result_is_masked():
     note_secrets([("PASSWORD", "hunter2")])
     seen = changed_result([answer(after_tools("late"))] * 2, answer(after_tools("It is hunter2")))
     assert seen.after == (f"It is {MASK}",)
+
+
+LONG = " ".join(f"word{n}" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "start", "end"),
+    [
+        (LONG, f"{LONG} more", "…", "word59 more"),
+        (LONG, f"New {LONG}", "New word0", "…"),
+        ("Hi", f"Hi\n{LONG}", "word0", "…"),
+    ],
+)
+def test_a_long_line_is_cut_only_where_something_is_left_out(base, head, start, end):
+    [line] = differs([call(system=base)], [call(system=head)]).after
+    assert line.startswith(start) and line.endswith(end) and len(line) < 170

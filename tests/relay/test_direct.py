@@ -94,3 +94,16 @@ def test_where_answers_are_withheld_another_key_opens_no_reply(model, monkeypatc
     monkeypatch.setenv("ANTHROPIC_API_KEY", "another-account")
     with pytest.raises(Rejected, match=NOT_RECORDED):
         send(tape(base, is_offline=True), "Hello")
+
+
+def test_the_record_has_the_request_as_it_was_sent_though_the_conversation_goes_on(model):
+    async def ask():
+        async with Models(Ledger(10.0, 100), Environment.read()) as models:
+            request = {"max_tokens": 9, "messages": said}
+            await direct.send(models, MODEL, request, CallOptions("agent", 20), own)
+
+    own, said = tape(), [{"role": "user", "content": "Hello"}]
+    asyncio.run(ask())
+    said.append({"role": "assistant", "content": "Hi"})
+    recorded = own.exchanges[0].call.request
+    assert (recorded["model"], recorded["messages"]) == (MODEL, said[:1])

@@ -342,3 +342,11 @@ def test_an_answer_says_whether_goldgate_held_a_call_back(
     monkeypatch.setattr("goldgate.relay.forwarding._NOTICEABLE", 0.01 if is_limited else 60)
     model.faults += [Reply({}, 429, {"retry-after": "0.02"})] * is_limited
     assert stage.play(Client.chat).was_held is is_limited
+
+
+def test_a_cookie_from_one_reply_is_not_sent_with_later_calls(stage, model, monkeypatch):
+    # aiohttp's own cookie jar would ignore a host that is given as an IP address.
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/v1".replace("127.0.0.1", "localhost"))
+    model.faults.append(Reply({}, headers={"set-cookie": "session=1; Path=/"}))
+    stage.play(lambda client: f"{client.post('/files', {})} {client.chat()}")
+    assert ["cookie" in request.headers for request in model.requests] == [False, False]

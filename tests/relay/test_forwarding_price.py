@@ -346,12 +346,17 @@ def test_only_a_call_that_a_model_has_worked_on_is_charged(stage, model, path, b
 
 
 @pytest.mark.parametrize(
-    ("answered_as", "charged_as"), [("gpt-4o-mini", "gpt-4o-mini"), ("house-name", "gpt-4o")]
+    ("asked_for", "answered_as", "charged_as"),
+    [
+        ("gpt-4o", "gpt-4o-mini", "gpt-4o-mini"),
+        ("gpt-4o", "house", "gpt-4o"),
+        ("alias", "house", "house"),
+    ],
 )
 def test_a_call_is_priced_as_the_model_that_answered_or_else_as_the_one_asked_for(
-    stage, model, answered_as, charged_as
+    stage, model, asked_for, answered_as, charged_as
 ):
     reply = SAID | {"model": answered_as, "usage": USAGE}
-    charged(stage, model, "/chat/completions", {"model": "gpt-4o"}, reply)
+    charged(stage, model, "/chat/completions", {"model": asked_for}, reply)
     [spend] = stage.ledger.spending()
-    assert (spend.model, spend.is_estimate) == (charged_as, False)
+    assert (spend.model, spend.is_estimate) == (charged_as, charged_as == "house")

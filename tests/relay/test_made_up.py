@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from goldgate.git.repository import Repository
-from goldgate.relay.made_up import FixedValues, MadeUpValues
+from goldgate.relay.made_up import FixedValues, MadeUpValues, blank_out, fill_in
 from goldgate.relay.request import SentRequest
 from goldgate.relay.tape import Replies, Tape
 from goldgate.store.sealing import Response, unseal
@@ -342,3 +342,35 @@ def test_two_answers_have_one_gist_if_they_differ_only_in_made_up_values(trial):
         return own.made_up.gist([said.format(value)])
 
     assert gist(A, "Made {}") == gist(B, "Made {}") != gist(B, "Lost {}")
+
+
+def test_a_fixed_value_does_not_hide_a_made_up_one_after_it(trial):
+    assert shown(trial(), f"{IN_FILE} and {A}") == f"{IN_FILE} and ⟨id 1⟩"
+
+
+def test_of_two_values_that_begin_alike_a_reply_repeats_the_longer():
+    values = {"short": "ticket-abcdef", "long": "ticket-abcdef-2"}
+    for order in values, dict(reversed(values.items())):
+        stored = blank_out("See ticket-abcdef-2", order, is_stream=False)
+        assert fill_in(stored, {"short": "s", "long": "l"}) == "See l"
+
+
+def test_a_reply_whose_blank_cannot_be_filled_is_left_for_another_call(trial):
+    base = trial()
+    ask(base, A), ask(base, "Which?", whole(A))
+    head = trial(replaying=Tape(None, exchanges=base.exchanges[1:]))
+    step = head.new_exchange(base.exchanges[1].request, "agent")
+    assert not head.replies.serve(step) and step.is_live
+
+
+@pytest.mark.parametrize(
+    ("text", "blanked"),
+    [
+        ("Tuesday, March 4, 2031", "⟨weekday⟩, ⟨date @ #, #⟩"),
+        ("2031/03/04 at 12:05:07", "⟨date #/#/#, year first⟩ at ⟨time #:#:#⟩"),
+        ("04.03.2031, 5:35 pm", "⟨date #.#.#⟩, ⟨time #:# @ at +5.5 h⟩"),
+        (f"{THEN.timestamp()}", "⟨epoch #.#⟩"),
+    ],
+)
+def test_blanks_keep_the_words_by_which_stored_recordings_are_found(trial, text, blanked):
+    assert shown(trial(), text) == blanked

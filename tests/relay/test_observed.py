@@ -139,3 +139,16 @@ def test_a_tool_that_the_agent_saw_fail_has_failed_whatever_its_result_says():
     told = dataclasses.replace(told, request=SentRequest("POST /", {}, {"messages": results}))
     seen = observed(Answer(), asked, told, failed_tools={"b"})
     assert [call.failed for call in seen.calls] == [False, True]
+
+
+def test_each_turn_gets_the_tool_calls_that_were_made_in_it():
+    one, two, three = map(ToolCall, "abc")
+    talk = Answer(turns=(Turn("1"), Turn("2"), Turn("3")))
+    seen = observed(talk, step(one, two), step(), step(three), turn_ends=[1, 2, 3])
+    assert (seen.calls, [turn.calls for turn in seen.turns]) == ((one, two, three), [2, 0, 1])
+
+
+def test_an_outage_in_a_conversation_names_its_turn():
+    down = step(message=None, call=ModelCall("d", error="down"), is_outage=True)
+    seen = observed(Answer(), step(), down, step(), turn_ends=[1, 2, 3])
+    assert seen.error == "turn 2: the model gave no reply (down)"

@@ -139,6 +139,24 @@ def test_an_outage_is_never_recorded_and_is_an_error_unless_a_retry_mends_it(
     assert (mended.error, [bool(c.error) for c in mended.model_calls]) == (None, [True, False])
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_stream_that_breaks_off_is_charged_since_the_model_has_worked(stage, model):
+    def breaking():
+        yield PIECE
+        begun.wait(20)
+        raise SystemExit
+
+    def act(client):
+        reply = client.send("/chat/completions", asking("Hello"))
+        begun.set()
+        return reply.read().decode()
+
+    begun = threading.Event()
+    model.faults.append(Reply(breaking(), headers=EVENTS))
+    assert stage.play(act).error
+    assert [(row.model, row.calls) for row in stage.ledger.spending()] == [("gpt-4o", 1)]
+
+
 def test_a_broken_connection_reaches_the_agent_as_one(stage, model):
     model.faults.append(RESET)
     assert "closed connection" in stage.play(Client.chat).error

@@ -3,11 +3,13 @@
 import pytest
 from msgspec.structs import replace
 
-from goldgate.records.answers import Answer
+from goldgate.llm.faults import Refused
+from goldgate.records.answers import Answer, ModelCall
 from goldgate.relay.tape import NOT_RECORDED
 from goldgate.store.database import Store
 from tests.relay.rig import FUNCTION, replayed
 from tests.relay.stage import Client
+from tests.standins.sampling_model import refusal
 
 
 def test_replies_wait_in_the_table_and_replay_from_there(stage, model):
@@ -71,3 +73,18 @@ def test_the_setup_command_s_calls_are_charged_to_it(stage):
 def test_the_agent_is_told_which_origins_the_relay_stands_for(stage, model):
     with stage.opened():
         assert set(stage.variables["GOLDGATE_RELAY_ORIGINS"].split()) == {model.url}
+
+
+def test_a_key_that_is_refused_at_the_last_call_counts_though_earlier_calls_passed(stage, model):
+    def act(client):
+        client.chat("a"), client.chat("b")
+        model.faults.append(refusal(401, "bad key"))
+        return client.tries("c")
+
+    with pytest.raises(Refused):
+        stage.play(act)
+
+
+def test_an_agent_is_known_to_call_a_model_if_any_of_its_recordings_did(stage):
+    with stage.opened(Answer(model_calls=(ModelCall("d"),)), Answer(model_calls=())):
+        assert stage.relay.calls_a_model

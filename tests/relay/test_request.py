@@ -150,3 +150,8 @@ def test_of_a_long_history_only_the_prompt_and_the_newest_messages_are_read(role
     assert [said.text for said in sent(messages=None, input="Hi").parsed.messages] == ["Hi"]
     assert sent(messages=["odd"]).parsed.messages == []
     assert (asked.system, [said.text for said in asked.messages]) == (system, read)
+
+
+@pytest.mark.parametrize(("query", "kept"), [("", ""), ("?b=2&key=secret&a=X", "?a=X&b=2")])
+def test_a_route_keeps_the_form_by_which_stored_recordings_are_found(query, kept):
+    assert sent(URL + query).route == f"POST api.example.com/v1/messages{kept}"

@@ -1,6 +1,9 @@
 """Which variables are relayed, and to where. Nothing here opens a connection."""
 
+import base64
+import json
 import os
+import time
 from unittest.mock import ANY
 
 import pytest
@@ -91,6 +94,23 @@ def code(text, path="app.py", environment=KEY):
 )
 def test_a_variable_is_left_alone_where_its_destination_is_in_doubt(around, destination):
     assert destinations(around).get(NAME) == destination
+
+
+@pytest.mark.parametrize(
+    ("around", "cause"),
+    [
+        (code("docker run agent", COMMAND), "the agent's command may hand it to a container"),
+        (code("new AzureOpenAI({ endpoint })", "app.ts"), "app.ts may choose another address"),
+        (AgentEnvironment({"AZURE_OPENAI_ENDPOINT": OTHER, **KEY}), "AZURE_OPENAI_ENDPOINT"),
+        (AgentEnvironment(KEY, {".env": {NAME: OTHER}}), "`.env` sets it"),
+        (AgentEnvironment({NAME: "", **KEY}), "empty"),
+        (AgentEnvironment({NAME: "https://me:secret@other.example"}), "not a plain"),
+        (AgentEnvironment({NAME: OTHER, "ALL_PROXY": "socks5://me:secret@a.example"}), "SOCKS"),
+    ],
+)
+def test_the_reason_names_its_cause_and_quotes_no_value(around, cause):
+    reason = routes(around).left_alone[NAME]
+    assert cause in reason and "secret" not in reason
 
 
 def test_further_variables_and_aliases_keep_their_own_destinations():
@@ -198,6 +218,7 @@ def test_only_a_key_that_is_known_to_be_missing_gets_a_placeholder(around, recor
         (AgentEnvironment({"ANTHROPIC_BASE_URL": ANTHROPIC}), "true"),
         (AgentEnvironment({"ANTHROPIC_BASE_URL": OTHER}), None),
         (AgentEnvironment({"ENABLE_TOOL_SEARCH": "auto", **CLAUDE_KEY}), None),
+        (AgentEnvironment({"CLAUDE_CODE_USE_BEDROCK": "1", **CLAUDE_KEY}), None),
         (AgentEnvironment({"CLAUDE_CODE_USE_VERTEX": "1", **CLAUDE_KEY}), None),
         (AgentEnvironment(CLAUDE_KEY, {".env": {"ENABLE_TOOL_SEARCH": "false"}}), None),
         (code("environ.setdefault('ENABLE_TOOL_SEARCH', 'false')", environment=CLAUDE_KEY), None),
@@ -215,6 +236,12 @@ def test_the_ai_gateway_is_relayed_by_its_key_whatever_that_looks_like():
     assert destinations(AgentEnvironment({AI_GATEWAY.url_variable: OTHER})) == {
         AI_GATEWAY.url_variable: OTHER
     }
+
+
+def test_vercel_s_missing_token_is_replaced_by_one_that_has_not_expired():
+    token = routes(AgentEnvironment({}), recorded=["VERCEL_OIDC_TOKEN"]).given["VERCEL_OIDC_TOKEN"]
+    head, claims, _ = token.split(".")
+    assert head == PLACEHOLDER and json.loads(base64.b64decode(f"{claims}=="))["exp"] > time.time()
 
 
 @pytest.mark.parametrize("name", ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"])
@@ -247,6 +274,7 @@ def surveyed(tmp_path_factory):
     project.commit(files)
     project.write({"api/.env": "\ufeffexport OPENAI_API_KEY='k' # ours\r\n", "../.env": "UP=1"})
     project.write(dict.fromkeys((".env.local", "a/b/c/.env", "a/b/c/d/.env", "ci.env"), "A=1"))
+    project.write({"keys.env": b"\xef\xbb\xbfOPENAI_API_KEY=ours\nSHOP=Caf\xe9"})
     os.mkfifo(project.root / "a/.env")
     with Repository(project.root) as repo:
 
@@ -280,6 +308,11 @@ def test_an_agent_with_no_other_key_must_load_the_file_that_has_one(surveyed):
     around = surveyed("app.py", environment={"OPENAI_API_KEY": ""})
     assert around.loaded["api/.env"] == {"OPENAI_API_KEY": "k"}
     assert ".env.local" not in around.loaded
+
+
+def test_one_that_has_loaded_a_key_need_not_load_another(surveyed):
+    around = surveyed("app.py", "keys.env", environment={})
+    assert around.loaded == {"keys.env": {"OPENAI_API_KEY": "ours", "SHOP": "Caf\ufffd"}}
 
 
 def test_a_script_is_part_of_the_command_that_names_or_opens_it(surveyed):

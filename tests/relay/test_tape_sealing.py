@@ -31,7 +31,8 @@ def sealed(request=HELLO, key="our-key", **options):
 
 def opened(call, request, key):
     step = Exchange(request, request, {}, credential=key)
-    return step.response if step.replay(call) else None
+    assert step.replay(call) == (step.response is not None)
+    return step.response
 
 
 def test_where_answers_are_withheld_every_reply_needs_the_key():
