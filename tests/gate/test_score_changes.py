@@ -130,7 +130,7 @@ def test_a_limit_on_cost_is_not_passed_by_a_model_with_no_price(shop):
     shop.start(more={"goldgate.toml": settings("[gate]\nmax_growth = { cost = 2.0 }")})
     report = shop.check('return ask(question, model="house-model").lower()')
     assert report["verdict"] == "inconclusive"
-    assert "`max_growth` limits `cost`, which is no longer known" in report["problems"][0]
+    assert "`max_growth` limits `cost`, which is known on only one side" in report["problems"][0]
 
 
 def test_a_limit_on_length_holds_where_answers_are_withheld(shop, ci):
@@ -224,3 +224,16 @@ def test_a_mean_is_of_the_suite_whichever_cases_a_scope_lets_run(shop):
     calm = change_in(shop.check(), "calm")
     assert (calm["cases"], calm["head"]) == (6, pytest.approx((0.2 + 5 * 0.9) / 6))
     assert shop.model.asked().keys() == {0}
+
+
+def test_a_case_that_no_longer_calls_the_model_costs_nothing(shop):
+    shop.start(more={"goldgate.toml": settings("[gate]\nmax_growth = { cost = 2.0 }")})
+    report = shop.check("return 'shipped' if order == 0 else ask(question).lower()")
+    assert report["verdict"] == "pass"
+    assert change_in(report, "cost")["head"] < change_in(report, "cost")["base"]
+
+
+def test_a_limit_on_cost_is_not_passed_where_the_base_s_is_unknown(shop):
+    limited = {"goldgate.toml": settings("[gate]\nmax_growth = { cost = 2.0 }")}
+    shop.start("return 'shipped'", more=limited)
+    assert shop.check("return ask(question).lower()")["verdict"] == "inconclusive"

@@ -8,12 +8,12 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from goldgate.records.answers import Answer, ToolCall
+from goldgate.records.answers import Answer, ModelCall, ToolCall
 from goldgate.records.errors import UsageError
 from goldgate.records.secrets import note_secrets
 from goldgate.records.trials import Grade, Judgement, Trial
 from goldgate.store import connection
-from goldgate.store.database import Store
+from goldgate.store.database import Store, without_recording
 from goldgate.store.privacy import Masker, PersonalDataMasker
 from tests.store.runs import full_run, reviewed, run, runs_in, trial
 
@@ -244,3 +244,8 @@ def test_damaged_json_in_a_row_is_named(store, damage):
     store.connection.rows(f"UPDATE {damage}")
     with pytest.raises(UsageError, match=r"results\.db is damaged"):
         runs_in(store)
+
+
+def test_calls_can_still_be_counted_once_their_recording_is_gone():
+    failed = ModelCall("request", model="m", error="HTTP 400")
+    assert len(without_recording(Answer(model_calls=(failed,) * 3)).agent_calls) == 3

@@ -38,8 +38,8 @@ LOOKS = (Need(4, 3), Need(8, 6), Need(14, 12), Need(22, 20), Need(32, 30), Need(
 # show one failure in four, and is followed further.
 WATCHED_TRIALS = 24
 WATCHED_LOOKS = (LOOKS[0], Need(WATCHED_TRIALS, 20), Need(44, 42), Need(64, 62), Need(96, 94))
-# The p-value at which a case has regressed. It is divided among the suite's flaky cases: the
-# steady ones cannot raise a false alarm, so they take no share.
+# The p-value at which a case has regressed. It is divided by one more than the number of flaky
+# cases: the steady ones cannot raise a false alarm, so they take no share.
 CASE_BAR = 0.01
 # A suspect is followed while its rates, if they held to the last look, would reach this p-value.
 FOLLOW_BAR, WATCHED_FOLLOW_BAR = 0.004, 0.05
@@ -244,8 +244,8 @@ def weigh(
 
     Each step waits until the one before it has all the trials that it can get. Every case gets
     `trials` on head, unless it regresses with fewer. Once one has regressed, little more is spent
-    on the others. That does not hold for the `named` cases, which an earlier check of this pull
-    request listed, and which may since have been accepted.
+    on the others. A regression among the `named` cases does not cut them short: an earlier check of
+    this pull request listed it, so it may have been accepted.
     """
     suite = {name: Counts(evidence) for name, evidence in cases.items()}
     tries = _tries(suite.values())

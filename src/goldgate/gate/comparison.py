@@ -1,6 +1,6 @@
 """The check of one suite: is head worse than the base?
 
-`compare` follows the steps of "How the verdict is reached" in the manual.
+`compare` is steps 2 to 4 of docs/verdict.md. The first is in `plan.py`.
 """
 
 import statistics
@@ -64,15 +64,18 @@ async def compare(sides: Sides, left_out: Sequence[str]) -> SuiteResult:
         trials, budget_notes = _affordable_trials(sides, [*subjects.not_in(replayed), *unpaired])
         notes += budget_notes
         decision = await _decide(sides, subjects, replayed, trials, scores, excuses)
-        await head.draw_up_to(dict.fromkeys(unpaired, trials))
-
-        # 5. See whether the comparison is sound, and whether retries have hidden crashes.
-        doubt = _finish_runs(sides, decision, excuses)
-        crashes = Remarks() if job.part else await look_into_crashes(sides, subjects.compared)
     except (ServiceDown, BudgetSpent) as error:
         result = cut_short(sides, subjects, scores, notes, stopped_by(error))
         unreplayed = await why_not_replayed(sides, subjects) if isinstance(error, NoKey) else {}
         return replace(result, unreplayed=unreplayed)
+    doubt = _finish_runs(sides, decision, excuses)
+
+    try:
+        # 5. Give the new cases their other trials, and see whether retries have hidden crashes.
+        await head.draw_up_to(dict.fromkeys(unpaired, trials))
+        further = Remarks() if job.part else await look_into_crashes(sides, subjects.compared)
+    except (ServiceDown, BudgetSpent) as error:  # what has been decided still stands
+        further = Remarks(problems=stopped_by(error))
 
     # 6. For each regression, find what the model now sees and the line that caused it.
     cases, base_versions = case_results(sides, subjects, decision)
@@ -86,7 +89,7 @@ async def compare(sides: Sides, left_out: Sequence[str]) -> SuiteResult:
     return SuiteResult(
         sides.name,
         cases,
-        Remarks(notes=[*notes, *decision.notes]) + remarks + crashes,
+        Remarks(notes=[*notes, *decision.notes]) + remarks + further,
         base_versions,
         model=head.model,
         listed_before=sides.earlier_checks.listed,

@@ -117,8 +117,8 @@ def remarks_on(
     note = self_judging_note(sides.session.rules.settings.judge, sides.head.model)
     if is_judged and note and (not suite.base or suite.has_change("model")):
         notes.append(note)
-    for measure, is_on_base in scores.unmeasured():
-        if is_on_base:
+    for measure, is_known in scores.unmeasured():
+        if is_known:
             problems.append(Problem.of("not measured", suite=sides.name, measure=measure))
         else:
             notes.append(

@@ -117,6 +117,7 @@ def _with_drift(result: SuiteResult, suite: OpenSuite, drift: _Drift) -> SuiteRe
         for subject in ruling.unsettled
         if ruling.outcomes[subject] != "errored"
     ]
+    # Against the oldest pooled run, so that a change stays in view while it may explain a drift.
     notes += outside_changes(suite.baseline.runs[-1], suite.tools, result.model)
     remarks = Remarks(blockers, notes=notes) + result.remarks
     return dataclasses.replace(result, cases=cases, remarks=remarks)

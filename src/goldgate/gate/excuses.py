@@ -3,6 +3,14 @@
 Head and the live base run in one job, so the change can reach the base: through a database, an
 `.env`, a build or a container. No list of such ways is complete. So the base has to reproduce its
 own recording, or else a run of the base branch has to say how the case stands.
+
+Waiting for that run goes like this:
+
+1. The check is inconclusive, and its runs list the case as `waiting` (`comparison.py`).
+2. The action starts a run of the base branch, which gives the case more trials (`drift.py`), and
+   then runs the check again.
+3. That check asks the waiting cases anew (`StoredRuns.earlier`), and holds them to the new run's
+   trials alone (`sides.py`).
 """
 
 from functools import cached_property
@@ -35,11 +43,12 @@ class Excuses:
         latest = base.latest(subject).trials
         if (latest and not mostly_pass(latest)) or self._fails_on_a_later_commit(subject):
             return "found"
-        if self._lacks_secrets:
+        if self._lacks_secrets:  # both sides may be failing for want of a key
             return "none"
         if subject in base.rerun_on_branch:
             return "ruled out"
-        # A file that nothing opens, as the workflow, acts through what both sides may be using.
+        # A base that fails nearly everything looks harmed, and not drifted. And a changed file that
+        # the agent never opens, such as the workflow, may have altered what both sides share.
         if base.fails_most or not all(map(is_manifest, self._unopened)):
             return "none"
         stored, live = base.trials(subject)

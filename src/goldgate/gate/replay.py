@@ -2,7 +2,8 @@
 
 A case that sends the model the very requests that the base sent gets the recorded replies, for
 nothing. That can clear a case, or make it a suspect. Only live trials convict, unless the job has
-no key for the model.
+no key for the model. So a case that fails on a replay starts again live: here, or later in
+`sampling/rounds.py` or `sampling/scores.py` if one of the rules turns against it.
 """
 
 import contextlib
@@ -25,7 +26,8 @@ from goldgate.sampling.sampler import Sampler
 from goldgate.together import together
 
 REPLAYS = 3  # recordings of a case: another may take a path that the first does not
-_MANY_SUSPECTS = 3  # if only these were asked again, a slight drop in all would be missed
+# When so many cases fail on a replay, every case runs live, so that a broad drop can show.
+_MANY_SUSPECTS = 3
 _PACED, _SLOW_SECONDS = 8, 0.25  # the slowest cases are also replayed at their recorded pace
 
 
@@ -39,7 +41,7 @@ class Replayed(NamedTuple):
 async def decide_by_replay(sides: Sides, subjects: Subjects) -> dict[Subject, Replayed]:
     """Return the outcome of each case that sends the model what the base sent, and does no worse.
 
-    Head has had one trial of each. The cases that are left out go to the evidence rule.
+    Head has had a trial of each. The cases that are left out go to the evidence rule.
     """
     head, watched = sides.head, subjects.watched
     replaying = {
@@ -88,7 +90,8 @@ async def _outcome(
     if now == "errored":
         return None
     if now_failed := [old for new, old in pairs if old.passed and not new.passed]:
-        if await head.go_live([subject], as_suspects=True) or now != "failing":
+        went_live = await head.go_live([subject], as_suspects=True)
+        if went_live or now != "failing":
             return None
         # There is no key, so only the base, on the same recording, can show that head is at fault.
         can_tell = base.can_run and mostly_pass(base.stored[subject])

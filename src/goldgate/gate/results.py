@@ -27,6 +27,7 @@ from goldgate.records.trials import Grade, Trial
 from goldgate.sampling.baseline import graded
 
 NOT_REACHED = "no change reaches it"
+STOPPED = "its suite was stopped"
 NOT_CHOSEN = "left out by --case, --tag or --suite"
 _CAUSES_NAMED = 5
 _BANS = "must_not_"  # starts the key of every check that forbids something

@@ -110,7 +110,7 @@ def _earlier_checks(
     reused: Sequence[Run],
     pushes: Sequence[Run],
 ) -> EarlierChecks:
-    # A build that differs from job to job keeps a run from serving even its own commit.
+    # A push of this very commit may not be in `same_agent`, if its build differs in every job.
     same_commit = [*same_agent, *(push for push in pushes if push.git_sha == surface.tree.sha)]
     # A re-run must ask what the first run asked, so what that one found is not "earlier".
     own = {run.id for run in reused}
@@ -165,8 +165,10 @@ class BaseSide(Reference):
         self.can_run = self.runner.agent.base_can_run
         self.notes: list[str] = []
         self.drifted = set(self.baseline.drifted)  # ids of cases that the base branch saw drift
-        self.rerun_on_branch: set[Subject] = set()  # since a check began to wait for that
-        self.asked_before_setup: set[Subject] = set()  # head's `setup`
+        # The cases that a run of the base branch has asked since a check began to wait for it.
+        self.rerun_on_branch: set[Subject] = set()
+        # The cases that the live base answered before head's `setup` ran.
+        self.asked_before_setup: set[Subject] = set()
         self._passed_before_setup: set[Subject] = set()
         self._is_outage = False  # the baseline looks like one, and is not used
 

@@ -14,6 +14,7 @@ from goldgate.gate.plan import Plan, SuitePlan, shared_edit_ids
 from goldgate.gate.results import (
     NOT_CHOSEN,
     NOT_REACHED,
+    STOPPED,
     CaseResult,
     Remarks,
     SuiteResult,
@@ -40,7 +41,7 @@ from goldgate.sampling.job import Totals
 
 T = TypeVar("T")
 
-# Under `min_pass_rate`, a flaky case counts as lost at this p-value, which would not name it.
+# A flaky case counts against `min_pass_rate` at this p-value, though that is no regression.
 FLOOR_BAR = 0.02
 _MOST_EARLIER = 200  # combinations of the suites' earlier lists
 
@@ -64,7 +65,7 @@ def verdict(
     )
     floor = _under_floor(report, plan.rules.settings.gate.min_pass_rate)
     report = replace(report, blockers=[*report.blockers, *floor])
-    # The floor compares like with like. The reader is told how the base does on its own cases.
+    # The floor compares like with like. The report shows how the base does on its own cases.
     report = replace(report, base_rate=_own_rate_of_base(report, results))
     report = concluded(report, is_blocked=_is_blocked(report))
     report = with_changed_answers(report, results)
@@ -163,8 +164,9 @@ def _rows_and_edits(
     name, edits = suite.head.name, list(edits)
     asked = {each.case.id: each for each in (result.cases if result else ())}
     own = {}
+    unasked = STOPPED if suite.may_differ and not asked else NOT_REACHED
     for case in suite.cases:
-        why = NOT_REACHED if suite.is_chosen(case.id) else NOT_CHOSEN
+        why = unasked if suite.is_chosen(case.id) else NOT_CHOSEN
         own[case.id] = row_of(name, asked.get(case.id) or CaseResult(case, why, "skipped"))
     for case_id, old in result.base_versions.items() if result else ():
         row = own.get(case_id)
@@ -249,7 +251,10 @@ def with_digests(report: Report, content: str, earlier: Mapping[str, Sequence[Se
     digests, blocks = [], report.blockers or report.blocking_scores
     for lists in islice(product(*choices), _MOST_EARLIER):
         cases = [case for own in lists for case in own]
-        for unnamed in product(*(sorted({bool(each), True}) for each in (blocks, report.problems))):
+        # An earlier check may also have had a blocker, or a problem, that has since gone.
+        had_blocker = [True] if blocks else [False, True]
+        had_problem = [True] if report.problems else [False, True]
+        for unnamed in product(had_blocker, had_problem):
             # What names no case is accepted for these very changes, and lapses with any other.
             digests.append(digest(cases, edits, unnamed, content if any(unnamed) else None))
     return replace(report, accept_digest=digests[0], wider_digests=digests[1:])

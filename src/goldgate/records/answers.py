@@ -125,7 +125,8 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     whole: bool = True  # False once redacted or withheld: it cannot be graded again
     id: str = field(default_factory=new_id)
     turns: tuple[Turn, ...] = ()  # only for a case with `turns` or `user`
-    model_calls: tuple[ModelCall, ...] | None = None  # None: the calls did not go through the relay
+    # None if the relay was off. Empty if the agent made none, or made them past the relay.
+    model_calls: tuple[ModelCall, ...] | None = None
     state: Any = None  # what `agent.after` returned
     cost_usd: float | None = None  # at list price, whether or not it was replayed
     log: str = ""  # the traceback and what the agent printed; never published

@@ -91,7 +91,7 @@ def known_cost(spending: Iterable[Spend]) -> float:
     return sum(spend.cost_usd or 0.0 for spend in spending)
 
 
-# The change is to blame for these.
+# The change is to blame for these. They have the form of a `Problem`, and go in `Report.blockers`.
 Blocker = Literal["broad drop", "crashes more", "under floor", "under threshold", "judge disagrees"]
 # Why some cases could not be decided.
 Undecided = Literal[

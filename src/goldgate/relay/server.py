@@ -124,7 +124,9 @@ class Server:
             tape.add(exchange)
         else:
             exchange.is_attributed = False
-            any(each.replies.serve(exchange) for each in tapes)
+            for each in tapes:
+                if each.replies.serve(exchange):
+                    break
             for each in [outside] if is_starting else tapes:
                 each.exchanges.append(exchange)
         # An agent may embed its documents as it starts, or in whichever trial first needs them.

@@ -356,8 +356,8 @@ _PROBLEMS: dict[Code, str] = {
     "To evaluate with them, a maintainer reads the code and comments `/goldgate run {sha}`.",
     "stale build": "the agent ran from `{built}`, which seems not to have been built again since "
     "`{source}` changed",
-    "not measured": "`max_growth` limits `{measure}`, which is no longer known in `{suite}`. For a "
-    "model with no list price, add it to `[prices]` on the base branch",
+    "not measured": "`max_growth` limits `{measure}`, which is known on only one side in "
+    "`{suite}`. If a model has no list price, add it to `[prices]` on the base branch",
     "shards missing": "no results from shard {detail}",
     "shard not stored": "this shard's results were not stored, so they cannot be merged",
     "baseline not stored": "the baseline did not reach origin",

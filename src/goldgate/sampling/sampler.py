@@ -1,7 +1,8 @@
 """Drawing and grading the trials of one suite at one revision.
 
 Stored answers are used first, in their order, and the agent is asked only for the rest. That is
-why a re-run costs nothing, and cannot roll the dice again.
+why a re-run costs nothing, and cannot roll the dice again. Only crashes are asked anew, as their
+cause is so often outside the repository.
 """
 
 import asyncio
@@ -78,14 +79,14 @@ class Sampler:
         self.is_worth_saving = always_save or bool(run.shard)
         self._session, self._surface, self._check_answer = session, surface, check_answer
 
-        earlier = most_isolated(earlier)
-        known = strictest([isolation, *(old.isolation for old in earlier)])
+        usable = most_isolated(earlier)
+        known = strictest([isolation, *(old.isolation for old in usable)])
         self._run = replace(run, isolation=known)
         self.isolator = Isolator(runner, self._graded, known, self.recordings)
         # The answers whose failures are known not to come from load.
-        self._cleared_of_load = {t.answer.id for old in earlier if old.complete for t in old.trials}
+        self._cleared_of_load = {t.answer.id for old in usable if old.complete for t in old.trials}
 
-        before = [trial for old in drop_runs_without_calls(earlier) for trial in old.trials]
+        before = [trial for old in drop_runs_without_calls(usable) for trial in old.trials]
         # Trials that were set aside come first again, so that a re-run takes the same steps.
         aside = [_put_back(trial) for trial in before if trial.case_id.startswith(_ASIDE)]
         self._stored = StoredTrials([*aside, *before] if run.role == "head" else before)
@@ -169,7 +170,8 @@ class Sampler:
     async def go_live(self, subjects: Iterable[Subject], *, as_suspects: bool = False) -> bool:
         """Set aside the subjects' replayed trials, and begin each again with a live one.
 
-        Return whether any subject did. With no key none does, and its replays stand.
+        Return whether any subject did. One that is already live does not. With no key none does,
+        and its replays stand.
         """
 
         async def begin(subject: Subject) -> bool:
@@ -194,7 +196,7 @@ class Sampler:
     async def spot_check(self, subject: Subject) -> None:
         """Add a wholly live trial to `spot_checks`, unless that needs a missing key."""
         with contextlib.suppress(NoKey):
-            ask = partial(self._ask_uncached, subject)
+            ask = partial(self._ask_past_its_cache, subject)
             self.spot_checks[subject] = await self.probe(_spot_check_name(subject), subject, ask)
 
     def was_spot_checked(self, subject: Subject) -> bool:
@@ -349,12 +351,14 @@ class Sampler:
         if key not in self._fresh:
             is_live = subject in self._live_only
             recordings = () if is_live else self.recordings.of(subject.case, index)
-            self._fresh[key] = asyncio.ensure_future(self._ask_uncached(subject, recordings))
+            self._fresh[key] = asyncio.ensure_future(self._ask_past_its_cache(subject, recordings))
         coming = self._fresh[key]
         answer = self._fresh[key] = coming if isinstance(coming, Answer) else await coming
         return replace(slot, answer=answer)
 
-    async def _ask_uncached(self, subject: Subject, recordings: Sequence[Answer] = ()) -> Answer:
+    async def _ask_past_its_cache(
+        self, subject: Subject, recordings: Sequence[Answer] = ()
+    ) -> Answer:
         """Return a new answer, from a new process if the agent has only repeated a cached reply."""
         answer = await self._ask(subject, recordings)
         if answer.error or not self._repeats_a_reply(subject, answer, is_live=not recordings):
@@ -369,6 +373,7 @@ class Sampler:
         A replayed reply must not pass for a live one, nor one failure for many.
         """
         if is_live and (replayed := self._first_requests.get(subject.case.stimulus.key)):
+            # If that request never reached the relay, the agent answered it from memory.
             return all(call.digest != replayed for call in answer.agent_calls)
         failed = (t for t in self.trials[subject] if t.is_graded and not t.passed)
         return not answer.agent_calls and any(trial.answer.agent_calls for trial in failed)

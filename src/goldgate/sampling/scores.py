@@ -1,7 +1,7 @@
 """Comparing two sides' scores and measures: drawing the trials that it takes, and what moved."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Literal
 
@@ -24,6 +24,8 @@ _LEAST_IN_A_SCORE = 0.005  # a smaller change would be shown as 0.00
 _MOVED_SHOWN = 3  # cases
 _LOST = 0.7  # a text is lost if so much more of head's trials miss it: all of three
 _WORST_FIRST: tuple[Excuse, ...] = ("none", "ruled out", "found")
+
+_Read = Callable[[Iterable[Trial]], list[float]]
 
 
 class Scores:
@@ -82,7 +84,7 @@ class Scores:
         return found
 
     def unmeasured(self) -> Iterator[tuple[str, bool]]:
-        """Yield each limited measure that head's live answers lack, and whether the base has it."""
+        """Yield each limited measure that some live case lacks, and whether either side has it."""
         for name in sorted(self._limits.keys() & MEASURES.keys()):
             lacking = [
                 values
@@ -91,7 +93,7 @@ class Scores:
                 and not all(values.pooled)
             ]
             if lacking:
-                yield name, any(values.stored or values.live for values in lacking)
+                yield name, any(any(values.pooled) for values in lacking)
 
     def without_base(self) -> list[str]:
         """Return the ids of the cases with a score under 1 on head, and no value on the base."""
@@ -105,35 +107,42 @@ class Scores:
         )
 
     def _values(self, name: str) -> dict[Subject, Values]:
-        stored = self._stored_since_drift(name)
-        return {s: self._values_of(name, s, stored[s]) for s in self._subjects[name].values()}
+        subjects = self._subjects[name].values()
+        on_base = _reader(name, map(self._base.all_trials, subjects))
+        on_head = _reader(name, self._head.trials.values())
+        stored = self._stored_since_drift(subjects, on_base)
+        return {s: self._values_of(name, s, stored[s], on_base, on_head) for s in subjects}
 
-    def _stored_since_drift(self, name: str) -> dict[Subject, list[Trial]]:
+    def _stored_since_drift(
+        self, subjects: Iterable[Subject], read: _Read
+    ) -> dict[Subject, list[Trial]]:
         """Return the base's stored trials, or only its last run's if the mean drifted by then."""
-        stored = {s: self._base.trials(s).stored for s in self._subjects[name].values()}
+        stored = {subject: self._base.trials(subject).stored for subject in subjects}
         latest, pairs = {}, []
         for subject, trials in stored.items():
             ids = {trial.answer.id for trial in self._base.latest(subject).trials}
             latest[subject] = [trial for trial in trials if trial.answer.id in ids] or trials
             older = (trial for trial in trials if trial.answer.id not in ids)
-            if ids and all(pair := (_read(name, older), _read(name, latest[subject]))):
+            if ids and all(pair := (read(older), read(latest[subject]))):
                 pairs.append(pair)
         return latest if pairs and compare(pairs).p_value <= LIVE_BAR else stored
 
-    def _values_of(self, name: str, subject: Subject, stored: Sequence[Trial]) -> Values:
+    def _values_of(
+        self, name: str, subject: Subject, stored: Sequence[Trial], on_base: _Read, on_head: _Read
+    ) -> Values:
         base, own = self._base.trials(subject), self._head.trials.get(subject, [])
-        before, after = _read(name, stored), _read(name, own)
+        before, after = on_base(stored), on_head(own)
         asked = Need(len(own), len(base.live))
         unchanged = Values([mean(before)], [], [mean(before)], asked) if before else None
         if unchanged and subject not in self._compared:
             return unchanged
         if after and own[0].answer.used_replay:
             if name == "seconds" and (spot_check := self._head.spot_checks.get(subject)):
-                after = _read(name, [spot_check])  # a replay shows only the least time needed
+                after = on_head([spot_check])  # a replay shows only the least time needed
             # Trial n replays trial n of the base. If they agree, the base's others add only noise.
-            elif unchanged and after == _read(name, base.stored)[: len(own)]:
+            elif unchanged and after == on_base(base.stored)[: len(own)]:
                 return unchanged
-        return Values(before, _read(name, base.live), after, asked, self._excuses.get(subject))
+        return Values(before, on_base(base.live), after, asked, self._excuses.get(subject))
 
     def _change(self, suite: str, name: str, pairs: Mapping[str, Pair]) -> ScoreChange:
         found, blocks = compare(pairs.values()), name in self.ruling.blocking
@@ -175,7 +184,7 @@ def exceeds_a_limit(before: Trial, after: Trial, gate: GateSettings) -> bool:
 
 
 def _limit(name: str, gate: GateSettings) -> Limit | None:
-    """Return the limit past which it blocks. None for a measure that `max_growth` does not name."""
+    """Return how far a score or a measure may worsen. None if `max_growth` does not name it."""
     if name not in MEASURES:
         return Limit(True, gate.allowed_drop(name))
     if name not in gate.max_growth:
@@ -183,21 +192,31 @@ def _limit(name: str, gate: GateSettings) -> Limit | None:
     return Limit(False, MEASURES[name].least_to_block, gate.max_growth[name] - 1)
 
 
-def _value(name: str, trial: Trial) -> float | None:
+def _reader(name: str, side: Iterable[Sequence[Trial]]) -> _Read:
+    """Return a function that gives a score's or a measure's values in trials of this side."""
+    # An answer with no model call may have made one past the relay, and its cost is unknown. But
+    # if the side's other calls do pass through, it made none.
+    is_relayed = name == "cost" and any(t.answer.agent_calls for own in side for t in own)
+
+    def read(trials: Iterable[Trial]) -> list[float]:
+        values = (_value(name, trial, is_relayed=is_relayed) for trial in trials)
+        return [value for value in values if value is not None]
+
+    return read
+
+
+def _value(name: str, trial: Trial, *, is_relayed: bool = False) -> float | None:
     """Return a score or a measure. None for a trial with no grade, which may have ended early."""
     if not trial.is_graded:
         return None
     if name not in MEASURES:
         return trial.scores.get(name)
     answer = trial.answer
-    # An agent that reports its own tokens gives no price.
-    if answer.cost_usd is None and (cost := cost_of(answer)) is not None:
-        answer = replace(answer, cost_usd=cost)
+    if name == "cost":
+        is_free = is_relayed and answer.model_calls == () and not answer.usage
+        cost = cost_of(answer)  # which prices the tokens that an agent reports itself
+        answer = replace(answer, cost_usd=0.0 if cost is None and is_free else cost)
     return MEASURES[name].read(answer)
-
-
-def _read(name: str, trials: Iterable[Trial]) -> list[float]:
-    return [value for trial in trials if (value := _value(name, trial)) is not None]
 
 
 def _by_name(subjects: Mapping[str, Subject]) -> dict[str, dict[str, Subject]]:

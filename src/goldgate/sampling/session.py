@@ -64,7 +64,8 @@ class Session:
     ) -> None:
         """`rules` is the revision whose judge, budget and store settings apply.
 
-        With `withholds_answers`, no answer is published even if those settings allow it.
+        `cases` sizes the budget of calls. With `withholds_answers`, no answer is published even if
+        those settings allow it.
         """
         self.job, self.rules, self.stored_runs = job, rules, stored_runs
         gate = rules.settings.gate

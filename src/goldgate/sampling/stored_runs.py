@@ -158,6 +158,7 @@ class StoredRuns:
         """Return this pull request's last runs on one side, less the trials to be asked anew."""
         recent = islice(self.runs(surface, role, tools), _EARLIER_RUNS * self._shards)
         kept, doubted = [], set[str]()
+        # A suspect run with no waiting cases may be an outage, and voids itself and all before it.
         for run in takewhile(lambda run: run.waiting or not run.suspect, recent):
             doubted |= {trial.stimulus for trial in run.trials if trial.case_id in run.waiting}
             # What the base passed before head's `setup` cannot be had again.

@@ -301,15 +301,15 @@ def perfect_since(store: Store, suite: str) -> str | None:
 def without_recording(answer: Answer) -> Answer:
     """Return the answer with only a summary of its model calls, which outlasts its recording.
 
-    The summary says which models were asked, what failed and what was replayed.
+    Of each call it keeps the model, and whether it failed or was replayed.
     """
     if not answer.model_calls:
         return answer
-    kinds = (
+    calls = (
         ModelCall("", model=call.model, asker=call.asker, replayed=call.replayed, error=call.error)
         for call in answer.model_calls
     )
-    return replace(answer, model_calls=tuple(dict.fromkeys(kinds)))
+    return replace(answer, model_calls=tuple(calls))
 
 
 def _read_run(db: sqlite3.Connection, number: int) -> Run | None:
