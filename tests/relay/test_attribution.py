@@ -275,6 +275,14 @@ def test_a_call_that_an_ended_trial_left_behind_is_not_the_next_one_s(trials, si
     assert trials.call(late) is None and not two.rerun_alone
 
 
+def test_a_late_call_is_also_known_by_an_id_that_the_ended_trial_was_given(trials):
+    one = trials.begin(ONE)
+    trials.call(request(ONE), one.tag, Message(id=ID))
+    trials.end(one)
+    trials.begin(TWO)
+    assert trials.call(request(f"Sum up {ID}")) is None
+
+
 def test_but_a_trial_at_work_may_itself_mention_an_ended_one_s_input(trials):
     trials.study(ONE)
     two = trials.begin(TWO)

@@ -223,4 +223,5 @@ LONG = " ".join(f"word{n}" for n in range(60))
 )
 def test_a_long_line_is_cut_only_where_something_is_left_out(base, head, start, end):
     [line] = differs([call(system=base)], [call(system=head)]).after
+    assert differs([call(system=head)], [call(system=base)]).before == (line,)
     assert line.startswith(start) and line.endswith(end) and len(line) < 170

@@ -78,6 +78,23 @@ def test_a_trial_whose_call_gave_up_behind_a_rate_limit_is_tried_again(stage, mo
         stage.play(act)
 
 
+def test_so_is_one_whose_call_had_lost_some_of_its_time_there(
+    stage, model, quick_retries, monkeypatch
+):
+    monkeypatch.setattr("goldgate.relay.forwarding._NOTICEABLE", 0.01)
+    model.faults += [Reply({}, 429, {"retry-after": "0.02"}), HANG]
+
+    def act(client):
+        connection = client.begin("/chat/completions", asking("Hello"))
+        until(lambda: len(model.requests) == 2)
+        connection.close()
+        until(lambda: stage.tape.exchanges[0].call)
+        return "Sorry."
+
+    with pytest.raises(Busy, match="gave up"):
+        stage.play(act)
+
+
 def test_a_stream_is_not_held_back_and_ends_when_the_agent_hangs_up(stage, model):
     ended = threading.Event()
 
@@ -165,7 +182,9 @@ def test_a_packed_request_goes_on_as_it_is(stage, model):
     assert (stage.play(act).output, model.requests[0].body) == ("OK", packed)
 
 
-@pytest.mark.parametrize("cap", [None, 1])
+@pytest.mark.parametrize(
+    "cap", [{}, {"max_tokens": 1}, {"generationConfig": {"maxOutputTokens": 1}}]
+)
 def test_a_call_waits_for_the_budget_unless_its_cap_leaves_room(stage, model, cap):
     """Each uncapped call could spend it all. The wait is neither the agent's nor the model's."""
     stage.budget, both = 0.1, threading.Barrier(2, timeout=20)
@@ -179,7 +198,7 @@ def test_a_call_waits_for_the_budget_unless_its_cap_leaves_room(stage, model, ca
 
     def act(client):
         with ThreadPoolExecutor() as pool:
-            return str([*pool.map(lambda q: client.chat(q, max_tokens=cap), "ab")])
+            return str([*pool.map(lambda q: client.chat(q, **cap), "ab")])
 
     model.behave = behave
     calls = stage.play(act).model_calls

@@ -356,3 +356,16 @@ def test_a_settings_class_takes_only_its_own_fields_from_a_dotenv(project, app, 
         survey.note({"app.py", ".env"})
         route = find_routes(survey.environment(list(KEY)), (), ()).relayed.get(NAME)
     assert (route and route.base, route and route.proxy) == (address, proxy)
+
+
+def test_a_scan_keeps_the_files_opened_earlier_and_reads_a_changed_one_anew(project):
+    project.commit({"app.py": "", "a.env": "A=1", "b.env": "B=1"})
+    with Repository(project.root) as repo:
+        scan = FileScan(repo.tree("HEAD"), {}, "", pattern())
+        scan.look_in(repo.root)
+        scan.note({"app.py", "a.env"})
+        assert scan.environment(list(KEY)).known == {"A": "1"}
+        project.write({"a.env": "A=2"})
+        os.utime(project.root / "a.env", (1, 1))
+        scan.note({"b.env"})
+        assert scan.environment(list(KEY)).known == {"A": "2", "B": "1"}

@@ -126,3 +126,11 @@ def test_calls_that_are_held_back_at_the_same_time_count_once(monkeypatch):
         clock.now += 10
         seen.append(delays.seconds)
     assert seen == [10, 20, 30, 30, 30, 40]
+
+
+def test_the_record_says_how_long_the_call_took(monkeypatch):
+    exchange = tape().new_exchange(SentRequest("POST /chat", {}, asking("Hello")), "agent")
+    clock = SimpleNamespace(monotonic=lambda: exchange.began + 1.25)
+    monkeypatch.setattr("goldgate.relay.tape.time", clock)
+    exchange.fail("down")
+    assert (exchange.call.model, exchange.call.seconds) == ("gpt-4o", 1.25)
