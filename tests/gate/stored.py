@@ -27,6 +27,7 @@ class Stored:
         before = load(self.job.repo.tree("before"), self.job.environment)
         self.before, self.after = Surface(before.tree, before.settings, "toy"), suite.surface
         self._subjects, self._age = suite.subjects, itertools.count(1000, -1)
+        self.asked_for_acceptances = []
 
     def add(self, surface, usual, other=None, **fields):
         """Stores a newer run. `other` has the trials of the cases that are not as `usual`."""
@@ -58,8 +59,13 @@ class Stored:
         return _unpaid(check(job, self.before.tree, self.after.tree))
 
     def push(self, *accepted, before=True):
-        since = self.before.tree if before else None
-        return _unpaid(record_push(self.job, since, lambda *_: accepted))
+        """These pull requests were accepted. Without `before`, the earlier commit is unknown."""
+
+        def find(numbers, since):
+            self.asked_for_acceptances.append((numbers, since))
+            return accepted
+
+        return _unpaid(record_push(self.job, self.before.tree if before else None, find))
 
     def newest(self, role):
         return self.store.run(max(self.store.listing("toy", role)))

@@ -122,6 +122,12 @@ def test_a_case_that_an_earlier_push_broke_gets_a_full_look_except_under_watch(s
     assert stored.check(branch="another").cases[0].head == Tally(3, 3)
 
 
+def test_a_rerun_does_not_take_its_own_finding_for_an_earlier_pushs(stored):
+    stored.baseline()
+    stored.answers({"topic0": "p"}, regressed=["topic0"])
+    assert stored.check().cases[0].head == Tally(3, 3)
+
+
 def test_a_missing_shard_leaves_every_case_undecided(stored):
     stored.baseline()
     stored.answers(shard=(1, 2))

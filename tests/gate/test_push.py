@@ -33,6 +33,14 @@ def test_a_case_that_has_stopped_passing_is_named_also_on_a_rerun(stored, before
         assert report.cases[0].base == Tally(3, 3)
 
 
+@pytest.mark.parametrize("before", [True, False])
+def test_acceptances_are_looked_for_back_to_the_commit_that_is_compared_with(stored, before):
+    stored.baseline()
+    stored.answers(BROKEN, pull_request=7)
+    stored.push(before=before)
+    assert stored.asked_for_acceptances == [({7}, stored.before.tree.sha)]
+
+
 def test_the_baseline_of_another_branch_is_not_compared_with(stored):
     stored.add(stored.before, "ppp", branch="release")
     stored.answers(BROKEN, pull_request=7)

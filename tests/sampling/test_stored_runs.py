@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from goldgate.agents.observing.untracked import content_key
 from goldgate.changes.surface import Surface
+from goldgate.records.answers import ModelCall
 from goldgate.records.footprint import Footprint
 from goldgate.records.trials import days_ago
 from goldgate.sampling.stored_runs import StoredRuns, footprint_of, with_fingerprint
 from goldgate.suite.revision import load
-from tests.sampling.bench import idle_bench
+from tests.sampling.bench import idle_bench, opened
 from tests.sampling.records import case, letters, run, trial
 from tests.toy import APP, SETTINGS, prompt
 
@@ -36,10 +37,19 @@ class Shelf:
         self.job, self.surfaces, self.stored = job, surfaces, stored
         self.main, self._age = surfaces["main"], itertools.count(1000, -1)
 
-    def add(self, *own, of="main", seen=READS_ALL, **fields):
-        new = run(*own or [{"a": "p"}], ran_at=days_ago(next(self._age) / 1000), **fields)
-        self.stored.store.save(with_fingerprint(new, self.surfaces[of], seen))
+    def add(self, *own, **fields):
+        self.stored.store.save(new := self._run(*own, **fields))
         return new.id
+
+    def publish(self, *own, **fields):
+        """As another machine would: the run is on origin, and not in this store."""
+        new = self._run(*own, **fields)
+        self.stored.remote.publish([new], answers=True)
+        return new.id
+
+    def _run(self, *own, of="main", seen=READS_ALL, **fields):
+        new = run(*own or [{"a": "p"}], ran_at=days_ago(next(self._age) / 1000), **fields)
+        return with_fingerprint(new, self.surfaces[of], seen)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +57,6 @@ def revisions(tmp_path_factory):
     """A job, and the toy's surface on main and after each of the edits."""
     with idle_bench(tmp_path_factory.mktemp("revisions"), EDITS) as suite:
         job = suite.session.job
-        (job.repo.root / ".env").write_text("REGION=north\n")
         loaded = {name: load(job.repo.tree(name), job.environment) for name in ("main", *EDITS)}
         yield job, {name: Surface(each.tree, each.settings, "toy") for name, each in loaded.items()}
 
@@ -92,7 +101,10 @@ def test_runs_of_other_agents_and_other_roles_are_looked_past(shelf):
     assert ids(shelf.stored.baseline(shelf.main, 1).runs) == [new, old]
 
 
-def test_a_baseline_with_another_env_is_used_only_if_there_is_no_other(shelf):
+def test_a_baseline_with_another_env_is_used_only_if_there_is_no_other(shelf, request):
+    (env := shelf.job.repo.root / ".env").write_text("REGION=north\n")
+    request.addfinalizer(env.unlink)
+
     def with_env(key):
         return shelf.add(seen=replace(READS_ALL, untracked={".env": key}))
 
@@ -101,7 +113,7 @@ def test_a_baseline_with_another_env_is_used_only_if_there_is_no_other(shelf):
         found = shelf.stored.baseline(surface, 1)
         assert (ids(found.runs), found.had_other_env) == ([other], True)
         assert list(shelf.stored.runs(surface, "baseline")) == []
-    same = with_env(content_key(shelf.job.repo.root / ".env"))
+    same = with_env(content_key(env))
     found = shelf.stored.baseline(shelf.main, 1)
     assert (ids(found.runs), found.had_other_env) == ([same], False)
 
@@ -119,6 +131,7 @@ def test_the_tools_of_the_repositorys_own_server_are_part_of_the_agent(shelf):
     other = shelf.add(of="server", mcp_tools={"own": []})
     assert ids(shelf.stored.baseline(surface, 1, tools).runs) == [same]
     assert ids(shelf.stored.runs(surface, "baseline", tools)) == [same]
+    assert ids(shelf.stored.earlier(surface, "baseline", tools)) == [same]
     assert ids(shelf.stored.runs(surface, "baseline")) == [other, same]
 
 
@@ -203,10 +216,59 @@ def test_the_newest_runs_are_of_any_revision_and_have_ended(shelf):
 
 
 def test_local_checks_of_this_branch_come_first(shelf):
+    older = shelf.add(role="head", branch="other")
     mine = shelf.add(role="head", branch="mine", of="prompt")
-    other = shelf.add(role="head", branch="other")
+    newer = shelf.add(role="head", branch="other")
     shelf.add(branch="mine")
-    assert ids(shelf.stored.local_checks("toy")) == [mine, other]
+    assert ids(shelf.stored.local_checks("toy")) == [mine, newer, older]
+
+
+def test_the_runs_of_another_suite_or_role_are_never_found(shelf):
+    for suite, role in (("other", "head"), ("toy", "base")):
+        shelf.add(suite=suite, role=role)
+        shelf.add(suite=suite, role=role, pull_request=1)
+        shelf.add(suite=suite, role=role, pull_request=2, suspect=True, waiting=["a"])
+    stored = shelf.stored
+    assert stored.local_checks("toy") == stored.of_pull_request("toy", 1) == []
+    assert stored.newest_gated("toy") == stored.waiting("toy") == stored.gated(shelf.main) == []
+    assert stored.observed(shelf.main) is None
+
+
+@pytest.fixture
+def origin(toy, tmp_path):
+    """A shelf whose repository has an origin."""
+    toy.start(record=False)
+    toy.project.git("init", "-q", "--bare", str(tmp_path / "origin.git"))
+    toy.project.git("remote", "add", "origin", str(tmp_path / "origin.git"))
+    with opened(toy.project.root) as suite:
+        yield Shelf(suite.session.job, {"main": suite.surface}, suite.session.stored_runs)
+
+
+def found_baseline(shelf, **job):
+    with StoredRuns(dataclasses.replace(shelf.job, **job)) as stored:
+        return ids(stored.baseline(shelf.main, 1).runs), stored.notes
+
+
+@pytest.mark.slow
+def test_a_job_always_asks_origin_and_a_laptop_only_if_it_has_no_baseline_to_replay(origin):
+    published = origin.publish()
+    local = origin.add(trial(model_calls=(ModelCall("request"),)))
+    assert found_baseline(origin) == ([local, published], [])
+    origin.stored.store.remove(origin.stored.store.listing())
+    local = origin.add()
+    assert found_baseline(origin) == ([local], [])
+    for job in ({"publish": True}, {"pull_request": 1}):
+        origin.stored.store.remove([e for e in origin.stored.store.listing() if e.run_id != local])
+        assert found_baseline(origin, **job) == ([local, published], [])
+
+
+@pytest.mark.slow
+def test_an_origin_that_cannot_be_read_leaves_the_local_runs_and_a_note(origin, toy, tmp_path):
+    local = origin.add()
+    toy.project.git("remote", "set-url", "origin", str(tmp_path / "gone.git"))
+    assert found_baseline(origin) == ([local], [])
+    runs, [note] = found_baseline(origin, pull_request=1)
+    assert runs == [local] and "could not be read" in note
 
 
 def test_a_reused_answer_brings_the_footprint_of_its_run():
@@ -224,7 +286,11 @@ def test_one_answer_that_was_not_observed_leaves_the_whole_run_unknown():
 
 @pytest.mark.parametrize(
     ("own", "covered"),
-    [({"a": "p", "b": "f", "c": "c"}, "ab"), ({"a": "p", "b": "f", "c": "f"}, "a")],
+    [
+        ({"a": "p", "b": "f", "c": "c"}, "ab"),
+        ({"a": "p", "b": "f", "c": "f"}, "a"),
+        ({"a": "p", "b": "p", "c": "f"}, "abc"),
+    ],
 )
 def test_a_footprint_does_not_cover_a_crash_nor_the_failures_of_an_outage(own, covered):
     probe = trial("p", "d", purpose="probe")
