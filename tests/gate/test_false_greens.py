@@ -211,6 +211,7 @@ def test_a_url_outside_the_job_must_say_what_it_serves(toy, deployed):
 
 
 def test_a_run_against_a_server_that_does_not_say_what_it_serves_is_no_baseline(toy, deployed):
+    toy.project.write({"README.md": "Uncommitted, and no part of the agent."})
     assert toy.project.json("run", "--baseline")["verdict"] == "inconclusive"
     report = toy.project.json("run")
     assert report["verdict"] == "pass" and any("no baseline" in note for note in report["notes"])

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from goldgate.config.settings import GateSettings
 from goldgate.gate.plan import make_plan
-from goldgate.gate.results import NOT_CHOSEN, NOT_REACHED, CaseResult, Remarks, SuiteResult
+from goldgate.gate.results import NOT_CHOSEN, STOPPED, CaseResult, Remarks, SuiteResult
 from goldgate.gate.verdict import accepted, verdict
 from goldgate.records.answers import Usage
 from goldgate.records.report import (
@@ -27,7 +27,7 @@ from tests.sampling.records import case, trials
 from tests.toy import TOPICS, prompt
 
 PASSING, REGRESSED = ("passing", "ppp", "ppp"), ("regressed", "ppp", "fff")
-DROP, STOPPED = Problem("broad drop"), Problem("stopped", "the budget is spent")
+DROP, SPENT = Problem("broad drop"), Problem("stopped", "the budget is spent")
 FALL = ScoreChange("toy", "recall", 1, 0.5, "worse", 8, blocks=True)
 
 
@@ -74,10 +74,10 @@ def report(plan, *first, others=(), totals=None, **fields):
         (PASSING, {"scores": [replace(FALL, blocks=False)]}, "pass"),
         (REGRESSED, {}, "blocked"),
         (PASSING, {"scores": [FALL]}, "blocked"),
-        (PASSING, {"remarks": Remarks([DROP], [STOPPED])}, "blocked"),
+        (PASSING, {"remarks": Remarks([DROP], [SPENT])}, "blocked"),
         (PASSING, {"others": [Remarks([DROP])]}, "blocked"),
-        (PASSING, {"remarks": Remarks(problems=[STOPPED])}, "inconclusive"),
-        (PASSING, {"totals": Totals([STOPPED])}, "inconclusive"),
+        (PASSING, {"remarks": Remarks(problems=[SPENT])}, "inconclusive"),
+        (PASSING, {"totals": Totals([SPENT])}, "inconclusive"),
         (
             result("topic0", "flaky", "p", "f", undecided=Problem("thin baseline")),
             {},
@@ -85,7 +85,7 @@ def report(plan, *first, others=(), totals=None, **fields):
         ),
         (
             PASSING,
-            {"base_versions": {"topic0": result("topic0", "errored", "p", "e", undecided=STOPPED)}},
+            {"base_versions": {"topic0": result("topic0", "errored", "p", "e", undecided=SPENT)}},
             "inconclusive",
         ),
     ],
@@ -98,7 +98,7 @@ def test_anything_worse_blocks_and_anything_unknown_is_no_pass(plan, first, fiel
 def test_a_check_in_which_nothing_was_graded_is_inconclusive(plan):
     errored = [("errored", "fff", "eee")] * len(TOPICS)
     assert report(plan, *errored).problems == [Problem("nothing evaluated")]
-    assert report(plan, *errored, totals=Totals([STOPPED])).problems == [STOPPED]
+    assert report(plan, *errored, totals=Totals([SPENT])).problems == [SPENT]
     assert report(plan, errored[0]).verdict == "pass"
 
 
@@ -111,7 +111,7 @@ def test_a_case_with_no_result_is_skipped_and_says_why(plan):
     suite = dataclasses.replace(plan.suites[0], chosen=frozenset({"topic0"}))
     found = verdict(dataclasses.replace(plan, suites=[suite], partial=True), [], [], Totals())
     rows = [(row.suite, row.outcome, row.why) for row in found.cases[:2]]
-    assert rows == [("toy", "skipped", NOT_REACHED), ("toy", "skipped", NOT_CHOSEN)]
+    assert rows == [("toy", "skipped", STOPPED), ("toy", "skipped", NOT_CHOSEN)]
     assert (found.verdict, found.partial) == ("pass", True)
 
 
@@ -237,7 +237,7 @@ def test_the_floor_blocks_a_fall_that_is_not_chance(plan, first, floor, blocks):
 
 def test_the_floor_applies_only_to_a_whole_check(plan):
     plan = with_rules(plan, min_pass_rate=0.9)
-    assert report(plan, LOST, totals=Totals([STOPPED])).blockers == []
+    assert report(plan, LOST, totals=Totals([SPENT])).blockers == []
     assert report(dataclasses.replace(plan, partial=True), LOST).blockers == []
 
 
@@ -255,7 +255,7 @@ def test_an_accepted_case_stays_accepted_through_other_pushes_and_other_trials(p
 
 
 @pytest.mark.parametrize(
-    "fields", [{"remarks": Remarks([DROP])}, {"scores": [FALL]}, {"totals": Totals([STOPPED])}]
+    "fields", [{"remarks": Remarks([DROP])}, {"scores": [FALL]}, {"totals": Totals([SPENT])}]
 )
 def test_what_names_no_case_is_accepted_only_for_these_very_changes(plans, fields):
     first, second = (report(plan, REGRESSED, **fields) for plan in plans)
@@ -266,11 +266,11 @@ def test_what_names_no_case_is_accepted_only_for_these_very_changes(plans, field
 
 
 def test_an_accepted_outage_does_not_cover_a_drop(plan):
-    outage, drop = report(plan, totals=Totals([STOPPED])), report(plan, remarks=Remarks([DROP]))
+    outage, drop = report(plan, totals=Totals([SPENT])), report(plan, remarks=Remarks([DROP]))
     assert not drop.is_covered_by(outage.accept_digest)
 
 
-@pytest.mark.parametrize("doubt", [{"may_be_worse": True}, {"undecided": STOPPED}])
+@pytest.mark.parametrize("doubt", [{"may_be_worse": True}, {"undecided": SPENT}])
 def test_an_acceptance_covers_any_part_of_what_an_earlier_check_listed(plan, doubt):
     given = report(plan, REGRESSED, result("topic1", "flaky", "p", "f", **doubt)).accept_digest
     earlier = {"listed_before": [{"topic0", "topic1"}]}
