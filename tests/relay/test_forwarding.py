@@ -95,6 +95,21 @@ def test_so_is_one_whose_call_had_lost_some_of_its_time_there(
         stage.play(act)
 
 
+def test_but_an_agent_that_gives_up_on_a_slow_model_has_given_its_answer(stage, model, monkeypatch):
+    monkeypatch.setattr("goldgate.relay.forwarding._NOTICEABLE", 60)
+    model.faults.append(HANG)
+
+    def act(client):
+        connection = client.begin("/chat/completions", asking("Hello"))
+        until(lambda: model.requests)
+        connection.close()
+        until(lambda: stage.tape.exchanges[0].call)
+        return "Sorry."
+
+    answer = stage.play(act)
+    assert (answer.output, answer.error) == ("Sorry.", None)
+
+
 def test_a_stream_is_not_held_back_and_ends_when_the_agent_hangs_up(stage, model):
     ended = threading.Event()
 
