@@ -88,13 +88,13 @@ def goldgate(stored, base, head, trials=3, critical=(), stored_scores=None):
         for ask in asks:
             case = cases[ask.case]
             if ask.side == "excuse":
-                case.excuse = "none" if case.stored else "found"
+                case.excuse = "unproven" if case.stored else "excused"
             elif ask.side == "head":
                 case.head += head.results(ask.case, ask.trials)
                 case.head_repeats = repeats(case.head)
             else:
-                case.base += base.results(ask.case, ask.trials)
-                case.base_repeats = repeats([*case.stored, *(r == "pass" for r in case.base)])
+                case.live += base.results(ask.case, ask.trials)
+                case.base_repeats = repeats([*case.stored, *(r == "pass" for r in case.live)])
     named = {case for case, outcome in step.outcomes.items() if outcome == "regressed"}
     # The push after the merge reuses head's trials, and asks only for what they lack.
     had = {name: case.head for name, case in cases.items()}
@@ -107,7 +107,7 @@ def goldgate(stored, base, head, trials=3, critical=(), stored_scores=None):
 def weigh_their_scores(cases, stored, base, head):
     def values(name, case):
         key, own = (name, case), cases[case]
-        asked, live = Need(len(own.head), len(own.base)), base.scores[key] if base else []
+        asked, live = Need(len(own.head), len(own.live)), base.scores[key] if base else []
         return Values(stored[key], live, head.scores[key], asked, own.excuse)
 
     return weigh_scores(

@@ -40,7 +40,7 @@ class Gate:
         healthy=9,
         base_can_run=True,
         same_words=True,
-        excuse="found",
+        excuse="excused",
         trials=1,
         watched=(),
     ):
@@ -54,7 +54,7 @@ class Gate:
         }
         while True:
             for case in self.evidence.values():
-                base = [*("pass" if passed else "fail" for passed in case.stored), *case.base]
+                base = [*("pass" if passed else "fail" for passed in case.stored), *case.live]
                 case.base_repeats = same_words and len(base) > 1 and len(set(base)) == 1
                 case.head_repeats = same_words and len(case.head) > 1 and len(set(case.head)) == 1
             step = weigh(self.evidence, base_can_run=base_can_run, trials=trials)
@@ -67,7 +67,7 @@ class Gate:
                 if ask.side == "excuse":
                     self.evidence[ask.case].excuse = excuse
                     continue
-                had = getattr(self.evidence[ask.case], ask.side)
+                had = getattr(self.evidence[ask.case], "live" if ask.side == "base" else "head")
                 script = cycle(cases[ask.case][1 if ask.side == "base" else 2])
                 had += map(RESULTS.get, islice(script, len(had), len(had) + ask.trials))
                 self.calls[ask.case] += ask.trials
@@ -84,7 +84,9 @@ def many(count, case, prefix="case"):
 
 def test_a_suspect_gets_twice_the_trials():
     plain = Evidence([True] * 3, [], ["pass"], False, False)
-    asks = weigh({"a": plain, "b": replace(plain, suspect=True)}, base_can_run=True, trials=3)
+    asks = weigh(
+        {"a": plain, "b": replace(plain, failed_on_replay=True)}, base_can_run=True, trials=3
+    )
     assert asks == [Ask("a", "head", 2), Ask("b", "head", 5)]
 
 
@@ -200,7 +202,7 @@ def test_a_rare_failure_in_a_case_that_is_not_watched_is_not_followed():
 def test_a_watched_case_that_fails_twice_is_compared_with_as_long_a_run_of_the_base(failures, live):
     gate = Gate({"a": ("PPF", "PPF", "P" + "F" * failures + "P" * 99)}, watched={"a"})
     case = gate.evidence["a"]
-    assert gate.green and (len(case.head), len(case.base)) == (WATCHED_TRIALS, live)
+    assert gate.green and (len(case.head), len(case.live)) == (WATCHED_TRIALS, live)
 
 
 def test_one_unlucky_stored_trial_does_not_clear_a_watched_case():
@@ -265,10 +267,10 @@ def test_with_nothing_stored_more_trials_on_head_cost_no_more_of_the_base():
 SLIPPED = many(40, ("PFPFP", "FFP", "FFP"))
 
 
-@pytest.mark.parametrize("excuse", ["found", "none"])
+@pytest.mark.parametrize("excuse", ["excused", "unproven"])
 def test_a_shared_drop_needs_an_excuse_though_no_one_case_is_suspect(excuse):
     ruling = Gate(SLIPPED, excuse=excuse, trials=3).ruling
-    assert set(ruling.excused if excuse == "found" else ruling.unsettled) == set(SLIPPED)
+    assert set(ruling.excused if excuse == "excused" else ruling.unsettled) == set(SLIPPED)
     assert not ruling.is_red
 
 
@@ -276,34 +278,38 @@ def test_once_red_the_cases_of_such_a_drop_are_listed():
     assert Gate(SLIPPED | {"a": BROKEN}, trials=3).ruling.unsure == set(SLIPPED)
 
 
-@pytest.mark.parametrize("excuse", ["found", "none", "ruled out"])
+@pytest.mark.parametrize("excuse", ["excused", "unproven", "base passes"])
 def test_a_shallow_drop_that_the_live_base_shares_needs_an_excuse(excuse):
     scripts = ["P" * late + "F" + "P" * (6 - late) for late in range(7)] * 8
     cases = {f"case-{n}": ("PPPPP", script, script) for n, script in enumerate(scripts)}
     gate = Gate(cases, excuse=excuse)
-    assert gate.green == bool(gate.ruling.excused) == (excuse == "found")
+    assert gate.green == bool(gate.ruling.excused) == (excuse == "excused")
     assert not gate.ruling.is_red
 
 
 @pytest.mark.parametrize("failure", ["F", "C"])
 @pytest.mark.parametrize(
     ("excuse", "outcome", "unsettled"),
-    [("found", "drifted", None), ("none", "failing", WAITS), ("ruled out", "regressed", None)],
+    [
+        ("excused", "drifted", None),
+        ("unproven", "failing", WAITS),
+        ("base passes", "regressed", None),
+    ],
 )
 def test_a_case_that_fails_on_both_sides_needs_an_excuse(failure, excuse, outcome, unsettled):
     gate = Gate({"a": ("PPP", failure, failure)}, excuse=excuse)
     assert (gate.outcomes["a"], gate.ruling.unsettled.get("a")) == (outcome, unsettled)
-    assert gate.ruling.excused == ({"a"} if excuse == "found" else set())
+    assert gate.ruling.excused == ({"a"} if excuse == "excused" else set())
     assert gate.calls.total() == gate.calls["a"] + 9 <= 14 + 3 + 9
 
 
 def test_a_case_that_was_only_unlucky_on_both_sides_needs_none():
-    gate = Gate({"a": ("PPP", "FFFP", "FFFFPP")}, excuse="none", same_words=False)
+    gate = Gate({"a": ("PPP", "FFFP", "FFFFPP")}, excuse="unproven", same_words=False)
     assert gate.green and not gate.ruling.excused
 
 
 def test_a_partial_fall_on_both_sides_needs_one_too():
-    gate = Gate({"a": ("P" * 15, "FFP", "FFP")}, excuse="none")
+    gate = Gate({"a": ("P" * 15, "FFP", "FFP")}, excuse="unproven")
     assert gate.ruling.unsettled == {"a": WAITS} and gate.outcomes["a"] == "flaky"
 
 
@@ -314,13 +320,13 @@ def test_only_a_fall_of_nearly_the_whole_rate_is_called_drift(stored, script):
         *[[RESULTS[mark] for mark in (script * 6)[:6]]] * 2,
         False,
         False,
-        excuse="found",
+        excuse="excused",
     )
     assert weigh({"a": case}, base_can_run=True).outcomes == {"a": "flaky"}
 
 
 def test_a_base_that_fails_too_does_not_hold_up_a_case_that_head_passes():
-    assert Gate({"a": ("PPP", "F", "P"), "b": ("", "F", "P")}, excuse="none").green
+    assert Gate({"a": ("PPP", "F", "P"), "b": ("", "F", "P")}, excuse="unproven").green
 
 
 def test_every_case_gets_its_trials_and_every_break_is_named():
@@ -349,13 +355,13 @@ def test_a_long_stored_record_does_not_outvote_a_live_base_that_mostly_fails_too
 
 
 def test_an_outage_on_both_sides_is_neither_blamed_nor_excused():
-    gate = Gate(many(60, ("PPP", "F", "F")), healthy=0, excuse="none")
+    gate = Gate(many(60, ("PPP", "F", "F")), healthy=0, excuse="unproven")
     assert not gate.named and not gate.ruling.broad_drop and len(gate.ruling.unsettled) == 60
 
 
 def test_with_nothing_stored_the_base_runs_every_case_and_a_failing_one_twice():
     gate = Gate(many(5, ("", "P", "P")) | {"hard": ("", "F", "F")}, healthy=0)
-    assert [len(case.base) for case in gate.evidence.values()] == [1, 1, 1, 1, 1, 2]
+    assert [len(case.live) for case in gate.evidence.values()] == [1, 1, 1, 1, 1, 2]
     assert gate.green and gate.outcomes["hard"] == "failing" and gate.ruling.excused == {"hard"}
 
 
@@ -444,7 +450,7 @@ def test_fixed_takes_more_than_one_lucky_trial(case, outcome):
 @pytest.mark.parametrize(("same_words", "trials"), [(True, 2), (False, 3)])
 def test_fixed_takes_two_trials_a_side_or_three_if_answers_vary(same_words, trials):
     case = Gate({"a": ("F", "F", "P")}, same_words=same_words).evidence["a"]
-    assert len(case.head) == len(case.stored) + len(case.base) == trials
+    assert len(case.head) == len(case.stored) + len(case.live) == trials
 
 
 def test_cases_that_join_later_are_asked_for():
@@ -467,9 +473,12 @@ groups = st.tuples(st.integers(1, 12), st.tuples(st.text("PF", max_size=6), scri
 @pytest.mark.slow
 @settings(max_examples=150, deadline=None)
 @given(
-    st.lists(groups, max_size=4), st.booleans(), st.booleans(), st.sampled_from(["found", "none"])
+    st.lists(groups, max_size=4),
+    st.booleans(),
+    st.booleans(),
+    st.sampled_from(["excused", "unproven"]),
 )
-@example([(9, HEALTHY), (1, ("P", "C", "C"))], True, False, "found")
+@example([(9, HEALTHY), (1, ("P", "C", "C"))], True, False, "excused")
 def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, same_words, excuse):
     cases = {}
     for number, (count, case) in enumerate(groups):
@@ -480,11 +489,11 @@ def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, s
     for name, case in gate.evidence.items():
         assert gate.calls[name] <= 150
         if base_can_run and name in gate.named:
-            assert "pass" in case.base
-        if (any(case.stored) or "pass" in case.base) and not {"pass", "fail"} & set(case.head):
+            assert "pass" in case.live
+        if (any(case.stored) or "pass" in case.live) and not {"pass", "fail"} & set(case.head):
             # Only a base that never answers the case either can excuse it.
-            shared = "crash" in case.base and not {"pass", "fail"} & set(case.base)
-            excused = shared and name in gate.ruling.excused and excuse == "found"
+            shared = "crash" in case.live and not {"pass", "fail"} & set(case.live)
+            excused = shared and name in gate.ruling.excused and excuse == "excused"
             assert name in gate.named or name in gate.ruling.unsettled or excused
 
 

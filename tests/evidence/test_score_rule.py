@@ -31,7 +31,7 @@ def test_a_fall_of_exactly_the_limit_is_allowed_and_costs_no_trial():
 
 @pytest.mark.parametrize(
     ("excuse", "blocking", "waiting"),
-    [("found", [], []), ("none", [], [0]), ("ruled out", ["s"], [])],
+    [("excused", [], []), ("unproven", [], [0]), ("base passes", ["s"], [])],
 )
 def test_a_fall_on_both_sides_needs_an_excuse(excuse, blocking, waiting):
     assert weigh([values([1.0] * 3, [0.0] * 3, [0.0] * 6)]).asks == [Ask(0, "excuse", 1)]
@@ -65,9 +65,9 @@ def test_a_value_that_the_stored_trials_lack_is_asked_of_the_live_base():
     ("excuse", "pooled", "baseline", "side_by_side"),
     [
         (None, [1, 2], [1], ([2], [5])),
-        ("found", [2], [2], ([2], [5])),
-        ("none", [1], [1], ([2], [5])),
-        ("ruled out", [1], [1], ([1], [3, 4, 5])),
+        ("excused", [2], [2], ([2], [5])),
+        ("unproven", [1], [1], ([2], [5])),
+        ("base passes", [1], [1], ([1], [3, 4, 5])),
     ],
 )
 def test_the_excuse_decides_which_of_the_base_s_values_count(
@@ -78,7 +78,7 @@ def test_the_excuse_decides_which_of_the_base_s_values_count(
     assert case.side_by_side == side_by_side
 
 
-@pytest.mark.parametrize("excuse", [None, "found", "none", "ruled out"])
+@pytest.mark.parametrize("excuse", [None, "excused", "unproven", "base passes"])
 def test_with_nothing_stored_the_live_values_count_whatever_the_excuse(excuse):
     case = values([], [2], [3], excuse)
     assert case.pooled == case.against_baseline == ([2], [3])
@@ -95,7 +95,7 @@ def test_a_later_look_asks_only_for_the_trials_that_are_missing():
 
 
 def test_a_suspicion_is_dropped_once_a_second_look_shows_the_live_base_no_better():
-    ruling = weigh([values([1.0] * 15, [0.0, 0.1, 0.2], [0.0, 0.1, 0.2] * 2, "none")])
+    ruling = weigh([values([1.0] * 15, [0.0, 0.1, 0.2], [0.0, 0.1, 0.2] * 2, "unproven")])
     assert (ruling.asks, ruling.waiting) == ([], {0})
 
 

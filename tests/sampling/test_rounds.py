@@ -76,7 +76,11 @@ def test_a_watched_case_gets_many_more_trials(idle):
 
 @pytest.mark.parametrize(
     ("excuse", "outcome", "waits"),
-    [("found", "drifted", False), ("none", "failing", True), ("ruled out", "regressed", False)],
+    [
+        ("excused", "drifted", False),
+        ("unproven", "failing", True),
+        ("base passes", "regressed", False),
+    ],
 )
 def test_a_failure_on_both_sides_stands_or_falls_by_its_excuse(idle, excuse, outcome, waits):
     sides, asked = Sides(idle, stored="ppp", live="f" * MANY, head="f" * MANY), []
@@ -115,10 +119,10 @@ def test_a_round_draws_on_the_side_that_was_asked_for(idle):
     a, b, c, _ = sides.subjects
 
     async def find(subject):
-        return "none"
+        return "unproven"
 
     asks = [Ask(a, "head", 2), Ask(b, "base", 3), Ask(c, "excuse", 1)]
-    assert asyncio.run(draw_round(asks, sides.base, sides.head, find)) == {c: "none"}
+    assert asyncio.run(draw_round(asks, sides.base, sides.head, find)) == {c: "unproven"}
     assert sides.drawn() == [(2, 0), (0, 3), (0, 0), (0, 0)]
     assert len(sides.base.all_trials(b)) == 6
     assert sides.base.latest(b).trials == sides.base.stored[b]

@@ -66,14 +66,14 @@ def replayed_then_live(idle):
     return a, b, drawn(idle.prepaid({a: own, b: "p"}), {a: 2, b: 1})
 
 
-@pytest.mark.parametrize("options", [{}, {"as_suspects": True}])
+@pytest.mark.parametrize("options", [{}, {"after_failure": True}])
 def test_going_live_sets_the_replays_aside_once(idle, options):
     a, b, sampler = replayed_then_live(idle)
     assert sampler.with_replays([a, b]) == [a]
     assert asyncio.run(sampler.go_live([a], **options))
     assert not asyncio.run(sampler.go_live([a]))
     assert letters(drawn(sampler, {a: 1}).trials[a]) == "pp"
-    assert sampler.suspects == ({a} if options else set())
+    assert sampler.failed_on_replay == ({a} if options else set())
     assert letters(each for each in sampler.run().trials if each.purpose == "case") == "ppp"
 
 
@@ -130,8 +130,8 @@ def test_a_run_is_whole_only_once_it_has_finished_and_says_how_it_ended(idle):
 def test_a_run_that_turns_suspect_is_saved_if_it_has_trials(idle):
     a = idle.subjects[0]
     empty, sampler = idle.sampler(), drawn(idle.prepaid({a: "p"}), {a: 1})
-    empty.mark_suspect()
-    sampler.mark_suspect(["topic0"])
+    empty.distrust_answers()
+    sampler.distrust_answers(["topic0"])
     assert (sampler.run().suspect, sampler.run().waiting) == (True, ["topic0"])
     assert (empty.is_worth_saving, sampler.is_worth_saving) == (False, True)
     assert idle.sampler(always_save=True).is_worth_saving

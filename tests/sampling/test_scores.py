@@ -95,10 +95,10 @@ def test_a_fall_within_its_limit_is_shown_and_does_not_block(idle):
 @pytest.mark.parametrize(
     ("excuses", "blocks", "waiting"),
     [
-        (["found"], False, set()),
-        (["ruled out"], True, set()),
-        (["found", "ruled out"], True, set()),
-        (["found", "ruled out", "none"], False, {"a", "b", "c", "d"}),
+        (["excused"], False, set()),
+        (["base passes"], True, set()),
+        (["excused", "base passes"], True, set()),
+        (["excused", "base passes", "unproven"], False, {"a", "b", "c", "d"}),
     ],
 )
 def test_a_fall_on_both_sides_goes_by_the_worst_of_its_excuses(idle, excuses, blocks, waiting):
@@ -171,7 +171,7 @@ def test_a_text_is_lost_only_if_the_base_found_it_and_head_nearly_never_does(idl
 def test_a_text_that_the_base_has_lost_too_is_not_put_down_to_the_change(idle):
     lost = {"a": scoring(0.5, times=MANY, missed=("terms",))}
     suite = Suite(idle, steady(a=1), lost, lost)
-    suite.settle("found")
+    suite.settle("excused")
     assert suite.change().moved == ()
 
 

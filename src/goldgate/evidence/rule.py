@@ -18,10 +18,11 @@ Key = TypeVar("Key", bound=Hashable)  # stands for a case
 # crash: the agent's own failure (exception, exit status, HTTP 500, time-out).
 # error: an answer that could not be graded.
 Result = Literal["pass", "fail", "crash", "error"]
-# When a case fails on both sides, whether the base's failures are known not to come from the
-# change (see gate/excuses.py). "ruled out": a later run of the base branch passed the case, so
-# its stored trials decide alone.
-Excuse = Literal["found", "none", "ruled out"]
+# What is known of a case that fails on both sides (see gate/excuses.py).
+# excused: the base's failures are its own, and do not come from the change.
+# unproven: the change may have harmed both sides.
+# base passes: a later run of the base branch passed the case, so its trials decide alone.
+Excuse = Literal["excused", "unproven", "base passes"]
 
 
 class Need(NamedTuple):
@@ -86,13 +87,13 @@ class Evidence:
     """The trials so far of one case that base and head share."""
 
     stored: Sequence[bool]  # the stored baseline, pooled over recent runs
-    base: Sequence[Result]  # live base trials, in order
+    live: Sequence[Result]  # the base's, run in this job, in order
     head: Sequence[Result]
     head_repeats: bool  # two or more head answers, identical in text and tool calls
     base_repeats: bool  # likewise over the stored and live base answers
     stored_crashes: bool = False  # the baseline holds nothing but crashes
     watched: bool = False  # it is critical, or regressed earlier in this pull request
-    suspect: bool = False  # it failed on a replayed reply, and those trials have been set aside
+    failed_on_replay: bool = False  # those trials have been set aside, and are not in `head`
     excuse: Excuse | None = None  # until it has been looked for
 
 
@@ -164,39 +165,39 @@ class SideCounts:
 class Counts:
     """One case's evidence, counted once for all the tests that read it."""
 
-    __slots__ = ("base", "evidence", "head", "live", "stored")
+    __slots__ = ("evidence", "head", "live", "pooled", "stored")
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.stored = Tally.of(evidence.stored)
-        self.live = SideCounts(evidence.base)
+        self.live = SideCounts(evidence.live)
         self.head = SideCounts(evidence.head)
-        self.base = self.pooled(self.live.tally.trials)
+        self.pooled = self.pooled_with(self.live.tally.trials)
 
-    def pooled(self, live_trials: int) -> Tally:
+    def pooled_with(self, live_trials: int) -> Tally:
         """Return the tally of the stored trials and the first `live_trials` live ones."""
         live = self.live.grades[:live_trials]
         return Tally(self.stored.passed + sum(live), self.stored.trials + len(live))
 
     @property
-    def reference(self) -> Tally:
+    def tested_against(self) -> Tally:
         """The base's tally that head is tested against.
 
         It is the live trials alone if they do worse than the stored ones, and otherwise both.
         """
         live = self.live.tally
-        return live if live.trials and live.rate < self.stored.rate else self.base
+        return live if live.trials and live.rate < self.stored.rate else self.pooled
 
     @property
     def is_flaky(self) -> bool:
         """Whether either side has both passed and failed."""
         head = self.head.tally
-        return 0 < self.base.passed < self.base.trials or 0 < head.passed < head.trials
+        return 0 < self.pooled.passed < self.pooled.trials or 0 < head.passed < head.trials
 
     @property
     def answers_vary(self) -> bool:
         """Whether either side has given two different answers."""
-        return (self.base.trials > 1 and not self.evidence.base_repeats) or (
+        return (self.pooled.trials > 1 and not self.evidence.base_repeats) or (
             self.head.tally.trials > 1 and not self.evidence.head_repeats
         )
 
@@ -298,7 +299,7 @@ def weigh(
     }
     if asks := [Ask(name, "excuse", 1) for name, excuse in in_doubt.items() if excuse is None]:
         return asks
-    excused = {name for name, excuse in in_doubt.items() if excuse == "found"}
+    excused = {name for name, excuse in in_doubt.items() if excuse == "excused"}
     unexcused = {
         name: _unexcused(suite[name], traits, is_in_drop=name in shared_drop)
         for name in in_doubt
@@ -355,10 +356,10 @@ def _first_need(case: Counts, trials: int) -> Need:
     """Return the trials that a case gets before anything is concluded about it."""
     if not case.head.tally.passed:  # if it passes on the base, it is followed as a suspect
         return Need(head=trials)
-    if case.evidence.watched and case.base.passed:
+    if case.evidence.watched and case.pooled.passed:
         return Need(head=max(trials, WATCHED_TRIALS))
     # It has failed once on a replay, so it must not get a second chance as easy as the first.
-    return Need(head=2 * trials if case.evidence.suspect else trials)
+    return Need(head=2 * trials if case.evidence.failed_on_replay else trials)
 
 
 def _tries(cases: Collection[Counts]) -> int:
@@ -421,7 +422,7 @@ def _unexcused(case: Counts, traits: SuiteTraits, *, is_in_drop: bool) -> Standi
     The change may have harmed both sides, or both may have drifted since the baseline. Only stored
     trials that are newer than the failure can tell which.
     """
-    alone, is_known = _without_live_base(case, traits), case.evidence.excuse == "ruled out"
+    alone, is_known = _without_live_base(case, traits), case.evidence.excuse == "base passes"
     if is_known and not alone.is_clear:
         return alone
     outcome: Outcome = "flaky" if case.head.tally.passed else "failing"
@@ -440,14 +441,14 @@ def _examine(case: Counts, suite: SuiteTraits) -> Standing:
         return _ungraded(case, suite)
     if head.passed == head.trials:
         return _passing(case, suite)
-    if not case.base.trials:
+    if not case.pooled.trials:
         return _without_base(case, "failing")
     if case.evidence.watched and head.trials >= WATCHED_TRIALS and suite.base_can_run:
         # One unlucky trial among the base's few must not clear it.
         look = WATCHED_LOOKS[1]
         if head.trials - head.passed > 1 and case.live.missing(look.live, suite.tries):
             return Standing("flaky", look)
-    if case.reference.rate >= MOSTLY and head.rate < case.reference.rate:
+    if case.tested_against.rate >= MOSTLY and head.rate < case.tested_against.rate:
         if suite.collapsed and (case.live.tally.passed or not suite.base_can_run):
             return _in_collapse(case)
         if finding := _suspect(case, suite):
@@ -457,14 +458,14 @@ def _examine(case: Counts, suite: SuiteTraits) -> Standing:
 
 def _without_live_base(case: Counts, suite: SuiteTraits) -> Standing:
     """Return how the case would stand against its stored trials alone."""
-    return _examine(Counts(replace(case.evidence, base=())), replace(suite, base_can_run=False))
+    return _examine(Counts(replace(case.evidence, live=())), replace(suite, base_can_run=False))
 
 
 def _ungraded(case: Counts, suite: SuiteTraits) -> Standing:
     """Return the standing of a case that has no graded trial on head."""
-    if not case.base.trials:
+    if not case.pooled.trials:
         return _without_base(case, "errored")
-    if not case.base.passed:
+    if not case.pooled.passed:
         return Standing("failing" if case.head.always_crashes else "errored")
     if not case.head.always_crashes:
         return Standing("errored", unsettled="head ungraded")
@@ -475,16 +476,16 @@ def _ungraded(case: Counts, suite: SuiteTraits) -> Standing:
         if not case.live.always_crashes:  # the base answers, if badly, so the crash is head's
             return Standing("errored", need, unsettled="crashes on a weak case")
         return Standing("drifted", need)
-    if case.base.rate < MOSTLY:
+    if case.pooled.rate < MOSTLY:
         return Standing("errored", unsettled="crashes on a weak case")
     return Standing("regressed")
 
 
 def _passing(case: Counts, suite: SuiteTraits) -> Standing:
     """Return the standing of a case that passes every graded trial on head."""
-    if case.base.passed == case.base.trials:
+    if case.pooled.passed == case.pooled.trials:
         return Standing("flaky" if case.head.crashes else "passing")
-    if case.base.passed:
+    if case.pooled.passed:
         return Standing("flaky")
     trials = FIXED_TRIALS - 1 if suite.deterministic else FIXED_TRIALS
     return Standing("fixed", Need(trials, trials - case.stored.trials))
@@ -509,7 +510,7 @@ def _in_collapse(case: Counts) -> Standing:
 
 def _suspect(case: Counts, suite: SuiteTraits) -> Standing | None:
     """Return the standing of a case that does worse on head, or None if that is only luck."""
-    head, base = case.head.tally, case.reference
+    head, base = case.head.tally, case.tested_against
     looks = WATCHED_LOOKS if case.evidence.watched else LOOKS
     live = case.live.tally.trials if suite.base_can_run else looks[-1].live
     look = next((look for look in looks if head.trials < look.head or live < look.live), None)
@@ -533,7 +534,7 @@ def _suspect(case: Counts, suite: SuiteTraits) -> Standing | None:
 
 def _could_be_proved(case: Counts, last: Need, suite: SuiteTraits) -> bool:
     """Return whether today's pass rates would be significant if they held to the `last` look."""
-    base, head = case.reference, case.head.tally
+    base, head = case.tested_against, case.head.tally
     best_base = base.scaled(last.live) if suite.base_can_run else base
     return p_value([(best_base, head.scaled(last.head))]) <= (
         WATCHED_FOLLOW_BAR if case.evidence.watched else FOLLOW_BAR
@@ -543,7 +544,7 @@ def _could_be_proved(case: Counts, last: Need, suite: SuiteTraits) -> bool:
 def _cleared(case: Counts) -> Standing:
     """Return the standing of a case that fails at times, though no more than on the base."""
     head, live, stored = case.head.tally, case.live.tally, case.stored
-    outcome: Outcome = "flaky" if case.base.passed or head.passed else "failing"
+    outcome: Outcome = "flaky" if case.pooled.passed or head.passed else "failing"
     if head.rate >= MOSTLY or live.passed == live.trials:
         return Standing(outcome)
     if not stored.trials:
@@ -618,7 +619,7 @@ def _lacks_trials(case: Counts, sweep: Need, base_can_run: bool, tries: int) -> 
 
 def _against_baseline(cases: Iterable[Counts], sweep: Need) -> list[tuple[Tally, Tally]]:
     return [
-        (case.pooled(_need_of(case, sweep).live), Tally.of(case.head.grades[: sweep.head]))
+        (case.pooled_with(_need_of(case, sweep).live), Tally.of(case.head.grades[: sweep.head]))
         for case in cases
     ]
 

@@ -52,21 +52,21 @@ class Values(NamedTuple):
         """The base's values and head's. If the base's stored and live ones disagree, the excuse
         decides which count.
         """
-        if self.excuse == "found" and self.live:
+        if self.excuse == "excused" and self.live:
             return self.live, self.head
-        if self.excuse in ("none", "ruled out") and self.stored:
+        if self.excuse in ("unproven", "base passes") and self.stored:
             return self.stored, self.head
         return [*self.stored, *self.live], self.head
 
     @property
     def against_baseline(self) -> Pair:
         """The base's stored values and head's, unless the stored ones are missing or outdated."""
-        return (self.stored, self.head) if self.stored and self.excuse != "found" else self.pooled
+        return (self.stored, self.head) if self.stored and self.excuse != "excused" else self.pooled
 
     @property
     def side_by_side(self) -> Pair:
         """The live base's values, and as many of head's latest."""
-        if not self.live or self.excuse == "ruled out":
+        if not self.live or self.excuse == "base passes":
             return self.pooled
         return self.live, self.head[-len(self.live) :]
 
@@ -150,7 +150,7 @@ def _examine(
         unexplained.sort(key=lambda name: -limit.harm(compare([cases[name].against_baseline])))
         asks = [Ask(name, "excuse", 1) for name in unexplained[:_EXCUSES]]
         return Finding(asks=asks, suspects=moved)
-    return Finding(waiting=[name for name in moved if cases[name].excuse == "none"])
+    return Finding(waiting=[name for name in moved if cases[name].excuse == "unproven"])
 
 
 def _asks(

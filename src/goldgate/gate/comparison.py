@@ -241,8 +241,8 @@ def _finish_runs(sides: Sides, decision: Decision, excuses: Excuses) -> Problem 
         waiting, why = _ids(outcomes), decision.why_waiting
         doubt = Problem("base set up first" if why == WAITS else why, cases=tuple(waiting))
     if waiting or doubt:  # these answers may be an outage's, so the next check must ask anew
-        head.mark_suspect(waiting)
-        base.live.mark_suspect(waiting)
+        head.distrust_answers(waiting)
+        base.live.distrust_answers(waiting)
     return doubt
 
 

@@ -82,7 +82,7 @@ async def _crashes_only_once(sides: Sides, answered: Sequence[Subject]) -> list[
         head, answered, "new crowd"
     ):
         return []
-    head.mark_suspect()  # it may have been an outage, so a re-run asks anew
+    head.distrust_answers()  # it may have been an outage, so a re-run asks anew
     return [Problem("crashes at first", without_passwords(errors[0]))]
 
 

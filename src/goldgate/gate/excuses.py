@@ -37,31 +37,31 @@ class Excuses:
         self._waited = sides.earlier_checks.waited
 
     async def find(self, subject: Subject) -> Excuse:
-        """Return whether a case that fails on the live base is excused."""
+        """Return what is known of why the case fails on the live base."""
         base = self._base
         # A run of the base branch held nothing of the change, so it decides.
         latest = base.latest(subject).trials
         if (latest and not mostly_pass(latest)) or self._fails_on_a_later_commit(subject):
-            return "found"
+            return "excused"
         if self._lacks_secrets:  # both sides may be failing for want of a key
-            return "none"
+            return "unproven"
         if subject in base.rerun_on_branch:
-            return "ruled out"
+            return "base passes"
         # A base that fails nearly everything looks harmed, and not drifted. And a changed file that
         # the agent never opens, such as the workflow, may have altered what both sides share.
         if base.fails_most or not all(map(is_manifest, self._unopened)):
-            return "none"
+            return "unproven"
         stored, live = base.trials(subject)
         if not stored:
-            return "found" if self._stands_for_baseline(subject) else "none"
+            return "excused" if self._stands_for_baseline(subject) else "unproven"
         # Otherwise the base must reproduce its recording, so that only the model has changed.
         recorded = next((t for t in stored if t.passed and t.answer.is_recorded), None)
         # A call that the model refused may have had a key or an address of head's.
         if not recorded or not all(_model_answered(trial) for trial in live if not trial.passed):
-            return "none"
+            return "unproven"
         if self._seen.has_gateway:  # the model is then a local service, which head may have changed
-            return "none"
-        return "found" if await base.reproduces(subject, recorded, timed=True) else "none"
+            return "unproven"
+        return "excused" if await base.reproduces(subject, recorded, timed=True) else "unproven"
 
     def base_may_have_spoiled_setup(self) -> bool:
         """Return whether the base's `setup`, by going first, may have left head's nothing to do.

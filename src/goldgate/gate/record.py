@@ -192,7 +192,7 @@ class Recorder:
         note = "Most cases that used to pass now fail, though the agent's files are the same. "
         if next(old for old in self.suite.runs("baseline") if old.complete).suspect:
             return [note + "The last run agrees, so this one starts a new baseline."]
-        self.sampler.mark_suspect()
+        self.sampler.distrust_answers()
         return [note + "That looks like an outage, so this run stays out of the baseline."]
 
     def _health_notes(self, run: Run) -> list[str]:

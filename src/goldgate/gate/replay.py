@@ -1,7 +1,7 @@
 """Deciding cases by replay, and checking a few of them against the live model.
 
 A case that sends the model the very requests that the base sent gets the recorded replies, for
-nothing. That can clear a case, or make it a suspect. Only live trials convict, unless the job has
+nothing. That can clear a case, or put it in doubt. Only live trials convict, unless the job has
 no key for the model. So a case that fails on a replay starts again live: here, or later in
 `sampling/rounds.py` or `sampling/scores.py` if one of the rules turns against it.
 """
@@ -27,7 +27,7 @@ from goldgate.together import together
 
 REPLAYS = 3  # recordings of a case: another may take a path that the first does not
 # When so many cases fail on a replay, every case runs live, so that a broad drop can show.
-_MANY_SUSPECTS = 3
+_MANY_FAILURES = 3
 _PACED, _SLOW_SECONDS = 8, 0.25  # the slowest cases are also replayed at their recorded pace
 
 
@@ -66,12 +66,12 @@ async def spot_check(
     A case that fails live starts again with live trials. So do all, if replay proves no guide.
     """
     head = sides.head
-    if len(head.suspects) < _MANY_SUSPECTS and not sides.session.job.on_save:
+    if len(head.failed_on_replay) < _MANY_FAILURES and not sides.session.job.on_save:
         await _run_spot_checks(sides, compared)
     failed = [subject for subject, trial in head.spot_checks.items() if not trial.passed]
-    await head.go_live(failed, as_suspects=True)
-    doubted = head.suspects.union(failed)
-    if head.recordings.are_distrusted or len(head.suspects) >= _MANY_SUSPECTS:
+    await head.go_live(failed, after_failure=True)
+    doubted = head.failed_on_replay.union(failed)
+    if head.recordings.are_distrusted or len(head.failed_on_replay) >= _MANY_FAILURES:
         await head.go_live(compared)
         return {}
     return {subject: each for subject, each in replayed.items() if subject not in doubted}
@@ -90,7 +90,7 @@ async def _outcome(
     if now == "errored":
         return None
     if now_failed := [old for new, old in pairs if old.passed and not new.passed]:
-        went_live = await head.go_live([subject], as_suspects=True)
+        went_live = await head.go_live([subject], after_failure=True)
         if went_live or now != "failing":
             return None
         # There is no key, so only the base, on the same recording, can show that head is at fault.
@@ -144,7 +144,7 @@ def _has_time_limit(subject: Subject) -> bool:
 
 
 async def _replay_paced(head: Sampler, subject: Subject) -> None:
-    """Replay a passed trial at its recorded pace, and make the case a suspect if that fails.
+    """Replay a passed trial at its recorded pace, and run the case live if that fails.
 
     A deadline in the agent shows in no quick replay.
     """
@@ -153,4 +153,4 @@ async def _replay_paced(head: Sampler, subject: Subject) -> None:
     ask = partial(head.runner.ask, stimulus, recordings=[slowest], timed=True)
     with contextlib.suppress(NoKey):
         if not (await head.probe(f"timed {subject.case.id} {subject.rules}", subject, ask)).passed:
-            await head.go_live([subject], as_suspects=True)
+            await head.go_live([subject], after_failure=True)

@@ -79,7 +79,7 @@ class Reference:
 
 
 async def _trust_the_base(subject: Subject) -> Excuse:
-    return "found"
+    return "excused"
 
 
 async def settle(
@@ -107,7 +107,7 @@ async def settle(
             continue
         # A trial that used a replayed reply can make a suspect. Only live ones convict.
         replayed = head.with_replays(step.accused)
-        if not await head.go_live(replayed, as_suspects=not step.broad_drop):
+        if not await head.go_live(replayed, after_failure=not step.broad_drop):
             return step
 
 
@@ -155,7 +155,7 @@ def _evidence(
         base_repeats=repeats([*stored, *live]),
         stored_crashes=subject in base.crashed,
         watched=watched,
-        suspect=subject in head.suspects,
+        failed_on_replay=subject in head.failed_on_replay,
         excuse=excuse,
     )
 

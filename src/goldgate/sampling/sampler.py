@@ -71,7 +71,7 @@ class Sampler:
         self.recordings = recordings or Recordings()
         self.trials: dict[Subject, list[Trial]] = defaultdict(list)
         self.spot_checks: dict[Subject, Trial] = {}  # wholly live, and not among `trials`
-        self.suspects: set[Subject] = set()  # they failed, and then their replays were set aside
+        self.failed_on_replay: set[Subject] = set()  # their replays were then set aside
         self.first_to_miss: Subject | None = None  # to send a request that no recording holds
         self.lacks_key = False  # a trial has needed a key that this job does not have
         self.has_asked = False  # the agent, for any answer
@@ -167,7 +167,7 @@ class Sampler:
         """Return the subjects of which some trial used a replayed reply."""
         return [s for s in subjects if any(t.answer.used_replay for t in self.trials[s])]
 
-    async def go_live(self, subjects: Iterable[Subject], *, as_suspects: bool = False) -> bool:
+    async def go_live(self, subjects: Iterable[Subject], *, after_failure: bool = False) -> bool:
         """Set aside the subjects' replayed trials, and begin each again with a live one.
 
         Return whether any subject did. One that is already live does not. With no key none does,
@@ -187,8 +187,8 @@ class Sampler:
                 return False
             name = f"{_ASIDE}{subject.case.id}"
             self._extras += (replace(trial, case_id=name, purpose="probe") for trial in had)
-            if as_suspects:
-                self.suspects.add(subject)
+            if after_failure:
+                self.failed_on_replay.add(subject)
             return True
 
         return any(await together(begin(each) for each in subjects if each not in self._live_only))
@@ -270,7 +270,7 @@ class Sampler:
             unsure=sorted(unsure),
         )
 
-    def mark_suspect(self, waiting: Iterable[str] = ()) -> None:
+    def distrust_answers(self, waiting: Iterable[str] = ()) -> None:
         """Make the next run ask anew: for the `waiting` cases' failures or, with none, for all."""
         self._run = replace(self._run, suspect=True, waiting=sorted(waiting))
         self.is_worth_saving |= any(self.trials.values())

@@ -23,7 +23,7 @@ from goldgate.sampling.sampler import Sampler
 _LEAST_IN_A_SCORE = 0.005  # a smaller change would be shown as 0.00
 _MOVED_SHOWN = 3  # cases
 _LOST = 0.7  # a text is lost if so much more of head's trials miss it: all of three
-_WORST_FIRST: tuple[Excuse, ...] = ("none", "ruled out", "found")
+_WORST_FIRST: tuple[Excuse, ...] = ("unproven", "base passes", "excused")
 
 _Read = Callable[[Iterable[Trial]], list[float]]
 
@@ -167,7 +167,7 @@ class Scores:
             return ()
         subject = self._subjects[name][case_id]
         stored, live = self._base.trials(subject)
-        before = _missed(name, live if self._excuses.get(subject) == "found" else stored or live)
+        before = _missed(name, live if self._excuses.get(subject) == "excused" else stored or live)
         after = _missed(name, self._head.trials.get(subject, []))
         return tuple(sorted(text for text in after if after[text] - before.get(text, 0) > _LOST))
 
