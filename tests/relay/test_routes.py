@@ -129,11 +129,11 @@ def test_further_variables_and_aliases_keep_their_own_destinations():
 
 def test_the_ai_sdk_s_path_gets_the_version_that_its_own_default_has():
     for base in ANTHROPIC, f"{ANTHROPIC}/":
-        own = Route("ANTHROPIC_BASE_URL", base)
+        own = Route(base)
         assert own.upstream("/messages") == own.upstream("/v1/messages")
         assert own.upstream("/api/hello") == f"{ANTHROPIC}/api/hello"
-    assert Route(NAME, OTHER).upstream("/chat") == "https://other.example/chat"
-    given = Route("ANTHROPIC_BASE_URL", "https://a.example/gate")
+    assert Route(OTHER).upstream("/chat") == "https://other.example/chat"
+    given = Route("https://a.example/gate")
     assert given.local(80) == "http://127.0.0.1:80/gate"
     assert given.upstream("/gate/messages") == "https://a.example/gate/messages"
 
@@ -173,7 +173,7 @@ def test_a_file_that_it_only_may_load_gives_no_proxy_and_no_trust():
     assert (loaded.proxy, loaded.certificates) == ("http://a.example", {"a", "b"})
     table["NODE_TLS_REJECT_UNAUTHORIZED"] = "0"
     unsure = AgentEnvironment({NAME: OTHER}, unsure={".env": table})
-    assert routes(unsure).relayed[NAME] == Route(NAME, OTHER)
+    assert routes(unsure).relayed[NAME] == Route(OTHER)
 
 
 @pytest.mark.parametrize(

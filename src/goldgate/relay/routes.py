@@ -53,8 +53,7 @@ _NOT_CODE = (
 class Route:
     """Where the calls go that one base-URL variable sends to the relay."""
 
-    variable: str
-    base: str  # where it pointed
+    base: str  # where the variable pointed
     proxy: str | None = None
     certificates: frozenset[str] | None = frozenset()  # files to trust too; None trusts anyone
 
@@ -276,7 +275,7 @@ def _route(name: str, api: Provider | None, env: AgentEnvironment, is_listed: bo
         if re.search(_OWN_CONNECTION, text, re.MULTILINE) and re.search(_SDK, text, re.IGNORECASE):
             raise _NotRelayable(f"{place} may give the client a proxy or certificate of its own")
     if value := env.environment.get(name):
-        return Route(name, value)
+        return Route(value)
     if tables := {path: t for path, t in {**env.unsure, **env.loaded}.items() if name in t}:
         (path, table), keys = min(tables.items()), api.keys if api else ()
         # Another program may have opened it. An agent whose only key is there has loaded it.
@@ -287,12 +286,12 @@ def _route(name: str, api: Provider | None, env: AgentEnvironment, is_listed: bo
             raise _NotRelayable(
                 f"`{path}` sets it, and the agent may or may not take it from there"
             )
-        return Route(name, table[name])
+        return Route(table[name])
     if api is None or name != api.url_variable:
         raise _NotRelayable("it is not set")
     if not is_listed and api is not AI_GATEWAY:  # which gets only the calls that name its default
         _check_default(api, env)
-    return Route(name, api.default_url)
+    return Route(api.default_url)
 
 
 def _check_default(api: Provider, env: AgentEnvironment) -> None:
