@@ -254,3 +254,25 @@ def test_a_judge_that_is_down_is_inconclusive_but_checks_still_block(toy, anthro
     assert "ANTHROPIC_API_KEY" in problems(report)
     report = toy.check({"prompt.md": prompt(topic0="right on", topic3="wrong")})
     assert (report["verdict"], having(report, "regressed")) == ("blocked", ["topic3"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("is_reported", "verdict"), [(True, "pass"), (False, "inconclusive")])
+def test_with_no_baseline_a_base_url_excuses_only_if_it_reports_its_commit(
+    toy, monkeypatch, is_reported, verdict
+):
+    def serve(says):
+        return Server(
+            lambda asked: Reply(
+                {"output": "wrong" if asked.json["input"] == "topic0" else "right", **says}
+            )
+        )
+
+    of_base = {}
+    with serve({}) as head, serve(of_base) as base:
+        monkeypatch.setenv("AGENT_URL", head.url)
+        settings = f'[suites.toy]\nagent = {{ base_url = "{base.url}" }}\n'
+        toy.start({"goldgate.toml": settings}, record=False)
+        if is_reported:
+            of_base["revision"] = toy.project.git("rev-parse", "main")
+        assert toy.project.json("check", "--base", "main", "--all")["verdict"] == verdict
