@@ -54,7 +54,8 @@ def test_the_results_keep_what_failed_and_what_was_replayed_but_no_reply(origin)
     _, (stored,), _ = fetched(origin, recordings=False)
     answer = stored.trials[0].answer
     assert (answer.used_replay, answer.is_recorded) == (True, False)
-    assert [(c.model, c.error) for c in answer.agent_calls] == [("model-1", None), ("large", "no")]
+    kept = [(call.model, call.error) for call in answer.agent_calls]
+    assert kept == [("model-1", None), ("model-1", None), ("large", "no")]
     assert fetched(origin)[2] == [["c2VhbGVk"] * 3]
 
 
@@ -98,7 +99,7 @@ def test_what_a_checkpoint_could_not_push_goes_with_the_next(origin):
 def test_recordings_that_are_damaged_or_refused_do_not_take_the_results_with_them(origin):
     origin.publish(made := recorded_run())
     origin.git("update-ref", refs(origin)[0], RESULTS)
-    assert fetched(origin)[2] == [[None]]
+    assert fetched(origin)[2] == [[None, None]]
     origin.hook("! grep -q recordings")
     with origin.job() as (remote, store, _):
         Saver(store, remote, answers=True).save([later := recorded_run()])
