@@ -41,6 +41,34 @@ def test_an_editable_install_cannot_make_the_base_fail_for_head(
     assert report["verdict"] != "pass" and having(report, "drifted") == []
 
 
+@pytest.mark.parametrize("setup", ["", ', setup = "true"'], ids=["no setup", "a setup"])
+@pytest.mark.parametrize(
+    "change",
+    [{"texts/prompt.md": prompt(topic3="wrong")}, {"texts/a.md": "topic3: wrong\n"}],
+    ids=["an edit", "a new file"],
+)
+@pytest.mark.slow
+def test_a_base_that_read_heads_files_does_not_stand_in_for_a_baseline(toy, setup, change):
+    texts = f"sorted(Path({str(toy.project.root)!r}, 'texts').iterdir())"
+    reading = f"''.join(map(Path.read_text, {texts}))"
+    app = APP.replace('Path(__file__).with_name("prompt.md").read_text()', reading)
+    settings = SETTINGS.replace(" }", f"{setup} }}")
+    toy.start({"app.py": app, "texts/prompt.md": prompt(), "goldgate.toml": settings}, record=False)
+    assert toy.check(change)["verdict"] == "inconclusive"
+    assert toy.check()["verdict"] == "inconclusive"
+    toy.run_base()
+    assert having(toy.check(), "regressed") == ["topic3"]
+
+
+@pytest.mark.slow
+def test_a_base_that_read_its_own_files_stands_in_for_a_baseline_on_a_rerun_too(toy):
+    toy.start({"prompt.md": prompt(topic3="wrong")}, record=False)
+    report = toy.check({"prompt.md": prompt(topic3="wrong") + "Be brief.\n"})
+    assert (report["verdict"], having(report, "failing")) == ("pass", ["topic3"])
+    toy.calls()
+    assert (toy.check()["verdict"], toy.calls()) == ("pass", [])
+
+
 def test_a_path_into_the_work_tree_is_moved_to_the_bases_checkout(toy, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(toy.project.root / "lib"))
     files = {"lib/bot/__init__.py": "", "lib/bot/app.py": APP, "lib/bot/prompt.md": prompt()}

@@ -10,13 +10,14 @@ import re
 import shutil
 import sys
 from collections import Counter, defaultdict, deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from goldgate.agents.checkouts import Checkouts
+from goldgate.agents.observing.access_times import files_read
 from goldgate.agents.observing.files import FileObserver, Party
 from goldgate.agents.observing.footprints import FootprintRecorder
 from goldgate.agents.observing.untracked import is_env_file
@@ -64,7 +65,8 @@ class Workplaces:
         self._had_a_turn: set[str] = set()
 
         self._once, self._setup_relays = Once(), contextlib.AsyncExitStack()
-        # These two go by the tree's id.
+        # These three go by the tree's id.
+        self._scratch_folders: dict[str, Path] = {}
         self._before_setup: defaultdict[str, list[asyncio.Future[None]]] = defaultdict(list)
         self._setup_begun: set[str] = set()
 
@@ -77,6 +79,7 @@ class Workplaces:
             return await self._prepare_work_tree(agent)
         checkouts = self._checkouts
         folder = await self._once.do(tree.id, partial(asyncio.to_thread, checkouts.create, tree))
+        self._scratch_folders[tree.id] = folder
         python_path = checkouts.lend_to(folder, tree, agent)
         environment = checkouts.environment_in(folder, agent, python_path)
         launcher = Launcher(folder, environment, checkouts.owner)
@@ -134,6 +137,11 @@ class Workplaces:
         """Return the tracked files that the agent's `setup` has opened in the work tree."""
         seen = self._recorder.files.footprint([_setup_party(agent)])
         return seen.opened if seen else ()
+
+    def read_in_checkout(self, tree: Tree, paths: Iterable[str]) -> set[str]:
+        """Return those of the files that have been read in the revision's scratch checkout."""
+        folder = self._scratch_folders.get(tree.id)
+        return files_read(folder, paths) if folder else set()
 
     def watch(self, launcher: Launcher, tree: Tree, agent: Agent) -> Callable[[], set[str]]:
         """Return a function that returns the files newly opened in the launcher's folder."""

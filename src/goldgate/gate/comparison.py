@@ -229,7 +229,7 @@ def _finish_runs(sides: Sides, decision: Decision, excuses: Excuses) -> Problem 
         drifted=_ids(ruling.excused),
         unsure=_ids([*ruling.unsure, *undecided]),
     )
-    base.live.finish(complete=base.can_run)
+    base.finish()
     if sides.session.job.part or not sides.suite.compares:
         return None
 

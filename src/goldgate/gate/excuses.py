@@ -105,6 +105,10 @@ class Excuses:
             return False
         if not all(map(is_env_file, self._head.surface().members.untracked)):
             return False
+        # An editable install or an absolute path may have led it to head's copy of these.
+        opened = self._opened_near_the_change
+        if not base.own_files(opened).issuperset(map(stored_name, opened)):
+            return False
         reported = (trial.answer.revision for trial in base.trials(subject).live)
         return all(runner.agent.is_known_to_serve([runner.tree.sha], each) for each in reported)
 
@@ -130,6 +134,14 @@ class Excuses:
         """The changed files that count as part of the agent."""
         sides = (side.under(self._seen) for side in (self._base.surface, self._head.surface()))
         return {change.path for change in find_changes(*sides)}
+
+    @cached_property
+    def _opened_near_the_change(self) -> set[str]:
+        """The base's files that the agent opens, in each top-level file or folder that changed."""
+        changed = {path.partition("/")[0] for path in self._changed}
+        opened, files = set(self._seen.opened), self._base.surface.tree.files
+        near = (path for path in files if path.partition("/")[0] in changed)
+        return {path for path in near if stored_name(path) in opened and files[path].is_plain}
 
     @cached_property
     def _unopened(self) -> set[str]:

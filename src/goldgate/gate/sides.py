@@ -1,6 +1,6 @@
 """The two sides of a comparison: head, and the base with its stored and live trials."""
 
-from collections.abc import Awaitable, Iterable, Mapping, Sequence, Set
+from collections.abc import Awaitable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +14,7 @@ from goldgate.gate.plan import SuitePlan
 from goldgate.gate.results import mostly_pass
 from goldgate.records.cases import Case
 from goldgate.records.errors import ServiceDown
+from goldgate.records.footprint import stored_name
 from goldgate.records.report import Problem
 from goldgate.records.trials import Run, Tools, Trial
 from goldgate.sampling.baseline import (
@@ -279,6 +280,20 @@ class BaseSide(Reference):
             self.stored |= {subject: [] for subject in failed}
             return True
         return False
+
+    def own_files(self, paths: Collection[str]) -> set[str]:
+        """Return the stored names of the files that the live base has read in its own checkout.
+
+        This job is asked only about `paths`. An answer of an earlier job brings that job's files.
+        """
+        read = self._session.workplaces.read_in_checkout(self.surface.tree, paths)
+        return set(map(stored_name, read)).union(*(run.own_files for run in self.live.earlier))
+
+    def finish(self) -> None:
+        """Note in the live run how it ended."""
+        may_stand_for_baseline = not all(self.stored.values())
+        own_files = self.own_files(self.surface.tree.files) if may_stand_for_baseline else ()
+        self.live.finish(complete=self.can_run, own_files=own_files)
 
     @property
     def commits(self) -> list[str]:

@@ -120,6 +120,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
     # The cases that failed on both sides of a gate, and wait for a run of the base branch.
     waiting: list[str] = field(default_factory=list)
     ignored: tuple[str, ...] = ()  # outside CI: a key for each git-ignored file at its start
+    own_files: tuple[str, ...] = ()  # of a live base: the files that it read in its own checkout
 
 
 def strictest(isolations: Iterable[Isolation]) -> Isolation:

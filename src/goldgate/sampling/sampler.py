@@ -260,6 +260,7 @@ class Sampler:
         regressed: Iterable[str] = (),
         drifted: Iterable[str] = (),
         unsure: Iterable[str] = (),
+        own_files: Iterable[str] = (),
     ) -> None:
         """Note in the run how it ended, with the ids of the cases that later runs must know."""
         self._run = replace(
@@ -268,6 +269,7 @@ class Sampler:
             regressed=list(regressed),
             drifted=sorted(drifted),
             unsure=sorted(unsure),
+            own_files=tuple(sorted(own_files)),
         )
 
     def distrust_answers(self, waiting: Iterable[str] = ()) -> None:

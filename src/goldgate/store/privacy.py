@@ -55,7 +55,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     Run: field_rules(
         kept="""suite git_sha fingerprint role pull_request shard id ran_at complete suspect
             drifted batches isolation dirty suite_size regressed beside against branch unsure
-            waiting""",
+            waiting own_files""",
         records="trials footprint",
         name="agent_model mcp_tools",
         private="ignored",
