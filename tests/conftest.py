@@ -21,7 +21,7 @@ FOREIGN += ("AZURE_OPENAI_",)
 def isolated(monkeypatch):
     """No test sees the developer's keys or git settings, or can reach a real service."""
     for name in list(os.environ):
-        if name.startswith(FOREIGN):
+        if name.startswith(FOREIGN) or name == "CI":
             monkeypatch.delenv(name)
     for name in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "LANGFUSE_BASE_URL", "GITHUB_API_URL"):
         monkeypatch.setenv(name, NOWHERE)

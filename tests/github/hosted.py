@@ -52,6 +52,7 @@ class Hosted:
         self.author.git("init", "-q", "--bare", "-b", "main", str(self.remote))
         self.author.git("remote", "add", "origin", str(self.remote))
         self._jobs = itertools.count(1)
+        self.earlier_step = None  # a shell command that runs between the checkout and goldgate
 
     def tip(self, ref="main"):
         return self.author.git("--git-dir", str(self.remote), "rev-parse", ref)
@@ -150,6 +151,10 @@ class Hosted:
         """A job's workspace and environment."""
         sha = sha or self.tip()
         workspace = self.checkout(sha, depth)
+        if self.earlier_step:
+            # Files are stamped by a coarse clock, which ticks at least every 10 ms.
+            step = f"sleep 0.02; {self.earlier_step}; sleep 0.02"
+            subprocess.run(["sh", "-ec", step], cwd=workspace.root, check=True)
         files = workspace.root.parent
         (files / "event").write_text(json.dumps({"repository": self.github.repository(), **event}))
         for each in ("output", "summary", "calls"):

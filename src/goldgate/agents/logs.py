@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Mapping
 
+from goldgate.config.environment import is_ci
 from goldgate.records.secrets import Redactor
 
 logger = logging.getLogger(__name__)
@@ -55,8 +56,7 @@ class Log:
 
 def shows_private_output(environment: Mapping[str, str]) -> bool:
     """Return whether output that may hold a credential is logged: with `--verbose`, outside CI."""
-    in_ci = "CI" in environment or "GITHUB_ACTIONS" in environment
-    return logger.isEnabledFor(logging.DEBUG) and not in_ci
+    return logger.isEnabledFor(logging.DEBUG) and not is_ci(environment)
 
 
 def shortened(message: str) -> str:

@@ -23,7 +23,7 @@ from goldgate.agents.observing.footprints import FootprintRecorder
 from goldgate.agents.observing.untracked import is_env_file
 from goldgate.agents.processes import Crash, Launcher
 from goldgate.config import variables
-from goldgate.config.environment import Environment
+from goldgate.config.environment import Environment, is_ci
 from goldgate.config.settings import Agent, Command
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
@@ -60,7 +60,8 @@ class Workplaces:
         note_secrets(dotenv)  # an agent may load these, and then repeat one
         exempt_public_words(on_disk.has_match)
 
-        self._recorder = FootprintRecorder(repo.root, on_disk, self._checkouts.owner, dict(dotenv))
+        owner, in_ci = self._checkouts.owner, is_ci(environment)
+        self._recorder = FootprintRecorder(repo, on_disk, owner, dict(dotenv), in_ci=in_ci)
         self._turns = _Turns(self._recorder.credit)
         self._had_a_turn: set[str] = set()
 

@@ -1,8 +1,9 @@
 """Which files count for an agent, so that a change to one runs its suite.
 
-A file's content counts if the agent opened it, if the settings name or watch it, or if it shapes
-the installation, as a lock file does. Where goldgate could not observe the agent, more files count.
-Even a file that is never opened may count by existing, if the agent could notice it.
+A file's content counts if the agent or an earlier step of the job opened it, if the settings name
+or watch it, or if it shapes the installation, as a lock file does. Where goldgate could not observe
+the agent, more files count. Even a file that is never opened may count by existing, if the agent
+could notice it.
 """
 
 import fnmatch
@@ -12,6 +13,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from goldgate.agents.observing.untracked import is_env_file
 from goldgate.changes.builds import sources_of_committed
@@ -66,6 +69,7 @@ class Membership:
         counts = (
             self._all_count
             or path in self._direct
+            or path in self._read_earlier
             or self._watches(path)
             or (path.startswith(self._unobserved_prefixes) and not self._is_doc_or_test(path))
         )
@@ -106,6 +110,11 @@ class Membership:
             )
         if self._all_count:
             return "Every change counts, since no stored run of the base shows what the agent uses."
+        if path in self._read_earlier:
+            return (
+                f"`{path}` counts, since an earlier step of the job reads it. If that builds "
+                "nothing for the agent, move the step after goldgate, or `ignore` the file."
+            )
         if self._why_unobservable:
             return f"Every change but docs and tests counts, since {self._why_unobservable}"
         return (
@@ -131,6 +140,17 @@ class Membership:
         if opened <= self._files.keys():
             return opened
         return {path for path in self._files if stored_name(path) in opened}
+
+    @cached_property
+    def _read_earlier(self) -> set[str]:
+        """The tree's files from which an earlier step may have built what the agent uses."""
+        if not (read := set(self._footprint.read_earlier)):
+            return set()
+        found = {path for path in self._files if stored_name(path) in read}
+        # An installer reads the README, the licence and `.gitignore` beside a manifest.
+        projects = {parent(path) for path in found if is_manifest(path)}
+        notes = (p for p in found if paths.is_project_note(p) or p.endswith(".gitignore"))
+        return found.difference(path for path in notes if parent(path) in projects)
 
     @cached_property
     def _code(self) -> frozenset[str]:
@@ -165,7 +185,11 @@ class Membership:
         if self._all_count or not self._agent.is_observed:
             return None
         settings = json.dumps(self._identity, ensure_ascii=False, default=str)
-        return _Presence(self._index, self._opened, self._footprint, settings)
+        # A step that read the files of a folder may have listed it, or one above it.
+        sources = [path for path in self._read_earlier if not is_manifest(path)]
+        folders = {stored_name(folder) for path in sources for folder in above(path) if folder}
+        footprint = replace(self._footprint, listed=(*self._footprint.listed, *folders))
+        return _Presence(self._index, self._opened.union(sources), footprint, settings)
 
     @cached_property
     def _why_unobservable(self) -> str | None:

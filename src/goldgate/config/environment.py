@@ -47,6 +47,11 @@ class Environment(Mapping[str, str]):
         return len(self._values)
 
 
+def is_ci(environment: Mapping[str, str]) -> bool:
+    """Return whether these are the variables of a CI job, on GitHub or elsewhere."""
+    return "CI" in environment or "GITHUB_ACTIONS" in environment
+
+
 def _install(values: Mapping[str, str]) -> None:
     for name in os.environ.keys() - values.keys():  # not all, since other threads may be reading
         del os.environ[name]

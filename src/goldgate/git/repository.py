@@ -30,6 +30,7 @@ class Repository:
         self.object_format, *paths = _describe(Git(folder, environment=environment))
         self.root, common, objects, self._index, self._shallow = map(Path, paths)
         self.scratch = Path(tempfile.mkdtemp(prefix="goldgate-")).resolve()
+        self.opened_at = self.scratch.stat().st_mtime  # by the clock that stamps files
         self._overlay = self.scratch / "overlay.git"
         self._objects = self._overlay / "objects"
         _borrow_objects(self._objects, objects)
@@ -57,6 +58,11 @@ class Repository:
     def branch(self) -> str | None:
         """Return the branch that is checked out, or None if HEAD is detached."""
         return self._git.line("branch", "--show-current") or None
+
+    def checked_out_at(self) -> float:
+        """Return when HEAD last moved, as by a checkout or a commit."""
+        files = (self._index.with_name("HEAD"), self._index.with_name("logs") / "HEAD")
+        return max((file.stat().st_mtime for file in files if file.exists()), default=0)
 
     def branches(self) -> list[str]:
         return self._git.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split()

@@ -27,6 +27,8 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     services: tuple[str, ...] = ()
     made: tuple[str, ...] = ()  # digests of the paths that the run created and left behind
     has_gateway: bool = False  # the agent reaches its model through one of the `services`
+    # The tracked files that the CI job's earlier steps read, and so may have built something from.
+    read_earlier: tuple[str, ...] = ()
 
     def has_made(self, path: str) -> bool:
         """Return whether the run created this file and left it behind."""
@@ -60,6 +62,7 @@ def merge_footprints(footprints: Iterable[Footprint | None]) -> Footprint | None
         services=all_of("services"),
         made=all_of("made"),
         has_gateway=any(each.has_gateway for each in known),
+        read_earlier=all_of("read_earlier"),
     )
 
 

@@ -62,7 +62,7 @@ RULES: dict[type[Struct], dict[str, Rule]] = {
     ),
     Footprint: field_rules(
         kept="""opened listed imported_from written installed untracked stimuli exact code services
-            made has_gateway"""
+            made has_gateway read_earlier"""
     ),
     Trial: field_rules(kept="case_id stimulus rules purpose", records="answer grade"),
     Grade: field_rules(
