@@ -20,11 +20,11 @@ from goldgate.agents.checkouts import Checkouts
 from goldgate.agents.observing.access_times import files_read
 from goldgate.agents.observing.files import FileObserver, Party
 from goldgate.agents.observing.footprints import FootprintRecorder
-from goldgate.agents.observing.untracked import is_env_file
 from goldgate.agents.processes import Crash, Launcher
 from goldgate.config import variables
 from goldgate.config.environment import Environment, is_ci
 from goldgate.config.settings import Agent, Command
+from goldgate.config.variables import is_env_file
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
 from goldgate.llm.endpoint import Models

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goldgate.agents.observing.private_names import path_finder
-from goldgate.agents.observing.untracked import is_env_file
 from goldgate.changes.detectors import paths
 from goldgate.changes.detectors.paths import Language
 from goldgate.changes.tree_index import TreeIndex
+from goldgate.config.variables import is_env_file
 from goldgate.git.tree import Tree, above, parent
 from goldgate.records.footprint import Footprint
 

@@ -3,8 +3,9 @@
 A footprint holds only the files that were opened, and not those that were looked for in vain.
 """
 
-from goldgate.agents.observing.untracked import content_key, is_env_file
+from goldgate.agents.observing.untracked import content_key
 from goldgate.changes.surface import Surface
+from goldgate.config.variables import is_env_file
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
 from goldgate.records.digest import digest

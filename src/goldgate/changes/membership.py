@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from goldgate.agents.observing.untracked import is_env_file
 from goldgate.changes.builds import sources_of_committed
 from goldgate.changes.detectors import paths
 from goldgate.changes.detectors.paths import matcher
 from goldgate.changes.references import closure
 from goldgate.changes.tree_index import TreeIndex
 from goldgate.config.settings import SETTINGS_FILE, Settings, Suite
+from goldgate.config.variables import is_env_file
 from goldgate.git.tree import FILE, SUBMODULE, SYMLINK, above, parent
 from goldgate.records.footprint import Footprint, stored_name
 

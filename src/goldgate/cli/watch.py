@@ -16,10 +16,10 @@ from typing import NoReturn, Self
 import click
 import watchfiles
 
-from goldgate.agents.observing.untracked import is_env_file
 from goldgate.changes.detectors.paths import is_program, is_prose, says_prompt
 from goldgate.cli import options
 from goldgate.cli.output import show_error
+from goldgate.config.variables import is_env_file
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Entry
 from goldgate.records.errors import GoldgateError, UsageError

@@ -98,6 +98,11 @@ def passed_on(table: Mapping[str, str], environment: Environment) -> Iterator[tu
         yield from ((key, environment.get(name, "")) for name in _REFERENCE.findall(value))
 
 
+def is_env_file(path: str) -> bool:
+    """Return whether the file is named like `.env`, `.env.local` or `prod.env`."""
+    return re.search(r"(^|/)\.env(\.[^/]+)?$|\.env$", path) is not None
+
+
 def in_dotenv(text: str) -> Iterator[tuple[str, str]]:
     """Yield each name and value in the text of a `.env` file. `${NAME}` is not expanded."""
     from dotenv.parser import parse_stream

@@ -15,9 +15,9 @@ Waiting for that run goes like this:
 
 from functools import cached_property
 
-from goldgate.agents.observing.untracked import is_env_file
 from goldgate.changes.diff import find_changes
 from goldgate.changes.membership import is_manifest
+from goldgate.config.variables import is_env_file
 from goldgate.evidence.rule import Excuse
 from goldgate.gate.results import mostly_pass
 from goldgate.gate.sides import Sides

@@ -156,7 +156,7 @@ class BaseSide(Reference):
         self.baseline = (
             stored.baseline(surface, len(suite.cases), tools) if suite.base else Baseline()
         )
-        self.checks = session.runner(surface.tree, agent)  # runs the base's custom checks
+        self.check_runner = session.runner(surface.tree, agent)  # for the base's custom checks
         self.runner = session.runner(surface.tree, agent.for_base())
         ids = {run.id for run in head_runs}
         earlier = [run for run in stored.earlier(surface, "base", tools) if run.beside in ids]

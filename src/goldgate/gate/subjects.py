@@ -78,7 +78,7 @@ def _base_versions(sides: Sides, of_head: Mapping[str, Subject]) -> dict[str, Su
     """Return the base's version of each case that head lacks, or asks or grades differently."""
     found = {}
     for case_id, case in sides.suite.base_cases.items():
-        old = sides.session.grader.subject(case, sides.base.checks, purpose="base version")
+        old = sides.session.grader.subject(case, sides.base.check_runner, purpose="base version")
         new = of_head.get(case_id)
         if not new or (new.rules, new.case.stimulus.key) != (old.rules, case.stimulus.key):
             found[case_id] = old

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Self
 from msgspec.structs import replace
 
 from goldgate.agents.observing.private_names import path_finder
-from goldgate.agents.observing.untracked import content_key, is_env_file
+from goldgate.agents.observing.untracked import content_key
 from goldgate.changes.ignored import has_new_ignored_file, ignored_files
 from goldgate.changes.surface import Surface
+from goldgate.config.variables import is_env_file
 from goldgate.records.footprint import Footprint, merge_footprints
 from goldgate.records.trials import Role, Run, Tools
 from goldgate.sampling.baseline import SAMPLES, Baseline

@@ -1,18 +1,12 @@
 """Files that an agent reads and git does not know, such as a build or `.env`."""
 
 import hashlib
-import re
 from pathlib import Path
 
-from goldgate.config.variables import comparable
+from goldgate.config.variables import comparable, is_env_file
 from goldgate.records.digest import digest
 
 _LARGEST_HASHED = 64 * 2**20
-
-
-def is_env_file(path: str) -> bool:
-    """Return whether the file is named like `.env`, `.env.local` or `prod.env`."""
-    return re.search(r"(^|/)\.env(\.[^/]+)?$|\.env$", path) is not None
 
 
 def content_key(file: Path) -> str | None:
