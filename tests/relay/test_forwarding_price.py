@@ -150,15 +150,14 @@ def test_a_marked_call_is_recorded_as_the_agent_wrote_it(project, claude):
 
 @pytest.mark.slow
 def test_calls_wait_for_the_tokens_that_the_headers_allow(project, claude):
-    claude.limit, stage = 1_500_000, Stage(project)
+    claude.limit, claude.latency, stage = 1_500_000, 0, Stage(project)
     act = asking(lambda: uuid.uuid4().hex + POLICY)
     with stage.opened():
         claude.use_up_the_limit(but=3000)
-        stage.trial(act)
-        answers = stage.together(act, QUESTIONS)
+        # In turn, as the calls of a burst may overtake each other. `tests/llm` has the bursts.
+        answers = [stage.trial(act) for _ in range(12)]
     assert not any(answer.error for answer in answers)
-    # There was room for one. A few are still refused if calls are slow to reach the model.
-    assert claude.limited < len(QUESTIONS) / 2
+    assert claude.limited == 0
 
 
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}

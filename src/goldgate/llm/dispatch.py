@@ -9,7 +9,6 @@ import asyncio
 import bisect
 import contextlib
 import re
-import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -342,7 +341,7 @@ class _RateLimits:
             self._total[name] += amount
             if name in self._buckets:
                 self._buckets[name].level -= amount
-        return _Ticket(time.monotonic(), demand, dict(self._total))
+        return _Ticket(_now(), demand, dict(self._total))
 
     def update(self, ticket: _Ticket, headers: Mapping[str, str]) -> None:
         """Set the buckets from a reply's headers, unless a later call's have been read."""
@@ -350,7 +349,9 @@ class _RateLimits:
             self._updated_at = ticket.sent_at
             for name, (limit, remaining) in _stated_limits(headers).items():
                 taken_since = self._total[name] - ticket.total[name]
-                self._buckets[name] = _TokenBucket(limit, remaining - taken_since, ticket.sent_at)
+                # It refills from now. The headers were written at some time since the call was
+                # sent, and already count the refill until then.
+                self._buckets[name] = _TokenBucket(limit, remaining - taken_since, _now())
             self._wake_first()
 
     def _seconds_until(self, demand: _Demand) -> float:
@@ -370,7 +371,7 @@ class _TokenBucket:
 
     def seconds_until(self, amount: float) -> float:
         """Refill the bucket, and return how long it is until it holds the amount, or is full."""
-        now, per_second = time.monotonic(), self.limit / _REFILL_SECONDS
+        now, per_second = _now(), self.limit / _REFILL_SECONDS
         self.level = min(self.limit, self.level + (now - self.filled_at) * per_second)
         self.filled_at = now
         return (min(amount, self.limit) - self.level) / per_second
@@ -400,3 +401,7 @@ def _demand(tokens: int, cached: int, output: float) -> _Demand:
     # Anthropic's limit leaves out the tokens that are read from the cache. OpenAI's does not.
     fresh = max(0, tokens - cached)
     return {"requests": 1, "input": fresh, "output": output, "tokens": tokens + output}
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
