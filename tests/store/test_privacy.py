@@ -11,7 +11,7 @@ from goldgate.git.repository import Repository
 from goldgate.records.answers import Answer, ModelCall, ToolCall, Turn
 from goldgate.records.secrets import MASK, note_secrets
 from goldgate.records.trials import Run, Trial
-from goldgate.store.privacy import RULES, WITHHELD, Masker, PersonalDataMasker, Rule
+from goldgate.store.privacy import RULES, WITHHELD_REASON, Masker, PersonalDataMasker, Rule
 from tests.store.runs import run
 
 ANSWER = Answer(
@@ -70,7 +70,10 @@ def test_the_store_keeps_all_the_remote_no_private_field_and_withholding_no_word
     withheld = through(Masker(PersonalDataMasker(), answers=False), ANSWER)
     assert (words_in(withheld), withheld.whole) == (set(), False)
     assert withheld.calls == (ToolCall("lookup"),)
-    assert withheld.model_calls == (ModelCall("digest", error=WITHHELD), ModelCall("released"))
+    assert withheld.model_calls == (
+        ModelCall("digest", error=WITHHELD_REASON),
+        ModelCall("released"),
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from goldgate.records.tally import Tally, case_tallies, pass_rate
 from goldgate.records.trials import Judgement, Role, Run, Trial, now
 from goldgate.store import schema
 from goldgate.store.connection import Connection, placeholders
-from goldgate.store.privacy import WITHHELD, Masker
+from goldgate.store.privacy import WITHHELD_REASON, Masker
 from goldgate.store.run_file import RunEntry, from_format_1, safe_name
 from goldgate.store.schema import as_json
 
@@ -362,7 +362,7 @@ def _write_run(db: sqlite3.Connection, run: Run) -> None:
     grades = (trial.grade for trial in run.trials if trial.grade)
     judgements = (each for grade in grades for each in (*grade.judgements, *grade.ratings))
     db.executemany(
-        _ADD_JUDGEMENT, (astuple(each) for each in judgements if each.reason != WITHHELD)
+        _ADD_JUDGEMENT, (astuple(each) for each in judgements if each.reason != WITHHELD_REASON)
     )
     if not run.complete:
         kept = ((number, schema.as_json(trial)) for trial in run.trials)

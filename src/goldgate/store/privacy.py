@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 S = TypeVar("S", bound=Struct)
 T = TypeVar("T")
 
-WITHHELD = "withheld (publish_answers = false)"
+WITHHELD_REASON = "withheld (publish_answers = false)"
 _EMPTY = (None, UNSET, "", ())
 # For git: whatever could be an address or a long number. Bytes beyond ASCII count as letters.
 _CANDIDATE = r"""[^] "',:;<>()=`*|/[]+@[^] "',:;<>()=`*|/[]+|[0-9]([ ()./-]{0,2}[0-9]){6,}"""
@@ -222,7 +222,7 @@ class Masker:
                 masked = redactor.data(value)
                 return self._personal_data.mask(masked) if self._personal_data else masked
             case Rule.REASON:
-                return WITHHELD
+                return WITHHELD_REASON
             case Rule.SEALED if self._answers or is_keyed(value):
                 return value
         return NODEFAULT
