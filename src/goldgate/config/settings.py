@@ -1,5 +1,6 @@
 """What `goldgate.toml` can say. Paths are relative to the repository's root."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -7,11 +8,13 @@ from msgspec import Meta, Struct, field, to_builtins
 
 from goldgate.config import variables
 from goldgate.config.environment import Environment
+from goldgate.config.fields import Language, language_of
 from goldgate.records.footprint import Footprint
 from goldgate.records.trials import Isolation
 
 SETTINGS_FILE = "goldgate.toml"
 DEFAULT_DROP = 0.05  # for a score that `max_drop` does not name
+_NODE_TOOL = re.compile(r"\b(node|np[mx]|pnpm|yarn)\b")
 
 Command = str | tuple[str, ...]  # a shell line, or a program and its arguments
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -89,6 +92,20 @@ class Agent(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def relayed_variables(self) -> tuple[str, ...]:
         """The further variables that `relay` names."""
         return () if isinstance(self.relay, bool) else tuple(self.relay)
+
+    # What follows from those, for every kind.
+
+    @property
+    def module(self) -> str | None:
+        """The part of `function` before the colon, such as `app.agent` or `src/agent.ts`."""
+        return self.function.partition(":")[0] if self.function else None
+
+    @property
+    def language(self) -> Language | None:
+        """The language of its function, or `node` if its command names a Node tool; else None."""
+        if self.function:
+            return language_of(self.function)
+        return "node" if _NODE_TOOL.search(str(self.program)) else None
 
     # How it runs. The defaults suit an agent whose code goldgate starts from a checkout.
 

@@ -46,7 +46,7 @@ def _code_of(tree: Tree, hook: str, agent: Agent) -> list[Code]:
     """Return the hook's own definitions, by name, and then its own imported files, by path."""
     module = hook.partition(":")[0]
     used = definitions_used_by(tree, hook)
-    is_beside_agent = agent.function and agent.function.partition(":")[0] == module
+    is_beside_agent = agent.module == module
     shared = definitions_used_by(tree, agent.function or "") if is_beside_agent else {}
     definitions = [
         Code(path, node.line, digest([(each.token, len(each.children)) for each in node.walk()]))
@@ -68,5 +68,5 @@ def _agent_files(tree: Tree, agent: Agent) -> Callable[[str], bool]:
     """Return a function that says whether a source file may be the agent's."""
     if agent.program or agent.address:  # nothing says where its code starts
         return lambda path: not (is_doc_or_test(path) or _EVALS_FOLDER.search(path))
-    start = defining_files(tree, agent.function.partition(":")[0]) if agent.function else []
+    start = defining_files(tree, agent.module) if agent.module else []
     return closure(start, partial(imported_by, tree)).__contains__

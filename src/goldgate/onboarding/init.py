@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from goldgate.agents.kinds import KINDS, HttpAgent
 from goldgate.config.environment import Environment
-from goldgate.config.fields import language_of
 from goldgate.config.settings import SETTINGS_FILE, Agent, Suite
 from goldgate.git.process import Git
 from goldgate.git.repository import Repository
@@ -233,9 +232,11 @@ def _with_defaults(files: ProjectFiles, agent: Agent, path: str) -> Agent:
     """Return the agent with the default model, or the `setup` for the project of `path`."""
     if with_model := agent.with_model(discovery.DEFAULT_MODEL):
         return with_model
-    if starters.uses_node(agent):
+    if agent.language == "node":
         return replace(agent, setup=packages.node_setup(files, path, build=not agent.function))
-    return replace(agent, setup=packages.python_setup(files, path)) if agent.function else agent
+    if agent.language == "python":
+        return replace(agent, setup=packages.python_setup(files, path))
+    return agent
 
 
 def _entry_of(code: Code, found: list[Candidate], agent: Agent) -> Definition | None:
@@ -244,7 +245,7 @@ def _entry_of(code: Code, found: list[Candidate], agent: Agent) -> Definition | 
         return same.entry
     place, _, name = (agent.function or "").partition(":")
     module = code.outlines.get(place)
-    if not module and place and language_of(f"{place}:") == "python":
+    if not module and place and agent.language == "python":
         module = code.module("_.py", place.replace(".", "/"))
     return code.find(module.path, name) if module else None
 
@@ -275,7 +276,7 @@ def _with_option(candidate: Candidate) -> str:
     """Return a candidate's description, with the option of `init` that chooses it."""
     agent = candidate.agent
     if agent.function:
-        option = f"--{language_of(agent.function)} {quote(agent.function)}"
+        option = f"--{agent.language} {quote(agent.function)}"
     elif agent.address:
         option = f"--url {quote(agent.address)}"
     else:

@@ -9,7 +9,6 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import to_builtins
 
-from goldgate.config.fields import language_of
 from goldgate.config.settings import Agent, JudgeSettings, Suite
 from goldgate.git.repository import Repository
 from goldgate.github.workflow import workflow
@@ -81,13 +80,13 @@ def workflow_text(
 
     `path` is any file of the agent, by which its Node version is found.
     """
+    uses_node = any(agent.language == "node" for agent in agents)
+    is_local = any(agent.program or is_loopback(agent.address) for agent in agents)
     # The container has Python and uv alone; the runner has other toolchains, and its localhost.
-    host = needs.needs_runner or any(
-        agent.program or uses_node(agent) or is_loopback(agent.address) for agent in agents
-    )
+    host = needs.needs_runner or uses_node or is_local
     pinned = files.nearest(path, ".nvmrc", ".node-version")
     steps = ""
-    if pinned and any(map(uses_node, agents)):
+    if pinned and uses_node:
         steps = f"- uses: {_SETUP_NODE}\n  with:\n    node-version-file: {json.dumps(pinned)}"
     has_url = any(agent.address == "${AGENT_URL}" for agent in agents)
     text = workflow(
@@ -135,15 +134,9 @@ def is_loopback(address: str | None) -> bool:
     return bool(re.match(r"https?://(localhost|127\.0\.0\.1|\[::1\])([:/]|$)", address or ""))
 
 
-def uses_node(agent: Agent) -> bool:
-    if agent.function:
-        return language_of(agent.function) == "node"
-    return bool(re.search(r"\b(node|np[mx]|pnpm|yarn)\b", str(agent.program)))
-
-
 def _caches(agents: list[Agent]) -> set[str]:
     """Return the languages whose packages a `setup` may download."""
-    return {"node" if uses_node(agent) else "python" for agent in agents if agent.setup}
+    return {agent.language or "python" for agent in agents if agent.setup}
 
 
 def _key(name: str) -> str:

@@ -21,7 +21,7 @@ from goldgate.onboarding.needs import Needs
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.onboarding.search.callables import Candidate
 from goldgate.onboarding.search.packages import node_folder
-from goldgate.onboarding.starters import GREETING, is_loopback, uses_node
+from goldgate.onboarding.starters import GREETING, is_loopback
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Stimulus
 from goldgate.records.errors import GoldgateError
@@ -97,7 +97,7 @@ def _is_installed(files: ProjectFiles, agent: Agent, path: str) -> bool:
     """Return whether the agent can be tried without its `setup`, which may also build it."""
     if not agent.setup or "run build" in agent.setup:
         return not agent.setup
-    if not uses_node(agent):
+    if agent.language != "node":
         return files.has(".venv/pyvenv.cfg")
     package = node_folder(files, path)
     return any((files.root / each / "node_modules").is_dir() for each in (package, ""))

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from goldgate.changes.detectors.syntax import Role
 from goldgate.config import fields, variables
 from goldgate.config.environment import Environment
-from goldgate.config.fields import language_of
 from goldgate.config.settings import SETTINGS_FILE, Settings, Suite
 from goldgate.config.toml_lines import line_of
 from goldgate.config.user_files import decode
@@ -256,7 +255,7 @@ def _agent_may_read(tree: Tree, suite: Suite) -> bool:
     agent = suite.agent
     if (reads := agent.reads_tool_results(has_mcp=bool(suite.mcp))) is not None:
         return reads
-    if agent.function and language_of(agent.function) == "python":
+    if agent.function and agent.language == "python":
         found = definition(tree, agent.function)
         if found and found[1].role is Role.FUNCTION:
             # Its body may well have a variable of that name, so only its parameters count.
