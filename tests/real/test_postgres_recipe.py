@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from goldgate.github.workflow import workflow
+from goldgate.onboarding.starters import workflow
 from tests.docs.recipes import recipe
 from tests.toy import having, row
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from goldgate.github.workflow import workflow
+from goldgate.onboarding.starters import workflow
 from tests.github.hosted import APP, BREAK, GATE, Hosted
 from tests.real.image import ROOT
 from tests.standins.github import REPOSITORY, TOKEN, GitHub

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.agreement.samples import SAMPLES, Sample, read_files
 from benchmarks.agreement.worlds import services
-from goldgate.github.workflow import workflow
+from goldgate.onboarding.starters import workflow
 
 FILES = Path(__file__).parent / "files"
 EARLIER_STEP = "ci/prepare.sh"

@@ -2,16 +2,19 @@
 
 import json
 import re
+import textwrap
+from collections.abc import Collection, Sequence
+from importlib import resources
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from jinja2 import Template
 from msgspec import to_builtins
 
 from goldgate.config.settings import Agent, JudgeSettings, Suite
 from goldgate.git.repository import Repository
-from goldgate.github.workflow import workflow
 from goldgate.onboarding.needs import ANTHROPIC, Needs
 from goldgate.onboarding.project_files import ProjectFiles
 from goldgate.records.errors import UsageError
@@ -23,6 +26,9 @@ PLACEHOLDER = "OWNER/goldgate@REF"
 
 _SETUP_NODE = "actions/setup-node@820762786026740c76f36085b0efc47a31fe5020  # v7.0.0"
 _NAME = r"[\w.-]+/[\w.-]+"
+# Not under HOME, which differs in the container. The runner mounts this, and rewrites the variable.
+_UV_CACHE = "${{ runner.temp }}/uv-cache"
+_CACHED = {"python": [_UV_CACHE], "node": ["~/.npm", "~/.local/share/pnpm/store", "~/.cache/yarn"]}
 
 
 def settings_text(name: str, suite: Suite, judge: JudgeSettings | None = None) -> str:
@@ -101,6 +107,40 @@ def workflow_text(
     if uses == PLACEHOLDER:
         text = text.replace("@REF\n", "@REF  # PLACEHOLDER: fill in OWNER and REF\n")
     return text
+
+
+def workflow(
+    *,
+    host: bool,
+    branch: str,
+    uses: str,
+    steps: str = "",
+    secrets: Sequence[str] = ("ANTHROPIC_API_KEY",),
+    has_url: bool = False,
+    caches: Collection[str] = (),
+) -> str:
+    """Return the workflow's YAML.
+
+    `uses` is `owner/repo@ref` or a local `./path`. `steps` is a YAML list, run before it. `caches`
+    names the languages, `python` or `node`, whose downloads are kept between jobs.
+    """
+    if host:
+        place, at, ref = uses.partition("@")
+        uses = f"{place.rstrip('/')}/host{at}{ref}"
+    source = resources.files(__package__).joinpath("workflow.yml.j2").read_text(encoding="utf-8")
+    template: Template = Template(source, trim_blocks=True, keep_trailing_newline=True)
+    env = {name: "${{ secrets." + name + " }}" for name in secrets}
+    inputs = {"anthropic-api-key": key} if (key := env.pop("ANTHROPIC_API_KEY", "")) else {}
+    inputs |= {"agent-url": "${{ vars.AGENT_URL }}"} if has_url else {}
+    inputs |= {"html": "goldgate.html"}
+    env |= {"UV_CACHE_DIR": _UV_CACHE} if "python" in caches else {}
+    return template.render(
+        cached=[path for language in sorted(caches) for path in _CACHED[language]],
+        branch=branch,
+        uses=uses,
+        steps=textwrap.dedent(steps).strip(),
+        given={"with": inputs, "env": env},
+    )
 
 
 def choose_action(given: str | None) -> str:
