@@ -50,10 +50,16 @@ class Workplaces:
     """The places where one command's revisions run. `on_disk` is the work tree's revision."""
 
     def __init__(
-        self, repo: Repository, on_disk: Tree, environment: Environment, models: Models
+        self,
+        repo: Repository,
+        on_disk: Tree,
+        environment: Environment,
+        models: Models,
+        count_setups: Callable[[int], None] = lambda change: None,
     ) -> None:
+        """`count_setups` is called with 1 when a `setup` begins, and with -1 when it ends."""
         self.repo, self.on_disk, self.environment = repo, on_disk, environment
-        self._models = models
+        self._models, self._count_setups = models, count_setups
         self._checkouts = Checkouts(repo, on_disk, environment)
         text = (self._checkouts.dotenv or b"").decode("utf-8-sig", errors="replace")
         dotenv = list(variables.in_dotenv(text))
@@ -231,9 +237,11 @@ class Workplaces:
             name: value for name, value in interceptor.variables().items() if value != PLACEHOLDER
         }
         launcher = replace(launcher, environment=launcher.environment | routed)
+        self._count_setups(1)
         try:
             await self._run_setup(launcher, agent.setup)
         finally:
+            self._count_setups(-1)
             # Such as a spent budget, which may have left an index half built.
             if isinstance(interceptor.outside.error, GoldgateError):
                 raise interceptor.outside.error

@@ -43,11 +43,16 @@ class Meter:
     show: Progress | None
     done: int = 0
     total: int = 0
+    setups: int = 0  # that are running
 
     def tick(self, *, done: int = 0, total: int = 0, label: str = "trials") -> None:
         self.done, self.total = self.done + done, self.total + total
         if self.show:
-            self.show(label, self.done, self.total)
+            self.show("running setup" if self.setups else label, self.done, self.total)
+
+    def count_setups(self, change: int) -> None:
+        self.setups += change
+        self.tick()
 
 
 class Session:
@@ -72,7 +77,10 @@ class Session:
         self.ledger = Ledger(gate.max_cost_usd, gate.call_budget(cases), rules.settings.prices)
         self.models = Models(self.ledger, job.environment, job.concurrency)
         given = for_agents(job.environment, rules.settings)
-        self.workplaces = Workplaces(job.repo, job.on_disk, given, self.models)
+        self.meter = Meter(job.progress)
+        self.workplaces = Workplaces(
+            job.repo, job.on_disk, given, self.models, self.meter.count_setups
+        )
         user = UserModel(self.models, rules.settings.judge)
         answers = rules.settings.store.publish_answers and not withholds_answers
         self.saver = Saver(stored_runs.store, stored_runs.remote if job.publish else None, answers)
@@ -85,7 +93,6 @@ class Session:
             not answers,
         )
         self.grader = Grader(lambda: self.judge_of(rules))
-        self.meter = Meter(job.progress)
         self._saved = Saved()
         self._ignored = tuple(stored_runs.ignored.values())  # read before any agent starts
         self._runners: list[Runner] = []
