@@ -1,6 +1,7 @@
 """Grading one answer: checks, then the user's functions, then the judge, then the scores."""
 
 import asyncio
+import dataclasses
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from goldgate.checks.lapses import LAPSE
 from goldgate.checks.output import MustInclude
 from goldgate.records.answers import ToolCall, Turn
 from goldgate.records.cases import Expectation, Score
-from goldgate.sampling.grader import UnreportedCalls, is_usable_for
+from goldgate.sampling.grader import Grader, UnreportedCalls, is_usable_for
 from tests.sampling.bench import graded_for
 from tests.sampling.records import case, letters, run, trial
 from tests.standins.anthropic import error, message
@@ -230,3 +231,11 @@ def test_an_answer_with_no_rating_is_an_error(bench, anthropic, reply, is_down):
     start(bench, {"scores": RATED})
     grade = bench.run(work)
     assert (grade.status, grade.check, bool(bench.totals.problems)) == ("error", "scores", is_down)
+
+
+def test_another_judge_changes_the_rules_of_judged_cases_only(idle):
+    rules, judged = idle.session.rules, case(expectation=Expectation(rubric=("Is kind.",)))
+    settings = replace(rules.settings, judge=replace(rules.settings.judge, cheap="claude-sonnet-5"))
+    other = Grader(lambda: idle.session.judge_of(dataclasses.replace(rules, settings=settings)))
+    assert other.subject(judged, idle.runner).rules != idle.subject(judged).rules
+    assert other.subject(case(), idle.runner).rules == idle.subject(case()).rules

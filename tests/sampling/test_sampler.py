@@ -5,11 +5,13 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from goldgate.records.answers import ToolCall
+from goldgate.records.answers import ModelCall, ToolCall
+from goldgate.records.cases import Expectation
 from goldgate.records.errors import ServiceDown
 from goldgate.records.trials import Judgement
+from goldgate.sampling.baseline import Recordings
 from tests.sampling.bench import graded_for, opened
-from tests.sampling.records import LIVE, REPLAYED, letters, run, trial
+from tests.sampling.records import LIVE, REPLAYED, case, letters, run, trial
 from tests.standins.anthropic import error
 from tests.toy import cases, prompt
 
@@ -239,3 +241,63 @@ def test_a_batch_judges_only_what_needs_it_and_its_id_is_stored(bench, toy, anth
     [saved] = stored_runs(toy)
     assert (letters(saved.trials), saved.batches) == ("ppp", list(anthropic.batches))
     assert ([len(each) for each in anthropic.batches.values()], anthropic.judged) == ([1], [])
+
+
+def test_each_version_of_a_case_takes_the_answers_that_were_stored_for_it(idle):
+    new, old = idle.subjects[0], idle.subject(idle.subjects[0].case, "base version")
+    own = run(*graded_for(new, "p"), *graded_for(old, "f", purpose="base version"))
+    sampler = drawn(idle.sampler(own), {new: 1, old: 1})
+    assert (letters(sampler.trials[new]), letters(sampler.trials[old])) == ("p", "f")
+
+
+def test_replays_that_were_set_aside_are_stored_as_no_sample(idle):
+    a, _, sampler = replayed_then_live(idle)
+    asyncio.run(sampler.go_live([a]))
+    assert {each.purpose for each in sampler.run().trials if each.answer.used_replay} == {"probe"}
+
+
+def test_trials_that_were_graded_before_the_base_was_known_fail_for_a_new_lapse(idle):
+    subject = idle.subject(idle.subjects[0].case)
+    refused = (ModelCall("request", model="toy-1", error="refused"),)
+    sampler = drawn(
+        idle.prepaid({subject: [trial("p", "topic0", model_calls=refused)]}), {subject: 1}
+    )
+    idle.grader.learn_lapses(subject, [trial(model_calls=LIVE)])
+    sampler.apply_lapses([subject, idle.subjects[1]])
+    assert letters(sampler.trials[subject]) == "f"
+
+
+def test_an_answer_that_differs_from_its_recording_only_in_ids_takes_its_verdict(idle):
+    subject = idle.subject(case(expectation=Expectation(rubric=("Is kind.",))))
+    [recorded] = graded_for(subject, "p", gist="same", model_calls=LIVE)
+    verdict = Judgement("key", "Is kind.", "judge", True, True, "it is")
+    recorded = replace(recorded, grade=replace(recorded.grade, judgements=(verdict,)))
+    replay = trial(output="another id", gist="same", model_calls=REPLAYED)
+    sampler = idle.sampler(run(replay), recordings=Recordings(lambda case: [recorded]))
+    assert drawn(sampler, {subject: 1}).trials[subject][0].grade == recorded.grade
+
+
+def test_a_run_is_tied_to_the_files_that_its_new_answers_used(bench, toy):
+    async def work(suite):
+        await suite.sampler().draw({suite.subjects[0]: 1})
+
+    bench.start({"unread.md": "Unread."})
+    bench.run(work)
+    assert stored_runs(toy)[0].footprint.opened == ("app.py", "prompt.md")
+
+
+@pytest.mark.slow
+def test_a_simulated_user_that_fails_leaves_only_its_own_case_ungraded(bench, toy):
+    async def work(suite):
+        sampler = suite.sampler()
+        await sampler.draw(dict.fromkeys(suite.subjects, 1))
+        return [own[0].grade for own in sampler.trials.values()]
+
+    talks = {"id": "talks", "user": {"goal": "Get a refund."}, "must_include": "right"}
+    bench.start({"evals/cases.jsonl": [talks, cases()[0]]})
+    failed, passed = bench.run(work)
+    assert (failed.status, "simulated user" in failed.reason, passed.status) == (
+        "error",
+        True,
+        "pass",
+    )

@@ -262,3 +262,14 @@ def test_one_trial_exceeds_a_limit_only_where_both_have_a_value(before, after, e
 def test_an_agent_that_reports_only_its_tokens_is_held_to_their_price():
     few, many = (trial(model="gpt-4o", usage=Usage(count, count)) for count in (100, 900))
     assert exceeds_a_limit(few, many, GateSettings(max_growth={"cost": 2}))
+
+
+@pytest.mark.parametrize(
+    ("silent", "head"),
+    [({"model_calls": ()}, 0.5), ({}, 1), ({"model_calls": (), "usage": Usage(9, 9)}, 1)],
+    ids=["no call", "not seen", "past the relay"],
+)
+def test_an_answer_is_free_only_if_it_is_known_to_have_made_no_call(idle, silent, head):
+    paid = scoring(1, cost_usd=1, model_calls=LIVE)
+    suite = Suite(idle, {"a": paid}, {"a": paid + scoring(1, **silent)}, first=2)
+    assert suite.change("cost").head == head

@@ -13,6 +13,7 @@ from goldgate.records.footprint import Footprint
 from goldgate.records.trials import days_ago
 from goldgate.sampling.stored_runs import StoredRuns, footprint_of, with_fingerprint
 from goldgate.suite.revision import load
+from goldgate.suite.shards import parse_shard
 from tests.sampling.bench import idle_bench, opened
 from tests.sampling.records import case, letters, run, trial
 from tests.toy import APP, SETTINGS, prompt
@@ -295,3 +296,46 @@ def test_one_answer_that_was_not_observed_leaves_the_whole_run_unknown():
 def test_a_footprint_does_not_cover_a_crash_nor_the_failures_of_an_outage(own, covered):
     probe = trial("p", "d", purpose="probe")
     assert footprint_of(run(own, probe), Footprint(), []).stimuli == keys(*covered)
+
+
+@pytest.mark.slow
+def test_a_job_finds_on_origin_what_other_jobs_have_seen_and_left_waiting(origin):
+    seen = replace(READS_ALL, stimuli=keys("a"))
+    waits = origin.publish(role="head", pull_request=2, suspect=True, waiting=["a"])
+    checked = origin.publish(role="head", pull_request=3, seen=seen)
+    with StoredRuns(dataclasses.replace(origin.job, publish=True)) as stored:
+        assert ids(stored.waiting("toy")) == [waits]
+        assert stored.observed(origin.main, keys("a")).stimuli == keys("a")
+        assert ids(stored.gated(origin.main)) == [checked]
+
+
+@pytest.mark.parametrize(("shard", "is_reached"), [(None, False), ((1, 8), True)])
+def test_the_search_for_one_more_run_is_short_and_counts_shards_as_one(shelf, shard, is_reached):
+    old = shelf.add(role="head")
+    for _ in range(16):
+        shelf.add(role="head", of="prompt", shard=shard)
+    new = shelf.add(role="head")
+    assert ids(shelf.stored.earlier(shelf.main, "head")) == [new, *[old] * is_reached]
+
+
+def test_the_search_for_a_first_run_goes_further(shelf):
+    old = shelf.add()
+    for _ in range(16):
+        shelf.add(of="prompt")
+    assert ids(shelf.stored.baseline(shelf.main, 1).runs) == [old]
+
+
+def test_the_job_that_merges_finds_the_run_of_every_shard(shelf):
+    parts = [shelf.add(role="head", pull_request=7, shard=(n, 12)) for n in range(12, 0, -1)][::-1]
+    job = dataclasses.replace(shelf.job, pull_request=7, shard=parse_shard("merge/12"))
+    with StoredRuns(job) as stored:
+        assert ids(stored.earlier(shelf.main, "head")) == ids(stored.gated(shelf.main)) == parts
+        assert ids(stored.of_pull_request("toy", 7)) == parts
+
+
+@pytest.mark.parametrize(("job", "ignored"), [({}, ["notes.tmp"]), ({"pull_request": 1}, [])])
+def test_ignored_files_count_only_outside_ci(toy, job, ignored):
+    toy.start({".gitignore": "*.tmp"}, record=False)
+    toy.project.write({"notes.tmp": "Local."})
+    with opened(toy.project.root, **job) as suite:
+        assert list(suite.session.stored_runs.ignored) == ignored
