@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import subprocess
 from dataclasses import replace
@@ -51,3 +52,14 @@ def stored(edited_toy):
     stored = Stored(edited_toy)
     yield stored
     stored.store.remove(stored.store.listing())
+
+
+@pytest.fixture
+def stored_with(tmp_path):
+    """Gives `stored` for a toy that has these files, and had those of `before` until the change."""
+    with contextlib.ExitStack() as stack:
+
+        def start(files=None, before=BEFORE["before"]):
+            return Stored(stack.enter_context(idle_bench(tmp_path, {"before": before}, files)))
+
+        yield start

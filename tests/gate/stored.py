@@ -6,19 +6,24 @@ No agent runs, so a test says exactly how each trial went. Trials are letters, a
 import dataclasses
 import itertools
 
+from msgspec.structs import replace
+
 from goldgate.changes.surface import Surface
 from goldgate.gate.check import check
+from goldgate.gate.drift import watch_drift
 from goldgate.gate.push import record_push
 from goldgate.records.footprint import Footprint
 from goldgate.records.trials import days_ago
 from goldgate.sampling.stored_runs import with_fingerprint
 from goldgate.suite.revision import load
 from tests.sampling.bench import graded_for
-from tests.sampling.records import run
+from tests.sampling.records import LIVE, run, trial
 from tests.toy import prompt
 
 BEFORE = {"before": {"prompt.md": prompt(topic0="right, as it was")}}
 _ENOUGH = 24  # trials of a case on one side of a check
+_READ = ("app.py", "prompt.md")
+_SAID = {"p": "right", "f": "wrong"}
 
 
 class Stored:
@@ -29,16 +34,17 @@ class Stored:
         self._subjects, self._age = suite.subjects, itertools.count(1000, -1)
         self.asked_for_acceptances = []
 
-    def add(self, surface, usual, other=None, **fields):
+    def add(self, surface, usual, other=None, *more, **fields):
         """Stores a newer run. `other` has the trials of the cases that are not as `usual`."""
         own = [
-            trial
+            each
             for subject in self._subjects
-            for trial in graded_for(subject, (other or {}).get(subject.case.id, usual))
+            for each in graded_for(subject, (other or {}).get(subject.case.id, usual))
         ]
-        new = run(*own, git_sha=surface.tree.sha, ran_at=days_ago(next(self._age) / 1000), **fields)
+        ran_at = days_ago(next(self._age) / 1000)
+        new = run(*own, *more, git_sha=surface.tree.sha, ran_at=ran_at, **fields)
         stimuli = tuple(subject.case.stimulus.key for subject in self._subjects)
-        seen = Footprint(("app.py", "prompt.md"), stimuli=stimuli)
+        seen = Footprint(_READ, stimuli=stimuli)
         self.store.save(with_fingerprint(new, surface, seen))
         return new
 
@@ -48,11 +54,13 @@ class Stored:
     def answers(self, head=None, base=None, **fields):
         """Stores what each side will answer. A case's last letter goes on; the others pass."""
 
-        def padded(side):
-            return {name: own.ljust(_ENOUGH, own[-1]) for name, own in (side or {}).items()}
+        own = self.add(self.after, "p" * 6, _padded(head), role="head", **fields)
+        self.live_base(own, _padded(base))
 
-        own = self.add(self.after, "p" * 6, padded(head), role="head", **fields)
-        self.add(self.before, "p" * 6, padded(base), role="base", beside=own.id)
+    def live_base(self, head, other=None, *more):
+        """Stores what the base answers, from its own files, beside that run of head."""
+        fields = {"role": "base", "beside": head.id, "own_files": _READ}
+        self.add(self.before, "p" * 6, other, *more, **fields)
 
     def check(self, **options):
         job = dataclasses.replace(self.job, **options)
@@ -67,8 +75,44 @@ class Stored:
 
         return _unpaid(record_push(self.job, self.before.tree if before else None, find))
 
+    def ungraded(self, answers=None, **answer):
+        """Stores a run that was cut short while it waited for the judge's batch."""
+        own = {each.case.id: "p" * 6 for each in self._subjects} | _padded(answers)
+        said = (
+            replace(trial(name=name, output=_SAID[letter], **answer), grade=None)
+            for name in own
+            for letter in own[name]
+        )
+        # Its trials ran alone, so that no failure is asked again to rule out load.
+        self.add(self.after, "", {}, *said, complete=False, isolation="alone")
+
+    def night(self, answers=None, *accepted, model=None, **options):
+        """Runs the scheduled job, which takes up these answers."""
+        self.ungraded(answers, model=model)
+        job = dataclasses.replace(self.job, **options)
+        return _unpaid(watch_drift(job, batch=True, accepted=lambda *_: accepted))
+
+    def subject(self, case_id):
+        return next(each for each in self._subjects if each.case.id == case_id)
+
+    def probe(self, name, case_id, letter="p", **answer):
+        """Returns a trial that is no sample, under the name by which a check has stored it."""
+        own = trial(letter, case_id, purpose="probe", rules=self.subject(case_id).rules, **answer)
+        return replace(own, case_id=name)
+
+    def spot_check(self, case_id):
+        name = f"live {case_id} {self.subject(case_id).rules}"
+        return self.probe(name, case_id, model_calls=LIVE)
+
     def newest(self, role):
         return self.store.run(max(self.store.listing("toy", role)))
+
+
+def _padded(side):
+    def padded(own):
+        return own.ljust(_ENOUGH, own[-1]) if isinstance(own, str) else own
+
+    return {name: padded(own) for name, own in (side or {}).items()}
 
 
 def _unpaid(report):
@@ -83,3 +127,7 @@ def outcomes(report):
 
 def problems(report):
     return [(each.code, each.cases) for each in (*report.blockers, *report.problems)]
+
+
+def noted(report, words):
+    return any(words in note for note in report.notes)

@@ -383,3 +383,24 @@ def answer(q):
     project.git("switch", "-c", "edit")
     project.commit({"app.py": app.replace('["look"]', "[]")})
     assert project.json("check", "--base", "main")["verdict"] == "blocked"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("option", "change"), [("--fresh", {"prompt.md": prompt() + "Be brief.\n"}), ("--all", {})]
+)
+def test_fresh_and_all_ask_every_case_anew_each_time(toy, option, change):
+    toy.start()
+    for _ in range(2):
+        assert toy.check(change, option)["verdict"] == "pass"
+        assert sorted(toy.calls()) == sorted(TOPICS * 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("third", "is_searched"), [("topic0", False), ("topic2", True)])
+def test_more_causes_are_looked_for_only_if_the_first_ones_differ(toy, third, is_searched):
+    asked = {"topic1": "topic0", "topic2": third}
+    toy.start({"evals/cases.jsonl": cases(**{name: {"input": asked[name]} for name in asked})})
+    broken = dict.fromkeys(["topic0", third, "topic3"], "wrong")
+    report = toy.check({"prompt.md": prompt(**broken)})
+    assert [bool(case["cause"]) for case in report["cases"][:4]] == [True] * 3 + [is_searched]

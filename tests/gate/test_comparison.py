@@ -4,14 +4,11 @@ import pytest
 
 from goldgate.records.tally import Tally
 from goldgate.suite.shards import parse_shard
-from tests.gate.stored import outcomes, problems
-from tests.toy import TOPICS
+from tests.gate.stored import BEFORE, noted, outcomes, problems
+from tests.sampling.records import LIVE, REPLAYED, trial, trials
+from tests.toy import APP, SETTINGS, TOPICS, cases, prompt
 
 BROKEN = {"topic0": "f"}
-
-
-def noted(report, words):
-    return any(words in note for note in report.notes)
 
 
 def test_each_case_is_named_by_how_it_stands_against_the_base(stored):
@@ -134,3 +131,157 @@ def test_a_missing_shard_leaves_every_case_undecided(stored):
     report = stored.check(shard=parse_shard("merge/2"))
     assert [(each.code, each.detail) for each in report.problems] == [("shards missing", "2/2")]
     assert set(outcomes(report).values()) == {"errored"}
+
+
+def test_heads_run_lists_what_it_broke_and_what_was_excused(stored):
+    stored.baseline("p" * 9)
+    stored.baseline("p", topic1="f")
+    stored.answers(BROKEN | {"topic1": "f"}, {"topic1": "f"})
+    stored.add(stored.after, "", {}, trial("p", "topic2", output="right"), role="head")
+    stored.check()
+    head = stored.newest("head")
+    assert (head.regressed, head.drifted, head.unsure) == (["topic0"], ["topic1"], [])
+    assert head.complete and not head.suspect
+
+
+def test_one_case_that_waited_and_was_not_asked_again_does_not_hold_up_another(stored):
+    stored.baseline()
+    stored.add(stored.after, "", role="head", suspect=True, waiting=["topic0", "topic1"])
+    stored.baseline("p", topic0="", topic1="ppppp")
+    stored.answers({"topic1": "f"}, {"topic1": "f"})
+    assert outcomes(stored.check()) == {"topic1": "regressed"}
+
+
+def test_a_wait_of_another_commit_is_not_this_ones(stored):
+    stored.baseline()
+    stored.add(stored.before, "", role="head", suspect=True, waiting=["topic0"])
+    stored.baseline("p", topic0="ppppp")
+    stored.answers(BROKEN, BROKEN)
+    assert problems(stored.check()) == [("waits for the base", ("topic0",))]
+
+
+@pytest.mark.parametrize("edit", [{"must_include": ["wrong"]}, None], ids=["edited", "deleted"])
+def test_head_is_held_to_the_bases_version_of_a_case(stored_with, edit):
+    before = {"evals/cases.jsonl": cases(), "prompt.md": prompt(topic0="right, as it was")}
+    warn = {"goldgate.toml": SETTINGS + '[gate]\ngolden_edits = "warn"\n'}
+    stored = stored_with(warn | {"evals/cases.jsonl": cases(topic0=edit)}, before)
+    right, wrong = (trials("p" * 24, "topic0", output=said) for said in ("right", "wrong"))
+    stored.add(stored.before, "ppp", {"topic0": ""}, *right[:3])
+    head = stored.add(stored.after, "ppp", {"topic0": ""}, *wrong, role="head")
+    stored.live_base(head, {"topic0": ""}, *right[3:])
+    report = stored.check()
+    assert (report.verdict, report.golden_edits[0].masks_failure) == ("blocked", True)
+    assert report.base_rate.passed == report.base_rate.trials
+
+
+def test_only_a_new_question_is_asked_where_the_agent_is_the_same(stored_with):
+    new = {"id": "new", "input": "new", "must_include": "right"}
+    edited = [*cases(topic0={"must_include": ["right", "topic"]}), new]
+    stored = stored_with({"evals/cases.jsonl": edited}, {"evals/cases.jsonl": cases()})
+    right = trials("ppp", "topic0", output="right")
+    stored.add(stored.before, "ppp", {"topic0": "", "new": ""}, *right)
+    stored.add(stored.after, "", {"new": "p" * 6}, role="head")
+    report = stored.check()
+    ran = {row.id: (row.outcome, row.head) for row in report.cases if row.selected}
+    assert ran == {"topic0": ("failing", Tally(0, 3)), "new": ("new", Tally(3, 3))}
+
+
+def test_the_live_base_is_stored_with_the_run_of_head_that_it_was_asked_beside(stored):
+    stored.baseline()
+    stored.answers(BROKEN, BROKEN)
+    head = stored.newest("head")
+    stored.check()
+    assert (stored.newest("base").suspect, stored.newest("base").beside) == (True, head.id)
+
+
+@pytest.mark.parametrize(("failing", "verdict"), [(4, "pass"), (5, "inconclusive")])
+def test_a_live_base_that_fails_most_cases_stands_in_for_no_baseline(stored, failing, verdict):
+    own = dict.fromkeys(TOPICS[:failing], "f")
+    stored.answers(own, own)
+    assert stored.check().verdict == verdict
+
+
+def test_a_baseline_that_passes_nothing_clears_nothing_if_the_base_cannot_run(stored_with):
+    stored = stored_with({"goldgate.toml": '[suites.toy]\nagent.url = "http://127.0.0.1:9"\n'})
+    stored.baseline("fffff")
+    stored.answers(dict.fromkeys(TOPICS, "f"))
+    report = stored.check()
+    assert (report.verdict, problems(report)) == ("inconclusive", [("useless base", ())])
+    assert stored.newest("head").suspect
+
+
+def test_an_acceptance_outlives_a_push_that_mends_one_of_its_cases(stored):
+    stored.baseline()
+    stored.answers(BROKEN | {"topic1": "f"})
+    given = stored.check().accept_digest
+    stored.store.remove(stored.store.listing())
+    stored.baseline()
+    stored.add(stored.before, "", role="head", regressed=["topic0", "topic1"])
+    stored.answers(BROKEN | {"topic1": "p"})
+    report = stored.check()
+    assert report.accept_digest != given and report.is_covered_by(given)
+
+
+def test_shards_share_out_the_cases(stored):
+    stored.baseline()
+    stored.answers()
+    parts = (stored.check(shard=parse_shard(f"{number}/3")) for number in (1, 2, 3))
+    assert sorted(row.id for each in parts for row in each.cases if row.selected) == TOPICS
+
+
+NEW_CODE = {"app.py": APP + "OLD = 1\n"}
+
+
+@pytest.mark.parametrize(
+    ("before", "head"), [(BEFORE["before"], "one at a time"), (NEW_CODE, "together")]
+)
+def test_only_new_code_gets_a_new_chance_to_take_its_trials_together(stored_with, before, head):
+    stored = stored_with(before=before)
+    stored.add(stored.before, "ppp", isolation="one at a time")
+    stored.answers(BROKEN, BROKEN)
+    stored.check()
+    assert [stored.newest(side).isolation for side in ("base", "head")] == ["one at a time", head]
+
+
+@pytest.mark.parametrize(
+    ("before", "base", "is_said"),
+    [(NEW_CODE, "ppp", True), (NEW_CODE, "ppf", False), (BEFORE["before"], "ppp", False)],
+    ids=["code", "unsound base", "prompt"],
+)
+def test_new_code_that_needs_more_isolation_than_a_sound_base_is_called_unsafe(
+    stored_with, before, base, is_said
+):
+    stored = stored_with(before=before)
+    stored.baseline(base)
+    stored.answers(isolation="one at a time")
+    assert noted(stored.check(), "unsafe") is is_said
+
+
+def scoring(value, count=24, **answer):
+    return {name: trials("p" * count, name, scores={"recall": value}, **answer) for name in TOPICS}
+
+
+@pytest.fixture
+def scored(stored_with):
+    recall = {"scores": {"recall": {"retrieves": ["terms"]}}}
+    return stored_with({"evals/cases.jsonl": cases(**dict.fromkeys(TOPICS, recall))})
+
+
+def test_a_score_that_falls_on_both_sides_waits_for_the_base_branch(scored):
+    scored.add(scored.before, "", scoring(1, 3))
+    scored.answers(scoring(0), scoring(0))
+    report = scored.check()
+    assert (report.verdict, problems(report)) == (
+        "inconclusive",
+        [("waits for the base", tuple(TOPICS))],
+    )
+    assert scored.newest("head").waiting == TOPICS
+
+
+def test_a_case_that_runs_live_for_its_score_is_also_judged_by_those_trials(scored):
+    scored.add(scored.before, "", scoring(1, 3, model_calls=LIVE))
+    replays, live = scoring(0, 3, model_calls=REPLAYED), scoring(1, model_calls=LIVE)
+    live["topic0"][0] = trial("f", "topic0", scores={"recall": 1}, model_calls=LIVE)
+    scored.answers({name: replays[name] + live[name] for name in TOPICS}, scoring(1))
+    report = scored.check(on_save=True)
+    assert outcomes(report) == {"topic0": "flaky"}

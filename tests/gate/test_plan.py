@@ -6,15 +6,21 @@ import pytest
 
 from goldgate.gate.check import preview
 from goldgate.gate.plan import Choice, make_plan
+from goldgate.records.answers import ToolCall
 from goldgate.records.errors import UsageError
 from goldgate.records.footprint import Footprint
 from goldgate.sampling.stored_runs import with_fingerprint
+from tests.gate.stored import noted
 from tests.sampling.bench import idle_bench
-from tests.sampling.records import run
+from tests.sampling.records import run, trial
 from tests.toy import SETTINGS, TOPICS, cases, prompt
 
 CASES = "evals/cases.jsonl"
 OTHER = '[suites.other]\nagent = { python = "app:answer" }\ncases = "evals/other.jsonl"\n'
+REMOTE = {
+    "goldgate.toml": '[suites.toy]\nagent.url = "http://127.0.0.1:9"\nmcp.own.command = "server"\n'
+}
+TOOLS = '[{"name": "escalate", "description": "Hand over.", "input_schema": {"type": "object"}}]'
 BRANCHES = {
     "prompt": {"prompt.md": prompt(topic0="other")},
     "unread": {"unread.py": "LIMIT = 1\n", "old_prompt.md": prompt()},
@@ -34,6 +40,10 @@ BRANCHES = {
     },
     "renamed": {"goldgate.toml": SETTINGS.replace("toy", "game")},
     "server": {"goldgate.toml": SETTINGS + 'mcp.own.command = "python server.py"\n'},
+    "remote": REMOTE,
+    "remote-data": REMOTE | {"list.csv": "refund"},
+    "remote-docs": REMOTE | {"README.md": "A shop."},
+    "new-tool": {"tools.json": TOOLS},
     "no-goldgate": {"goldgate.toml": None, CASES: None},
 }
 
@@ -49,12 +59,12 @@ class Plans:
     def of(self, head, base="main", **options):
         return make_plan(self.job, self.stored, *self.trees(head, base), **options)
 
-    def observe(self, count=None, **seen):
+    def observe(self, count=None, role="baseline", **seen):
         """Stores a baseline in which the first cases were seen to read the prompt."""
         stimuli = tuple(each.case.stimulus.key for each in self._suite.subjects[:count])
         footprint = Footprint(("app.py", "prompt.md"), stimuli=stimuli, **seen)
         self.stored.store.save(
-            with_fingerprint(run({"topic0": "p"}), self._suite.surface, footprint)
+            with_fingerprint(run({"topic0": "p"}, role=role), self._suite.surface, footprint)
         )
 
 
@@ -155,6 +165,7 @@ def test_the_commit_that_adds_goldgate_brings_its_own_rules_and_has_no_base(plan
     [suite] = plan.suites
     assert (plan.rules is plan.head, plan.left_out, plan.has_work) == (True, [], True)
     assert (suite.base, suite.compares, list(selected(suite))) == (None, False, TOPICS)
+    assert (suite.may_change_the_model, suite.why_all_counts) == (False, None)
 
 
 def test_a_renamed_suite_keeps_its_base(plans):
@@ -226,3 +237,36 @@ def test_a_preview_counts_calls_only_for_answers_that_are_not_stored(
     report = preview(plans.job, *plans.trees(branch), everything=everything)
     assert (report.kind, report.verdict, report.estimated_calls) == ("plan", None, calls)
     assert sum(row.selected for row in report.cases) == cases_run
+
+
+@pytest.mark.parametrize("choice", [Choice(tags=["money"]), Choice(ids=["topic0"])])
+def test_a_tag_or_an_id_alone_makes_a_check_partial(plans, choice):
+    plan = plans.of("cases", choice=choice)
+    assert (plan.partial, plan.suites[0].chosen) == (True, {"topic0"})
+
+
+def test_the_footprints_of_several_runs_together_clear_a_file(plans):
+    plans.observe(role="head")
+    plans.observe(2)
+    assert not plans.of("unread").has_work
+
+
+@pytest.mark.parametrize(("branch", "may_differ"), [("remote-data", True), ("remote-docs", False)])
+def test_a_server_of_an_unobserved_agent_is_asked_after_any_change_but_to_docs(
+    plans, branch, may_differ
+):
+    [suite] = plans.of(branch, base="remote").suites
+    assert dataclasses.replace(suite, changes=[]).may_differ is may_differ
+
+
+@pytest.mark.parametrize(("called", "is_noted"), [("escalate", False), ("other", True)])
+def test_a_preview_says_if_no_case_has_called_a_changed_tool(plans, called, is_noted):
+    base, head = plans.trees("new-tool")
+    plans.stored.store.save(
+        with_fingerprint(
+            run(trial("p", "topic0", tool_calls=(ToolCall(called),))),
+            plans.of("main").suites[0].head,
+            None,
+        )
+    )
+    assert noted(preview(plans.job, base, head), "`escalate`") is is_noted

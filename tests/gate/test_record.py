@@ -1,12 +1,20 @@
-"""The report on a run of one revision."""
+"""Recording a run of one revision, and the report on it."""
 
+import dataclasses
+from functools import partial
+
+import pytest
 from msgspec.structs import replace
 
+from goldgate.gate.drift import watch_drift
+from goldgate.gate.push import record_push
 from goldgate.gate.record import report_of
 from goldgate.gate.results import CaseResult, SuiteResult
 from goldgate.records.report import CaseScore, ScoreMean
 from goldgate.sampling.job import Totals
 from tests.sampling.records import case, trial
+from tests.standins.server import Reply, Server
+from tests.toy import SETTINGS
 
 
 def test_a_score_is_the_mean_of_its_cases_means_with_the_lowest_case_first(edited_toy):
@@ -17,3 +25,24 @@ def test_a_score_is_the_mean_of_its_cases_means_with_the_lowest_case_first(edite
     report = report_of("run", edited_toy.session.rules, [SuiteResult("toy", cases)], Totals())
     expected = CaseScore("b", 0.75, ("terms",)), CaseScore("a", 1)
     assert report.score_means == [ScoreMean("toy", "recall", 0.875, expected)]
+
+
+JOBS = pytest.mark.parametrize(
+    "work",
+    [partial(record_push, before=None), partial(watch_drift, batch=False)],
+    ids=["push", "night"],
+)
+
+
+@JOBS
+def test_a_server_that_holds_another_commit_gives_no_baseline(toy, ci, work):
+    with Server(lambda request: Reply({"output": "right", "revision": "0123abcd"})) as server:
+        toy.start({"goldgate.toml": f'[suites.toy]\nagent.url = "{server.url}"\n'}, record=False)
+        assert ci(work).verdict == "inconclusive"
+
+
+@JOBS
+def test_a_job_reads_the_settings_file_that_it_is_given(toy, ci, work):
+    toy.start({"other.toml": SETTINGS.replace("toy", "other")}, record=False)
+    report = ci(lambda job: work(dataclasses.replace(job, config="other.toml")))
+    assert (report.config, report.cases[0].suite) == ("other.toml", "other")

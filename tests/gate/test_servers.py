@@ -9,6 +9,8 @@ import pytest
 from goldgate.agents.mcp import list_tools
 from goldgate.agents.processes import Launcher
 from goldgate.config.settings import McpServer
+from tests.gate.jobs import gate, push
+from tests.gate.stored import noted
 from tests.standins.server import Reply, Server
 from tests.toy import SETTINGS, having, prompt
 
@@ -90,3 +92,23 @@ def test_a_dead_server_is_inconclusive(toy, server, said):
     toy.start({"goldgate.toml": SETTINGS + f"mcp.shop = {{ {server} }}\n"}, record=False)
     report = toy.check({"prompt.md": prompt() + "Be brief.\n"})
     assert (report["verdict"], said in report["problems"][0]) == ("inconclusive", True)
+
+
+@pytest.mark.slow
+def test_answers_are_reused_only_while_the_repositorys_server_lists_the_same_tools(toy, ci):
+    server = "import os\n" + SERVER.replace('"list" + ".csv"', 'os.environ["WORLD"] + "/tools"')
+    settings = SETTINGS + 'mcp.shop = { command = "python server.py" }\n'
+    (toy.world / "tools").write_text("look")
+    toy.start({"goldgate.toml": settings, "server.py": server}, record=False)
+    ci(push)
+    toy.project.commit({"prompt.md": prompt() + "Be brief.\n"})
+    ci(gate, pull_request=1)
+    toy.calls()
+    assert (ci(push).verdict, toy.calls()) == ("pass", [])
+
+    (toy.world / "tools").write_text("refund")
+    report = ci(gate, pull_request=1)
+    assert (toy.calls().count("topic0"), noted(report, "no baseline")) == (3 + 1, True)
+    (toy.world / "tools").write_text("credit")
+    ci(push)
+    assert toy.calls()
