@@ -53,3 +53,9 @@ def test_only_the_runners_own_variables_are_kept_from_the_agent():
 def test_a_dotenv_file_may_hold_a_value_of_several_lines():
     text = 'export A=1 # one\r\nnot a line\nKEY="first\nsecond"\nB=\n'
     assert list(variables.in_dotenv(text)) == [("A", "1"), ("KEY", "first\nsecond")]
+
+
+def test_editing_a_dotenv_changes_only_its_values():
+    text = '\ufeffA=/old\r\n# /old\nexport B="/old/b" # c\nno binding\nC\n'
+    edited = variables.edit_dotenv(text, lambda value: value.replace("/old", "/new"))
+    assert edited == '\ufeffA=/new\r\n# /old\nexport B="/new/b" # c\nno binding\nC\n'

@@ -69,6 +69,37 @@ def test_a_base_that_read_its_own_files_stands_in_for_a_baseline_on_a_rerun_too(
     assert (toy.check()["verdict"], toy.calls()) == ("pass", [])
 
 
+@pytest.mark.slow
+def test_a_path_in_dotenv_leads_the_base_to_its_own_checkout_even_if_only_head_has_it(toy):
+    reading = "''.join(p.read_text() for p in [*Path(TEXTS).glob('*'), Path('prompt.md')])"
+    app = APP.replace('Path(__file__).with_name("prompt.md").read_text()', reading)
+    app = "TEXTS = open('.env').read().strip().partition('=')[2]\n" + app
+    dotenv = {".gitignore": ".env\n", ".env": f"TEXTS={toy.project.root}/texts\n"}
+    toy.start({"app.py": app} | dotenv, record=False)
+    assert having(toy.check({"texts/a.md": "topic3: wrong\n"}), "regressed") == ["topic3"]
+
+
+@pytest.mark.slow
+def test_a_base_that_shares_heads_packages_does_not_stand_in_for_a_baseline(toy):
+    app = APP.replace('Path(__file__).with_name("prompt.md")', "Path('node_modules/prompt.md')")
+    settings = SETTINGS.replace(" }", ', setup = "cat prompt.md", share = ["node_modules"] }')
+    files = {"app.py": app, "goldgate.toml": settings, ".gitignore": "node_modules\n"}
+    toy.start(files, record=False)
+    (toy.project.root / "node_modules").mkdir()
+    (toy.project.root / "node_modules/prompt.md").symlink_to("../prompt.md")
+    assert toy.check(BREAK)["verdict"] == "inconclusive"
+
+
+@pytest.mark.slow
+def test_heads_own_run_does_not_show_that_a_deleted_file_was_unused(toy, monkeypatch):
+    monkeypatch.setenv("EXTRA", "facts")
+    reading = "''.join(p.read_text() for p in Path(os.environ['EXTRA']).glob('*'))"
+    app = APP.replace('Path(__file__).with_name("prompt.md").read_text()', reading)
+    toy.start({"app.py": app, "facts/all.txt": prompt()}, record=False)
+    toy.project.git("rm", "-q", "facts/all.txt")
+    assert [toy.check()["verdict"], toy.check()["verdict"]] == ["blocked", "blocked"]
+
+
 def test_a_path_into_the_work_tree_is_moved_to_the_bases_checkout(toy, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(toy.project.root / "lib"))
     files = {"lib/bot/__init__.py": "", "lib/bot/app.py": APP, "lib/bot/prompt.md": prompt()}

@@ -17,6 +17,16 @@ GENERATED = {
 }
 INSTALL = "cat package.json README.md .gitignore >/dev/null"
 GENERATE = "mkdir node_modules; cat $(find docs -name '*.md' | sort) > node_modules/rules"
+RESTORE = f"mkdir node_modules; printf '{RULES}' > node_modules/rules"
+
+
+def assert_blocked(hosted, change):
+    event = hosted.pull(change)
+    # The live base borrows head's `node_modules`, so only a run of the base branch can tell.
+    assert hosted.gate(event).result == (3, "inconclusive")
+    hosted.dispatched()
+    done = hosted.gate(event)
+    assert (done.result, done.outputs["regressed"]) == ((1, "blocked"), "refund")
 
 
 @pytest.fixture
@@ -27,30 +37,74 @@ def generated(hosted):
     return hosted
 
 
-@pytest.mark.parametrize("source", ["docs/kb/rules.md", "docs/kb/update.md", "docs/new/rules.md"])
+@pytest.mark.parametrize("source", ["docs/kb/rules.md", "docs/new/rules.md"])
 def test_a_break_in_the_source_of_generated_code_is_blocked(generated, source):
-    event = generated.pull({source: BREAK[PROMPT]})
-    # The live base borrows head's `node_modules`, so only a run of the base branch can tell.
-    assert generated.gate(event).result == (3, "inconclusive")
-    generated.dispatched()
-    done = generated.gate(event)
-    assert (done.result, done.outputs["regressed"]) == ((1, "blocked"), "refund")
+    assert_blocked(generated, {source: BREAK[PROMPT]})
+
+
+@pytest.mark.parametrize("update", [BREAK[PROMPT], None], ids=["edited", "deleted"])
+def test_a_baseline_whose_build_came_from_a_cache_hides_no_source(hosted, update):
+    hosted.push(GENERATED | {"docs/kb/rules.md": BREAK[PROMPT], "docs/kb/update.md": RULES})
+    hosted.earlier_step = RESTORE
+    hosted.record()
+    hosted.earlier_step = GENERATE
+    assert_blocked(hosted, {"docs/kb/update.md": update})
+
+
+def test_answers_that_were_given_on_a_cached_build_do_not_serve_a_new_one(generated):
+    touched = {"agent.sh": GENERATED["agent.sh"] + "true\n"}
+    generated.earlier_step = RESTORE
+    assert generated.gate(generated.pull(touched)).result == (0, "pass")
+    generated.earlier_step = GENERATE
+    assert_blocked(generated, {"docs/kb/rules.md": BREAK[PROMPT]})
+
+
+def test_a_readme_counts_if_the_steps_do_more_than_install(hosted):
+    hosted.push(GENERATED | {"README.md": RULES})
+    hosted.earlier_step = f"{INSTALL}; {GENERATE}; cat README.md >> node_modules/rules"
+    hosted.record()
+    assert_blocked(hosted, {"README.md": BREAK[PROMPT]})
+
+
+def test_a_comment_counts_in_imported_code_that_a_step_reads(hosted):
+    app = "import rules\ndef answer(question):\n    return open('node_modules/rules').read()\n"
+    settings = '[suites.shop]\nagent = { python = "app:answer" }\n'
+    comment = f"# {' '.join(RULES.split())}\n"
+    hosted.push(GENERATED | {"app.py": app, "rules.py": comment, "goldgate.toml": settings})
+    hosted.earlier_step = "mkdir node_modules; cp rules.py node_modules/rules"
+    hosted.record()
+    assert_blocked(hosted, {"rules.py": comment.replace("five days", "a while")})
+
+
+def test_with_no_baseline_a_base_that_got_heads_build_excuses_nothing(hosted):
+    agent = f"cat docs/kb/rules.md >/dev/null; {GENERATED['agent.sh']}"
+    hosted.push(GENERATED | {"agent.sh": agent})
+    hosted.earlier_step = GENERATE
+    assert_blocked(hosted, {"docs/kb/rules.md": BREAK[PROMPT]})
 
 
 def test_the_report_says_why_a_file_that_the_agent_never_opens_counts(generated):
     done = generated.gate(generated.pull({"docs/kb/rules.md": f"Be kind.\n{RULES}"}))
     assert done.result == (0, "pass") and done.calls
-    assert "an earlier step of the job reads it" in done.summary
+    assert "an earlier step of the job may build from it" in done.summary
 
 
 def test_what_no_step_builds_from_still_runs_nothing(generated):
-    change = {"README.md": "A big shop.", ".gitignore": "node_modules\n", "web/menu.js": "two"}
-    done = generated.gate(generated.pull(change | {"web/footer.js": "three"}))
+    done = generated.gate(generated.pull({"web/menu.js": "two", "web/footer.js": "three"}))
     assert (done.status, done.calls) == (0, 0)
 
 
-def test_goldgates_own_reading_of_the_checkout_is_no_earlier_step(hosted):
+def test_neither_an_installer_nor_goldgate_itself_makes_a_file_count(hosted):
+    others = {".gitignore": "a\n", "web/menu.js": "one", "web/package.json": "{}"}
+    hosted.push(others | {"package.json": "{}"})
+    hosted.earlier_step = f"{INSTALL}; cat web/package.json"
+    hosted.record()
+    change = {path: f"{text}\n" for path, text in others.items()} | {"README.md": "A big shop."}
+    assert hosted.gate(hosted.pull(change)).calls == 0
+
+
+def test_git_reads_nothing_of_a_checkout_whose_index_was_touched(hosted):
     hosted.push({"web/menu.js": "one"})
-    hosted.earlier_step = "true"
+    hosted.earlier_step = "sleep 1; touch .git/index; git status"
     hosted.record()
     assert hosted.gate(hosted.pull({"web/menu.js": "two"})).calls == 0

@@ -10,6 +10,7 @@ import pwd
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from goldgate.agents.packages import LocalPackages, python_prefixes
@@ -46,7 +47,8 @@ class Checkouts:
         # Through a link, one side's reading and writing would be the other's too.
         if self.dotenv is not None and not os.path.lexists(dotenv := folder / ".env"):
             dotenv.touch(mode=0o600)
-            dotenv.write_bytes(self.dotenv)
+            moved = partial(self._pointed_at, folder)
+            dotenv.write_bytes(os.fsencode(variables.edit_dotenv(os.fsdecode(self.dotenv), moved)))
         if self.owner:
             self._repo.scratch.chmod(0o711)
             self.owner.take(folder.parent)
@@ -101,14 +103,18 @@ class Checkouts:
                 link.symlink_to(source)
 
     def _pointed_at(self, folder: Path, value: str) -> str:
-        """Return a value such as PYTHONPATH's, with its work-tree paths moved to `folder`."""
+        """Return a value such as PYTHONPATH's, with its work-tree paths moved to `folder`.
+
+        An untracked path that the folder lacks is left as it is.
+        """
         root = self._repo.root
 
         def moved(path: str) -> str:
             if not Path(path).is_relative_to(root):
                 return path
-            there = folder / Path(path).relative_to(root)
-            return str(there) if there.exists() else path
+            inside, tree = Path(path).relative_to(root), self._on_disk
+            is_tracked = str(inside) in tree.files or str(inside) in tree.folders
+            return str(folder / inside) if is_tracked or (folder / inside).exists() else path
 
         if str(root) not in value:
             return value

@@ -22,7 +22,7 @@ from goldgate.agents.observing.files import FileObserver, Party
 from goldgate.agents.observing.footprints import FootprintRecorder
 from goldgate.agents.processes import Crash, Launcher
 from goldgate.config import variables
-from goldgate.config.environment import Environment, is_ci
+from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent, Command
 from goldgate.config.variables import is_env_file
 from goldgate.git.repository import Repository
@@ -66,8 +66,7 @@ class Workplaces:
         note_secrets(dotenv)  # an agent may load these, and then repeat one
         exempt_public_words(on_disk.has_match)
 
-        owner, in_ci = self._checkouts.owner, is_ci(environment)
-        self._recorder = FootprintRecorder(repo, on_disk, owner, dict(dotenv), in_ci=in_ci)
+        self._recorder = FootprintRecorder(repo.root, on_disk, self._checkouts.owner, dict(dotenv))
         self._turns = _Turns(self._recorder.credit)
         self._had_a_turn: set[str] = set()
 

@@ -14,8 +14,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from goldgate.changes.builds import sources_of_committed
 from goldgate.changes.detectors import paths
 from goldgate.changes.detectors.paths import matcher
@@ -53,6 +51,7 @@ class Membership:
         self._matches = [matcher([*suite.watch, *suite.scopes]) for suite in suites]
         self._has_watch = all(suite.watch for suite in suites)
         self._footprint = footprint or Footprint()
+        self._read_earlier = frozenset(self._footprint.read_earlier)
         self.untracked = {
             p: key for p, key in self._footprint.untracked.items() if not self.ignores(p)
         }
@@ -69,7 +68,7 @@ class Membership:
         counts = (
             self._all_count
             or path in self._direct
-            or path in self._read_earlier
+            or stored_name(path) in self._read_earlier
             or self._watches(path)
             or (path.startswith(self._unobserved_prefixes) and not self._is_doc_or_test(path))
         )
@@ -110,10 +109,10 @@ class Membership:
             )
         if self._all_count:
             return "Every change counts, since no stored run of the base shows what the agent uses."
-        if path in self._read_earlier:
+        if stored_name(path) in self._read_earlier:
             return (
-                f"`{path}` counts, since an earlier step of the job reads it. If that builds "
-                "nothing for the agent, move the step after goldgate, or `ignore` the file."
+                f"`{path}` counts, since an earlier step of the job may build from it. If the "
+                "agent uses nothing of that, `ignore` the file, or see docs/changes.md in goldgate."
             )
         if self._why_unobservable:
             return f"Every change but docs and tests counts, since {self._why_unobservable}"
@@ -142,19 +141,8 @@ class Membership:
         return {path for path in self._files if stored_name(path) in opened}
 
     @cached_property
-    def _read_earlier(self) -> set[str]:
-        """The tree's files from which an earlier step may have built what the agent uses."""
-        if not (read := set(self._footprint.read_earlier)):
-            return set()
-        found = {path for path in self._files if stored_name(path) in read}
-        # An installer reads the README, the licence and `.gitignore` beside a manifest.
-        projects = {parent(path) for path in found if is_manifest(path)}
-        notes = (p for p in found if paths.is_project_note(p) or p.endswith(".gitignore"))
-        return found.difference(path for path in notes if parent(path) in projects)
-
-    @cached_property
     def _code(self) -> frozenset[str]:
-        return frozenset(self._footprint.code)
+        return frozenset(self._footprint.code) - self._read_earlier
 
     @cached_property
     def _direct(self) -> set[str]:
@@ -185,11 +173,7 @@ class Membership:
         if self._all_count or not self._agent.is_observed:
             return None
         settings = json.dumps(self._identity, ensure_ascii=False, default=str)
-        # A step that read the files of a folder may have listed it, or one above it.
-        sources = [path for path in self._read_earlier if not is_manifest(path)]
-        folders = {stored_name(folder) for path in sources for folder in above(path) if folder}
-        footprint = replace(self._footprint, listed=(*self._footprint.listed, *folders))
-        return _Presence(self._index, self._opened.union(sources), footprint, settings)
+        return _Presence(self._index, self._opened, self._footprint, settings)
 
     @cached_property
     def _why_unobservable(self) -> str | None:

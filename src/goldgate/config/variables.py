@@ -103,6 +103,15 @@ def is_env_file(path: str) -> bool:
     return re.search(r"(^|/)\.env(\.[^/]+)?$|\.env$", path) is not None
 
 
+def edit_dotenv(text: str, edit: Callable[[str], str]) -> str:
+    """Return the text of a `.env` file, with each value replaced by what `edit` makes of it."""
+    from dotenv.parser import parse_stream
+
+    lines = ((each.original.string, each.value) for each in parse_stream(io.StringIO(text)))
+    edited = "".join(line.replace(value, edit(value)) if value else line for line, value in lines)
+    return f"\ufeff{edited}" if text.startswith("\ufeff") else edited  # the parser drops that mark
+
+
 def in_dotenv(text: str) -> Iterator[tuple[str, str]]:
     """Yield each name and value in the text of a `.env` file. `${NAME}` is not expanded."""
     from dotenv.parser import parse_stream

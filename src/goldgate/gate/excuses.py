@@ -103,7 +103,8 @@ class Excuses:
             return False
         if self._unopened and not runner.agent.setup:  # it has run on head's dependencies
             return False
-        if not all(map(is_env_file, self._head.surface().members.untracked)):
+        borrowed = [*self._head.surface().members.untracked, *runner.agent.share]
+        if not all(map(is_env_file, borrowed)):
             return False
         # An editable install or an absolute path may have led it to head's copy of these.
         opened = self._opened_near_the_change
@@ -145,9 +146,10 @@ class Excuses:
 
     @cached_property
     def _unopened(self) -> set[str]:
-        """The changed files that count, though neither side reads them."""
+        """The changed files that count, and that an earlier step reads or neither side does."""
         base, head = self._base.surface, self._head.surface()
         read = {head.settings.path, *base.members.named, *head.members.named, *self._seen.opened}
+        read.difference_update(self._seen.read_earlier)
         return {path for path in self._changed if stored_name(path) not in read}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from goldgate.records.digest import digest
 
@@ -29,6 +30,10 @@ class Footprint(Struct, frozen=True, omit_defaults=True):
     has_gateway: bool = False  # the agent reaches its model through one of the `services`
     # The tracked files that the CI job's earlier steps read, and so may have built something from.
     read_earlier: tuple[str, ...] = ()
+
+    def with_read_earlier(self, names: Iterable[str]) -> "Footprint":
+        """Return the footprint with these stored names added to `read_earlier`."""
+        return replace(self, read_earlier=tuple(sorted({*self.read_earlier, *names})))
 
     def has_made(self, path: str) -> bool:
         """Return whether the run created this file and left it behind."""

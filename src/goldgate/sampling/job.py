@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from goldgate.config.environment import Environment
+from goldgate.changes.earlier_steps import read_by_earlier_steps
+from goldgate.config.environment import Environment, is_ci
 from goldgate.config.settings import SETTINGS_FILE
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
@@ -32,6 +34,12 @@ class Job:
     branch: str | None = None  # that is checked out, if any is
     # The pull requests and branches whose recordings are still needed, as `owner_of` names them.
     in_use: Callable[[], Collection[str]] = tuple
+
+    @cached_property
+    def read_earlier(self) -> tuple[str, ...]:
+        """The files that this job's earlier steps may have built from."""
+        # Outside CI, what has read a file is more likely an editor or a search.
+        return read_by_earlier_steps(self.repo, self.on_disk) if is_ci(self.environment) else ()
 
     @property
     def part(self) -> tuple[int, int] | None:

@@ -295,7 +295,8 @@ class Sampler:
         return with_fingerprint(run, self._surface, self._footprint(run))
 
     def _footprint(self, run: Run) -> Footprint | None:
-        fresh = self._session.workplaces.footprint(self.runner.tree, self._surface.suite.agent)
+        seen = self._session.workplaces.footprint(self.runner.tree, self._surface.suite.agent)
+        fresh = seen and seen.with_read_earlier(self._session.job.read_earlier)
         return footprint_of(run, fresh, self.earlier)
 
     # One round, and one trial

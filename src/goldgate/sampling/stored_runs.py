@@ -74,18 +74,18 @@ class StoredRuns:
         return {} if self._in_ci else ignored_files(self._job.repo, self._job.on_disk)
 
     def observed(self, surface: Surface, stimuli: Collection[str] = ()) -> Footprint | None:
-        """Return the files that the revision's agent is known to use. None if no run has seen it.
+        """Return the files that the revision's agent is known to use. None with no baseline.
 
-        It covers as many of the stimuli as stored runs do. No run is loaded, and the likeliest and
-        cheapest places are searched first.
+        It covers as many of the stimuli as stored runs do. No run is loaded, and the cheapest place
+        is searched first.
         """
         if not surface.suite.agent.is_observed:
             return Footprint(stimuli=tuple(stimuli))
         found: list[Footprint] = []
         unseen = set(stimuli)
-        roles: tuple[Role, ...] = ("baseline", "head")
-        for with_remote, role in product(self._places, roles):
-            entries = self._catalogue.entries(surface.name, role, with_remote=with_remote)
+        # No run of head will do: it cannot have opened a file that its change has deleted.
+        for with_remote in self._places:
+            entries = self._catalogue.entries(surface.name, "baseline", with_remote=with_remote)
             sound = [each for each in entries if each.state == "complete"]
             for _, seen in self._serving(surface, sound, hurry=lambda: bool(found) and not unseen):
                 if seen:
@@ -233,6 +233,11 @@ class StoredRuns:
         for path, key in used.members.untracked.items():
             counts = not any_env if is_env_file(path) else is_on_disk
             if counts and key != self._key_on_disk(path):
+                return False
+        if is_on_disk and seen and surface.suite.agent.is_observed:
+            # This job has built from these, and nothing says that they were the same in that run.
+            unknown = set(self._job.read_earlier).difference(seen.read_earlier)
+            if not all(map(used.members.ignores, unknown)):
                 return False
         if seen and seen.exact == used.exact:
             return True

@@ -11,7 +11,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from goldgate.agents.observing.access_times import files_read
 from goldgate.agents.observing.connections import Address, ConnectionWatcher, resolved
 from goldgate.agents.observing.files import FileObserver, Parties, Party
 from goldgate.agents.observing.private_names import NameMasker
@@ -23,7 +22,6 @@ from goldgate.agents.observing.services import (
     on_other_hosts,
 )
 from goldgate.config.settings import Agent
-from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
 from goldgate.records.footprint import Footprint, stored_name
 
@@ -71,25 +69,15 @@ class FootprintRecorder:
     """Watches the work tree and the local network, and credits each use to the current party."""
 
     def __init__(
-        self,
-        repo: Repository,
-        tree: Tree,
-        owner: tuple[int, int] | None,
-        dotenv: Mapping[str, str],
-        *,
-        in_ci: bool,
+        self, root: Path, tree: Tree, owner: tuple[int, int] | None, dotenv: Mapping[str, str]
     ) -> None:
         """`owner` is the user and group that programs run as. `dotenv` has `.env`'s variables."""
-        root = repo.root
         self.files = FileObserver(root, tree)
         self._root, self._tree, self._owner, self._dotenv = root, tree, owner, dotenv
         self._connections: ConnectionWatcher | None = None
         # The job's earlier steps ran between the checkout and now.
         head = root / ".git/HEAD" if (root / ".git").is_dir() else root / ".git"
         self._earlier_steps = head.stat().st_mtime, time.time()
-        # Outside CI, what has read a file is more likely an editor or a search.
-        read = files_read(root, tree.files, repo.checked_out_at(), repo.opened_at) if in_ci else ()
-        self._read_earlier = tuple(sorted(stored_name(p) for p in read if tree.files[p].is_plain))
         self._repository_names = cache(lambda address: bool(tree.grep(f"{address}([^0-9]|$)")))
         self._party: Party = None
         self._uses: dict[Party, ProgramUses] = {}
@@ -134,7 +122,6 @@ class FootprintRecorder:
             code=tuple(sorted(only_code.intersection(files.opened))),
             services=(*gateways, *services, *map(mask.path, self._built_earlier(records))),
             has_gateway=bool(gateways),
-            read_earlier=self._read_earlier,
         )
 
     def _total(self, records: list[ProgramUses]) -> ProgramUses:
