@@ -51,6 +51,19 @@ def test_a_baseline_whose_build_came_from_a_cache_hides_no_source(hosted, update
     assert_blocked(hosted, {"docs/kb/update.md": update})
 
 
+def test_a_rerun_that_takes_the_broken_build_from_a_cache_does_not_pass(hosted):
+    hosted.push(GENERATED)
+    hosted.earlier_step = RESTORE
+    hosted.record()
+    event = hosted.pull({"docs/kb/rules.md": BREAK[PROMPT]})
+    hosted.earlier_step = GENERATE
+    hosted.gate(event)
+    hosted.earlier_step = RESTORE
+    hosted.dispatched()
+    hosted.earlier_step = RESTORE.replace("five days", "a while")
+    assert [hosted.gate(event).result for _ in range(2)] == [(1, "blocked")] * 2
+
+
 def test_answers_that_were_given_on_a_cached_build_do_not_serve_a_new_one(generated):
     touched = {"agent.sh": GENERATED["agent.sh"] + "true\n"}
     generated.earlier_step = RESTORE

@@ -182,7 +182,7 @@ def make_plan(
     choice.check(head)
     base = load_base(base_tree, head)
     edits = golden_edits(base, head)
-    suites = [_with_changes(job, stored_runs, s) for s in _suites(base, head, edits, everything)]
+    suites = [_with_changes(stored_runs, suite) for suite in _suites(base, head, edits, everything)]
     accounted = {change.path for suite in suites for change in suite.changes}
     accounted |= {edit.path for edit in edits} | head.settings.own_files
     # Where no suite has a base, no file was weighed, and so none was left out.
@@ -233,7 +233,7 @@ def _suites(
         )
 
 
-def _with_changes(job: Job, stored_runs: StoredRuns, suite: SuitePlan) -> SuitePlan:
+def _with_changes(stored_runs: StoredRuns, suite: SuitePlan) -> SuitePlan:
     """Return the suite with the changes to its agent, going by the files that the base used."""
     base, head = suite.base, suite.head
     if base is None:
@@ -243,10 +243,11 @@ def _with_changes(job: Job, stored_runs: StoredRuns, suite: SuitePlan) -> SuiteP
     if {base.settings.path, head.settings.path}.issuperset(base.tree.changed_paths(head.tree)):
         return replace(suite, changes=find_changes(base.under(seen), head.under(seen)))
     footprint = stored_runs.observed(base, seen.stimuli)
-    if footprint and not set(footprint.read_earlier).issuperset(job.read_earlier):
+    read_earlier = stored_runs.read_earlier(head.name)
+    if footprint and not read_earlier.issubset(footprint.read_earlier):
         # The base's job lacked a source, or had a cached build. It may also have had deleted ones.
         deleted = map(stored_name, base.tree.files.keys() - head.tree.files.keys())
-        footprint = footprint.with_read_earlier([*job.read_earlier, *deleted])
+        footprint = footprint.with_read_earlier([*read_earlier, *deleted])
     changes = find_changes(base.under(footprint), head.under(footprint))
     known = set((footprint or seen).stimuli)
     unseen = {name for name, case in suite.base_cases.items() if case.stimulus.key not in known}

@@ -95,6 +95,19 @@ class StoredRuns:
                 break
         return merge_footprints(found) if found else None
 
+    def read_earlier(self, suite: str) -> set[str]:
+        """Return the files that earlier steps have read, in this job or this pull request's last.
+
+        A job that takes the last one's build from a cache reads none of them.
+        """
+        found = set(self._job.read_earlier)
+        if number := self._job.pull_request:
+            entries = self._catalogue.entries(suite, "head", with_remote=True)
+            own = [each for each in entries if each.pull_request == number]
+            for _, seen in self._catalogue.footprints(own[: self._shards]):
+                found.update(seen.read_earlier if seen else ())
+        return found
+
     def baseline(self, surface: Surface, cases: int, tools: Tools | None = None) -> Baseline:
         """Return the revision's baseline, which is empty if no run serves it.
 
