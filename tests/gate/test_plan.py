@@ -246,7 +246,7 @@ def test_a_tag_or_an_id_alone_makes_a_check_partial(plans, choice):
 
 
 def test_the_footprints_of_several_runs_together_clear_a_file(plans):
-    plans.observe(role="head")
+    plans.observe()
     plans.observe(2)
     assert not plans.of("unread").has_work
 

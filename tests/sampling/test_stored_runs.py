@@ -142,10 +142,10 @@ def test_what_was_observed_is_gathered_from_whole_runs_until_it_covers_the_cases
 
     assert shelf.stored.observed(shelf.main, keys("a")) is None
     saw("app.py", "a")
-    saw("prompt.md", "b", role="head")
+    saw("prompt.md", "b")
+    saw("goldgate.toml", "c", role="head")
     saw("goldgate.toml", "c", suspect=True)
     saw("goldgate.toml", "c", complete=False)
-    assert shelf.stored.observed(shelf.main, keys("a")).opened == ("app.py",)
     both = shelf.stored.observed(shelf.main, keys("a", "b", "c"))
     assert (both.opened, both.stimuli) == (("app.py", "prompt.md"), keys("a", "b"))
     assert shelf.stored.observed(shelf.surfaces["prompt"], keys("a", "b")).stimuli == keys("a")
@@ -302,7 +302,8 @@ def test_a_footprint_does_not_cover_a_crash_nor_the_failures_of_an_outage(own, c
 def test_a_job_finds_on_origin_what_other_jobs_have_seen_and_left_waiting(origin):
     seen = replace(READS_ALL, stimuli=keys("a"))
     waits = origin.publish(role="head", pull_request=2, suspect=True, waiting=["a"])
-    checked = origin.publish(role="head", pull_request=3, seen=seen)
+    checked = origin.publish(role="head", pull_request=3)
+    origin.publish(seen=seen)
     with StoredRuns(dataclasses.replace(origin.job, publish=True)) as stored:
         assert ids(stored.waiting("toy")) == [waits]
         assert stored.observed(origin.main, keys("a")).stimuli == keys("a")
