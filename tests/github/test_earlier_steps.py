@@ -72,6 +72,34 @@ def test_answers_that_were_given_on_a_cached_build_do_not_serve_a_new_one(genera
     assert_blocked(generated, {"docs/kb/rules.md": BREAK[PROMPT]})
 
 
+def test_baselines_from_before_a_source_was_added_do_not_serve(hosted):
+    hosted.push(GENERATED | {"docs/kb/rules.md": BREAK[PROMPT]})
+    hosted.earlier_step = GENERATE
+    hosted.record()
+    hosted.dispatched()
+    hosted.land({"docs/kb/update.md": RULES})
+    assert_blocked(hosted, {"docs/kb/update.md": None})
+
+
+def test_a_cache_miss_loses_no_baseline_and_no_answer(hosted):
+    hosted.push(GENERATED)
+    hosted.earlier_step = RESTORE
+    hosted.record()
+    event = hosted.pull({"agent.sh": GENERATED["agent.sh"] + "true\n"})
+    assert hosted.gate(event).calls
+    hosted.earlier_step = GENERATE
+    assert hosted.gate(event).calls == 0
+    assert hosted.land({"README.md": "A big shop."}).calls == 0
+    assert hosted.gate(hosted.pull({"web/menu.js": None}, 2)).calls == 0
+
+
+def test_a_source_that_is_named_like_a_manifest_counts(hosted):
+    hosted.push(GENERATED | {"kb/return-requirements.txt": RULES})
+    hosted.earlier_step = f"{GENERATE}; cat kb/* >> node_modules/rules"
+    hosted.record()
+    assert_blocked(hosted, {"kb/return-requirements.txt": BREAK[PROMPT]})
+
+
 def test_a_readme_counts_if_the_steps_do_more_than_install(hosted):
     hosted.push(GENERATED | {"README.md": RULES})
     hosted.earlier_step = f"{INSTALL}; {GENERATE}; cat README.md >> node_modules/rules"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from goldgate.changes.detectors.paths import is_doc_or_test
 from goldgate.changes.diff import changed_prompts, find_changes, why_unread_files_count
+from goldgate.changes.earlier_steps import changed_sources
 from goldgate.changes.membership import is_manifest
 from goldgate.changes.selection import Called, Selection, check_scopes, select
 from goldgate.changes.surface import Surface
@@ -243,11 +244,9 @@ def _with_changes(stored_runs: StoredRuns, suite: SuitePlan) -> SuitePlan:
     if {base.settings.path, head.settings.path}.issuperset(base.tree.changed_paths(head.tree)):
         return replace(suite, changes=find_changes(base.under(seen), head.under(seen)))
     footprint = stored_runs.observed(base, seen.stimuli)
-    read_earlier = stored_runs.read_earlier(head.name)
-    if footprint and not read_earlier.issubset(footprint.read_earlier):
-        # The base's job lacked a source, or had a cached build. It may also have had deleted ones.
-        deleted = map(stored_name, base.tree.files.keys() - head.tree.files.keys())
-        footprint = footprint.with_read_earlier([*read_earlier, *deleted])
+    # The base's job did not read a new source, nor any at all if its build came from a cache.
+    if footprint and (unknown := stored_runs.read_earlier(head.name) - {*footprint.read_earlier}):
+        footprint = footprint.with_read_earlier(changed_sources(unknown, base.tree, head.tree))
     changes = find_changes(base.under(footprint), head.under(footprint))
     known = set((footprint or seen).stimuli)
     unseen = {name for name, case in suite.base_cases.items() if case.stimulus.key not in known}

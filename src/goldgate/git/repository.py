@@ -181,7 +181,7 @@ class Repository:
         # Git takes a missing blob for damage, unless it knows that the remote holds it.
         partial = ["--filter=blob:none"] if self._git.is_partial else []
         try:
-            git.run("fetch", "-q", "--no-tags", depth, *partial, "origin", *wanted,
+            git.run("fetch", "-q", "--no-tags", depth, *partial, "--", "origin", *wanted,
                     timeout=TRANSFER_SECONDS)  # fmt: skip
         except GitError as error:
             raise ServiceDown(

@@ -3,6 +3,7 @@
 A run serves any revision in which the files that its agent used are the same.
 """
 
+import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, cached_property
 from itertools import islice, product, takewhile
@@ -12,9 +13,11 @@ from msgspec.structs import replace
 
 from goldgate.agents.observing.private_names import path_finder
 from goldgate.agents.observing.untracked import content_key
+from goldgate.changes.earlier_steps import changed_sources
 from goldgate.changes.ignored import has_new_ignored_file, ignored_files
 from goldgate.changes.surface import Surface
 from goldgate.config.variables import is_env_file
+from goldgate.records.errors import ServiceDown
 from goldgate.records.footprint import Footprint, merge_footprints
 from goldgate.records.trials import Role, Run, Tools
 from goldgate.sampling.baseline import SAMPLES, Baseline
@@ -220,8 +223,15 @@ class StoredRuns:
         Once `hurry` returns True, it stops at the first entry that is not a byte-for-byte match.
         """
         patience: float = _FIRST_SEARCH
+        sources = set(self._job.read_earlier)  # and those that the newer runs know of
         for entry, seen in self._catalogue.footprints(entries):
-            if self._serves(surface, entry.fingerprint, seen, quickly=hurry(), any_env=any_env):
+            serves = self._serves(
+                surface, entry.fingerprint, seen, quickly=hurry(), any_env=any_env
+            )
+            if serves and seen and surface.suite.agent.is_observed:
+                serves = self._had_the_same(sources.difference(seen.read_earlier), entry, surface)
+            if serves:
+                sources.update(seen.read_earlier if seen else ())
                 patience = _NEXT_SEARCH
                 yield entry, seen
             elif hurry() or (patience := patience - 1 / entry.shards) <= 0:
@@ -247,14 +257,24 @@ class StoredRuns:
             counts = not any_env if is_env_file(path) else is_on_disk
             if counts and key != self._key_on_disk(path):
                 return False
-        if is_on_disk and seen and surface.suite.agent.is_observed:
-            # This job has built from these, and nothing says that they were the same in that run.
-            unknown = set(self._job.read_earlier).difference(seen.read_earlier)
-            if not all(map(used.members.ignores, unknown)):
-                return False
         if seen and seen.exact == used.exact:
             return True
         return not quickly and fingerprint == used.fingerprint
+
+    def _had_the_same(self, sources: set[str], entry: "RunEntry", surface: Surface) -> bool:
+        """Return whether the run's commit had the same sources of a build as the revision.
+
+        These are sources that its own job did not read, so its fingerprint leaves them out.
+        """
+        ignores, repo = surface.members.ignores, self._job.repo
+        if not (sources := {path for path in sources if not ignores(path)}):
+            return True
+        for run in self._catalogue.runs([entry], recordings=False):
+            with contextlib.suppress(ServiceDown):  # GitHub drops old test merges
+                repo.fetch(run.git_sha)
+                changed = changed_sources(sources, repo.tree(run.git_sha), surface.tree)
+                return all(map(ignores, changed))
+        return False
 
     def _newest(self, suite: str, role: Role, wanted: Wanted, recordings: bool) -> list[Run]:
         entries = self._catalogue.entries(suite, role, with_remote=self._in_ci)
