@@ -136,3 +136,11 @@ def test_a_check_that_waits_is_excused_by_a_base_branch_that_has_moved_on(toy, m
     ci(push)
     main.git("reset", "-q", "--hard", head)
     assert ci(gate, pull_request=1).verdict == "pass"
+
+
+def test_a_baseline_in_which_nothing_passed_is_asked_again(toy, ci):
+    toy.start(record=False)
+    (toy.world / "outage").touch()
+    assert str(ci(push).head_rate) == "0/8"
+    (toy.world / "outage").unlink()
+    assert str(ci(push).head_rate) == "8/8"

@@ -404,3 +404,12 @@ def test_more_causes_are_looked_for_only_if_the_first_ones_differ(toy, third, is
     broken = dict.fromkeys(["topic0", third, "topic3"], "wrong")
     report = toy.check({"prompt.md": prompt(**broken)})
     assert [bool(case["cause"]) for case in report["cases"][:4]] == [True] * 3 + [is_searched]
+
+
+@pytest.mark.slow
+def test_cases_that_a_scope_leaves_out_do_not_make_one_old_crash_look_like_an_outage(toy):
+    scoped = {"goldgate.toml": SETTINGS + 'scopes = { "prompt.md" = "one" }\n'}
+    tagged = {"evals/cases.jsonl": cases(topic0={"tags": "one"}, topic1={"tags": "one"})}
+    toy.start(scoped | tagged | {"prompt.md": prompt(topic0="CRASH")})
+    report = toy.check({"prompt.md": prompt(topic0="CRASH") + "Be brief.\n"})
+    assert (report["verdict"], having(report, "failing")) == ("pass", ["topic0"])

@@ -285,3 +285,17 @@ def test_a_case_that_runs_live_for_its_score_is_also_judged_by_those_trials(scor
     scored.answers({name: replays[name] + live[name] for name in TOPICS}, scoring(1))
     report = scored.check(on_save=True)
     assert outcomes(report) == {"topic0": "flaky"}
+
+
+def test_with_no_baseline_the_base_gets_one_trial_of_a_case_that_head_passes(stored):
+    stored.answers()
+    assert {(row.base, row.head) for row in stored.check().cases} == {(Tally(1, 1), Tally(3, 3))}
+
+
+@pytest.mark.parametrize(("mended", "outcome"), [(2, "failing"), (3, "regressed")])
+def test_stored_failures_are_an_outages_only_if_half_of_them_now_pass(stored_with, mended, outcome):
+    more = [{"id": f"more{n}", "input": f"more{n}", "must_include": "right"} for n in range(6)]
+    stored = stored_with({"evals/cases.jsonl": cases() + more})
+    stored.baseline(**dict.fromkeys(TOPICS[:6], "fff"))
+    stored.answers(dict.fromkeys(TOPICS[: 6 - mended], "f"))
+    assert outcomes(stored.check())["topic0"] == outcome

@@ -2,6 +2,7 @@
 
 import pytest
 
+from goldgate.gate.drift import watch_drift
 from goldgate.records.tally import Tally
 from goldgate.suite.shards import parse_shard
 from tests.gate.stored import noted, outcomes, problems
@@ -96,3 +97,12 @@ def test_a_shard_leaves_the_night_to_the_job_that_merges(stored):
     stored.add(stored.after, "ppp")
     assert stored.night(BROKEN, shard=parse_shard("1/2")).cases == []
     assert stored.night(BROKEN, shard=parse_shard("merge/2")).verdict == "blocked"
+
+
+def test_no_check_or_local_run_counts_as_the_baseline_or_is_taken_up(stored):
+    stored.add(stored.after, "ppp")
+    stored.ungraded()
+    stored.add(stored.after, "ppf", role="local")
+    stored.add(stored.after, "fff", role="head", complete=False)
+    report = watch_drift(stored.job, batch=True)
+    assert {(row.base, row.head) for row in report.cases} == {(Tally(3, 3), Tally(1, 1))}

@@ -270,3 +270,8 @@ def test_a_preview_says_if_no_case_has_called_a_changed_tool(plans, called, is_n
         )
     )
     assert noted(preview(plans.job, base, head), "`escalate`") is is_noted
+
+
+def test_a_preview_lists_the_edits_to_cases(plans):
+    edits = preview(plans.job, *plans.trees("cases")).golden_edits
+    assert sorted(edit.id for edit in edits) == TOPICS[:4]

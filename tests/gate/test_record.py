@@ -10,6 +10,7 @@ from goldgate.gate.drift import watch_drift
 from goldgate.gate.push import record_push
 from goldgate.gate.record import report_of
 from goldgate.gate.results import CaseResult, SuiteResult
+from goldgate.gate.run import run
 from goldgate.records.report import CaseScore, ScoreMean
 from goldgate.sampling.job import Totals
 from tests.sampling.records import case, trial
@@ -46,3 +47,15 @@ def test_a_job_reads_the_settings_file_that_it_is_given(toy, ci, work):
     toy.start({"other.toml": SETTINGS.replace("toy", "other")}, record=False)
     report = ci(lambda job: work(dataclasses.replace(job, config="other.toml")))
     assert (report.config, report.cases[0].suite) == ("other.toml", "other")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "work",
+    [partial(run, baseline=True, batch=True), partial(watch_drift, batch=True)],
+    ids=["run", "night"],
+)
+def test_a_first_baseline_can_be_judged_at_the_price_of_a_batch(toy, ci, anthropic, work):
+    judged = {"id": "a", "input": "topic0", "rubric": 'Says "right".'}
+    toy.start({"evals/cases.jsonl": [judged]}, record=False)
+    assert (ci(work).verdict, len(anthropic.batches), anthropic.judged) == ("pass", 1, [])

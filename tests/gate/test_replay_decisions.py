@@ -9,7 +9,7 @@ from goldgate.records.trials import Grade
 from goldgate.suite.shards import parse_shard
 from tests.gate.stored import noted, outcomes
 from tests.sampling.records import LIVE, REPLAYED, trials
-from tests.toy import TOPICS, cases
+from tests.toy import SETTINGS, TOPICS, cases
 
 CONTRADICTED = "disagreed"
 
@@ -109,15 +109,18 @@ def test_a_critical_case_is_decided_by_replay_only_with_a_recording_for_every_tr
     assert (row.unchanged, row.head) == (is_unchanged, Tally(24, 24))
 
 
-def test_the_replies_of_an_outage_decide_nothing(stored):
-    failing = dict.fromkeys(TOPICS, "fff")
-    report = check(stored, base=failing, replays=failing)
-    assert unchanged(report) == []
-
-
 def test_a_recording_without_model_calls_ends_those_that_can_be_replayed(stored):
     recorded = trials("p", "topic0", model_calls=LIVE) + trials("pp", "topic0")
     stored.add(stored.before, "ppp", {"topic0": recorded})
     replay = trials("p", "topic0", model_calls=REPLAYED)
     stored.answers({"topic0": replay})
     assert unchanged(stored.check(on_save=True)) == ["topic0"]
+
+
+def test_a_tight_budget_starts_each_case_on_one_trial_though_it_has_more_recordings(stored_with):
+    stored = stored_with({"goldgate.toml": SETTINGS + "[gate]\nmax_cost_usd = 1\n"})
+    dear = {"model_calls": (replace(LIVE[0], cost_usd=0.1),), "cost_usd": 0.1}
+    stored.add(stored.before, "", {name: trials("ppp", name, **dear) for name in TOPICS})
+    stored.answers({name: trials("p", name, **dear) for name in TOPICS})
+    report = stored.check()
+    assert (report.verdict, {row.head for row in report.cases}) == ("pass", {Tally(1, 1)})

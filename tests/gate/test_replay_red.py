@@ -138,3 +138,18 @@ def test_a_broad_drop_among_handed_over_cases_makes_no_suspects(shop):
     assert report["verdict"] == "pass"
     assert [case["head"] for case in report["cases"]] == [{"passed": 3, "trials": 3}] * 8
     shop.assert_a_rerun_is_free(report)
+
+
+def test_the_replies_of_an_outage_are_not_replayed(shop):
+    shop.model.shouts = lambda call: True
+    shop.start(STRICT, 3)
+    shop.model.shouts = lambda call: False
+    report = shop.check(STRICT)
+    assert (report["verdict"], report["saved"]["calls"]) == ("pass", 0)
+
+
+def test_the_search_for_a_cause_replays_what_either_side_has_paid_for(shop):
+    shop.start(STRICT, 1)
+    [case] = shop.check(f"{STRICT}.upper()")["cases"]
+    assert (case["outcome"], len(case["cause"])) == ("regressed", 1)
+    assert shop.model.asked() == {0: case["head"]["trials"] + case["base"]["trials"] - 3}

@@ -6,7 +6,7 @@ from goldgate.gate.run import run
 from goldgate.records.tally import Tally
 from tests.gate.stored import problems
 from tests.sampling.bench import opened
-from tests.toy import TOPICS, cases, prompt
+from tests.toy import APP, TOPICS, cases, prompt
 
 
 @pytest.mark.parametrize(
@@ -30,17 +30,24 @@ def test_only_a_batch_takes_up_the_answers_of_a_run_that_was_cut_short(stored):
     assert run(stored.job, limit=1).spending
 
 
+def stored_as(toy, files):
+    toy.project.write(files)
+    toy.project.goldgate("run", "--limit", "1")
+    with opened(toy.project.root) as suite:
+        store = suite.session.stored_runs.store
+        newest = store.run(max(store.listing()))
+    return newest.role, newest.dirty
+
+
 @pytest.mark.slow
 def test_a_run_is_stored_as_dirty_if_its_cases_or_its_agent_are_not_the_commits(toy):
-    def stored_as(files):
-        toy.project.write(files)
-        toy.project.goldgate("run", "--limit", "1")
-        with opened(toy.project.root) as suite:
-            store = suite.session.stored_runs.store
-            newest = store.run(max(store.listing()))
-        return newest.role, newest.dirty
-
     toy.start(record=False)
-    assert stored_as({"README.md": "No part of the agent."}) == ("baseline", False)
-    assert stored_as({"evals/cases.jsonl": cases(topic7=None)}) == ("baseline", True)
-    assert stored_as({"prompt.md": prompt(topic7="other")}) == ("local", True)
+    assert stored_as(toy, {"README.md": "No part of the agent."}) == ("baseline", False)
+    assert stored_as(toy, {"evals/cases.jsonl": cases(topic7=None)}) == ("baseline", True)
+    assert stored_as(toy, {"prompt.md": prompt(topic7="other")}) == ("local", True)
+
+
+@pytest.mark.slow
+def test_a_run_that_turns_out_to_read_an_uncommitted_file_is_local_and_dirty(toy):
+    toy.start({"app.py": APP.replace("prompt.md", "mine.md")}, record=False)
+    assert stored_as(toy, {"mine.md": prompt()}) == ("local", True)

@@ -13,7 +13,7 @@ from goldgate.checks.output import MustInclude
 from goldgate.records.answers import ToolCall, Turn
 from goldgate.records.cases import Expectation, Score
 from goldgate.sampling.grader import Grader, UnreportedCalls, is_usable_for
-from tests.sampling.bench import graded_for
+from tests.sampling.bench import graded_for, opened
 from tests.sampling.records import case, letters, run, trial
 from tests.standins.anthropic import error, message
 from tests.toy import SETTINGS
@@ -239,3 +239,14 @@ def test_another_judge_changes_the_rules_of_judged_cases_only(idle):
     other = Grader(lambda: idle.session.judge_of(dataclasses.replace(rules, settings=settings)))
     assert other.subject(judged, idle.runner).rules != idle.subject(judged).rules
     assert other.subject(case(), idle.runner).rules == idle.subject(case()).rules
+
+
+def test_the_code_of_a_custom_check_is_part_of_its_cases_rules(bench, toy):
+    def rules(source):
+        toy.project.commit({"marks.py": source})
+        with opened(toy.project.root) as suite:
+            return suite.subjects[0].rules
+
+    check = "def fits(answer, case):\n    return %s\n"
+    bench.start({"evals/cases.jsonl": [{"id": "a", "input": "a", "custom": "marks:fits"}]})
+    assert rules(check % True) == rules("# A comment.\n" + check % True) != rules(check % False)

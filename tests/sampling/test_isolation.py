@@ -98,3 +98,24 @@ def test_failures_that_go_away_alone_are_put_down_to_load(crowded, alone, trials
 def test_a_case_that_passes_only_in_a_new_process_gets_one():
     old = [1] * 20 + [0]
     assert set(look(old, old, [1] * 21)[0]) == {"own process"}
+
+
+@pytest.mark.parametrize("is_distrusted", [False, True])
+def test_a_failure_is_tried_again_on_its_own_replies_and_with_no_retry_to_hide_a_crash(
+    is_distrusted,
+):
+    asked, recordings = [], Recordings()
+
+    class Failing(Agent):
+        async def ask(self, stimulus, recordings=(), retry=True, **options):
+            asked.append((*recordings, retry))
+            return Answer("fail")
+
+    agent, last = Failing({}, None), Answer("fail")
+    subject = Subject(Case("a", Stimulus("a"), Expectation()), "", agent)
+    if is_distrusted:
+        recordings.distrust()
+    isolator = Isolator(agent, graded, "together", recordings)
+    failures = [Trial("a", "", last, grade=Grade("fail"))] * 3
+    assert not asyncio.run(isolator.finds_load_failures({subject: failures}))
+    assert asked and all(each == ((False,) if is_distrusted else (last, False)) for each in asked)

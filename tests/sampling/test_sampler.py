@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from goldgate.records.answers import ModelCall, ToolCall
 from goldgate.records.cases import Expectation
 from goldgate.records.errors import ServiceDown
+from goldgate.records.long_answers import ROOM
 from goldgate.records.trials import Judgement
 from goldgate.sampling.baseline import Recordings
 from tests.sampling.bench import graded_for, opened
@@ -301,3 +302,20 @@ def test_a_simulated_user_that_fails_leaves_only_its_own_case_ungraded(bench, to
         True,
         "pass",
     )
+
+
+def test_two_versions_share_a_new_answer_however_many_each_had_stored(bench, toy):
+    async def work(suite):
+        new, old = suite.subjects[0], suite.subject(suite.subjects[0].case, "base version")
+        own = run(*graded_for(new, "p"), *graded_for(old, "pp", purpose="base version"))
+        await suite.sampler(own).draw({new: 2, old: 3})
+
+    bench.start()
+    bench.run(work)
+    assert toy.calls() == ["topic0"]
+
+
+def test_a_very_long_answer_stays_whole_until_it_has_a_grade(idle):
+    subject, long = idle.banning("refund"), trial("p", "topic0", output="x" * (ROOM + 1))
+    [own] = drawn(idle.sampler(run(long)), {subject: 1}).trials[subject]
+    assert (own.is_graded, own.answer.whole) == (False, True)
