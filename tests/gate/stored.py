@@ -75,16 +75,16 @@ class Stored:
 
         return _unpaid(record_push(self.job, self.before.tree if before else None, find))
 
-    def ungraded(self, answers=None, **answer):
+    def ungraded(self, answers=None, model=None, **fields):
         """Stores a run that was cut short while it waited for the judge's batch."""
         own = {each.case.id: "p" * 6 for each in self._subjects} | _padded(answers)
         said = (
-            replace(trial(name=name, output=_SAID[letter], **answer), grade=None)
+            replace(trial(name=name, output=_SAID[letter], model=model), grade=None)
             for name in own
             for letter in own[name]
         )
         # Its trials ran alone, so that no failure is asked again to rule out load.
-        self.add(self.after, "", {}, *said, complete=False, isolation="alone")
+        self.add(self.after, "", {}, *said, complete=False, isolation="alone", **fields)
 
     def night(self, answers=None, *accepted, model=None, **options):
         """Runs the scheduled job, which takes up these answers."""

@@ -413,3 +413,10 @@ def test_cases_that_a_scope_leaves_out_do_not_make_one_old_crash_look_like_an_ou
     toy.start(scoped | tagged | {"prompt.md": prompt(topic0="CRASH")})
     report = toy.check({"prompt.md": prompt(topic0="CRASH") + "Be brief.\n"})
     assert (report["verdict"], having(report, "failing")) == ("pass", ["topic0"])
+
+
+@pytest.mark.slow
+def test_fresh_asks_anew_for_a_case_whose_stored_answers_could_be_graded(toy):
+    toy.start()
+    toy.check({"evals/cases.jsonl": cases(topic0={"must_include": ["right", "topic"]})}, "--fresh")
+    assert toy.calls() == ["topic0"] * 3

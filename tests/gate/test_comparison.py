@@ -299,3 +299,19 @@ def test_stored_failures_are_an_outages_only_if_half_of_them_now_pass(stored_wit
     stored.baseline(**dict.fromkeys(TOPICS[:6], "fff"))
     stored.answers(dict.fromkeys(TOPICS[: 6 - mended], "f"))
     assert outcomes(stored.check())["topic0"] == outcome
+
+
+def test_a_head_that_passes_everything_needs_no_sound_base(stored):
+    stored.answers(base=dict.fromkeys(TOPICS, "f"))
+    report = stored.check()
+    assert (report.verdict, set(outcomes(report).values())) == ("pass", {"fixed"})
+
+
+def test_a_case_with_a_new_question_is_new_and_head_still_answers_the_old_one(stored_with):
+    before = BEFORE["before"] | {"evals/cases.jsonl": cases(topic0={"input": "old"})}
+    stored = stored_with(before=before)
+    old = trials("p" * 6, "old", output="right")
+    stored.add(stored.before, "ppp", {"topic0": ""}, *old[:3])
+    stored.add(stored.after, "ppp", {"topic0": "fff"}, *old[3:], role="head")
+    report = stored.check()
+    assert (outcomes(report), problems(report)) == ({"topic0": "new"}, [])

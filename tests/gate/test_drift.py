@@ -6,6 +6,7 @@ from goldgate.gate.drift import watch_drift
 from goldgate.records.tally import Tally
 from goldgate.suite.shards import parse_shard
 from tests.gate.stored import noted, outcomes, problems
+from tests.sampling.records import trials
 from tests.toy import TOPICS
 
 BROKEN = {"topic0": "f"}
@@ -106,3 +107,16 @@ def test_no_check_or_local_run_counts_as_the_baseline_or_is_taken_up(stored):
     stored.add(stored.after, "fff", role="head", complete=False)
     report = watch_drift(stored.job, batch=True)
     assert {(row.base, row.head) for row in report.cases} == {(Tally(3, 3), Tally(1, 1))}
+
+
+def test_the_baseline_is_held_to_todays_cases(stored):
+    passed_then = trials("ppp", "topic0", rules="older", output="wrong")
+    stored.add(stored.after, "ppp", {"topic0": ""}, *passed_then)
+    report = stored.night(BROKEN)
+    assert (report.verdict, outcomes(report)) == ("pass", {"topic0": "failing"})
+
+
+def test_without_a_batch_every_case_is_asked_anew(stored):
+    stored.add(stored.after, "ppp")
+    stored.ungraded()
+    assert watch_drift(stored.job, batch=False).spending

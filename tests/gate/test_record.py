@@ -13,9 +13,10 @@ from goldgate.gate.results import CaseResult, SuiteResult
 from goldgate.gate.run import run
 from goldgate.records.report import CaseScore, ScoreMean
 from goldgate.sampling.job import Totals
+from tests.gate.stored import outcomes, problems
 from tests.sampling.records import case, trial
 from tests.standins.server import Reply, Server
-from tests.toy import SETTINGS
+from tests.toy import SETTINGS, TOPICS, prompt
 
 
 def test_a_score_is_the_mean_of_its_cases_means_with_the_lowest_case_first(edited_toy):
@@ -59,3 +60,19 @@ def test_a_first_baseline_can_be_judged_at_the_price_of_a_batch(toy, ci, anthrop
     judged = {"id": "a", "input": "topic0", "rubric": 'Says "right".'}
     toy.start({"evals/cases.jsonl": [judged]}, record=False)
     assert (ci(work).verdict, len(anthropic.batches), anthropic.judged) == ("pass", 1, [])
+
+
+@pytest.mark.slow
+def test_a_crash_leaves_a_run_undecided_and_is_a_failure_in_a_baseline(toy, ci):
+    toy.start({"prompt.md": prompt(topic0="CRASH")}, record=False)
+    report = ci(run)
+    assert (report.verdict, outcomes(report)) == ("inconclusive", {"topic0": "errored"})
+    toy.project.commit({"prompt.md": prompt(topic0="CRASH") + "Be brief.\n"})
+    assert outcomes(ci(partial(record_push, before=None))) == {"topic0": "failing"}
+
+
+@pytest.mark.slow
+def test_a_first_baseline_in_which_every_case_crashes_is_inconclusive(toy, ci):
+    toy.start({"prompt.md": prompt(**dict.fromkeys(TOPICS, "CRASH"))}, record=False)
+    report = ci(partial(record_push, before=None))
+    assert problems(report) == [("mostly crashes", tuple(TOPICS))]

@@ -51,3 +51,18 @@ def test_a_run_is_stored_as_dirty_if_its_cases_or_its_agent_are_not_the_commits(
 def test_a_run_that_turns_out_to_read_an_uncommitted_file_is_local_and_dirty(toy):
     toy.start({"app.py": APP.replace("prompt.md", "mine.md")}, record=False)
     assert stored_as(toy, {"mine.md": prompt()}) == ("local", True)
+
+
+def test_a_batch_that_was_paid_for_stays_on_record(stored):
+    stored.ungraded(batches=["paid"])
+    run(stored.job, batch=True)
+    assert (stored.newest("baseline").complete, stored.newest("baseline").batches) == (
+        True,
+        ["paid"],
+    )
+
+
+def test_a_run_keeps_its_trials_as_far_apart_as_the_baseline_had_to(stored):
+    stored.add(stored.after, "ppp", isolation="one at a time")
+    run(stored.job, limit=1)
+    assert stored.newest("baseline").isolation == "one at a time"

@@ -6,7 +6,7 @@ import statistics
 
 import pytest
 
-from goldgate.agents.kinds import PythonAgent
+from goldgate.agents.kinds import HttpAgent, PythonAgent
 from goldgate.records.answers import Answer
 from goldgate.records.cases import Case, Expectation, Stimulus
 from goldgate.records.trials import Grade, Trial
@@ -119,3 +119,9 @@ def test_a_failure_is_tried_again_on_its_own_replies_and_with_no_retry_to_hide_a
     failures = [Trial("a", "", last, grade=Grade("fail"))] * 3
     assert not asyncio.run(isolator.finds_load_failures({subject: failures}))
     assert asked and all(each == ((False,) if is_distrusted else (last, False)) for each in asked)
+
+
+def test_a_server_that_goldgate_cannot_restart_is_not_tried_in_a_new_process(monkeypatch):
+    monkeypatch.setattr(Agent, "agent", HttpAgent(url="http://127.0.0.1:9"))
+    old = [1] * 20 + [0]
+    assert set(look(old, old, [1] * 21)[0]) == {None}

@@ -211,6 +211,7 @@ def test_an_answer_is_stored_as_it_comes_unless_it_crashed_or_was_refused(bench,
     bench.start({"prompt.md": prompt(topic1="CRASH")})
     [so_far] = bench.run(work)
     assert (so_far.complete, [each.case_id for each in so_far.trials]) == (False, ["topic0"])
+    assert so_far.trials[0].answer.output == "right topic0"
 
 
 @pytest.mark.slow
