@@ -229,11 +229,13 @@ def test_shards_share_out_the_cases(stored):
     assert sorted(row.id for each in parts for row in each.cases if row.selected) == TOPICS
 
 
+NEW_SETTING = {"goldgate.toml": SETTINGS.replace(" }", ', env.POOL = "1" }')}
 NEW_CODE = {"app.py": APP + "OLD = 1\n"}
 
 
 @pytest.mark.parametrize(
-    ("before", "head"), [(BEFORE["before"], "one at a time"), (NEW_CODE, "together")]
+    ("before", "head"),
+    [(BEFORE["before"], "one at a time"), (NEW_CODE, "together"), (NEW_SETTING, "together")],
 )
 def test_only_new_code_gets_a_new_chance_to_take_its_trials_together(stored_with, before, head):
     stored = stored_with(before=before)
@@ -315,3 +317,11 @@ def test_a_case_with_a_new_question_is_new_and_head_still_answers_the_old_one(st
     stored.add(stored.after, "ppp", {"topic0": "fff"}, *old[3:], role="head")
     report = stored.check()
     assert (outcomes(report), problems(report)) == ({"topic0": "new"}, [])
+
+
+def test_a_change_may_bring_a_suite_its_first_cases(stored_with):
+    drafts = cases(**{name: {"draft": True} for name in TOPICS})
+    stored = stored_with(before=BEFORE["before"] | {"evals/cases.jsonl": drafts})
+    stored.answers()
+    report = stored.check()
+    assert (report.verdict, set(outcomes(report).values())) == ("pass", {"new"})

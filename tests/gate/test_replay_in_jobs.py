@@ -164,7 +164,7 @@ def test_a_pull_request_that_turns_answers_off_publishes_none_of_its_own(shop, c
     shop.project.commit(withheld)
     ci(gate, pull_request=1)
     stored = shop.project.git("--git-dir", str(tmp_path / "remote.git"), "log", "-p", "--all")
-    assert "pr-1/head" in stored and "Larkspur" not in stored
+    assert "pr-1/head" in stored and "larkspur" not in stored.lower()
 
 
 def test_crashes_that_retries_mend_block_though_every_case_replays_in_a_shard(shop, ci):
@@ -194,3 +194,15 @@ def test_the_name_of_a_file_that_the_agent_made_is_not_published(shop, ci, tmp_p
     origin = ("--git-dir", str(tmp_path / "remote.git"))
     stored = shop.project.git(*origin, "log", "-p", "--glob=refs/goldgate/*")
     assert '"made"' in stored and "Larkspur" not in stored
+
+
+@pytest.mark.parametrize(("job", "number", "calls"), [(gate, 1, 3), (push, None, 0)])
+def test_a_job_for_another_revision_replays_what_the_pull_request_has_paid_for(
+    shop, ci, job, number, calls
+):
+    first_push(shop, ci)
+    shop.project.commit({"prompt.md": "Be kind.\n"})
+    ci(gate, pull_request=1)
+    shop.project.git("reset", "-q", "--soft", "HEAD~")
+    commit(shop, TOLERANT)
+    assert (ci(job, pull_request=number).verdict, shop.model.asked().total()) == ("pass", calls)
