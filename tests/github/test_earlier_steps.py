@@ -149,3 +149,19 @@ def test_git_reads_nothing_of_a_checkout_whose_index_was_touched(hosted):
     hosted.earlier_step = "sleep 1; touch .git/index; git status"
     hosted.record()
     assert hosted.gate(hosted.pull({"web/menu.js": "two"})).calls == 0
+
+
+def test_the_merging_job_goes_by_what_its_shards_read(generated):
+    def sharded(change, number, restore):
+        event = generated.pull(change, number)
+        generated.earlier_step = GENERATE
+        for shard in ("1/2", "2/2"):
+            generated.gate(event, shard=shard)
+        generated.earlier_step = f"{restore}; cat web/menu.js"
+        return generated.gate(event, shard="merge/2")
+
+    assert sharded({"web/menu.js": "two"}, 1, RESTORE).result == (0, "pass")
+    broken = RESTORE.replace("five days", "a while")
+    done = sharded({"docs/new/rules.md": BREAK[PROMPT]}, 2, broken)
+    assert (done.status, done.outputs["pass-rate"][:4]) == (3, "0.66")
+    assert generated.github.dispatches

@@ -38,8 +38,11 @@ class Job:
     @cached_property
     def read_earlier(self) -> tuple[str, ...]:
         """The files that this job's earlier steps may have built from."""
-        # Outside CI, what has read a file is more likely an editor or a search.
-        return read_by_earlier_steps(self.repo, self.on_disk) if is_ci(self.environment) else ()
+        if not is_ci(self.environment):  # then an editor or a search is the likelier reader
+            return ()
+        if self.shard and not self.part:  # the merging job must plan as its parts did
+            return ()
+        return read_by_earlier_steps(self.repo, self.on_disk)
 
     @property
     def part(self) -> tuple[int, int] | None:
