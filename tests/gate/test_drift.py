@@ -120,3 +120,10 @@ def test_without_a_batch_every_case_is_asked_anew(stored):
     stored.add(stored.after, "ppp")
     stored.ungraded()
     assert watch_drift(stored.job, batch=False).spending
+
+
+def test_a_run_that_was_cut_short_serves_only_one_night(stored):
+    stored.add(stored.after, "ppp")
+    stored.add(stored.after, "p", complete=False)
+    assert watch_drift(stored.job, batch=True).verdict == "pass"
+    assert stored.newest("baseline").complete

@@ -53,7 +53,8 @@ def watch_drift(job: Job, *, batch: bool, accepted: Accepted = lambda *_: ()) ->
 async def _watch(session: Session, name: str, batch: bool, accepted: Accepted) -> Compared:
     suite = await open_suite(session, name, session.rules.active(name))
     earlier = suite.unfinished("baseline") if batch else ()
-    recorder = Recorder(suite, "baseline", earlier, strict=True)
+    # Saved even if it needs no new answer, or the same ones would serve every later night.
+    recorder = Recorder(suite, "baseline", earlier, strict=True, always_save=bool(earlier))
     if not suite.baseline.runs:
         return await _record_first(recorder, batch, accepted)
     drift = await recorder.attempt(_find_drift(recorder, batch))
