@@ -100,7 +100,7 @@ def goldgate(stored, base, head, trials=3, critical=(), stored_scores=None):
     had = {name: case.head for name, case in cases.items()}
     same = {name for name in had if repeats(had[name])}
     later = recording_asks(had, base_can_run=base is not None, repeats=same, trials=trials)
-    is_red, waits = step.is_red or bool(scored.blocking), bool(step.unsettled or scored.waiting)
+    is_red, waits = step.is_red or bool(scored.blocking), bool(step.undecided or scored.waiting)
     return Verdict(is_red, named, waits, rounds, sum(later.values()))
 
 

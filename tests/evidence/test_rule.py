@@ -72,10 +72,10 @@ class Gate:
                 had += map(RESULTS.get, islice(script, len(had), len(had) + ask.trials))
                 self.calls[ask.case] += ask.trials
         assert set(step.outcomes.values()) <= set(get_args(Outcome))
-        assert set(step.unsettled.values()) <= set(get_args(Undecided))
+        assert set(step.undecided.values()) <= set(get_args(Undecided))
         self.ruling, self.outcomes = step, step.outcomes
         self.named = {name for name, outcome in step.outcomes.items() if outcome == "regressed"}
-        self.green = not (self.named or step.broad_drop or step.unsettled)
+        self.green = not (self.named or step.broad_drop or step.undecided)
 
 
 def many(count, case, prefix="case"):
@@ -108,7 +108,7 @@ def test_a_harmless_change_costs_one_trial_a_case():
 @pytest.mark.parametrize("base_can_run", [True, False])
 def test_a_deterministic_break_is_named_in_a_handful_of_calls(healthy, stored, base_can_run):
     gate = Gate({"a": (stored, "P", "F")}, healthy=healthy, base_can_run=base_can_run)
-    assert gate.named == {"a"} and not gate.ruling.broad_drop and not gate.ruling.unsettled
+    assert gate.named == {"a"} and not gate.ruling.broad_drop and not gate.ruling.undecided
     assert gate.calls["a"] <= 7 and gate.calls.total() == gate.calls["a"] + healthy
     assert gate.rounds == 2 and gate.ruling.is_red
 
@@ -183,7 +183,7 @@ def test_a_suspect_that_is_not_proved_worse_at_the_last_look_is_cleared():
     head = ["fail"] * 5 + ["pass"] * (LOOKS[-1].head - 5)
     case = Evidence([True] * 3, ["pass"] * LOOKS[-1].live, head, False, False)
     ruling = weigh({"a": case}, base_can_run=True)
-    assert (ruling.outcomes, ruling.unsettled) == ({"a": "flaky"}, {})
+    assert (ruling.outcomes, ruling.undecided) == ({"a": "flaky"}, {})
 
 
 @pytest.mark.parametrize("head", ["PPPF", "PPPPPPPPPF"])
@@ -222,7 +222,7 @@ def test_a_case_that_is_as_flaky_on_the_live_base_is_not():
 @pytest.mark.parametrize("stored", ["", "PPP"])
 def test_breaking_every_case_names_them_all_within_four_passes(stored, head):
     gate = Gate(many(60, (stored, "P", head)), healthy=0, same_words=False)
-    assert len(gate.named) == 60 and gate.calls.total() <= 240 and not gate.ruling.unsettled
+    assert len(gate.named) == 60 and gate.calls.total() <= 240 and not gate.ruling.undecided
 
 
 @pytest.mark.parametrize("base_can_run", [True, False])
@@ -243,7 +243,7 @@ def test_a_shallow_drop_blocks_though_no_case_is_named(base_can_run):
     scripts = ["P" * late + "F" + "P" * (6 - late) for late in range(7)] * 8
     cases = {f"case-{n}": ("PPPPP", "P", script) for n, script in enumerate(scripts)}
     gate = Gate(cases, base_can_run=base_can_run)
-    assert gate.ruling.broad_drop and not gate.named and not gate.ruling.unsettled
+    assert gate.ruling.broad_drop and not gate.named and not gate.ruling.undecided
 
 
 def test_a_drop_that_the_first_sweep_only_hints_at_is_swept_until_it_is_plain():
@@ -270,12 +270,12 @@ SLIPPED = many(40, ("PFPFP", "FFP", "FFP"))
 @pytest.mark.parametrize("excuse", ["excused", "unproven"])
 def test_a_shared_drop_needs_an_excuse_though_no_one_case_is_suspect(excuse):
     ruling = Gate(SLIPPED, excuse=excuse, trials=3).ruling
-    assert set(ruling.excused if excuse == "excused" else ruling.unsettled) == set(SLIPPED)
+    assert set(ruling.excused if excuse == "excused" else ruling.undecided) == set(SLIPPED)
     assert not ruling.is_red
 
 
 def test_once_red_the_cases_of_such_a_drop_are_listed():
-    assert Gate(SLIPPED | {"a": BROKEN}, trials=3).ruling.unsure == set(SLIPPED)
+    assert Gate(SLIPPED | {"a": BROKEN}, trials=3).ruling.may_be_worse == set(SLIPPED)
 
 
 @pytest.mark.parametrize("excuse", ["excused", "unproven", "base passes"])
@@ -289,16 +289,16 @@ def test_a_shallow_drop_that_the_live_base_shares_needs_an_excuse(excuse):
 
 @pytest.mark.parametrize("failure", ["F", "C"])
 @pytest.mark.parametrize(
-    ("excuse", "outcome", "unsettled"),
+    ("excuse", "outcome", "undecided"),
     [
         ("excused", "drifted", None),
         ("unproven", "failing", WAITS),
         ("base passes", "regressed", None),
     ],
 )
-def test_a_case_that_fails_on_both_sides_needs_an_excuse(failure, excuse, outcome, unsettled):
+def test_a_case_that_fails_on_both_sides_needs_an_excuse(failure, excuse, outcome, undecided):
     gate = Gate({"a": ("PPP", failure, failure)}, excuse=excuse)
-    assert (gate.outcomes["a"], gate.ruling.unsettled.get("a")) == (outcome, unsettled)
+    assert (gate.outcomes["a"], gate.ruling.undecided.get("a")) == (outcome, undecided)
     assert gate.ruling.excused == ({"a"} if excuse == "excused" else set())
     assert gate.calls.total() == gate.calls["a"] + 9 <= 14 + 3 + 9
 
@@ -310,7 +310,7 @@ def test_a_case_that_was_only_unlucky_on_both_sides_needs_none():
 
 def test_a_partial_fall_on_both_sides_needs_one_too():
     gate = Gate({"a": ("P" * 15, "FFP", "FFP")}, excuse="unproven")
-    assert gate.ruling.unsettled == {"a": WAITS} and gate.outcomes["a"] == "flaky"
+    assert gate.ruling.undecided == {"a": WAITS} and gate.outcomes["a"] == "flaky"
 
 
 @pytest.mark.parametrize(("stored", "script"), [("P" * 15, "FFP"), ("PPF", "F"), ("PFFF", "F")])
@@ -332,21 +332,21 @@ def test_a_base_that_fails_too_does_not_hold_up_a_case_that_head_passes():
 def test_every_case_gets_its_trials_and_every_break_is_named():
     late = {"late": ("PPP", "P", "P" + "F" * 40)}
     gate = Gate(many(5, BROKEN) | late, trials=3)
-    assert gate.named == {*many(5, BROKEN), "late"} and not gate.ruling.unsure
+    assert gate.named == {*many(5, BROKEN), "late"} and not gate.ruling.may_be_worse
     assert {gate.calls[f"ok-{number}"] for number in range(9)} == {3}
 
 
 def test_once_red_a_case_that_fails_at_times_gets_two_looks_and_is_listed():
     gate = Gate({"a": BROKEN, "b": ("PPP", "P", "FP")}, trials=3)
-    assert (gate.named, gate.ruling.unsure, gate.calls["b"]) == ({"a"}, {"b"}, 8 + 6)
-    assert not gate.ruling.unsettled
+    assert (gate.named, gate.ruling.may_be_worse, gate.calls["b"]) == ({"a"}, {"b"}, 8 + 6)
+    assert not gate.ruling.undecided
 
 
 def test_once_red_a_shallow_drop_is_listed_and_not_swept():
     scripts = ["P" * late + "F" + "P" * (6 - late) for late in range(7)] * 8
     cases = {f"case-{n}": ("PPPPP", "P", script) for n, script in enumerate(scripts)}
     gate = Gate(cases | {"a": BROKEN}, trials=3)
-    assert (gate.named, len(gate.ruling.unsure)) == ({"a"}, 24)
+    assert (gate.named, len(gate.ruling.may_be_worse)) == ({"a"}, 24)
     assert {gate.calls[name] for name in cases} == {3}
 
 
@@ -356,7 +356,7 @@ def test_a_long_stored_record_does_not_outvote_a_live_base_that_mostly_fails_too
 
 def test_an_outage_on_both_sides_is_neither_blamed_nor_excused():
     gate = Gate(many(60, ("PPP", "F", "F")), healthy=0, excuse="unproven")
-    assert not gate.named and not gate.ruling.broad_drop and len(gate.ruling.unsettled) == 60
+    assert not gate.named and not gate.ruling.broad_drop and len(gate.ruling.undecided) == 60
 
 
 def test_with_nothing_stored_the_base_runs_every_case_and_a_failing_one_twice():
@@ -365,18 +365,18 @@ def test_with_nothing_stored_the_base_runs_every_case_and_a_failing_one_twice():
     assert gate.green and gate.outcomes["hard"] == "failing" and gate.ruling.excused == {"hard"}
 
 
-def test_a_failure_with_no_baseline_and_no_base_to_run_is_unsettled():
+def test_a_failure_with_no_baseline_and_no_base_to_run_is_undecided():
     gate = Gate({"a": ("", "P", "F"), "b": ("", "P", "P")}, base_can_run=False)
-    assert not gate.named and gate.ruling.unsettled == {"a": "no baseline"}
+    assert not gate.named and gate.ruling.undecided == {"a": "no baseline"}
 
 
 def test_one_stored_pass_of_a_flaky_agent_proves_nothing():
     gate = Gate({"a": ("P", "P", "F"), "b": ("P", "P", "FP")}, base_can_run=False)
-    assert not gate.named and gate.ruling.unsettled == {"a": "thin baseline"}
+    assert not gate.named and gate.ruling.undecided == {"a": "thin baseline"}
 
 
 @pytest.mark.parametrize(
-    ("case", "base_can_run", "outcome", "unsettled"),
+    ("case", "base_can_run", "outcome", "undecided"),
     [
         (("PPP", "P", "C"), True, "regressed", None),
         (("PPP", "P", "C"), False, "regressed", None),
@@ -403,20 +403,20 @@ def test_one_stored_pass_of_a_flaky_agent_proves_nothing():
         (("", "C", "F"), True, "failing", None),
     ],
 )
-def test_crashes_and_errors(case, base_can_run, outcome, unsettled):
+def test_crashes_and_errors(case, base_can_run, outcome, undecided):
     gate = Gate({"a": case}, base_can_run=base_can_run)
-    assert (gate.outcomes["a"], gate.ruling.unsettled.get("a")) == (outcome, unsettled)
+    assert (gate.outcomes["a"], gate.ruling.undecided.get("a")) == (outcome, undecided)
     assert gate.calls["a"] <= 20
 
 
 @pytest.mark.parametrize(
-    ("head", "outcome", "unsettled"),
+    ("head", "outcome", "undecided"),
     [("fail", "failing", {}), ("crash", "failing", {}), ("error", "errored", {"a": "no baseline"})],
 )
-def test_a_case_whose_baseline_holds_only_crashes_cannot_have_got_worse(head, outcome, unsettled):
+def test_a_case_whose_baseline_holds_only_crashes_cannot_have_got_worse(head, outcome, undecided):
     case = Evidence([], [], [head] * 3, False, False, stored_crashes=True)
     ruling = weigh({"a": case}, base_can_run=False)
-    assert (ruling.outcomes["a"], ruling.unsettled) == (outcome, unsettled)
+    assert (ruling.outcomes["a"], ruling.undecided) == (outcome, undecided)
 
 
 def test_once_a_case_has_been_graded_only_the_missing_trials_are_asked_for():
@@ -430,7 +430,7 @@ def test_a_few_crashes_in_a_row_are_not_blamed_while_other_cases_recover_from_th
 
 def test_a_server_that_is_down_is_not_a_regression():
     gate = Gate(many(20, ("PPP", "P", "C")), healthy=1, base_can_run=False)
-    assert not gate.named and list(gate.ruling.unsettled.values()) == ["mostly crashes"] * 20
+    assert not gate.named and list(gate.ruling.undecided.values()) == ["mostly crashes"] * 20
 
 
 @pytest.mark.parametrize(
@@ -494,7 +494,7 @@ def test_any_agent_gets_a_sound_ruling_in_bounded_trials(groups, base_can_run, s
             # Only a base that never answers the case either can excuse it.
             shared = "crash" in case.live and not {"pass", "fail"} & set(case.live)
             excused = shared and name in gate.ruling.excused and excuse == "excused"
-            assert name in gate.named or name in gate.ruling.unsettled or excused
+            assert name in gate.named or name in gate.ruling.undecided or excused
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_a_failure_on_both_sides_stands_or_falls_by_its_excuse(idle, excuse, out
         return excuse
 
     ruling = sides.settle(find_excuse=find)
-    assert (ruling.outcomes[sides.first], bool(ruling.unsettled)) == (outcome, waits)
+    assert (ruling.outcomes[sides.first], bool(ruling.undecided)) == (outcome, waits)
     assert asked == [sides.first]
 
 
@@ -101,9 +101,9 @@ def test_with_nobody_to_look_for_an_excuse_the_live_base_is_trusted(idle):
 
 def test_a_failure_is_undecided_with_no_baseline_unless_the_base_always_crashed(idle):
     sides = Sides(idle, stored="", live=None, head="f" * MANY)
-    assert sides.settle().unsettled == {sides.first: "no baseline"}
+    assert sides.settle().undecided == {sides.first: "no baseline"}
     sides.base.crashed.add(sides.first)
-    assert sides.settle().unsettled == {}
+    assert sides.settle().undecided == {}
 
 
 def test_replays_only_make_a_suspect_which_then_needs_twice_the_live_trials(idle):

@@ -112,9 +112,9 @@ class Ruling(Generic[Key]):
 
     outcomes: dict[Key, Outcome]
     broad_drop: bool  # the suite as a whole got worse; blocks even if no case is named
-    unsettled: dict[Key, Undecided]  # cases that make the verdict inconclusive, with the cause
+    undecided: dict[Key, Undecided]  # cases that make the verdict inconclusive, with the cause
     excused: frozenset[Key] = frozenset()  # cleared only by the live base failing too
-    unsure: frozenset[Key] = frozenset()  # look worse, and were not followed as it is red anyway
+    may_be_worse: frozenset[Key] = frozenset()  # not followed, as the check is red anyway
 
     @property
     def is_red(self) -> bool:
@@ -128,9 +128,9 @@ class Ruling(Generic[Key]):
             for name, outcome in self.outcomes.items()
             if self.broad_drop
             or outcome == "regressed"
-            or name in self.unsettled
+            or name in self.undecided
             or name in self.excused
-            or name in self.unsure
+            or name in self.may_be_worse
         ]
 
 
@@ -219,11 +219,11 @@ class Standing(NamedTuple):
 
     outcome: Outcome
     need: Need = Need()
-    unsettled: Undecided | None = None
+    undecided: Undecided | None = None
 
     @property
     def is_clear(self) -> bool:
-        return self.outcome != "regressed" and not self.unsettled
+        return self.outcome != "regressed" and not self.undecided
 
 
 class Drop(NamedTuple):
@@ -272,8 +272,8 @@ def weigh(
     # 3. Each suspect is followed by itself, though not far if the check is red anyway.
     is_red = collapse.found or any(name not in rest and name not in named for name in suite)
     many = _many_suspects(suite, standings)
-    unsure = many | _followed_far_enough(suite, standings) if is_red else set()
-    standings |= dict.fromkeys(unsure, Standing("flaky"))
+    may_be_worse = many | _followed_far_enough(suite, standings) if is_red else set()
+    standings |= dict.fromkeys(may_be_worse, Standing("flaky"))
     needs = {name: standing.need for name, standing in standings.items()}
     if asks := asks_for({name: need for name, need in needs.items() if name not in many}):
         return asks
@@ -284,7 +284,7 @@ def weigh(
     if drop.found:
         standings |= dict.fromkeys(many, Standing("flaky"))
     elif drop.need and is_red:
-        unsure |= fallen
+        may_be_worse |= fallen
     elif drop.need:
         return asks_for({name: _need_of(case, drop.need) for name, case in rest.items()})
     elif asks := asks_for(needs):
@@ -310,9 +310,9 @@ def weigh(
 
     standings |= unexcused
     outcomes = {name: standing.outcome for name, standing in standings.items()}
-    unsettled = {name: each.unsettled for name, each in standings.items() if each.unsettled}
-    unsure = {name for name in unsure - excused if standings[name].is_clear}
-    return Ruling(outcomes, drop.found, unsettled, frozenset(excused), frozenset(unsure))
+    undecided = {name: each.undecided for name, each in standings.items() if each.undecided}
+    may_be_worse = {name for name in may_be_worse - excused if standings[name].is_clear}
+    return Ruling(outcomes, drop.found, undecided, frozenset(excused), frozenset(may_be_worse))
 
 
 def recording_asks(
@@ -404,7 +404,7 @@ def _followed_far_enough(
     return {
         name
         for name, standing in standings.items()
-        if standing.unsettled == "too few graded"
+        if standing.undecided == "too few graded"
         and standing.need.head > LOOKS[1].head
         and suite[name].head.tally.passed
     }
@@ -428,7 +428,7 @@ def _unexcused(case: Counts, traits: SuiteTraits, *, is_in_drop: bool) -> Standi
     outcome: Outcome = "flaky" if case.head.tally.passed else "failing"
     # More trials may yet clear a case that was only unlucky, but not a drop of the whole suite.
     need = Need() if is_in_drop else alone.need
-    return Standing(outcome, need, unsettled="waits for the base")
+    return Standing(outcome, need, undecided="waits for the base")
 
 
 # One case
@@ -468,16 +468,16 @@ def _ungraded(case: Counts, suite: SuiteTraits) -> Standing:
     if not case.pooled.passed:
         return Standing("failing" if case.head.always_crashes else "errored")
     if not case.head.always_crashes:
-        return Standing("errored", unsettled="head ungraded")
+        return Standing("errored", undecided="head ungraded")
     if not suite.base_can_run and suite.all_crash:
-        return Standing("errored", unsettled="mostly crashes")
+        return Standing("errored", undecided="mostly crashes")
     if suite.base_can_run and not case.live.tally.passed:
         need = Need(live=min(case.live.tally.trials + 1, LOOKS[0].live))
         if not case.live.always_crashes:  # the base answers, if badly, so the crash is head's
-            return Standing("errored", need, unsettled="crashes on a weak case")
+            return Standing("errored", need, undecided="crashes on a weak case")
         return Standing("drifted", need)
     if case.pooled.rate < MOSTLY:
-        return Standing("errored", unsettled="crashes on a weak case")
+        return Standing("errored", undecided="crashes on a weak case")
     return Standing("regressed")
 
 
@@ -498,7 +498,7 @@ def _without_base(case: Counts, outcome: Outcome) -> Standing:
         case.head.tally.trials or case.head.always_crashes
     ):
         return Standing("failing")
-    return Standing(outcome, unsettled="base ungraded" if case.live.ungraded else "no baseline")
+    return Standing(outcome, undecided="base ungraded" if case.live.ungraded else "no baseline")
 
 
 def _in_collapse(case: Counts) -> Standing:
@@ -522,13 +522,13 @@ def _suspect(case: Counts, suite: SuiteTraits) -> Standing | None:
     if look and _could_be_proved(case, looks[-1], suite):
         # A case that is known to fail now and then gets a second try before a whole look.
         need = Need(head=2) if head.trials == 1 and base.passed < base.trials else look
-        return Standing("flaky", need, unsettled="too few graded")
+        return Standing("flaky", need, undecided="too few graded")
     if head.passed or base.passed < base.trials:
         return None
     # It always passed and now always fails, but the stored trials are too few to prove it.
     need = Need(THIN_BASELINE_TRIALS if look != LOOKS[0] else LOOKS[0].head)
     if suite.flaky_cases or head.trials < need.head:
-        return Standing("flaky", need, unsettled="thin baseline")
+        return Standing("flaky", need, undecided="thin baseline")
     return Standing("regressed")
 
 
@@ -555,7 +555,7 @@ def _cleared(case: Counts) -> Standing:
     # By the stored trials alone this case would be a suspect, so one live failure is too little.
     need = Need(live=LOOKS[0].live)
     if live.trials < need.live:
-        return Standing(outcome, need, unsettled="base ungraded")
+        return Standing(outcome, need, undecided="base ungraded")
     drifted = stored.rate - max(live.rate, head.rate) > DRIFT
     return Standing("drifted" if drifted else outcome)
 

@@ -177,7 +177,7 @@ class MutationTester:
     ) -> tuple[Fate, str | None]:
         """Run ever larger groups of the cases, and stop at the first that catches the mutant."""
         done, size = 0, FIRST_WAVE
-        unsure = False
+        is_undecided = False
         while done < len(subjects):
             wave = await self._affected(subjects[done : done + size], mutated)
             done, size = done + size, 4 * size
@@ -189,8 +189,8 @@ class MutationTester:
                 return "broken", None
             if caught or ruling.broad_drop:
                 return "caught", caught[0].case.id if caught else None
-            unsure |= bool(ruling.unsettled)
-        return "untested" if unsure else "missed", None
+            is_undecided |= bool(ruling.undecided)
+        return "untested" if is_undecided else "missed", None
 
     async def _affected(self, subjects: Sequence[Subject], mutated: Sampler) -> list[Subject]:
         """Return the cases whose requests or answers on the mutant differ from the original's.

@@ -224,7 +224,7 @@ async def _check_on_mutant(
     before, after = tester.original.all_trials(subject), mutated.trials[subject]
     if any(_stopped_working(trial, before) for trial in after):
         return _Rejection("crashes")
-    if ruling.unsettled:
+    if ruling.undecided:
         return _Rejection("ungraded")
     if ruling.outcomes[subject] != "regressed":
         return _check_reliable(subject, before) or _Rejection("passes anyway")

@@ -192,7 +192,7 @@ async def _decide(
         replayed = {subject: each for subject, each in replayed.items() if subject not in asked}
         ruling = await _settle_cases(sides, subjects, replayed, trials, excuses)
     waiting = dict.fromkeys(scores.ruling.waiting, WAITS)
-    ruling = replace(ruling, unsettled=waiting | ruling.unsettled)
+    ruling = replace(ruling, undecided=waiting | ruling.undecided)
     return Decision(ruling, replayed, excuses.why_waiting(), notes)
 
 
@@ -223,17 +223,17 @@ def _finish_runs(sides: Sides, decision: Decision, excuses: Excuses) -> Problem 
     """Note the decision in both sides' runs. Return why it cannot be trusted, if it cannot."""
     base, head, ruling = sides.base, sides.head, decision.ruling
     outcomes = ruling.outcomes | {s: each.outcome for s, each in decision.replayed.items()}
-    undecided = (subject for subject in ruling.unsettled if outcomes[subject] != "errored")
+    undecided = (subject for subject in ruling.undecided if outcomes[subject] != "errored")
     head.finish(
         regressed=_ids(subject for subject in outcomes if outcomes[subject] == "regressed"),
         drifted=_ids(ruling.excused),
-        unsure=_ids([*ruling.unsure, *undecided]),
+        unsure=_ids([*ruling.may_be_worse, *undecided]),
     )
     base.finish()
     if sides.session.job.part or not sides.suite.compares:
         return None
 
-    waiting = _ids(subject for subject, why in ruling.unsettled.items() if why == WAITS)
+    waiting = _ids(subject for subject, why in ruling.undecided.items() if why == WAITS)
     # Where head passes every trial, nothing can have got worse, however the base did.
     head_passes = all(trial.passed for own in head.trials.values() for trial in own)
     doubt = None if head_passes else base.why_useless()

@@ -155,12 +155,12 @@ def _result(
 
 def _as_ruled(result: CaseResult, sides: Sides, subject: Subject, decision: Decision) -> CaseResult:
     live = sides.base.trials(subject).live
-    if cause := decision.ruling.unsettled.get(subject):
+    if cause := decision.ruling.undecided.get(subject):
         code = decision.why_waiting if cause == WAITS else cause
         return replace(result, undecided=Problem(code, first_error([*result.head, *live])))
     if _or_drifted(result.outcome, sides, subject) == "drifted":
         return replace(result, outcome="drifted", base=live or result.base)
-    return replace(result, may_be_worse=subject in decision.ruling.unsure)
+    return replace(result, may_be_worse=subject in decision.ruling.may_be_worse)
 
 
 def _or_drifted(outcome: Outcome, sides: Sides, subject: Subject) -> Outcome:

@@ -115,7 +115,7 @@ def _with_drift(result: SuiteResult, suite: OpenSuite, drift: _Drift) -> SuiteRe
         blockers.append(Problem.of("broad drop", suite=suite.name, before="it did"))
     notes = [
         f"`{subject.case.id}` may have drifted; too few trials are stored."
-        for subject in ruling.unsettled
+        for subject in ruling.undecided
         if ruling.outcomes[subject] != "errored"
     ]
     # Against the oldest pooled run, so that a change stays in view while it may explain a drift.

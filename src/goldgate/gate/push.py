@@ -181,7 +181,7 @@ async def find_breakage(
         for subject, outcome in ruling.outcomes.items()
         # With these causes a case passed, and has now failed or crashed many times in a row.
         if outcome == "regressed"
-        or ruling.unsettled.get(subject) in ("thin baseline", "mostly crashes")
+        or ruling.undecided.get(subject) in ("thin baseline", "mostly crashes")
     }
     has_dropped = ruling.broad_drop and not broken and not is_accepted
     return Breakage(broken, has_dropped) if broken or has_dropped else None
