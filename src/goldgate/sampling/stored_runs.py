@@ -79,8 +79,7 @@ class StoredRuns:
     def observed(self, surface: Surface, stimuli: Collection[str] = ()) -> Footprint | None:
         """Return the files that the revision's agent is known to use. None with no baseline.
 
-        It covers as many of the stimuli as stored runs do. No run is loaded, and the cheapest place
-        is searched first.
+        It covers as many of the stimuli as stored runs do. The cheapest place is searched first.
         """
         if not surface.suite.agent.is_observed:
             return Footprint(stimuli=tuple(stimuli))
