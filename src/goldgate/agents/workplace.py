@@ -24,7 +24,6 @@ from goldgate.agents.processes import Crash, Launcher
 from goldgate.config import variables
 from goldgate.config.environment import Environment
 from goldgate.config.settings import Agent, Command
-from goldgate.config.variables import is_env_file
 from goldgate.git.repository import Repository
 from goldgate.git.tree import Tree
 from goldgate.llm.endpoint import Models
@@ -155,7 +154,7 @@ class Workplaces:
             return self._recorder.files.from_now_on()
         observer = FileObserver(launcher.folder, tree)
         observer.begin(launcher.environment, agent.interpreter)
-        for path in filter(is_env_file, agent.share):
+        for path in filter(variables.is_env_file, agent.share):
             observer.watch_link(path)
         return observer.from_now_on()
 

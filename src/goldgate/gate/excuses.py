@@ -49,7 +49,7 @@ class Excuses:
             return "base passes"
         # A base that fails nearly everything looks harmed, and not drifted. And a changed file that
         # the agent never opens, such as the workflow, may have altered what both sides share.
-        if base.fails_most or not all(map(is_manifest, self._unopened)):
+        if base.fails_most or not all(map(is_manifest, self._maybe_shared)):
             return "unproven"
         stored, live = base.trials(subject)
         if not stored:
@@ -73,7 +73,7 @@ class Excuses:
             return False
         in_setup = self._session.workplaces.opened_by_setup(head.agent)
         edited = (path for path in self._changed if path in base.files and not is_manifest(path))
-        return any(path in self._unopened or stored_name(path) in in_setup for path in edited)
+        return any(path in self._maybe_shared or stored_name(path) in in_setup for path in edited)
 
     def why_waiting(self) -> Undecided:
         """Return what to report of a case that has no excuse.
@@ -101,7 +101,7 @@ class Excuses:
         base, runner = self._base, self._base.runner
         if self._head.runner.agent.setup and subject not in base.asked_before_setup:
             return False
-        if self._unopened and not runner.agent.setup:  # it has run on head's dependencies
+        if self._maybe_shared and not runner.agent.setup:  # it has run on head's dependencies
             return False
         borrowed = [*self._head.surface().members.untracked, *runner.agent.share]
         if not all(map(is_env_file, borrowed)):
@@ -145,8 +145,11 @@ class Excuses:
         return {path for path in near if stored_name(path) in opened and files[path].is_plain}
 
     @cached_property
-    def _unopened(self) -> set[str]:
-        """The changed files that count, and that an earlier step reads or neither side does."""
+    def _maybe_shared(self) -> set[str]:
+        """The changed files that may have shaped what both sides share.
+
+        An earlier step reads them, or they count though neither side does.
+        """
         base, head = self._base.surface, self._head.surface()
         read = {head.settings.path, *base.members.named, *head.members.named, *self._seen.opened}
         read.difference_update(self._seen.read_earlier)

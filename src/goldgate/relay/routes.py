@@ -17,7 +17,6 @@ from urllib.parse import urlsplit
 
 from goldgate.config import variables
 from goldgate.config.settings import SETTINGS_FILE
-from goldgate.config.variables import is_env_file
 from goldgate.git.tree import Tree
 from goldgate.llm.providers import AI_GATEWAY, ANTHROPIC, RELAYED, Provider
 
@@ -158,12 +157,12 @@ class FileScan:
         An agent that has none of these `keys` otherwise is taken to load the file that holds one.
         """
         opened, sees_code = self._opened, self.sees_code
-        loaded = _read_dotenvs(self._folder, filter(is_env_file, opened))
+        loaded = _read_dotenvs(self._folder, filter(variables.is_env_file, opened))
         if not any(_merged(*loaded.values(), self._environment).get(key) for key in keys):
             loaded |= {path: table for path, table in self._usual.items() if table.keys() & keys}
         unsure = {p: t for p, t in self._usual.items() if not sees_code or p.startswith("../")}
         code, command = {}, self._command
-        for path in filterfalse(is_env_file, self._matching):
+        for path in filterfalse(variables.is_env_file, self._matching):
             if path.endswith(_SCRIPTS):
                 command += f"\n{self._tree.text(path)}" * (path in opened or path in self._command)
             elif path in opened or not sees_code:

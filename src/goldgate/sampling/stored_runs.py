@@ -3,7 +3,6 @@
 A run serves any revision in which the files that its agent used are the same.
 """
 
-import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, cached_property
 from itertools import islice, product, takewhile
@@ -268,12 +267,14 @@ class StoredRuns:
         ignores, repo = surface.members.ignores, self._job.repo
         if not (sources := {path for path in sources if not ignores(path)}):
             return True
-        for run in self._catalogue.runs([entry], recordings=False):
-            with contextlib.suppress(ServiceDown):  # GitHub drops old test merges
-                repo.fetch(run.git_sha)
-                changed = changed_sources(sources, repo.tree(run.git_sha), surface.tree)
-                return all(map(ignores, changed))
-        return False
+        if not (run := next(self._catalogue.runs([entry], recordings=False), None)):
+            return False
+        try:
+            repo.fetch(run.git_sha)
+            changed = changed_sources(sources, repo.tree(run.git_sha), surface.tree)
+        except ServiceDown:  # GitHub drops old test merges
+            return False
+        return all(map(ignores, changed))
 
     def _newest(self, suite: str, role: Role, wanted: Wanted, recordings: bool) -> list[Run]:
         entries = self._catalogue.entries(suite, role, with_remote=self._in_ci)
